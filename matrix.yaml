@@ -1,0 +1,2 @@
+versions: all
+suites: [suites]

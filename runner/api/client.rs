@@ -1,0 +1,139 @@
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use kube::{client::Body, config::KubeConfigOptions};
+use serde::Deserialize;
+
+use super::{Access, Request, Response, discovery::Discovery};
+use crate::{
+    config::ServerVersion,
+    fault::{Doing, Fault},
+    host::Backoff,
+};
+
+const MAX_BODY_BYTES: usize = 256 << 20;
+const WARM_UP_LIMIT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    pub(super) discovery: Arc<Discovery>,
+    pub access: Arc<Access>,
+}
+
+pub enum Opened {
+    Stream(Response, Lines),
+    Refused(Response),
+}
+
+/// The lines of a streamed body, such as the events of a watch.
+pub struct Lines {
+    body: Body,
+    buffer: BytesMut,
+}
+
+impl Api {
+    pub async fn connect(access: Access) -> Result<Self, Fault> {
+        let mut config = kube::Config::from_custom_kubeconfig(access.kubeconfig.clone(), &KubeConfigOptions::default())
+            .await
+            .doing("read the kubeconfig")?;
+        // A 429 or 503 is the result of a step, not something to retry.
+        config.default_retry = false;
+        // kube would send even loopback traffic through HTTPS_PROXY.
+        config.proxy_url = None;
+        // Every step has a time limit of its own.
+        config.read_timeout = None;
+        config.headers.push((header::USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
+        let client = kube::Client::try_from(config).doing("set up the API client")?;
+        Ok(Self { client, discovery: Arc::default(), access: Arc::new(access) })
+    }
+
+    /// Any answer from the server is `Ok`. Only the lack of one is a fault.
+    pub async fn send(&self, request: &Request) -> Result<Response, Fault> {
+        match self.open(request).await? {
+            Opened::Refused(response) => Ok(response),
+            Opened::Stream(head, lines) => finish(head, lines.body, request).await,
+        }
+    }
+
+    /// Like [`Self::send`], but the body of a success is left to be read line by line.
+    pub async fn open(&self, request: &Request) -> Result<Opened, Fault> {
+        let began = Instant::now();
+        let mut backoff = Backoff::default();
+        loop {
+            let built = request.to_http().doing(format_args!("build {request}"))?;
+            let sent = self.client.send(built).await;
+            let (head, body) = sent.doing(format_args!("get an answer to {request}"))?.into_parts();
+            let response = Response::new(head.status, &head.headers);
+            if response.is_success() {
+                return Ok(Opened::Stream(response, Lines { body, buffer: BytesMut::new() }));
+            }
+            let response = finish(response, body, request).await?;
+            if !is_warming_up(&response) || began.elapsed() > WARM_UP_LIMIT {
+                return Ok(Opened::Refused(response));
+            }
+            backoff.pause().await;
+        }
+    }
+
+    pub async fn version(&self) -> Result<ServerVersion, Fault> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Info {
+            git_version: ServerVersion,
+        }
+        Ok(self.send(&Request::get("/version")).await?.decode::<Info>("read the server's version")?.git_version)
+    }
+
+    /// Waits until a GET of `path` succeeds, through any failure to connect.
+    pub async fn until_found(&self, path: &str) {
+        let mut backoff = Backoff::up_to(Duration::from_millis(50));
+        while !self.send(&Request::get(path)).await.is_ok_and(|response| response.is_success()) {
+            backoff.pause().await;
+        }
+    }
+}
+
+/// The two refusals that only mean "too early": from 1.31 while a new resource's cache fills, and up to 1.20 for a Pod
+/// whose ServiceAccount is about to get its token. Passing them on would make results depend on timing.
+fn is_warming_up(response: &Response) -> bool {
+    match response.status {
+        StatusCode::TOO_MANY_REQUESTS => response.message().starts_with("storage is (re)initializing"),
+        status if status.is_server_error() => response.message().contains("No API token found for service account"),
+        _ => false,
+    }
+}
+
+async fn finish(head: Response, body: Body, request: &Request) -> Result<Response, Fault> {
+    match Limited::new(body, MAX_BODY_BYTES).collect().await {
+        Ok(body) => Ok(Response { raw: body.to_bytes(), ..head }),
+        Err(cause) => Err(Fault::new(format!("cannot read the answer to {request}: {cause}"))),
+    }
+}
+
+impl Request {
+    /// Fails if the path or a header holds what HTTP cannot carry.
+    pub fn to_http(&self) -> Result<http::Request<Body>, http::Error> {
+        let start = http::Request::builder().method(self.method.clone()).uri(&self.path);
+        let headed = self.headers.iter().fold(start, |builder, (name, value)| builder.header(name, value));
+        headed.body(Body::from(self.body.clone()))
+    }
+}
+
+impl Lines {
+    /// The next line, or `None` when the server ends the stream. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+        loop {
+            if let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
+                return Ok(Some(self.buffer.split_to(end + 1).freeze()));
+            }
+            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            self.buffer.extend_from_slice(&frame.doing("read a watch")?.into_data().unwrap_or_default());
+        }
+    }
+}

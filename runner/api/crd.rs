@@ -1,0 +1,112 @@
+//! A CustomResourceDefinition takes effect a moment after it is written.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::StatusCode;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::{Api, Request, Resource, Response};
+use crate::{fault::Fault, host::Backoff};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Crd {
+    api_version: String,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    group: String,
+    names: Names,
+    scope: String,
+    versions: Vec<CrdVersion>,
+}
+
+#[derive(Deserialize)]
+struct Names {
+    kind: String,
+    plural: String,
+}
+
+#[derive(Deserialize)]
+struct CrdVersion {
+    name: String,
+    served: bool,
+    storage: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    #[serde(default)]
+    message: String,
+}
+
+impl Api {
+    /// Waits until the server serves the versions of the CRD in `written`, stores the one it should, and has dropped
+    /// those in `replaced` that are gone. Gives the server's reason if it never will.
+    pub async fn until_served(&self, written: &Response, replaced: Option<&Response>) -> Result<Option<String>, Fault> {
+        let crd: Crd = written.decode("read a CustomResourceDefinition")?;
+        let Spec { group, names, versions, .. } = &crd.spec;
+        let earlier = replaced.and_then(|response| serde_json::from_slice::<Crd>(&response.raw).ok());
+        let dropped = earlier.iter().flat_map(|earlier| &earlier.spec.versions).map(|version| (&version.name, false));
+        let dropped = dropped.filter(|(name, _)| versions.iter().all(|version| version.name != **name));
+        let stored = versions.iter().find(|version| version.storage);
+        let hash = stored.map(|stored| storage_hash(group, &stored.name, &names.kind));
+        let collection = format!("/apis/{}/customresourcedefinitions", crd.api_version);
+        let itself = Request::get(Resource::item_in(&collection, &format!("{}.{group}", names.plural)));
+
+        for (name, wanted) in versions.iter().map(|version| (&version.name, version.served)).chain(dropped) {
+            let mut backoff = Backoff::default();
+            loop {
+                let api_version = format!("{group}/{name}");
+                let served = self.discover(&api_version).await?;
+                let settled = match served.iter().find(|resource| resource.name == names.plural) {
+                    None => !wanted,
+                    Some(found) => {
+                        let stores = found.storage_version_hash.is_none() || found.storage_version_hash == hash;
+                        wanted && stores && (earlier.is_none() || self.is_handled(&api_version, &crd.spec).await?)
+                    }
+                };
+                if settled {
+                    break;
+                }
+                let current = self.send(&itself).await?;
+                if !current.is_success() {
+                    return Ok(Some(current.to_string()));
+                }
+                let conditions = current.decode::<Crd>("read a CustomResourceDefinition")?.status.conditions;
+                let refused = |condition: &Condition| condition.kind == "NamesAccepted" && condition.status == "False";
+                if let Some(condition) = conditions.into_iter().flatten().find(refused) {
+                    return Ok(Some(condition.message));
+                }
+                backoff.pause().await;
+            }
+        }
+        Ok(None)
+    }
+
+    /// After an update, discovery can list a version before the handler has dropped the old definition. The handler's
+    /// own 404 for an object that does not exist is a `Status`; for a version that it lacks, it is plain text.
+    async fn is_handled(&self, api_version: &str, spec: &Spec) -> Result<bool, Fault> {
+        let namespace = if spec.scope == "Cluster" { "" } else { "/namespaces/default" };
+        let probe = Request::get(format!("/apis/{api_version}{namespace}/{}/kubematrix-probe", spec.names.plural));
+        let response = self.send(&probe).await?;
+        Ok(response.status != StatusCode::NOT_FOUND || response.body()["details"]["name"] == "kubematrix-probe")
+    }
+}
+
+/// Discovery publishes this for each resource, which shows when a change of storage version has been taken up.
+fn storage_hash(group: &str, version: &str, kind: &str) -> String {
+    STANDARD.encode(&Sha256::digest(format!("{group}/{version}/{kind}"))[..8])
+}

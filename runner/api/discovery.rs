@@ -1,0 +1,110 @@
+//! Maps a kind to its URL. One group-version is asked at a time, since whole-cluster discovery fails if any group does.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+
+use super::{Api, Object, Request};
+use crate::fault::Fault;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+#[derive(Default)]
+pub(super) struct Discovery(Mutex<HashMap<String, Arc<[Served]>>>);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Served {
+    pub name: String,
+    kind: String,
+    namespaced: bool,
+    pub storage_version_hash: Option<String>,
+}
+
+/// The collection that holds an object.
+#[derive(Debug, Clone)]
+pub struct Resource {
+    pub collection: String,
+    /// False if discovery does not list the kind, and the path is a guess.
+    pub served: bool,
+}
+
+impl Discovery {
+    fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<[Served]>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Resource {
+    pub fn item(&self, name: &str) -> String {
+        Self::item_in(&self.collection, name)
+    }
+
+    pub fn item_in(collection: &str, name: &str) -> String {
+        format!("{collection}/{}", utf8_percent_encode(name, ESCAPED))
+    }
+}
+
+impl Api {
+    /// Where `object` lives; in `namespace`, unless it names its own. A kind that is not served gets its conventional
+    /// path, so that the refusal that a test sees is the server's own.
+    pub async fn locate(&self, object: &Object, namespace: &str) -> Result<Resource, Fault> {
+        let (api_version, kind) = (object.api_version(), object.kind());
+        let find = |served: &[Served]| {
+            let found = served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
+            Some((found.name.clone(), found.namespaced))
+        };
+        let mut found = self.discovery.known().get(api_version).and_then(|served| find(served));
+        if found.is_none() {
+            found = find(&self.discover(api_version).await?);
+        }
+        let served = found.is_some();
+        let (plural, namespaced) = found.unwrap_or_else(|| (guess_plural(kind), !usually_cluster_scoped(kind)));
+        let mut base = root(api_version);
+        if namespaced {
+            base = Resource::item_in(&format!("{base}/namespaces"), object.namespace().unwrap_or(namespace));
+        }
+        Ok(Resource { collection: Resource::item_in(&base, &plural), served })
+    }
+
+    /// Asks anew what a group-version serves.
+    pub(super) async fn discover(&self, api_version: &str) -> Result<Arc<[Served]>, Fault> {
+        #[derive(Deserialize)]
+        struct List {
+            resources: Option<Vec<Served>>,
+        }
+        let response = self.send(&Request::get(root(api_version))).await?;
+        let list = serde_json::from_slice::<List>(&response.raw).ok().filter(|_| response.is_success());
+        let served: Arc<[Served]> = list.and_then(|list| list.resources).unwrap_or_default().into();
+        self.discovery.known().insert(api_version.to_owned(), served.clone());
+        Ok(served)
+    }
+}
+
+fn root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => Resource::item_in(&Resource::item_in("/apis", group), version),
+        None => Resource::item_in("/api", api_version),
+    }
+}
+
+fn guess_plural(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    match singular.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if singular.ends_with(['s', 'x']) => format!("{singular}es"),
+        _ => format!("{singular}s"),
+    }
+}
+
+/// Only for the path shown with a 404, which is the answer either way.
+fn usually_cluster_scoped(kind: &str) -> bool {
+    kind.starts_with("Cluster")
+        || ["Class", "WebhookConfiguration", "CustomResourceDefinition", "PodSecurityPolicy", "APIService"]
+            .iter()
+            .any(|end| kind.ends_with(end))
+}

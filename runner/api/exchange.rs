@@ -1,0 +1,152 @@
+use std::{borrow::Cow, fmt};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode, header};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::fault::{Doing, Fault};
+
+pub mod media {
+    pub const JSON: &str = "application/json";
+    pub const APPLY: &str = "application/apply-patch+yaml";
+    pub const MERGE_PATCH: &str = "application/merge-patch+json";
+    pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+    pub const JSON_PATCH: &str = "application/json-patch+json";
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub method: Method,
+    /// With its query, if it has one.
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
+}
+
+#[derive(Debug, Clone)]
+pub struct Response {
+    pub status: StatusCode,
+    pub warnings: Vec<String>,
+    pub raw: Bytes,
+}
+
+impl Request {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
+        Self { method, path: path.into(), headers: Vec::new(), body: Bytes::new() }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path)
+    }
+
+    pub fn post(path: impl Into<String>, body: &Value) -> Self {
+        Self::new(Method::POST, path).json(media::JSON, body)
+    }
+
+    #[must_use]
+    pub fn json(self, content_type: &str, body: &Value) -> Self {
+        self.bytes(content_type, body.to_string().into())
+    }
+
+    #[must_use]
+    pub fn bytes(mut self, content_type: &str, body: Bytes) -> Self {
+        self.body = body;
+        self.header(header::CONTENT_TYPE.as_str(), content_type)
+    }
+
+    #[must_use]
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Adds a query parameter, unless the request has one of that name.
+    #[must_use]
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        if self.parameter(name).is_none() {
+            self.path.push(if self.path.contains('?') { '&' } else { '?' });
+            self.path += &url::form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish();
+        }
+        self
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<Cow<'_, str>> {
+        let (_, query) = self.path.split_once('?')?;
+        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn bare_path(&self) -> &str {
+        self.path.split('?').next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.path)
+    }
+}
+
+impl Response {
+    pub(super) fn new(status: StatusCode, headers: &HeaderMap) -> Self {
+        let warnings = headers.get_all(header::WARNING).iter().map(|value| warning_text(value.as_bytes()));
+        Self { status, warnings: warnings.collect(), raw: Bytes::new() }
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.status.is_success()
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.raw)
+    }
+
+    /// The body as JSON or, if it is not JSON, as a string.
+    pub fn body(&self) -> Value {
+        serde_json::from_slice(&self.raw).unwrap_or_else(|_| self.text().into())
+    }
+
+    pub fn message(&self) -> String {
+        Self::message_in(&self.body()).to_owned()
+    }
+
+    /// What the server says: the message of a `Status`, or a body that is plain text.
+    pub fn message_in(body: &Value) -> &str {
+        match body {
+            Value::String(text) => text.trim(),
+            _ if body["kind"] == "Status" => body["message"].as_str().unwrap_or_default(),
+            _ => "",
+        }
+    }
+
+    /// For the runner's own requests, where a refusal is a fault and not a result.
+    pub fn decode<T: DeserializeOwned>(&self, what: impl fmt::Display) -> Result<T, Fault> {
+        if !self.is_success() {
+            return Err(Fault::new(format!("cannot {what}: {self}")));
+        }
+        serde_json::from_slice(&self.raw).doing(what)
+    }
+}
+
+impl fmt::Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.message() {
+            message if message.is_empty() => write!(f, "{}", self.status),
+            message => write!(f, "{}: {message}", self.status),
+        }
+    }
+}
+
+/// The text of a header such as `299 - "batch/v1beta1 CronJob is deprecated"`.
+fn warning_text(header: &[u8]) -> String {
+    let header = String::from_utf8_lossy(header);
+    let Some((_, quoted)) = header.split_once('"') else { return header.into_owned() };
+    let mut characters = quoted.chars();
+    std::iter::from_fn(|| match characters.next()? {
+        '"' => None,
+        '\\' => characters.next(),
+        other => Some(other),
+    })
+    .collect()
+}

@@ -1,0 +1,197 @@
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256, Sha512};
+
+use crate::{
+    config::{
+        Problem, RemoteKind, Version,
+        scalar::{from_text, to_text},
+    },
+    fault::Fault,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Program {
+    Etcd,
+    KubeApiserver,
+    KubeControllerManager,
+}
+
+/// Programs that are ready to run.
+#[derive(Debug, Clone, Default)]
+pub struct Programs(pub(super) BTreeMap<Program, PathBuf>);
+
+/// The control plane of one version, and where to get it.
+#[derive(Debug, Clone)]
+pub struct Release {
+    pub version: Version,
+    pub(super) origin: Origin,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Origin {
+    Remote(RemoteKind, Vec<Artifact>),
+    Local(Programs),
+}
+
+/// One file to download: a program, or an archive with programs in it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Artifact {
+    pub file: FileName,
+    pub checksum: Checksum,
+    pub provides: Vec<Program>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct FileName(String);
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Checksum {
+    Sha256(String),
+    Sha512(String),
+}
+
+pub(super) enum Hasher {
+    Sha256(Sha256),
+    Sha512(Sha512),
+}
+
+impl Program {
+    pub const CONTROL_PLANE: [Self; 3] = [Self::Etcd, Self::KubeApiserver, Self::KubeControllerManager];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+        }
+    }
+}
+
+impl Programs {
+    pub fn path(&self, program: Program) -> Result<&Path, Fault> {
+        self.0.get(&program).map(PathBuf::as_path).ok_or_else(|| Fault::new(format!("this release has no {program}")))
+    }
+}
+
+impl Release {
+    pub fn provides(&self, program: Program) -> bool {
+        match &self.origin {
+            Origin::Remote(_, artifacts) => artifacts.iter().any(|artifact| artifact.provides.contains(&program)),
+            Origin::Local(programs) => programs.0.contains_key(&program),
+        }
+    }
+
+    pub fn source(&self) -> String {
+        match &self.origin {
+            Origin::Remote(kind, _) => kind.to_string(),
+            Origin::Local(_) => "local".into(),
+        }
+    }
+}
+
+impl Artifact {
+    /// From what a source says, which is checked like any other input.
+    pub fn new(file: &str, checksum: &str, provides: &[Program]) -> Result<Self, Fault> {
+        let refuse =
+            |problem: Problem| Fault::new(format!("the source's entry for {file} is unusable: {}", problem.message));
+        Ok(Self {
+            file: file.parse().map_err(refuse)?,
+            checksum: checksum.parse().map_err(refuse)?,
+            provides: provides.to_vec(),
+        })
+    }
+}
+
+impl FileName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for FileName {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
+        plain.then(|| Self(text.to_owned())).ok_or_else(|| Problem::new(format!("`{text}` is not a plain file name")))
+    }
+}
+
+impl Checksum {
+    pub fn hex(&self) -> &str {
+        let (Self::Sha256(hex) | Self::Sha512(hex)) = self;
+        hex
+    }
+
+    pub fn hasher(&self) -> Hasher {
+        match self {
+            Self::Sha256(_) => Hasher::Sha256(Sha256::new()),
+            Self::Sha512(_) => Hasher::Sha512(Sha512::new()),
+        }
+    }
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Sha256(state) => state.update(bytes),
+            Self::Sha512(state) => state.update(bytes),
+        }
+    }
+
+    pub fn finish(self) -> Checksum {
+        match self {
+            Self::Sha256(state) => Checksum::Sha256(hex::encode(state.finalize())),
+            Self::Sha512(state) => Checksum::Sha512(hex::encode(state.finalize())),
+        }
+    }
+}
+
+impl FromStr for Checksum {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let parts = text.split_once(':').filter(|(_, hex)| hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        match parts {
+            Some(("sha256", hex)) if hex.len() == 64 => Ok(Self::Sha256(hex.to_ascii_lowercase())),
+            Some(("sha512", hex)) if hex.len() == 128 => Ok(Self::Sha512(hex.to_ascii_lowercase())),
+            _ => Err(Problem::new("this is not a sha256 or sha512 checksum")),
+        }
+    }
+}
+
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sha256(hex) => write!(f, "sha256:{hex}"),
+            Self::Sha512(hex) => write!(f, "sha512:{hex}"),
+        }
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+from_text!(FileName, {"type": "string"});
+from_text!(Checksum, {"type": "string"});
+to_text!(FileName);
+to_text!(Checksum);

@@ -1,0 +1,99 @@
+//! The per-user cache: `bin/CHECKSUM/PROGRAM`, shared safely between runs.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File, TryLockError},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use tokio::sync::{Mutex, OnceCell, Semaphore};
+use url::Url;
+
+use super::{
+    artifact::{Artifact, Checksum},
+    download::{Downloader, Progress},
+    unpack::unpack,
+};
+use crate::{
+    fault::{Doing, Fault},
+    host::{Backoff, Capacity},
+};
+
+const PARALLEL_DOWNLOADS: usize = 6;
+
+type Attempt = Arc<OnceCell<Result<(), Fault>>>;
+
+pub(super) struct Cache {
+    pub root: PathBuf,
+    downloader: Arc<Downloader>,
+    /// One attempt for each file in a run, however many versions share it.
+    attempts: Mutex<BTreeMap<Checksum, Attempt>>,
+    downloads: Semaphore,
+    unpacking: Semaphore,
+}
+
+impl Cache {
+    pub fn new(root: PathBuf, downloader: Arc<Downloader>) -> Self {
+        Self {
+            root,
+            downloader,
+            attempts: Mutex::default(),
+            downloads: Semaphore::new(PARALLEL_DOWNLOADS),
+            unpacking: Semaphore::new(Capacity::measure().cores),
+        }
+    }
+
+    pub fn folder(&self, artifact: &Artifact) -> PathBuf {
+        self.root.join("bin").join(artifact.checksum.hex())
+    }
+
+    pub fn has(&self, artifact: &Artifact) -> bool {
+        artifact.provides.iter().all(|program| self.folder(artifact).join(program.name()).is_file())
+    }
+
+    pub async fn fetch(&self, artifact: &Artifact, url: &Url) -> Result<(), Fault> {
+        let attempt = self.attempts.lock().await.entry(artifact.checksum.clone()).or_default().clone();
+        attempt.get_or_init(|| self.fill(artifact, url)).await.clone()
+    }
+
+    async fn fill(&self, artifact: &Artifact, url: &Url) -> Result<(), Fault> {
+        if self.has(artifact) {
+            return Ok(());
+        }
+        let folder = self.folder(artifact);
+        let _lock = self.lock(artifact).await.doing(format_args!("use the cache at {}", self.root.display()))?;
+        if self.has(artifact) {
+            return Ok(());
+        }
+        let download = folder.join("download.partial");
+        let filled = async {
+            let turn = self.downloads.acquire().await;
+            self.downloader.save(url, artifact, &download).await?;
+            drop(turn);
+            (self.downloader.listener)(artifact.file.as_str(), Progress::Unpacking);
+            let _turn = self.unpacking.acquire().await;
+            let (owned, download) = (artifact.clone(), download.clone());
+            let unpacked = tokio::task::spawn_blocking(move || unpack(&owned, &download, &folder)).await;
+            unpacked.unwrap_or_else(|stopped| Err(stopped.into())).doing(format_args!("unpack {}", artifact.file))
+        }
+        .await;
+        let _ = fs::remove_file(download);
+        (self.downloader.listener)(artifact.file.as_str(), Progress::Ended);
+        filled
+    }
+
+    /// Keeps other runs out of the artifact's folder until the file is dropped.
+    async fn lock(&self, artifact: &Artifact) -> std::io::Result<File> {
+        fs::create_dir_all(self.folder(artifact))?;
+        let file = File::create(self.folder(artifact).join(".lock"))?;
+        let mut backoff = Backoff::default();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => backoff.pause().await,
+                Err(TryLockError::Error(cause)) => return Err(cause),
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! `matrix.lock`: what each source offered, and the files of each release that was used.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_saphyr::FlowSeq;
+
+use super::{artifact::Artifact, platform};
+use crate::{
+    config::{
+        InputError, Problem, RemoteKind, Version,
+        yaml::{Document, Located},
+    },
+    fault::{Doing, Fault},
+    host::write_atomically,
+};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by kubematrix. Commit it; `kubematrix fetch --update` moves to newer releases.\n";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Lock {
+    format: u32,
+    platforms: BTreeMap<String, BTreeMap<RemoteKind, Pins>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Pins {
+    /// Minors and ranges are resolved against this list, so that they keep their meaning.
+    #[serde(default, serialize_with = "on_one_line")]
+    pub offers: BTreeSet<Version>,
+    #[serde(default)]
+    pub releases: BTreeMap<Version, Vec<Artifact>>,
+}
+
+fn on_one_line<S: serde::Serializer>(versions: &BTreeSet<Version>, serializer: S) -> Result<S::Ok, S::Error> {
+    FlowSeq(versions).serialize(serializer)
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { format: FORMAT, platforms: BTreeMap::new() }
+    }
+}
+
+impl Lock {
+    pub fn read(path: &Path) -> Result<Self, Box<InputError>> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: Located<u32>,
+        }
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let document = Document::read(path)?;
+        let regenerate = |mut error: Box<InputError>| {
+            error.hint = Some("restore the file, or delete it to resolve the versions again".into());
+            error
+        };
+        if let Some(Header { format }) = document.parse().map_err(regenerate)?
+            && *format != FORMAT
+        {
+            let problem =
+                Problem::new(format!("this is format {}, and this kubematrix reads format {FORMAT}", *format));
+            return Err(document.error(format.at, problem.hint("upgrade kubematrix")));
+        }
+        Ok(document.parse().map_err(regenerate)?.unwrap_or_default())
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Fault> {
+        let mut lock = self.clone();
+        for sources in lock.platforms.values_mut() {
+            sources.retain(|_, pins| *pins != Pins::default());
+        }
+        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+        let text = serde_saphyr::to_string_with_options(&lock, options).doing("write matrix.lock")?;
+        write_atomically(path, format!("{HEADER}{text}").as_bytes())
+    }
+
+    pub fn pins(&self, source: RemoteKind) -> Option<&Pins> {
+        self.platforms.get(&platform::name())?.get(&source)
+    }
+
+    pub fn pins_mut(&mut self, source: RemoteKind) -> &mut Pins {
+        self.platforms.entry(platform::name()).or_default().entry(source).or_default()
+    }
+
+    /// Adds everything in `other`.
+    pub fn absorb(&mut self, other: &Self) {
+        for (platform, sources) in &other.platforms {
+            for (source, theirs) in sources {
+                let ours = self.platforms.entry(platform.clone()).or_default().entry(*source).or_default();
+                ours.offers.extend(&theirs.offers);
+                ours.releases.extend(theirs.releases.clone());
+            }
+        }
+    }
+}
+
+/// Refuses a lock file that a run would refuse.
+pub fn check_lock(path: &Path) -> Result<(), Box<InputError>> {
+    Lock::read(path).map(drop)
+}

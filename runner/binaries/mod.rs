@@ -1,0 +1,21 @@
+//! Finds, downloads, verifies and caches the programs that a cluster is made of.
+
+mod artifact;
+mod cache;
+mod conda;
+mod download;
+mod envtest;
+mod local;
+mod lock;
+mod official;
+mod platform;
+mod resolve;
+mod source;
+mod store;
+mod unpack;
+
+pub use artifact::{Program, Programs, Release};
+pub use download::Progress;
+pub use lock::check_lock;
+pub use resolve::{ResolveError, Resolver};
+pub use store::{Store, StoreOptions};

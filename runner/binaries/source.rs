@@ -1,0 +1,36 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use url::Url;
+
+use super::{
+    artifact::{Artifact, FileName},
+    conda::CondaForge,
+    download::Downloader,
+    envtest::Envtest,
+    official::Official,
+};
+use crate::{
+    config::{RemoteKind, Version},
+    fault::Fault,
+};
+
+/// A site that has control planes for this platform.
+#[async_trait]
+pub(super) trait Source: Send + Sync {
+    async fn versions(&self) -> Result<Vec<Version>, Fault>;
+
+    /// The files that make up one of [`Self::versions`].
+    async fn artifacts(&self, version: Version) -> Result<Vec<Artifact>, Fault>;
+
+    /// Uses no network, so that a locked file needs no index.
+    fn url(&self, version: Version, file: &FileName) -> Result<Url, Fault>;
+}
+
+pub(super) fn open(kind: RemoteKind, mirror: Option<Url>, downloader: Arc<Downloader>) -> Box<dyn Source> {
+    match kind {
+        RemoteKind::CondaForge => Box::new(CondaForge::new(mirror, downloader)),
+        RemoteKind::Official => Box::new(Official { mirror, downloader }),
+        RemoteKind::Envtest => Box::new(Envtest::new(mirror, downloader)),
+    }
+}

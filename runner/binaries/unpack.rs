@@ -1,0 +1,51 @@
+//! Takes programs out of a download. Where they go never depends on a name in the archive.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, BufWriter, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use rattler_package_streaming::{read::stream_tar_bz2, seek::stream_conda_content};
+
+use super::artifact::Artifact;
+
+const BUFFER_BYTES: usize = 1 << 18;
+
+pub(super) fn unpack(artifact: &Artifact, download: &Path, folder: &Path) -> io::Result<()> {
+    let reader = BufReader::with_capacity(BUFFER_BYTES, File::open(download)?);
+    match artifact.file.as_str() {
+        name if name.ends_with(".conda") => {
+            extract(stream_conda_content(reader).map_err(io::Error::other)?, artifact, folder)
+        }
+        name if name.ends_with(".tar.bz2") => extract(stream_tar_bz2(reader), artifact, folder),
+        name if name.ends_with(".tar.gz") => {
+            extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, folder)
+        }
+        _ => artifact.provides.iter().try_for_each(|program| install(File::open(download)?, folder, program.name())),
+    }
+}
+
+fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, folder: &Path) -> io::Result<()> {
+    let mut missing = artifact.provides.clone();
+    let mut entries = archive.entries()?;
+    while let Some(next) = missing.first() {
+        let entry = entries.next().ok_or_else(|| io::Error::other(format!("it has no {next}")))??;
+        let path = entry.path()?;
+        let wanted = missing.iter().position(|program| path.ends_with(program.name()));
+        if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
+            install(entry, folder, missing.remove(index).name())?;
+        }
+    }
+    Ok(())
+}
+
+/// The program gets its name only once it is whole and on disk.
+fn install(mut content: impl Read, folder: &Path, name: &str) -> io::Result<()> {
+    let partial = folder.join(format!("{name}.partial"));
+    let file = File::options().write(true).create(true).truncate(true).mode(0o755).open(&partial)?;
+    let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
+    let written = io::copy(&mut content, &mut writer).and_then(|_| writer.into_inner()?.sync_all());
+    written.and_then(|()| fs::rename(&partial, folder.join(name))).inspect_err(|_| drop(fs::remove_file(&partial)))
+}

@@ -1,0 +1,44 @@
+use futures::future::join_all;
+
+use super::{
+    columns,
+    exit::{Exit, Outcome},
+    interrupt::Interrupt,
+    options::{ColumnFlags, ConfigFlag, SourceFlags},
+    say,
+};
+use crate::{fault::Fault, report::Live};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigFlag,
+    #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
+    sources: SourceFlags,
+}
+
+pub(super) async fn fetch(args: Args) -> Outcome {
+    let project = args.config.load()?;
+    let live = Live::start();
+    let interrupt = Interrupt::listen(live.events.clone())?;
+    let store = args.sources.open(&project, &live.events)?;
+    let fetched = interrupt.or(async {
+        let columns = columns::resolve(&project, &args.columns, &store, args.sources.update).await?;
+        let prepared = columns.into_iter().map(|column| column.plan(&store));
+        Ok(join_all(prepared.map(|planned| async move { (planned.provider.prepare().await, planned.column) })).await)
+    });
+    let fetched = fetched.await;
+    live.finish().await;
+
+    let mut faults = Vec::new();
+    for (outcome, column) in fetched? {
+        match outcome {
+            Ok(()) => say(format_args!("{column}: ready")),
+            Err(fault) => faults.push(format!("{column}: {fault}")),
+        }
+    }
+    say(format_args!("cache: {}", store.cache_folder().display()));
+    if faults.is_empty() { Ok(Exit::Success) } else { Err(Fault::new(faults.join("\nerror: ")).into()) }
+}

@@ -1,0 +1,72 @@
+//! Arguments and exit codes. Each command builds a plan or prints something; none has an engine of its own.
+
+mod columns;
+mod exit;
+mod fetch;
+mod init;
+mod interrupt;
+mod options;
+mod run;
+mod schema;
+mod validate;
+mod versions;
+
+use std::io::Write;
+
+use clap::{CommandFactory, Parser, Subcommand};
+pub use exit::Exit;
+use exit::Outcome;
+
+/// Runs tests on a real cluster of each Kubernetes version, and writes JUnit and a compatibility table.
+#[derive(Parser)]
+#[command(version, max_term_width = 120, after_help = exit::HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run suites on each version
+    #[command(visible_alias = "matrix", after_help = exit::HELP)]
+    Run(run::Args),
+    /// Check matrix.yaml, matrix.lock and suites, with no cluster and no network
+    Validate(validate::Args),
+    /// List the versions on offer
+    Versions(versions::Args),
+    /// Download what a run needs, and write matrix.lock
+    Fetch(fetch::Args),
+    /// Write a matrix.yaml and a first suite
+    Init(init::Args),
+    /// Print the JSON Schema of a suite or of matrix.yaml, for editors
+    Schema(schema::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub async fn execute(self) -> Exit {
+        let outcome = match self.command {
+            Command::Run(args) => run::run(args).await,
+            Command::Validate(args) => validate::validate(&args),
+            Command::Versions(args) => versions::list(args).await,
+            Command::Fetch(args) => fetch::fetch(args).await,
+            Command::Init(args) => init::init(&args),
+            Command::Schema(args) => schema::print(&args),
+            Command::Completions { shell } => completions(shell),
+        };
+        outcome.unwrap_or_else(|stop| stop.report())
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kubematrix", &mut script);
+    say(String::from_utf8_lossy(&script).trim_end());
+    Ok(Exit::Success)
+}
+
+/// Prints a line. Unlike `println!`, it lets a reader such as `head` close the pipe.
+fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}

@@ -1,0 +1,88 @@
+//! Flags that several commands share.
+
+use std::{env, path::PathBuf, sync::Arc, time::Duration};
+
+use super::exit::Outcome;
+use crate::{
+    binaries::{Store, StoreOptions},
+    config::{
+        InputError, Problem, Selection, SourceSpec,
+        matrix::{Project, ProviderKind},
+        scalar::Timeout,
+    },
+    schedule::{Event, Events},
+    suite::{self, Suite},
+};
+
+const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(super) struct ConfigFlag {
+    /// The matrix file [default: matrix.yaml, if there is one]
+    #[arg(short, long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct SourceFlags {
+    /// Use only matrix.lock and the cache
+    #[arg(long)]
+    pub offline: bool,
+    /// Ask the sources for newer releases than matrix.lock has
+    #[arg(long, conflicts_with = "offline")]
+    pub update: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ColumnFlags {
+    /// Versions to use instead of the matrix file's columns: 1.29,1.34.0 or '>=1.29' or all
+    #[arg(long, value_name = "VERSIONS")]
+    pub versions: Option<Selection>,
+    /// What runs the clusters, whatever the matrix file says
+    #[arg(long)]
+    pub provider: Option<ProviderKind>,
+    /// Only this column of the matrix file, by its name or as in logs/; may be repeated
+    #[arg(long = "cluster", value_name = "NAME", conflicts_with = "versions")]
+    pub clusters: Vec<String>,
+}
+
+impl ConfigFlag {
+    pub fn load(&self) -> Outcome<Project> {
+        Ok(Project::load(self.config.as_deref())?)
+    }
+}
+
+impl SourceFlags {
+    pub fn open(&self, project: &Project, events: &Events) -> Outcome<Arc<Store>> {
+        let sources = variable("KUBEMATRIX_SOURCES", |list| list.split(',').map(str::parse::<SourceSpec>).collect())?;
+        let stall_limit = variable("KUBEMATRIX_DOWNLOAD_TIMEOUT", str::parse::<Timeout>)?;
+        let events = events.clone();
+        Ok(Arc::new(Store::open(StoreOptions {
+            sources: sources.unwrap_or_else(|| project.sources()),
+            cache: env::var_os("KUBEMATRIX_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from),
+            offline: self.offline,
+            stall_limit: stall_limit.map_or(DEFAULT_STALL_LIMIT, |limit| limit.0),
+            listener: Arc::new(move |file, progress| events.send(Event::Download { file: file.to_owned(), progress })),
+        })?))
+    }
+}
+
+fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {
+    let value = env::var_os(name).filter(|value| !value.is_empty());
+    value.map(|value| parse(&value.to_string_lossy()).map_err(|problem| InputError::about(name, problem))).transpose()
+}
+
+/// The suites at `paths`, or else those of the matrix file, or else the built-in ones.
+pub(super) fn suites(paths: &[String], project: &Project) -> Outcome<Vec<Suite>> {
+    let rooted = |path: &String| match path.starts_with("builtin:") {
+        true => path.clone(),
+        false => project.folder().join(path).display().to_string(),
+    };
+    let paths = match &project.file.suites {
+        _ if !paths.is_empty() => paths.to_vec(),
+        Some(listed) => listed.0.iter().map(rooted).collect(),
+        None if project.path.is_some() && project.folder().join("suites").is_dir() => vec![rooted(&"suites".into())],
+        None => suite::builtin_paths(),
+    };
+    Ok(suite::load(&paths)?)
+}

@@ -1,0 +1,31 @@
+use schemars::generate::SchemaSettings;
+
+use super::{
+    exit::{Exit, Outcome},
+    say,
+};
+use crate::{config::matrix::MatrixFile, suite::SuiteFile};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Which file to describe
+    #[arg(value_enum, default_value_t = File::Suite)]
+    file: File,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum File {
+    Suite,
+    Matrix,
+}
+
+pub(super) fn print(args: &Args) -> Outcome {
+    // The draft that editors support best.
+    let generator = SchemaSettings::draft07().into_generator();
+    let schema = match args.file {
+        File::Suite => generator.into_root_schema_for::<SuiteFile>(),
+        File::Matrix => generator.into_root_schema_for::<MatrixFile>(),
+    };
+    say(format_args!("{:#}", schema.as_value()));
+    Ok(Exit::Success)
+}

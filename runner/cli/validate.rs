@@ -1,0 +1,28 @@
+use super::{
+    exit::{Exit, Outcome},
+    options::{self, ConfigFlag},
+    say,
+};
+use crate::{binaries, report::counted};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Suite files, folders or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    #[command(flatten)]
+    config: ConfigFlag,
+}
+
+pub(super) fn validate(args: &Args) -> Outcome {
+    let project = args.config.load()?;
+    binaries::check_lock(&project.lock_path())?;
+    let suites = options::suites(&args.paths, &project)?;
+    if let Some(path) = &project.path {
+        say(format_args!("{}: valid", path.display()));
+    }
+    for suite in &suites {
+        say(format_args!("suite {}: {}, valid", suite.name.escape_debug(), counted(suite.tests.len(), "test")));
+    }
+    Ok(Exit::Success)
+}

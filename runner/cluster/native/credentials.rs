@@ -1,0 +1,46 @@
+//! The keys of one cluster. They are made anew for each, and live only in its private folder.
+
+use std::path::Path;
+
+use super::flags::KUBERNETES_SERVICE_IP;
+use crate::{
+    api::Access,
+    cluster::pki::{Authority, Identity, key_pair},
+    fault::Fault,
+    host::write_private,
+};
+
+pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
+
+pub(super) struct Credentials {
+    authority: Authority,
+}
+
+impl Credentials {
+    pub fn write(folder: &Path) -> Result<Self, Fault> {
+        let authority = Authority::new("kubematrix")?;
+        let front_proxy = Authority::new("kubematrix front proxy")?;
+        let hosts = ["127.0.0.1", "localhost", KUBERNETES_SERVICE_IP, "kubernetes.default.svc"];
+        let identities = [
+            ("ca", authority.identity()),
+            ("apiserver", authority.server("kube-apiserver", &hosts)?),
+            ("front-proxy-ca", front_proxy.identity()),
+            ("front-proxy", front_proxy.client("front-proxy-client", "kubematrix")?),
+        ];
+        for (name, Identity { certificate, key }) in identities {
+            write_private(&folder.join(format!("{name}.crt")), certificate.as_bytes())?;
+            write_private(&folder.join(format!("{name}.key")), key.as_bytes())?;
+        }
+        let (private, public) = key_pair()?;
+        write_private(&folder.join("sa.key"), private.as_bytes())?;
+        write_private(&folder.join("sa.pub"), public.as_bytes())?;
+        Ok(Self { authority })
+    }
+
+    /// Full access, under the name `user`.
+    pub fn access(&self, user: &str, port: u16) -> Result<Access, Fault> {
+        let Identity { certificate, key } = self.authority.client(user, "system:masters")?;
+        let server = format!("https://127.0.0.1:{port}");
+        Access::with_certificate(&server, &self.authority.identity().certificate, &certificate, &key)
+    }
+}

@@ -1,0 +1,103 @@
+//! Command lines. Every path is relative to the cluster's private folder, which is the servers' working folder.
+
+use super::credentials::CONTROLLERS_KUBECONFIG;
+use crate::config::{
+    Version,
+    matrix::{Flag, Settings},
+};
+
+/// A Unix socket in the private folder keeps other users out of etcd. etcd wants it shaped like a host and port, and
+/// being relative it escapes the limit on the length of a socket's path.
+pub(super) const ETCD_SOCKET: &str = "localhost:2379";
+
+/// The apiserver dials webhook Services at their ClusterIP, which with the usual range would be the user's network.
+const SERVICE_RANGE: &str = "127.96.0.0/16";
+pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
+
+pub(super) fn etcd(settings: &Settings) -> Vec<String> {
+    let mut flags = owned(&[
+        "--name=default",
+        "--data-dir=etcd",
+        "--listen-peer-urls=unix://localhost:2380",
+        "--initial-advertise-peer-urls=unix://localhost:2380",
+        "--initial-cluster=default=unix://localhost:2380",
+        // A lone member still waits out an election.
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+    ]);
+    flags.push(format!("--listen-client-urls=unix://{ETCD_SOCKET}"));
+    flags.push(format!("--advertise-client-urls=unix://{ETCD_SOCKET}"));
+    with_extra(flags, &settings.flags.etcd)
+}
+
+/// Whatever shapes an answer is set as kubeadm sets it.
+pub(super) fn apiserver(version: Version, port: u16, settings: &Settings) -> Vec<String> {
+    let mut flags = owned(&[
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        // Endpoints may not hold a loopback address.
+        "--endpoint-reconciler-type=none",
+        "--cert-dir=.",
+        "--tls-cert-file=apiserver.crt",
+        "--tls-private-key-file=apiserver.key",
+        "--client-ca-file=ca.crt",
+        "--authorization-mode=Node,RBAC",
+        "--enable-admission-plugins=NodeRestriction",
+        "--allow-privileged=true",
+        "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+        "--service-account-key-file=sa.pub",
+        "--service-account-signing-key-file=sa.key",
+        "--requestheader-client-ca-file=front-proxy-ca.crt",
+        "--requestheader-allowed-names=front-proxy-client",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+        "--proxy-client-cert-file=front-proxy.crt",
+        "--proxy-client-key-file=front-proxy.key",
+    ]);
+    flags.push(format!("--secure-port={port}"));
+    flags.push(format!("--etcd-servers=unix://{ETCD_SOCKET}"));
+    flags.push(format!("--service-cluster-ip-range={SERVICE_RANGE}"));
+    flags.extend(version.before(20).then(|| "--insecure-port=0".to_owned()));
+    flags.extend(feature_gates(settings));
+    with_extra(flags, &settings.flags.apiserver)
+}
+
+pub(super) fn controller_manager(version: Version, settings: &Settings) -> Vec<String> {
+    let mut flags = owned(&[
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--root-ca-file=ca.crt",
+        "--service-account-private-key-file=sa.key",
+        "--cluster-signing-cert-file=ca.crt",
+        "--cluster-signing-key-file=ca.key",
+        // By default it would create a folder under /usr.
+        "--flex-volume-plugin-dir=volume-plugins",
+        // Dozens of tests start at once, and the default of 20 requests a second would keep them waiting.
+        "--kube-api-qps=500",
+        "--kube-api-burst=1000",
+    ]);
+    flags.push(format!("--kubeconfig={CONTROLLERS_KUBECONFIG}"));
+    flags.extend(version.before(22).then(|| "--port=0".to_owned()));
+    flags.extend(feature_gates(settings));
+    with_extra(flags, &settings.flags.controller_manager)
+}
+
+fn feature_gates(settings: &Settings) -> Option<String> {
+    let gates: Vec<_> = settings.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+    (!gates.is_empty()).then(|| format!("--feature-gates={}", gates.join(",")))
+}
+
+/// A user's flag replaces ours of the same name. Given twice, a list such as `--authorization-mode` would add up.
+fn with_extra(mut flags: Vec<String>, extra: &[Flag]) -> Vec<String> {
+    let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+    flags.retain(|ours| {
+        ours.starts_with("--feature-gates=") || extra.iter().all(|theirs| name(&theirs.0) != name(ours))
+    });
+    flags.extend(extra.iter().map(|flag| flag.0.clone()));
+    flags
+}
+
+fn owned(flags: &[&str]) -> Vec<String> {
+    flags.iter().map(ToString::to_string).collect()
+}

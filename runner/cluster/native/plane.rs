@@ -1,0 +1,190 @@
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, TcpListener},
+    path::PathBuf,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+
+use super::{
+    credentials::{CONTROLLERS_KUBECONFIG, Credentials},
+    flags,
+    server::{Deaths, Launch, Server},
+};
+use crate::{
+    api::Api,
+    binaries::{Program, Programs},
+    cluster::{Cluster, Site},
+    config::{Version, matrix::Settings},
+    fault::Fault,
+    host::Backoff,
+};
+
+const BOOT_LIMIT: Duration = Duration::from_secs(120);
+const PORT_ATTEMPTS: usize = 5;
+
+/// The apiserver reports ready before it has created all of these.
+const READY_PATHS: [&str; 5] = [
+    "/readyz",
+    "/api/v1/namespaces/default/services/kubernetes",
+    "/api/v1/namespaces/kube-system",
+    "/api/v1/namespaces/kube-public",
+    "/api/v1/namespaces/kube-node-lease",
+];
+
+/// A running control plane.
+pub(super) struct Plane {
+    version: Version,
+    programs: Programs,
+    settings: Settings,
+    folder: PathBuf,
+    logs: PathBuf,
+    port: u16,
+    api: Api,
+    servers: Mutex<BTreeMap<Program, Server>>,
+    deaths: Deaths,
+}
+
+impl Plane {
+    pub async fn boot(version: Version, programs: Programs, settings: Settings, site: &Site) -> Result<Self, Fault> {
+        let credentials = Credentials::write(&site.scratch)?;
+        let port = free_port()?;
+        let mut plane = Self {
+            version,
+            programs,
+            settings,
+            folder: site.scratch.clone(),
+            logs: site.logs.clone(),
+            port,
+            api: Api::connect(credentials.access("kubematrix", port)?).await?,
+            servers: Mutex::default(),
+            deaths: Deaths::default(),
+        };
+        match plane.bring_up(&credentials).await {
+            Ok(()) => Ok(plane),
+            Err(fault) => {
+                plane.stop().await;
+                Err(fault)
+            }
+        }
+    }
+
+    async fn bring_up(&mut self, credentials: &Credentials) -> Result<(), Fault> {
+        self.launch(Program::Etcd).await?;
+        // An apiserver that finds no socket waits a whole second before it dials again.
+        let listening = async {
+            let mut backoff = Backoff::up_to(Duration::from_millis(10));
+            while !self.folder.join(flags::ETCD_SOCKET).exists() {
+                backoff.pause().await;
+            }
+        };
+        self.until_ready(Program::Etcd, listening).await?;
+
+        let mut attempt = 1;
+        while let Err(fault) = self.start_apiserver().await {
+            if attempt == PORT_ATTEMPTS || !fault.log.as_ref().is_some_and(|log| log.contains("address already in use"))
+            {
+                return Err(fault);
+            }
+            attempt += 1;
+            self.deaths.send_replace(None);
+            self.port = free_port()?;
+            self.api = Api::connect(credentials.access("kubematrix", self.port)?).await?;
+        }
+        let controllers = credentials.access("system:kube-controller-manager", self.port)?;
+        controllers.write(&self.folder.join(CONTROLLERS_KUBECONFIG), "default")
+    }
+
+    async fn start_apiserver(&self) -> Result<(), Fault> {
+        self.launch(Program::KubeApiserver).await?;
+        let ready = async {
+            for path in READY_PATHS {
+                self.api.until_found(path).await;
+            }
+        };
+        self.until_ready(Program::KubeApiserver, ready).await
+    }
+
+    /// Starts `program`, in place of any that is running.
+    async fn launch(&self, program: Program) -> Result<(), Fault> {
+        let flags = match program {
+            Program::Etcd => flags::etcd(&self.settings),
+            Program::KubeApiserver => flags::apiserver(self.version, self.port, &self.settings),
+            Program::KubeControllerManager => flags::controller_manager(self.version, &self.settings),
+        };
+        let launch =
+            Launch { program, path: self.programs.path(program)?, flags, folder: &self.folder, log: self.log(program) };
+        let mut servers = self.servers.lock().await;
+        if let Some(earlier) = servers.remove(&program) {
+            earlier.stop().await;
+        }
+        servers.insert(program, Server::start(launch, self.deaths.clone())?);
+        Ok(())
+    }
+
+    async fn halt(&self, program: Program) {
+        let server = self.servers.lock().await.remove(&program);
+        if let Some(server) = server {
+            server.stop().await;
+        }
+    }
+
+    async fn until_ready(&self, program: Program, ready: impl Future<Output = ()>) -> Result<(), Fault> {
+        tokio::select! {
+            () = ready => Ok(()),
+            fault = self.died() => Err(fault),
+            () = tokio::time::sleep(BOOT_LIMIT) => {
+                let message = format!("{program} was not ready after {} s", BOOT_LIMIT.as_secs());
+                Err(Fault::new(message).with_log(&self.log(program)))
+            }
+        }
+    }
+
+    fn log(&self, program: Program) -> PathBuf {
+        self.logs.join(format!("{program}.log"))
+    }
+}
+
+#[async_trait]
+impl Cluster for Plane {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    async fn sync_controllers(&self) -> Result<(), Fault> {
+        if !self.settings.controllers {
+            return Ok(());
+        }
+        self.launch(Program::KubeControllerManager).await?;
+        let acting = self.api.until_found("/api/v1/namespaces/default/serviceaccounts/default");
+        self.until_ready(Program::KubeControllerManager, acting).await
+    }
+
+    /// The controller-manager goes down too: left running, it would back off for many seconds.
+    async fn restart(&self) -> Result<(), Fault> {
+        self.halt(Program::KubeControllerManager).await;
+        self.start_apiserver().await?;
+        self.sync_controllers().await
+    }
+
+    async fn died(&self) -> Fault {
+        let mut deaths = self.deaths.subscribe();
+        let death = deaths.wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
+        death.unwrap_or_else(|| Fault::new("the cluster is gone"))
+    }
+
+    async fn stop(&self) {
+        for program in Program::CONTROL_PLANE.into_iter().rev() {
+            self.halt(program).await;
+        }
+    }
+}
+
+/// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
+fn free_port() -> Result<u16, Fault> {
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);
+    let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
+    free.ok_or_else(|| Fault::new("cannot find a free port on 127.0.0.1"))
+}

@@ -1,0 +1,68 @@
+//! Throwaway certificates. P-256 keys are quick to make, and every version accepts them.
+
+use std::time::{Duration, SystemTime};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+
+use crate::fault::{Doing, Fault};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const MAKE: &str = "make a certificate";
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key, as PEM.
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self, Fault> {
+        let mut params = params(name, &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key)).map(Self).doing(MAKE)
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { certificate: self.0.pem(), key: self.0.key().serialize_pem() }
+    }
+
+    /// `hosts` are DNS names or IP addresses.
+    pub fn server(&self, name: &str, hosts: &[&str]) -> Result<Identity, Fault> {
+        self.issue(params(name, hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub fn client(&self, user: &str, group: &str) -> Result<Identity, Fault> {
+        let mut params = params(user, &[])?;
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Identity, Fault> {
+        params.extended_key_usages = vec![purpose];
+        // Python 3.13 and later refuse a certificate without it.
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate().doing(MAKE)?;
+        Ok(Identity { certificate: params.signed_by(&key, &self.0).doing(MAKE)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+/// A private key and its public key, as PEM.
+pub fn key_pair() -> Result<(String, String), Fault> {
+    KeyPair::generate().map(|key| (key.serialize_pem(), key.public_key_pem())).doing("make a key")
+}
+
+fn params(name: &str, hosts: &[&str]) -> Result<CertificateParams, Fault> {
+    let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).doing(MAKE)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.not_before = (SystemTime::now() - DAY).into();
+    params.not_after = (SystemTime::now() + 365 * DAY).into();
+    Ok(params)
+}

@@ -1,0 +1,40 @@
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Problem, Range, VersionSpec, range::Interval};
+
+/// The versions to run on. It is written like a [`Range`], but each version named in it must exist.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(from = "Range")]
+#[schemars(with = "Range")]
+pub struct Selection(pub Vec<Selector>);
+
+#[derive(Debug, Clone)]
+pub enum Selector {
+    Named(VersionSpec),
+    /// One release of each minor in the interval that is on offer.
+    Each(Interval),
+}
+
+impl Selection {
+    pub fn all() -> Self {
+        Self(vec![Selector::Each(Interval::all())])
+    }
+}
+
+impl From<Range> for Selection {
+    fn from(range: Range) -> Self {
+        let selector = |interval: Interval| interval.named().map_or(Selector::Each(interval), Selector::Named);
+        Self(range.intervals().into_iter().map(selector).collect())
+    }
+}
+
+impl FromStr for Selection {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        text.parse::<Range>().map(Self::from)
+    }
+}

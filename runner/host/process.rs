@@ -1,0 +1,125 @@
+use std::{
+    io,
+    os::unix::process::ExitStatusExt,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    process::{Child, Command},
+    time::Instant,
+};
+
+/// How much of each output stream is kept. The rest is read and dropped.
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// Leads the child's process group, and kills it when its input closes. The kernel closes that pipe however the
+/// runner ends, so not even `kill -9` leaves a child or a grandchild behind.
+const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
+
+/// A child process in a group of its own. Dropping it kills the group.
+pub struct Process {
+    child: Child,
+    /// Never waited for before the group is killed, so the group's id cannot have passed to a stranger.
+    guard: Child,
+}
+
+/// What a finished process left.
+pub struct Captured {
+    /// `None` if its time ran out.
+    pub status: Option<ExitStatus>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub truncated: bool,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let guard = Command::new("/bin/sh")
+            .args(["-c", GUARD])
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let group = group_of(&guard).ok_or_else(|| io::Error::other("the guard process ended at once"))?;
+        Ok(Self { child: command.process_group(group.as_raw()).spawn()?, guard })
+    }
+
+    /// Runs a command with no input, to its end or to `deadline`, and then ends whatever it left running.
+    pub async fn capture(command: &mut Command, deadline: Instant) -> io::Result<Captured> {
+        let mut process = Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let pipes = (process.child.stdout.take(), process.child.stderr.take());
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let status = {
+            let mut reading =
+                std::pin::pin!(async { tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr)) });
+            let mut ending = std::pin::pin!(async {
+                let status = tokio::time::timeout_at(deadline, process.wait()).await.ok();
+                process.kill().await;
+                status
+            });
+            tokio::select! {
+                _ = &mut reading => ending.await,
+                status = &mut ending => {
+                    // A daemon that left the group may hold the pipes open for ever.
+                    let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
+                    status
+                }
+            }
+        };
+        let truncated = stdout.len().max(stderr.len()) >= MAX_OUTPUT_BYTES;
+        Ok(Captured { status: status.transpose()?, stdout, stderr, truncated })
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Kills the group, and waits until the child is gone.
+    pub async fn kill(mut self) {
+        self.signal(Signal::SIGKILL);
+        let _ = self.child.kill().await;
+        let _ = self.guard.wait().await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(group) = group_of(&self.guard) {
+            let _ = killpg(group, signal);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}
+
+fn group_of(leader: &Child) -> Option<Pid> {
+    leader.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw)
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
+    let Some(mut pipe) = pipe else { return };
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+        into.extend_from_slice(&buffer[..count.min(MAX_OUTPUT_BYTES - into.len())]);
+    }
+}
+
+/// "exited with code 1" or "was killed by SIGKILL".
+pub fn describe_exit(status: ExitStatus) -> String {
+    match (status.code(), status.signal().and_then(|number| Signal::try_from(number).ok())) {
+        (Some(code), _) => format!("exited with code {code}"),
+        (None, Some(signal)) => format!("was killed by {signal}"),
+        (None, None) => format!("ended: {status}"),
+    }
+}

@@ -1,0 +1,50 @@
+//! kubematrix runs tests on a real cluster of each Kubernetes version. `docs/architecture.md` is the map.
+
+mod api;
+mod binaries;
+mod cli;
+mod cluster;
+mod config;
+mod expression;
+mod fault;
+mod host;
+mod report;
+mod results;
+mod schedule;
+mod steps;
+mod suite;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const USER_AGENT: &str = concat!("kubematrix/", env!("CARGO_PKG_VERSION"));
+
+/// Parsing and matching recurse as deep as the input nests, and unoptimised frames are large.
+const STACK_BYTES: usize = 32 << 20;
+
+fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with no CMake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
+    match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build() {
+        Ok(runtime) => {
+            let exit = runtime.block_on(cli.execute());
+            // An interrupted run does not wait for an archive to finish unpacking.
+            runtime.shutdown_background();
+            ExitCode::from(exit as u8)
+        }
+        Err(cause) => {
+            eprintln!("error: cannot start threads: {cause}");
+            ExitCode::from(cli::Exit::Infrastructure as u8)
+        }
+    }
+}
+
+/// Property tests take the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), cases: 128, failure_persistence: None, ..Config::default() }
+}

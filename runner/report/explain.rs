@@ -1,0 +1,36 @@
+//! Everything needed to act on one cell.
+
+use std::fmt::Write;
+
+use super::text::printable;
+use crate::results::{Cell, Results};
+
+const LABEL_WIDTH: usize = 10;
+
+/// Labelled lines. Each begins with our own text, so that none of a user's can pass for a CI command.
+pub(super) fn explain(results: &Results, cell: &Cell) -> String {
+    let mut text = String::new();
+    let mut field = |label: &str, value: &str| {
+        for (index, line) in printable(value).lines().enumerate() {
+            let _ = writeln!(text, "{:LABEL_WIDTH$}{line}", if index == 0 { label } else { "        |" });
+        }
+    };
+    field("problem", cell.message.as_deref().unwrap_or_default());
+    field("reason", cell.reason.as_deref().unwrap_or_default());
+    if let Some(step) = &cell.step {
+        field("step", &format!("{}:{}", step.file, step.line));
+        if let Some(exchange) = &step.exchange {
+            field("request", &exchange.request);
+            field("answer", &exchange.answer);
+        }
+        for difference in &step.differences {
+            field("field", &difference.path);
+            field(" expected", &difference.expected);
+            field(" actual", difference.actual.as_deref().unwrap_or("(missing)"));
+        }
+    }
+    field("log", cell.log.as_deref().unwrap_or_default());
+    field("logs", results.logs(&cell.column).unwrap_or_default());
+    field("rerun", cell.rerun.as_deref().unwrap_or_default());
+    text
+}

@@ -1,0 +1,87 @@
+//! `junit.xml`: flat, with one `testsuite` for each suite on each column.
+
+use std::time::UNIX_EPOCH;
+
+use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuiteBuilder};
+use regex::{Captures, Regex};
+
+use super::{explain::explain, text::one_line};
+use crate::{
+    fault::{Doing, Fault},
+    results::{Cell, Results, Status},
+};
+
+const WRITE: &str = "write junit.xml";
+
+pub(super) fn render(results: &Results) -> Result<String, Fault> {
+    let started = results.started_at.as_deref().and_then(|text| humantime::parse_rfc3339(text).ok());
+    let mut report = Report::new();
+    for section in results.sections() {
+        for (index, column) in results.columns().into_iter().enumerate() {
+            // GitLab shows only the class name, and drops cases whose class and name repeat.
+            let name = one_line(&format!("{} on {column}", section.suite));
+            let cases = section.rows.iter().filter_map(|row| row.cells[index]).map(|cell| case(results, cell, &name));
+            let mut suite = TestSuiteBuilder::new(&name);
+            report
+                .add_testsuite(suite.set_timestamp(started.unwrap_or(UNIX_EPOCH).into()).add_testcases(cases).build());
+        }
+    }
+    let mut xml = Vec::new();
+    report.write_xml(&mut xml).doing(WRITE)?;
+
+    // The crate prints times such as 1.1179999999999999, and Jenkins's schema allows three decimals.
+    let times = Regex::new(r#"(<test(?:suite|case) [^<>]* time=")(\d+\.\d{4,})""#).doing(WRITE)?;
+    let round = |found: &Captures<'_>| format!("{}{:.3}\"", &found[1], found[2].parse::<f64>().unwrap_or_default());
+    Ok(times.replace_all(&String::from_utf8_lossy(&xml), round).into_owned() + "\n")
+}
+
+fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
+    let name = one_line(&cell.test);
+    let time = Duration::milliseconds(cell.duration_ms.try_into().unwrap_or_default());
+    let message = one_line(cell.message.as_deref().unwrap_or_default());
+    let mut case = match cell.status {
+        Status::Passed => TestCaseBuilder::success(&name, time),
+        Status::Skipped => TestCaseBuilder::skipped_with_cause(&name, "skipped", &message),
+        Status::KnownFailure => {
+            let reason = format!("known failure: {}", one_line(cell.reason.as_deref().unwrap_or_default()));
+            TestCaseBuilder::skipped_with_cause(&name, "known-failure", &reason)
+        }
+        Status::Failed => TestCaseBuilder::failure(&name, time, "failed", &message),
+        Status::UnexpectedPass => TestCaseBuilder::failure(&name, time, "unexpected-pass", &message),
+        Status::Error => TestCaseBuilder::error(&name, time, "error", &message),
+    };
+    if !matches!(cell.status, Status::Passed | Status::Skipped) {
+        // The crate writes this inside CDATA as it is.
+        case.set_trace(&explain(results, cell).replace("]]>", "]]]]><![CDATA[>"));
+    }
+    TestCase { time, ..case.set_classname(class).build() }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::report::{sample, text::printable};
+
+    #[test]
+    fn every_status_has_its_element() {
+        insta::assert_snapshot!(render(&sample::results()).unwrap().replace("><test", ">\n<test"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_and_time_give_valid_xml(text in r"a(\]\]>|<a>|&|\x22|\x1b|\x00|\u{ffff}|\PC){0,8}z", millis in 0..99_999u64) {
+            let xml = render(&sample::with_text(&text, millis)).unwrap();
+            let document = roxmltree::Document::parse(&xml).unwrap();
+            let failure = document.descendants().find(|node| node.has_tag_name("failure")).unwrap();
+            prop_assert_eq!(failure.attribute("message").unwrap(), one_line(&text));
+            prop_assert!(failure.text().unwrap().contains(&printable(&text)));
+            for time in document.descendants().filter_map(|node| node.attribute("time")) {
+                prop_assert!(time.split('.').nth(1).unwrap_or_default().len() <= 3, "{}", time);
+            }
+        }
+    }
+}

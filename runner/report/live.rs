@@ -1,0 +1,121 @@
+//! Progress on standard error: bars on a terminal, plain lines anywhere else.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::Write,
+    time::Duration,
+};
+
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
+
+use super::{
+    terminal::style,
+    text::{counted, one_line},
+};
+use crate::{
+    binaries::Progress,
+    results::Status,
+    schedule::{Event, Events},
+};
+
+/// The one task that prints while a command works.
+pub struct Live {
+    pub events: Events,
+    task: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Screen {
+    bars: MultiProgress,
+    downloads: HashMap<String, ProgressBar>,
+    cells: Option<ProgressBar>,
+    /// What each started cluster is doing.
+    clusters: BTreeMap<String, &'static str>,
+}
+
+impl Live {
+    pub fn start() -> Self {
+        let (events, receiver) = Events::channel();
+        Self { events, task: tokio::spawn(Screen::default().listen(receiver)) }
+    }
+
+    /// Shows what is left, and clears the bars.
+    pub async fn finish(self) {
+        self.events.send(Event::End);
+        let _ = self.task.await;
+    }
+}
+
+impl Screen {
+    async fn listen(mut self, mut events: UnboundedReceiver<Event>) {
+        while let Some(event) = events.recv().await.filter(|event| !matches!(event, Event::End)) {
+            self.show(event);
+        }
+        self.downloads.values().chain(&self.cells).for_each(ProgressBar::finish_and_clear);
+    }
+
+    fn show(&mut self, event: Event) {
+        match event {
+            Event::Download { file, progress } => return self.download(file, progress),
+            Event::Started { columns, tests } => {
+                self.say(&format!("running {} on {}", counted(tests, "test"), counted(columns, "cluster")));
+                let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some((columns * tests) as u64));
+                bar.enable_steady_tick(Duration::from_millis(250));
+                self.cells = Some(bar);
+            }
+            Event::Booting(column) => drop(self.clusters.insert(column.to_string(), "booting")),
+            Event::Ready { column, took } => {
+                self.clusters.insert(column.to_string(), "testing");
+                if self.bars.is_hidden() {
+                    self.say(&format!("{column}: ready in {:.1} s", took.as_secs_f64()));
+                }
+            }
+            Event::Broken { column, cause } => self.say(&format!("{column}: {}", one_line(&cause))),
+            Event::Finished(cell) => {
+                self.cells.iter().for_each(|bar| bar.inc(1));
+                if matches!(cell.status, Status::Failed | Status::UnexpectedPass) {
+                    let status = style(cell.status).for_stderr().apply_to(cell.status);
+                    self.say(&format!("{}: {status}: {}/{}", cell.column, one_line(&cell.suite), one_line(&cell.test)));
+                }
+            }
+            Event::Done { column, tally } => {
+                self.clusters.remove(&column.to_string());
+                self.say(&format!("{column}: {tally}"));
+            }
+            Event::Notice(text) => self.say(&text),
+            Event::End => {}
+        }
+        if let Some(bar) = &self.cells {
+            let doing: Vec<_> = self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).collect();
+            bar.set_message(doing.join(", "));
+        }
+    }
+
+    fn download(&mut self, file: String, progress: Progress) {
+        match (progress, self.downloads.get(&file)) {
+            (Progress::Started { bytes }, earlier) => {
+                earlier.iter().for_each(|bar| bar.finish_and_clear());
+                if self.bars.is_hidden() {
+                    let size = bytes.map(|bytes| format!(" ({})", HumanBytes(bytes))).unwrap_or_default();
+                    self.say(&format!("fetching {file}{size}"));
+                }
+                let bar = self.bar("     {bar:24} {bytes:>10} {prefix} {wide_msg}", bytes).with_prefix(file.clone());
+                self.downloads.insert(file, bar);
+            }
+            (Progress::Received { bytes }, Some(bar)) => bar.inc(bytes),
+            (Progress::Unpacking, Some(bar)) => bar.set_message("unpacking"),
+            (Progress::Ended, _) => self.downloads.remove(&file).iter().for_each(ProgressBar::finish_and_clear),
+            (_, None) => {}
+        }
+    }
+
+    fn bar(&self, template: &str, length: Option<u64>) -> ProgressBar {
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        self.bars.add(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
+    }
+
+    fn say(&self, line: &str) {
+        self.bars.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
+    }
+}

@@ -1,0 +1,109 @@
+//! `compatibility.md`. It holds no times, so that it changes only when a result does.
+
+use std::collections::BTreeSet;
+
+use super::text::{meaning, one_line, symbol};
+use crate::results::{Cell, Column, Results, Section, Status, Tally, untested_minors};
+
+pub(super) fn render(results: &Results) -> String {
+    let columns = results.columns();
+    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(&columns)];
+    let legend: Vec<_> = Tally::of(&results.results)
+        .statuses()
+        .map(|status| format!("{} {}", symbol(status), meaning(status)))
+        .collect();
+    blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
+    for section in results.sections() {
+        blocks.push(format!("## {}", escape(section.suite)));
+        blocks.extend(section.description.into_iter().flat_map(|text| text.split("\n\n")).map(paragraph));
+        blocks.extend(table(&section, &columns));
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+fn introduction(columns: &[&Column]) -> String {
+    let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
+    let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
+    let untested = untested_minors(columns).map(|minors| format!(" Not tested: {minors}.")).unwrap_or_default();
+    format!("Tested by kubematrix on {providers} clusters.{untested}")
+}
+
+/// The table, and the notes that its cells point to.
+fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
+    let headings = columns.iter().map(|column| {
+        let provider = mixed.then(|| column.provider.to_string());
+        let words = [column.version.to_string()]
+            .into_iter()
+            .chain(provider)
+            .chain(column.name.as_ref().map(ToString::to_string));
+        words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
+    });
+    let mut lines = vec![
+        line(["test".to_owned()].into_iter().chain(headings).chain(["works on".to_owned()]).collect()),
+        format!("|---|{}---|", ":-:|".repeat(columns.len())),
+    ];
+    let mut notes: Vec<String> = Vec::new();
+    for row in &section.rows {
+        let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
+        lines.push(line([escape(row.test)].into_iter().chain(cells).chain([escape(&row.works_on())]).collect()));
+    }
+    let notes: Vec<_> = notes.iter().zip(1..).map(|(note, number)| format!("{number}. {note}")).collect();
+    [lines.join("\n"), notes.join("\n")].into_iter().filter(|block| !block.is_empty()).collect()
+}
+
+fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
+    let note = match (cell.status, &cell.reason, &cell.message) {
+        (Status::Passed, ..) | (_, None, None) => return symbol(cell.status).to_owned(),
+        (_, Some(reason), _) => paragraph(reason),
+        (status, None, Some(message)) => format!("{status}: {}", escape(message)),
+    };
+    let index = notes.iter().position(|known| *known == note).unwrap_or_else(|| {
+        notes.push(note);
+        notes.len() - 1
+    });
+    format!("{}<sup>{}</sup>", symbol(cell.status), index + 1)
+}
+
+/// Text that stays text inside a line.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in one_line(text).chars() {
+        match character {
+            '<' => escaped += "&lt;",
+            '&' => escaped += "&amp;",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// Text that stays text at the start of a line too, where it could open a list or a quotation.
+fn paragraph(text: &str) -> String {
+    let mut escaped = escape(text);
+    let digits = escaped.find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
+    let opens = if digits == 0 { &["-", "+", ">", "="][..] } else { &[". ", ") "] };
+    if opens.iter().any(|opening| escaped[digits..].starts_with(opening)) {
+        escaped.insert(digits, '\\');
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+
+    #[test]
+    fn a_table_with_every_status() {
+        insta::assert_snapshot!(render(&sample::results()));
+    }
+
+    #[test]
+    fn markup_stays_text() {
+        assert_eq!(escape("a|b\n<img> [x](y) *z* &lt; \x1b"), r"a\|b &lt;img> \[x\](y) \*z\* &amp;lt; \\u{1b}");
+        assert_eq!([paragraph("- a"), paragraph("1. a"), paragraph("1.22 a")], [r"\- a", r"1\. a", "1.22 a"]);
+    }
+}

@@ -1,0 +1,32 @@
+//! Reports: pure functions of results, and one listener that shows events as they come.
+
+mod explain;
+mod junit;
+mod live;
+mod markdown;
+mod terminal;
+mod text;
+
+use std::path::Path;
+
+pub use live::Live;
+pub use terminal::closing;
+pub use text::counted;
+
+use crate::{
+    fault::{Doing, Fault},
+    host::write_atomically,
+    results::Results,
+};
+
+pub const FILES: [&str; 3] = ["results.json", "junit.xml", "compatibility.md"];
+
+/// Writes every report into `folder`.
+pub fn write_all(results: &Results, folder: &Path) -> Result<(), Fault> {
+    let json = serde_json::to_string_pretty(results).doing("write results.json")? + "\n";
+    let contents = [json, junit::render(results)?, markdown::render(results)];
+    FILES.iter().zip(contents).try_for_each(|(name, content)| write_atomically(&folder.join(name), content.as_bytes()))
+}
+
+#[cfg(test)]
+mod sample;

@@ -1,0 +1,148 @@
+//! What a run prints when it ends: each problem in full, and then the table.
+
+use std::collections::HashSet;
+
+use console::{Alignment, Style, measure_text_width, pad_str};
+
+use super::{
+    explain::explain,
+    text::{counted, meaning, one_line, symbol},
+};
+use crate::results::{Cell, Column, Results, Row, Status, Tally, untested_minors};
+
+/// A longer table leaves out the rows that work everywhere.
+const FULL_TABLE_ROWS: usize = 20;
+/// More would scroll the first out of sight. The reports have them all.
+const EXPLAINED_PROBLEMS: usize = 25;
+const WIDEST_LINE: usize = 600;
+
+pub fn closing(results: &Results) -> String {
+    let mut lines = problems(results);
+    lines.extend(table(results));
+    let tally = Tally::of(&results.results);
+    let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
+    lines.extend([String::new(), legend.join("   ")]);
+    lines.extend(untested_minors(&results.columns()).map(|minors| format!("not tested: {minors}")));
+    lines.join("\n")
+}
+
+pub(super) fn style(status: Status) -> Style {
+    match status {
+        Status::Passed => Style::new().green(),
+        Status::KnownFailure => Style::new().yellow(),
+        Status::Skipped => Style::new().dim(),
+        Status::Failed | Status::UnexpectedPass => Style::new().red().bold(),
+        Status::Error => Style::new().magenta().bold(),
+    }
+}
+
+fn styled(status: Status) -> String {
+    style(status).apply_to(symbol(status)).to_string()
+}
+
+/// One block for a step that fails on many columns, and one for a fault that hits many tests.
+fn problems(results: &Results) -> Vec<String> {
+    let alike = |a: &Cell, b: &Cell| match a.status {
+        _ if a.status != b.status => false,
+        Status::Error => a.column == b.column && a.message == b.message,
+        _ => {
+            (&a.suite, &a.test, a.step.as_ref().map(|step| step.line))
+                == (&b.suite, &b.test, b.step.as_ref().map(|step| step.line))
+        }
+    };
+    let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
+    let mut lines = Vec::new();
+    for _ in 0..EXPLAINED_PROBLEMS {
+        let Some(&first) = left.first() else { break };
+        let group: Vec<&Cell> = left.extract_if(.., |cell| alike(first, cell)).collect();
+        let others: Vec<_> = group.iter().skip(1).map(|cell| cell.column.to_string()).collect();
+        let also = match first.status {
+            _ if others.is_empty() => String::new(),
+            Status::Error => format!(" (and {} there)", counted(others.len(), "more test")),
+            _ => format!(" (also on {})", others.join(", ")),
+        };
+        let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
+        lines.push(format!("{status} {}/{} on {}{also}", one_line(&first.suite), one_line(&first.test), first.column));
+        let details = explain(results, first);
+        let shown = |line: &str| match line.starts_with("rerun") {
+            true => format!("  {line}"),
+            false => format!("  {}", console::truncate_str(line, WIDEST_LINE, "…")),
+        };
+        lines.extend(details.lines().map(shown).chain([String::new()]));
+    }
+    if !left.is_empty() {
+        lines.extend([
+            format!("{} with problems: see junit.xml or results.json", counted(left.len(), "more cell")),
+            String::new(),
+        ]);
+    }
+    lines
+}
+
+/// The marks come before the names, so that a long name cannot push them out of line.
+fn table(results: &Results) -> Vec<String> {
+    let headings = headings(&results.columns());
+    let width = |heading: &Vec<String>| heading.iter().map(|word| measure_text_width(word)).max().unwrap_or(0);
+    let line = |cells: &mut dyn Iterator<Item = String>, name: &str| {
+        let padded = cells
+            .zip(&headings)
+            .map(|(cell, heading)| pad_str(&cell, width(heading), Alignment::Center, None).into_owned());
+        format!("{}  {name}", padded.collect::<Vec<_>>().join(" ")).trim_end().to_owned()
+    };
+    let height = headings.iter().map(Vec::len).max().unwrap_or(0);
+    let mut lines: Vec<String> = (0..height)
+        .map(|index| line(&mut headings.iter().map(|heading| heading.get(index).cloned().unwrap_or_default()), ""))
+        .collect();
+
+    let sections = results.sections();
+    let brief = sections.iter().map(|section| section.rows.len()).sum::<usize>() > FULL_TABLE_ROWS;
+    let is_dull =
+        |row: &&Row<'_>| brief && row.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status == Status::Passed));
+    for section in &sections {
+        lines.push(format!("suite {}", Style::new().bold().apply_to(one_line(section.suite))));
+        let (dull, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_dull);
+        for row in &shown {
+            let mut marks =
+                row.cells.iter().map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status)));
+            lines.push(line(&mut marks, &one_line(row.test)));
+        }
+        if !dull.is_empty() {
+            let name = counted(dull.len(), if shown.is_empty() { "test" } else { "more test" });
+            lines.push(line(&mut std::iter::repeat(styled(Status::Passed)), &format!("({name})")));
+        }
+    }
+    lines
+}
+
+/// The words above each column. A patch number is shown where it is needed, or there is room.
+fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
+    let minors: HashSet<_> = columns.iter().map(|column| column.version.release.minor).collect();
+    let releases: HashSet<_> = columns.iter().map(|column| column.version.release).collect();
+    let exact = columns.len() <= 6 || minors.len() < releases.len();
+    let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
+    let heading = |column: &&Column| {
+        let release = column.version.release;
+        let version = if exact { release.to_string() } else { release.minor.to_string() };
+        let provider = mixed.then(|| column.provider.to_string());
+        [version].into_iter().chain(provider).chain(column.name.as_ref().map(ToString::to_string)).collect()
+    };
+    columns.iter().map(heading).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+
+    #[test]
+    fn problems_then_the_table() {
+        insta::assert_snapshot!(console::strip_ansi_codes(&closing(&sample::results())));
+    }
+
+    #[test]
+    fn no_line_begins_with_a_users_text() {
+        let shown = closing(&sample::with_text("::error::a\n::error::b\x1b[2J", 0));
+        assert!(shown.contains("::error::b") && !shown.contains("\x1b[2J"));
+        assert!(shown.lines().all(|line| !line.trim_start().starts_with("::")), "{shown}");
+    }
+}

@@ -1,0 +1,66 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const MAX_TEXT_BYTES: usize = 8 << 10;
+const MAX_VALUE_BYTES: usize = 1 << 10;
+
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub message: String,
+    pub step: StepFailure,
+}
+
+/// The step that failed, and what it saw.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepFailure {
+    pub file: String,
+    pub line: usize,
+    #[serde(flatten)]
+    pub exchange: Option<Exchange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+}
+
+/// A request and the server's answer, or a command and its output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub request: String,
+    pub answer: String,
+}
+
+/// One place where an object is not as expected. The values are JSON text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub path: String,
+    pub expected: String,
+    /// `None` if the field is missing.
+    pub actual: Option<String>,
+}
+
+impl Difference {
+    pub fn new(path: &str, expected: &Value, actual: Option<&Value>) -> Self {
+        let text = |value: &Value| clip_to(&value.to_string(), MAX_VALUE_BYTES);
+        Self { path: path.to_owned(), expected: text(expected), actual: actual.map(text) }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {}, expected {}", self.path, self.actual.as_deref().unwrap_or("missing"), self.expected)
+    }
+}
+
+/// Keeps the start and the end of a long text, and says how much is left out.
+pub fn clip(text: &str) -> String {
+    clip_to(text.trim_end(), MAX_TEXT_BYTES)
+}
+
+fn clip_to(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{}[… {} bytes left out …]{}", &text[..head], tail - head, &text[tail..])
+}

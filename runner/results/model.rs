@@ -1,0 +1,152 @@
+//! `results.json`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::StepFailure;
+use crate::config::{
+    ServerVersion,
+    matrix::{ColumnName, ProviderKind},
+};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Results {
+    pub format: u32,
+    /// RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<String>,
+    pub clusters: Vec<ClusterInfo>,
+    #[serde(default)]
+    pub suites: Vec<SuiteInfo>,
+    pub results: Vec<Cell>,
+}
+
+/// What tells one column of the table from another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Column {
+    pub version: ServerVersion,
+    pub provider: ProviderKind,
+    #[serde(rename = "cluster", default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<ColumnName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterInfo {
+    #[serde(flatten)]
+    pub column: Column,
+    /// The folder with its logs, if it was started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SuiteInfo {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub tests: Vec<TestInfo>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TestInfo {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+/// One test on one cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cell {
+    pub suite: String,
+    pub test: String,
+    #[serde(flatten)]
+    pub column: Column,
+    pub status: Status,
+    /// What went wrong, or why the test was skipped.
+    #[serde(default)]
+    pub message: Option<String>,
+    /// The `reason` of the known failure that applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default)]
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<StepFailure>,
+    /// For an error: the end of the log of whatever failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// A command that runs this cell alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    KnownFailure,
+    Skipped,
+    Failed,
+    UnexpectedPass,
+    /// The infrastructure's fault. It says nothing about compatibility.
+    Error,
+}
+
+impl Status {
+    /// Whether the thing tested works, if the cell says either way.
+    pub fn works(self) -> Option<bool> {
+        match self {
+            Self::Passed | Self::UnexpectedPass => Some(true),
+            Self::Failed | Self::KnownFailure => Some(false),
+            Self::Skipped | Self::Error => None,
+        }
+    }
+
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Failed | Self::UnexpectedPass | Self::Error)
+    }
+}
+
+impl Results {
+    pub fn logs(&self, column: &Column) -> Option<&str> {
+        self.clusters.iter().find(|cluster| cluster.column == *column)?.logs.as_deref()
+    }
+}
+
+impl Column {
+    /// What follows the version in a heading: a provider other than the default, and the name.
+    pub fn qualifiers(&self) -> Vec<String> {
+        let provider = (self.provider != ProviderKind::default()).then(|| self.provider.to_string());
+        provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
+    }
+
+    /// One word, for a folder or `--cluster`: `1.34.3` or `1.33.4-gates-on`.
+    pub fn id(&self) -> String {
+        [self.version.release.to_string()].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.version)?;
+        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Passed => "passed",
+            Self::KnownFailure => "known failure",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::UnexpectedPass => "unexpected pass",
+            Self::Error => "error",
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Results in a few words. A stretch such as 1.21–1.25 never spans a minor that was not tested.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use super::{Cell, Column, Status};
+use crate::config::Minor;
+
+/// Where something works, from the columns that gave a verdict: "1.21–1.25, 1.34.3" or "none".
+pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> String {
+    let mut by_minor: BTreeMap<Minor, Vec<(&Column, bool)>> = BTreeMap::new();
+    for (column, works) in verdicts {
+        by_minor.entry(column.version.release.minor).or_default().push((column, works));
+    }
+    if by_minor.is_empty() {
+        return "not tested".into();
+    }
+    let mut whole = BTreeSet::new();
+    let mut single = Vec::new();
+    for (minor, verdicts) in by_minor {
+        // A named column has settings of its own, so it does not speak for its minor.
+        let plain: Vec<bool> =
+            verdicts.iter().filter(|(column, _)| column.name.is_none()).map(|(_, works)| *works).collect();
+        if !plain.is_empty() && !plain.contains(&false) {
+            whole.insert(minor);
+        } else {
+            single.extend(verdicts.iter().filter(|(_, works)| *works).map(|(column, _)| (minor, column.to_string())));
+        }
+    }
+    let mut parts = stretches(&whole);
+    parts.extend(single);
+    parts.sort_by_key(|(minor, _)| *minor);
+    if parts.is_empty() { "none".into() } else { joined(parts) }
+}
+
+/// The minors between the oldest and the newest column that have no column.
+pub fn untested_minors(columns: &[&Column]) -> Option<String> {
+    let tested: BTreeSet<Minor> = columns.iter().map(|column| column.version.release.minor).collect();
+    let gaps: BTreeSet<Minor> =
+        (tested.first()?.0..tested.last()?.0).map(Minor).filter(|minor| !tested.contains(minor)).collect();
+    (!gaps.is_empty()).then(|| joined(stretches(&gaps)))
+}
+
+fn stretches(minors: &BTreeSet<Minor>) -> Vec<(Minor, String)> {
+    let minors: Vec<Minor> = minors.iter().copied().collect();
+    let stretch = |run: &[Minor]| match run {
+        [first, .., last] => Some((*first, format!("{first}–{last}"))),
+        _ => run.first().map(|only| (*only, only.to_string())),
+    };
+    minors.chunk_by(|a, b| a.0 + 1 == b.0).filter_map(stretch).collect()
+}
+
+fn joined(parts: Vec<(Minor, String)>) -> String {
+    parts.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(", ")
+}
+
+/// How many cells have each status.
+#[derive(Debug, Clone, Default)]
+pub struct Tally(BTreeMap<Status, usize>);
+
+impl Tally {
+    pub fn of<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Self {
+        let mut tally = Self::default();
+        for cell in cells {
+            *tally.0.entry(cell.status).or_default() += 1;
+        }
+        tally
+    }
+
+    pub fn has(&self, status: Status) -> bool {
+        self.0.contains_key(&status)
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = Status> {
+        self.0.keys().copied()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = |(status, count): (&Status, &usize)| match status {
+            Status::KnownFailure | Status::Error if *count > 1 => format!("{count} {status}s"),
+            Status::UnexpectedPass if *count > 1 => format!("{count} {status}es"),
+            _ => format!("{count} {status}"),
+        };
+        let parts: Vec<_> = self.0.iter().map(count).collect();
+        f.write_str(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn column(label: &str) -> Column {
+        let (version, name) = label.split_once(' ').map_or((label, None), |(version, name)| (version, Some(name)));
+        Column {
+            version: version.parse().unwrap(),
+            provider: Default::default(),
+            name: name.map(|name| name.parse().unwrap()),
+        }
+    }
+
+    fn summary(verdicts: &[(&str, bool)]) -> String {
+        let columns: Vec<_> = verdicts.iter().map(|(label, _)| column(label)).collect();
+        works_on(columns.iter().zip(verdicts.iter().map(|(_, works)| *works)))
+    }
+
+    #[test]
+    fn a_stretch_stops_at_an_untested_or_failing_minor() {
+        let verdicts = [("1.17.5", true), ("1.18.8", true), ("1.20.3", true), ("1.21.2", false), ("1.22.4", true)];
+        assert_eq!(summary(&verdicts), "1.17–1.18, 1.20, 1.22");
+        assert_eq!(summary(&[("1.17.5", false)]), "none");
+        assert_eq!(summary(&[]), "not tested");
+    }
+
+    #[test]
+    fn a_minor_is_claimed_only_if_all_its_plain_columns_agree() {
+        assert_eq!(summary(&[("1.33.4", true), ("1.34.0", false), ("1.34.3", true)]), "1.33, 1.34.3");
+        assert_eq!(summary(&[("1.32.3", true), ("1.33.4 gates", true), ("1.34.3", true)]), "1.32, 1.33.4 gates, 1.34");
+    }
+
+    #[test]
+    fn names_the_gaps() {
+        let columns = ["1.18.8", "1.20.3", "1.24.3"].map(column);
+        assert_eq!(untested_minors(&columns.each_ref()).unwrap(), "1.19, 1.21–1.23");
+    }
+}

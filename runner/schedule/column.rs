@@ -1,0 +1,149 @@
+//! One column's life: fetch, boot, test, stop; and a new cluster if one is lost with tests still to run.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Event, PlannedColumn, Run,
+    plan::Job,
+    round::Round,
+    verdict::{self, Ending},
+};
+use crate::{
+    cluster::{Cluster, Site},
+    fault::{Doing, Fault},
+    host::Scratch,
+    results::{Cell, ClusterInfo, Column, Status, Tally},
+    steps::{Stage, Stopped},
+    suite::Requirement,
+};
+
+/// The cells of one column, as they come in.
+pub(super) struct Sheet<'a> {
+    pub run: &'a Run,
+    planned: &'a PlannedColumn,
+    column: Column,
+    cells: BTreeMap<usize, Cell>,
+    logs: Option<PathBuf>,
+}
+
+/// Gives one cell for each job, in order.
+pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, Vec<Cell>) {
+    let mut sheet = Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None };
+    let mut waiting = VecDeque::new();
+    for job in jobs {
+        match planned.skips(&job.test) {
+            Some(reason) => sheet.record(job, Ending::Skipped(reason)),
+            None => waiting.push_back(job.clone()),
+        }
+    }
+    // First, so that nothing has to be cleaned up for them.
+    waiting.make_contiguous().sort_by_key(|job| !job.test.exclusive);
+
+    if let Err(fault) = sheet.work_through(waiting).await {
+        if !run.interrupt.is_cancelled() {
+            run.events.send(Event::Broken { column: sheet.column.clone(), cause: fault.message.clone() });
+        }
+        for job in jobs {
+            if !sheet.cells.contains_key(&job.index) {
+                sheet.record(job, Ending::Ran(Err(Stopped::Fault(fault.clone())), Duration::ZERO));
+            }
+        }
+    }
+    let Sheet { column, cells, logs, .. } = sheet;
+    run.events.send(Event::Done { column: column.clone(), tally: Tally::of(cells.values()) });
+    let cells = cells.into_values().map(|cell| Cell { column: column.clone(), ..cell }).collect();
+    (ClusterInfo { column, logs: logs.map(|folder| folder.display().to_string()) }, cells)
+}
+
+impl Sheet<'_> {
+    pub fn record(&mut self, job: &Job, ending: Ending) {
+        let mut cell = verdict::cell(job, &self.column, ending);
+        if !matches!(cell.status, Status::Passed | Status::Skipped) {
+            cell.rerun = Some(self.run.plan.rerun.command(self.planned, job));
+        }
+        self.run.events.send(Event::Finished(Box::new(cell.clone())));
+        self.cells.insert(job.index, cell);
+    }
+
+    async fn work_through(&mut self, mut waiting: VecDeque<Job>) -> Result<(), Fault> {
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        let run = self.run;
+        let _turn = unless_interrupted(run, async {
+            self.planned.provider.prepare().await?;
+            Ok(run.limits.clusters.acquire().await)
+        })
+        .await?;
+        let logs = run.logs.join(self.column.id());
+        clear_logs(&logs)?;
+        self.logs = Some(logs.clone());
+
+        while !waiting.is_empty() {
+            let scratch = Scratch::new()?;
+            let site = Site { scratch: scratch.path().to_owned(), logs: logs.clone() };
+            let cluster = unless_interrupted(run, self.boot(&site)).await?;
+            let before = waiting.len();
+            let outcome = unless_interrupted(run, async {
+                let stage = self.stage(cluster.clone(), &site).await?;
+                Round::new(self, stage).play(&mut waiting).await
+            })
+            .await;
+            cluster.stop().await;
+            match outcome {
+                Ok(()) => {}
+                // Another cluster would fare no better.
+                Err(fault) if waiting.len() == before || run.interrupt.is_cancelled() => return Err(fault),
+                Err(fault) => run.events.send(Event::Broken { column: self.column.clone(), cause: fault.message }),
+            }
+        }
+        Ok(())
+    }
+
+    async fn boot(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+        let _turn = self.run.limits.boots.acquire().await;
+        self.run.events.send(Event::Booting(self.column.clone()));
+        let began = Instant::now();
+        let cluster = self.planned.provider.start(site).await?;
+        self.run.events.send(Event::Ready { column: self.column.clone(), took: began.elapsed() });
+        Ok(cluster)
+    }
+
+    async fn stage(&mut self, cluster: Arc<dyn Cluster>, site: &Site) -> Result<Arc<Stage>, Fault> {
+        let version = cluster.api().version().await?;
+        if version.release != self.column.version.release {
+            return Err(Fault::new(format!(
+                "the server is {version}, not the {} that was asked for",
+                self.column.version
+            )));
+        }
+        self.column.version = version.clone();
+        Ok(Arc::new(Stage {
+            cluster,
+            version,
+            has_controllers: self.planned.provider.lacks(Requirement::Controllers).is_none(),
+            scratch: site.scratch.clone(),
+            boots: self.run.limits.boots.clone(),
+            webhooks: Default::default(),
+        }))
+    }
+}
+
+async fn unless_interrupted<T>(run: &Run, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    run.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Fault::new("the run was interrupted")))
+}
+
+/// Servers append to their logs, so those of an earlier run must go. Anything else in the folder is not ours.
+fn clear_logs(folder: &Path) -> Result<(), Fault> {
+    fs::create_dir_all(folder).doing(format_args!("create {}", folder.display()))?;
+    for program in crate::binaries::Program::CONTROL_PLANE {
+        let _ = fs::remove_file(folder.join(format!("{program}.log")));
+    }
+    Ok(())
+}

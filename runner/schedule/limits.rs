@@ -1,0 +1,30 @@
+use std::{num::NonZero, sync::Arc};
+
+use tokio::sync::Semaphore;
+
+use crate::host::Capacity;
+
+/// A control plane at the height of its tests.
+const CLUSTER_BYTES: u64 = 1 << 30;
+const DEFAULT_TESTS: usize = 64;
+
+/// How much runs at once.
+pub struct Limits {
+    /// Booting is all CPU: more boots than cores only makes each slower.
+    pub(super) boots: Arc<Semaphore>,
+    pub(super) clusters: Semaphore,
+    pub(super) tests: usize,
+}
+
+impl Limits {
+    pub fn new(capacity: Capacity, clusters: Option<NonZero<u16>>, tests: Option<NonZero<u16>>) -> Self {
+        let by_memory = usize::try_from(capacity.free_bytes / CLUSTER_BYTES).unwrap_or(usize::MAX);
+        // Tests spend much of their time waiting, so there is room for more clusters than boots.
+        let fitting = by_memory.min(2 * capacity.cores).max(1);
+        Self {
+            boots: Arc::new(Semaphore::new(capacity.cores)),
+            clusters: Semaphore::new(clusters.map_or(fitting, |limit| limit.get().into())),
+            tests: tests.map_or(DEFAULT_TESTS, |limit| limit.get().into()),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    Stage,
+    miss::{Halt, Miss},
+    namespace::{Created, Namespace},
+    webhook::Served,
+};
+use crate::{
+    config::scalar::Timeout,
+    expression::Scope,
+    fault::Fault,
+    host::Backoff,
+    results::{Failure, StepFailure},
+    suite::{Action, Step},
+};
+
+/// One test, or one suite's setup, on one cluster.
+pub struct Session {
+    pub(super) stage: Arc<Stage>,
+    pub(super) namespace: Namespace,
+    pub(super) scope: Scope,
+    pub(super) created: Vec<Created>,
+    pub(super) hooks: Vec<Served>,
+    /// Whether CRDs were installed that the garbage collector may not know yet.
+    pub(super) new_kinds: bool,
+    /// Whether the test says that it relies on controllers.
+    pub needs_controllers: bool,
+    /// What the current step is doing, such as `create Lease a`.
+    pub(super) doing: String,
+    /// When the current step's time runs out.
+    pub(super) deadline: Instant,
+    /// What a waiting step last saw, to report if its time runs out.
+    pub(super) last_miss: Option<Box<Miss>>,
+}
+
+/// Why steps did not run to their end.
+#[derive(Debug, Clone)]
+pub enum Stopped {
+    Failed(Box<Failure>),
+    Fault(Fault),
+}
+
+impl Session {
+    /// Creates a fresh namespace. A test passes its suite's `setup`, to see what that saved and be served by its webhooks.
+    pub async fn open(stage: Arc<Stage>, setup: Option<&Self>) -> Result<Self, Fault> {
+        let namespace = Namespace::create(&stage, setup.map(|setup| &setup.namespace)).await?;
+        let scope = (setup.map_or_else(|| stage.scope(), |setup| setup.scope.clone()))
+            .with("namespace", Value::from(namespace.name()))
+            .with("id", Value::from(namespace.name()));
+        let hooks = setup.iter().flat_map(|setup| &setup.hooks).map(Served::borrowed).collect();
+        Ok(Self {
+            stage,
+            namespace,
+            scope,
+            created: Vec::new(),
+            hooks,
+            new_kinds: false,
+            needs_controllers: false,
+            doing: String::new(),
+            deadline: Instant::now(),
+            last_miss: None,
+        })
+    }
+
+    pub fn has_new_kinds(&self) -> bool {
+        self.new_kinds
+    }
+
+    pub async fn run(&mut self, steps: &[Step], limit: Option<Timeout>) -> Result<(), Stopped> {
+        let whole = limit.map(|limit| (Instant::now() + limit.0, format!("the test's {limit}")));
+        let version = self.stage.version.release;
+        for step in steps.iter().filter(|step| step.versions.as_ref().is_none_or(|range| range.contains(version))) {
+            let own = (Instant::now() + step.timeout.0, step.timeout.to_string());
+            let (deadline, limit) = whole.clone().filter(|whole| whole.0 < own.0).unwrap_or(own);
+            (self.deadline, self.last_miss) = (deadline, None);
+            let outcome = match step.action {
+                // A command watches the deadline itself, to keep its output. A restart cannot be left half done.
+                Action::Run(_) | Action::Restart => self.persist(step).await,
+                _ => tokio::time::timeout_at(deadline, self.persist(step)).await.unwrap_or(Err(Halt::OutOfTime)),
+            };
+            // A webhook that could not work out its answer is the cause of whatever the step then saw.
+            let miss = match self.hooks.iter().find_map(Served::mistake).map_or(outcome, |mistake| Err(mistake.into()))
+            {
+                Ok(()) => continue,
+                Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
+                Err(Halt::Missed(miss)) => miss,
+                Err(Halt::OutOfTime) => self.out_of_time(&limit),
+            };
+            return Err(Stopped::Failed(self.failure(step, *miss)));
+        }
+        Ok(())
+    }
+
+    async fn persist(&mut self, step: &Step) -> Result<(), Halt> {
+        let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        loop {
+            match self.perform(step).await {
+                Err(Halt::Missed(miss)) if step.retry => self.last_miss = Some(miss),
+                outcome => return outcome,
+            }
+            backoff.pause().await;
+            if Instant::now() >= self.deadline {
+                return Err(Halt::OutOfTime);
+            }
+        }
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<(), Halt> {
+        step.action.key().clone_into(&mut self.doing);
+        let body = match &step.action {
+            Action::Objects { verb, objects, options } => self.objects(step, verb, objects, options).await?,
+            Action::Request(request) => self.request(step, request).await?,
+            Action::Run(command) => self.command(step, command).await?,
+            Action::Until(expression) => return self.until_true(expression).await,
+            Action::Webhook(hook) => return self.webhook(step, hook).await,
+            Action::Restart => return Ok(self.stage.restart().await?),
+        };
+        if let Some(name) = &step.save {
+            self.scope.set(name, body);
+        }
+        Ok(())
+    }
+
+    fn out_of_time(&mut self, limit: &str) -> Box<Miss> {
+        let Some(mut miss) = self.last_miss.take() else { return Miss::new(format!("timed out after {limit}")) };
+        miss.message = format!("timed out after {limit}: {}", miss.message);
+        miss
+    }
+
+    fn failure(&self, step: &Step, Miss { message, exchange, differences }: Miss) -> Box<Failure> {
+        Box::new(Failure {
+            message: format!("{}: {message}", step.name.as_ref().unwrap_or(&self.doing)),
+            step: StepFailure { file: step.place.file.to_string(), line: step.place.line, exchange, differences },
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Answers admission and conversion reviews, and records them.
+
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError,
+    atomic::{AtomicBool, Ordering},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::PROBE_LABEL;
+use crate::{
+    expression::{EvalError, Scope},
+    suite::{Admission, Conversion, Hook},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Review {
+    api_version: String,
+    kind: String,
+    /// Kept whole, since expressions may read any part of it.
+    request: Arc<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Reply {
+    api_version: String,
+    kind: String,
+    response: Value,
+}
+
+pub(in crate::steps) struct Endpoint {
+    /// `None` allows everything.
+    hook: Option<Arc<Hook>>,
+    scope: Scope,
+    calls: Mutex<Vec<Arc<Value>>>,
+    mistake: OnceLock<EvalError>,
+    retired: AtomicBool,
+}
+
+impl Endpoint {
+    pub fn new(hook: Option<Arc<Hook>>, scope: Scope) -> Self {
+        Self { hook, scope, calls: Mutex::default(), mistake: OnceLock::new(), retired: AtomicBool::new(false) }
+    }
+
+    pub fn calls(&self) -> Vec<Arc<Value>> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn mistake(&self) -> Option<&EvalError> {
+        self.mistake.get()
+    }
+
+    /// The apiserver may call for a while after the test, and conversions must go on until the CRD is gone.
+    pub fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    pub(super) fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
+        let is_probe = request["object"]["metadata"]["labels"].get(PROBE_LABEL).is_some();
+        let active = !self.retired.load(Ordering::Relaxed) && !(is_probe && self.hook.is_some());
+        if active {
+            self.calls.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+        }
+        let response = match self.hook.as_deref() {
+            Some(Hook::Conversion(conversions)) => self.convert(conversions, &request),
+            Some(Hook::Admission(admission)) if active => self.admit(admission, &request),
+            _ => Ok(json!({"allowed": true})),
+        };
+        let mut response = response.unwrap_or_else(|error| {
+            let status = json!({"status": "Failure", "message": error.to_string()});
+            let _ = self.mistake.set(error);
+            json!({"allowed": false, "status": status, "result": status})
+        });
+        response["uid"] = request["uid"].clone();
+        Reply { api_version, kind, response }
+    }
+
+    fn admit(&self, admission: &Admission, request: &Arc<Value>) -> Result<Value, EvalError> {
+        let scope = self.scope.clone().with("request", request.clone());
+        let applies = admission.when.as_ref().map_or(Ok(true), |when| when.holds(&scope))?;
+        Ok(match (&admission.deny, &admission.patch) {
+            (Some(message), _) if applies => {
+                json!({"allowed": false, "status": {"code": 403, "message": message.render(&scope)?}})
+            }
+            (_, Some(patch)) if applies => {
+                json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(patch.render(&scope)?.to_string())})
+            }
+            _ => json!({"allowed": true}),
+        })
+    }
+
+    fn convert(&self, conversions: &[Conversion], request: &Value) -> Result<Value, EvalError> {
+        let is = |api_version: &Value, version: &str| {
+            api_version.as_str().and_then(|text| text.rsplit('/').next()) == Some(version)
+        };
+        let desired = &request["desiredAPIVersion"];
+        let convert = |object: &Value| {
+            let mut converted = object.clone();
+            let applies = |rule: &&Conversion| {
+                is(desired, &rule.to) && rule.from.as_ref().is_none_or(|from| is(&object["apiVersion"], from))
+            };
+            for rule in conversions.iter().filter(applies) {
+                json_patch::merge(
+                    &mut converted,
+                    &rule.patch.render(&self.scope.clone().with("object", object.clone()))?,
+                );
+            }
+            json_patch::merge(&mut converted, &json!({"apiVersion": desired}));
+            Ok(converted)
+        };
+        let objects =
+            request["objects"].as_array().into_iter().flatten().map(convert).collect::<Result<Vec<_>, _>>()?;
+        Ok(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
+    }
+}

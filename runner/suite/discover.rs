@@ -1,0 +1,139 @@
+//! Finds the suite files that a path stands for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use rayon::prelude::*;
+use serde::de::IgnoredAny;
+use walkdir::WalkDir;
+
+use super::builtin;
+use crate::config::{InputError, Problem, matrix, yaml::Document};
+
+/// A suite file, and the folder that its own paths are relative to.
+pub(super) struct Found {
+    pub document: Document,
+    folder: Folder,
+}
+
+enum Folder {
+    Disk(PathBuf),
+    Builtin(PathBuf),
+}
+
+impl Found {
+    /// The name and bytes of a file that this one refers to.
+    pub fn read_beside(&self, relative: &str) -> Result<(String, Vec<u8>), Problem> {
+        let (name, bytes) = match &self.folder {
+            Folder::Disk(folder) => {
+                let path = folder.join(relative);
+                (path.display().to_string(), Document::read_bytes(&path))
+            }
+            Folder::Builtin(folder) => {
+                let path = folder.join(relative);
+                let bytes = builtin::read(&path).map(<[u8]>::to_vec).ok_or(std::io::ErrorKind::NotFound.into());
+                (format!("{}{}", builtin::PREFIX, path.display()), bytes)
+            }
+        };
+        match bytes {
+            Ok(bytes) => Ok((name, bytes)),
+            Err(cause) => {
+                Err(Problem::new(format!("cannot read {name}: {cause}")).hint("the path is relative to the suite file"))
+            }
+        }
+    }
+
+    pub fn working_folder(&self) -> PathBuf {
+        match &self.folder {
+            Folder::Disk(folder) => Path::new(".").join(folder),
+            Folder::Builtin(_) => ".".into(),
+        }
+    }
+}
+
+/// The suite files under `paths`, in order, each once.
+pub(super) fn discover(paths: &[String]) -> Result<Vec<Found>, Box<InputError>> {
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
+    for path in paths {
+        if let Some(name) = path.strip_prefix(builtin::PREFIX) {
+            for file in builtin::files(name)?.into_iter().filter(|file| seen.insert(file.path().to_owned())) {
+                let name = format!("{}{}", builtin::PREFIX, file.path().display());
+                let document = Document::from_bytes(name, file.contents())?;
+                found.push(Found { document, folder: Folder::Builtin(parent(file.path())) });
+            }
+            continue;
+        }
+        for (file, document) in on_disk(Path::new(path))? {
+            if seen.insert(file.canonicalize().map_err(|cause| InputError::unreadable(&file, &cause))?) {
+                found.push(Found { document, folder: Folder::Disk(parent(&file)) });
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
+    if !path.is_dir() {
+        let document = Document::read(path).map_err(|mut error| {
+            let builtin = format!("{}{}", builtin::PREFIX, path.display());
+            if builtin::builtin_paths().contains(&builtin) {
+                error.hint = Some(format!("for the built-in suite, write {builtin}"));
+            }
+            error
+        })?;
+        return Ok(vec![(path.to_owned(), document)]);
+    }
+    let read: Vec<_> = data_files(path)?.into_par_iter().map(suite_in_folder).collect();
+    let files: Vec<_> = read.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+    if files.is_empty() {
+        let problem = Problem::new("this folder has no suite files")
+            .hint("a suite file has `name` and `tests`; `kubematrix init` writes one");
+        return Err(InputError::about(path.display(), problem));
+    }
+    Ok(files)
+}
+
+/// The YAML and JSON files under `folder`, by name, without hidden ones.
+pub(super) fn data_files(folder: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
+    let visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        let entry = entry.map_err(|cause| InputError::about(folder.display(), Problem::new(cause.to_string())))?;
+        let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
+        if entry.file_type().is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// A folder also holds the objects and data that its suites refer to. A file that may be a broken suite is kept,
+/// so that loading it reports the mistake.
+fn suite_in_folder(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<InputError>> {
+    if matrix::FILE_NAMES.iter().any(|name| path.ends_with(name)) {
+        return Ok(None);
+    }
+    let document = Document::read(&path)?;
+    let is_suite = match document.parse_all::<BTreeMap<String, IgnoredAny>>() {
+        Ok(documents) => documents.iter().any(|keys| {
+            let has = |names: &[&str]| names.iter().any(|name| keys.contains_key(*name));
+            has(&["tests", "setup"]) || (has(&["name", "steps"]) && !has(&["apiVersion", "kind"]))
+        }),
+        Err(_) => {
+            document
+                .text()
+                .lines()
+                .any(|line| ["name", "tests", "setup", "- name"].iter().any(|key| line.starts_with(key)))
+                || document.text().contains("steps")
+        }
+    };
+    Ok(is_suite.then_some((path, document)))
+}
+
+fn parent(path: &Path) -> PathBuf {
+    path.parent().unwrap_or(Path::new("")).to_owned()
+}

@@ -1,0 +1,49 @@
+//! A suite file as it is written. The comments here become the descriptions in its JSON Schema.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{KnownFailure, Requirement, step_file::StepEntry};
+use crate::config::{
+    Range,
+    scalar::{OneOrMany, Timeout},
+    yaml::Located,
+};
+
+/// Tests for kubematrix to run on each Kubernetes version.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "kubematrix suite")]
+pub struct SuiteFile {
+    /// Files of one name form one suite.
+    pub(super) name: Located<String>,
+    /// What the suite is about, for the reports.
+    pub(super) description: Option<String>,
+    /// Steps that run once on each cluster, before the suite's tests. The tests see what they save.
+    #[serde(default)]
+    pub(super) setup: Vec<Located<StepEntry>>,
+    #[serde(default)]
+    pub(super) tests: Vec<TestEntry>,
+}
+
+/// One row of the table. It runs in a namespace of its own.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct TestEntry {
+    /// What works if the test passes. Unique within the suite.
+    pub name: Located<String>,
+    pub description: Option<String>,
+    /// The versions that the test is for. It is skipped on the others.
+    pub versions: Option<Range>,
+    #[serde(default)]
+    pub known_failure: OneOrMany<KnownFailure>,
+    /// What the cluster must have. The test is skipped where something is lacking.
+    #[serde(default)]
+    pub requires: OneOrMany<Requirement>,
+    /// Run with no other test on the cluster.
+    #[serde(default)]
+    pub exclusive: bool,
+    /// A limit on the whole test. Each step has its own as well.
+    pub timeout: Option<Timeout>,
+    pub steps: Vec<Located<StepEntry>>,
+}

@@ -1,0 +1,98 @@
+//! Builds suites from suite files.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rayon::prelude::*;
+
+use super::{
+    Requirement, Step, Suite, Test,
+    discover::{Found, discover},
+    file::{SuiteFile, TestEntry},
+    step_load::{GIVEN_VARIABLES, StepLoader},
+};
+use crate::config::{InputError, Problem, yaml::Located};
+
+/// Loads and checks the suites at `paths`: files, folders or `builtin:NAME`.
+pub fn load(paths: &[String]) -> Result<Vec<Suite>, Box<InputError>> {
+    let files = discover(paths)?;
+    let parsed: Vec<_> = files.par_iter().map(|file| file.document.parse_all::<SuiteFile>()).collect();
+    let mut groups: Vec<Vec<(&Found, SuiteFile)>> = Vec::new();
+    for (file, parts) in files.iter().zip(parsed) {
+        let parts = parts?;
+        if parts.is_empty() {
+            let problem = Problem::new("the file is empty").hint("a suite file has `name` and `tests`");
+            return Err(InputError::about(file.document.name(), problem));
+        }
+        for part in parts {
+            check_name(file, &part.name, "suite")?;
+            match groups.iter_mut().find(|group| group.iter().any(|(_, other)| *other.name == *part.name)) {
+                Some(group) => group.push((file, part)),
+                None => groups.push(vec![(file, part)]),
+            }
+        }
+    }
+    groups.into_iter().map(suite).collect()
+}
+
+fn suite(mut parts: Vec<(&Found, SuiteFile)>) -> Result<Suite, Box<InputError>> {
+    let mut suite = Suite { name: String::new(), description: None, setup: Vec::new(), tests: Vec::new() };
+    let mut variables = GIVEN_VARIABLES.map(str::to_owned).to_vec();
+    for (file, part) in &mut parts {
+        suite.name.clone_from(&part.name);
+        suite.description = suite.description.or(part.description.take());
+        let mut loader = StepLoader { file, variables };
+        for entry in part.setup.drain(..) {
+            let at = entry.at;
+            let step = loader.step(entry)?;
+            if step.implies() == Some(Requirement::Restart) {
+                let problem = Problem::new("`setup` cannot restart the apiserver").hint("move the step into a test");
+                return Err(file.document.error(at, problem));
+            }
+            suite.setup.push(step);
+        }
+        variables = loader.variables;
+    }
+    let mut places = BTreeMap::new();
+    for (file, part) in parts {
+        for entry in part.tests {
+            check_name(file, &entry.name, "test")?;
+            let place = format!("{}:{}", file.document.name(), entry.name.at.line);
+            if let Some(first) = places.insert(entry.name.value.clone(), place) {
+                let problem = Problem::new(format!("the suite `{}` has two tests named `{}`", suite.name, *entry.name))
+                    .hint(format!("the other is at {first}; rename one"));
+                return Err(file.document.error(entry.name.at, problem));
+            }
+            let loader = StepLoader { file, variables: variables.clone() };
+            suite.tests.push(Arc::new(test(entry, loader, &suite.setup)?));
+        }
+    }
+    Ok(suite)
+}
+
+fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<Test, Box<InputError>> {
+    if entry.steps.is_empty() {
+        let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
+        return Err(loader.file.document.error(entry.name.at, problem));
+    }
+    let steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
+    let implied = setup.iter().chain(&steps).filter_map(Step::implies);
+    Ok(Test {
+        name: entry.name.value,
+        description: entry.description,
+        versions: entry.versions,
+        known_failures: entry.known_failure.0,
+        requires: entry.requires.0.into_iter().chain(implied).collect(),
+        exclusive: entry.exclusive || steps.iter().any(|step| step.implies() == Some(Requirement::Restart)),
+        timeout: entry.timeout,
+        steps,
+    })
+}
+
+fn check_name(file: &Found, name: &Located<String>, of: &str) -> Result<(), Box<InputError>> {
+    if name.trim().is_empty() {
+        return Err(file
+            .document
+            .error(name.at, Problem::new(format!("the {of}'s name is empty")).hint("give it one")));
+    }
+    Ok(())
+}

@@ -1,0 +1,190 @@
+name: crd-upgrade
+description: |
+  After a CRD gained a v1beta1, objects stored as v1alpha1 could not be edited through the new version while an
+  admission webhook was registered. That was fixed in 1.13.10 and 1.14. These tests guard the fix, and walk through the
+  rest of a CRD's upgrade: conversion, a new storage version, migration and removal.
+tests:
+  - name: objects stored as v1alpha1 can be patched and PUT through both versions, with webhooks registered
+    steps:
+      # Each test has an API group of its own, since it changes its CRD.
+      - create: &crd
+          apiVersion: apiextensions.k8s.io/v1
+          kind: CustomResourceDefinition
+          metadata: {name: "widgets.${{ id }}.kubematrix.dev"}
+          spec: &spec
+            group: "${{ id }}.kubematrix.dev"
+            scope: Namespaced
+            names: {kind: Widget, plural: widgets}
+            versions:
+              - &alpha
+                name: v1alpha1
+                served: true
+                storage: true
+                schema:
+                  openAPIV3Schema:
+                    type: object
+                    properties: {spec: {type: object, properties: {size: {type: integer}}}}
+      - create: &old {apiVersion: "${{ id }}.kubematrix.dev/v1alpha1", kind: Widget, metadata: {name: a}, spec: {size: 1}}
+      - &add-beta
+        patch: {<<: *crd, spec: {versions: [*alpha, &beta {<<: *alpha, name: v1beta1, storage: false}]}}
+      - webhook:
+          type: mutating
+          rules: &updates
+            - {apiGroups: ["${{ id }}.kubematrix.dev"], apiVersions: ["*"], resources: [widgets], operations: [UPDATE]}
+          patch: [{op: add, path: /metadata/labels, value: {through: "${{ request.kind.version }}"}}]
+      - webhook:
+          type: validating
+          rules: *updates
+          when: request.object.spec.size > 9
+          deny: too big
+        save: validator
+      - patch: &new {<<: *old, apiVersion: "${{ id }}.kubematrix.dev/v1beta1", spec: {size: 2}}
+        expect: {body: {metadata: {labels: {through: v1beta1}}, spec: {size: 2}}}
+      - patch: {<<: *old, spec: {size: 3}}
+        expect: {body: {metadata: {labels: {through: v1alpha1}}, spec: {size: 3}}}
+      - update: {<<: *new, spec: {size: 4}}
+        expect: {body: {metadata: {labels: {through: v1beta1}}, spec: {size: 4}}}
+      - update: {<<: *old, spec: {size: 5}}
+        expect: {body: {metadata: {labels: {through: v1alpha1}}, spec: {size: 5}}}
+      - patch: {<<: *new, spec: {size: 10}}
+        expect: {status: 403, message: too big}
+      - assert: validator.calls.map(call, call.object.spec.size).distinct() == [2, 3, 4, 5, 10]
+
+  - name: a webhook for v1alpha1 with matchPolicy Exact guards edits through v1beta1
+    knownFailure:
+      reason: Exact, the default of v1beta1 webhook configurations, lets the new version bypass the webhook.
+      message: "^edit through v1beta1: expected 403, got 200"
+    steps:
+      - create: &two-versions {<<: *crd, spec: {<<: *spec, versions: [*alpha, *beta]}}
+      - webhook: &alpha-guard
+          type: validating
+          rules:
+            - apiGroups: ["${{ id }}.kubematrix.dev"]
+              apiVersions: [v1alpha1]
+              resources: [widgets]
+              operations: [UPDATE]
+          settings: {matchPolicy: Exact}
+          deny: "refused as ${{ request.object.apiVersion }}"
+      - create: *old
+      - patch: {<<: *old, spec: {size: 2}}
+        expect: {status: 403}
+      - &guarded-edit
+        patch: *new
+        name: edit through v1beta1
+        expect: {status: 403, message: refused as .*/v1alpha1}
+
+  - name: a webhook for v1alpha1 with matchPolicy Equivalent guards edits through v1beta1
+    steps:
+      - create: *two-versions
+      - webhook: {<<: *alpha-guard, settings: {matchPolicy: Equivalent}}
+      - create: *old
+      - *guarded-edit
+
+  - name: a version can be removed and added again
+    steps:
+      - create: *two-versions
+      - create: *old
+        save: widget
+      - patch: *crd
+      - get: *new
+        expect: {status: 404}
+      - *add-beta
+      - patch: *new
+        expect: {body: {metadata: {uid: "${{ widget.metadata.uid }}"}, spec: {size: 2}}}
+
+  - name: a field can be renamed without a conversion webhook
+    knownFailure:
+      reason: Without a webhook only apiVersion changes, and the old field is pruned.
+      message: "^get Widget a: spec(.replicas)? is missing"
+    steps:
+      - create:
+          <<: *crd
+          spec: &renamed
+            <<: *spec
+            versions:
+              - *alpha
+              - <<: *beta
+                schema:
+                  openAPIV3Schema:
+                    type: object
+                    properties: {spec: {type: object, properties: {replicas: {type: integer}}}}
+      - create: *old
+      - &read-renamed {get: *new, expect: {body: {spec: {replicas: 1, size: null}}}}
+
+  - name: a field can be renamed with a conversion webhook
+    steps:
+      - webhook:
+          type: conversion
+          convert:
+            - {to: v1beta1, patch: {spec: {size: null, replicas: "${{ object.spec.size }}"}}}
+            - {to: v1alpha1, patch: {spec: {replicas: null, size: "${{ object.spec.replicas }}"}}}
+        save: converter
+      - create:
+          <<: *crd
+          spec:
+            <<: *renamed
+            conversion:
+              strategy: Webhook
+              webhook: {conversionReviewVersions: [v1], clientConfig: "${{ converter.clientConfig }}"}
+      - create: *old
+      - *read-renamed
+      - patch: {<<: *new, spec: {replicas: 2}}
+      - get: *old
+        expect: {body: {spec: {size: 2, replicas: null}}}
+      - assert: converter.calls.exists(call, call.desiredAPIVersion.endsWith('/v1alpha1'))
+
+  - name: the old version can be dropped right after the storage version changes
+    knownFailure:
+      reason: status.storedVersions still lists it, since objects may still be stored that way.
+      message: "^drop v1alpha1: got 422 .*status.storedVersions"
+    steps:
+      - create: *crd
+      - &store-as-beta
+        patch: {<<: *crd, spec: {versions: [{<<: *alpha, storage: false}, {<<: *beta, storage: true}]}}
+        expect: {body: {status: {storedVersions: [v1alpha1, v1beta1]}}}
+      - &drop-alpha
+        patch: {<<: *crd, spec: {versions: [{<<: *beta, storage: true}]}}
+        name: drop v1alpha1
+
+  - name: the old version can be dropped after its objects are migrated and storedVersions is trimmed
+    steps:
+      - create: *crd
+      - create: *old
+        save: before
+      - *store-as-beta
+      # A write that changes nothing still stores the object anew, if its encoding differs.
+      - update: {<<: *new, spec: {}}
+        expect: {cel: body.metadata.resourceVersion != before.metadata.resourceVersion}
+      - patch: {<<: *crd, spec: {}, status: {storedVersions: [v1beta1]}}
+        subresource: status
+      - *drop-alpha
+      - list: {apiVersion: "${{ id }}.kubematrix.dev/v1beta1", kind: Widget}
+        expect: {body: {items: [{metadata: {uid: "${{ before.metadata.uid }}"}, spec: {size: 1}}]}}
+
+  - name: objects stored as v1alpha1 can be edited through v1beta1 after a restart
+    steps:
+      - create: *crd
+      - create: *old
+        save: before
+      - *store-as-beta
+      - restart: apiserver
+      - patch: *new
+        expect: {body: {metadata: {uid: "${{ before.metadata.uid }}"}, spec: {size: 2}}}
+
+  - name: a CRD can be created and given a version through apiextensions.k8s.io/v1beta1
+    knownFailure:
+      versions: ">=1.22"
+      reason: apiextensions.k8s.io/v1beta1 was removed in 1.22.
+      message: "^create CustomResourceDefinition .*: got 404"
+    steps:
+      - create: &beta-crd
+          <<: *crd
+          apiVersion: apiextensions.k8s.io/v1beta1
+          spec: {<<: *spec, versions: [{name: v1alpha1, served: true, storage: true}]}
+        expect: {cel: "(size(warnings) > 0) == version.within('>=1.19')"}
+      - create: *old
+      - patch:
+          <<: *beta-crd
+          spec: {versions: [{name: v1alpha1, served: true, storage: true}, {name: v1beta1, served: true, storage: false}]}
+      - patch: *new
+        expect: {body: {spec: {size: 2}}}
