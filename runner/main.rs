@@ -25,8 +25,7 @@ const STACK_BYTES: usize = 32 << 20;
 
 fn main() -> ExitCode {
     let cli = cli::Cli::parse();
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with no CMake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    set_up_tls();
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
     match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build() {
         Ok(runtime) => {
@@ -40,6 +39,14 @@ fn main() -> ExitCode {
             ExitCode::from(cli::Exit::Infrastructure as u8)
         }
     }
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with no CMake")]
+fn set_up_tls() {
+    use rustls::crypto::{CryptoProvider, ring};
+    // The default offers P-384 first, which is slow on old apiservers.
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    let _ = CryptoProvider { kx_groups, ..ring::default_provider() }.install_default();
 }
 
 /// Property tests take the same cases on every run.

@@ -43,7 +43,7 @@ pub(super) struct Args {
     /// How many clusters run at once [default: by cores and free memory]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZero<u16>>,
-    /// How many tests run at once on each cluster [default: 64]
+    /// How many tests run at once on each cluster [default: 128]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZero<u16>>,
     #[command(flatten)]

@@ -1,10 +1,10 @@
-//! Throwaway certificates. P-256 keys are quick to make, and every version accepts them.
+//! Throwaway certificates.
 
 use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
 use crate::fault::{Doing, Fault};
@@ -25,7 +25,7 @@ impl Authority {
         let mut params = params(name, &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key)).map(Self).doing(MAKE)
+        new_key().and_then(|key| CertifiedIssuer::self_signed(params, key)).map(Self).doing(MAKE)
     }
 
     pub fn identity(&self) -> Identity {
@@ -47,14 +47,19 @@ impl Authority {
         params.extended_key_usages = vec![purpose];
         // Python 3.13 and later refuse a certificate without it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().doing(MAKE)?;
+        let key = new_key().doing(MAKE)?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0).doing(MAKE)?.pem(), key: key.serialize_pem() })
     }
 }
 
 /// A private key and its public key, as PEM.
 pub fn key_pair() -> Result<(String, String), Fault> {
-    KeyPair::generate().map(|key| (key.serialize_pem(), key.public_key_pem())).doing("make a key")
+    new_key().map(|key| (key.serialize_pem(), key.public_key_pem())).doing("make a key")
+}
+
+/// An old apiserver checks a client's certificate on each request, and is many times slower on any other curve.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(name: &str, hosts: &[&str]) -> Result<CertificateParams, Fault> {

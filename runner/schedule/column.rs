@@ -130,6 +130,7 @@ impl Sheet<'_> {
             has_controllers: self.planned.provider.lacks(Requirement::Controllers).is_none(),
             scratch: site.scratch.clone(),
             boots: self.run.limits.boots.clone(),
+            gate: Default::default(),
             webhooks: Default::default(),
         }))
     }

@@ -6,7 +6,7 @@ use crate::host::Capacity;
 
 /// A control plane at the height of its tests.
 const CLUSTER_BYTES: u64 = 1 << 30;
-const DEFAULT_TESTS: usize = 64;
+const DEFAULT_TESTS: usize = 128;
 
 /// How much runs at once.
 pub struct Limits {

@@ -122,8 +122,10 @@ async fn run_setup(stage: &Arc<Stage>, suite: &Suite) -> Result<(String, Result<
 }
 
 async fn run_test(stage: Arc<Stage>, setup: Option<Arc<Session>>, job: Job) -> Result<Progress, Fault> {
+    let pass = stage.gate.enter().await;
     let (outcome, session) = match open(&stage, setup.as_deref()).await {
         Ok(mut session) => {
+            session.pass = Some(pass);
             session.needs_controllers = job.test.requires.contains(&Requirement::Controllers);
             (session.run(&job.test.steps, job.test.timeout).await, Some(Box::new(session)))
         }

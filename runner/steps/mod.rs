@@ -2,6 +2,7 @@
 
 mod command;
 mod expect;
+mod gate;
 mod miss;
 mod namespace;
 mod objects;

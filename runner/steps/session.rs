@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::{
     Stage,
+    gate::Pass,
     miss::{Halt, Miss},
     namespace::{Created, Namespace},
     webhook::Served,
@@ -23,6 +24,7 @@ pub struct Session {
     pub(super) stage: Arc<Stage>,
     pub(super) namespace: Namespace,
     pub(super) scope: Scope,
+    pub pass: Option<Pass>,
     pub(super) created: Vec<Created>,
     pub(super) hooks: Vec<Served>,
     /// Whether CRDs were installed that the garbage collector may not know yet.
@@ -56,6 +58,7 @@ impl Session {
             stage,
             namespace,
             scope,
+            pass: None,
             created: Vec::new(),
             hooks,
             new_kinds: false,
@@ -71,10 +74,11 @@ impl Session {
     }
 
     pub async fn run(&mut self, steps: &[Step], limit: Option<Timeout>) -> Result<(), Stopped> {
-        let whole = limit.map(|limit| (Instant::now() + limit.0, format!("the test's {limit}")));
+        let mut whole = limit.map(|limit| (Instant::now() + limit.0, format!("the test's {limit}")));
         let version = self.stage.version.release;
         for step in steps.iter().filter(|step| step.versions.as_ref().is_none_or(|range| range.contains(version))) {
-            let own = (Instant::now() + step.timeout.0, step.timeout.to_string());
+            let began = Instant::now();
+            let own = (began + step.timeout.0, step.timeout.to_string());
             let (deadline, limit) = whole.clone().filter(|whole| whole.0 < own.0).unwrap_or(own);
             (self.deadline, self.last_miss) = (deadline, None);
             let outcome = match step.action {
@@ -82,6 +86,10 @@ impl Session {
                 Action::Run(_) | Action::Restart => self.persist(step).await,
                 _ => tokio::time::timeout_at(deadline, self.persist(step)).await.unwrap_or(Err(Halt::OutOfTime)),
             };
+            if let (Action::Restart, Some((end, _))) = (&step.action, &mut whole) {
+                // Waiting for the other tests is not this test's time.
+                *end += began.elapsed();
+            }
             // A webhook that could not work out its answer is the cause of whatever the step then saw.
             let miss = match self.hooks.iter().find_map(Served::mistake).map_or(outcome, |mistake| Err(mistake.into()))
             {
@@ -117,7 +125,7 @@ impl Session {
             Action::Run(command) => self.command(step, command).await?,
             Action::Until(expression) => return self.until_true(expression).await,
             Action::Webhook(hook) => return self.webhook(step, hook).await,
-            Action::Restart => return Ok(self.stage.restart().await?),
+            Action::Restart => return Ok(self.stage.gate.alone(&mut self.pass, self.stage.restart()).await?),
         };
         if let Some(name) = &step.save {
             self.scope.set(name, body);

@@ -3,7 +3,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::webhook::WebhookServer;
+use super::{gate::Gate, webhook::WebhookServer};
 use crate::{api::Api, cluster::Cluster, config::ServerVersion, expression::Scope, fault::Fault};
 
 /// What all the tests on one cluster share.
@@ -14,6 +14,7 @@ pub struct Stage {
     pub scratch: PathBuf,
     /// A restart is as heavy as a boot, and waits its turn like one.
     pub boots: Arc<Semaphore>,
+    pub gate: Gate,
     pub webhooks: OnceCell<WebhookServer>,
 }
 

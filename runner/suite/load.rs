@@ -82,7 +82,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
         versions: entry.versions,
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
-        exclusive: entry.exclusive || steps.iter().any(|step| step.implies() == Some(Requirement::Restart)),
+        exclusive: entry.exclusive,
         timeout: entry.timeout,
         steps,
     })

@@ -115,7 +115,7 @@ tests:
     knownFailure:
       versions: "<=1.21"
       reason: The missing clusterIP counts as a change to an immutable field. Later versions fill it in.
-      message: "^createOrReplace .*: got 422 .*spec.clusterIP.*immutable"
+      message: "^createOrReplace .*: got 422 .*spec.clusterIP.*(immutable|can not be unset)"
     steps:
       - create: &service {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}
         save: service
