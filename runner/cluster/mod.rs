@@ -7,6 +7,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 pub use native::Native;
+use tokio::sync::Semaphore;
 
 use crate::{api::Api, fault::Fault, suite::Requirement};
 
@@ -31,8 +32,8 @@ pub trait Cluster: Send + Sync {
     /// the garbage collector looks for new kinds only every 30 seconds.
     async fn sync_controllers(&self) -> Result<(), Fault>;
 
-    /// Restarts the apiserver over the same etcd.
-    async fn restart(&self) -> Result<(), Fault>;
+    /// Restarts the apiserver over the same etcd. It stops at once, and starts when `boots` has room.
+    async fn restart(&self, boots: &Semaphore) -> Result<(), Fault>;
 
     /// Resolves if a part of the cluster ends by itself.
     async fn died(&self) -> Fault;

@@ -170,6 +170,7 @@ impl Document {
             Error::Unexpected { expected, .. } => Problem::new(match *expected {
                 "sequence start" => "expected a list".to_owned(),
                 "mapping start" => "expected a mapping of keys to values".to_owned(),
+                "string scalar" => "expected a single value, not a list or a mapping".to_owned(),
                 other => format!("expected a {other}"),
             }),
             Error::Message { msg, .. } => Problem::from_display(msg),

@@ -125,7 +125,13 @@ impl Session {
             Action::Run(command) => self.command(step, command).await?,
             Action::Until(expression) => return self.until_true(expression).await,
             Action::Webhook(hook) => return self.webhook(step, hook).await,
-            Action::Restart => return Ok(self.stage.gate.alone(&mut self.pass, self.stage.restart()).await?),
+            Action::Restart => {
+                return Ok(self
+                    .stage
+                    .gate
+                    .alone(&mut self.pass, self.stage.cluster.restart(&self.stage.boots))
+                    .await?);
+            }
         };
         if let Some(name) = &step.save {
             self.scope.set(name, body);

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{gate::Gate, webhook::WebhookServer};
-use crate::{api::Api, cluster::Cluster, config::ServerVersion, expression::Scope, fault::Fault};
+use crate::{api::Api, cluster::Cluster, config::ServerVersion, expression::Scope};
 
 /// What all the tests on one cluster share.
 pub struct Stage {
@@ -29,10 +29,5 @@ impl Stage {
         };
         let env: Value = std::env::vars_os().filter_map(text).collect();
         Scope::default().with("env", env).with("version", Value::from(self.version.release.to_string()))
-    }
-
-    pub(super) async fn restart(&self) -> Result<(), Fault> {
-        let _turn = self.boots.acquire().await;
-        self.cluster.restart().await
     }
 }

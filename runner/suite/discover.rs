@@ -62,7 +62,9 @@ pub(super) fn discover(paths: &[String]) -> Result<Vec<Found>, Box<InputError>> 
             for file in builtin::files(name)?.into_iter().filter(|file| seen.insert(file.path().to_owned())) {
                 let name = format!("{}{}", builtin::PREFIX, file.path().display());
                 let document = Document::from_bytes(name, file.contents())?;
-                found.push(Found { document, folder: Folder::Builtin(parent(file.path())) });
+                found.extend(
+                    is_suite(&document).then(|| Found { document, folder: Folder::Builtin(parent(file.path())) }),
+                );
             }
             continue;
         }
@@ -111,27 +113,26 @@ pub(super) fn data_files(folder: &Path) -> Result<Vec<PathBuf>, Box<InputError>>
     Ok(files)
 }
 
-/// A folder also holds the objects and data that its suites refer to. A file that may be a broken suite is kept,
-/// so that loading it reports the mistake.
 fn suite_in_folder(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<InputError>> {
     if matrix::FILE_NAMES.iter().any(|name| path.ends_with(name)) {
         return Ok(None);
     }
-    let document = Document::read(&path)?;
-    let is_suite = match document.parse_all::<BTreeMap<String, IgnoredAny>>() {
-        Ok(documents) => documents.iter().any(|keys| {
-            let has = |names: &[&str]| names.iter().any(|name| keys.contains_key(*name));
-            has(&["tests", "setup"]) || (has(&["name", "steps"]) && !has(&["apiVersion", "kind"]))
-        }),
+    Ok(Some(Document::read(&path)?).filter(is_suite).map(|document| (path, document)))
+}
+
+/// A folder also holds the objects and data that its suites refer to. A file that may be a broken suite counts, so
+/// that loading it reports the mistake.
+fn is_suite(document: &Document) -> bool {
+    let looks_like_one =
+        |has: &dyn Fn(&str) -> bool| has("tests") || has("setup") || (has("name") && !has("apiVersion"));
+    match document.parse_all::<BTreeMap<String, IgnoredAny>>() {
+        Ok(parts) => parts.iter().any(|keys| looks_like_one(&|key| keys.contains_key(key))),
         Err(_) => {
-            document
-                .text()
-                .lines()
-                .any(|line| ["name", "tests", "setup", "- name"].iter().any(|key| line.starts_with(key)))
-                || document.text().contains("steps")
+            let text = document.text();
+            let has = |key: &str| text.lines().any(|line| line.starts_with(&format!("{key}:")));
+            looks_like_one(&has) || (text.contains("steps") && text.contains("name") && !has("apiVersion"))
         }
-    };
-    Ok(is_suite.then_some((path, document)))
+    }
 }
 
 fn parent(path: &Path) -> PathBuf {

@@ -3,10 +3,36 @@ description: |
   After a CRD gained a v1beta1, objects stored as v1alpha1 could not be edited through the new version while an
   admission webhook was registered. That was fixed in 1.13.10 and 1.14. These tests guard the fix, and walk through the
   rest of a CRD's upgrade: conversion, a new storage version, migration and removal.
+setup:
+  # For the tests that leave their CRD as it is. Its v1beta1 renames `size` to `replicas`.
+  - create: &gadgets
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: gadgets.upgrade.kubematrix.dev}
+      spec:
+        group: upgrade.kubematrix.dev
+        scope: Namespaced
+        names: {kind: Gadget, plural: gadgets}
+        versions: &renaming
+          - &alpha
+            name: v1alpha1
+            served: true
+            storage: true
+            schema:
+              openAPIV3Schema:
+                type: object
+                properties: {spec: {type: object, properties: {size: {type: integer}}}}
+          - name: v1beta1
+            served: true
+            storage: false
+            schema:
+              openAPIV3Schema:
+                type: object
+                properties: {spec: {type: object, properties: {replicas: {type: integer}}}}
 tests:
   - name: objects stored as v1alpha1 can be patched and PUT through both versions, with webhooks registered
     steps:
-      # Each test has an API group of its own, since it changes its CRD.
+      # A test that changes its CRD has an API group of its own.
       - create: &crd
           apiVersion: apiextensions.k8s.io/v1
           kind: CustomResourceDefinition
@@ -15,15 +41,7 @@ tests:
             group: "${{ id }}.kubematrix.dev"
             scope: Namespaced
             names: {kind: Widget, plural: widgets}
-            versions:
-              - &alpha
-                name: v1alpha1
-                served: true
-                storage: true
-                schema:
-                  openAPIV3Schema:
-                    type: object
-                    properties: {spec: {type: object, properties: {size: {type: integer}}}}
+            versions: [*alpha]
       - create: &old {apiVersion: "${{ id }}.kubematrix.dev/v1alpha1", kind: Widget, metadata: {name: a}, spec: {size: 1}}
       - &add-beta
         patch: {<<: *crd, spec: {versions: [*alpha, &beta {<<: *alpha, name: v1beta1, storage: false}]}}
@@ -55,34 +73,29 @@ tests:
       reason: Exact, the default of v1beta1 webhook configurations, lets the new version bypass the webhook.
       message: "^edit through v1beta1: expected 403, got 200"
     steps:
-      - create: &two-versions {<<: *crd, spec: {<<: *spec, versions: [*alpha, *beta]}}
       - webhook: &alpha-guard
           type: validating
           rules:
-            - apiGroups: ["${{ id }}.kubematrix.dev"]
-              apiVersions: [v1alpha1]
-              resources: [widgets]
-              operations: [UPDATE]
+            - {apiGroups: [upgrade.kubematrix.dev], apiVersions: [v1alpha1], resources: [gadgets], operations: [UPDATE]}
           settings: {matchPolicy: Exact}
           deny: "refused as ${{ request.object.apiVersion }}"
-      - create: *old
-      - patch: {<<: *old, spec: {size: 2}}
+      - create: &gadget {apiVersion: upgrade.kubematrix.dev/v1alpha1, kind: Gadget, metadata: {name: a}, spec: {size: 1}}
+      - patch: {<<: *gadget, spec: {size: 2}}
         expect: {status: 403}
       - &guarded-edit
-        patch: *new
+        patch: {<<: *gadget, apiVersion: upgrade.kubematrix.dev/v1beta1, spec: {replicas: 2}}
         name: edit through v1beta1
         expect: {status: 403, message: refused as .*/v1alpha1}
 
   - name: a webhook for v1alpha1 with matchPolicy Equivalent guards edits through v1beta1
     steps:
-      - create: *two-versions
       - webhook: {<<: *alpha-guard, settings: {matchPolicy: Equivalent}}
-      - create: *old
+      - create: *gadget
       - *guarded-edit
 
   - name: a version can be removed and added again
     steps:
-      - create: *two-versions
+      - create: {<<: *crd, spec: {<<: *spec, versions: [*alpha, *beta]}}
       - create: *old
         save: widget
       - patch: *crd
@@ -95,21 +108,11 @@ tests:
   - name: a field can be renamed without a conversion webhook
     knownFailure:
       reason: Without a webhook only apiVersion changes, and the old field is pruned.
-      message: "^get Widget a: spec(.replicas)? is missing"
+      message: "^get Gadget a: spec(.replicas)? is missing"
     steps:
-      - create:
-          <<: *crd
-          spec: &renamed
-            <<: *spec
-            versions:
-              - *alpha
-              - <<: *beta
-                schema:
-                  openAPIV3Schema:
-                    type: object
-                    properties: {spec: {type: object, properties: {replicas: {type: integer}}}}
-      - create: *old
-      - &read-renamed {get: *new, expect: {body: {spec: {replicas: 1, size: null}}}}
+      - create: *gadget
+      - get: {<<: *gadget, apiVersion: upgrade.kubematrix.dev/v1beta1}
+        expect: &renamed {body: {spec: {replicas: 1, size: null}}}
 
   - name: a field can be renamed with a conversion webhook
     steps:
@@ -122,42 +125,43 @@ tests:
       - create:
           <<: *crd
           spec:
-            <<: *renamed
+            <<: *spec
+            versions: *renaming
             conversion:
               strategy: Webhook
               webhook: {conversionReviewVersions: [v1], clientConfig: "${{ converter.clientConfig }}"}
       - create: *old
-      - *read-renamed
+      - get: *new
+        expect: *renamed
       - patch: {<<: *new, spec: {replicas: 2}}
       - get: *old
         expect: {body: {spec: {size: 2, replicas: null}}}
       - assert: converter.calls.exists(call, call.desiredAPIVersion.endsWith('/v1alpha1'))
 
-  - name: the old version can be dropped right after the storage version changes
+  - name: a version that objects were stored in can simply be dropped
     knownFailure:
       reason: status.storedVersions still lists it, since objects may still be stored that way.
-      message: "^drop v1alpha1: got 422 .*status.storedVersions"
+      message: got 422 .*status.storedVersions
     steps:
-      - create: *crd
-      - &store-as-beta
-        patch: {<<: *crd, spec: {versions: [{<<: *alpha, storage: false}, {<<: *beta, storage: true}]}}
-        expect: {body: {status: {storedVersions: [v1alpha1, v1beta1]}}}
-      - &drop-alpha
-        patch: {<<: *crd, spec: {versions: [{<<: *beta, storage: true}]}}
-        name: drop v1alpha1
+      - patch: {<<: *gadgets, spec: &only-beta {versions: [{<<: *beta, storage: true}]}}
+        query: {dryRun: All}
 
-  - name: the old version can be dropped after its objects are migrated and storedVersions is trimmed
+  - name: a version can be dropped after its objects are migrated and storedVersions is trimmed
     steps:
       - create: *crd
       - create: *old
         save: before
-      - *store-as-beta
+      - &store-as-beta
+        patch: {<<: *crd, spec: {versions: [{<<: *alpha, storage: false}, {<<: *beta, storage: true}]}}
+        expect: {body: {status: {storedVersions: [v1alpha1, v1beta1]}}}
+      - patch: {<<: *crd, spec: *only-beta}
+        expect: {status: 422, message: status.storedVersions}
       # A write that changes nothing still stores the object anew, if its encoding differs.
       - update: {<<: *new, spec: {}}
         expect: {cel: body.metadata.resourceVersion != before.metadata.resourceVersion}
       - patch: {<<: *crd, spec: {}, status: {storedVersions: [v1beta1]}}
         subresource: status
-      - *drop-alpha
+      - patch: {<<: *crd, spec: *only-beta}
       - list: {apiVersion: "${{ id }}.kubematrix.dev/v1beta1", kind: Widget}
         expect: {body: {items: [{metadata: {uid: "${{ before.metadata.uid }}"}, spec: {size: 1}}]}}
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::{
     credentials::{CONTROLLERS_KUBECONFIG, Credentials},
@@ -163,8 +163,10 @@ impl Cluster for Plane {
     }
 
     /// The controller-manager goes down too: left running, it would back off for many seconds.
-    async fn restart(&self) -> Result<(), Fault> {
+    async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
         self.halt(Program::KubeControllerManager).await;
+        self.halt(Program::KubeApiserver).await;
+        let _turn = boots.acquire().await;
         self.start_apiserver().await?;
         self.sync_controllers().await
     }

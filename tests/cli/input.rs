@@ -1,0 +1,103 @@
+//! Mistakes are refused with their place and a hint, before any cluster starts.
+
+use crate::project::{Project, TRIVIAL};
+
+const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+
+#[track_caller]
+fn refused(project: &Project, place: &str, cause: &str, hint: &str) {
+    for command in ["validate", "run"] {
+        project.run(&[command, "s.yaml"]).exits(2).says(place).says(cause).says(hint);
+    }
+    assert!(!project.path("results").exists());
+}
+
+#[test]
+fn mistakes_in_a_step() {
+    let cases = [
+        ("get: MAP\n        expct: {}", "6:9", "unknown key `expct`", "did you mean `expect`?"),
+        ("get: MAP\n        expect: {raw: {notContain: a}}", "6:24", "unknown key", "did you mean `notContains`?"),
+        ("get: MAP\n        lists: unorderd", "6:16", "unknown value", "did you mean `unordered`?"),
+        ("get: MAP\n        timeout: 8", "6:18", "`8` is not a time-out", "`8s`"),
+        ("get: MAP\n        versions: '=>1.22'", "6:19", "not a version or a range", "\">=1.22\""),
+        ("get: MAP\n        expect: {cel: 'body.a =='}", "6:23", "bad expression", "CEL"),
+        ("get: MAP\n        expect: {cel: bdy.a}", "6:23", "unknown variable `bdy`", "did you mean `body`?"),
+        ("get: MAP\n        expect: {message: 'a('}", "6:27", "not a regular expression", "backslash"),
+        ("get: MAP\n        expect: {status: 20}", "6:26", "not an HTTP status", "100 to 599"),
+        ("get: MAP\n        save: my-map", "6:15", "cannot name a saved value", "letters, digits"),
+        ("get: MAP\n        force: true", "5:9", "`force` has no effect on this `get` step", "remove it"),
+        ("get: MAP\n        delete: MAP", "5:9", "two actions", "step of its own"),
+        ("absent: MAP\n        expect: {status: 404}", "5:9", "`expect` has no effect", "remove it"),
+        ("save: a", "5:9", "no action", "`create`"),
+        ("request: {path: '/a/${{ namespce }}'}", "5:25", "unknown variable", "did you mean `namespace`?"),
+        ("request: {path: '/a/${{ id'}", "5:25", "no closing", "three characters"),
+        ("request: {path: /, method: GTE}", "5:36", "unknown value `GTE`", "did you mean `GET`?"),
+        ("get: {kind: Pod, metadata: {name: a}}", "5:9", "no `apiVersion`", "{file: PATH}"),
+        ("get: {apiVersion: v1, kind: Pod}", "5:9", "needs the object's name", "metadata"),
+        ("create: {apiVersion: v1, kind: Pod, expect: {}}", "5:9", "`expect` is inside the object", "indent"),
+        ("create: {file: nothing.yaml}", "5:24", "cannot read nothing.yaml", "relative to the suite file"),
+        ("webhook: {type: validating}", "5:9", "needs `rules`", "apiGroups"),
+    ];
+    for (step, place, cause, hint) in cases {
+        let project = Project::new();
+        project.write(
+            "s.yaml",
+            format!("name: s\ntests:\n  - name: t\n    steps:\n      - {}\n", step.replace("MAP", MAP)),
+        );
+        refused(&project, &format!("s.yaml:{place}:"), cause, hint);
+    }
+}
+
+#[test]
+fn mistakes_in_a_suite() {
+    let twice = "name: s\ntests:\n  - {name: t, steps: &s [{run: a}]}\n  - {name: t, steps: *s}\n";
+    let cases = [
+        (twice, "s.yaml:4:12", "two tests named `t`", "the other is at s.yaml:3"),
+        ("name: s\ntest: []\n", "s.yaml:2:1", "unknown key `test`", "did you mean `tests`?"),
+        ("name: s\ntests: [{name: t, steps: []}]\n", "s.yaml:2:16", "no steps", "add a step"),
+        ("name: s\ntests:\n- name: t\n  knownFailure: {verions: 1.2}\n", "s.yaml:4:18", "verions", "`versions`?"),
+        ("name: s\ntests:\n- name: t\n  versions: >=1.22\n", "s.yaml:4:13", "block scalar", "put quotes"),
+        ("# nothing\n", "s.yaml", "the file is empty", "`tests`"),
+    ];
+    for (text, place, cause, hint) in cases {
+        refused(Project::new().write("s.yaml", text), place, cause, hint);
+    }
+}
+
+#[test]
+fn mistakes_in_the_matrix_and_the_lock() {
+    let cases = [
+        ("matrix.yaml", "version: [1.30]", "1:1", "unknown key `version`", "did you mean `versions`?"),
+        ("matrix.yaml", "versions:\n- 1.30\n- 1.25-1.22", "3:3", "no version is in the range", "older version first"),
+        ("matrix.yaml", "sources: [condaforge]", "1:11", "unknown source", "did you mean `conda-forge`?"),
+        ("matrix.yaml", "flags: {apiserver: [--bind-address=0.0.0.0]}", "1:21", "cannot be changed", "private"),
+        ("matrix.yaml", "clusters: [{version: 1.30, name: ../a}]", "1:34", "cannot name a cluster", "log folder"),
+        ("matrix.lock", "format: 2\nnew: key", "1:9", "this is format 2", "upgrade kubematrix"),
+    ];
+    for (file, text, place, cause, hint) in cases {
+        let project = Project::new();
+        refused(project.write("s.yaml", TRIVIAL).write(file, text), &format!("{file}:{place}:"), cause, hint);
+    }
+}
+
+#[test]
+fn mistakes_on_the_command_line() {
+    let project = Project::new();
+    project.run(&["run", "--versions", "1.x"]).exits(2).says("`1.x` is not a version");
+    project.run(&["run", "--versions", "1.3"]).exits(2).says("older than the oldest supported");
+    project.run(&["run", "--filter", "("]).exits(2).says("not a regular expression");
+    project.run(&["run", "lease"]).exits(2).says("write builtin:lease");
+    project.run(&["run", "builtin:laese"]).exits(2).says("did you mean `lease`?");
+    project.run(&["run", "--cluster", "1.34.2"]).exits(2).says("did you mean `1.34.3`?");
+    project.run(&["run", "--filter", "no such test"]).exits(4).says("nothing ran");
+    project.write("taken", "").run(&["run", "--out", "taken"]).exits(3).says("cannot write to taken");
+}
+
+#[test]
+fn a_folder_may_hold_other_files_but_a_broken_suite_is_not_passed_over() {
+    let project = Project::new();
+    project.write("s/a.yml", TRIVIAL).write("s/map.yaml", MAP).write("s/values.yaml", "replicas: 1");
+    project.write("s/b.json", r#"{"name": "s", "tests": [{"name": "u", "steps": [{"run": "true"}]}]}"#);
+    project.run(&["validate", "s"]).exits(0).says("suite s: 2 tests");
+    project.write("s/c.yaml", "name: s\ntests: [\n").run(&["validate", "s"]).exits(2).says("s/c.yaml:");
+}

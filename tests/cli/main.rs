@@ -1,0 +1,13 @@
+//! The binary, as a user runs it. Whatever concerns Kubernetes runs on real control planes, which the first run
+//! downloads into the user's cache; if that is impossible, the tests fail.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod builtin;
+mod clusters;
+mod commands;
+mod input;
+mod mirror;
+mod project;
+mod sources;
+mod steps;

@@ -1,0 +1,175 @@
+//! A user's folder, and the binary run in it.
+
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use tempfile::TempDir;
+
+pub const OLDEST: &str = "1.17.5";
+pub const NEWEST: &str = "1.34.3";
+
+/// A suite whose one test passes wherever a cluster starts.
+pub const TRIVIAL: &str = "name: s\ntests: [{name: t, steps: [{request: {path: /version}}]}]\n";
+
+pub struct Project {
+    root: TempDir,
+    env: Vec<(String, String)>,
+}
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Cell {
+    pub suite: String,
+    pub test: String,
+    pub version: String,
+    pub cluster: Option<String>,
+    pub status: String,
+    pub message: Option<String>,
+    pub log: Option<String>,
+    pub rerun: Option<String>,
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+impl Project {
+    /// With the repository's lock, so that no test needs the channel's index. Its path has a space and a letter
+    /// outside ASCII, and its temporary folder is too deep for a Unix socket's path.
+    pub fn new() -> Self {
+        let project = Self::without_lock();
+        fs::copy(repository("matrix.lock"), project.path("matrix.lock")).unwrap();
+        project
+    }
+
+    pub fn without_lock() -> Self {
+        let project = Self { root: tempfile::Builder::new().prefix("a café ").tempdir().unwrap(), env: Vec::new() };
+        fs::create_dir_all(project.temporary()).unwrap();
+        fs::create_dir(project.path("")).unwrap();
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("work").join(name)
+    }
+
+    pub fn temporary(&self) -> PathBuf {
+        self.root.path().join("t".repeat(120))
+    }
+
+    pub fn env(mut self, name: &str, value: impl fmt::Display) -> Self {
+        self.env.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubematrix"));
+        command.args(arguments).current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
+        command.env("TMPDIR", self.temporary()).env("KUBEMATRIX_SOURCES", "conda-forge").envs(self.env.clone());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        Output::of(self.command(arguments).spawn().unwrap())
+    }
+
+    pub fn cells(&self) -> Vec<Cell> {
+        self.cells_in("results")
+    }
+
+    pub fn cells_in(&self, folder: &str) -> Vec<Cell> {
+        #[derive(Deserialize)]
+        struct Results {
+            results: Vec<Cell>,
+        }
+        serde_json::from_str::<Results>(&self.read(&format!("{folder}/results.json"))).unwrap().results
+    }
+
+    pub fn statuses(&self) -> Vec<String> {
+        self.cells().into_iter().map(|cell| cell.status).collect()
+    }
+
+    /// The ids of the processes that work in this project's folders, by the name of their program.
+    pub fn processes(&self) -> Vec<(String, i32)> {
+        let process = |entry: fs::DirEntry| {
+            let id = entry.file_name().to_str()?.parse().ok()?;
+            fs::read_link(entry.path().join("cwd")).ok().filter(|folder| folder.starts_with(self.root.path()))?;
+            Some((fs::read_to_string(entry.path().join("comm")).ok()?.trim().to_owned(), id))
+        };
+        fs::read_dir("/proc").expect("these tests need Linux").flatten().filter_map(process).collect()
+    }
+
+    pub fn assert_nothing_is_left(&self) {
+        assert_eq!(self.processes(), []);
+        assert_eq!(fs::read_dir(self.temporary()).unwrap().count(), 0, "a folder was left behind");
+    }
+
+    /// The real programs of `version`, from the user's cache.
+    pub fn real_programs(version: &str) -> Vec<PathBuf> {
+        let project = Self::new();
+        let fetched = project.run(&["fetch", "--versions", version]).exits(0);
+        let cache = fetched.stdout.lines().find_map(|line| line.strip_prefix("cache: ")).unwrap();
+        let lock = project.read("matrix.lock");
+        let pinned = lock.split(&format!("\"{version}\":")).nth(1).unwrap().split("sha256:").skip(1).take(2);
+        let folders = pinned.map(|rest| Path::new(cache).join("bin").join(&rest[..64]));
+        let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
+        files.filter(|path| !path.ends_with(".lock")).collect()
+    }
+}
+
+impl Output {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let all = format!("{}\n{}", self.stderr, self.stdout);
+        assert!(all.contains(text), "`{text}` is not in:\n{all}");
+        self
+    }
+}
+
+impl Cell {
+    pub fn message(&self) -> &str {
+        self.message.as_deref().unwrap_or_default()
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
