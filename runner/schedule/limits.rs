@@ -20,7 +20,7 @@ impl Limits {
     pub fn new(capacity: Capacity, clusters: Option<NonZero<u16>>, tests: Option<NonZero<u16>>) -> Self {
         let by_memory = usize::try_from(capacity.free_bytes / CLUSTER_BYTES).unwrap_or(usize::MAX);
         // Tests spend much of their time waiting, so there is room for more clusters than boots.
-        let fitting = by_memory.min(2 * capacity.cores).max(1);
+        let fitting = by_memory.min(capacity.cores + capacity.cores.div_ceil(2)).max(1);
         Self {
             boots: Arc::new(Semaphore::new(capacity.cores)),
             clusters: Semaphore::new(clusters.map_or(fitting, |limit| limit.get().into())),

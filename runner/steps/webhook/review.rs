@@ -62,7 +62,7 @@ impl Endpoint {
 
     pub(super) fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
         let is_probe = request["object"]["metadata"]["labels"].get(PROBE_LABEL).is_some();
-        let active = !self.retired.load(Ordering::Relaxed) && !(is_probe && self.hook.is_some());
+        let active = !self.retired.load(Ordering::Relaxed) && (self.hook.is_none() || !is_probe);
         if active {
             self.calls.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
         }
