@@ -45,7 +45,9 @@ impl Api {
         // A 429 or 503 is the result of a step, not something to retry.
         config.default_retry = false;
         // kube would send even loopback traffic through HTTPS_PROXY.
-        config.proxy_url = None;
+        if config.cluster_url.host().is_some_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host)) {
+            config.proxy_url = None;
+        }
         // Every step has a time limit of its own.
         config.read_timeout = None;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));

@@ -5,7 +5,8 @@ use kube::config::Kubeconfig;
 use serde_json::json;
 
 use crate::{
-    fault::{Doing, Fault},
+    config::Problem,
+    fault::{Doing, Fault, causes},
     host::write_private,
 };
 
@@ -36,6 +37,42 @@ impl Access {
             }],
         });
         Ok(Self { kubeconfig: serde_json::from_value(kubeconfig).doing("build a kubeconfig")? })
+    }
+
+    /// From a kubeconfig that a provider wrote.
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        let kubeconfig = Kubeconfig::from_yaml(text).doing("read the cluster's kubeconfig")?;
+        let complete =
+            kubeconfig.current_context.is_some() && !kubeconfig.auth_infos.is_empty() && text.ends_with('\n');
+        complete.then_some(Self { kubeconfig }).ok_or_else(|| Fault::new("the cluster's kubeconfig is incomplete"))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Fault> {
+        Self::parse(&std::fs::read_to_string(path).doing("read the cluster's kubeconfig")?)
+    }
+
+    /// One context of `file`, or of the user's own kubeconfig. No other context's credentials are kept.
+    pub fn of_context(file: Option<&Path>, name: &str) -> Result<Self, Problem> {
+        let mut kubeconfig = file
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+            .map_err(|error| Problem::new(format!("cannot read the kubeconfig: {}", causes(&error))))?;
+        let names: Vec<_> = kubeconfig.contexts.iter().map(|named| named.name.clone()).collect();
+        kubeconfig.contexts.retain(|named| named.name == name);
+        let context = kubeconfig.contexts.first().and_then(|named| named.context.clone());
+        let context = context.ok_or_else(|| Problem::unknown("context", name, &names))?;
+        kubeconfig.clusters.retain(|named| named.name == context.cluster);
+        kubeconfig.auth_infos.retain(|named| Some(&named.name) == context.user.as_ref());
+        kubeconfig.current_context = Some(name.to_owned());
+        Ok(Self { kubeconfig })
+    }
+
+    /// The same cluster at another address.
+    #[must_use]
+    pub fn at(mut self, server: &str) -> Self {
+        for cluster in self.kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+            cluster.server = Some(server.to_owned());
+        }
+        self
     }
 
     /// Writes a kubeconfig file whose default namespace is `namespace`.

@@ -22,6 +22,7 @@ pub enum Program {
     Etcd,
     KubeApiserver,
     KubeControllerManager,
+    Kind,
 }
 
 /// Programs that are ready to run.
@@ -39,6 +40,21 @@ pub struct Release {
 pub(super) enum Origin {
     Remote(RemoteKind, Vec<Artifact>),
     Local(Programs),
+}
+
+/// A program beside the control plane: the user's own from PATH, or else one to fetch.
+#[derive(Debug, Clone)]
+pub enum Tool {
+    Installed(PathBuf),
+    Fetched(Program, PinnedTool),
+}
+
+/// A package of conda-forge, the one source with every tool for every platform.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PinnedTool {
+    pub version: String,
+    pub(super) package: Artifact,
 }
 
 /// One file to download: a program, or an archive with programs in it.
@@ -72,6 +88,7 @@ impl Program {
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
             Self::KubeControllerManager => "kube-controller-manager",
+            Self::Kind => "kind",
         }
     }
 }

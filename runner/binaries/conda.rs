@@ -14,7 +14,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use super::{
-    artifact::{Artifact, FileName, Program},
+    artifact::{Artifact, FileName, PinnedTool, Program},
     download::{Downloader, Progress, Setback, join, not_found},
     source::Source,
 };
@@ -23,7 +23,7 @@ use crate::{config::Version, fault::Fault};
 const INDEX: &str = "repodata.json.zst";
 const SERVER: &str = "kubernetes-server";
 const ETCD: &str = "etcd";
-const WANTED: [&str; 2] = [SERVER, ETCD];
+const WANTED: [&str; 2] = ["kubernetes-", ETCD];
 
 pub(super) struct CondaForge {
     mirror: Option<Url>,
@@ -50,7 +50,7 @@ impl CondaForge {
         Self { mirror, downloader, index: OnceCell::new() }
     }
 
-    fn file_url(&self, file: &str) -> Result<Url, Fault> {
+    pub fn file_url(&self, file: &str) -> Result<Url, Fault> {
         let channel = match &self.mirror {
             Some(mirror) => Channel::from_url(mirror.clone()),
             None => Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())),
@@ -86,17 +86,25 @@ impl CondaForge {
     }
 
     /// The newest build of the newest version of `name` that `accept` takes.
-    async fn newest(&self, name: &str, accept: impl Fn(&str) -> bool, provides: &[Program]) -> Result<Artifact, Fault> {
-        let candidates =
-            self.index().await?.iter().filter(|package| package.record.name == name && accept(&package.record.version));
+    pub async fn newest(
+        &self,
+        name: &str,
+        accept: impl Fn(&str) -> bool,
+        provides: &[Program],
+    ) -> Result<PinnedTool, Fault> {
+        let packages = self.index().await?.iter();
+        let candidates = packages.filter(|package| package.record.name == name && accept(&package.record.version));
         let ranked = candidates.filter_map(|Package { file, record }| {
             let version: rattler_conda_types::Version = record.version.parse().ok()?;
             // `.conda` files unpack many times faster than `.tar.bz2`.
             Some((version, record.build_number, file.ends_with(".conda"), file, record.sha256.as_ref()?))
         });
-        let (.., file, sha256) =
+        let (version, .., file, sha256) =
             ranked.max().ok_or_else(|| Fault::new(format!("conda-forge has no suitable {name}")))?;
-        Artifact::new(file, &format!("sha256:{sha256}"), provides)
+        Ok(PinnedTool {
+            version: version.to_string(),
+            package: Artifact::new(file, &format!("sha256:{sha256}"), provides)?,
+        })
     }
 }
 
@@ -110,8 +118,8 @@ impl Source for CondaForge {
     async fn artifacts(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
         let servers = [Program::KubeApiserver, Program::KubeControllerManager];
         Ok(vec![
-            self.newest(SERVER, |offered| offered.parse() == Ok(version), &servers).await?,
-            self.newest(ETCD, |offered| offered.starts_with("3."), &[Program::Etcd]).await?,
+            self.newest(SERVER, |offered| offered.parse() == Ok(version), &servers).await?.package,
+            self.newest(ETCD, |offered| offered.starts_with("3."), &[Program::Etcd]).await?.package,
         ])
     }
 

@@ -8,7 +8,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_saphyr::FlowSeq;
 
-use super::{artifact::Artifact, platform};
+use super::{
+    artifact::{Artifact, PinnedTool},
+    platform,
+};
 use crate::{
     config::{
         InputError, Problem, RemoteKind, Version,
@@ -36,6 +39,8 @@ pub(super) struct Pins {
     pub offers: BTreeSet<Version>,
     #[serde(default)]
     pub releases: BTreeMap<Version, Vec<Artifact>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<String, PinnedTool>,
 }
 
 fn on_one_line<S: serde::Serializer>(versions: &BTreeSet<Version>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -97,6 +102,7 @@ impl Lock {
                 let ours = self.platforms.entry(platform.clone()).or_default().entry(*source).or_default();
                 ours.offers.extend(&theirs.offers);
                 ours.releases.extend(theirs.releases.clone());
+                ours.tools.extend(theirs.tools.clone());
             }
         }
     }

@@ -14,7 +14,7 @@ mod source;
 mod store;
 mod unpack;
 
-pub use artifact::{Program, Programs, Release};
+pub use artifact::{Program, Programs, Release, Tool};
 pub use download::Progress;
 pub use lock::check_lock;
 pub use resolve::{ResolveError, Resolver};

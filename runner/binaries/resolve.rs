@@ -7,13 +7,14 @@ use std::{
 
 use super::{
     Store,
-    artifact::{Origin, Release},
+    artifact::{Origin, Program, Release, Tool},
     local,
     lock::Lock,
 };
 use crate::{
     config::{InputError, Minor, Problem, RemoteKind, Selection, Selector, SourceSpec, Version, VersionSpec},
     fault::Fault,
+    host::find_program,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +114,42 @@ impl<'a> Resolver<'a> {
         Err(missing(spec, &known, unreachable))
     }
 
+    /// kind from PATH, or else the one to fetch.
+    pub async fn kind(&mut self) -> Result<Tool, Fault> {
+        match find_program(Program::Kind.name()) {
+            Some(path) => Ok(Tool::Installed(path)),
+            None => self.tool(Program::Kind, "kubernetes-kind", Program::Kind.name(), |_| true).await,
+        }
+    }
+
+    /// The newest version of `package` that `accept` takes, pinned under `key`.
+    async fn tool(
+        &mut self,
+        program: Program,
+        package: &str,
+        key: &str,
+        accept: impl Fn(&str) -> bool,
+    ) -> Result<Tool, Fault> {
+        let kind = RemoteKind::CondaForge;
+        if !self
+            .store
+            .order
+            .iter()
+            .any(|source| matches!(source, SourceSpec::Remote { kind: listed, .. } if *listed == kind))
+        {
+            return Err(Fault::new(format!("{program} is not on PATH; install it, or add {kind} to the sources")));
+        }
+        let pinned = |lock: &Lock| lock.pins(kind)?.tools.get(key).cloned();
+        let known =
+            pinned(&self.lock).filter(|_| !self.update).or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
+        let tool = match known {
+            Some(tool) => tool,
+            None => self.store.conda_forge.newest(package, accept, &[program]).await?,
+        };
+        self.lock.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
+        Ok(Tool::Fetched(program, tool))
+    }
+
     /// Every version that the first source offers, as the lock has it.
     pub async fn offered(&mut self) -> Result<BTreeSet<Version>, ResolveError> {
         self.offers(self.first_source()?).await
@@ -160,7 +197,7 @@ impl<'a> Resolver<'a> {
         }
         let answer = match self.seen.pins(kind).filter(|_| self.store.offline) {
             Some(pins) => Ok(pins.offers.clone()),
-            None => (self.store.remote(kind)?.versions().await)
+            None => (self.store.remote(kind).versions().await)
                 .map(|versions| versions.into_iter().filter(|version| version.minor >= Minor::OLDEST).collect()),
         };
         self.asked.insert(kind, answer.clone());
@@ -178,7 +215,7 @@ impl<'a> Resolver<'a> {
         let pinned = |lock: &Lock| lock.pins(kind)?.releases.get(&version).cloned();
         let artifacts = match pinned(&self.lock).or_else(|| pinned(&self.seen).filter(|_| self.store.offline)) {
             Some(artifacts) => artifacts,
-            None => self.store.remote(kind)?.artifacts(version).await?,
+            None => self.store.remote(kind).artifacts(version).await?,
         };
         self.lock.pins_mut(kind).releases.insert(version, artifacts.clone());
         Ok(Release { version, origin: Origin::Remote(kind, artifacts) })

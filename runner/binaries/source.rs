@@ -1,19 +1,8 @@
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use url::Url;
 
-use super::{
-    artifact::{Artifact, FileName},
-    conda::CondaForge,
-    download::Downloader,
-    envtest::Envtest,
-    official::Official,
-};
-use crate::{
-    config::{RemoteKind, Version},
-    fault::Fault,
-};
+use super::artifact::{Artifact, FileName};
+use crate::{config::Version, fault::Fault};
 
 /// A site that has control planes for this platform.
 #[async_trait]
@@ -25,12 +14,4 @@ pub(super) trait Source: Send + Sync {
 
     /// Uses no network, so that a locked file needs no index.
     fn url(&self, version: Version, file: &FileName) -> Result<Url, Fault>;
-}
-
-pub(super) fn open(kind: RemoteKind, mirror: Option<Url>, downloader: Arc<Downloader>) -> Box<dyn Source> {
-    match kind {
-        RemoteKind::CondaForge => Box::new(CondaForge::new(mirror, downloader)),
-        RemoteKind::Official => Box::new(Official { mirror, downloader }),
-        RemoteKind::Envtest => Box::new(Envtest::new(mirror, downloader)),
-    }
 }

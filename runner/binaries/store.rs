@@ -1,5 +1,4 @@
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -8,10 +7,13 @@ use std::{
 use futures::future::try_join_all;
 
 use super::{
-    artifact::{Origin, Programs, Release},
+    artifact::{Origin, Programs, Release, Tool},
     cache::Cache,
-    download::{Downloader, Listener},
-    source::{self, Source},
+    conda::CondaForge,
+    download::{Downloader, Listener, Progress},
+    envtest::Envtest,
+    official::Official,
+    source::Source,
 };
 use crate::{
     config::{RemoteKind, SourceSpec},
@@ -31,8 +33,11 @@ pub struct StoreOptions {
 /// The sources and the cache together.
 pub struct Store {
     pub(super) order: Vec<SourceSpec>,
-    pub(super) offline: bool,
-    remotes: BTreeMap<RemoteKind, Box<dyn Source>>,
+    pub offline: bool,
+    pub(super) conda_forge: CondaForge,
+    official: Official,
+    envtest: Envtest,
+    listener: Listener,
     cache: Cache,
 }
 
@@ -40,15 +45,27 @@ impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
         let root = options.cache.or_else(|| Some(dirs::cache_dir()?.join("kubematrix")));
         let root = root.ok_or_else(|| Fault::new("this user has no cache folder; set KUBEMATRIX_CACHE"))?;
-        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.listener));
-        let mut remotes = BTreeMap::new();
-        for spec in &options.sources {
-            if let SourceSpec::Remote { kind, mirror } = spec {
-                remotes.entry(*kind).or_insert_with(|| source::open(*kind, mirror.clone(), downloader.clone()));
-            }
-        }
-        let cache = Cache::new(std::path::absolute(root).doing("find the cache folder")?, downloader);
-        Ok(Self { order: options.sources, offline: options.offline, remotes, cache })
+        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.listener.clone()));
+        let mirror = |wanted| {
+            options.sources.iter().find_map(|source| match source {
+                SourceSpec::Remote { kind, mirror } if *kind == wanted => mirror.clone(),
+                _ => None,
+            })
+        };
+        Ok(Self {
+            conda_forge: CondaForge::new(mirror(RemoteKind::CondaForge), downloader.clone()),
+            official: Official { mirror: mirror(RemoteKind::Official), downloader: downloader.clone() },
+            envtest: Envtest::new(mirror(RemoteKind::Envtest), downloader.clone()),
+            cache: Cache::new(std::path::absolute(root).doing("find the cache folder")?, downloader),
+            order: options.sources,
+            offline: options.offline,
+            listener: options.listener,
+        })
+    }
+
+    /// Reports a download that another program makes.
+    pub fn tell(&self, what: &str, progress: Progress) {
+        (self.listener)(what, progress);
     }
 
     pub fn cache_folder(&self) -> &Path {
@@ -69,14 +86,28 @@ impl Store {
             Origin::Local(programs) => return Ok(programs.clone()),
         };
         let fetched = try_join_all(artifacts.iter().map(|artifact| async move {
-            self.cache.fetch(artifact, &self.remote(kind)?.url(release.version, &artifact.file)?).await?;
+            self.cache.fetch(artifact, &self.remote(kind).url(release.version, &artifact.file)?).await?;
             let folder = self.cache.folder(artifact);
             Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, folder.join(program.name()))))
         }));
         Ok(Programs(fetched.await?.into_iter().flatten().collect()))
     }
 
-    pub(super) fn remote(&self, kind: RemoteKind) -> Result<&dyn Source, Fault> {
-        self.remotes.get(&kind).map(AsRef::as_ref).ok_or_else(|| Fault::new(format!("{kind} is not among the sources")))
+    /// The tool's path, downloaded first if need be.
+    pub async fn tool(&self, tool: &Tool) -> Result<PathBuf, Fault> {
+        let (program, package) = match tool {
+            Tool::Installed(path) => return Ok(path.clone()),
+            Tool::Fetched(program, pinned) => (program, &pinned.package),
+        };
+        self.cache.fetch(package, &self.conda_forge.file_url(package.file.as_str())?).await?;
+        Ok(self.cache.folder(package).join(program.name()))
+    }
+
+    pub(super) fn remote(&self, kind: RemoteKind) -> &dyn Source {
+        match kind {
+            RemoteKind::CondaForge => &self.conda_forge,
+            RemoteKind::Official => &self.official,
+            RemoteKind::Envtest => &self.envtest,
+        }
     }
 }

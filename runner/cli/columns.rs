@@ -1,90 +1,229 @@
 //! Works out the columns of a run from the matrix file and the flags.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use tokio::process::Command;
 
 use super::{exit::Outcome, options::ColumnFlags};
 use crate::{
-    binaries::{Release, Resolver, Store},
-    cluster::Native,
-    config::{
-        Problem, Selection,
-        matrix::{ClusterEntry, Project, ProviderKind, Settings},
+    api::Access,
+    binaries::{Resolver, Store, Tool},
+    cluster::{
+        Existing, Native, Provider,
+        container::{Catalog, Host},
+        k3s::{self, K3s},
+        kind::{Kind, KindConfig, KindRelease},
     },
+    config::{
+        InputError, Problem, Selection, Selector, ServerVersion, Version,
+        matrix::{ColumnName, Project, Settings},
+        providers::{Image, ProviderKind},
+        yaml::Position,
+    },
+    fault::Fault,
+    host::run_tool,
     results::Column,
     schedule::PlannedColumn,
 };
 
-/// A column whose version is settled.
-pub(super) struct Resolved {
-    pub column: Column,
-    release: Release,
+/// Columns of one provider and one set of settings, before their versions are settled.
+struct Wish {
+    provider: ProviderKind,
+    selection: Selection,
+    name: Option<ColumnName>,
     settings: Settings,
-    from_entry: bool,
+    /// The entry of `clusters` that it comes from.
+    entry: Option<Position>,
 }
+
+type Made = Vec<(ServerVersion, Box<dyn Provider>)>;
 
 /// The columns, oldest first. It brings matrix.lock up to date.
 pub(super) async fn resolve(
     project: &Project,
     flags: &ColumnFlags,
-    store: &Store,
+    store: &Arc<Store>,
     update: bool,
-) -> Outcome<Vec<Resolved>> {
-    let file = &project.file;
-    let all = Selection::all();
-    let entries = if flags.versions.is_some() { &[] } else { &file.clusters[..] };
-    let selection = flags.versions.as_ref().or(file.versions.as_ref()).or(entries.is_empty().then_some(&all));
-    let resolved = |release: Release, entry: Option<&ClusterEntry>| Resolved {
-        column: Column {
-            version: release.version.into(),
-            provider: flags.provider.or(entry.and_then(|entry| entry.provider)).or(file.provider).unwrap_or_default(),
-            name: entry.and_then(|entry| entry.name.clone()),
-        },
-        release,
-        settings: file.settings(entry),
-        from_entry: entry.is_some(),
-    };
-
+) -> Outcome<Vec<PlannedColumn>> {
     let mut resolver = Resolver::new(store, project.lock_path(), update)?;
-    let mut columns = Vec::new();
-    if let Some(selection) = selection {
-        columns.extend(resolver.select(selection).await?.into_iter().map(|release| resolved(release, None)));
-    }
-    for entry in entries {
-        let new = resolved(resolver.named(entry.version).await?, Some(entry));
-        match columns.iter().find(|other| other.column == new.column) {
-            None => columns.push(new),
-            Some(other) if other.settings == new.settings => {}
-            Some(_) => {
-                let problem = Problem::new(format!("two columns with different settings are both {}", new.column));
-                return Err(problem.hint("give each entry of `clusters` a `name` of its own").into());
+    let mut columns: Vec<(PlannedColumn, &Settings)> = Vec::new();
+    let mut wishes = wishes(project, flags)?;
+    wishes.retain(|wish| flags.clusters.is_empty() || flags.clusters.iter().any(|name| wish.may_be(name)));
+    for wish in &wishes {
+        let placed = |problem| project.error(wish.entry, problem);
+        let made = match wish.provider {
+            ProviderKind::Native => wish.native(&mut resolver, store).await?,
+            ProviderKind::K3s => wish.k3s(store).map_err(placed)?,
+            ProviderKind::Kind => wish.kind(project, resolver.kind().await?, store).await?,
+            ProviderKind::Existing => wish.existing(project).await?,
+        };
+        for (version, provider) in made {
+            let column = Column { version, provider: wish.provider, name: wish.name.clone() };
+            match columns.iter().find(|(other, _)| other.column == column) {
+                None => columns
+                    .push((PlannedColumn { selecting: wish.selecting(&column), column, provider }, &wish.settings)),
+                Some((_, settings)) if **settings == wish.settings => {}
+                Some(_) => {
+                    let problem = Problem::new(format!("two columns with different settings are both {column}"));
+                    return Err(placed(problem.hint("give this entry a `name`")).into());
+                }
             }
         }
     }
     resolver.finish()?;
+    let mut columns: Vec<_> = columns.into_iter().map(|(planned, _)| planned).collect();
     columns.sort_by(|a, b| a.column.cmp(&b.column));
-    pick(columns, &flags.clusters)
+    pick(columns, &flags.clusters, project)
 }
 
-fn pick(mut columns: Vec<Resolved>, wanted: &[String]) -> Outcome<Vec<Resolved>> {
+/// What can be checked of the file's columns with no network. Gives their providers.
+pub(super) fn check(project: &Project) -> Result<Vec<ProviderKind>, Box<InputError>> {
+    let provider = |wish: Wish| match wish.provider {
+        ProviderKind::Kind => KindConfig::new(&wish.settings).map(|_| wish.provider),
+        other => Ok(other),
+    };
+    wishes(project, &ColumnFlags::default())?.into_iter().map(provider).collect()
+}
+
+fn wishes(project: &Project, flags: &ColumnFlags) -> Result<Vec<Wish>, Box<InputError>> {
+    let file = &project.file;
+    let provider = |own| {
+        flags
+            .provider
+            .or(flags.context.as_ref().map(|_| ProviderKind::Existing))
+            .or(own)
+            .or(file.provider)
+            .unwrap_or_default()
+    };
+    let entries = if flags.versions.is_some() || flags.context.is_some() { &[] } else { &file.clusters[..] };
+    let mut wishes = Vec::new();
+    if entries.is_empty() || file.versions.is_some() {
+        let (provider, mut settings) = (provider(None), project.settings(None));
+        if flags.context.is_some() && provider != ProviderKind::Existing {
+            return Err(Problem::new(format!("--context has no effect with --provider {provider}"))
+                .hint("remove one")
+                .into());
+        }
+        settings.existing.context = flags.context.clone().or(settings.existing.context);
+        // The file's versions are those to start, and say nothing of a cluster that is there already.
+        let listed = file.versions.as_ref().filter(|_| provider != ProviderKind::Existing);
+        let selection = flags.versions.as_ref().or(listed).cloned().unwrap_or_else(Selection::all);
+        wishes.push(Wish { provider, selection, name: None, settings, entry: None });
+    }
+    for entry in entries {
+        let provider = provider(entry.provider);
+        let selection = match entry.version {
+            Some(spec) => Selection(vec![Selector::Named(spec)]),
+            None if provider == ProviderKind::Existing => Selection::all(),
+            None => {
+                return Err(project.error(Some(entry.at), Problem::new("the key `version` is missing").hint("add it")));
+            }
+        };
+        let settings = project.settings(Some(entry));
+        wishes.push(Wish { provider, selection, name: entry.name.clone(), settings, entry: Some(entry.at) });
+    }
+    wishes.iter().try_for_each(|wish| wish.check().map_err(|problem| project.error(wish.entry, problem)))?;
+    Ok(wishes)
+}
+
+impl Wish {
+    fn check(&self) -> Result<(), Problem> {
+        if let Some(key) = self.settings.unsupported_by(self.provider) {
+            let problem = Problem::new(format!("the {} provider cannot honour `{key}`", self.provider));
+            return Err(problem.hint("move it into the entries of `clusters` that can"));
+        }
+        if self.provider == ProviderKind::Existing && self.settings.existing.context.is_none() {
+            let problem = Problem::new("an existing cluster must be named: the current context is never assumed");
+            return Err(problem.hint("pass --context NAME, or set `existing: {context: NAME}` in matrix.yaml"));
+        }
+        Ok(())
+    }
+
+    /// Whether `--cluster name` could mean one of these columns. The others need no engine, network or cluster.
+    fn may_be(&self, name: &str) -> bool {
+        let like = Column { version: Version::new(0, 0).into(), provider: self.provider, name: self.name.clone() };
+        let qualifiers = name.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
+        self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
+    }
+
+    fn selecting(&self, column: &Column) -> Vec<String> {
+        match (self.entry, &self.settings.existing.context) {
+            (Some(_), _) => vec!["--cluster".into(), column.id()],
+            (None, Some(context)) if self.provider == ProviderKind::Existing => {
+                vec!["--context".into(), context.clone()]
+            }
+            (None, _) => vec!["--versions".into(), column.version.release.to_string()],
+        }
+    }
+
+    async fn native(&self, resolver: &mut Resolver<'_>, store: &Arc<Store>) -> Outcome<Made> {
+        let releases = resolver.select(&self.selection).await?.into_iter();
+        let settings = &self.settings;
+        Ok(releases
+            .map(|release| made(release.version, Native { store: store.clone(), release, settings: settings.clone() }))
+            .collect())
+    }
+
+    fn k3s(&self, store: &Arc<Store>) -> Result<Made, Problem> {
+        let (own, registry) = (self.settings.k3s.image.as_ref(), self.settings.k3s.registry.as_ref());
+        let guess = |version| Some(k3s::images::first_build(registry, version));
+        let images = self.images(&Catalog { key: "k3s", table: k3s::images::table(registry), own, guess: &guess })?;
+        let provider = |(version, image)| {
+            made(version, K3s { host: self.host(store), version, image, settings: self.settings.clone() })
+        };
+        Ok(images.into_iter().map(provider).collect())
+    }
+
+    async fn kind(&self, project: &Project, tool: Tool, store: &Arc<Store>) -> Outcome<Made> {
+        let config = KindConfig::new(&self.settings)?;
+        let version = match &tool {
+            Tool::Installed(path) => run_tool(Command::new(path).arg("version"), Duration::from_secs(60)).await?,
+            Tool::Fetched(_, pinned) => pinned.version.clone(),
+        };
+        let release = KindRelease::find_in(&version).ok_or_else(|| Fault::new("`kind version` printed no version"))?;
+        let (own, registry) = (self.settings.kind.image.as_ref(), self.settings.kind.registry.as_ref());
+        let catalog = Catalog { key: "kind", table: release.images(registry), own, guess: &|_| None };
+        let images = self.images(&catalog).map_err(|problem| project.error(self.entry, problem))?;
+        let provider = |(version, image)| {
+            made(version, Kind { host: self.host(store), tool: tool.clone(), version, image, config: config.clone() })
+        };
+        Ok(images.into_iter().map(provider).collect())
+    }
+
+    async fn existing(&self, project: &Project) -> Outcome<Made> {
+        let context = self.settings.existing.context.as_deref().unwrap_or_default();
+        let access = Access::of_context(self.settings.existing.kubeconfig.as_deref(), context);
+        let (provider, version) =
+            Existing::connect(context, access.map_err(|problem| project.error(self.entry, problem))?).await?;
+        if !self.selection.0.iter().any(|selector| selector.contains(version.release)) {
+            return Err(
+                Fault::new(format!("the context {context} is {version}, which is not the version asked for")).into()
+            );
+        }
+        Ok(vec![made(version, provider)])
+    }
+
+    fn images(&self, catalog: &Catalog<'_>) -> Result<Vec<(Version, Image)>, Problem> {
+        let each = self.selection.0.iter().map(|selector| catalog.select(selector));
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn host(&self, store: &Arc<Store>) -> Host {
+        Host::new(store.clone(), self.settings.load_images.clone())
+    }
+}
+
+fn made(version: impl Into<ServerVersion>, provider: impl Provider + 'static) -> (ServerVersion, Box<dyn Provider>) {
+    (version.into(), Box::new(provider))
+}
+
+fn pick(mut columns: Vec<PlannedColumn>, wanted: &[String], project: &Project) -> Outcome<Vec<PlannedColumn>> {
     let names = |column: &Column| [column.id()].into_iter().chain(column.name.as_ref().map(ToString::to_string));
-    let known: Vec<String> = columns.iter().flat_map(|resolved| names(&resolved.column)).collect();
+    let mut known: Vec<String> = columns.iter().flat_map(|planned| names(&planned.column)).collect();
     if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
+        known.extend(project.file.clusters.iter().filter_map(|entry| entry.name.as_ref().map(ToString::to_string)));
         return Err(Problem::unknown("cluster", unknown, &known).into());
     }
-    columns.retain(|resolved| wanted.is_empty() || names(&resolved.column).any(|name| wanted.contains(&name)));
+    columns.retain(|planned| wanted.is_empty() || names(&planned.column).any(|name| wanted.contains(&name)));
     Ok(columns)
-}
-
-impl Resolved {
-    pub fn plan(self, store: &Arc<Store>) -> PlannedColumn {
-        let Self { column, release, settings, from_entry } = self;
-        let selecting = match from_entry {
-            true => vec!["--cluster".into(), column.id()],
-            false => vec!["--versions".into(), release.version.to_string()],
-        };
-        let provider = match column.provider {
-            ProviderKind::Native => Box::new(Native { store: store.clone(), release, settings }),
-        };
-        PlannedColumn { column, provider, selecting }
-    }
 }

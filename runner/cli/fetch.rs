@@ -26,7 +26,7 @@ pub(super) async fn fetch(args: Args) -> Outcome {
     let store = args.sources.open(&project, &live.events)?;
     let fetched = interrupt.or(async {
         let columns = columns::resolve(&project, &args.columns, &store, args.sources.update).await?;
-        let prepared = columns.into_iter().map(|column| column.plan(&store));
+        let prepared = columns.into_iter();
         Ok(join_all(prepared.map(|planned| async move { (planned.provider.prepare().await, planned.column) })).await)
     });
     let fetched = fetched.await;

@@ -1,6 +1,7 @@
 //! Arguments and exit codes. Each command builds a plan or prints something; none has an engine of its own.
 
 mod columns;
+mod doctor;
 mod exit;
 mod fetch;
 mod init;
@@ -36,6 +37,8 @@ enum Command {
     Versions(versions::Args),
     /// Download what a run needs, and write matrix.lock
     Fetch(fetch::Args),
+    /// Say which providers can work on this machine, and how to mend the others
+    Doctor(doctor::Args),
     /// Write a matrix.yaml and a first suite
     Init(init::Args),
     /// Print the JSON Schema of a suite or of matrix.yaml, for editors
@@ -51,6 +54,7 @@ impl Cli {
             Command::Validate(args) => validate::validate(&args),
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,
+            Command::Doctor(args) => doctor::examine(args).await,
             Command::Init(args) => init::init(&args),
             Command::Schema(args) => schema::print(&args),
             Command::Completions { shell } => completions(shell),

@@ -5,11 +5,7 @@ use std::{env, path::PathBuf, sync::Arc, time::Duration};
 use super::exit::Outcome;
 use crate::{
     binaries::{Store, StoreOptions},
-    config::{
-        InputError, Problem, Selection, SourceSpec,
-        matrix::{Project, ProviderKind},
-        scalar::Timeout,
-    },
+    config::{InputError, Problem, Selection, SourceSpec, matrix::Project, providers::ProviderKind, scalar::Timeout},
     schedule::{Event, Events},
     suite::{self, Suite},
 };
@@ -23,7 +19,7 @@ pub(super) struct ConfigFlag {
     pub config: Option<PathBuf>,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct SourceFlags {
     /// Use only matrix.lock and the cache
     #[arg(long)]
@@ -33,7 +29,7 @@ pub(super) struct SourceFlags {
     pub update: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct ColumnFlags {
     /// Versions to use instead of the matrix file's columns: 1.29,1.34.0 or '>=1.29' or all
     #[arg(long, value_name = "VERSIONS")]
@@ -41,6 +37,9 @@ pub(super) struct ColumnFlags {
     /// What runs the clusters, whatever the matrix file says
     #[arg(long)]
     pub provider: Option<ProviderKind>,
+    /// Run on the existing cluster of this kubeconfig context, instead of the matrix file's columns
+    #[arg(long, value_name = "NAME", conflicts_with = "clusters")]
+    pub context: Option<String>,
     /// Only this column of the matrix file, by its name or as in logs/; may be repeated
     #[arg(long = "cluster", value_name = "NAME", conflicts_with = "versions")]
     pub clusters: Vec<String>,

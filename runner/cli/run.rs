@@ -16,12 +16,13 @@ use super::{
     say,
 };
 use crate::{
+    cluster::container,
     expression::Pattern,
     fault::Doing,
     host::{Capacity, Scratch},
     report::{self, Live},
     results::{Results, Tally},
-    schedule::{Events, Limits, Plan, Rerun, Run},
+    schedule::{Event, Events, Limits, Plan, Rerun, Run},
     suite::Suite,
 };
 
@@ -84,13 +85,12 @@ async fn execute(args: &Args, events: &Events, interrupt: &Interrupt) -> Outcome
     let logs = args.out.join("logs");
     check_writable(&logs)?;
     Scratch::sweep();
+    for fault in container::sweep(store.cache_folder()).await {
+        events.send(Event::Notice(format!("warning: cannot remove an earlier run's cluster: {fault}")));
+    }
 
     let run = Run {
-        plan: Plan {
-            columns: columns.into_iter().map(|column| column.plan(&store)).collect(),
-            suites,
-            rerun: rerun(args),
-        },
+        plan: Plan { columns: columns, suites, rerun: rerun(args) },
         limits: Limits::new(Capacity::measure(), args.jobs, args.parallel),
         logs,
         events: events.clone(),

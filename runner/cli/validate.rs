@@ -1,4 +1,5 @@
 use super::{
+    columns,
     exit::{Exit, Outcome},
     options::{self, ConfigFlag},
     say,
@@ -17,6 +18,7 @@ pub(super) struct Args {
 pub(super) fn validate(args: &Args) -> Outcome {
     let project = args.config.load()?;
     binaries::check_lock(&project.lock_path())?;
+    columns::check(&project)?;
     let suites = options::suites(&args.paths, &project)?;
     if let Some(path) = &project.path {
         say(format_args!("{}: valid", path.display()));

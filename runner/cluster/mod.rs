@@ -1,11 +1,16 @@
 //! Clusters, and the providers that start them.
 
+pub mod container;
+mod existing;
+pub mod k3s;
+pub mod kind;
 mod native;
 pub mod pki;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+pub use existing::Existing;
 pub use native::Native;
 use tokio::sync::Semaphore;
 
@@ -20,25 +25,46 @@ pub trait Provider: Send + Sync {
     /// Gets whatever a start needs, so that a download never holds up another cluster's boot.
     async fn prepare(&self) -> Result<(), Fault>;
 
-    /// Gives a cluster whose API is ready. Dropping the future, or the cluster, leaves nothing running.
+    /// Gives a cluster whose API is ready.
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault>;
+
+    /// Removes whatever a start made outside the site. It follows every start, even one that failed or was dropped.
+    async fn clear(&self, _site: &Site, _keep_logs: bool) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 #[async_trait]
 pub trait Cluster: Send + Sync {
     fn api(&self) -> &Api;
 
-    /// Makes sure that the controllers, if it has any, are running and know every CRD installed so far. Left alone,
-    /// the garbage collector looks for new kinds only every 30 seconds.
-    async fn sync_controllers(&self) -> Result<(), Fault>;
+    /// False for a cluster that others use, and that outlives the run.
+    fn is_disposable(&self) -> bool {
+        true
+    }
 
-    /// Restarts the apiserver over the same etcd. It stops at once, and starts when `boots` has room.
-    async fn restart(&self, boots: &Semaphore) -> Result<(), Fault>;
+    /// Where the apiserver can reach `server`, which listens on the runner's loopback.
+    async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
+        Ok(server)
+    }
 
-    /// Resolves if a part of the cluster ends by itself.
-    async fn died(&self) -> Fault;
+    /// Where it can, makes sure that the controllers are running and know every CRD installed so far. Left alone, the
+    /// garbage collector looks for new kinds only every 30 seconds.
+    async fn sync_controllers(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 
-    async fn stop(&self);
+    /// Restarts the apiserver over the same data. It boots when `boots` has room.
+    async fn restart(&self, _boots: &Semaphore) -> Result<(), Fault> {
+        Err(Fault::new("this cluster cannot be restarted"))
+    }
+
+    /// Resolves if a part of the cluster is seen to end by itself.
+    async fn died(&self) -> Fault {
+        std::future::pending().await
+    }
+
+    async fn stop(&self) {}
 }
 
 /// Where a cluster may write.

@@ -8,12 +8,13 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{
     InputError, Problem, Selection, SourceSpec, VersionSpec,
+    providers::{ExistingSettings, Image, K3sSettings, KindSettings, ProviderKind},
     scalar::{OneOrMany, from_text, to_text},
-    yaml::Document,
+    yaml::{Document, Located, Position},
 };
 
 pub const FILE_NAMES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
@@ -33,7 +34,7 @@ pub struct MatrixFile {
     pub sources: Option<OneOrMany<SourceSpec>>,
     /// More columns, each with its own settings.
     #[serde(default)]
-    pub clusters: Vec<ClusterEntry>,
+    pub clusters: Vec<Located<ClusterEntry>>,
     /// Whether kube-controller-manager runs. Default: true.
     controllers: Option<bool>,
     /// Feature gates for every column.
@@ -42,14 +43,23 @@ pub struct MatrixFile {
     /// Extra flags for every column.
     #[serde(default)]
     flags: Flags,
+    /// Local images to load into k3s and kind clusters.
+    #[serde(default)]
+    load_images: Vec<Image>,
+    #[serde(default)]
+    kind: KindSettings,
+    #[serde(default)]
+    k3s: K3sSettings,
+    #[serde(default)]
+    existing: ExistingSettings,
 }
 
 /// One column with its own settings, which add to those at the top of the file.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterEntry {
-    /// A minor or an exact release.
-    pub version: VersionSpec,
+    /// A minor or an exact release. An existing cluster needs none, but is checked against one.
+    pub version: Option<VersionSpec>,
     /// Tells this column from others of the same version, in tables and for `--cluster`.
     pub name: Option<ColumnName>,
     /// What runs this cluster.
@@ -62,6 +72,15 @@ pub struct ClusterEntry {
     /// Extra flags.
     #[serde(default)]
     flags: Flags,
+    /// Local images to load into k3s and kind clusters.
+    #[serde(default)]
+    load_images: Vec<Image>,
+    #[serde(default)]
+    kind: KindSettings,
+    #[serde(default)]
+    k3s: K3sSettings,
+    #[serde(default)]
+    existing: ExistingSettings,
 }
 
 /// Extra command-line flags, such as `--runtime-config=api/all=true`.
@@ -82,28 +101,10 @@ pub struct Settings {
     pub controllers: bool,
     pub feature_gates: BTreeMap<String, bool>,
     pub flags: Flags,
-}
-
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum ProviderKind {
-    /// etcd, kube-apiserver and kube-controller-manager as child processes
-    #[default]
-    Native,
+    pub load_images: Vec<Image>,
+    pub kind: KindSettings,
+    pub k3s: K3sSettings,
+    pub existing: ExistingSettings,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -117,6 +118,7 @@ pub struct ColumnName(String);
 pub struct Project {
     pub file: MatrixFile,
     pub path: Option<PathBuf>,
+    document: Option<Document>,
 }
 
 impl Project {
@@ -125,7 +127,16 @@ impl Project {
         let Some(path) = path.or_else(|| FILE_NAMES.iter().map(Path::new).find(|path| path.exists())) else {
             return Ok(Self::default());
         };
-        Ok(Self { file: Document::read(path)?.parse()?.unwrap_or_default(), path: Some(path.to_owned()) })
+        let document = Document::read(path)?;
+        Ok(Self { file: document.parse()?.unwrap_or_default(), path: Some(path.to_owned()), document: Some(document) })
+    }
+
+    /// Places a problem in the file, if it is about a part of it.
+    pub fn error(&self, at: Option<Position>, problem: Problem) -> Box<InputError> {
+        match (&self.document, at) {
+            (Some(document), Some(at)) => document.error(at, problem),
+            _ => problem.into(),
+        }
     }
 
     /// The folder that the file's paths are relative to.
@@ -144,22 +155,51 @@ impl Project {
         };
         self.file.sources.as_ref().map_or_else(SourceSpec::defaults, |sources| sources.0.iter().map(rooted).collect())
     }
+
+    /// The settings of a column: the file's, with those of its entry added.
+    pub fn settings(&self, entry: Option<&ClusterEntry>) -> Settings {
+        let (file, own) = (&self.file, entry.cloned().unwrap_or_default());
+        Settings {
+            controllers: own.controllers.or(file.controllers).unwrap_or(true),
+            feature_gates: file.feature_gates.clone().into_iter().chain(own.feature_gates).collect(),
+            flags: Flags {
+                apiserver: [&file.flags.apiserver[..], &own.flags.apiserver].concat(),
+                controller_manager: [&file.flags.controller_manager[..], &own.flags.controller_manager].concat(),
+                etcd: [&file.flags.etcd[..], &own.flags.etcd].concat(),
+            },
+            load_images: [&file.load_images[..], &own.load_images].concat(),
+            kind: own.kind.over(file.kind.clone(), self.folder()),
+            k3s: own.k3s.over(file.k3s.clone()),
+            existing: own.existing.over(file.existing.clone(), self.folder()),
+        }
+    }
 }
 
-impl MatrixFile {
-    pub fn settings(&self, entry: Option<&ClusterEntry>) -> Settings {
-        let mut settings = Settings {
-            controllers: entry.and_then(|entry| entry.controllers).or(self.controllers).unwrap_or(true),
-            feature_gates: self.feature_gates.clone(),
-            flags: self.flags.clone(),
-        };
-        if let Some(entry) = entry {
-            settings.feature_gates.extend(entry.feature_gates.clone());
-            settings.flags.apiserver.extend_from_slice(&entry.flags.apiserver);
-            settings.flags.controller_manager.extend_from_slice(&entry.flags.controller_manager);
-            settings.flags.etcd.extend_from_slice(&entry.flags.etcd);
-        }
-        settings
+impl Settings {
+    /// The value of a `--feature-gates` flag, if there are any.
+    pub fn feature_gate_list(&self) -> Option<String> {
+        let gates: Vec<_> = self.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+        (!gates.is_empty()).then(|| gates.join(","))
+    }
+
+    /// A key that would change answers, but that `provider` cannot honour.
+    pub fn unsupported_by(&self, provider: ProviderKind) -> Option<&'static str> {
+        let existing = provider == ProviderKind::Existing;
+        let keys = [
+            ("controllers: false", !self.controllers && provider != ProviderKind::Native),
+            ("featureGates", existing && !self.feature_gates.is_empty()),
+            ("flags", existing && self.flags != Flags::default()),
+            ("flags.etcd", provider == ProviderKind::K3s && !self.flags.etcd.is_empty()),
+        ];
+        keys.into_iter().find(|(_, unsupported)| *unsupported).map(|(key, _)| key)
+    }
+}
+
+impl Flag {
+    /// The name without its dashes, and the value.
+    pub fn split(&self) -> (&str, &str) {
+        let flag = self.0.trim_start_matches('-');
+        flag.split_once('=').unwrap_or((flag, "true"))
     }
 }
 
@@ -196,14 +236,6 @@ impl FromStr for ColumnName {
 impl fmt::Display for ColumnName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for ProviderKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Native => "native",
-        })
     }
 }
 

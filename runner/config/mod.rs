@@ -2,6 +2,7 @@
 
 mod error;
 pub mod matrix;
+pub mod providers;
 mod range;
 pub mod scalar;
 mod selection;

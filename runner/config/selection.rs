@@ -1,9 +1,9 @@
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Problem, Range, VersionSpec, range::Interval};
+use super::{Problem, Range, Version, VersionSpec, range::Interval};
 
 /// The versions to run on. It is written like a [`Range`], but each version named in it must exist.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -21,6 +21,24 @@ pub enum Selector {
 impl Selection {
     pub fn all() -> Self {
         Self(vec![Selector::Each(Interval::all())])
+    }
+}
+
+impl Selector {
+    pub fn contains(&self, version: Version) -> bool {
+        match self {
+            Self::Named(spec) => spec.matches(version),
+            Self::Each(interval) => interval.contains(version),
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(spec) => spec.fmt(f),
+            Self::Each(interval) => interval.fmt(f),
+        }
     }
 }
 

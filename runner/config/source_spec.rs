@@ -35,7 +35,7 @@ impl RemoteKind {
 impl SourceSpec {
     pub fn defaults() -> Vec<Self> {
         let kinds: &[RemoteKind] = if cfg!(target_os = "macos") {
-            &[RemoteKind::Envtest]
+            &[RemoteKind::Envtest, RemoteKind::CondaForge]
         } else {
             &[RemoteKind::CondaForge, RemoteKind::Official]
         };

@@ -3,11 +3,15 @@
 mod backoff;
 mod capacity;
 mod files;
+mod names;
 mod process;
 mod scratch;
+mod tool;
 
 pub use backoff::Backoff;
 pub use capacity::Capacity;
 pub use files::{write_atomically, write_private};
+pub use names::{free_port, random_name};
 pub use process::{Captured, Process, describe_exit};
 pub use scratch::Scratch;
+pub use tool::{find_program, run_logged, run_tool};

@@ -11,7 +11,7 @@ use nix::{
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
-    process::{Child, Command},
+    process::{Child, ChildStdin, ChildStdout, Command},
     time::Instant,
 };
 
@@ -77,6 +77,10 @@ impl Process {
         };
         let truncated = stdout.len().max(stderr.len()) >= MAX_OUTPUT_BYTES;
         Ok(Captured { status: status.transpose()?, stdout, stderr, truncated })
+    }
+
+    pub fn pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>) {
+        (self.child.stdin.take(), self.child.stdout.take())
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {

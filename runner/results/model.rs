@@ -5,10 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::StepFailure;
-use crate::config::{
-    ServerVersion,
-    matrix::{ColumnName, ProviderKind},
-};
+use crate::config::{ServerVersion, matrix::ColumnName, providers::ProviderKind};
 
 pub const FORMAT: u32 = 1;
 

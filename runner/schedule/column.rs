@@ -23,6 +23,8 @@ use crate::{
     suite::Requirement,
 };
 
+const FINAL_CLEAN_UP_LIMIT: Duration = Duration::from_secs(300);
+
 /// The cells of one column, as they come in.
 pub(super) struct Sheet<'a> {
     pub run: &'a Run,
@@ -88,14 +90,13 @@ impl Sheet<'_> {
         while !waiting.is_empty() {
             let scratch = Scratch::new()?;
             let site = Site { scratch: scratch.path().to_owned(), logs: logs.clone() };
-            let cluster = unless_interrupted(run, self.boot(&site)).await?;
             let before = waiting.len();
-            let outcome = unless_interrupted(run, async {
-                let stage = self.stage(cluster.clone(), &site).await?;
-                Round::new(self, stage).play(&mut waiting).await
-            })
-            .await;
-            cluster.stop().await;
+            let outcome = self.use_cluster(&site, &mut waiting).await;
+            let troubled = outcome.is_err() || self.cells.values().any(|cell| cell.status.needs_attention());
+            let keep_logs = troubled && !run.interrupt.is_cancelled();
+            if let Err(fault) = self.planned.provider.clear(&site, keep_logs).await {
+                self.left_behind(&fault);
+            }
             match outcome {
                 Ok(()) => {}
                 // Another cluster would fare no better.
@@ -104,6 +105,29 @@ impl Sheet<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn use_cluster(&mut self, site: &Site, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
+        let run = self.run;
+        let cluster = unless_interrupted(run, self.boot(site)).await?;
+        let outcome = async {
+            let stage = unless_interrupted(run, self.stage(cluster.clone(), site)).await?;
+            let played = unless_interrupted(run, Round::new(self, stage.clone()).play(waiting)).await;
+            if !cluster.is_disposable() {
+                let cleaned = tokio::time::timeout(FINAL_CLEAN_UP_LIMIT, stage.clean_up()).await;
+                let cleaned = cleaned.unwrap_or_else(|_| Err(Fault::new("some objects are still being deleted")));
+                cleaned.unwrap_or_else(|fault| self.left_behind(&fault));
+            }
+            played
+        }
+        .await;
+        cluster.stop().await;
+        outcome
+    }
+
+    /// The cells are right all the same, so this is no error.
+    fn left_behind(&self, fault: &Fault) {
+        self.run.events.send(Event::Notice(format!("{}: warning: not everything was removed: {fault}", self.column)));
     }
 
     async fn boot(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
@@ -124,15 +148,8 @@ impl Sheet<'_> {
             )));
         }
         self.column.version = version.clone();
-        Ok(Arc::new(Stage {
-            cluster,
-            version,
-            has_controllers: self.planned.provider.lacks(Requirement::Controllers).is_none(),
-            scratch: site.scratch.clone(),
-            boots: self.run.limits.boots.clone(),
-            gate: Default::default(),
-            webhooks: Default::default(),
-        }))
+        let has_controllers = self.planned.provider.lacks(Requirement::Controllers).is_none();
+        Ok(Arc::new(Stage::new(cluster, version, has_controllers, site.scratch.clone(), self.run.limits.boots.clone())))
     }
 }
 

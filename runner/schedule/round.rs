@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::join_all};
+use http::StatusCode;
 use tokio::{task::JoinSet, time::timeout};
 
 use super::{column::Sheet, plan::Job, verdict::Ending};
@@ -80,7 +81,7 @@ impl<'a, 'run> Round<'a, 'run> {
                 if let Some((job, began)) = self.running.remove(&index) {
                     self.sheet.record(&job, Ending::Ran(outcome, began.elapsed()));
                 }
-                // Once no test is left to start, stopping the cluster does the cleaning.
+                // Once no test is left to start, the end of the column does the cleaning.
                 if let Some(session) = session.filter(|_| !waiting.is_empty()) {
                     self.tasks.spawn(clean_up(*session));
                 }
@@ -150,7 +151,7 @@ async fn clean_up(session: Session) -> Result<Progress, Fault> {
 /// An outcome counts only if the cluster is still sound after it: a dying etcd makes a healthy apiserver answer 500.
 async fn confirmed<T>(stage: &Stage, outcome: T) -> Result<T, Fault> {
     let cause = match timeout(PATIENCE, stage.api().send(&Request::get("/api/v1/namespaces/kube-system"))).await {
-        Ok(Ok(response)) if response.is_success() => {
+        Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => {
             return stage.cluster.died().now_or_never().map_or(Ok(outcome), Err);
         }
         Ok(Ok(response)) => response.to_string(),

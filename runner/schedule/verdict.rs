@@ -39,6 +39,7 @@ pub(super) fn cell(job: &Job, column: &Column, ending: Ending) -> Cell {
             message: Some(format!("passed, but is marked as a known failure here: {}", known.reason)),
             ..cell
         },
+        (Err(Stopped::Skipped(reason)), _) => Cell { message: Some(reason), ..cell },
         (Err(Stopped::Fault(fault)), _) => {
             Cell { status: Status::Error, message: Some(fault.message), log: fault.log, ..cell }
         }

@@ -10,6 +10,7 @@ use crate::{
 pub(super) enum Halt {
     Missed(Box<Miss>),
     OutOfTime,
+    Forbidden(String),
     Fault(Fault),
 }
 

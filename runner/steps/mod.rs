@@ -3,6 +3,8 @@
 mod command;
 mod expect;
 mod gate;
+mod guard;
+mod ledger;
 mod miss;
 mod namespace;
 mod objects;

@@ -44,9 +44,10 @@ impl Session {
     }
 
     pub(super) async fn send(&mut self, request: &Request) -> Result<Response, Halt> {
-        let response = self.stage.api().send(request).await?;
-        self.track(request, &response);
-        Ok(response)
+        match self.stage.forbids(request).await? {
+            Some(reason) => Err(Halt::Forbidden(reason)),
+            None => Ok(self.stage.send(self.namespace.name(), request).await?),
+        }
     }
 
     /// Gives the body, if the answer is as the step expects.

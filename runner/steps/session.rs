@@ -7,7 +7,7 @@ use super::{
     Stage,
     gate::Pass,
     miss::{Halt, Miss},
-    namespace::{Created, Namespace},
+    namespace::Namespace,
     webhook::Served,
 };
 use crate::{
@@ -25,7 +25,6 @@ pub struct Session {
     pub(super) namespace: Namespace,
     pub(super) scope: Scope,
     pub pass: Option<Pass>,
-    pub(super) created: Vec<Created>,
     pub(super) hooks: Vec<Served>,
     /// Whether CRDs were installed that the garbage collector may not know yet.
     pub(super) new_kinds: bool,
@@ -43,6 +42,8 @@ pub struct Session {
 #[derive(Debug, Clone)]
 pub enum Stopped {
     Failed(Box<Failure>),
+    /// A step would have changed what is not ours.
+    Skipped(String),
     Fault(Fault),
 }
 
@@ -59,7 +60,6 @@ impl Session {
             namespace,
             scope,
             pass: None,
-            created: Vec::new(),
             hooks,
             new_kinds: false,
             needs_controllers: false,
@@ -67,6 +67,12 @@ impl Session {
             deadline: Instant::now(),
             last_miss: None,
         })
+    }
+
+    /// Deletes what the session created, and then its namespace.
+    pub async fn clean_up(mut self) -> Result<(), Fault> {
+        self.hooks.clear();
+        self.stage.ledger.remove(&self.stage, Some(self.namespace.name())).await
     }
 
     pub fn has_new_kinds(&self) -> bool {
@@ -95,6 +101,7 @@ impl Session {
             {
                 Ok(()) => continue,
                 Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
+                Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
                 Err(Halt::Missed(miss)) => miss,
                 Err(Halt::OutOfTime) => self.out_of_time(&limit),
             };

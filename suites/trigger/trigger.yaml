@@ -217,6 +217,9 @@ tests:
         save: job
       - delete: *cron-trigger
       - absent: {apiVersion: "${{ job.apiVersion }}", kind: CronJob, metadata: {name: hello}}
+        # The garbage collector looks for new kinds every 30 seconds, and backs off until it knows the owner's.
+        timeout: 2m
       - get: *the-service
       - delete: *function
       - absent: *the-service
+        timeout: 2m

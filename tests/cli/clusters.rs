@@ -3,36 +3,11 @@
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
-    process::Child,
 };
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::Signal;
 
-use crate::project::{NEWEST, OLDEST, Output, Project, TRIVIAL, eventually};
-
-/// One test that ends at once, and one that waits until the file `go` exists.
-const WAITING: &str = "name: s
-tests:
-  - {name: quick, exclusive: true, steps: [{request: {path: /version}}]}
-  - name: waits
-    steps:
-      - {run: 'touch waiting; until test -e go; do sleep 0.05; done', timeout: 5m}
-      - absent: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}
-";
-
-fn start_waiting(project: &Project, version: &str) -> Child {
-    project.write("s.yaml", WAITING);
-    let child = project.command(&["run", "s.yaml", "--versions", version]).spawn().unwrap();
-    eventually("the test waits", || project.path("waiting").exists());
-    child
-}
-
-fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap();
-}
+use crate::project::{NEWEST, OLDEST, Output, Project, TRIVIAL, eventually, signal};
 
 #[test]
 fn a_cluster_that_cannot_start_gives_errors_with_its_log_and_the_others_finish() {
@@ -98,7 +73,7 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
     let mut keys = Vec::new();
     for version in [OLDEST, NEWEST] {
         let project = Project::new();
-        let child = start_waiting(&project, version);
+        let child = project.start_waiting(&["--versions", version]);
 
         let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
         let sockets: Vec<Vec<&str>> =
@@ -130,7 +105,7 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
 fn a_signal_stops_everything_and_the_reports_are_written() {
     for (sent, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
         let project = Project::new();
-        let child = start_waiting(&project, NEWEST);
+        let child = project.start_waiting(&["--versions", NEWEST]);
         signal(&child, sent);
         Output::of(child).exits(code);
         assert_eq!(project.statuses(), ["passed", "error"]);
@@ -142,7 +117,7 @@ fn a_signal_stops_everything_and_the_reports_are_written() {
 #[test]
 fn no_child_outlives_a_killed_runner_and_the_next_run_sweeps_only_its_folder() {
     let project = Project::new();
-    let child = start_waiting(&project, NEWEST);
+    let child = project.start_waiting(&["--versions", NEWEST]);
     signal(&child, Signal::SIGKILL);
     Output::of(child);
     eventually("the children are gone", || project.processes().is_empty());

@@ -6,6 +6,8 @@
 mod builtin;
 mod clusters;
 mod commands;
+mod engines;
+mod existing;
 mod input;
 mod mirror;
 mod project;

@@ -7,6 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde::Deserialize;
 use tempfile::TempDir;
 
@@ -15,6 +19,16 @@ pub const NEWEST: &str = "1.34.3";
 
 /// A suite whose one test passes wherever a cluster starts.
 pub const TRIVIAL: &str = "name: s\ntests: [{name: t, steps: [{request: {path: /version}}]}]\n";
+
+/// One test that ends at once, and one that waits until the file `go` exists.
+const WAITING: &str = "name: s
+tests:
+  - {name: quick, exclusive: true, steps: [{request: {path: /version}}]}
+  - name: waits
+    steps:
+      - {run: 'cp \"$KUBECONFIG\" kubeconfig; touch waiting; until test -e go; do sleep 0.05; done', timeout: 5m}
+      - absent: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}
+";
 
 pub struct Project {
     root: TempDir,
@@ -32,6 +46,7 @@ pub struct Cell {
     pub suite: String,
     pub test: String,
     pub version: String,
+    pub provider: String,
     pub cluster: Option<String>,
     pub status: String,
     pub message: Option<String>,
@@ -92,6 +107,14 @@ impl Project {
 
     pub fn run(&self, arguments: &[&str]) -> Output {
         Output::of(self.command(arguments).spawn().unwrap())
+    }
+
+    /// Starts a run, and returns while its cluster is up and a test waits for the file `go`.
+    pub fn start_waiting(&self, flags: &[&str]) -> Child {
+        let _ = fs::remove_file(self.path("waiting"));
+        let child = self.write("s.yaml", WAITING).command(&["run", "s.yaml"]).args(flags).spawn().unwrap();
+        eventually("the test waits", || self.path("waiting").exists());
+        child
     }
 
     pub fn cells(&self) -> Vec<Cell> {
@@ -163,6 +186,10 @@ impl Cell {
     pub fn message(&self) -> &str {
         self.message.as_deref().unwrap_or_default()
     }
+}
+
+pub fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap();
 }
 
 #[track_caller]

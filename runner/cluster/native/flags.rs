@@ -84,8 +84,7 @@ pub(super) fn controller_manager(version: Version, settings: &Settings) -> Vec<S
 }
 
 fn feature_gates(settings: &Settings) -> Option<String> {
-    let gates: Vec<_> = settings.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
-    (!gates.is_empty()).then(|| format!("--feature-gates={}", gates.join(",")))
+    settings.feature_gate_list().map(|gates| format!("--feature-gates={gates}"))
 }
 
 /// A user's flag replaces ours of the same name. Given twice, a list such as `--authorization-mode` would add up.

@@ -1,9 +1,4 @@
-use std::{
-    collections::BTreeMap,
-    net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, Semaphore};
@@ -19,7 +14,7 @@ use crate::{
     cluster::{Cluster, Site},
     config::{Version, matrix::Settings},
     fault::Fault,
-    host::Backoff,
+    host::{Backoff, free_port},
 };
 
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
@@ -113,6 +108,7 @@ impl Plane {
             Program::Etcd => flags::etcd(&self.settings),
             Program::KubeApiserver => flags::apiserver(self.version, self.port, &self.settings),
             Program::KubeControllerManager => flags::controller_manager(self.version, &self.settings),
+            tool => return Err(Fault::new(format!("{tool} is not a server"))),
         };
         let launch =
             Launch { program, path: self.programs.path(program)?, flags, folder: &self.folder, log: self.log(program) };
@@ -182,11 +178,4 @@ impl Cluster for Plane {
             self.halt(program).await;
         }
     }
-}
-
-/// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
-fn free_port() -> Result<u16, Fault> {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);
-    let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
-    free.ok_or_else(|| Fault::new("cannot find a free port on 127.0.0.1"))
 }

@@ -48,7 +48,7 @@ impl Drop for Served {
 impl Session {
     pub(super) async fn webhook(&mut self, step: &Step, hook: &Arc<Hook>) -> Result<(), Halt> {
         let stage = self.stage.clone();
-        let server = stage.webhooks.get_or_try_init(WebhookServer::start).await?;
+        let server = stage.webhooks.get_or_try_init(|| WebhookServer::start(&*stage.cluster)).await?;
         let name = format!("{}-{}", self.namespace.name(), self.hooks.len() + 1);
         let endpoint = Arc::new(Endpoint::new(Some(hook.clone()), self.scope.clone()));
         let client_config = server.serve(&name, endpoint.clone());

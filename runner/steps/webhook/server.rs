@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::review::Endpoint;
 use crate::{
-    cluster::pki::Authority,
+    cluster::{Cluster, pki::Authority},
     fault::{Doing, Fault},
 };
 
@@ -32,6 +32,7 @@ const MAX_REVIEW_BYTES: usize = 64 << 20;
 const START: &str = "start the webhook server";
 
 pub struct WebhookServer {
+    /// As the apiserver sees it.
     address: SocketAddr,
     authority: String,
     routes: Arc<Routes>,
@@ -45,7 +46,7 @@ struct Routes {
 }
 
 impl WebhookServer {
-    pub(super) async fn start() -> Result<Self, Fault> {
+    pub(super) async fn start(cluster: &dyn Cluster) -> Result<Self, Fault> {
         let authority = Authority::new("kubematrix webhooks")?;
         let identity = authority.server("webhook", &["127.0.0.1"])?;
         let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).doing(START)?;
@@ -58,7 +59,7 @@ impl WebhookServer {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.doing(START)?;
         let routes = Arc::<Routes>::default();
         Ok(Self {
-            address: listener.local_addr().doing(START)?,
+            address: cluster.expose(listener.local_addr().doing(START)?).await?,
             authority: authority.identity().certificate,
             routes: routes.clone(),
             _task: AbortOnDropHandle::new(tokio::spawn(accept(listener, acceptor, routes))),

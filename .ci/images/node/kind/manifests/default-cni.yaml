@@ -1,0 +1,4 @@
+# kind applies this file, so it must hold an object.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: no-default-cni, namespace: kube-system}

@@ -1,0 +1,90 @@
+use std::fs;
+
+use super::{
+    columns,
+    exit::{Exit, Outcome},
+    options::{ConfigFlag, SourceFlags},
+    say,
+};
+use crate::{
+    api::Access,
+    binaries::Store,
+    cluster::{Existing, container::Engine, k3s::K3s, kind::Kind},
+    config::{matrix::Project, providers::ProviderKind},
+    fault::{Doing, Fault},
+    host::{Capacity, Scratch, find_program, free_port},
+    schedule::Events,
+};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigFlag,
+}
+
+/// Fails only for a provider that the matrix uses.
+pub(super) async fn examine(args: Args) -> Outcome {
+    let project = args.config.load()?;
+    let needed = columns::check(&project)?;
+    let store = SourceFlags::default().open(&project, &Events::channel().0)?;
+    let kind = find_program("kind")
+        .map_or_else(|| "kind will be fetched".into(), |path| format!("kind is {}", path.display()));
+    let findings = [
+        (ProviderKind::Native, native(&store)),
+        (ProviderKind::K3s, K3s::engine().await.map(|engine| with_limits(&engine, "1.20.11"))),
+        (ProviderKind::Kind, Kind::engine().await.map(|engine| format!("{}; {kind}", with_limits(&engine, "1.19")))),
+        (ProviderKind::Existing, existing(&project).await),
+    ];
+    let mut exit = Exit::Success;
+    for (provider, finding) in findings {
+        match finding {
+            Ok(detail) => say(format_args!("✓ {:9} {detail}", provider.to_string())),
+            Err(fault) if needed.contains(&provider) => {
+                exit = Exit::Infrastructure;
+                say(format_args!("✗ {:9} {fault}", provider.to_string()));
+            }
+            Err(fault) => say(format_args!("✗ {:9} (not used by this matrix) {fault}", provider.to_string())),
+        }
+    }
+    Ok(exit)
+}
+
+fn native(store: &Store) -> Result<String, Fault> {
+    let cache = store.cache_folder();
+    let writable = fs::create_dir_all(cache).and_then(|()| tempfile::tempfile_in(cache));
+    let remedy = |variable: &'static str| {
+        move |fault| Fault::new(format!("{fault}; set {variable} to a folder that can be written"))
+    };
+    writable.doing(format_args!("write to {}", cache.display())).map_err(remedy("KUBEMATRIX_CACHE"))?;
+    Scratch::new().map_err(remedy("TMPDIR"))?;
+    free_port()?;
+    let Capacity { cores, free_bytes } = Capacity::measure();
+    Ok(format!("{cores} cores, {} GiB of memory free; the cache is {}", free_bytes >> 30, cache.display()))
+}
+
+fn with_limits(engine: &Engine, oldest_for_v2: &str) -> String {
+    match engine.cgroup_v2 {
+        true => format!("{engine}, so Kubernetes {oldest_for_v2} and later"),
+        false => format!("{engine}, so Kubernetes up to 1.34"),
+    }
+}
+
+/// Only contexts that the matrix names are contacted.
+async fn existing(project: &Project) -> Result<String, Fault> {
+    let entries = project.file.clusters.iter().map(|entry| Some(&entry.value));
+    let mut named: Vec<_> = [None].into_iter().chain(entries).map(|entry| project.settings(entry).existing).collect();
+    named.dedup();
+    let mut found = Vec::new();
+    for settings in named {
+        let Some(context) = settings.context else { continue };
+        let access = Access::of_context(settings.kubeconfig.as_deref(), &context);
+        let access = access.map_err(|problem| Fault::new(problem.to_string().replace('\n', "; ")))?;
+        found.push(format!("{context} is {}", Existing::connect(&context, access).await?.1));
+    }
+    if found.is_empty() {
+        return Err(Fault::new(
+            "no context is named; pass --context NAME to `run`, or set `existing.context` in matrix.yaml",
+        ));
+    }
+    Ok(found.join("; "))
+}

@@ -1,0 +1,147 @@
+//! Docker or Podman, through its command line.
+
+use std::{env, ffi::OsStr, fmt, path::Path, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::{
+    config::{Version, providers::Image},
+    fault::Fault,
+    host::{find_program, run_tool},
+};
+
+const LIMIT: Duration = Duration::from_secs(120);
+const TRANSFER_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    Docker,
+    Podman,
+}
+
+/// An engine that answers.
+#[derive(Debug, Clone)]
+pub struct Engine {
+    pub runtime: Runtime,
+    pub version: String,
+    pub cgroup_v2: bool,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        }
+    }
+
+    pub fn command(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = Command::new(self.name());
+        command.args(arguments);
+        command
+    }
+
+    /// Gives what the command prints.
+    pub async fn run(self, arguments: &[&str]) -> Result<String, Fault> {
+        run_tool(&mut self.command(arguments), LIMIT).await
+    }
+
+    pub async fn lines(self, arguments: &[&str]) -> Result<Vec<String>, Fault> {
+        Ok(self.run(arguments).await?.lines().map(str::to_owned).filter(|line| !line.is_empty()).collect())
+    }
+
+    async fn ask(self) -> Result<Engine, String> {
+        if find_program(self.name()).is_none() {
+            return Err(format!("{self} is not installed"));
+        }
+        let format = match self {
+            Self::Docker => "{{.CgroupVersion}} {{.ServerVersion}}",
+            Self::Podman => "{{.Host.CgroupsVersion}} {{.Version.Version}}",
+        };
+        let answer = self.run(&["info", "--format", format]).await.map_err(|fault| fault.message)?;
+        match answer.trim().split_once(' ') {
+            Some((cgroups, version)) => {
+                Ok(Engine { runtime: self, version: version.to_owned(), cgroup_v2: cgroups.ends_with('2') })
+            }
+            None => Err(format!("{self} does not answer")),
+        }
+    }
+}
+
+impl Engine {
+    /// The first of `candidates` that answers.
+    pub async fn find(candidates: &[Runtime]) -> Result<Self, Fault> {
+        Self::check_local()?;
+        let mut causes = Vec::new();
+        for runtime in candidates {
+            match runtime.ask().await {
+                Ok(engine) => return Ok(engine),
+                Err(cause) => causes.push(cause),
+            }
+        }
+        Err(Fault::new(format!(
+            "no container engine works ({}); install or start Docker or Podman, and let this user use it, \
+             or use --provider native",
+            causes.join("; ")
+        )))
+    }
+
+    pub fn check_local() -> Result<(), Fault> {
+        let host = env::var("DOCKER_HOST").ok().and_then(|host| url::Url::parse(&host).ok());
+        let host = host
+            .as_ref()
+            .and_then(url::Url::host_str)
+            .filter(|host| !["", "localhost", "127.0.0.1", "[::1]"].contains(host));
+        if let Some(host) = host {
+            return Err(Fault::new(format!(
+                "DOCKER_HOST is {host}, but a cluster's ports are published on its engine's loopback only; \
+                 use an engine on this machine"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses a version whose kubelet cannot run under this host's cgroups.
+    pub fn check_cgroups(&self, version: Version, knows_v2: bool, oldest_for_v2: &str) -> Result<(), Fault> {
+        let remedy = match self.cgroup_v2 {
+            true if !knows_v2 => format!("is too old for this host's cgroup v2; use {oldest_for_v2} or later"),
+            false if !version.before(35) => "no longer runs on this host's cgroup v1; use 1.34 or earlier".into(),
+            _ => return Ok(()),
+        };
+        Err(Fault::new(format!("Kubernetes {version} {remedy}, or use --provider native")))
+    }
+
+    pub async fn has(&self, image: &Image) -> bool {
+        self.runtime.run(&["image", "inspect", "--format", "{{.Id}}", image.as_str()]).await.is_ok()
+    }
+
+    /// `key` is the part of matrix.yaml in which another image can be named.
+    pub async fn pull(&self, image: &Image, key: &str) -> Result<(), Fault> {
+        run_tool(&mut self.runtime.command(["pull", image.as_str()]), TRANSFER_LIMIT).await.map(drop).map_err(|fault| {
+            Fault {
+                message: format!("{fault}; check the network, or set `{key}.registry` or `{key}.image` in matrix.yaml"),
+                ..fault
+            }
+        })
+    }
+
+    pub async fn save(&self, image: &Image, archive: &Path) -> Result<(), Fault> {
+        let _ = std::fs::remove_file(archive);
+        let mut save = self.runtime.command(["save", "--output"]);
+        run_tool(save.arg(archive).arg(image.as_str()), TRANSFER_LIMIT).await.map(drop)
+    }
+}
+
+impl fmt::Display for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}, cgroup v{}", self.runtime, self.version, if self.cgroup_v2 { 2 } else { 1 })
+    }
+}

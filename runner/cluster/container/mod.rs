@@ -1,0 +1,14 @@
+//! What the k3s and kind providers share.
+
+mod claim;
+mod engine;
+mod host;
+mod images;
+mod nodes;
+mod relay;
+
+pub use claim::{Claim, sweep};
+pub use engine::{Engine, Runtime};
+pub use host::Host;
+pub use images::Catalog;
+pub use nodes::{Distribution, Nodes};

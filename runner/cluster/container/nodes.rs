@@ -1,0 +1,147 @@
+//! A running cluster of containers.
+
+use std::{net::SocketAddr, time::Duration};
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use serde::Deserialize;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::{
+    Runtime,
+    relay::{self, Relay},
+};
+use crate::{
+    api::{Api, Request},
+    cluster::Cluster,
+    fault::Fault,
+    host::Backoff,
+};
+
+const READY_LIMIT: Duration = Duration::from_secs(300);
+
+/// Only in a node's own process namespace, where the kubelet then starts it again.
+const KILL_APISERVER: &str = r#"for p in /proc/[0-9]*; do
+  if [ "$(cat "$p/comm" 2>/dev/null)" = kube-apiserver ]; then kill -9 "${p#/proc/}"; while [ -e "$p/exe" ]; do :; done; fi
+done"#;
+
+#[derive(Clone, Copy)]
+pub enum Distribution {
+    Kind,
+    K3s,
+}
+
+pub struct Nodes {
+    api: Api,
+    runtime: Runtime,
+    distribution: Distribution,
+    control_planes: Vec<String>,
+    relays: Mutex<Option<(SocketAddr, Vec<Relay>)>>,
+}
+
+#[derive(Deserialize)]
+struct NodeList {
+    items: Vec<Node>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    status: NodeStatus,
+}
+
+#[derive(Deserialize)]
+struct NodeStatus {
+    #[serde(default)]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+}
+
+impl Distribution {
+    /// Each image has one program that can hand a connection to a script.
+    fn listener(self) -> &'static str {
+        match self {
+            Self::Kind => {
+                "exec systemd-socket-activate --listen $ADDRESS --accept --inetd /bin/sh /tmp/kubematrix/connection"
+            }
+            Self::K3s => {
+                "echo $ADDRESS stream tcp nowait root /bin/sh sh /tmp/kubematrix/connection >inetd.conf; \
+                 exec inetd -f /tmp/kubematrix/inetd.conf"
+            }
+        }
+    }
+}
+
+impl Nodes {
+    pub fn new(api: Api, runtime: Runtime, distribution: Distribution, control_planes: Vec<String>) -> Self {
+        Self { api, runtime, distribution, control_planes, relays: Mutex::default() }
+    }
+
+    /// Waits for the API, for `nodes` Ready nodes, and for the default ServiceAccount.
+    pub async fn until_ready(&self, nodes: usize) -> Result<(), Fault> {
+        within("the API", self.api.until_found("/readyz")).await?;
+        within("a node", async {
+            let mut backoff = Backoff::up_to(Duration::from_millis(250));
+            while self.ready_nodes().await.unwrap_or(0) < nodes {
+                backoff.pause().await;
+            }
+        })
+        .await?;
+        within("the default ServiceAccount", self.api.until_found("/api/v1/namespaces/default/serviceaccounts/default"))
+            .await
+    }
+
+    async fn ready_nodes(&self) -> Result<usize, Fault> {
+        let nodes: NodeList = self.api.send(&Request::get("/api/v1/nodes")).await?.decode("list the nodes")?;
+        let is_ready = |condition: &Condition| condition.kind == "Ready" && condition.status == "True";
+        Ok(nodes.items.iter().filter(|node| node.status.conditions.iter().any(is_ready)).count())
+    }
+
+    async fn open_relays(&self, target: SocketAddr) -> Result<(), Fault> {
+        let open = |node| Relay::open(self.runtime, node, self.distribution.listener(), target);
+        let relays = try_join_all(self.control_planes.iter().map(String::as_str).map(open)).await?;
+        *self.relays.lock().await = Some((target, relays));
+        Ok(())
+    }
+}
+
+async fn within(what: &str, ready: impl Future<Output = ()>) -> Result<(), Fault> {
+    let late = || Fault::new(format!("{what} was not ready after {} s", READY_LIMIT.as_secs()));
+    tokio::time::timeout(READY_LIMIT, ready).await.map_err(|_| late())
+}
+
+#[async_trait]
+impl Cluster for Nodes {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
+        self.open_relays(server).await.map(|()| relay::ADDRESS)
+    }
+
+    async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
+        let _turn = boots.acquire().await;
+        for node in &self.control_planes {
+            match self.distribution {
+                Distribution::Kind => self.runtime.run(&["exec", node, "sh", "-c", KILL_APISERVER]).await?,
+                // k3s is one process, so the whole container restarts. Its data is on a volume.
+                Distribution::K3s => self.runtime.run(&["restart", "-t", "0", node]).await?,
+            };
+        }
+        let target = self.relays.lock().await.as_ref().map(|(target, _)| *target);
+        if let (Distribution::K3s, Some(target)) = (self.distribution, target) {
+            self.open_relays(target).await?;
+        }
+        within("the API", self.api.until_found("/readyz")).await
+    }
+
+    async fn stop(&self) {
+        *self.relays.lock().await = None;
+    }
+}

@@ -1,0 +1,62 @@
+//! A cluster that is already there, by a kubeconfig context that the user names.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use super::{Cluster, Provider, Site};
+use crate::{
+    api::{Access, Api},
+    config::ServerVersion,
+    fault::Fault,
+    suite::Requirement,
+};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Existing {
+    api: Api,
+}
+
+impl Existing {
+    /// Also gives the server's version, which the column is named by.
+    pub async fn connect(context: &str, access: Access) -> Result<(Self, ServerVersion), Fault> {
+        let ask = async {
+            let api = Api::connect(access).await?;
+            api.version().await.map(|version| (Self { api }, version))
+        };
+        let answer = tokio::time::timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::new("no answer")));
+        answer.map_err(|fault| Fault::new(format!("cannot reach the context {context}: {fault}")))
+    }
+}
+
+#[async_trait]
+impl Provider for Existing {
+    fn lacks(&self, requirement: Requirement) -> Option<&'static str> {
+        match requirement {
+            Requirement::Restart => Some("an existing cluster is never restarted"),
+            Requirement::Webhooks => Some("an existing cluster cannot reach the runner"),
+            Requirement::Pods | Requirement::Controllers => None,
+        }
+    }
+
+    async fn prepare(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn start(&self, _: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+        Ok(Arc::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl Cluster for Existing {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn is_disposable(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,178 @@
+//! rancher/k3s, through testcontainers.
+
+pub mod images;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use testcontainers::{
+    GenericImage, ImageExt,
+    bollard::models::PortBinding,
+    core::{ContainerPort, client::docker_client_instance},
+    runners::AsyncRunner,
+};
+
+use super::{
+    Cluster, Provider, Site,
+    container::{Distribution, Engine, Host, Nodes, Runtime},
+};
+use crate::{
+    api::{Access, Api},
+    config::{
+        Version,
+        matrix::Settings,
+        providers::{Image, K3sExtra},
+    },
+    fault::{Doing, Fault, causes},
+    host::{Backoff, free_port, run_logged, run_tool},
+    suite::Requirement,
+};
+
+const CLUSTER_LABEL: &str = "dev.kubematrix.cluster";
+const API_PORT: u16 = 6443;
+const KUBECONFIG: &str = "/etc/rancher/k3s/k3s.yaml";
+const LIMIT: Duration = Duration::from_secs(300);
+
+pub struct K3s {
+    pub host: Host,
+    pub version: Version,
+    pub image: Image,
+    pub settings: Settings,
+}
+
+impl K3s {
+    /// The engine behind the socket that testcontainers uses, and the command line that reaches the same one.
+    pub async fn engine() -> Result<Engine, Fault> {
+        let unreachable = |cause: String| {
+            Fault::new(format!(
+                "no container engine's socket answers ({cause}); start Docker, or run `podman system service` and \
+                 point DOCKER_HOST at its socket, or use --provider native"
+            ))
+        };
+        Engine::check_local()?;
+        let client = docker_client_instance().await.map_err(|error| unreachable(causes(&error)))?;
+        let version = client.version().await.map_err(|error| unreachable(causes(&error)))?;
+        let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+        Engine::find(if is_podman { &[Runtime::Podman, Runtime::Docker] } else { &[Runtime::Docker] }).await
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let Settings { flags, k3s, .. } = &self.settings;
+        let mut arguments = vec!["server".to_owned()];
+        let extras = [K3sExtra::Traefik, K3sExtra::Servicelb, K3sExtra::MetricsServer];
+        arguments.extend(
+            extras.iter().filter(|extra| !k3s.enable.contains(extra)).map(|extra| format!("--disable={extra}")),
+        );
+        for part in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"] {
+            arguments
+                .extend(self.settings.feature_gate_list().map(|gates| format!("--{part}-arg=feature-gates={gates}")));
+        }
+        for (part, flags) in
+            [("kube-apiserver", &flags.apiserver), ("kube-controller-manager", &flags.controller_manager)]
+        {
+            arguments.extend(
+                flags.iter().map(|flag| flag.split()).map(|(name, value)| format!("--{part}-arg={name}={value}")),
+            );
+        }
+        arguments.extend_from_slice(&k3s.args);
+        arguments
+    }
+
+    /// Gives the port on which the API is published. It is chosen here, so that it survives a restart.
+    async fn run_container(&self, name: &str) -> Result<u16, Fault> {
+        let port = free_port()?;
+        let (repository, tag) = self.image.split();
+        let request = GenericImage::new(repository, tag)
+            .with_cmd(self.arguments())
+            .with_container_name(name)
+            .with_label(CLUSTER_LABEL, name)
+            .with_privileged(true)
+            .with_userns_mode("host")
+            .with_mapped_port(port, ContainerPort::Tcp(API_PORT))
+            .with_startup_timeout(LIMIT)
+            .with_host_config_modifier(move |host| {
+                // testcontainers would publish on every interface.
+                let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(port.to_string()) };
+                host.port_bindings = Some(HashMap::from([(format!("{API_PORT}/tcp"), Some(vec![binding]))]));
+                host.tmpfs = Some(["/run", "/var/run"].map(|path| (path.to_owned(), "exec".to_owned())).into());
+                // k3s prepares cgroup v2 only if it is PID 1.
+                host.init = Some(false);
+            });
+        // The claim removes it, after its logs are read and on every other path too.
+        std::mem::forget(request.start().await.doing(format_args!("start {}", self.image))?);
+        Ok(port)
+    }
+
+    async fn bring_up(&self, engine: &Engine, name: &str, port: u16, site: &Site) -> Result<Nodes, Fault> {
+        let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        let access = loop {
+            // It appears a moment after the start, and may be caught half written.
+            let text = engine.runtime.run(&["exec", name, "cat", KUBECONFIG]).await;
+            match text.and_then(|text| Access::parse(&text)) {
+                Ok(access) => break access.at(&format!("https://127.0.0.1:{port}")),
+                Err(_) => backoff.pause().await,
+            }
+        };
+        let nodes = Nodes::new(Api::connect(access).await?, engine.runtime, Distribution::K3s, vec![name.to_owned()]);
+        nodes.until_ready(1).await?;
+        for image in &self.host.load_images {
+            let archive = site.scratch.join("image.tar");
+            engine.save(image, &archive).await?;
+            engine.runtime.run(&["cp", &archive.to_string_lossy(), &format!("{name}:/tmp/image.tar")]).await?;
+            engine
+                .runtime
+                .run(&["exec", name, "ctr", "--namespace=k8s.io", "images", "import", "/tmp/image.tar"])
+                .await?;
+        }
+        Ok(nodes)
+    }
+}
+
+#[async_trait]
+impl Provider for K3s {
+    fn lacks(&self, _: Requirement) -> Option<&'static str> {
+        None
+    }
+
+    async fn prepare(&self) -> Result<(), Fault> {
+        let engine = self.host.engine(Self::engine()).await?;
+        let version = self.version;
+        let knows_v2 = version >= Version::new(21, 5) || (Version::new(20, 11)..Version::new(21, 0)).contains(&version);
+        engine.check_cgroups(version, knows_v2, "1.20.11, 1.21.5")?;
+        self.host.get_images(engine, &self.image, "k3s").await
+    }
+
+    async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+        let engine = self.host.engine(Self::engine()).await?;
+        let name = self.host.claim(engine, CLUSTER_LABEL).await?;
+        let port = self.run_container(&name).await?;
+        let ended = async {
+            match run_tool(&mut engine.runtime.command(["wait", &name]), 3 * LIMIT).await {
+                Ok(code) => format!("exited with code {}", code.trim()),
+                Err(_) => std::future::pending().await,
+            }
+        };
+        let fault = tokio::select! {
+            nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, site)) => match nodes {
+                Ok(Ok(nodes)) => return Ok(Arc::new(nodes)),
+                Ok(Err(fault)) => fault,
+                Err(_) => Fault::new(format!("k3s did not write {KUBECONFIG} in time")),
+            },
+            how = ended => Fault::new(format!("k3s {how}")),
+        };
+        save_log(engine.runtime, &name, site).await;
+        Err(fault.with_log(&site.logs.join("k3s.log")))
+    }
+
+    async fn clear(&self, site: &Site, keep_logs: bool) -> Result<(), Fault> {
+        let Some(claim) = self.host.take_claim().await else { return Ok(()) };
+        if keep_logs {
+            save_log(self.host.engine(Self::engine()).await?.runtime, claim.name(), site).await;
+        }
+        claim.release().await
+    }
+}
+
+async fn save_log(runtime: Runtime, name: &str, site: &Site) {
+    let _ = run_logged(&mut runtime.command(["logs", name]), LIMIT, &site.logs.join("k3s.log")).await;
+}

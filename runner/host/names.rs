@@ -1,0 +1,16 @@
+use std::net::{Ipv4Addr, TcpListener};
+
+use crate::fault::Fault;
+
+/// No digits or vowels, so that a pattern such as `404` never matches a name by chance.
+pub fn random_name(prefix: &str) -> String {
+    let letters = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz")).flatten().map(char::from);
+    prefix.chars().chain(letters.take(10)).collect()
+}
+
+/// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
+pub fn free_port() -> Result<u16, Fault> {
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);
+    let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
+    free.ok_or_else(|| Fault::new("cannot find a free port on 127.0.0.1"))
+}
