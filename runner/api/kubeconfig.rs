@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::config::Kubeconfig;
+use kube::config::{AuthInfo, Kubeconfig};
 use serde_json::json;
 
 use crate::{
@@ -64,6 +64,15 @@ impl Access {
         kubeconfig.auth_infos.retain(|named| Some(&named.name) == context.user.as_ref());
         kubeconfig.current_context = Some(name.to_owned());
         Ok(Self { kubeconfig })
+    }
+
+    /// The same cluster, as whoever `token` is for.
+    pub fn with_token(&self, token: &str) -> Self {
+        let mut kubeconfig = self.kubeconfig.clone();
+        for named in &mut kubeconfig.auth_infos {
+            named.auth_info = Some(AuthInfo { token: Some(token.into()), ..AuthInfo::default() });
+        }
+        Self { kubeconfig }
     }
 
     /// The same cluster at another address.

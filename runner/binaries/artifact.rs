@@ -23,6 +23,8 @@ pub enum Program {
     KubeApiserver,
     KubeControllerManager,
     Kind,
+    Kubectl,
+    Helm,
 }
 
 /// Programs that are ready to run.
@@ -89,6 +91,8 @@ impl Program {
             Self::KubeApiserver => "kube-apiserver",
             Self::KubeControllerManager => "kube-controller-manager",
             Self::Kind => "kind",
+            Self::Kubectl => "kubectl",
+            Self::Helm => "helm",
         }
     }
 }

@@ -12,6 +12,7 @@ mod platform;
 mod resolve;
 mod source;
 mod store;
+mod tools;
 mod unpack;
 
 pub use artifact::{Program, Programs, Release, Tool};

@@ -7,14 +7,13 @@ use std::{
 
 use super::{
     Store,
-    artifact::{Origin, Program, Release, Tool},
+    artifact::{Origin, Release},
     local,
     lock::Lock,
 };
 use crate::{
     config::{InputError, Minor, Problem, RemoteKind, Selection, Selector, SourceSpec, Version, VersionSpec},
     fault::Fault,
-    host::find_program,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -26,14 +25,14 @@ pub enum ResolveError {
 }
 
 pub struct Resolver<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     path: PathBuf,
     as_read: Lock,
-    lock: Lock,
+    pub(super) lock: Lock,
     /// Everything that this cache has resolved before. It stands in for the sources with `--offline`.
-    seen: Lock,
+    pub(super) seen: Lock,
     asked: BTreeMap<RemoteKind, Result<BTreeSet<Version>, Fault>>,
-    update: bool,
+    pub(super) update: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -112,42 +111,6 @@ impl<'a> Resolver<'a> {
             }
         }
         Err(missing(spec, &known, unreachable))
-    }
-
-    /// kind from PATH, or else the one to fetch.
-    pub async fn kind(&mut self) -> Result<Tool, Fault> {
-        match find_program(Program::Kind.name()) {
-            Some(path) => Ok(Tool::Installed(path)),
-            None => self.tool(Program::Kind, "kubernetes-kind", Program::Kind.name(), |_| true).await,
-        }
-    }
-
-    /// The newest version of `package` that `accept` takes, pinned under `key`.
-    async fn tool(
-        &mut self,
-        program: Program,
-        package: &str,
-        key: &str,
-        accept: impl Fn(&str) -> bool,
-    ) -> Result<Tool, Fault> {
-        let kind = RemoteKind::CondaForge;
-        if !self
-            .store
-            .order
-            .iter()
-            .any(|source| matches!(source, SourceSpec::Remote { kind: listed, .. } if *listed == kind))
-        {
-            return Err(Fault::new(format!("{program} is not on PATH; install it, or add {kind} to the sources")));
-        }
-        let pinned = |lock: &Lock| lock.pins(kind)?.tools.get(key).cloned();
-        let known =
-            pinned(&self.lock).filter(|_| !self.update).or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
-        let tool = match known {
-            Some(tool) => tool,
-            None => self.store.conda_forge.newest(package, accept, &[program]).await?,
-        };
-        self.lock.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
-        Ok(Tool::Fetched(program, tool))
     }
 
     /// Every version that the first source offers, as the lock has it.

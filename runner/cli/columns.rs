@@ -1,6 +1,6 @@
 //! Works out the columns of a run from the matrix file and the flags.
 
-use std::{sync::Arc, time::Duration};
+use std::{io::Write, sync::Arc, time::Duration};
 
 use tokio::process::Command;
 
@@ -43,9 +43,9 @@ pub(super) async fn resolve(
     project: &Project,
     flags: &ColumnFlags,
     store: &Arc<Store>,
-    update: bool,
+    mut resolver: Resolver<'_>,
+    with_kubectl: bool,
 ) -> Outcome<Vec<PlannedColumn>> {
-    let mut resolver = Resolver::new(store, project.lock_path(), update)?;
     let mut columns: Vec<(PlannedColumn, &Settings)> = Vec::new();
     let mut wishes = wishes(project, flags)?;
     wishes.retain(|wish| flags.clusters.is_empty() || flags.clusters.iter().any(|name| wish.may_be(name)));
@@ -60,8 +60,10 @@ pub(super) async fn resolve(
         for (version, provider) in made {
             let column = Column { version, provider: wish.provider, name: wish.name.clone() };
             match columns.iter().find(|(other, _)| other.column == column) {
-                None => columns
-                    .push((PlannedColumn { selecting: wish.selecting(&column), column, provider }, &wish.settings)),
+                None => columns.push((
+                    PlannedColumn { selecting: wish.selecting(&column), column, provider, kubectl: None },
+                    &wish.settings,
+                )),
                 Some((_, settings)) if **settings == wish.settings => {}
                 Some(_) => {
                     let problem = Problem::new(format!("two columns with different settings are both {column}"));
@@ -70,10 +72,20 @@ pub(super) async fn resolve(
             }
         }
     }
-    resolver.finish()?;
     let mut columns: Vec<_> = columns.into_iter().map(|(planned, _)| planned).collect();
     columns.sort_by(|a, b| a.column.cmp(&b.column));
-    pick(columns, &flags.clusters, project)
+    let mut columns = pick(columns, &flags.clusters, project)?;
+    for planned in columns.iter_mut().filter(|_| with_kubectl) {
+        // A command may not need it, so where there is none to be had, it is left with what is on PATH.
+        match resolver.kubectl(Some(planned.column.version.release.minor)).await {
+            Ok(tool) => planned.kubectl = Some(tool),
+            Err(fault) => {
+                drop(writeln!(std::io::stderr(), "{}: warning: no kubectl of this version: {fault}", planned.column))
+            }
+        }
+    }
+    resolver.finish()?;
+    Ok(columns)
 }
 
 /// What can be checked of the file's columns with no network. Gives their providers.

@@ -7,7 +7,7 @@ use super::{
     options::{ColumnFlags, ConfigFlag, SourceFlags},
     say,
 };
-use crate::{fault::Fault, report::Live};
+use crate::{binaries::Resolver, fault::Fault, report::Live, suite::Work};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,9 +25,14 @@ pub(super) async fn fetch(args: Args) -> Outcome {
     let interrupt = Interrupt::listen(live.events.clone())?;
     let store = args.sources.open(&project, &live.events)?;
     let fetched = interrupt.or(async {
-        let columns = columns::resolve(&project, &args.columns, &store, args.sources.update).await?;
+        let (resolver, store) = (Resolver::new(&store, project.lock_path(), args.sources.update)?, &store);
+        let with_kubectl = Work::load(&[], &project)?.uses_kubectl();
+        let columns = columns::resolve(&project, &args.columns, store, resolver, with_kubectl).await?;
         let prepared = columns.into_iter();
-        Ok(join_all(prepared.map(|planned| async move { (planned.provider.prepare().await, planned.column) })).await)
+        Ok(join_all(prepared.map(|planned| async move {
+            (tokio::try_join!(planned.provider.prepare(), planned.fetch_kubectl(store)).map(drop), planned.column)
+        }))
+        .await)
     });
     let fetched = fetched.await;
     live.finish().await;

@@ -1,7 +1,10 @@
 //! Arguments and exit codes. Each command builds a plan or prints something; none has an engine of its own.
 
+mod check;
 mod columns;
 mod doctor;
+mod engine;
+mod exec;
 mod exit;
 mod fetch;
 mod init;
@@ -31,6 +34,12 @@ enum Command {
     /// Run suites on each version
     #[command(visible_alias = "matrix", after_help = exit::HELP)]
     Run(run::Args),
+    /// Find out on which versions manifests, a kustomization or a chart install
+    #[command(after_help = exit::HELP)]
+    Check(check::Args),
+    /// Run your own test command on each version
+    #[command(after_help = exit::HELP)]
+    Exec(exec::Args),
     /// Check matrix.yaml, matrix.lock and suites, with no cluster and no network
     Validate(validate::Args),
     /// List the versions on offer
@@ -51,6 +60,8 @@ impl Cli {
     pub async fn execute(self) -> Exit {
         let outcome = match self.command {
             Command::Run(args) => run::run(args).await,
+            Command::Check(args) => check::check(args).await,
+            Command::Exec(args) => exec::exec(args).await,
             Command::Validate(args) => validate::validate(&args),
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,

@@ -7,7 +7,6 @@ use crate::{
     binaries::{Store, StoreOptions},
     config::{InputError, Problem, Selection, SourceSpec, matrix::Project, providers::ProviderKind, scalar::Timeout},
     schedule::{Event, Events},
-    suite::{self, Suite},
 };
 
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -69,19 +68,4 @@ impl SourceFlags {
 fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {
     let value = env::var_os(name).filter(|value| !value.is_empty());
     value.map(|value| parse(&value.to_string_lossy()).map_err(|problem| InputError::about(name, problem))).transpose()
-}
-
-/// The suites at `paths`, or else those of the matrix file, or else the built-in ones.
-pub(super) fn suites(paths: &[String], project: &Project) -> Outcome<Vec<Suite>> {
-    let rooted = |path: &String| match path.starts_with("builtin:") {
-        true => path.clone(),
-        false => project.folder().join(path).display().to_string(),
-    };
-    let paths = match &project.file.suites {
-        _ if !paths.is_empty() => paths.to_vec(),
-        Some(listed) => listed.0.iter().map(rooted).collect(),
-        None if project.path.is_some() && project.folder().join("suites").is_dir() => vec![rooted(&"suites".into())],
-        None => suite::builtin_paths(),
-    };
-    Ok(suite::load(&paths)?)
 }

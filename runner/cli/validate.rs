@@ -1,10 +1,10 @@
 use super::{
     columns,
     exit::{Exit, Outcome},
-    options::{self, ConfigFlag},
+    options::ConfigFlag,
     say,
 };
-use crate::{binaries, report::counted};
+use crate::{binaries, report::counted, suite::Work};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -19,7 +19,7 @@ pub(super) fn validate(args: &Args) -> Outcome {
     let project = args.config.load()?;
     binaries::check_lock(&project.lock_path())?;
     columns::check(&project)?;
-    let suites = options::suites(&args.paths, &project)?;
+    let suites = Work::load(&args.paths, &project)?.suites;
     if let Some(path) = &project.path {
         say(format_args!("{}: valid", path.display()));
     }

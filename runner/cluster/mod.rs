@@ -25,6 +25,11 @@ pub trait Provider: Send + Sync {
     /// Gets whatever a start needs, so that a download never holds up another cluster's boot.
     async fn prepare(&self) -> Result<(), Fault>;
 
+    /// The local programs that its clusters are made of, for envtest to find.
+    async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
+        Ok(Vec::new())
+    }
+
     /// Gives a cluster whose API is ready.
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault>;
 

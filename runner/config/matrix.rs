@@ -16,6 +16,7 @@ use super::{
     scalar::{OneOrMany, from_text, to_text},
     yaml::{Document, Located, Position},
 };
+use crate::suite::{CommandEntry, StepEntry};
 
 pub const FILE_NAMES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
 
@@ -32,6 +33,12 @@ pub struct MatrixFile {
     pub suites: Option<OneOrMany<String>>,
     /// Where native binaries come from, in order.
     pub sources: Option<OneOrMany<SourceSpec>>,
+    /// Steps that run once on each cluster, before all suites and commands.
+    #[serde(default)]
+    pub setup: Vec<Located<StepEntry>>,
+    /// Your own test commands.
+    #[serde(default)]
+    pub commands: Vec<Located<CommandEntry>>,
     /// More columns, each with its own settings.
     #[serde(default)]
     pub clusters: Vec<Located<ClusterEntry>>,
@@ -118,7 +125,7 @@ pub struct ColumnName(String);
 pub struct Project {
     pub file: MatrixFile,
     pub path: Option<PathBuf>,
-    document: Option<Document>,
+    pub document: Option<Document>,
 }
 
 impl Project {

@@ -8,6 +8,11 @@ pub fn random_name(prefix: &str) -> String {
     prefix.chars().chain(letters.take(10)).collect()
 }
 
+/// A user's name for something, made safe to name a file by.
+pub fn file_name_for(name: &str) -> String {
+    name.chars().take(60).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect()
+}
+
 /// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
 pub fn free_port() -> Result<u16, Fault> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);

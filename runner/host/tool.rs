@@ -46,12 +46,17 @@ fn judge(command: &Command, captured: &Captured) -> Result<(), Fault> {
         return Ok(());
     }
     let errors = String::from_utf8_lossy(&captured.stderr);
-    let mut lines = errors.lines().map(str::trim).filter(|line| !line.is_empty());
-    let stated = lines.clone().find(|line| ["ERROR:", "Error", "error"].iter().any(|start| line.starts_with(start)));
-    let cause = stated.or(lines.next_back()).map(|line| format!(": {line}")).unwrap_or_default();
+    let cause = failure_line(&errors).map(|line| format!(": {line}")).unwrap_or_default();
     let how = captured.status.map_or_else(|| "did not end in time".to_owned(), describe_exit);
     let log = (errors.trim().contains('\n')).then(|| tail(&errors));
     Err(Fault { message: format!("`{}` {how}{cause}", shown(command)), log })
+}
+
+/// The line in which a program says what went wrong.
+pub fn failure_line(errors: &str) -> Option<&str> {
+    let mut lines = errors.lines().map(str::trim).filter(|line| !line.is_empty());
+    let stated = lines.clone().find(|line| ["ERROR:", "Error", "error"].iter().any(|start| line.starts_with(start)));
+    stated.or(lines.next_back())
 }
 
 /// The program and its words up to the first flag.

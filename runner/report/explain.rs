@@ -18,7 +18,10 @@ pub(super) fn explain(results: &Results, cell: &Cell) -> String {
     field("problem", cell.message.as_deref().unwrap_or_default());
     field("reason", cell.reason.as_deref().unwrap_or_default());
     if let Some(step) = &cell.step {
-        field("step", &format!("{}:{}", step.file, step.line));
+        match step.line {
+            0 => field("file", &step.file),
+            line => field("step", &format!("{}:{line}", step.file)),
+        }
         if let Some(exchange) = &step.exchange {
             field("request", &exchange.request);
             field("answer", &exchange.answer);

@@ -40,7 +40,7 @@ fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
     let time = Duration::milliseconds(cell.duration_ms.try_into().unwrap_or_default());
     let message = one_line(cell.message.as_deref().unwrap_or_default());
     let mut case = match cell.status {
-        Status::Passed => TestCaseBuilder::success(&name, time),
+        Status::Passed | Status::Flaky => TestCaseBuilder::success(&name, time),
         Status::Skipped => TestCaseBuilder::skipped_with_cause(&name, "skipped", &message),
         Status::KnownFailure => {
             let reason = format!("known failure: {}", one_line(cell.reason.as_deref().unwrap_or_default()));
@@ -51,10 +51,18 @@ fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
         Status::Error => TestCaseBuilder::error(&name, time, "error", &message),
     };
     if !matches!(cell.status, Status::Passed | Status::Skipped) {
-        // The crate writes this inside CDATA as it is.
-        case.set_trace(&explain(results, cell).replace("]]>", "]]]]><![CDATA[>"));
+        case.set_trace(&in_cdata(&explain(results, cell)));
+    }
+    if cell.remarks().next().is_some() {
+        let remarks: Vec<_> = cell.remarks().map(|remark| one_line(remark)).collect();
+        case.set_system_out(&in_cdata(&remarks.join("\n")));
     }
     TestCase { time, ..case.set_classname(class).build() }
+}
+
+/// The crate writes such text inside CDATA as it is.
+fn in_cdata(text: &str) -> String {
+    text.replace("]]>", "]]]]><![CDATA[>")
 }
 
 #[cfg(test)]

@@ -72,9 +72,9 @@ impl Screen {
                 }
             }
             Event::Broken { column, cause } => self.say(&format!("{column}: {}", one_line(&cause))),
-            Event::Finished(cell) => {
+            Event::Finished(cells) => {
                 self.cells.iter().for_each(|bar| bar.inc(1));
-                if matches!(cell.status, Status::Failed | Status::UnexpectedPass) {
+                for cell in cells.iter().filter(|cell| matches!(cell.status, Status::Failed | Status::UnexpectedPass)) {
                     let status = style(cell.status).for_stderr().apply_to(cell.status);
                     self.say(&format!("{}: {status}: {}/{}", cell.column, one_line(&cell.suite), one_line(&cell.test)));
                 }

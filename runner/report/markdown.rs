@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{meaning, one_line, symbol};
+use super::text::{installs_on, meaning, one_line, symbol};
 use crate::results::{Cell, Column, Results, Section, Status, Tally, untested_minors};
 
 pub(super) fn render(results: &Results) -> String {
@@ -16,6 +16,7 @@ pub(super) fn render(results: &Results) -> String {
     for section in results.sections() {
         blocks.push(format!("## {}", escape(section.suite)));
         blocks.extend(section.description.into_iter().flat_map(|text| text.split("\n\n")).map(paragraph));
+        blocks.extend(installs_on(&section, &columns).map(|verdict| format!("It {}.", escape(&verdict))));
         blocks.extend(table(&section, &columns));
     }
     blocks.join("\n\n") + "\n"
@@ -24,7 +25,8 @@ pub(super) fn render(results: &Results) -> String {
 fn introduction(columns: &[&Column]) -> String {
     let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
     let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
-    let untested = untested_minors(columns).map(|minors| format!(" Not tested: {minors}.")).unwrap_or_default();
+    let untested =
+        untested_minors(columns, columns).map(|minors| format!(" Not tested: {minors}.")).unwrap_or_default();
     format!("Tested by kubematrix on {providers} clusters.{untested}")
 }
 
@@ -55,6 +57,7 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
 
 fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
     let note = match (cell.status, &cell.reason, &cell.message) {
+        _ if cell.remarks().next().is_some() => paragraph(&cell.remarks().cloned().collect::<Vec<_>>().join("; ")),
         (Status::Passed, ..) | (_, None, None) => return symbol(cell.status).to_owned(),
         (_, Some(reason), _) => paragraph(reason),
         (status, None, Some(message)) => format!("{status}: {}", escape(message)),

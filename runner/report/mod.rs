@@ -10,7 +10,7 @@ mod text;
 use std::path::Path;
 
 pub use live::Live;
-pub use terminal::closing;
+pub use terminal::{closing, verdicts};
 pub use text::counted;
 
 use crate::{

@@ -6,9 +6,9 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
     explain::explain,
-    text::{counted, meaning, one_line, symbol},
+    text::{counted, installs_on, meaning, one_line, symbol},
 };
-use crate::results::{Cell, Column, Results, Row, Status, Tally, untested_minors};
+use crate::results::{Cell, Column, Results, Row, Section, Status, Tally, untested_minors, works_on};
 
 /// A longer table leaves out the rows that work everywhere.
 const FULL_TABLE_ROWS: usize = 20;
@@ -18,18 +18,50 @@ const WIDEST_LINE: usize = 600;
 
 pub fn closing(results: &Results) -> String {
     let mut lines = problems(results);
+    lines.extend(remarks(results));
     lines.extend(table(results));
     let tally = Tally::of(&results.results);
     let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
     lines.extend([String::new(), legend.join("   ")]);
-    lines.extend(untested_minors(&results.columns()).map(|minors| format!("not tested: {minors}")));
+    lines.extend(untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}")));
     lines.join("\n")
+}
+
+/// The last word on each input to `check`.
+pub fn verdicts(results: &Results) -> Vec<String> {
+    let line = |section: &Section<'_>| {
+        Some(format!("input {} {}", one_line(section.suite), installs_on(section, &results.columns())?))
+    };
+    results.sections().iter().filter_map(line).collect()
+}
+
+/// Each warning or note once, with the versions that it is for.
+fn remarks(results: &Results) -> Vec<String> {
+    let mut lines = Vec::new();
+    for row in results.sections().iter().flat_map(|section| &section.rows) {
+        let cells = || row.cells.iter().flatten();
+        let mut seen = HashSet::new();
+        for (cell, remark) in cells()
+            .flat_map(|cell| cell.remarks().map(move |remark| (cell, remark)))
+            .filter(|(_, remark)| seen.insert(*remark))
+        {
+            let versions = works_on(cells().map(|cell| (&cell.column, cell.remarks().any(|other| other == remark))));
+            let kind = if cell.warnings.contains(remark) {
+                Style::new().yellow().apply_to("warning")
+            } else {
+                Style::new().apply_to("note")
+            };
+            lines.push(format!("{kind}: {} on {versions}: {}", one_line(row.test), one_line(remark)));
+        }
+    }
+    lines.extend((!lines.is_empty()).then(String::new));
+    lines
 }
 
 pub(super) fn style(status: Status) -> Style {
     match status {
         Status::Passed => Style::new().green(),
-        Status::KnownFailure => Style::new().yellow(),
+        Status::KnownFailure | Status::Flaky => Style::new().yellow(),
         Status::Skipped => Style::new().dim(),
         Status::Failed | Status::UnexpectedPass => Style::new().red().bold(),
         Status::Error => Style::new().magenta().bold(),
@@ -107,7 +139,8 @@ fn table(results: &Results) -> Vec<String> {
             lines.push(line(&mut marks, &one_line(row.test)));
         }
         if !dull.is_empty() {
-            let name = counted(dull.len(), if shown.is_empty() { "test" } else { "more test" });
+            let noun = if section.install { "object" } else { "test" };
+            let name = counted(dull.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
             lines.push(line(&mut std::iter::repeat(styled(Status::Passed)), &format!("({name})")));
         }
     }

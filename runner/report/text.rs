@@ -1,10 +1,11 @@
 //! Wording and symbols that all reports share.
 
-use crate::results::Status;
+use crate::results::{Column, Section, Status, untested_minors, works_on};
 
 pub(super) fn symbol(status: Status) -> &'static str {
     match status {
         Status::Passed => "✓",
+        Status::Flaky => "✓~",
         Status::KnownFailure => "✗",
         Status::Skipped => "–",
         Status::Failed => "✗!",
@@ -16,12 +17,25 @@ pub(super) fn symbol(status: Status) -> &'static str {
 pub(super) fn meaning(status: Status) -> &'static str {
     match status {
         Status::Passed => "works",
+        Status::Flaky => "works, but not every time",
         Status::KnownFailure => "does not work, as expected",
         Status::Skipped => "skipped",
         Status::Failed => "does not work, unexpectedly",
         Status::UnexpectedPass => "works, unexpectedly",
         Status::Error => "unknown, because the infrastructure failed",
     }
+}
+
+/// "installs on 1.21–1.24, 1.32–1.34; not tested: 1.26–1.28", for an input to `check`.
+pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<String> {
+    let verdicts = Some(section.verdicts(columns)).filter(|_| section.install)?;
+    let told: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
+    let untested = untested_minors(columns, &told).map(|minors| format!("; not tested: {minors}")).unwrap_or_default();
+    Some(match verdicts.iter().any(|(_, works)| *works) {
+        true => format!("installs on {}{untested}", works_on(verdicts)),
+        false if told.is_empty() => "was not tested on any version".to_owned(),
+        false => format!("installs on none of the versions tested{untested}"),
+    })
 }
 
 /// "1 test" or "2 tests".

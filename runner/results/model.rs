@@ -45,6 +45,9 @@ pub struct SuiteInfo {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// Its rows are the objects of one input to `check`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub install: bool,
     pub tests: Vec<TestInfo>,
 }
 
@@ -64,9 +67,12 @@ pub struct Cell {
     #[serde(flatten)]
     pub column: Column,
     pub status: Status,
-    /// What went wrong, or why the test was skipped.
+    /// What went wrong, why the test was skipped, or what a pass does not show.
     #[serde(default)]
     pub message: Option<String>,
+    /// The server's warnings about an installed object, and the fields that it dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The `reason` of the known failure that applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -86,6 +92,8 @@ pub struct Cell {
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,
+    /// It passed after failing.
+    Flaky,
     KnownFailure,
     Skipped,
     Failed,
@@ -94,11 +102,24 @@ pub enum Status {
     Error,
 }
 
+impl Cell {
+    pub fn new(suite: &str, test: &str, column: &Column, status: Status) -> Self {
+        let (message, warnings, reason, duration_ms, step, log, rerun) = Default::default();
+        let (suite, test, column) = (suite.to_owned(), test.to_owned(), column.clone());
+        Self { suite, test, column, status, message, warnings, reason, duration_ms, step, log, rerun }
+    }
+
+    /// What there is to say of a cell that passed.
+    pub fn remarks(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().chain(self.message.iter().filter(|_| self.status == Status::Passed))
+    }
+}
+
 impl Status {
     /// Whether the thing tested works, if the cell says either way.
     pub fn works(self) -> Option<bool> {
         match self {
-            Self::Passed | Self::UnexpectedPass => Some(true),
+            Self::Passed | Self::Flaky | Self::UnexpectedPass => Some(true),
             Self::Failed | Self::KnownFailure => Some(false),
             Self::Skipped | Self::Error => None,
         }
@@ -139,6 +160,7 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Passed => "passed",
+            Self::Flaky => "flaky",
             Self::KnownFailure => "known failure",
             Self::Skipped => "skipped",
             Self::Failed => "failed",

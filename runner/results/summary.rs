@@ -35,11 +35,13 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
     if parts.is_empty() { "none".into() } else { joined(parts) }
 }
 
-/// The minors between the oldest and the newest column that have no column.
-pub fn untested_minors(columns: &[&Column]) -> Option<String> {
-    let tested: BTreeSet<Minor> = columns.iter().map(|column| column.version.release.minor).collect();
+/// The minors from the oldest to the newest of `columns` that none of `told` has.
+pub fn untested_minors(columns: &[&Column], told: &[&Column]) -> Option<String> {
+    let minors =
+        |columns: &[&Column]| columns.iter().map(|column| column.version.release.minor).collect::<BTreeSet<_>>();
+    let (all, tested) = (minors(columns), minors(told));
     let gaps: BTreeSet<Minor> =
-        (tested.first()?.0..tested.last()?.0).map(Minor).filter(|minor| !tested.contains(minor)).collect();
+        (all.first()?.0..=all.last()?.0).map(Minor).filter(|minor| !tested.contains(minor)).collect();
     (!gaps.is_empty()).then(|| joined(stretches(&gaps)))
 }
 
@@ -125,6 +127,6 @@ mod tests {
     #[test]
     fn names_the_gaps() {
         let columns = ["1.18.8", "1.20.3", "1.24.3"].map(column);
-        assert_eq!(untested_minors(&columns.each_ref()).unwrap(), "1.19, 1.21–1.23");
+        assert_eq!(untested_minors(&columns.each_ref(), &columns.each_ref()).unwrap(), "1.19, 1.21–1.23");
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::{Cell, Column, Results, works_on};
+use super::{Cell, Column, Results, Status, works_on};
 
 pub struct Section<'a> {
     pub suite: &'a str,
     pub description: Option<&'a str>,
+    pub install: bool,
     pub rows: Vec<Row<'a>>,
 }
 
@@ -30,7 +31,12 @@ impl Results {
             let section = *suites.entry(&cell.suite).or_insert_with(|| {
                 let info = self.suites.iter().find(|suite| suite.name == cell.suite);
                 let description = info.and_then(|suite| suite.description.as_deref());
-                sections.push(Section { suite: &cell.suite, description, rows: Vec::new() });
+                sections.push(Section {
+                    suite: &cell.suite,
+                    description,
+                    install: info.is_some_and(|suite| suite.install),
+                    rows: Vec::new(),
+                });
                 sections.len() - 1
             });
             let section = &mut sections[section];
@@ -43,6 +49,18 @@ impl Results {
             }
         }
         sections
+    }
+}
+
+impl Section<'_> {
+    /// For each column that tells, whether all of the rows work there.
+    pub fn verdicts<'a>(&self, columns: &[&'a Column]) -> Vec<(&'a Column, bool)> {
+        let verdict = |index: usize| {
+            let statuses = || self.rows.iter().filter_map(move |row| row.cells[index]).map(|cell| cell.status);
+            let works = statuses().filter_map(Status::works).reduce(|a, b| a && b)?;
+            (!works || statuses().all(|status| status != Status::Error)).then_some(works)
+        };
+        columns.iter().enumerate().filter_map(|(index, column)| Some((*column, verdict(index)?))).collect()
     }
 }
 

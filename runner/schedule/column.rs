@@ -3,23 +3,19 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::{
-    Event, PlannedColumn, Run,
-    plan::Job,
-    round::Round,
-    verdict::{self, Ending},
-};
+use super::{Event, PlannedColumn, Run, plan::Job, round::Round, rows::Entry, verdict};
 use crate::{
     cluster::{Cluster, Site},
     fault::{Doing, Fault},
     host::Scratch,
     results::{Cell, ClusterInfo, Column, Status, Tally},
-    steps::{Stage, Stopped},
+    steps::{Finding, Folders, Stage, Stopped},
     suite::Requirement,
 };
 
@@ -30,22 +26,22 @@ pub(super) struct Sheet<'a> {
     pub run: &'a Run,
     planned: &'a PlannedColumn,
     column: Column,
-    cells: BTreeMap<usize, Cell>,
+    cells: BTreeMap<usize, Entry>,
     logs: Option<PathBuf>,
 }
 
-/// Gives one cell for each job, in order.
-pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, Vec<Cell>) {
+/// Gives one entry for each job, in order.
+pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, Vec<Entry>) {
     let mut sheet = Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None };
     let mut waiting = VecDeque::new();
     for job in jobs {
-        match planned.skips(&job.test) {
-            Some(reason) => sheet.record(job, Ending::Skipped(reason)),
+        match planned.skips(&job.test, &run.plan.setup) {
+            Some(reason) => sheet.record(job, Err(Stopped::Skipped(reason)), Duration::ZERO),
             None => waiting.push_back(job.clone()),
         }
     }
-    // First, so that nothing has to be cleaned up for them.
-    waiting.make_contiguous().sort_by_key(|job| !job.test.exclusive);
+    // Exclusive tests go first, so that nothing has to be cleaned up for them.
+    waiting.make_contiguous().sort_by_key(|job| (job.test.needs_own_cluster(), !job.test.exclusive));
 
     if let Err(fault) = sheet.work_through(waiting).await {
         if !run.interrupt.is_cancelled() {
@@ -53,24 +49,33 @@ pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (Cl
         }
         for job in jobs {
             if !sheet.cells.contains_key(&job.index) {
-                sheet.record(job, Ending::Ran(Err(Stopped::Fault(fault.clone())), Duration::ZERO));
+                sheet.record(job, Err(Stopped::Fault(fault.clone())), Duration::ZERO);
             }
         }
     }
     let Sheet { column, cells, logs, .. } = sheet;
-    run.events.send(Event::Done { column: column.clone(), tally: Tally::of(cells.values()) });
-    let cells = cells.into_values().map(|cell| Cell { column: column.clone(), ..cell }).collect();
+    run.events.send(Event::Done { column: column.clone(), tally: Tally::of(cells.values().flat_map(Entry::cells)) });
+    let cells = cells.into_values().map(|entry| entry.in_column(&column)).collect();
     (ClusterInfo { column, logs: logs.map(|folder| folder.display().to_string()) }, cells)
 }
 
 impl Sheet<'_> {
-    pub fn record(&mut self, job: &Job, ending: Ending) {
-        let mut cell = verdict::cell(job, &self.column, ending);
-        if !matches!(cell.status, Status::Passed | Status::Skipped) {
-            cell.rerun = Some(self.run.plan.rerun.command(self.planned, job));
-        }
-        self.run.events.send(Event::Finished(Box::new(cell.clone())));
-        self.cells.insert(job.index, cell);
+    pub fn record(&mut self, job: &Job, outcome: Result<Vec<Finding>, Stopped>, took: Duration) {
+        let finished = |mut cell: Cell| {
+            if !matches!(cell.status, Status::Passed | Status::Skipped) {
+                cell.rerun = Some(self.run.plan.rerun.command(self.planned, job));
+            }
+            cell
+        };
+        let row = |finding: Finding| (finding.incidental, finished(verdict::cell(job, &self.column, finding)));
+        let entry = match outcome {
+            Ok(findings) => {
+                Entry::Rows(findings.into_iter().map(row).map(|(incidental, cell)| (cell, incidental)).collect())
+            }
+            Err(stopped) => Entry::Whole(Box::new(finished(verdict::whole(job, &self.column, stopped, took)))),
+        };
+        self.run.events.send(Event::Finished(entry.cells().into_iter().cloned().collect()));
+        self.cells.insert(job.index, entry);
     }
 
     async fn work_through(&mut self, mut waiting: VecDeque<Job>) -> Result<(), Fault> {
@@ -79,7 +84,7 @@ impl Sheet<'_> {
         }
         let run = self.run;
         let _turn = unless_interrupted(run, async {
-            self.planned.provider.prepare().await?;
+            tokio::try_join!(self.planned.provider.prepare(), self.planned.fetch_kubectl(&run.store))?;
             Ok(run.limits.clusters.acquire().await)
         })
         .await?;
@@ -92,7 +97,8 @@ impl Sheet<'_> {
             let site = Site { scratch: scratch.path().to_owned(), logs: logs.clone() };
             let before = waiting.len();
             let outcome = self.use_cluster(&site, &mut waiting).await;
-            let troubled = outcome.is_err() || self.cells.values().any(|cell| cell.status.needs_attention());
+            let troubled = outcome.is_err()
+                || self.cells.values().flat_map(Entry::cells).any(|cell| cell.status.needs_attention());
             let keep_logs = troubled && !run.interrupt.is_cancelled();
             if let Err(fault) = self.planned.provider.clear(&site, keep_logs).await {
                 self.left_behind(&fault);
@@ -130,6 +136,16 @@ impl Sheet<'_> {
         self.run.events.send(Event::Notice(format!("{}: warning: not everything was removed: {fault}", self.column)));
     }
 
+    async fn folders(&self, site: &Site) -> Result<Folders, Fault> {
+        let programs = site.scratch.join("bin");
+        fs::create_dir(&programs).doing("make a folder for kubectl")?;
+        let kubectl = self.planned.fetch_kubectl(&self.run.store).await?;
+        for program in self.planned.provider.programs().await?.into_iter().chain(kubectl) {
+            symlink(&program, programs.join(program.file_name().unwrap_or_default())).doing("link a program")?;
+        }
+        Ok(Folders { scratch: site.scratch.clone(), logs: site.logs.clone(), programs })
+    }
+
     async fn boot(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
         let _turn = self.run.limits.boots.acquire().await;
         self.run.events.send(Event::Booting(self.column.clone()));
@@ -149,7 +165,13 @@ impl Sheet<'_> {
         }
         self.column.version = version.clone();
         let has_controllers = self.planned.provider.lacks(Requirement::Controllers).is_none();
-        Ok(Arc::new(Stage::new(cluster, version, has_controllers, site.scratch.clone(), self.run.limits.boots.clone())))
+        Ok(Arc::new(Stage::new(
+            cluster,
+            version,
+            has_controllers,
+            self.folders(site).await?,
+            self.run.limits.boots.clone(),
+        )))
     }
 }
 

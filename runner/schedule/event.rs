@@ -27,7 +27,8 @@ pub enum Event {
         column: Column,
         cause: String,
     },
-    Finished(Box<Cell>),
+    /// The cells of one test, input or command.
+    Finished(Vec<Cell>),
     Done {
         column: Column,
         tally: Tally,

@@ -5,6 +5,7 @@ mod event;
 mod limits;
 mod plan;
 mod round;
+mod rows;
 mod verdict;
 
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
@@ -12,14 +13,19 @@ use std::{path::PathBuf, sync::Arc, time::SystemTime};
 pub use event::{Event, Events};
 use futures::future::join_all;
 pub use limits::Limits;
-pub use plan::{Plan, PlannedColumn, Rerun};
+pub use plan::{Plan, PlannedColumn, Rerun, Selecting};
 use tokio_util::sync::CancellationToken;
 
-use crate::results::{FORMAT, Results, SuiteInfo, TestInfo};
+use crate::{
+    binaries::Store,
+    results::{FORMAT, Results, SuiteInfo, TestInfo},
+    suite::Body,
+};
 
 /// What every column of a run shares.
 pub struct Run {
     pub plan: Plan,
+    pub store: Arc<Store>,
     pub limits: Limits,
     pub logs: PathBuf,
     pub events: Events,
@@ -37,11 +43,12 @@ impl Run {
         let (clusters, by_column): (Vec<_>, Vec<_>) = join_all(columns).await.into_iter().unzip();
 
         let mut by_column: Vec<_> = by_column.into_iter().map(Vec::into_iter).collect();
-        let results =
-            jobs.iter().flat_map(|_| by_column.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()).collect();
+        let mut next_job = || by_column.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>();
+        let results = jobs.iter().flat_map(|_| rows::line_up(&next_job())).collect();
         let suites = run.plan.suites.iter().map(|suite| SuiteInfo {
             name: suite.name.clone(),
             description: suite.description.clone(),
+            install: suite.tests.iter().any(|test| matches!(test.body, Body::Install(_))),
             tests: (suite.tests.iter())
                 .map(|test| TestInfo { name: test.name.clone(), description: test.description.clone() })
                 .collect(),

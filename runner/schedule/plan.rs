@@ -1,14 +1,17 @@
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use crate::{
+    binaries::{Store, Tool},
     cluster::Provider,
+    fault::Fault,
     results::Column,
-    suite::{Suite, Test},
+    suite::{Step, Suite, Test},
 };
 
 /// What will run. Everything in it has been checked.
 pub struct Plan {
     pub columns: Vec<PlannedColumn>,
+    pub setup: Vec<Step>,
     pub suites: Vec<Arc<Suite>>,
     pub rerun: Rerun,
 }
@@ -16,12 +19,20 @@ pub struct Plan {
 pub struct PlannedColumn {
     pub column: Column,
     pub provider: Box<dyn Provider>,
+    /// One that fits the version, if commands will run.
+    pub kubectl: Option<Tool>,
     /// The flags that select this column alone.
     pub selecting: Vec<String>,
 }
 
-/// The words that begin a command to run one cell again.
-pub struct Rerun(pub Vec<String>);
+/// How to run one cell again.
+pub struct Rerun {
+    pub words: Vec<String>,
+    pub selecting: Selecting,
+}
+
+/// The words that end the command, and select one test.
+pub type Selecting = Box<dyn Fn(&Suite, &Test) -> Vec<String> + Send + Sync>;
 
 /// One row of the table.
 #[derive(Clone)]
@@ -39,20 +50,28 @@ impl Plan {
 }
 
 impl PlannedColumn {
+    pub async fn fetch_kubectl(&self, store: &Store) -> Result<Option<PathBuf>, Fault> {
+        match &self.kubectl {
+            Some(tool) => store.tool(tool).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// Why `test` does not run here, if it does not.
-    pub(super) fn skips(&self, test: &Test) -> Option<String> {
+    pub(super) fn skips(&self, test: &Test, setup: &[Step]) -> Option<String> {
         if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
             return Some(format!("only for {range}"));
         }
-        test.requires.iter().find_map(|need| Some(format!("needs {need}: {}", self.provider.lacks(*need)?)))
+        test.requires
+            .iter()
+            .copied()
+            .chain(setup.iter().filter_map(Step::implies))
+            .find_map(|need| Some(format!("needs {need}: {}", self.provider.lacks(need)?)))
     }
 }
 
 impl Rerun {
     pub(super) fn command(&self, column: &PlannedColumn, job: &Job) -> String {
-        // `regex::escape` also escapes `-` and `&`, which only makes the command harder to read.
-        let name = regex::escape(&format!("{}/{}", job.suite.name, job.test.name)).replace(r"\-", "-");
-        let filter = ["--filter".to_owned(), format!("^{name}$")];
-        shell_words::join(self.0.iter().chain(&column.selecting).chain(&filter))
+        shell_words::join(self.words.iter().chain(&column.selecting).chain(&(self.selecting)(&job.suite, &job.test)))
     }
 }

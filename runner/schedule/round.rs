@@ -6,16 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::join_all};
+use futures::{FutureExt, future::try_join_all};
 use http::StatusCode;
 use tokio::{task::JoinSet, time::timeout};
 
-use super::{column::Sheet, plan::Job, verdict::Ending};
+use super::{column::Sheet, plan::Job};
 use crate::{
     api::Request,
     fault::Fault,
-    steps::{Session, Stage, Stopped},
-    suite::{Requirement, Step, Suite},
+    steps::{Finding, Role, Session, Stage, Stopped},
+    suite::{Step, Suite},
 };
 
 /// For the runner's own requests. A server that takes longer counts as hung.
@@ -24,7 +24,8 @@ const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 /// A process is seen to have died a moment after its connections are seen to close.
 const DEATH_NOTICE: Duration = Duration::from_millis(250);
 
-type Setups = HashMap<String, Result<Arc<Session>, Stopped>>;
+/// What the tests after a setup build on, if there was one.
+type Setup = Result<Option<Arc<Session>>, Stopped>;
 
 pub(super) struct Round<'a, 'run> {
     sheet: &'a mut Sheet<'run>,
@@ -34,7 +35,7 @@ pub(super) struct Round<'a, 'run> {
 }
 
 enum Progress {
-    Ran { index: usize, outcome: Result<(), Stopped>, session: Option<Box<Session>> },
+    Ran { index: usize, outcome: Result<Vec<Finding>, Stopped>, session: Option<Box<Session>> },
     CleanedUp,
 }
 
@@ -44,7 +45,16 @@ impl<'a, 'run> Round<'a, 'run> {
     }
 
     /// If the cluster is lost, the tests that were running get an error, and those not begun stay in `waiting`.
-    pub async fn play(mut self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
+    pub async fn play(self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
+        // A test that needs a cluster of its own is a round by itself.
+        let sharing = waiting.iter().take_while(|job| !job.test.needs_own_cluster()).count();
+        let mut later = waiting.split_off(sharing.max(1).min(waiting.len()));
+        let outcome = self.play_all(waiting).await;
+        waiting.append(&mut later);
+        outcome
+    }
+
+    async fn play_all(mut self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
         let cluster = self.stage.cluster.clone();
         let outcome = tokio::select! {
             biased;
@@ -54,7 +64,7 @@ impl<'a, 'run> Round<'a, 'run> {
         self.tasks.shutdown().await;
         if let Err(fault) = &outcome {
             for (job, began) in self.running.into_values() {
-                self.sheet.record(&job, Ending::Ran(Err(Stopped::Fault(fault.clone())), began.elapsed()));
+                self.sheet.record(&job, Err(Stopped::Fault(fault.clone())), began.elapsed());
             }
         }
         outcome
@@ -66,8 +76,8 @@ impl<'a, 'run> Round<'a, 'run> {
         loop {
             while let Some(job) = waiting.pop_front_if(|job| self.has_room(alone || job.test.exclusive)) {
                 alone = job.test.exclusive;
-                match setups.get(&job.suite.name).cloned().transpose() {
-                    Err(stopped) => self.sheet.record(&job, Ending::Ran(Err(stopped), Duration::ZERO)),
+                match setups.get(&job.suite.name).cloned().unwrap_or(Ok(None)) {
+                    Err(stopped) => self.sheet.record(&job, Err(stopped), Duration::ZERO),
                     Ok(setup) => {
                         self.running.insert(job.index, (job.clone(), Instant::now()));
                         self.tasks.spawn(run_test(self.stage.clone(), setup, job));
@@ -79,7 +89,7 @@ impl<'a, 'run> Round<'a, 'run> {
                 joined.map_err(|cause| Fault::new(format!("a bug in kubematrix stopped a test: {cause}")))?;
             if let Progress::Ran { index, outcome, session } = progress? {
                 if let Some((job, began)) = self.running.remove(&index) {
-                    self.sheet.record(&job, Ending::Ran(outcome, began.elapsed()));
+                    self.sheet.record(&job, outcome, began.elapsed());
                 }
                 // Once no test is left to start, the end of the column does the cleaning.
                 if let Some(session) = session.filter(|_| !waiting.is_empty()) {
@@ -94,49 +104,56 @@ impl<'a, 'run> Round<'a, 'run> {
     }
 
     /// Setups that only install CRDs go before the controllers start, so that those know the new kinds at once.
-    async fn set_up(&self, waiting: &VecDeque<Job>) -> Result<Setups, Fault> {
+    async fn set_up(&self, waiting: &VecDeque<Job>) -> Result<HashMap<String, Setup>, Fault> {
+        let (stage, common) = (&self.stage, &self.sheet.run.plan.setup);
         let suites: BTreeMap<&str, &Suite> = waiting.iter().map(|job| (job.suite.name.as_str(), &*job.suite)).collect();
-        let (early, late): (Vec<&Suite>, Vec<&Suite>) = (suites.into_values().filter(|suite| !suite.setup.is_empty()))
-            .partition(|suite| suite.setup.iter().all(Step::only_defines_types));
-        let mut setups = join_all(early.into_iter().map(|suite| run_setup(&self.stage, suite))).await;
-        self.stage.cluster.sync_controllers().await?;
-        let late = join_all(late.into_iter().map(|suite| run_setup(&self.stage, suite))).await;
-        if late.iter().flatten().any(|(_, setup)| setup.as_ref().is_ok_and(|session| session.has_new_kinds())) {
-            self.stage.cluster.sync_controllers().await?;
+        let (early, late): (Vec<&Suite>, Vec<&Suite>) = suites
+            .into_values()
+            .partition(|suite| common.is_empty() && suite.setup.iter().all(Step::only_defines_types));
+        let all = async |suites: &[&Suite], base: &Setup| {
+            let setups =
+                try_join_all(suites.iter().map(|suite| run_setup(stage, Role::Suite, &suite.setup, base))).await?;
+            Ok::<Vec<_>, Fault>(suites.iter().map(|suite| suite.name.clone()).zip(setups).collect())
+        };
+        let early = all(&early, &Ok(None)).await?;
+        stage.cluster.sync_controllers().await?;
+        let base = run_setup(stage, Role::Cluster, common, &Ok(None)).await?;
+        let late = all(&late, &base).await?;
+        let defined_kinds = |setup: &Setup| matches!(setup, Ok(Some(session)) if session.has_new_kinds());
+        if defined_kinds(&base) || late.iter().any(|(_, setup)| defined_kinds(setup)) {
+            stage.cluster.sync_controllers().await?;
         }
-        setups.extend(late);
-        setups.into_iter().collect()
+        Ok(early.into_iter().chain(late).collect())
     }
 }
 
-async fn run_setup(stage: &Arc<Stage>, suite: &Suite) -> Result<(String, Result<Arc<Session>, Stopped>), Fault> {
-    let mut session = open(stage, None).await?;
-    let outcome = match confirmed(stage, session.run(&suite.setup, None).await).await? {
-        Ok(()) => Ok(Arc::new(session)),
+async fn run_setup(stage: &Arc<Stage>, role: Role, steps: &[Step], base: &Setup) -> Result<Setup, Fault> {
+    let (Ok(parent), false) = (base, steps.is_empty()) else { return Ok(base.clone()) };
+    let mut session = open(stage, role, parent.as_deref()).await?;
+    Ok(match confirmed(stage, session.run(steps, None).await).await? {
+        Ok(()) => Ok(Some(Arc::new(session))),
         Err(Stopped::Failed(mut failure)) => {
             failure.message.insert_str(0, "setup: ");
             Err(Stopped::Failed(failure))
         }
-        Err(fault) => Err(fault),
-    };
-    Ok((suite.name.clone(), outcome))
+        Err(other) => Err(other),
+    })
 }
 
 async fn run_test(stage: Arc<Stage>, setup: Option<Arc<Session>>, job: Job) -> Result<Progress, Fault> {
     let pass = stage.gate.enter().await;
-    let (outcome, session) = match open(&stage, setup.as_deref()).await {
+    let (outcome, session) = match open(&stage, Role::Test, setup.as_deref()).await {
         Ok(mut session) => {
             session.pass = Some(pass);
-            session.needs_controllers = job.test.requires.contains(&Requirement::Controllers);
-            (session.run(&job.test.steps, job.test.timeout).await, Some(Box::new(session)))
+            (session.test(&job.test).await, Some(Box::new(session)))
         }
         Err(fault) => (Err(Stopped::Fault(fault)), None),
     };
     Ok(Progress::Ran { index: job.index, outcome: confirmed(&stage, outcome).await?, session })
 }
 
-async fn open(stage: &Arc<Stage>, setup: Option<&Session>) -> Result<Session, Fault> {
-    let opened = timeout(2 * PATIENCE, Session::open(stage.clone(), setup)).await;
+async fn open(stage: &Arc<Stage>, role: Role, setup: Option<&Session>) -> Result<Session, Fault> {
+    let opened = timeout(2 * PATIENCE, Session::open(stage.clone(), role, setup)).await;
     opened.unwrap_or_else(|_| Err(Fault::new("the apiserver did not create the test's namespace in time")))
 }
 

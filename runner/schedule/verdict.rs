@@ -5,35 +5,21 @@ use std::time::Duration;
 use super::plan::Job;
 use crate::{
     results::{Cell, Column, Status, clip},
-    steps::Stopped,
+    steps::{Finding, Stopped},
 };
 
-pub(super) enum Ending {
-    Skipped(String),
-    Ran(Result<(), Stopped>, Duration),
+/// `stopped` is for the job as a whole.
+pub(super) fn whole(job: &Job, column: &Column, stopped: Stopped, took: Duration) -> Cell {
+    cell(job, column, Finding::new(&job.test.name, Err(stopped), took))
 }
 
-pub(super) fn cell(job: &Job, column: &Column, ending: Ending) -> Cell {
-    let mut cell = Cell {
-        suite: job.suite.name.clone(),
-        test: job.test.name.clone(),
-        column: column.clone(),
-        status: Status::Skipped,
-        message: None,
-        reason: None,
-        duration_ms: 0,
-        step: None,
-        log: None,
-        rerun: None,
-    };
-    let (outcome, took) = match ending {
-        Ending::Skipped(reason) => return Cell { message: Some(reason), ..cell },
-        Ending::Ran(outcome, took) => (outcome, took),
-    };
+pub(super) fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
+    let Finding { name, outcome, took, warnings, note, flaky, .. } = finding;
+    let mut cell = Cell { warnings, ..Cell::new(&job.suite.name, &name, column, Status::Skipped) };
     cell.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
     let mut known = job.test.known_failures.iter().filter(|known| known.applies_to(column.version.release)).peekable();
     match (outcome, known.peek().copied()) {
-        (Ok(()), None) => Cell { status: Status::Passed, ..cell },
+        (Ok(()), None) => Cell { status: if flaky { Status::Flaky } else { Status::Passed }, message: note, ..cell },
         (Ok(()), Some(known)) => Cell {
             status: Status::UnexpectedPass,
             message: Some(format!("passed, but is marked as a known failure here: {}", known.reason)),

@@ -1,16 +1,19 @@
 //! The `run` step.
 
-use std::{os::unix::process::ExitStatusExt, sync::Arc};
+use std::{env, os::unix::process::ExitStatusExt, path::Path, sync::Arc};
 
 use serde_json::Value;
+use tokio::process;
 
 use super::{
-    Session,
+    Folders, Session,
     expect::Answer,
     miss::{Halt, Miss},
     shell,
 };
 use crate::{
+    expression::Scope,
+    fault::{Doing, Fault},
     host::{Captured, Process, describe_exit},
     results::{Exchange, clip},
     suite::{Command, CommandLine, Step},
@@ -18,29 +21,9 @@ use crate::{
 
 impl Session {
     pub(super) async fn command(&mut self, step: &Step, command: &Command) -> Result<Arc<Value>, Halt> {
-        let (words, env, shown) = match &command.line {
-            CommandLine::Shell(text) => {
-                let script = shell::script(text, &self.scope)?;
-                (vec!["/bin/sh".into(), "-ec".into(), script.text], script.env, text.to_string())
-            }
-            CommandLine::Words(texts) => {
-                let words = texts.iter().map(|text| text.render(&self.scope)).collect::<Result<Vec<_>, _>>()?;
-                (words, Vec::new(), shell_words::join(texts.iter().map(ToString::to_string)))
-            }
-        };
+        let (mut process, shown) = self.prepare(command, &self.scope)?;
         self.doing = format!("run `{}`", shown.lines().next().unwrap_or_default());
-        let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
-
-        let kubeconfig = self.stage.scratch.join(format!("{}.kubeconfig", self.namespace.name()));
-        self.stage.api().access.write(&kubeconfig, self.namespace.name())?;
-        let mut process = tokio::process::Command::new(program);
-        process.args(arguments).current_dir(&command.folder).envs(env);
-        process.env("KUBECONFIG", kubeconfig).env("NAMESPACE", self.namespace.name());
-        process.env("KUBEMATRIX_VERSION", self.stage.version.release.to_string());
-        for (name, value) in &command.env {
-            process.env(name, value.render(&self.scope)?);
-        }
-
+        let program = process.as_std().get_program().to_string_lossy().into_owned();
         let captured = Process::capture(&mut process, self.deadline).await;
         let Captured { status, stdout, stderr, truncated } =
             captured.map_err(|cause| Miss::new(format!("cannot start `{program}`: {cause}")))?;
@@ -74,5 +57,42 @@ impl Session {
         };
         step.expect.judge(&answer, step.lists, &self.scope).map_err(shown_with)?;
         Ok(answer.body)
+    }
+
+    /// Also gives the command as it was written.
+    pub(super) fn prepare(&self, command: &Command, scope: &Scope) -> Result<(process::Command, String), Halt> {
+        let (words, env, shown) = match &command.line {
+            CommandLine::Shell(text) => {
+                let script = shell::script(text, scope)?;
+                (vec!["/bin/sh".into(), "-ec".into(), script.text], script.env, text.to_string())
+            }
+            CommandLine::Words(texts) => {
+                let words = texts.iter().map(|text| text.render(scope)).collect::<Result<Vec<_>, _>>()?;
+                (words, Vec::new(), shell_words::join(texts.iter().map(ToString::to_string)))
+            }
+        };
+        let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
+        let mut process = self.command_for(program, &command.folder, self.namespace.name())?;
+        process.args(arguments).envs(env);
+        for (name, value) in &command.env {
+            process.env(name, value.render(scope)?);
+        }
+        Ok((process, shown))
+    }
+
+    /// A command with the cluster in its environment.
+    pub(super) fn command_for(&self, program: &str, folder: &Path, namespace: &str) -> Result<process::Command, Fault> {
+        let Folders { scratch, programs, .. } = &self.stage.folders;
+        let kubeconfig = scratch.join(format!("{}.kubeconfig", self.namespace.name()));
+        self.stage.api().access.write(&kubeconfig, namespace)?;
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path =
+            env::join_paths([programs.clone()].into_iter().chain(env::split_paths(&inherited))).doing("extend PATH")?;
+        let mut command = process::Command::new(program);
+        command.current_dir(folder).env("PATH", path).env("KUBECONFIG", kubeconfig).env("NAMESPACE", namespace);
+        // kubectl would leave a folder in the user's home for each cluster's port.
+        command.env("KUBECACHEDIR", scratch.join("kubectl"));
+        command.env("KUBEMATRIX_VERSION", self.stage.version.release.to_string());
+        Ok(command)
     }
 }

@@ -62,6 +62,10 @@ impl Ledger {
         }
     }
 
+    pub(super) fn paths_of(&self, owner: &str) -> Vec<String> {
+        self.entries().iter().filter(|created| created.owner == owner).map(|created| created.path.clone()).collect()
+    }
+
     pub(super) fn has_uid(&self, uid: &str) -> bool {
         self.entries().iter().any(|created| created.uid == uid)
     }

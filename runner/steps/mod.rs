@@ -1,9 +1,14 @@
 //! Carries out steps on a cluster, and judges their expectations.
 
+mod chart;
 mod command;
+mod dropped;
+mod exec;
 mod expect;
+mod finding;
 mod gate;
 mod guard;
+mod install;
 mod ledger;
 mod miss;
 mod namespace;
@@ -12,10 +17,13 @@ mod request;
 mod session;
 mod shell;
 mod stage;
+mod start;
 mod subset;
 mod wait;
 mod watch;
 mod webhook;
 
+pub use finding::Finding;
+pub use namespace::Role;
 pub use session::{Session, Stopped};
-pub use stage::Stage;
+pub use stage::{Folders, Stage};

@@ -19,30 +19,26 @@ const SETUP_LABEL: &str = "kubematrix.dev/setup";
 
 pub(super) struct Namespace {
     name: String,
-    /// The label that selects this namespace and, for a setup, those of the suite's tests.
-    label: &'static str,
+    role: Role,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The setup of matrix.yaml.
+    Cluster,
+    /// A suite's setup.
+    Suite,
+    Test,
 }
 
 impl Namespace {
-    pub async fn create(stage: &Arc<Stage>, setup: Option<&Self>) -> Result<Self, Fault> {
+    pub async fn create(stage: &Arc<Stage>, role: Role, setup: Option<&Self>) -> Result<Self, Fault> {
         let name = random_name("km-");
-        let labels = json!({TEST_LABEL: name, SETUP_LABEL: setup.map_or(&name, |setup| &setup.name)});
+        let labels = json!({TEST_LABEL: name, SETUP_LABEL: setup.filter(|setup| setup.role == Role::Suite).map_or(&name, |setup| &setup.name)});
         ensure(stage, &name, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
 
-        // The controller-manager would create the account too, but later.
-        let mut account = json!({"metadata": {"name": "default"}});
-        if !stage.has_controllers && stage.version.release.before(21) {
-            // These versions admit no Pod until its account has a token.
-            let token = json!({
-                "metadata": {"name": "default-token", "annotations": {"kubernetes.io/service-account.name": "default"}},
-                "type": "kubernetes.io/service-account-token",
-                "data": {"token": STANDARD.encode("unsigned")},
-            });
-            ensure(stage, &name, &format!("{NAMESPACES}/{name}/secrets"), token).await?;
-            account["secrets"] = json!([{"name": "default-token"}]);
-        }
-        ensure(stage, &name, &format!("{NAMESPACES}/{name}/serviceaccounts"), account).await?;
-        Ok(Self { name, label: if setup.is_some() { TEST_LABEL } else { SETUP_LABEL } })
+        add_default_account(stage, &name, &name).await?;
+        Ok(Self { name, role })
     }
 
     pub fn name(&self) -> &str {
@@ -53,15 +49,36 @@ impl Namespace {
         Resource::item_in(NAMESPACES, &self.name)
     }
 
+    /// Selects this namespace, and those of the tests that its setup is for.
     pub fn selector(&self) -> Value {
-        json!({"matchLabels": {self.label: self.name}})
+        match self.role {
+            Role::Cluster => json!({"matchExpressions": [{"key": TEST_LABEL, "operator": "Exists"}]}),
+            Role::Suite => json!({"matchLabels": {SETUP_LABEL: self.name}}),
+            Role::Test => json!({"matchLabels": {TEST_LABEL: self.name}}),
+        }
     }
 }
 
-async fn ensure(stage: &Arc<Stage>, owner: &str, collection: &str, object: Value) -> Result<(), Fault> {
+/// The controller-manager would create it too, but later.
+pub(super) async fn add_default_account(stage: &Arc<Stage>, owner: &str, name: &str) -> Result<(), Fault> {
+    let mut account = json!({"metadata": {"name": "default"}});
+    if !stage.has_controllers && stage.version.release.before(21) {
+        // These versions admit no Pod until its account has a token.
+        let token = json!({
+            "metadata": {"name": "default-token", "annotations": {"kubernetes.io/service-account.name": "default"}},
+            "type": "kubernetes.io/service-account-token",
+            "data": {"token": STANDARD.encode("unsigned")},
+        });
+        ensure(stage, owner, &format!("{NAMESPACES}/{name}/secrets"), token).await?;
+        account["secrets"] = json!([{"name": "default-token"}]);
+    }
+    ensure(stage, owner, &format!("{NAMESPACES}/{name}/serviceaccounts"), account).await
+}
+
+pub(super) async fn ensure(stage: &Arc<Stage>, owner: &str, collection: &str, object: Value) -> Result<(), Fault> {
     let response = stage.send(owner, &Request::post(collection, &object)).await?;
     if response.is_success() || response.status == StatusCode::CONFLICT {
         return Ok(());
     }
-    Err(Fault::new(format!("cannot prepare the test's namespace: {response}")))
+    Err(Fault::new(format!("cannot prepare a namespace: {response}")))
 }

@@ -28,6 +28,10 @@ pub(super) struct Target {
 type Exchanged = (Request, Response);
 
 impl Target {
+    pub fn plain(object: Object, resource: Resource) -> Self {
+        Self { object, resource, subresource: None, query: Vec::new() }
+    }
+
     fn to(&self, method: Method, path: String) -> Request {
         self.query.iter().fold(Request::new(method, path), |request, (name, value)| request.query(name, value))
     }
@@ -98,17 +102,29 @@ impl Session {
         let (request, response) = self.exchange(verb, target).await?;
         let body = self.judge(step, &request, &response)?;
         if defines_kind && response.is_success() && request.parameter("dryRun").is_none() {
-            self.new_kinds = true;
-            self.last_miss = Some(Miss::new("it was accepted, but is not served yet").seen_in(&request, &response));
-            if let Some(reason) = self.stage.api().until_served(&response, replaced.as_ref()).await? {
-                let miss = Miss::new(format!("it was accepted, but will not be served: {reason}"));
-                return Err(miss.seen_in(&request, &response).into());
-            }
+            self.until_kind_is_served(&request, &response, replaced.as_ref()).await?;
         }
         Ok(body)
     }
 
-    async fn exchange(&mut self, verb: &Verb, target: &Target) -> Result<Exchanged, Halt> {
+    /// After the write of a CRD.
+    pub(super) async fn until_kind_is_served(
+        &mut self,
+        request: &Request,
+        response: &Response,
+        replaced: Option<&Response>,
+    ) -> Result<(), Halt> {
+        self.new_kinds = true;
+        self.last_miss = Some(Miss::new("it was accepted, but is not served yet").seen_in(request, response));
+        match self.stage.api().until_served(response, replaced).await? {
+            Some(reason) => Err(Miss::new(format!("it was accepted, but will not be served: {reason}"))
+                .seen_in(request, response)
+                .into()),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn exchange(&mut self, verb: &Verb, target: &Target) -> Result<Exchanged, Halt> {
         let object = target.object.value();
         let request = match verb {
             Verb::CreateOrReplace => return self.create_or_replace(target).await,

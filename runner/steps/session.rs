@@ -1,13 +1,15 @@
 use std::{sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Stage,
+    Finding, Role, Stage,
     gate::Pass,
     miss::{Halt, Miss},
     namespace::Namespace,
+    start::Started,
     webhook::Served,
 };
 use crate::{
@@ -15,8 +17,8 @@ use crate::{
     expression::Scope,
     fault::Fault,
     host::Backoff,
-    results::{Failure, StepFailure},
-    suite::{Action, Step},
+    results::Failure,
+    suite::{Action, Body, Place, Requirement, Step, Test},
 };
 
 /// One test, or one suite's setup, on one cluster.
@@ -25,11 +27,12 @@ pub struct Session {
     pub(super) namespace: Namespace,
     pub(super) scope: Scope,
     pub pass: Option<Pass>,
-    pub(super) hooks: Vec<Served>,
+    pub(super) hooks: Vec<Arc<Served>>,
+    pub(super) processes: Vec<Arc<Started>>,
     /// Whether CRDs were installed that the garbage collector may not know yet.
     pub(super) new_kinds: bool,
     /// Whether the test says that it relies on controllers.
-    pub needs_controllers: bool,
+    pub(super) needs_controllers: bool,
     /// What the current step is doing, such as `create Lease a`.
     pub(super) doing: String,
     /// When the current step's time runs out.
@@ -49,18 +52,19 @@ pub enum Stopped {
 
 impl Session {
     /// Creates a fresh namespace. A test passes its suite's `setup`, to see what that saved and be served by its webhooks.
-    pub async fn open(stage: Arc<Stage>, setup: Option<&Self>) -> Result<Self, Fault> {
-        let namespace = Namespace::create(&stage, setup.map(|setup| &setup.namespace)).await?;
+    pub async fn open(stage: Arc<Stage>, role: Role, setup: Option<&Self>) -> Result<Self, Fault> {
+        let namespace = Namespace::create(&stage, role, setup.map(|setup| &setup.namespace)).await?;
         let scope = (setup.map_or_else(|| stage.scope(), |setup| setup.scope.clone()))
             .with("namespace", Value::from(namespace.name()))
             .with("id", Value::from(namespace.name()));
-        let hooks = setup.iter().flat_map(|setup| &setup.hooks).map(Served::borrowed).collect();
+        let hooks = setup.map(|setup| setup.hooks.clone()).unwrap_or_default();
         Ok(Self {
             stage,
             namespace,
             scope,
             pass: None,
             hooks,
+            processes: setup.map(|setup| setup.processes.clone()).unwrap_or_default(),
             new_kinds: false,
             needs_controllers: false,
             doing: String::new(),
@@ -72,11 +76,30 @@ impl Session {
     /// Deletes what the session created, and then its namespace.
     pub async fn clean_up(mut self) -> Result<(), Fault> {
         self.hooks.clear();
+        self.processes.clear();
         self.stage.ledger.remove(&self.stage, Some(self.namespace.name())).await
     }
 
     pub fn has_new_kinds(&self) -> bool {
         self.new_kinds
+    }
+
+    pub async fn test(&mut self, test: &Test) -> Result<Vec<Finding>, Stopped> {
+        self.needs_controllers = test.requires.contains(&Requirement::Controllers);
+        let began = std::time::Instant::now();
+        let processes = self.processes.clone();
+        let findings = match &test.body {
+            Body::Steps(steps) => {
+                let outcome = self.run(steps, test.timeout).await;
+                return Ok(vec![Finding::new(&test.name, outcome, began.elapsed())]);
+            }
+            Body::Install(install) => self.install(install).await,
+            Body::Exec(exec) => while_alive(&processes, self.exec(exec, &test.name)).await.unwrap_or(Ok(Vec::new())),
+        };
+        match processes.iter().find_map(|process| process.death()) {
+            Some(death) => Err(death.at(&Place { file: "matrix.yaml".into(), line: 0 })),
+            None => findings.map_err(Stopped::Fault),
+        }
     }
 
     pub async fn run(&mut self, steps: &[Step], limit: Option<Timeout>) -> Result<(), Stopped> {
@@ -87,25 +110,32 @@ impl Session {
             let own = (began + step.timeout.0, step.timeout.to_string());
             let (deadline, limit) = whole.clone().filter(|whole| whole.0 < own.0).unwrap_or(own);
             (self.deadline, self.last_miss) = (deadline, None);
+            let processes = self.processes.clone();
             let outcome = match step.action {
-                // A command watches the deadline itself, to keep its output. A restart cannot be left half done.
-                Action::Run(_) | Action::Restart => self.persist(step).await,
-                _ => tokio::time::timeout_at(deadline, self.persist(step)).await.unwrap_or(Err(Halt::OutOfTime)),
+                // It cannot be left half done.
+                Action::Restart => Some(self.persist(step).await),
+                // It watches the deadline itself, to keep its output.
+                Action::Run(_) => while_alive(&processes, self.persist(step)).await,
+                _ => while_alive(&processes, tokio::time::timeout_at(deadline, self.persist(step)))
+                    .await
+                    .and_then(Result::ok),
             };
             if let (Action::Restart, Some((end, _))) = (&step.action, &mut whole) {
                 // Waiting for the other tests is not this test's time.
                 *end += began.elapsed();
             }
-            // A webhook that could not work out its answer is the cause of whatever the step then saw.
-            let miss = match self.hooks.iter().find_map(Served::mistake).map_or(outcome, |mistake| Err(mistake.into()))
-            {
+            // A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.
+            let cause = self.processes.iter().find_map(|process| process.death());
+            let cause = cause.or_else(|| self.hooks.iter().find_map(|hook| hook.mistake()));
+            let miss = match cause.map_or(outcome.unwrap_or(Err(Halt::OutOfTime)), |cause| Err(cause.into())) {
                 Ok(()) => continue,
                 Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
                 Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
                 Err(Halt::Missed(miss)) => miss,
                 Err(Halt::OutOfTime) => self.out_of_time(&limit),
             };
-            return Err(Stopped::Failed(self.failure(step, *miss)));
+            let message = format!("{}: {}", step.name.as_ref().unwrap_or(&self.doing), miss.message);
+            return Err(Miss { message, ..*miss }.at(&step.place));
         }
         Ok(())
     }
@@ -130,6 +160,8 @@ impl Session {
             Action::Objects { verb, objects, options } => self.objects(step, verb, objects, options).await?,
             Action::Request(request) => self.request(step, request).await?,
             Action::Run(command) => self.command(step, command).await?,
+            Action::Start(start) => self.start(start).await?,
+            Action::Install(install) => return self.install_all(install).await,
             Action::Until(expression) => return self.until_true(expression).await,
             Action::Webhook(hook) => return self.webhook(step, hook).await,
             Action::Restart => {
@@ -146,16 +178,18 @@ impl Session {
         Ok(())
     }
 
-    fn out_of_time(&mut self, limit: &str) -> Box<Miss> {
+    pub(super) fn out_of_time(&mut self, limit: &str) -> Box<Miss> {
         let Some(mut miss) = self.last_miss.take() else { return Miss::new(format!("timed out after {limit}")) };
         miss.message = format!("timed out after {limit}: {}", miss.message);
         miss
     }
+}
 
-    fn failure(&self, step: &Step, Miss { message, exchange, differences }: Miss) -> Box<Failure> {
-        Box::new(Failure {
-            message: format!("{}: {message}", step.name.as_ref().unwrap_or(&self.doing)),
-            step: StepFailure { file: step.place.file.to_string(), line: step.place.line, exchange, differences },
-        })
+/// Gives up `work` if one of `processes` ends.
+async fn while_alive<T>(processes: &[Arc<Started>], work: impl Future<Output = T>) -> Option<T> {
+    let mut ends: FuturesUnordered<_> = processes.iter().map(|process| process.ended()).collect();
+    tokio::select! {
+        done = work => Some(done),
+        Some(()) = ends.next() => None,
     }
 }

@@ -19,7 +19,7 @@ pub struct Stage {
     pub gate: Gate,
     pub(super) version: ServerVersion,
     pub(super) has_controllers: bool,
-    pub(super) scratch: PathBuf,
+    pub(super) folders: Folders,
     /// A restart is as heavy as a boot, and waits its turn like one.
     pub(super) boots: Arc<Semaphore>,
     pub(super) webhooks: OnceCell<WebhookServer>,
@@ -27,16 +27,23 @@ pub struct Stage {
     in_flight: TaskTracker,
 }
 
+pub struct Folders {
+    pub scratch: PathBuf,
+    pub logs: PathBuf,
+    /// Links to this version's kubectl and control plane.
+    pub programs: PathBuf,
+}
+
 impl Stage {
     pub fn new(
         cluster: Arc<dyn Cluster>,
         version: ServerVersion,
         has_controllers: bool,
-        scratch: PathBuf,
+        folders: Folders,
         boots: Arc<Semaphore>,
     ) -> Self {
         let (gate, webhooks, ledger, in_flight) = Default::default();
-        Self { cluster, gate, version, has_controllers, scratch, boots, webhooks, ledger, in_flight }
+        Self { cluster, gate, version, has_controllers, folders, boots, webhooks, ledger, in_flight }
     }
 
     /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.

@@ -17,7 +17,7 @@ fn names() -> Vec<&'static str> {
 }
 
 /// `builtin:NAME` for each built-in suite.
-pub fn builtin_paths() -> Vec<String> {
+pub(super) fn builtin_paths() -> Vec<String> {
     names().into_iter().map(|name| format!("{PREFIX}{name}")).collect()
 }
 

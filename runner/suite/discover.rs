@@ -24,6 +24,10 @@ enum Folder {
 }
 
 impl Found {
+    pub fn on_disk(document: Document, folder: &Path) -> Self {
+        Self { document, folder: Folder::Disk(folder.to_owned()) }
+    }
+
     /// The name and bytes of a file that this one refers to.
     pub fn read_beside(&self, relative: &str) -> Result<(String, Vec<u8>), Problem> {
         let (name, bytes) = match &self.folder {

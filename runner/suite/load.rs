@@ -5,15 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use rayon::prelude::*;
 
 use super::{
-    Requirement, Step, Suite, Test,
+    Body, Requirement, Step, StepEntry, Suite, Test,
     discover::{Found, discover},
     file::{SuiteFile, TestEntry},
-    step_load::{GIVEN_VARIABLES, StepLoader},
+    step_load::StepLoader,
 };
 use crate::config::{InputError, Problem, yaml::Located};
 
 /// Loads and checks the suites at `paths`: files, folders or `builtin:NAME`.
-pub fn load(paths: &[String]) -> Result<Vec<Suite>, Box<InputError>> {
+pub(super) fn load(paths: &[String], variables: &[String]) -> Result<Vec<Suite>, Box<InputError>> {
     let files = discover(paths)?;
     let parsed: Vec<_> = files.par_iter().map(|file| file.document.parse_all::<SuiteFile>()).collect();
     let mut groups: Vec<Vec<(&Found, SuiteFile)>> = Vec::new();
@@ -31,25 +31,16 @@ pub fn load(paths: &[String]) -> Result<Vec<Suite>, Box<InputError>> {
             }
         }
     }
-    groups.into_iter().map(suite).collect()
+    groups.into_iter().map(|parts| suite(parts, variables.to_vec())).collect()
 }
 
-fn suite(mut parts: Vec<(&Found, SuiteFile)>) -> Result<Suite, Box<InputError>> {
+fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Result<Suite, Box<InputError>> {
     let mut suite = Suite { name: String::new(), description: None, setup: Vec::new(), tests: Vec::new() };
-    let mut variables = GIVEN_VARIABLES.map(str::to_owned).to_vec();
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
         let mut loader = StepLoader { file, variables };
-        for entry in part.setup.drain(..) {
-            let at = entry.at;
-            let step = loader.step(entry)?;
-            if step.implies() == Some(Requirement::Restart) {
-                let problem = Problem::new("`setup` cannot restart the apiserver").hint("move the step into a test");
-                return Err(file.document.error(at, problem));
-            }
-            suite.setup.push(step);
-        }
+        suite.setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
         variables = loader.variables;
     }
     let mut places = BTreeMap::new();
@@ -69,6 +60,22 @@ fn suite(mut parts: Vec<(&Found, SuiteFile)>) -> Result<Suite, Box<InputError>> 
     Ok(suite)
 }
 
+pub(super) fn load_setup(
+    loader: &mut StepLoader<'_>,
+    entries: Vec<Located<StepEntry>>,
+) -> Result<Vec<Step>, Box<InputError>> {
+    let load = |entry: Located<StepEntry>| {
+        let at = entry.at;
+        let step = loader.step(entry)?;
+        if step.implies() == Some(Requirement::Restart) {
+            let problem = Problem::new("`setup` cannot restart the apiserver").hint("move the step into a test");
+            return Err(loader.file.document.error(at, problem));
+        }
+        Ok(step)
+    };
+    entries.into_iter().map(load).collect()
+}
+
 fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<Test, Box<InputError>> {
     if entry.steps.is_empty() {
         let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
@@ -84,7 +91,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
         requires: entry.requires.0.into_iter().chain(implied).collect(),
         exclusive: entry.exclusive,
         timeout: entry.timeout,
-        steps,
+        body: Body::Steps(steps),
     })
 }
 

@@ -2,16 +2,23 @@
 
 mod builtin;
 mod discover;
+mod exec;
 mod file;
+mod install;
 mod load;
-pub mod manifest;
+mod manifest;
 mod model;
+mod start;
 mod step;
 mod step_file;
 mod step_load;
+mod work;
 
-pub use builtin::builtin_paths;
+pub use exec::{CommandEntry, Exec, Glob, Script};
 pub use file::SuiteFile;
-pub use load::load;
-pub use model::{KnownFailure, Requirement, Suite, Test};
+pub use install::{Chart, Content, Install, Layout, Manifest};
+pub use model::{Body, KnownFailure, Requirement, Suite, Test};
+pub use start::{Ready, Start};
 pub use step::*;
+pub use step_file::StepEntry;
+pub use work::Work;

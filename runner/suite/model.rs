@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::Step;
+use super::{Exec, Install, Step};
 use crate::{
     config::{Range, Version, scalar::Timeout},
     expression::Pattern,
@@ -29,7 +29,41 @@ pub struct Test {
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
     pub timeout: Option<Timeout>,
-    pub steps: Vec<Step>,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone)]
+pub enum Body {
+    Steps(Vec<Step>),
+    /// Gives a row for each object.
+    Install(Install),
+    /// Gives a row for each test in its JUnit files.
+    Exec(Exec),
+}
+
+impl Suite {
+    /// A suite whose rows are known only once `body` has run.
+    pub fn single(name: String, test: &str, versions: Option<Range>, body: Body) -> Self {
+        let (description, known_failures, requires, timeout) = Default::default();
+        let test = Test {
+            name: test.to_owned(),
+            description,
+            versions,
+            known_failures,
+            requires,
+            exclusive: true,
+            timeout,
+            body,
+        };
+        Self { name, description: None, setup: Vec::new(), tests: vec![Arc::new(test)] }
+    }
+}
+
+impl Test {
+    /// What it leaves cannot all be tracked, so it gets a cluster that nothing else has used or will use.
+    pub fn needs_own_cluster(&self) -> bool {
+        !matches!(self.body, Body::Steps(_))
+    }
 }
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.

@@ -7,7 +7,7 @@ use serde::{
     de::{self, Visitor},
 };
 
-use super::Requirement;
+use super::{Install, Requirement, Start};
 use crate::{
     config::{
         Range,
@@ -48,6 +48,8 @@ pub enum Action {
     Until(Expression),
     Request(RawRequest),
     Run(Command),
+    Install(Install),
+    Start(Box<Start>),
     Webhook(Arc<Hook>),
     Restart,
 }
@@ -190,6 +192,7 @@ impl Step {
     pub fn implies(&self) -> Option<Requirement> {
         match self.action {
             Action::Webhook(_) => Some(Requirement::Webhooks),
+            Action::Start(ref start) if start.webhook_port.is_some() => Some(Requirement::Webhooks),
             Action::Restart => Some(Requirement::Restart),
             _ => None,
         }
@@ -210,6 +213,8 @@ impl Action {
             Self::Until(_) => "assert",
             Self::Request(_) => "request",
             Self::Run(_) => "run",
+            Self::Install(_) => "install",
+            Self::Start(_) => "start",
             Self::Webhook(_) => "webhook",
             Self::Restart => "restart",
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::{Conversion, Expect, Lists};
+use super::{Conversion, Expect, Lists, start::StartEntry};
 use crate::{
     config::{
         Range,
@@ -20,70 +20,74 @@ type Object = Option<Template>;
 pub(super) type Texts = BTreeMap<String, Located<Text>>;
 
 /// One action, with its options.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct StepEntry {
+pub struct StepEntry {
     /// POST an object, inline or as `{file: PATH}`.
-    pub create: Object,
+    pub(super) create: Object,
     /// Apply an object, server-side.
-    pub apply: Object,
+    pub(super) apply: Object,
     /// PUT an object just as it is written.
-    pub replace: Object,
+    pub(super) replace: Object,
     /// POST an object or, if it exists, PUT it with the current resourceVersion.
-    pub create_or_replace: Object,
+    pub(super) create_or_replace: Object,
     /// GET an object, merge these fields into it and PUT it, again on a conflict.
-    pub update: Object,
+    pub(super) update: Object,
     /// PATCH an object with these fields, or with `ops`.
-    pub patch: Object,
+    pub(super) patch: Object,
     /// DELETE an object.
-    pub delete: Object,
+    pub(super) delete: Object,
     /// GET an object.
-    pub get: Object,
+    pub(super) get: Object,
     /// List objects of a kind, by their `metadata.labels` if given.
-    pub list: Object,
+    pub(super) list: Object,
     /// Watch until an event matches `expect.body` and `expect.cel`.
-    pub watch: Object,
+    pub(super) watch: Object,
     /// Wait until an object has these fields, or until a CEL expression is true.
-    pub assert: Object,
+    pub(super) assert: Object,
     /// Wait until no object has these fields.
-    pub absent: Object,
+    pub(super) absent: Object,
     /// Send any request to the apiserver.
-    pub request: Option<RequestEntry>,
+    pub(super) request: Option<RequestEntry>,
     /// Run a shell script, or a list of a program and its arguments.
-    pub run: Option<Template>,
+    pub(super) run: Option<Template>,
+    /// Create the objects of a file or folder, namespaces and CRDs first and webhook configurations last.
+    pub(super) install: Option<Located<String>>,
+    /// Start a process that runs until the test ends or, in a setup, until the cluster stops.
+    pub(super) start: Option<StartEntry>,
     /// Serve an admission or conversion webhook until the test ends.
-    pub webhook: Option<WebhookEntry>,
+    pub(super) webhook: Option<WebhookEntry>,
     /// Restart the apiserver over the same etcd. Write `restart: apiserver`.
     #[serde(default, deserialize_with = "present")]
-    pub restart: Option<Template>,
+    pub(super) restart: Option<Template>,
 
     /// What failure messages call this step.
-    pub name: Option<String>,
+    pub(super) name: Option<String>,
     /// The versions on which the step is carried out. Default: all.
-    pub versions: Option<Range>,
-    pub expect: Option<Expect>,
-    pub lists: Option<Lists>,
+    pub(super) versions: Option<Range>,
+    pub(super) expect: Option<Expect>,
+    pub(super) lists: Option<Lists>,
     /// Keep the body of the answer in a variable of this name.
-    pub save: Option<Located<String>>,
+    pub(super) save: Option<Located<String>>,
     /// How long the step may take. Default: 30s.
-    pub timeout: Option<Timeout>,
+    pub(super) timeout: Option<Timeout>,
     /// Repeat the step until it is as expected, or its time is up.
-    pub retry: Option<bool>,
+    pub(super) retry: Option<bool>,
     /// The field manager of a write. Default: kubematrix.
-    pub manager: Option<Located<Text>>,
+    pub(super) manager: Option<Located<Text>>,
     /// For `apply`: take over fields that other managers own.
-    pub force: Option<bool>,
+    pub(super) force: Option<bool>,
     /// For `patch`: the kind of patch. Default: `merge`, or `json` with `ops`.
     #[serde(rename = "type")]
-    pub patch_type: Option<PatchType>,
+    pub(super) patch_type: Option<PatchType>,
     /// For `patch`: the operations of a JSON patch.
-    pub ops: Option<Template>,
+    pub(super) ops: Option<Template>,
     /// Address a subresource, such as `status`.
-    pub subresource: Option<String>,
+    pub(super) subresource: Option<String>,
     /// Query parameters, such as `{dryRun: All}`.
-    pub query: Option<Texts>,
+    pub(super) query: Option<Texts>,
     /// For `run`: more environment variables.
-    pub env: Option<Texts>,
+    pub(super) env: Option<Texts>,
 }
 
 /// Keeps a key that has no value, which `Option` would drop.
@@ -99,7 +103,7 @@ pub(super) enum PatchType {
     Json,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct RequestEntry {
     #[serde(default)]
@@ -127,7 +131,7 @@ pub(super) enum Method {
     Delete,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WebhookEntry {
     #[serde(rename = "type")]

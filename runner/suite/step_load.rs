@@ -1,10 +1,10 @@
 //! Turns steps as written into the model, refusing whatever could not run or would be ignored.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    Action, Admission, CallOptions, Command, CommandLine, Expect, Hook, Patch, Place, RawBody, RawRequest, Step, Verb,
-    Warning,
+    Action, Admission, CallOptions, Command, CommandLine, Content, Expect, Hook, Install, Manifest, Patch, Place,
+    RawBody, RawRequest, Step, Verb, Warning,
     discover::Found,
     manifest,
     step_file::{HookType, PatchType, RequestEntry, StepEntry, Texts, WebhookEntry},
@@ -35,11 +35,11 @@ impl StepLoader<'_> {
         let action = self.action(&mut entry, at)?;
         let key = action.key();
         let is = |keys: &[&str]| keys.contains(&key);
-        let answers = !is(&["absent", "webhook", "restart"]) && !matches!(action, Action::Until(_));
+        let answers = !is(&["absent", "webhook", "restart", "install", "start"]) && !matches!(action, Action::Until(_));
         let is_object = matches!(action, Action::Objects { .. });
         let unused = [
             ("expect", entry.expect.is_some() && !answers),
-            ("save", entry.save.is_some() && !answers && !is(&["webhook"])),
+            ("save", entry.save.is_some() && !answers && !is(&["webhook", "start"])),
             ("lists", entry.lists.is_some() && !answers && !is_object),
             ("retry", entry.retry.is_some() && (!answers || is(&["assert", "watch"]))),
             ("timeout", entry.timeout.is_some() && is(&["restart"])),
@@ -98,7 +98,24 @@ impl StepLoader<'_> {
             actions.push(self.request(request)?);
         }
         if let Some(line) = entry.run.take() {
-            actions.push(self.command(line, entry.env.take(), at)?);
+            actions.push(Action::Run(self.command(line, entry.env.take(), at)?));
+        }
+        if let Some(path) = entry.install.take() {
+            let content = Content::Objects(Manifest::read(
+                &self.file.working_folder().join(&*path).components().collect::<PathBuf>(),
+            )?);
+            actions.push(Action::Install(Install {
+                content,
+                namespace: "default".into(),
+                server_side: false,
+                strict: false,
+            }));
+        }
+        if let Some(start) = entry.start.take() {
+            let inner = StepLoader { file: self.file, variables: self.known(&["ports", "certs"]) };
+            let command = inner.command(start.run.clone(), start.env.clone(), at)?;
+            let start = start.finish(command).map_err(|problem| self.file.document.error(problem.at, problem.value))?;
+            actions.push(Action::Start(Box::new(start)));
         }
         if let Some(webhook) = entry.webhook.take() {
             actions.push(Action::Webhook(Arc::new(self.hook(webhook, at)?)));
@@ -227,7 +244,7 @@ impl StepLoader<'_> {
         }))
     }
 
-    fn command(&self, line: Template, env: Option<Texts>, at: Position) -> Loaded<Action> {
+    fn command(&self, line: Template, env: Option<Texts>, at: Position) -> Loaded<Command> {
         self.template(&line, &[])?;
         let refuse = || {
             let hint = "put quotes around numbers, `true` and `false`";
@@ -240,7 +257,7 @@ impl StepLoader<'_> {
             }
             script => CommandLine::Shell(word(script)?),
         };
-        Ok(Action::Run(Command { line, folder: self.file.working_folder(), env: self.texts(env)? }))
+        Ok(Command { line, folder: self.file.working_folder(), env: self.texts(env)? })
     }
 
     fn hook(&self, entry: WebhookEntry, at: Position) -> Loaded<Hook> {

@@ -112,8 +112,9 @@ impl Project {
     /// Starts a run, and returns while its cluster is up and a test waits for the file `go`.
     pub fn start_waiting(&self, flags: &[&str]) -> Child {
         let _ = fs::remove_file(self.path("waiting"));
-        let child = self.write("s.yaml", WAITING).command(&["run", "s.yaml"]).args(flags).spawn().unwrap();
-        eventually("the test waits", || self.path("waiting").exists());
+        let mut child = self.write("s.yaml", WAITING).command(&["run", "s.yaml"]).args(flags).spawn().unwrap();
+        eventually("the test waits", || self.path("waiting").exists() || child.try_wait().unwrap().is_some());
+        assert!(self.path("waiting").exists(), "{}", Output::of(child).stderr);
         child
     }
 
@@ -193,7 +194,7 @@ pub fn signal(child: &Child, signal: Signal) {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(300);
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");

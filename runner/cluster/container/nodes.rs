@@ -7,10 +7,7 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{
-    Runtime,
-    relay::{self, Relay},
-};
+use super::{Runtime, relay::Relay};
 use crate::{
     api::{Api, Request},
     cluster::Cluster,
@@ -18,6 +15,7 @@ use crate::{
     host::Backoff,
 };
 
+const FIRST_RELAY_PORT: u16 = 19443;
 const READY_LIMIT: Duration = Duration::from_secs(300);
 
 /// Only in a node's own process namespace, where the kubelet then starts it again.
@@ -36,7 +34,7 @@ pub struct Nodes {
     runtime: Runtime,
     distribution: Distribution,
     control_planes: Vec<String>,
-    relays: Mutex<Option<(SocketAddr, Vec<Relay>)>>,
+    relays: Mutex<Vec<(SocketAddr, Vec<Relay>)>>,
 }
 
 #[derive(Deserialize)]
@@ -66,12 +64,10 @@ impl Distribution {
     /// Each image has one program that can hand a connection to a script.
     fn listener(self) -> &'static str {
         match self {
-            Self::Kind => {
-                "exec systemd-socket-activate --listen $ADDRESS --accept --inetd /bin/sh /tmp/kubematrix/connection"
-            }
+            Self::Kind => "exec systemd-socket-activate --listen $ADDRESS --accept --inetd /bin/sh $PWD/connection",
             Self::K3s => {
-                "echo $ADDRESS stream tcp nowait root /bin/sh sh /tmp/kubematrix/connection >inetd.conf; \
-                 exec inetd -f /tmp/kubematrix/inetd.conf"
+                "echo $ADDRESS stream tcp nowait root /bin/sh sh $PWD/connection >inetd.conf; \
+                 exec inetd -f $PWD/inetd.conf"
             }
         }
     }
@@ -102,11 +98,14 @@ impl Nodes {
         Ok(nodes.items.iter().filter(|node| node.status.conditions.iter().any(is_ready)).count())
     }
 
-    async fn open_relays(&self, target: SocketAddr) -> Result<(), Fault> {
-        let open = |node| Relay::open(self.runtime, node, self.distribution.listener(), target);
+    /// Gives the address inside the nodes.
+    async fn open_relays(&self, target: SocketAddr) -> Result<SocketAddr, Fault> {
+        let mut open_ones = self.relays.lock().await;
+        let inside = SocketAddr::from(([127, 0, 0, 1], FIRST_RELAY_PORT.saturating_add(open_ones.len() as u16)));
+        let open = |node| Relay::open(self.runtime, node, self.distribution.listener(), inside, target);
         let relays = try_join_all(self.control_planes.iter().map(String::as_str).map(open)).await?;
-        *self.relays.lock().await = Some((target, relays));
-        Ok(())
+        open_ones.push((target, relays));
+        Ok(inside)
     }
 }
 
@@ -122,7 +121,7 @@ impl Cluster for Nodes {
     }
 
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
-        self.open_relays(server).await.map(|()| relay::ADDRESS)
+        self.open_relays(server).await
     }
 
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
@@ -134,14 +133,17 @@ impl Cluster for Nodes {
                 Distribution::K3s => self.runtime.run(&["restart", "-t", "0", node]).await?,
             };
         }
-        let target = self.relays.lock().await.as_ref().map(|(target, _)| *target);
-        if let (Distribution::K3s, Some(target)) = (self.distribution, target) {
-            self.open_relays(target).await?;
+        if let Distribution::K3s = self.distribution {
+            // In the same order, they get the same ports.
+            let lost = std::mem::take(&mut *self.relays.lock().await);
+            for (target, _) in lost {
+                self.open_relays(target).await?;
+            }
         }
         within("the API", self.api.until_found("/readyz")).await
     }
 
     async fn stop(&self) {
-        *self.relays.lock().await = None;
+        self.relays.lock().await.clear();
     }
 }

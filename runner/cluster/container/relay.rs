@@ -1,19 +1,17 @@
 //! Lets an apiserver in a container call the runner, which listens on loopback only and so has no route from there.
 //!
-//! A listener inside the node hands each connection to a pair of FIFOs, and the runner reads and writes those through
-//! `exec`. That needs no mount, no sidecar and no open port on the host. The copying is left to `dd`, since
-//! busybox's `cat` splices, and holds a FIFO locked while it waits.
+//! A listener inside the node carries all its connections over one `exec`, as lines of `CONNECTION BASE64`. That needs
+//! no mount, no sidecar and no open port on the host. An `exec` for each connection would be slower than the
+//! apiserver's patience, and its retries would then swamp the machine.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    process::Stdio,
-    time::Duration,
-};
+use std::{collections::HashMap, net::SocketAddr, process::Stdio, time::Duration};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    net::TcpStream,
-    task::JoinSet,
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
+    net::{TcpStream, tcp::OwnedReadHalf},
+    process::{ChildStdin, ChildStdout},
+    sync::mpsc,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,55 +21,91 @@ use crate::{
     host::Process,
 };
 
-/// Inside the node.
-pub(super) const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 19443);
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-/// `$1` is the command that listens, `$2` its address, and `$3` the port in hexadecimal.
+/// `$1` is the command that listens, `$2` its address, and `$3` the port in hexadecimal. A line of 3000 bytes in base64
+/// is short enough to reach the shared FIFO in one piece. busybox's `cat` would hold a FIFO locked while it waits.
 const LISTEN: &str = r#"set -e
-rm -rf /tmp/kubematrix; mkdir /tmp/kubematrix; cd /tmp/kubematrix; mkfifo calls
-echo 'exec 2>/dev/null; cd /tmp/kubematrix; mkfifo $$.up $$.down; echo $$ >calls
-dd bs=64k <$$.down & dd bs=64k >$$.up; wait; rm $$.*' >connection
+rm -rf /tmp/kubematrix-$3; mkdir /tmp/kubematrix-$3; cd /tmp/kubematrix-$3; mkfifo calls
+cat >connection <<'END'
+exec 2>/dev/null; cd "${0%/*}"; mkfifo $$.down; exec 4<>$$.down
+dd bs=64k <&4 &
+while data=$(dd bs=3000 count=1 | base64 -w0) && [ -n "$data" ]; do echo "$$ $data" >calls; done
+echo $$ >calls; kill $!; rm $$.down
+END
 exec 3<>calls
 ADDRESS=$2 sh -c "$1" >/dev/null 2>&1 &
 until grep -q ":$3 [0:]* 0A" /proc/net/tcp /proc/net/tcp6; do kill -0 $!; sleep 0.05 2>/dev/null || sleep 1; done
-echo ready; exec dd bs=64k <&3"#;
-
-/// `$1` is the connection's number.
-const BRIDGE: &str = "cd /tmp/kubematrix; exec 3<&0; dd bs=64k <&3 >$1.down & dd bs=64k <$1.up; kill $!";
+echo ready; dd bs=64k <&3 &
+set +e
+while read -r id data; do [ -p $id.down ] && echo "$data" | base64 -d 1<>$id.down; done
+kill $!"#;
 
 pub(super) struct Relay(#[expect(dead_code, reason = "held to keep it running")] AbortOnDropHandle<()>);
 
 impl Relay {
-    /// `listener` is a shell command that runs `/bin/sh /tmp/kubematrix/connection` for each connection to `$ADDRESS`.
-    pub async fn open(runtime: Runtime, node: &str, listener: &str, target: SocketAddr) -> Result<Self, Fault> {
-        let (address, port) = (ADDRESS.to_string(), format!("{:04X}", ADDRESS.port()));
-        let mut command = runtime.command(["exec", node, "sh", "-c", LISTEN, "sh", listener, &address, &port]);
-        let mut process = Process::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()))
+    /// `listener` is a shell command that runs `/bin/sh $PWD/connection` for each connection to `$ADDRESS`.
+    pub async fn open(
+        runtime: Runtime,
+        node: &str,
+        listener: &str,
+        inside: SocketAddr,
+        target: SocketAddr,
+    ) -> Result<Self, Fault> {
+        let (address, port) = (inside.to_string(), format!("{:04X}", inside.port()));
+        let mut command =
+            runtime.command(["exec", "--interactive", node, "sh", "-c", LISTEN, "sh", listener, &address, &port]);
+        let mut process = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))
             .doing("start the webhook relay")?;
-        let failed = || Fault::new(format!("cannot relay webhooks: its image could not run `{listener}`"));
-        let mut calls = BufReader::new(process.pipes().1.ok_or_else(failed)?).lines();
+        let failed = || Fault::new(format!("cannot relay webhooks: the node's image could not run `{listener}`"));
+        let (Some(input), Some(output)) = process.pipes() else { return Err(failed()) };
+        let mut calls = BufReader::new(output).lines();
         if !matches!(tokio::time::timeout(START_LIMIT, calls.next_line()).await, Ok(Ok(Some(_)))) {
             return Err(failed());
         }
-        let node = node.to_owned();
         Ok(Self(AbortOnDropHandle::new(tokio::spawn(async move {
-            let (_listener, mut bridges) = (process, JoinSet::new());
-            while let Ok(Some(number)) = calls.next_line().await {
-                while bridges.try_join_next().is_some() {}
-                bridges.spawn(bridge(runtime, node.clone(), number, target));
-            }
+            let _process = process;
+            let (answers, lines) = mpsc::unbounded_channel();
+            tokio::join!(from_node(calls, target, answers), to_node(lines, input));
         }))))
     }
 }
 
 /// A failure here shows as the apiserver's failure to call the webhook.
-async fn bridge(runtime: Runtime, node: String, number: String, target: SocketAddr) -> Option<()> {
-    let mut command = runtime.command(["exec", "--interactive", &node, "sh", "-c", BRIDGE, "sh", &number]);
-    let mut process =
-        Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null())).ok()?;
-    let (input, output) = process.pipes();
-    let mut runner = TcpStream::connect(target).await.ok()?;
-    runner.set_nodelay(true).ok()?;
-    tokio::io::copy_bidirectional(&mut tokio::io::join(output?, input?), &mut runner).await.ok().map(drop)
+async fn from_node(
+    mut calls: Lines<BufReader<ChildStdout>>,
+    target: SocketAddr,
+    answers: mpsc::UnboundedSender<String>,
+) {
+    let mut connections = HashMap::new();
+    while let Ok(Some(line)) = calls.next_line().await {
+        let Some((id, data)) = line.split_once(' ') else {
+            connections.remove(&line);
+            continue;
+        };
+        if !connections.contains_key(id)
+            && let Ok(stream) = TcpStream::connect(target).await
+        {
+            let _ = stream.set_nodelay(true);
+            let (reader, writer) = stream.into_split();
+            let reading = AbortOnDropHandle::new(tokio::spawn(from_runner(id.to_owned(), reader, answers.clone())));
+            connections.insert(id.to_owned(), (writer, reading));
+        }
+        if let (Some((writer, _)), Ok(bytes)) = (connections.get_mut(id), STANDARD.decode(data)) {
+            let _ = writer.write_all(&bytes).await;
+        }
+    }
+}
+
+async fn from_runner(id: String, mut reader: OwnedReadHalf, answers: mpsc::UnboundedSender<String>) {
+    let mut buffer = vec![0; 16 << 10];
+    while let Ok(count @ 1..) = reader.read(&mut buffer).await {
+        let _ = answers.send(format!("{id} {}\n", STANDARD.encode(&buffer[..count])));
+    }
+}
+
+async fn to_node(mut lines: mpsc::UnboundedReceiver<String>, mut input: ChildStdin) {
+    while let Some(line) = lines.recv().await
+        && input.write_all(line.as_bytes()).await.is_ok()
+    {}
 }

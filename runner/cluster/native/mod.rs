@@ -5,7 +5,10 @@ mod flags;
 mod plane;
 mod server;
 
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
@@ -38,6 +41,14 @@ impl Provider for Native {
 
     async fn prepare(&self) -> Result<(), Fault> {
         self.store.programs(&self.release).await.map(drop)
+    }
+
+    async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
+        let programs = self.store.programs(&self.release).await?;
+        [Program::Etcd, Program::KubeApiserver]
+            .into_iter()
+            .map(|program| programs.path(program).map(Path::to_owned))
+            .collect()
     }
 
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {

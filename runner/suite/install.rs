@@ -1,0 +1,121 @@
+//! What `check` and the `install` step put on a cluster.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Place, discover::data_files, manifest};
+use crate::{
+    api::Object,
+    config::{InputError, Problem, yaml::Document},
+};
+
+#[derive(Debug, Clone)]
+pub struct Install {
+    pub content: Content,
+    /// For objects that name none.
+    pub namespace: String,
+    pub server_side: bool,
+    /// Whether a warning or a dropped field is a failure.
+    pub strict: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    Objects(Arc<[Manifest]>),
+    /// Rendered anew for each cluster.
+    Chart(Chart),
+}
+
+#[derive(Debug, Clone)]
+pub struct Chart {
+    pub helm: PathBuf,
+    pub path: PathBuf,
+    /// `--values` and `--set`, as helm takes them.
+    pub flags: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Manifest {
+    pub object: Object,
+    pub place: Place,
+}
+
+/// What a path given to `check` is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Manifests,
+    Kustomization,
+    Chart,
+}
+
+impl Layout {
+    const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+    /// Also gives the path to hand on: for a marker file, its folder.
+    pub fn of(path: &Path) -> (Self, PathBuf) {
+        for (layout, markers) in [(Self::Chart, &["Chart.yaml"][..]), (Self::Kustomization, &Self::KUSTOMIZATIONS)] {
+            if markers.iter().any(|marker| path.join(marker).is_file()) {
+                return (layout, path.to_owned());
+            }
+            if path.is_file() && markers.iter().any(|marker| path.ends_with(marker)) {
+                return (layout, Path::new(".").join(path).with_file_name(""));
+            }
+        }
+        let packed = path.is_file() && path.extension().is_some_and(|extension| extension == "tgz");
+        (if packed { Self::Chart } else { Self::Manifests }, path.to_owned())
+    }
+}
+
+impl Manifest {
+    pub fn all_in(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
+        let file: Arc<str> = document.name().into();
+        let objects = manifest::objects(document)?.into_iter();
+        Ok(objects
+            .map(|object| Self { place: Place { file: file.clone(), line: object.at.line }, object: object.value })
+            .collect())
+    }
+
+    /// The objects of a file, of a folder at any depth, or for `-` of standard input. There must be some.
+    pub fn read(path: &Path) -> Result<Arc<[Self]>, Box<InputError>> {
+        let documents = if path == Path::new("-") {
+            let mut bytes = Vec::new();
+            std::io::stdin().read_to_end(&mut bytes).map_err(|cause| InputError::unreadable(path, &cause))?;
+            vec![Document::from_bytes("stdin".into(), &bytes)?]
+        } else if path.is_dir() {
+            let files = data_files(path)?;
+            if let Some(marker) = files.iter().find(|file| Layout::of(file).0 != Layout::Manifests) {
+                let problem = Problem::new("this marks a chart or a kustomization, inside a folder of manifests");
+                return Err(InputError::about(
+                    marker.display(),
+                    problem.hint("name its folder as an input of its own"),
+                ));
+            }
+            files.iter().map(|file| Document::read(file)).collect::<Result<_, _>>()?
+        } else {
+            vec![Document::read(path)?]
+        };
+        Self::some_in(&documents, &path.display().to_string())
+    }
+
+    pub fn some_in(documents: &[Document], input: &str) -> Result<Arc<[Self]>, Box<InputError>> {
+        let objects = documents.iter().map(Self::all_in).collect::<Result<Vec<_>, _>>()?.concat();
+        if objects.is_empty() {
+            let hint = "give .yaml, .yml or .json manifests, a kustomization or a chart";
+            return Err(InputError::about(input, Problem::new("there are no Kubernetes objects here").hint(hint)));
+        }
+        Ok(objects.into())
+    }
+}
+
+impl Chart {
+    /// The start of every helm command line.
+    pub fn template(&self, namespace: &str) -> tokio::process::Command {
+        let mut helm = tokio::process::Command::new(&self.helm);
+        helm.args(["template", "release"]).arg(&self.path).args(["--include-crds", "--namespace", namespace]);
+        helm.args(&self.flags);
+        helm
+    }
+}

@@ -1,0 +1,74 @@
+//! Everything that a run is to do, from the command line and `matrix.yaml` together.
+
+use super::{
+    Action, Body, Step, Suite, builtin,
+    discover::Found,
+    load::{load, load_setup},
+    step_load::{GIVEN_VARIABLES, StepLoader},
+};
+use crate::config::{InputError, Problem, matrix::Project};
+
+pub struct Work {
+    /// Runs once on each cluster, before any suite's own.
+    pub setup: Vec<Step>,
+    pub suites: Vec<Suite>,
+}
+
+impl Work {
+    /// The suites at `paths`; or else the matrix file's suites and commands; or else the built-in suites.
+    pub fn load(paths: &[String], project: &Project) -> Result<Self, Box<InputError>> {
+        let (mut work, variables) = Self::of_project(project)?;
+        let rooted = |path: &String| match path.starts_with(builtin::PREFIX) {
+            true => path.clone(),
+            false => project.folder().join(path).display().to_string(),
+        };
+        let listed = match &project.file.suites {
+            _ if !paths.is_empty() => return Ok(Self { suites: load(paths, &variables)?, ..work }),
+            Some(listed) => listed.0.iter().map(rooted).collect(),
+            None if project.path.is_some() && project.folder().join("suites").is_dir() => {
+                vec![rooted(&"suites".into())]
+            }
+            None if work.suites.is_empty() => builtin::builtin_paths(),
+            None => Vec::new(),
+        };
+        work.suites.splice(..0, load(&listed, &variables)?);
+        for entry in &project.file.commands {
+            if work.suites.iter().filter(|suite| suite.name == entry.name).count() > 1 {
+                let problem = Problem::new(format!("another command or a suite is also named `{}`", entry.name));
+                return Err(project.error(Some(entry.at), problem.hint("rename one")));
+            }
+        }
+        Ok(work)
+    }
+
+    /// The matrix file's setup and commands alone.
+    pub fn commands(project: &Project) -> Result<Self, Box<InputError>> {
+        Self::of_project(project).map(|(work, _)| work)
+    }
+
+    /// Also gives the variables that the setup leaves.
+    fn of_project(project: &Project) -> Result<(Self, Vec<String>), Box<InputError>> {
+        let mut variables = GIVEN_VARIABLES.map(str::to_owned).to_vec();
+        let mut setup = Vec::new();
+        if let Some(document) = &project.document {
+            let file = Found::on_disk(document.clone(), project.folder());
+            let mut loader = StepLoader { file: &file, variables };
+            setup = load_setup(&mut loader, project.file.setup.clone())?;
+            variables = loader.variables;
+        }
+        let suites = project.file.commands.iter().map(|entry| entry.value.clone().suite(project.folder())).collect();
+        Ok((Self { setup, suites }, variables))
+    }
+
+    /// Whether each cluster should have a kubectl that fits its version.
+    pub fn uses_kubectl(&self) -> bool {
+        let runs = |steps: &[Step]| steps.iter().any(|step| matches!(step.action, Action::Run(_)));
+        let in_test = |body: &Body| match body {
+            Body::Steps(steps) => runs(steps),
+            Body::Install(_) => false,
+            Body::Exec(_) => true,
+        };
+        runs(&self.setup)
+            || self.suites.iter().any(|suite| runs(&suite.setup) || suite.tests.iter().any(|test| in_test(&test.body)))
+    }
+}
