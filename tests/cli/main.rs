@@ -10,6 +10,7 @@ mod engines;
 mod existing;
 mod input;
 mod mirror;
+mod own;
 mod project;
 mod sources;
 mod steps;
