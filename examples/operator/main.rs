@@ -18,6 +18,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+/// Each new watch begins with every Greeting, which also retries whatever failed.
+const RESYNC_SECONDS: u32 = 5;
+
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 #[tokio::main]
@@ -34,7 +37,7 @@ async fn control(client: Client) -> Outcome<()> {
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("example.kubematrix.dev", "v1", "Greeting"));
     let greetings = Api::<DynamicObject>::all_with(client.clone(), &kind);
     loop {
-        let mut events = std::pin::pin!(greetings.watch(&WatchParams::default(), "0").await?);
+        let mut events = std::pin::pin!(greetings.watch(&WatchParams::default().timeout(RESYNC_SECONDS), "0").await?);
         while let Some(event) = events.try_next().await? {
             let (WatchEvent::Added(greeting) | WatchEvent::Modified(greeting)) = event else { continue };
             let map = json!({

@@ -25,8 +25,9 @@ pub enum CaseResult {
 
 pub fn read_junit(xml: &str) -> Result<Vec<Case>, String> {
     // Runners copy terminal escapes into their reports, which XML does not allow.
-    let xml: String = xml.chars().filter(|c| !c.is_control() || "\n\r\t".contains(*c)).collect();
-    let xml = ["&#27;", "&#x1B;", "&#x1b;"].iter().fold(xml, |xml, escape| xml.replace(escape, ""));
+    let xml = ["&#27;", "&#x1B;", "&#x1b;"].iter().fold(xml.to_owned(), |xml, escape| xml.replace(escape, "\x1b"));
+    let xml: String =
+        console::strip_ansi_codes(&xml).chars().filter(|c| !c.is_control() || "\n\r\t".contains(*c)).collect();
     let document = Document::parse(&xml).map_err(|error| error.to_string())?;
     let root = document.root_element();
     if !root.has_tag_name("testsuites") && !root.has_tag_name("testsuite") {
