@@ -8,15 +8,18 @@ mod server;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use async_trait::async_trait;
+use tokio::process::Command;
 
 use super::{Cluster, Provider, Site};
 use crate::{
     binaries::{Program, Release, Store},
     config::matrix::Settings,
     fault::Fault,
+    host::run_tool,
     suite::Requirement,
 };
 
@@ -52,9 +55,21 @@ impl Provider for Native {
     }
 
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
-        let settings =
+        let mut settings =
             Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
         let programs = self.store.programs(&self.release).await?;
+        if !self.release.version.before(32) && !reports_watch_progress(programs.path(Program::Etcd)?).await? {
+            // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
+            settings.feature_gates.entry("WatchList".into()).or_insert(false);
+        }
         Ok(Arc::new(plane::Plane::boot(self.release.version, programs, settings, site).await?))
     }
+}
+
+/// The apiserver relies on it from etcd 3.4.31 and 3.5.13.
+async fn reports_watch_progress(etcd: &Path) -> Result<bool, Fault> {
+    let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
+    let version = printed.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    Ok(!matches!(numbers[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12]))
 }
