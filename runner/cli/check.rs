@@ -73,7 +73,7 @@ pub(super) async fn check(args: Args) -> Outcome {
                 suites.push(Suite::single(name.to_owned(), "it installs", None, Body::Install(install)));
             }
         }
-        Ok(Work { setup: Vec::new(), suites })
+        Ok(Work { suites, ..Work::default() })
     })
     .await
 }

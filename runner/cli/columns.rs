@@ -24,6 +24,7 @@ use crate::{
     host::run_tool,
     results::Column,
     schedule::PlannedColumn,
+    suite::{Suite, Wanted, Work},
 };
 
 /// Columns of one provider and one set of settings, before their versions are settled.
@@ -44,10 +45,10 @@ pub(super) async fn resolve(
     flags: &ColumnFlags,
     store: &Arc<Store>,
     mut resolver: Resolver<'_>,
-    with_kubectl: bool,
+    work: &Work,
 ) -> Outcome<Vec<PlannedColumn>> {
     let mut columns: Vec<(PlannedColumn, &Settings)> = Vec::new();
-    let mut wishes = wishes(project, flags)?;
+    let mut wishes = wishes(project, flags, &work.suites)?;
     wishes.retain(|wish| flags.clusters.is_empty() || flags.clusters.iter().any(|name| wish.may_be(name)));
     for wish in &wishes {
         let placed = |problem| project.error(wish.entry, problem);
@@ -75,7 +76,7 @@ pub(super) async fn resolve(
     let mut columns: Vec<_> = columns.into_iter().map(|(planned, _)| planned).collect();
     columns.sort_by(|a, b| a.column.cmp(&b.column));
     let mut columns = pick(columns, &flags.clusters, project)?;
-    for planned in columns.iter_mut().filter(|_| with_kubectl) {
+    for planned in columns.iter_mut().filter(|_| work.uses_kubectl()) {
         // A command may not need it, so where there is none to be had, it is left with what is on PATH.
         match resolver.kubectl(Some(planned.column.version.release.minor)).await {
             Ok(tool) => planned.kubectl = Some(tool),
@@ -94,17 +95,26 @@ pub(super) fn check(project: &Project) -> Result<Vec<ProviderKind>, Box<InputErr
         ProviderKind::Kind => KindConfig::new(&wish.settings).map(|_| wish.provider),
         other => Ok(other),
     };
-    wishes(project, &ColumnFlags::default())?.into_iter().map(provider).collect()
+    wishes(project, &ColumnFlags::default(), &[])?.into_iter().map(provider).collect()
 }
 
-fn wishes(project: &Project, flags: &ColumnFlags) -> Result<Vec<Wish>, Box<InputError>> {
+fn wishes(project: &Project, flags: &ColumnFlags, suites: &[Suite]) -> Result<Vec<Wish>, Box<InputError>> {
     let file = &project.file;
+    let for_kind = suites.iter().find(|suite| matches!(suite.wants(), Wanted::Kind { .. }));
+    if let Some(one) = for_kind.filter(|_| flags.provider.or(file.provider).is_none() && flags.context.is_none())
+        && let Some(other) = suites.iter().find(|other| ![&Wanted::Any, one.wants()].contains(&other.wants()))
+    {
+        let problem =
+            Problem::new(format!("the suites `{}` and `{}` ask for different clusters", one.name, other.name));
+        return Err(problem.hint("run them apart, or choose one with --provider").into());
+    }
     let provider = |own| {
         flags
             .provider
             .or(flags.context.as_ref().map(|_| ProviderKind::Existing))
             .or(own)
             .or(file.provider)
+            .or(for_kind.map(|_| ProviderKind::Kind))
             .unwrap_or_default()
     };
     let entries = if flags.versions.is_some() || flags.context.is_some() { &[] } else { &file.clusters[..] };
@@ -133,6 +143,12 @@ fn wishes(project: &Project, flags: &ColumnFlags) -> Result<Vec<Wish>, Box<Input
         };
         let settings = project.settings(Some(entry));
         wishes.push(Wish { provider, selection, name: entry.name.clone(), settings, entry: Some(entry.at) });
+    }
+    if let Some(Wanted::Kind { config, images }) = for_kind.map(Suite::wants) {
+        for Wish { settings, .. } in &mut wishes {
+            settings.kind.config = settings.kind.config.take().or(config.clone());
+            settings.load_images.extend_from_slice(images);
+        }
     }
     wishes.iter().try_for_each(|wish| wish.check().map_err(|problem| project.error(wish.entry, problem)))?;
     Ok(wishes)

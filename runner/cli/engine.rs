@@ -30,7 +30,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     #[command(flatten)]
-    config: ConfigFlag,
+    pub config: ConfigFlag,
     #[command(flatten)]
     columns: ColumnFlags,
     /// The folder for reports and logs
@@ -99,10 +99,11 @@ async fn execute(
         let resolver = Resolver::new(&store, project.lock_path(), flags.sources.update)?;
         let mut context = Context { project: &project, store: &store, resolver };
         let work = load(&mut context).await?;
+        work.warnings.iter().for_each(|warning| events.send(Event::Notice(format!("warning: {warning}"))));
         if work.suites.is_empty() {
             return Ok(None);
         }
-        let columns = columns::resolve(&project, &flags.columns, &store, context.resolver, work.uses_kubectl()).await?;
+        let columns = columns::resolve(&project, &flags.columns, &store, context.resolver, &work).await?;
         let suites = work.suites.into_iter().map(Arc::new).collect();
         Ok(Some(Plan { columns, setup: work.setup, suites, rerun: flags.rerun(again) }))
     });

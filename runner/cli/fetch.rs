@@ -26,8 +26,8 @@ pub(super) async fn fetch(args: Args) -> Outcome {
     let store = args.sources.open(&project, &live.events)?;
     let fetched = interrupt.or(async {
         let (resolver, store) = (Resolver::new(&store, project.lock_path(), args.sources.update)?, &store);
-        let with_kubectl = Work::load(&[], &project)?.uses_kubectl();
-        let columns = columns::resolve(&project, &args.columns, store, resolver, with_kubectl).await?;
+        let work = Work::load(&[], &project)?;
+        let columns = columns::resolve(&project, &args.columns, store, resolver, &work).await?;
         let prepared = columns.into_iter();
         Ok(join_all(prepared.map(|planned| async move {
             (tokio::try_join!(planned.provider.prepare(), planned.fetch_kubectl(store)).map(drop), planned.column)

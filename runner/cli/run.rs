@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Suite files, folders or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    /// Suite files, folders, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     /// Only tests whose suite/test matches

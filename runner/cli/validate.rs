@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use super::{
     columns,
     exit::{Exit, Outcome},
@@ -8,7 +10,7 @@ use crate::{binaries, report::counted, suite::Work};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Suite files, folders or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    /// Suite files, folders, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]
@@ -19,7 +21,8 @@ pub(super) fn validate(args: &Args) -> Outcome {
     let project = args.config.load()?;
     binaries::check_lock(&project.lock_path())?;
     columns::check(&project)?;
-    let suites = Work::load(&args.paths, &project)?.suites;
+    let Work { suites, warnings, .. } = Work::load(&args.paths, &project)?;
+    warnings.iter().for_each(|warning| drop(writeln!(std::io::stderr(), "warning: {warning}")));
     if let Some(path) = &project.path {
         say(format_args!("{}: valid", path.display()));
     }

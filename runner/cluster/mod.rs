@@ -77,4 +77,6 @@ pub struct Site {
     /// Private, and removed after the cluster has stopped.
     pub scratch: PathBuf,
     pub logs: PathBuf,
+    /// Asks a native cluster to be as envtest would start it.
+    pub bare: bool,
 }

@@ -16,7 +16,7 @@ use super::{
     scalar::{OneOrMany, from_text, to_text},
     yaml::{Document, Located, Position},
 };
-use crate::suite::{CommandEntry, StepEntry};
+use crate::suite::{CommandEntry, KuttlOptions, StepEntry};
 
 pub const FILE_NAMES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
 
@@ -39,6 +39,9 @@ pub struct MatrixFile {
     /// Your own test commands.
     #[serde(default)]
     pub commands: Vec<Located<CommandEntry>>,
+    /// For KUTTL suites: run labels, template variables, and marks for cases.
+    #[serde(default)]
+    pub kuttl: KuttlOptions,
     /// More columns, each with its own settings.
     #[serde(default)]
     pub clusters: Vec<Located<ClusterEntry>>,

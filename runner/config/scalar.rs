@@ -55,13 +55,16 @@ pub(crate) use {from_text, to_text, with_schema};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeout(pub Duration);
 
+impl Timeout {
+    pub const LONGEST: Self = Self(Duration::from_secs(7 * 24 * 3600));
+}
+
 impl FromStr for Timeout {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
         match humantime::parse_duration(text) {
-            Ok(duration) if !duration.is_zero() && duration <= WEEK => Ok(Self(duration)),
+            Ok(duration) if !duration.is_zero() && duration <= Self::LONGEST.0 => Ok(Self(duration)),
             _ => Err(Problem::new(format!("`{text}` is not a time-out"))
                 .hint("give a number above 0 and a unit, such as `500ms`, `8s` or `2m`; a week at most")),
         }

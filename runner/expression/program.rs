@@ -87,6 +87,10 @@ impl Expression {
             let value = scope.get(name).ok_or_else(|| self.error(format!("`{name}` has not been saved")))?;
             context.add_variable_from_value(if name == "namespace" { NAMESPACE_ALIAS } else { name }, to_cel(&value));
         }
+        // A KUTTL reference may be named `map` or `list`.
+        for (name, value) in LANGUAGE_NAMES.into_iter().filter_map(|name| Some((name, scope.get(name)?))) {
+            context.add_variable_from_value(name, to_cel(&value));
+        }
         let value = self.program.execute(&context).map_err(|cause| self.error(cause))?;
         value.json().map_err(|cause| self.error(cause))
     }

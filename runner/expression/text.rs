@@ -17,6 +17,10 @@ pub enum Piece {
 }
 
 impl Text {
+    pub fn literal(text: &str) -> Self {
+        Self(vec![Piece::Literal(text.to_owned())])
+    }
+
     pub fn pieces(&self) -> &[Piece] {
         &self.0
     }

@@ -38,6 +38,13 @@ pub struct Captured {
     pub truncated: bool,
 }
 
+impl Captured {
+    /// Both streams, one after the other.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&[&self.stdout[..], &self.stderr].concat()).into_owned()
+    }
+}
+
 impl Process {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let guard = Command::new("/bin/sh")
@@ -55,15 +62,25 @@ impl Process {
 
     /// Runs a command with no input, to its end or to `deadline`, and then ends whatever it left running.
     pub async fn capture(command: &mut Command, deadline: Instant) -> io::Result<Captured> {
-        let mut process = Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let pipes = (process.child.stdout.take(), process.child.stderr.take());
+        Self::piped(command)?.finish(deadline, false).await
+    }
+
+    pub fn piped(command: &mut Command) -> io::Result<Self> {
+        Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+    }
+
+    /// Reads its output until it ends or `deadline` comes. With `linger`, what it left running goes on until it is dropped.
+    pub async fn finish(&mut self, deadline: Instant, linger: bool) -> io::Result<Captured> {
+        let pipes = (self.child.stdout.take(), self.child.stderr.take());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let status = {
             let mut reading =
                 std::pin::pin!(async { tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr)) });
             let mut ending = std::pin::pin!(async {
-                let status = tokio::time::timeout_at(deadline, process.wait()).await.ok();
-                process.kill().await;
+                let status = tokio::time::timeout_at(deadline, self.wait()).await.ok();
+                if status.is_none() || !linger {
+                    self.kill().await;
+                }
                 status
             });
             tokio::select! {
@@ -88,7 +105,7 @@ impl Process {
     }
 
     /// Kills the group, and waits until the child is gone.
-    pub async fn kill(mut self) {
+    pub async fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
         let _ = self.child.kill().await;
         let _ = self.guard.wait().await;

@@ -83,7 +83,7 @@ impl Screen {
                 self.clusters.remove(&column.to_string());
                 self.say(&format!("{column}: {tally}"));
             }
-            Event::Notice(text) => self.say(&text),
+            Event::Notice(text) => self.say(&one_line(&text)),
             Event::End => {}
         }
         if let Some(bar) = &self.cells {

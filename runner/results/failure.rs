@@ -10,6 +10,7 @@ const MAX_VALUE_BYTES: usize = 1 << 10;
 pub struct Failure {
     pub message: String,
     pub step: StepFailure,
+    pub log: Option<String>,
 }
 
 /// The step that failed, and what it saw.

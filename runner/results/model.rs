@@ -80,7 +80,7 @@ pub struct Cell {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<StepFailure>,
-    /// For an error: the end of the log of whatever failed.
+    /// For an error, the end of the log of whatever failed; for a failure, what collectors printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
     /// A command that runs this cell alone.

@@ -15,6 +15,7 @@ use crate::{
     fault::{Doing, Fault},
     host::Scratch,
     results::{Cell, ClusterInfo, Column, Status, Tally},
+    steps::Features,
     steps::{Finding, Folders, Stage, Stopped},
     suite::Requirement,
 };
@@ -35,13 +36,13 @@ pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (Cl
     let mut sheet = Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None };
     let mut waiting = VecDeque::new();
     for job in jobs {
-        match planned.skips(&job.test, &run.plan.setup) {
+        match planned.skips(job, &run.plan.setup) {
             Some(reason) => sheet.record(job, Err(Stopped::Skipped(reason)), Duration::ZERO),
             None => waiting.push_back(job.clone()),
         }
     }
     // Exclusive tests go first, so that nothing has to be cleaned up for them.
-    waiting.make_contiguous().sort_by_key(|job| (job.test.needs_own_cluster(), !job.test.exclusive));
+    waiting.make_contiguous().sort_by(|a, b| (a.tenant(), !a.test.exclusive).cmp(&(b.tenant(), !b.test.exclusive)));
 
     if let Err(fault) = sheet.work_through(waiting).await {
         if !run.interrupt.is_cancelled() {
@@ -92,9 +93,13 @@ impl Sheet<'_> {
         clear_logs(&logs)?;
         self.logs = Some(logs.clone());
 
-        while !waiting.is_empty() {
+        while let Some(first) = waiting.front() {
             let scratch = Scratch::new()?;
-            let site = Site { scratch: scratch.path().to_owned(), logs: logs.clone() };
+            let site = Site {
+                scratch: scratch.path().to_owned(),
+                logs: logs.clone(),
+                bare: self.planned.is_bare_for(&first.suite),
+            };
             let before = waiting.len();
             let outcome = self.use_cluster(&site, &mut waiting).await;
             let troubled = outcome.is_err()
@@ -164,14 +169,13 @@ impl Sheet<'_> {
             )));
         }
         self.column.version = version.clone();
-        let has_controllers = self.planned.provider.lacks(Requirement::Controllers).is_none();
-        Ok(Arc::new(Stage::new(
-            cluster,
-            version,
-            has_controllers,
-            self.folders(site).await?,
-            self.run.limits.boots.clone(),
-        )))
+        let has = |requirement| self.planned.provider.lacks(requirement).is_none();
+        let features = Features {
+            has_controllers: has(Requirement::Controllers) && !site.bare,
+            has_pods: has(Requirement::Pods),
+            is_bare: site.bare,
+        };
+        Ok(Arc::new(Stage::new(cluster, version, features, self.folders(site).await?, self.run.limits.boots.clone())))
     }
 }
 

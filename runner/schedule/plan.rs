@@ -3,8 +3,10 @@ use std::{path::PathBuf, sync::Arc};
 use crate::{
     binaries::{Store, Tool},
     cluster::Provider,
+    config::providers::ProviderKind,
     fault::Fault,
     results::Column,
+    suite::{Requirement, Wanted},
     suite::{Step, Suite, Test},
 };
 
@@ -42,6 +44,13 @@ pub(super) struct Job {
     pub test: Arc<Test>,
 }
 
+impl Job {
+    /// Jobs with the same answer can share a cluster.
+    pub fn tenant(&self) -> Option<&str> {
+        self.suite.tenancy.as_ref().map(|_| self.suite.name.as_str())
+    }
+}
+
 impl Plan {
     pub(super) fn jobs(&self) -> Vec<Job> {
         let rows = self.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)));
@@ -57,8 +66,18 @@ impl PlannedColumn {
         }
     }
 
-    /// Why `test` does not run here, if it does not.
-    pub(super) fn skips(&self, test: &Test, setup: &[Step]) -> Option<String> {
+    pub(super) fn is_bare_for(&self, suite: &Suite) -> bool {
+        self.column.provider == ProviderKind::Native && *suite.wants() == Wanted::Bare
+    }
+
+    /// Why the test does not run here, if it does not.
+    pub(super) fn skips(&self, Job { suite, test, .. }: &Job, setup: &[Step]) -> Option<String> {
+        if test.skip.is_some() {
+            return test.skip.clone();
+        }
+        if self.is_bare_for(suite) && test.requires.contains(&Requirement::Controllers) {
+            return Some("needs controllers: `startControlPlane` starts none".into());
+        }
         if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
             return Some(format!("only for {range}"));
         }

@@ -46,9 +46,9 @@ impl<'a, 'run> Round<'a, 'run> {
 
     /// If the cluster is lost, the tests that were running get an error, and those not begun stay in `waiting`.
     pub async fn play(self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
-        // A test that needs a cluster of its own is a round by itself.
-        let sharing = waiting.iter().take_while(|job| !job.test.needs_own_cluster()).count();
-        let mut later = waiting.split_off(sharing.max(1).min(waiting.len()));
+        let tenant = waiting.front().and_then(Job::tenant);
+        let sharing = waiting.iter().take_while(|job| job.tenant() == tenant).count();
+        let mut later = waiting.split_off(sharing);
         let outcome = self.play_all(waiting).await;
         waiting.append(&mut later);
         outcome
@@ -74,7 +74,7 @@ impl<'a, 'run> Round<'a, 'run> {
         let setups = self.set_up(waiting).await?;
         let mut alone = false;
         loop {
-            while let Some(job) = waiting.pop_front_if(|job| self.has_room(alone || job.test.exclusive)) {
+            while let Some(job) = waiting.pop_front_if(|job| self.has_room(job, alone)) {
                 alone = job.test.exclusive;
                 match setups.get(&job.suite.name).cloned().unwrap_or(Ok(None)) {
                     Err(stopped) => self.sheet.record(&job, Err(stopped), Duration::ZERO),
@@ -88,19 +88,20 @@ impl<'a, 'run> Round<'a, 'run> {
             let progress =
                 joined.map_err(|cause| Fault::new(format!("a bug in kubematrix stopped a test: {cause}")))?;
             if let Progress::Ran { index, outcome, session } = progress? {
-                if let Some((job, began)) = self.running.remove(&index) {
-                    self.sheet.record(&job, outcome, began.elapsed());
-                }
+                let Some((job, began)) = self.running.remove(&index) else { continue };
+                self.sheet.record(&job, outcome, began.elapsed());
+                let tidy = job.suite.tenancy.as_ref().is_none_or(|tenancy| tenancy.tidy);
                 // Once no test is left to start, the end of the column does the cleaning.
-                if let Some(session) = session.filter(|_| !waiting.is_empty()) {
+                if let Some(session) = session.filter(|_| tidy && !waiting.is_empty()) {
                     self.tasks.spawn(clean_up(*session));
                 }
             }
         }
     }
 
-    fn has_room(&self, exclusive: bool) -> bool {
-        self.tasks.len() < if exclusive { 1 } else { self.sheet.run.limits.tests }
+    fn has_room(&self, job: &Job, alone: bool) -> bool {
+        let own = job.suite.tenancy.as_ref().map_or(usize::MAX, |tenancy| tenancy.parallel);
+        self.tasks.len() < if alone || job.test.exclusive { 1 } else { own.min(self.sheet.run.limits.tests) }
     }
 
     /// Setups that only install CRDs go before the controllers start, so that those know the new kinds at once.
@@ -112,12 +113,12 @@ impl<'a, 'run> Round<'a, 'run> {
             .partition(|suite| common.is_empty() && suite.setup.iter().all(Step::only_defines_types));
         let all = async |suites: &[&Suite], base: &Setup| {
             let setups =
-                try_join_all(suites.iter().map(|suite| run_setup(stage, Role::Suite, &suite.setup, base))).await?;
+                try_join_all(suites.iter().map(|suite| run_setup(stage, Some(suite), &suite.setup, base))).await?;
             Ok::<Vec<_>, Fault>(suites.iter().map(|suite| suite.name.clone()).zip(setups).collect())
         };
         let early = all(&early, &Ok(None)).await?;
         stage.cluster.sync_controllers().await?;
-        let base = run_setup(stage, Role::Cluster, common, &Ok(None)).await?;
+        let base = run_setup(stage, None, common, &Ok(None)).await?;
         let late = all(&late, &base).await?;
         let defined_kinds = |setup: &Setup| matches!(setup, Ok(Some(session)) if session.has_new_kinds());
         if defined_kinds(&base) || late.iter().any(|(_, setup)| defined_kinds(setup)) {
@@ -127,9 +128,11 @@ impl<'a, 'run> Round<'a, 'run> {
     }
 }
 
-async fn run_setup(stage: &Arc<Stage>, role: Role, steps: &[Step], base: &Setup) -> Result<Setup, Fault> {
+async fn run_setup(stage: &Arc<Stage>, suite: Option<&Suite>, steps: &[Step], base: &Setup) -> Result<Setup, Fault> {
     let (Ok(parent), false) = (base, steps.is_empty()) else { return Ok(base.clone()) };
-    let mut session = open(stage, role, parent.as_deref()).await?;
+    let role = if suite.is_some() { Role::Suite } else { Role::Cluster };
+    let namespace = suite.and_then(|suite| suite.tenancy.as_ref()).map(|_| "default");
+    let mut session = open(stage, role, namespace, parent.as_deref()).await?;
     Ok(match confirmed(stage, session.run(steps, None).await).await? {
         Ok(()) => Ok(Some(Arc::new(session))),
         Err(Stopped::Failed(mut failure)) => {
@@ -142,7 +145,7 @@ async fn run_setup(stage: &Arc<Stage>, role: Role, steps: &[Step], base: &Setup)
 
 async fn run_test(stage: Arc<Stage>, setup: Option<Arc<Session>>, job: Job) -> Result<Progress, Fault> {
     let pass = stage.gate.enter().await;
-    let (outcome, session) = match open(&stage, Role::Test, setup.as_deref()).await {
+    let (outcome, session) = match open(&stage, Role::Test, job.test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
             session.pass = Some(pass);
             (session.test(&job.test).await, Some(Box::new(session)))
@@ -152,8 +155,13 @@ async fn run_test(stage: Arc<Stage>, setup: Option<Arc<Session>>, job: Job) -> R
     Ok(Progress::Ran { index: job.index, outcome: confirmed(&stage, outcome).await?, session })
 }
 
-async fn open(stage: &Arc<Stage>, role: Role, setup: Option<&Session>) -> Result<Session, Fault> {
-    let opened = timeout(2 * PATIENCE, Session::open(stage.clone(), role, setup)).await;
+async fn open(
+    stage: &Arc<Stage>,
+    role: Role,
+    namespace: Option<&str>,
+    setup: Option<&Session>,
+) -> Result<Session, Fault> {
+    let opened = timeout(2 * PATIENCE, Session::open(stage.clone(), role, namespace, setup)).await;
     opened.unwrap_or_else(|_| Err(Fault::new("the apiserver did not create the test's namespace in time")))
 }
 

@@ -42,6 +42,7 @@ pub(super) fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
                 message: Some(clip(&message)),
                 reason: explained.map(|known| known.reason.clone()),
                 step: Some(failure.step),
+                log: failure.log,
                 ..cell
             }
         }

@@ -44,7 +44,7 @@ impl Session {
         let outcome = manifests.as_ref().map(drop).map_err(|cause| {
             let exchange =
                 Exchange { request: format!("helm template {}", chart.path.display()), answer: clip(&errors) };
-            let miss = Miss { message: cause.clone(), exchange: Some(exchange), differences: Vec::new() };
+            let miss = Miss { message: cause.clone(), exchange: Some(exchange), ..Miss::default() };
             miss.at(&Place { file: chart.path.display().to_string().into(), line: 0 })
         });
         Ok((Finding::new("the chart renders", outcome, began.elapsed()), manifests.unwrap_or_default()))

@@ -27,7 +27,7 @@ impl Session {
             true => word.clone(),
             false => word.replace("{version}", &version).replace("{out}", &out.to_string_lossy()),
         });
-        let mut command = self.command_for(&words.next().unwrap_or_default(), &exec.folder, "default")?;
+        let mut command = self.command_for(&words.next().unwrap_or_default(), &exec.folder, "default", None)?;
         command.args(words).env("USE_EXISTING_CLUSTER", "true").env("KUBEMATRIX_OUT", &out);
         command.env("KUBEBUILDER_ASSETS", &self.stage.folders.programs).envs(&exec.env);
 
@@ -41,7 +41,7 @@ impl Session {
             Err(cause) => (Some(format!("cannot start it: {cause}")), true, String::new()),
             Ok(captured) => {
                 let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
-                let output = String::from_utf8_lossy(&[captured.stdout, captured.stderr].concat()).into_owned() + cut;
+                let output = captured.text() + cut;
                 let problem = match captured.status {
                     None => Some(format!("timed out after {}", exec.timeout)),
                     Some(status) => (!status.success()).then(|| describe_exit(status)),
@@ -125,5 +125,5 @@ fn read_all<'a>(
 
 fn failed(exec: &Exec, message: String, output: &str, file: &Path) -> Stopped {
     let exchange = Some(Exchange { request: exec.shown.clone(), answer: clip(output) });
-    Miss { message, exchange, differences: Vec::new() }.at(&Place { file: file.display().to_string().into(), line: 0 })
+    Miss { message, exchange, ..Miss::default() }.at(&Place { file: file.display().to_string().into(), line: 0 })
 }

@@ -128,7 +128,7 @@ pub(super) fn contains(expected: &Value, actual: &Value, lists: Lists) -> Verdic
         [only] => only.to_string(),
         [first, rest @ ..] => format!("{first} (and {} more)", rest.len()),
     };
-    Err(Box::new(Miss { message, exchange: None, differences }))
+    Err(Box::new(Miss { message, differences, ..Miss::default() }))
 }
 
 fn each<T>(values: Option<&Located<OneOrMany<T>>>) -> impl Iterator<Item = &T> {

@@ -28,8 +28,8 @@ impl Finding {
 
 impl Miss {
     pub fn at(self, place: &Place) -> Stopped {
-        let Self { message, exchange, differences } = self;
+        let Self { message, exchange, differences, .. } = self;
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Stopped::Failed(Box::new(Failure { message, step }))
+        Stopped::Failed(Box::new(Failure { message, step, log: None }))
     }
 }

@@ -60,7 +60,7 @@ impl Session {
         };
         if !ordered.iter().any(defines) {
             let body = json!({"metadata": {"name": install.namespace}});
-            namespace::ensure(&self.stage, self.namespace.name(), NAMESPACES, body).await?;
+            namespace::ensure(&self.stage, self.namespace.id(), NAMESPACES, body).await?;
             self.until_usable(&install.namespace).await?;
         }
 
@@ -91,7 +91,7 @@ impl Session {
             Some((_, Stopped::Skipped(reason))) => Err(Halt::Forbidden(reason)),
             Some((name, Stopped::Failed(failure))) => {
                 let message = format!("{name} ({}:{}): {}", failure.step.file, failure.step.line, failure.message);
-                Err(Box::new(Miss { message, exchange: failure.step.exchange, differences: Vec::new() }).into())
+                Err(Box::new(Miss { message, exchange: failure.step.exchange, ..Miss::default() }).into())
             }
         }
     }
@@ -135,7 +135,7 @@ impl Session {
         if self.stage.api().send(&Request::get(format!("{accounts}/default"))).await?.is_success() {
             return Ok(());
         }
-        namespace::add_default_account(&self.stage, self.namespace.name(), name).await
+        namespace::add_default_account(&self.stage, self.namespace.id(), name).await
     }
 }
 

@@ -3,6 +3,7 @@ use crate::{
     expression::EvalError,
     fault::Fault,
     results::{Difference, Exchange, clip},
+    suite::Place,
 };
 
 /// Why a step did not succeed.
@@ -20,6 +21,10 @@ pub(super) struct Miss {
     pub message: String,
     pub exchange: Option<Exchange>,
     pub differences: Vec<Difference>,
+    /// The part of a step that it is about, and where that is written.
+    pub about: Option<(String, Place)>,
+    /// Something is there that should not be.
+    pub lingers: bool,
 }
 
 impl Miss {

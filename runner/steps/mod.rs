@@ -1,5 +1,6 @@
 //! Carries out steps on a cluster, and judges their expectations.
 
+mod aftermath;
 mod chart;
 mod command;
 mod dropped;
@@ -8,6 +9,7 @@ mod expect;
 mod finding;
 mod gate;
 mod guard;
+mod hold;
 mod install;
 mod ledger;
 mod miss;
@@ -26,4 +28,4 @@ mod webhook;
 pub use finding::Finding;
 pub use namespace::Role;
 pub use session::{Session, Stopped};
-pub use stage::{Folders, Stage};
+pub use stage::{Features, Folders, Stage};

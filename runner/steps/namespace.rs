@@ -18,6 +18,8 @@ const TEST_LABEL: &str = "kubematrix.dev/test";
 const SETUP_LABEL: &str = "kubematrix.dev/setup";
 
 pub(super) struct Namespace {
+    /// Unique to the session. It is also the name, unless the test asks for another.
+    id: String,
     name: String,
     role: Role,
 }
@@ -32,13 +34,24 @@ pub enum Role {
 }
 
 impl Namespace {
-    pub async fn create(stage: &Arc<Stage>, role: Role, setup: Option<&Self>) -> Result<Self, Fault> {
-        let name = random_name("km-");
+    pub async fn create(
+        stage: &Arc<Stage>,
+        role: Role,
+        named: Option<&str>,
+        setup: Option<&Self>,
+    ) -> Result<Self, Fault> {
+        let id = random_name("km-");
+        // Others may share one that is named, so it is no session's to remove.
+        let (name, owner) = named.map_or((id.clone(), id.as_str()), |name| (name.to_owned(), ""));
         let labels = json!({TEST_LABEL: name, SETUP_LABEL: setup.filter(|setup| setup.role == Role::Suite).map_or(&name, |setup| &setup.name)});
-        ensure(stage, &name, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
+        ensure(stage, owner, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
 
-        add_default_account(stage, &name, &name).await?;
-        Ok(Self { name, role })
+        add_default_account(stage, owner, &name).await?;
+        Ok(Self { id, name, role })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     pub fn name(&self) -> &str {
@@ -61,6 +74,9 @@ impl Namespace {
 
 /// The controller-manager would create it too, but later.
 pub(super) async fn add_default_account(stage: &Arc<Stage>, owner: &str, name: &str) -> Result<(), Fault> {
+    if stage.is_bare {
+        return Ok(());
+    }
     let mut account = json!({"metadata": {"name": "default"}});
     if !stage.has_controllers && stage.version.release.before(21) {
         // These versions admit no Pod until its account has a token.

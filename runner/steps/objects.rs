@@ -65,7 +65,7 @@ impl Session {
         objects: &[Template],
         options: &CallOptions,
     ) -> Result<Arc<Value>, Halt> {
-        let mut body = Arc::default();
+        let (mut body, mut doomed) = (Arc::default(), Vec::new());
         for template in objects {
             let object =
                 Object::try_from(template.render(&self.scope)?).map_err(|cause| Miss::new(cause.to_string()))?;
@@ -75,10 +75,45 @@ impl Session {
                 Verb::Assert => self.until_present(step, &mut target).await?,
                 Verb::Absent => self.until_absent(step, &mut target).await.map(|()| Arc::default())?,
                 Verb::Watch => self.watch(step, &target).await?,
+                Verb::Purge => self
+                    .delete_all(step, target)
+                    .await
+                    .map(|deleted| doomed.extend(deleted))
+                    .map(|()| Arc::default())?,
                 _ => self.call(step, verb, &target).await?,
             };
         }
+        for mut target in doomed {
+            self.doing = format!("{} {}", verb.key(), target.object);
+            self.until_absent(step, &mut target).await?;
+        }
         Ok(body)
+    }
+
+    /// Gives each object that it deleted, by its uid, so that a successor of the same name is not waited for.
+    async fn delete_all(&mut self, step: &Step, mut target: Target) -> Result<Vec<Target>, Halt> {
+        let look = self.look(&mut target).await?;
+        if !target.resource.served || look.response.status != StatusCode::NOT_FOUND {
+            self.judge(step, &look.request, &look.response)?;
+        }
+        let mut deleted = Vec::new();
+        for found in &look.candidates {
+            let metadata = json!({"name": found["metadata"]["name"], "uid": found["metadata"]["uid"]});
+            let object =
+                json!({"apiVersion": target.object.api_version(), "kind": target.object.kind(), "metadata": metadata});
+            let object = Object::try_from(object).map_err(|cause| Miss::new(cause.to_string()))?;
+            let one = Target::plain(object, target.resource.clone());
+            let (request, response) = self.exchange(&Verb::Delete, &one).await?;
+            if response.status != StatusCode::NOT_FOUND {
+                self.judge(step, &request, &response)?;
+            }
+            deleted.push(one);
+        }
+        Ok(deleted)
+    }
+
+    pub(super) async fn plain_target(&self, object: &Object) -> Result<Target, Halt> {
+        self.target(object.clone(), &CallOptions::default()).await
     }
 
     async fn target(&self, object: Object, options: &CallOptions) -> Result<Target, Halt> {
@@ -102,7 +137,11 @@ impl Session {
         let (request, response) = self.exchange(verb, target).await?;
         let body = self.judge(step, &request, &response)?;
         if defines_kind && response.is_success() && request.parameter("dryRun").is_none() {
-            self.until_kind_is_served(&request, &response, replaced.as_ref()).await?;
+            match self.until_kind_is_served(&request, &response, replaced.as_ref()).await {
+                // KUTTL leaves that to the asserts.
+                Err(Halt::Missed(_)) if matches!(verb, Verb::CreateOrPatch) => {}
+                served => served?,
+            }
         }
         Ok(body)
     }
@@ -128,6 +167,7 @@ impl Session {
         let object = target.object.value();
         let request = match verb {
             Verb::CreateOrReplace => return self.create_or_replace(target).await,
+            Verb::CreateOrPatch => return self.create_or_patch(target).await,
             Verb::Update => return self.rewrite(target, |current| json_patch::merge(current, object)).await,
             Verb::Create if target.subresource.is_some() => target.item(Method::POST)?.json(media::JSON, object),
             Verb::Create => target.to(Method::POST, target.resource.collection.clone()).json(media::JSON, object),
@@ -141,7 +181,7 @@ impl Session {
             Verb::Patch(Patch::Json(ops)) => {
                 target.item(Method::PATCH)?.json(media::JSON_PATCH, &ops.render(&self.scope)?)
             }
-            Verb::Delete => target.item(Method::DELETE)?,
+            Verb::Delete | Verb::Purge => target.item(Method::DELETE)?,
             Verb::Get => target.item(Method::GET)?,
             Verb::List | Verb::Watch | Verb::Assert | Verb::Absent => target.selection(),
         };
@@ -163,6 +203,19 @@ impl Session {
             }
         }
         self.rewrite(target, |current| *current = with_version(&current["metadata"]["resourceVersion"])).await
+    }
+
+    async fn create_or_patch(&mut self, target: &Target) -> Result<Exchanged, Halt> {
+        let object = target.object.value();
+        if target.object.name().is_none()
+            || self.send(&target.item(Method::GET)?).await?.status == StatusCode::NOT_FOUND
+        {
+            let created = self.exchanged(Request::post(&target.resource.collection, object)).await?;
+            if created.1.status != StatusCode::CONFLICT {
+                return Ok(created);
+            }
+        }
+        self.exchanged(target.item(Method::PATCH)?.json(media::MERGE_PATCH, object)).await
     }
 
     /// GET, change, PUT; and again if another writer came between.

@@ -46,7 +46,7 @@ impl Session {
     pub(super) async fn send(&mut self, request: &Request) -> Result<Response, Halt> {
         match self.stage.forbids(request).await? {
             Some(reason) => Err(Halt::Forbidden(reason)),
-            None => Ok(self.stage.send(self.namespace.name(), request).await?),
+            None => Ok(self.stage.send(self.namespace.id(), request).await?),
         }
     }
 

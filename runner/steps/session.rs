@@ -16,7 +16,7 @@ use crate::{
     config::scalar::Timeout,
     expression::Scope,
     fault::Fault,
-    host::Backoff,
+    host::{Backoff, Process},
     results::Failure,
     suite::{Action, Body, Place, Requirement, Step, Test},
 };
@@ -29,6 +29,8 @@ pub struct Session {
     pub pass: Option<Pass>,
     pub(super) hooks: Vec<Arc<Served>>,
     pub(super) processes: Vec<Arc<Started>>,
+    /// The groups of commands that have ended, and may have left something running.
+    pub(super) lingering: Vec<Process>,
     /// Whether CRDs were installed that the garbage collector may not know yet.
     pub(super) new_kinds: bool,
     /// Whether the test says that it relies on controllers.
@@ -52,11 +54,11 @@ pub enum Stopped {
 
 impl Session {
     /// Creates a fresh namespace. A test passes its suite's `setup`, to see what that saved and be served by its webhooks.
-    pub async fn open(stage: Arc<Stage>, role: Role, setup: Option<&Self>) -> Result<Self, Fault> {
-        let namespace = Namespace::create(&stage, role, setup.map(|setup| &setup.namespace)).await?;
+    pub async fn open(stage: Arc<Stage>, role: Role, named: Option<&str>, setup: Option<&Self>) -> Result<Self, Fault> {
+        let namespace = Namespace::create(&stage, role, named, setup.map(|setup| &setup.namespace)).await?;
         let scope = (setup.map_or_else(|| stage.scope(), |setup| setup.scope.clone()))
             .with("namespace", Value::from(namespace.name()))
-            .with("id", Value::from(namespace.name()));
+            .with("id", Value::from(namespace.id()));
         let hooks = setup.map(|setup| setup.hooks.clone()).unwrap_or_default();
         Ok(Self {
             stage,
@@ -65,6 +67,7 @@ impl Session {
             pass: None,
             hooks,
             processes: setup.map(|setup| setup.processes.clone()).unwrap_or_default(),
+            lingering: Vec::new(),
             new_kinds: false,
             needs_controllers: false,
             doing: String::new(),
@@ -77,7 +80,8 @@ impl Session {
     pub async fn clean_up(mut self) -> Result<(), Fault> {
         self.hooks.clear();
         self.processes.clear();
-        self.stage.ledger.remove(&self.stage, Some(self.namespace.name())).await
+        self.lingering.clear();
+        self.stage.ledger.remove(&self.stage, Some(self.namespace.id())).await
     }
 
     pub fn has_new_kinds(&self) -> bool {
@@ -127,17 +131,35 @@ impl Session {
             // A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.
             let cause = self.processes.iter().find_map(|process| process.death());
             let cause = cause.or_else(|| self.hooks.iter().find_map(|hook| hook.mistake()));
-            let miss = match cause.map_or(outcome.unwrap_or(Err(Halt::OutOfTime)), |cause| Err(cause.into())) {
+            let (miss, waited) = match cause.map_or(outcome.unwrap_or(Err(Halt::OutOfTime)), |cause| Err(cause.into()))
+            {
                 Ok(()) => continue,
                 Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
                 Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
-                Err(Halt::Missed(miss)) => miss,
-                Err(Halt::OutOfTime) => self.out_of_time(&limit),
+                Err(Halt::Missed(miss)) => {
+                    let waited = matches!(step.action, Action::Run(_)) && miss.message.contains("timed out");
+                    (miss, waited)
+                }
+                Err(Halt::OutOfTime) => (self.out_of_time(&limit), true),
             };
-            let message = format!("{}: {}", step.name.as_ref().unwrap_or(&self.doing), miss.message);
-            return Err(Miss { message, ..*miss }.at(&step.place));
+            return Err(self.failure(step, *miss, waited).await);
         }
         Ok(())
+    }
+
+    async fn failure(&self, step: &Step, mut miss: Miss, waited: bool) -> Stopped {
+        let own = || (step.name.as_ref().unwrap_or(&self.doing).clone(), step.place.clone());
+        let (doing, place) = miss.about.take().unwrap_or_else(own);
+        miss.message = format!("{doing}: {}", miss.message);
+        if waited && self.lacked_pods(&miss).await {
+            miss.message +=
+                " (Pods do not run on a native cluster; if the test needs them, use --provider kind or k3s)";
+        }
+        let mut stopped = miss.at(&place);
+        if let Stopped::Failed(failure) = &mut stopped {
+            failure.log = self.collect(step).await;
+        }
+        stopped
     }
 
     async fn persist(&mut self, step: &Step) -> Result<(), Halt> {
@@ -163,6 +185,7 @@ impl Session {
             Action::Start(start) => self.start(start).await?,
             Action::Install(install) => return self.install_all(install).await,
             Action::Until(expression) => return self.until_true(expression).await,
+            Action::Hold(checks) => return self.hold(step, checks).await,
             Action::Webhook(hook) => return self.webhook(step, hook).await,
             Action::Restart => {
                 return Ok(self

@@ -19,12 +19,21 @@ pub struct Stage {
     pub gate: Gate,
     pub(super) version: ServerVersion,
     pub(super) has_controllers: bool,
+    pub(super) has_pods: bool,
+    pub(super) is_bare: bool,
     pub(super) folders: Folders,
     /// A restart is as heavy as a boot, and waits its turn like one.
     pub(super) boots: Arc<Semaphore>,
     pub(super) webhooks: OnceCell<WebhookServer>,
     pub(super) ledger: Ledger,
     in_flight: TaskTracker,
+}
+
+pub struct Features {
+    pub has_controllers: bool,
+    pub has_pods: bool,
+    /// As under envtest, its namespaces get no ServiceAccount.
+    pub is_bare: bool,
 }
 
 pub struct Folders {
@@ -38,12 +47,12 @@ impl Stage {
     pub fn new(
         cluster: Arc<dyn Cluster>,
         version: ServerVersion,
-        has_controllers: bool,
+        Features { has_controllers, has_pods, is_bare }: Features,
         folders: Folders,
         boots: Arc<Semaphore>,
     ) -> Self {
         let (gate, webhooks, ledger, in_flight) = Default::default();
-        Self { cluster, gate, version, has_controllers, folders, boots, webhooks, ledger, in_flight }
+        Self { cluster, gate, version, has_controllers, has_pods, is_bare, folders, boots, webhooks, ledger, in_flight }
     }
 
     /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.

@@ -40,17 +40,28 @@ const TOKEN_SECONDS: u64 = 24 * 3600;
 pub(super) struct Started {
     name: String,
     log: PathBuf,
+    vital: bool,
     end: watch::Receiver<Option<String>>,
     _supervisor: AbortOnDropHandle<()>,
 }
 
 impl Started {
     pub fn death(&self) -> Option<Box<Miss>> {
-        self.end.borrow().as_ref().map(|how| self.with_log(format!("{} {how}", self.name)))
+        self.end.borrow().as_ref().filter(|_| self.vital).map(|how| self.with_log(format!("{} {how}", self.name)))
+    }
+
+    /// How a process that may end did so, and the end of its log.
+    pub fn last_words(&self) -> Option<String> {
+        let how = self.end.borrow().clone().filter(|_| !self.vital)?;
+        Some(format!(
+            "{} {how} in the background\n{}",
+            self.name,
+            Fault::new("").with_log(&self.log).log.unwrap_or_default()
+        ))
     }
 
     pub async fn ended(&self) {
-        let _ = self.end.clone().wait_for(Option::is_some).await;
+        let _ = self.end.clone().wait_for(|end| end.is_some() && self.vital).await;
     }
 
     fn with_log(&self, message: String) -> Box<Miss> {
@@ -58,7 +69,7 @@ impl Started {
         Box::new(Miss {
             message,
             exchange: Some(Exchange { request: self.log.display().to_string(), answer }),
-            differences: Vec::new(),
+            ..Miss::default()
         })
     }
 }
@@ -93,20 +104,8 @@ impl Session {
             self.redirect_webhooks(address(port), &authority.identity().certificate).await?;
         }
 
-        let log = self.stage.folders.logs.join(format!("{}.log", file_name_for(&start.name)));
-        let file = File::create(&log).and_then(|file| Ok((file.try_clone()?, file)));
-        let (stdout, stderr) = file.doing(format_args!("write {}", log.display()))?;
-        command.env("TMPDIR", &folder).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        let mut process =
-            Process::spawn(&mut command).map_err(|cause| Miss::new(format!("cannot start it: {cause}")))?;
-        let (ended, end) = watch::channel(None);
-        let supervisor = tokio::spawn(async move {
-            let how = process.wait().await.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
-            ended.send_replace(Some(how));
-        });
-        let started =
-            Arc::new(Started { name: start.name.clone(), log, end, _supervisor: AbortOnDropHandle::new(supervisor) });
-        self.processes.push(started.clone());
+        command.env("TMPDIR", &folder);
+        let started = self.supervise(&start.name, Some(&file_name_for(&start.name)), command, true)?;
 
         let mut backoff = Backoff::default();
         loop {
@@ -129,6 +128,33 @@ impl Session {
             self.last_miss = Some(started.with_log("it is not ready".into()));
             backoff.pause().await;
         }
+    }
+
+    /// Keeps `command` running for as long as the session. If it is `vital`, its end fails the tests.
+    pub(super) fn supervise(
+        &mut self,
+        name: &str,
+        log: Option<&String>,
+        mut command: tokio::process::Command,
+        vital: bool,
+    ) -> Result<Arc<Started>, Halt> {
+        let log = log.map_or_else(|| "/dev/null".into(), |log| self.stage.folders.logs.join(format!("{log}.log")));
+        let file = File::create(&log).and_then(|file| Ok((file.try_clone()?, file)));
+        let (stdout, stderr) = file.doing(format_args!("write {}", log.display()))?;
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+        let mut process =
+            Process::spawn(&mut command).map_err(|cause| Miss::new(format!("cannot start it: {cause}")))?;
+        let (ended, end) = watch::channel(None);
+        let supervisor = tokio::spawn(async move {
+            let how = process.wait().await.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
+            ended.send_replace(Some(how));
+            // What it started itself may go on.
+            std::future::pending().await
+        });
+        let _supervisor = AbortOnDropHandle::new(supervisor);
+        let started = Arc::new(Started { name: name.to_owned(), log, vital, end, _supervisor });
+        self.processes.push(started.clone());
+        Ok(started)
     }
 
     async fn token(&mut self, namespace: &str, name: &str) -> Result<String, Halt> {

@@ -17,7 +17,7 @@ pub(super) fn differences(expected: &Value, actual: &Value, lists: Lists) -> Vec
 
 fn compare(path: &str, expected: &Value, actual: Option<&Value>, lists: Lists, found: &mut Vec<Difference>) {
     let same = match (expected, actual) {
-        (Value::Null, None) => true,
+        (Value::Null, None) => lists != Lists::Literal,
         (Value::Object(wanted), Some(Value::Object(fields))) => {
             for (key, value) in wanted {
                 compare(&child(path, key), value, fields.get(key), lists, found);
@@ -25,8 +25,8 @@ fn compare(path: &str, expected: &Value, actual: Option<&Value>, lists: Lists, f
             true
         }
         (Value::Array(wanted), Some(Value::Array(items))) => match lists {
-            Lists::Ordered | Lists::Unordered if wanted.len() != items.len() => false,
-            Lists::Ordered => {
+            Lists::Ordered | Lists::Literal | Lists::Unordered if wanted.len() != items.len() => false,
+            Lists::Ordered | Lists::Literal => {
                 for (index, (value, item)) in wanted.iter().zip(items).enumerate() {
                     compare(&format!("{path}[{index}]"), value, Some(item), lists, found);
                 }

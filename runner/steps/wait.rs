@@ -24,25 +24,25 @@ use crate::{
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Tells when a target may have changed.
-struct Changes {
+pub(super) struct Changes {
     api: Api,
     events: Option<Lines>,
     backoff: Backoff,
 }
 
 /// What the server has that could match a target.
-struct Look {
-    request: Request,
-    response: Response,
-    candidates: Vec<Value>,
+pub(super) struct Look {
+    pub request: Request,
+    pub response: Response,
+    pub candidates: Vec<Value>,
 }
 
 impl Changes {
-    fn new(api: &Api) -> Self {
+    pub fn new(api: &Api) -> Self {
         Self { api: api.clone(), events: None, backoff: Backoff::up_to(Duration::from_millis(500)) }
     }
 
-    async fn next(&mut self, target: &Target) {
+    pub async fn next(&mut self, target: &Target) {
         let Some(events) = &mut self.events else {
             self.backoff.pause().await;
             // The caller looks again once this is open, so nothing can slip between a look and the watch.
@@ -66,22 +66,10 @@ impl Session {
     pub(super) async fn until_present(&mut self, step: &Step, target: &mut Target) -> Result<Arc<Value>, Halt> {
         let mut changes = Changes::new(self.stage.api());
         loop {
-            let look = self.look(target).await?;
-            let mut closest = Miss::new(match look.response.is_success() {
-                true => "no object is listed".to_owned(),
-                false => format!("got {}", look.response),
-            });
-            for (index, candidate) in look.candidates.into_iter().enumerate() {
-                let answer = Answer { body: Arc::new(candidate), ..Answer::from(&look.response) };
-                let verdict = contains(&fields(target), &answer.body, step.lists)
-                    .and_then(|()| step.expect.judge(&answer, step.lists, &self.scope));
-                match verdict {
-                    Ok(()) => return Ok(answer.body),
-                    Err(miss) if index == 0 || miss.differences.len() < closest.differences.len() => closest = miss,
-                    Err(_) => {}
-                }
+            match self.present(step, target).await? {
+                Ok(found) => return Ok(found),
+                Err(miss) => self.last_miss = Some(miss),
             }
-            self.last_miss = Some(closest.seen_in(&look.request, &look.response));
             changes.next(target).await;
         }
     }
@@ -89,24 +77,52 @@ impl Session {
     pub(super) async fn until_absent(&mut self, step: &Step, target: &mut Target) -> Result<(), Halt> {
         let mut changes = Changes::new(self.stage.api());
         loop {
-            let Look { request, response, candidates } = self.look(target).await?;
-            if !target.resource.served {
-                // Otherwise a mistyped kind would always pass.
-                let miss = Miss::new(format!(
-                    "the server has no such kind in {}: got {response}",
-                    target.object.api_version()
-                ));
-                return Err(miss.seen_in(&request, &response).into());
+            match self.absent(step, target).await? {
+                Ok(()) => return Ok(()),
+                Err(miss) if !target.resource.served => return Err(miss.into()),
+                Err(miss) => self.last_miss = Some(miss),
             }
-            let found = candidates.iter().find(|candidate| subset::matches(&fields(target), candidate, step.lists));
-            let miss = match found {
-                Some(found) => format!("{} is still there", found["metadata"]["name"].as_str().unwrap_or("it")),
-                None if response.is_success() || response.status == StatusCode::NOT_FOUND => return Ok(()),
-                None => format!("got {response}"),
-            };
-            self.last_miss = Some(Miss::new(miss).seen_in(&request, &response));
             changes.next(target).await;
         }
+    }
+
+    /// One look. Gives the object that matches, or how the closest one differs.
+    pub(super) async fn present(
+        &self,
+        step: &Step,
+        target: &mut Target,
+    ) -> Result<Result<Arc<Value>, Box<Miss>>, Halt> {
+        let look = self.look(target).await?;
+        let mut closest = Miss::new(match look.response.is_success() {
+            true => "no object is listed".to_owned(),
+            false => format!("got {}", look.response),
+        });
+        for (index, candidate) in look.candidates.into_iter().enumerate() {
+            let answer = Answer { body: Arc::new(candidate), ..Answer::from(&look.response) };
+            let verdict = contains(&fields(target), &answer.body, step.lists)
+                .and_then(|()| step.expect.judge(&answer, step.lists, &self.scope));
+            match verdict {
+                Ok(()) => return Ok(Ok(answer.body)),
+                Err(miss) if index == 0 || miss.differences.len() < closest.differences.len() => closest = miss,
+                Err(_) => {}
+            }
+        }
+        Ok(Err(closest.seen_in(&look.request, &look.response)))
+    }
+
+    pub(super) async fn absent(&self, step: &Step, target: &mut Target) -> Result<Result<(), Box<Miss>>, Halt> {
+        let Look { request, response, candidates } = self.look(target).await?;
+        let found = candidates.iter().find(|candidate| subset::matches(&fields(target), candidate, step.lists));
+        let message = match found {
+            // Otherwise a mistyped kind would always pass.
+            _ if !target.resource.served => {
+                format!("the server has no such kind in {}: got {response}", target.object.api_version())
+            }
+            Some(found) => format!("{} is still there", found["metadata"]["name"].as_str().unwrap_or("it")),
+            None if response.is_success() || response.status == StatusCode::NOT_FOUND => return Ok(Ok(())),
+            None => format!("got {response}"),
+        };
+        Ok(Err(Box::new(Miss { message, lingers: true, ..Miss::default() }).seen_in(&request, &response)))
     }
 
     pub(super) async fn until_true(&mut self, expression: &Expression) -> Result<(), Halt> {
@@ -124,7 +140,7 @@ impl Session {
         }
     }
 
-    async fn look(&self, target: &mut Target) -> Result<Look, Halt> {
+    pub(super) async fn look(&self, target: &mut Target) -> Result<Look, Halt> {
         let api = self.stage.api();
         if !target.resource.served {
             target.resource = api.locate(&target.object, self.namespace.name()).await?;
@@ -145,7 +161,7 @@ impl Session {
 fn fields(target: &Target) -> Value {
     let fields = target.object.value().as_object().into_iter().flatten();
     fields
-        .filter(|(key, _)| *key != "apiVersion" && *key != "kind")
+        .filter(|(key, value)| *key != "apiVersion" && *key != "kind" && !(*key == "metadata" && value.is_null()))
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
 }

@@ -35,7 +35,7 @@ pub(super) fn load(paths: &[String], variables: &[String]) -> Result<Vec<Suite>,
 }
 
 fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Result<Suite, Box<InputError>> {
-    let mut suite = Suite { name: String::new(), description: None, setup: Vec::new(), tests: Vec::new() };
+    let mut suite = Suite::new(String::new());
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
@@ -84,14 +84,13 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
     let steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
     let implied = setup.iter().chain(&steps).filter_map(Step::implies);
     Ok(Test {
-        name: entry.name.value,
         description: entry.description,
         versions: entry.versions,
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
         exclusive: entry.exclusive,
         timeout: entry.timeout,
-        body: Body::Steps(steps),
+        ..Test::new(entry.name.value, Body::Steps(steps))
     })
 }
 

@@ -1,4 +1,4 @@
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, path::PathBuf, sync::Arc};
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{Exec, Install, Step};
 use crate::{
+    config::providers::Image,
     config::{Range, Version, scalar::Timeout},
     expression::Pattern,
 };
@@ -17,6 +18,32 @@ pub struct Suite {
     /// Runs once on each cluster, before the first test.
     pub setup: Vec<Step>,
     pub tests: Vec<Arc<Test>>,
+    /// Set if it needs a cluster that nothing else has used or will use.
+    pub tenancy: Option<Tenancy>,
+    /// The files that its setup was read from.
+    pub files: Vec<PathBuf>,
+}
+
+/// How a suite uses a cluster of its own. Its setup runs in the `default` namespace.
+#[derive(Debug, Clone)]
+pub struct Tenancy {
+    pub cluster: Wanted,
+    /// How many of its tests run at once.
+    pub parallel: usize,
+    /// Whether what a test created is removed before the next begins.
+    pub tidy: bool,
+}
+
+/// The cluster that a suite was written for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Wanted {
+    Any,
+    /// etcd and an apiserver, as envtest starts them.
+    Bare,
+    Kind {
+        config: Option<PathBuf>,
+        images: Vec<Image>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -29,6 +56,12 @@ pub struct Test {
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
     pub timeout: Option<Timeout>,
+    /// Why it runs nowhere.
+    pub skip: Option<String>,
+    /// A namespace to use in place of a fresh one. It outlives the test.
+    pub namespace: Option<String>,
+    /// The files and folders that it was read from.
+    pub files: Vec<PathBuf>,
     pub body: Body,
 }
 
@@ -42,27 +75,30 @@ pub enum Body {
 }
 
 impl Suite {
-    /// A suite whose rows are known only once `body` has run.
+    pub fn new(name: String) -> Self {
+        let (description, setup, tests, tenancy, files) = Default::default();
+        Self { name, description, setup, tests, tenancy, files }
+    }
+
+    /// A suite whose rows are known only once `body` has run. What that leaves on a cluster cannot all be tracked.
     pub fn single(name: String, test: &str, versions: Option<Range>, body: Body) -> Self {
-        let (description, known_failures, requires, timeout) = Default::default();
-        let test = Test {
-            name: test.to_owned(),
-            description,
-            versions,
-            known_failures,
-            requires,
-            exclusive: true,
-            timeout,
-            body,
-        };
-        Self { name, description: None, setup: Vec::new(), tests: vec![Arc::new(test)] }
+        Self {
+            tests: vec![Arc::new(Test { versions, ..Test::new(test.to_owned(), body) })],
+            tenancy: Some(Tenancy { cluster: Wanted::Any, parallel: 1, tidy: true }),
+            ..Self::new(name)
+        }
+    }
+
+    pub fn wants(&self) -> &Wanted {
+        self.tenancy.as_ref().map_or(&Wanted::Any, |tenancy| &tenancy.cluster)
     }
 }
 
 impl Test {
-    /// What it leaves cannot all be tracked, so it gets a cluster that nothing else has used or will use.
-    pub fn needs_own_cluster(&self) -> bool {
-        !matches!(self.body, Body::Steps(_))
+    pub fn new(name: String, body: Body) -> Self {
+        let (description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files) =
+            Default::default();
+        Self { name, description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files, body }
     }
 }
 

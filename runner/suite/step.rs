@@ -9,6 +9,7 @@ use serde::{
 
 use super::{Install, Requirement, Start};
 use crate::{
+    api::Object,
     config::{
         Range,
         scalar::{OneOrMany, Timeout, with_schema},
@@ -28,9 +29,11 @@ pub struct Step {
     pub save: Option<String>,
     pub timeout: Timeout,
     pub retry: bool,
+    /// Their output goes with a failure.
+    pub on_failure: Vec<Command>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
     pub file: Arc<str>,
     pub line: usize,
@@ -46,6 +49,8 @@ pub enum Action {
     },
     /// An `assert` of an expression instead of an object.
     Until(Expression),
+    /// Waits until all of these hold at the same time.
+    Hold(Vec<Check>),
     Request(RawRequest),
     Run(Command),
     Install(Install),
@@ -55,14 +60,41 @@ pub enum Action {
 }
 
 #[derive(Debug, Clone)]
+pub struct Check {
+    pub place: Place,
+    pub condition: Condition,
+}
+
+#[derive(Debug, Clone)]
+pub enum Condition {
+    Present(Object),
+    Absent(Object),
+    Succeeds(Command),
+    True(Claims),
+}
+
+/// Expressions about objects, each of which is read into a variable.
+#[derive(Debug, Clone)]
+pub struct Claims {
+    pub objects: Vec<(String, Object)>,
+    pub all: Vec<Expression>,
+    pub any: Vec<Expression>,
+}
+
+#[derive(Debug, Clone)]
 pub enum Verb {
     Create,
-    Apply { force: bool },
+    Apply {
+        force: bool,
+    },
     Replace,
     CreateOrReplace,
+    CreateOrPatch,
     Update,
     Patch(Patch),
     Delete,
+    /// Deletes whatever has the name or the labels, if anything has, and waits until it is gone.
+    Purge,
     Get,
     List,
     Watch,
@@ -104,12 +136,30 @@ pub struct Command {
     pub line: CommandLine,
     pub folder: PathBuf,
     pub env: BTreeMap<String, Text>,
+    pub kuttl: Option<KuttlManner>,
+}
+
+/// As in KUTTL, such a command's kubeconfig names no namespace, and what it leaves running goes on until the test ends.
+#[derive(Debug, Clone)]
+pub struct KuttlManner {
+    /// Goes first on PATH.
+    pub bin: PathBuf,
+    /// Neither its exit code nor its running out of time is a failure.
+    pub tolerant: bool,
+    /// Its output is kept out of reports and logs.
+    pub quiet: bool,
+    pub background: bool,
 }
 
 #[derive(Debug, Clone)]
 pub enum CommandLine {
     Shell(Text),
     Words(Vec<Text>),
+    /// Split into words once its `$VARIABLES` are replaced. `namespaced` adds `--namespace` if it has none.
+    Expanded {
+        text: String,
+        namespaced: bool,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -186,9 +236,29 @@ pub enum Lists {
     Unordered,
     /// Each expected item is there, among any others.
     Contains,
+    /// Like `Ordered`, and a `null` does not match a missing key: KUTTL's rule.
+    #[serde(skip)]
+    Literal,
 }
 
 impl Step {
+    pub fn new(place: Place, action: Action, timeout: Timeout) -> Self {
+        let lists = if matches!(action, Action::Hold(_)) { Lists::Literal } else { Lists::Ordered };
+        let (name, versions, expect, save, retry, on_failure) = Default::default();
+        Self { place, name, versions, action, expect, lists, save, timeout, retry, on_failure }
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        match &self.action {
+            Action::Run(_) => true,
+            Action::Hold(checks) => {
+                !self.on_failure.is_empty()
+                    || checks.iter().any(|check| matches!(check.condition, Condition::Succeeds(_)))
+            }
+            _ => false,
+        }
+    }
+
     pub fn implies(&self) -> Option<Requirement> {
         match self.action {
             Action::Webhook(_) => Some(Requirement::Webhooks),
@@ -201,7 +271,7 @@ impl Step {
     /// Whether the step does nothing but install CustomResourceDefinitions.
     pub fn only_defines_types(&self) -> bool {
         let is_crd = |object: &Template| object.literal_field("kind") == Some("CustomResourceDefinition");
-        matches!(&self.action, Action::Objects { verb: Verb::Create | Verb::Apply { .. }, objects, .. }
+        matches!(&self.action, Action::Objects { verb: Verb::Create | Verb::CreateOrPatch | Verb::Apply { .. }, objects, .. }
             if objects.iter().all(is_crd))
     }
 }
@@ -210,7 +280,7 @@ impl Action {
     pub fn key(&self) -> &'static str {
         match self {
             Self::Objects { verb, .. } => verb.key(),
-            Self::Until(_) => "assert",
+            Self::Until(_) | Self::Hold(_) => "assert",
             Self::Request(_) => "request",
             Self::Run(_) => "run",
             Self::Install(_) => "install",
@@ -225,12 +295,12 @@ impl Verb {
     pub fn key(&self) -> &'static str {
         match self {
             Self::Create => "create",
-            Self::Apply { .. } => "apply",
+            Self::Apply { .. } | Self::CreateOrPatch => "apply",
             Self::Replace => "replace",
             Self::CreateOrReplace => "createOrReplace",
             Self::Update => "update",
             Self::Patch(_) => "patch",
-            Self::Delete => "delete",
+            Self::Delete | Self::Purge => "delete",
             Self::Get => "get",
             Self::List => "list",
             Self::Watch => "watch",
@@ -240,11 +310,39 @@ impl Verb {
     }
 
     pub fn writes(&self) -> bool {
-        !matches!(self, Self::Delete | Self::Get | Self::List | Self::Watch | Self::Assert | Self::Absent)
+        !matches!(self, Self::Delete | Self::Purge | Self::Get | Self::List | Self::Watch | Self::Assert | Self::Absent)
     }
 
     pub fn needs_name(&self) -> bool {
         !matches!(self, Self::Create | Self::List | Self::Watch | Self::Assert | Self::Absent)
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Present(object) => write!(f, "assert {object}"),
+            Self::Absent(object) => write!(f, "errors {object}"),
+            Self::Succeeds(command) => {
+                write!(f, "assert `{}`", command.line.to_string().lines().next().unwrap_or_default())
+            }
+            Self::True(_) => f.write_str("assert"),
+        }
+    }
+}
+
+impl fmt::Display for CommandLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shell(text) => text.fmt(f),
+            Self::Words(words) => match &words[..] {
+                [shell, flag, script] if shell.as_literal() == Some("/bin/sh") && flag.as_literal() == Some("-c") => {
+                    script.fmt(f)
+                }
+                _ => f.write_str(&shell_words::join(words.iter().map(ToString::to_string))),
+            },
+            Self::Expanded { text, .. } => f.write_str(text),
+        }
     }
 }
 

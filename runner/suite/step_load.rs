@@ -67,6 +67,7 @@ impl StepLoader<'_> {
             save: entry.save.map(|name| self.declare(name)).transpose()?,
             timeout: entry.timeout.unwrap_or(DEFAULT_TIMEOUT),
             retry: entry.retry.unwrap_or(false),
+            on_failure: Vec::new(),
         })
     }
 
@@ -257,7 +258,7 @@ impl StepLoader<'_> {
             }
             script => CommandLine::Shell(word(script)?),
         };
-        Ok(Command { line, folder: self.file.working_folder(), env: self.texts(env)? })
+        Ok(Command { line, folder: self.file.working_folder(), env: self.texts(env)?, kuttl: None })
     }
 
     fn hook(&self, entry: WebhookEntry, at: Position) -> Loaded<Hook> {

@@ -1,17 +1,22 @@
 //! Everything that a run is to do, from the command line and `matrix.yaml` together.
 
+use std::collections::BTreeSet;
+
 use super::{
-    Action, Body, Step, Suite, builtin,
+    Body, Step, Suite, builtin,
     discover::Found,
+    kuttl,
     load::{load, load_setup},
     step_load::{GIVEN_VARIABLES, StepLoader},
 };
 use crate::config::{InputError, Problem, matrix::Project};
 
+#[derive(Default)]
 pub struct Work {
     /// Runs once on each cluster, before any suite's own.
     pub setup: Vec<Step>,
     pub suites: Vec<Suite>,
+    pub warnings: Vec<String>,
 }
 
 impl Work {
@@ -22,8 +27,11 @@ impl Work {
             true => path.clone(),
             false => project.folder().join(path).display().to_string(),
         };
-        let listed = match &project.file.suites {
-            _ if !paths.is_empty() => return Ok(Self { suites: load(paths, &variables)?, ..work }),
+        let mut listed = match &project.file.suites {
+            _ if !paths.is_empty() => {
+                work.suites.clear();
+                paths.to_vec()
+            }
             Some(listed) => listed.0.iter().map(rooted).collect(),
             None if project.path.is_some() && project.folder().join("suites").is_dir() => {
                 vec![rooted(&"suites".into())]
@@ -31,12 +39,13 @@ impl Work {
             None if work.suites.is_empty() => builtin::builtin_paths(),
             None => Vec::new(),
         };
-        work.suites.splice(..0, load(&listed, &variables)?);
-        for entry in &project.file.commands {
-            if work.suites.iter().filter(|suite| suite.name == entry.name).count() > 1 {
-                let problem = Problem::new(format!("another command or a suite is also named `{}`", entry.name));
-                return Err(project.error(Some(entry.at), problem.hint("rename one")));
-            }
+        let of_kuttl = kuttl::load(&mut listed, project, paths.is_empty(), &mut work.warnings)?;
+        work.suites.splice(..0, load(&listed, &variables)?.into_iter().chain(of_kuttl));
+        let mut names = BTreeSet::new();
+        if let Some(Suite { name, .. }) = work.suites.iter().find(|suite| !names.insert(&suite.name)) {
+            let at = project.file.commands.iter().find(|entry| entry.name == *name).map(|entry| entry.at);
+            let problem = Problem::new(format!("another command or a suite is also named `{name}`"));
+            return Err(project.error(at, problem.hint("rename one; a KUTTL suite takes a `metadata.name`")));
         }
         Ok(work)
     }
@@ -57,12 +66,12 @@ impl Work {
             variables = loader.variables;
         }
         let suites = project.file.commands.iter().map(|entry| entry.value.clone().suite(project.folder())).collect();
-        Ok((Self { setup, suites }, variables))
+        Ok((Self { setup, suites, warnings: Vec::new() }, variables))
     }
 
     /// Whether each cluster should have a kubectl that fits its version.
     pub fn uses_kubectl(&self) -> bool {
-        let runs = |steps: &[Step]| steps.iter().any(|step| matches!(step.action, Action::Run(_)));
+        let runs = |steps: &[Step]| steps.iter().any(Step::runs_commands);
         let in_test = |body: &Body| match body {
             Body::Steps(steps) => runs(steps),
             Body::Install(_) => false,

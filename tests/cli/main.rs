@@ -9,6 +9,7 @@ mod commands;
 mod engines;
 mod existing;
 mod input;
+mod kuttl;
 mod mirror;
 mod own;
 mod project;

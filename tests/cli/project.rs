@@ -93,6 +93,17 @@ impl Project {
         self
     }
 
+    /// Copies a folder of the repository to `name`.
+    pub fn copy(&self, folder: &str, name: &str) -> &Self {
+        let source = repository(folder);
+        for file in walkdir::WalkDir::new(&source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            let target = self.path(name).join(file.path().strip_prefix(&source).unwrap());
+            fs::create_dir_all(target.parent().unwrap()).unwrap();
+            fs::copy(file.path(), target).unwrap();
+        }
+        self
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
     }

@@ -145,20 +145,26 @@ impl Provider for K3s {
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
         let engine = self.host.engine(Self::engine()).await?;
         let name = self.host.claim(engine, CLUSTER_LABEL).await?;
-        let port = self.run_container(&name).await?;
+        let port = self.run_container(&name).await;
         let ended = async {
             match run_tool(&mut engine.runtime.command(["wait", &name]), 3 * LIMIT).await {
                 Ok(code) => format!("exited with code {}", code.trim()),
                 Err(_) => std::future::pending().await,
             }
         };
-        let fault = tokio::select! {
-            nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, site)) => match nodes {
-                Ok(Ok(nodes)) => return Ok(Arc::new(nodes)),
-                Ok(Err(fault)) => fault,
-                Err(_) => Fault::new(format!("k3s did not write {KUBECONFIG} in time")),
+        let fault = match port {
+            // Podman reports a container that has just ended in a state that testcontainers cannot read.
+            Err(fault) => tokio::time::timeout(Duration::from_secs(10), ended)
+                .await
+                .map_or(fault, |how| Fault::new(format!("k3s {how}"))),
+            Ok(port) => tokio::select! {
+                nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, site)) => match nodes {
+                    Ok(Ok(nodes)) => return Ok(Arc::new(nodes)),
+                    Ok(Err(fault)) => fault,
+                    Err(_) => Fault::new(format!("k3s did not write {KUBECONFIG} in time")),
+                },
+                how = ended => Fault::new(format!("k3s {how}")),
             },
-            how = ended => Fault::new(format!("k3s {how}")),
         };
         save_log(engine.runtime, &name, site).await;
         Err(fault.with_log(&site.logs.join("k3s.log")))

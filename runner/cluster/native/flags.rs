@@ -83,6 +83,14 @@ pub(super) fn controller_manager(version: Version, settings: &Settings) -> Vec<S
     with_extra(flags, &settings.flags.controller_manager)
 }
 
+/// No controllers, and so no admission that relies on them.
+pub(super) fn as_envtest(settings: &mut Settings) {
+    settings.controllers = false;
+    let flags =
+        ["--authorization-mode=RBAC", "--enable-admission-plugins=", "--disable-admission-plugins=ServiceAccount"];
+    settings.flags.apiserver = with_extra(owned(&flags), &settings.flags.apiserver).into_iter().map(Flag).collect();
+}
+
 fn feature_gates(settings: &Settings) -> Option<String> {
     settings.feature_gate_list().map(|gates| format!("--feature-gates={gates}"))
 }

@@ -57,6 +57,9 @@ impl Provider for Native {
     async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
         let mut settings =
             Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
+        if site.bare {
+            flags::as_envtest(&mut settings);
+        }
         let programs = self.store.programs(&self.release).await?;
         if !self.release.version.before(32) && !reports_watch_progress(programs.path(Program::Etcd)?).await? {
             // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.

@@ -32,7 +32,7 @@ impl Session {
             Some(())
         };
         let mut redirected = 0;
-        for path in stage.ledger.paths_of(self.namespace.name()) {
+        for path in stage.ledger.paths_of(self.namespace.id()) {
             let is_configuration = path.contains("webhookconfigurations/");
             if !is_configuration && !path.contains("/customresourcedefinitions/") {
                 continue;
