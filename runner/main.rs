@@ -5,12 +5,14 @@ mod binaries;
 mod cli;
 mod cluster;
 mod config;
+mod diff;
 mod expression;
 mod fault;
 mod host;
 mod report;
 mod results;
 mod schedule;
+mod secrets;
 mod steps;
 mod suite;
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{Access, Request, Response, discovery::Discovery};
 use crate::{
-    config::ServerVersion,
+    config::{ServerVersion, Version},
     fault::{Doing, Fault},
     host::Backoff,
 };
@@ -90,6 +90,14 @@ impl Api {
             git_version: ServerVersion,
         }
         Ok(self.send(&Request::get("/version")).await?.decode::<Info>("read the server's version")?.git_version)
+    }
+
+    /// The server's version, which must be a build of `release`.
+    pub async fn expect_version(&self, release: Version) -> Result<ServerVersion, Fault> {
+        match self.version().await? {
+            version if version.release == release => Ok(version),
+            other => Err(Fault::new(format!("the server is {other}, not the {release} that was asked for"))),
+        }
     }
 
     /// Waits until a GET of `path` succeeds, through any failure to connect.

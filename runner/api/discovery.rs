@@ -50,6 +50,11 @@ impl Resource {
 }
 
 impl Api {
+    /// For when the server has been replaced by another version.
+    pub fn forget_kinds(&self) {
+        self.discovery.known().clear();
+    }
+
     /// Where `object` lives; in `namespace`, unless it names its own. A kind that is not served gets its conventional
     /// path, so that the refusal that a test sees is the server's own.
     pub async fn locate(&self, object: &Object, namespace: &str) -> Result<Resource, Fault> {

@@ -1,15 +1,19 @@
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use tokio::process::Command;
 
 use super::{
-    engine::{self, Again, Context, RunFlags},
+    engine::Engine,
     exit::Outcome,
+    run::{RunFlags, tabulate},
+    subject::Subject,
 };
 use crate::{
+    binaries::{Resolver, Store},
     config::{InputError, Problem, yaml::Document},
     fault::Fault,
     host::run_tool,
+    schedule::Rerun,
     suite::{Body, Chart, Content, Install, Layout, Manifest, Suite, Work},
 };
 
@@ -20,6 +24,19 @@ pub(super) struct Args {
     /// Manifest files or folders, kustomizations, Helm charts, or - for standard input. Each is installed alone
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<String>,
+    #[command(flatten)]
+    options: InstallFlags,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+pub(super) struct Manifests {
+    pub paths: Vec<String>,
+    pub options: InstallFlags,
+}
+
+#[derive(Clone, clap::Args)]
+pub(super) struct InstallFlags {
     /// The namespace for objects that name none; it is created if need be
     #[arg(short, long, value_name = "NAME", default_value = "default")]
     namespace: String,
@@ -35,69 +52,71 @@ pub(super) struct Args {
     /// A value for charts; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    #[command(flatten)]
-    flags: RunFlags,
 }
 
-pub(super) async fn check(args: Args) -> Outcome {
-    let mut words = vec!["check".to_owned()];
-    words.extend((args.namespace != "default").then(|| format!("--namespace={}", args.namespace)));
-    words.extend(
-        [(args.server_side, "--server-side"), (args.strict, "--strict")]
-            .iter()
-            .filter(|flag| flag.0)
-            .map(|flag| flag.1.into()),
-    );
-    let (helm_flags, has_chart) = (args.helm_flags(), |path: &str| Layout::of(Path::new(path)).0 == Layout::Chart);
-    if !helm_flags.is_empty() && !args.paths.iter().any(|path| has_chart(path)) {
-        return Err(Problem::new("--values and --set are for charts, and no PATH is one")
-            .hint("a chart has a Chart.yaml")
-            .into());
-    }
-    let selecting = Box::new(move |suite: &Suite, _: &_| {
-        let path = if suite.name == "stdin" { "-" } else { &suite.name };
-        helm_flags.iter().filter(|_| has_chart(path)).cloned().chain([path.to_owned()]).collect()
-    });
-    engine::drive(&args.flags, Again { words, selecting }, async |context| {
-        let mut suites: Vec<Suite> = Vec::new();
-        for path in &args.paths {
+pub(super) async fn check(Args { paths, options, flags }: Args) -> Outcome {
+    tabulate(&flags, &Subject::Manifests(Manifests { paths, options })).await
+}
+
+fn is_chart(path: &str) -> bool {
+    Layout::of(Path::new(path)).0 == Layout::Chart
+}
+
+impl Manifests {
+    pub async fn load(&self, engine: &Engine<'_>) -> Outcome<Work> {
+        let InstallFlags { namespace, server_side, strict, .. } = &self.options;
+        if !self.options.helm_flags().is_empty() && !self.paths.iter().any(|path| is_chart(path)) {
+            let problem = Problem::new("--values and --set are for charts, and no PATH is one");
+            return Err(problem.hint("a chart has a Chart.yaml").into());
+        }
+        let (mut resolver, mut suites) = (engine.resolver()?, Vec::<Suite>::new());
+        for path in &self.paths {
             let name = if path == "-" { "stdin" } else { path };
             if suites.iter().all(|suite| suite.name != name) {
-                let content = args.content(Path::new(path), context).await?;
-                let install = Install {
-                    content,
-                    namespace: args.namespace.clone(),
-                    server_side: args.server_side,
-                    strict: args.strict,
-                };
+                let content = self.options.content(Path::new(path), &engine.store, &mut resolver).await?;
+                let install =
+                    Install { content, namespace: namespace.clone(), server_side: *server_side, strict: *strict };
                 suites.push(Suite::single(name.to_owned(), "it installs", None, Body::Install(install)));
             }
         }
+        resolver.finish()?;
         Ok(Work { suites, ..Work::default() })
-    })
-    .await
+    }
+
+    pub fn again(&self) -> Rerun {
+        let InstallFlags { namespace, server_side, strict, .. } = &self.options;
+        let mut words = vec!["check".to_owned()];
+        words.extend((namespace != "default").then(|| format!("--namespace={namespace}")));
+        words.extend(server_side.then(|| "--server-side".into()).into_iter().chain(strict.then(|| "--strict".into())));
+        let helm_flags = self.options.helm_flags();
+        let selecting = Arc::new(move |suite: &Suite, _: &_| {
+            let path = if suite.name == "stdin" { "-" } else { &suite.name };
+            helm_flags.iter().filter(|_| is_chart(path)).cloned().chain([path.to_owned()]).collect()
+        });
+        Rerun { words, selecting }
+    }
 }
 
-impl Args {
+impl InstallFlags {
     fn helm_flags(&self) -> Vec<String> {
         let values = self.values.iter().map(|file| format!("--values={file}"));
         values.chain(self.set.iter().map(|value| format!("--set={value}"))).collect()
     }
 
-    async fn content(&self, path: &Path, context: &mut Context<'_>) -> Outcome<Content> {
+    async fn content(&self, path: &Path, store: &Store, resolver: &mut Resolver<'_>) -> Outcome<Content> {
         let refuse =
             |fault: Fault| InputError::about(path.display(), Problem { message: fault.message, hint: fault.log });
         match Layout::of(path) {
             (Layout::Manifests, _) => Ok(Content::Objects(Manifest::read(path)?)),
             (Layout::Kustomization, folder) => {
-                let kubectl = context.store.tool(&context.resolver.kubectl(None).await?).await?;
+                let kubectl = store.tool(&resolver.kubectl(None).await?).await?;
                 let built =
                     run_tool(Command::new(kubectl).arg("kustomize").arg(folder), RENDER_LIMIT).await.map_err(refuse)?;
                 let name = path.display().to_string();
                 Ok(Content::Objects(Manifest::some_in(&[Document::new(format!("{name} as built"), &built)], &name)?))
             }
             (Layout::Chart, path) => {
-                let helm = context.store.tool(&context.resolver.helm().await?).await?;
+                let helm = store.tool(&resolver.helm().await?).await?;
                 let chart =
                     Chart { helm, path: Path::new(".").join(path).components().collect(), flags: self.helm_flags() };
                 // What a chart refuses by itself may depend on the cluster, and is then a result.

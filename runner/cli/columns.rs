@@ -4,7 +4,7 @@ use std::{io::Write, sync::Arc, time::Duration};
 
 use tokio::process::Command;
 
-use super::{exit::Outcome, options::ColumnFlags};
+use super::{exit::Outcome, options::ColumnFlags, upgrade};
 use crate::{
     api::Access,
     binaries::{Resolver, Store, Tool},
@@ -15,7 +15,7 @@ use crate::{
         kind::{Kind, KindConfig, KindRelease},
     },
     config::{
-        InputError, Problem, Selection, Selector, ServerVersion, Version,
+        InputError, Problem, Selection, Selector, ServerVersion, UpgradePath, Version, VersionSpec,
         matrix::{ColumnName, Project, Settings},
         providers::{Image, ProviderKind},
         yaml::Position,
@@ -31,13 +31,15 @@ use crate::{
 struct Wish {
     provider: ProviderKind,
     selection: Selection,
+    /// In place of the selection.
+    upgrade: Option<UpgradePath>,
     name: Option<ColumnName>,
     settings: Settings,
     /// The entry of `clusters` that it comes from.
     entry: Option<Position>,
 }
 
-type Made = Vec<(ServerVersion, Box<dyn Provider>)>;
+type Made = Vec<(Column, Box<dyn Provider>)>;
 
 /// The columns, oldest first. It brings matrix.lock up to date.
 pub(super) async fn resolve(
@@ -53,19 +55,19 @@ pub(super) async fn resolve(
     for wish in &wishes {
         let placed = |problem| project.error(wish.entry, problem);
         let made = match wish.provider {
+            _ if let Some(path) = &wish.upgrade => wish.upgraded(path, &mut resolver, store).await?,
             ProviderKind::Native => wish.native(&mut resolver, store).await?,
             ProviderKind::K3s => wish.k3s(store).map_err(placed)?,
             ProviderKind::Kind => wish.kind(project, resolver.kind().await?, store).await?,
             ProviderKind::Existing => wish.existing(project).await?,
         };
-        for (version, provider) in made {
-            let column = Column { version, provider: wish.provider, name: wish.name.clone() };
-            match columns.iter().find(|(other, _)| other.column == column) {
+        for (column, provider) in made {
+            match columns.iter().find(|(other, _)| other.column.id() == column.id()) {
                 None => columns.push((
                     PlannedColumn { selecting: wish.selecting(&column), column, provider, kubectl: None },
                     &wish.settings,
                 )),
-                Some((_, settings)) if **settings == wish.settings => {}
+                Some((other, settings)) if **settings == wish.settings && other.column == column => {}
                 Some(_) => {
                     let problem = Problem::new(format!("two columns with different settings are both {column}"));
                     return Err(placed(problem.hint("give this entry a `name`")).into());
@@ -117,9 +119,16 @@ fn wishes(project: &Project, flags: &ColumnFlags, suites: &[Suite]) -> Result<Ve
             .or(for_kind.map(|_| ProviderKind::Kind))
             .unwrap_or_default()
     };
-    let entries = if flags.versions.is_some() || flags.context.is_some() { &[] } else { &file.clusters[..] };
+    let overridden = flags.versions.is_some() || flags.context.is_some() || !flags.upgrades.is_empty();
+    let entries = if overridden { &[] } else { &file.clusters[..] };
+    let upgrades = if overridden { flags.upgrades.clone() } else { file.upgrades.clone() };
+    let has_versions = if overridden { flags.versions.is_some() } else { file.versions.is_some() };
     let mut wishes = Vec::new();
-    if entries.is_empty() || file.versions.is_some() {
+    for path in &upgrades {
+        let (provider, settings, upgrade) = (provider(None), project.settings(None), Some(path.clone()));
+        wishes.push(Wish { provider, selection: Selection::all(), upgrade, name: None, settings, entry: None });
+    }
+    if has_versions || (entries.is_empty() && upgrades.is_empty()) {
         let (provider, mut settings) = (provider(None), project.settings(None));
         if flags.context.is_some() && provider != ProviderKind::Existing {
             return Err(Problem::new(format!("--context has no effect with --provider {provider}"))
@@ -130,19 +139,32 @@ fn wishes(project: &Project, flags: &ColumnFlags, suites: &[Suite]) -> Result<Ve
         // The file's versions are those to start, and say nothing of a cluster that is there already.
         let listed = file.versions.as_ref().filter(|_| provider != ProviderKind::Existing);
         let selection = flags.versions.as_ref().or(listed).cloned().unwrap_or_else(Selection::all);
-        wishes.push(Wish { provider, selection, name: None, settings, entry: None });
+        wishes.push(Wish { provider, selection, upgrade: None, name: None, settings, entry: None });
     }
     for entry in entries {
         let provider = provider(entry.provider);
         let selection = match entry.version {
+            Some(_) if entry.upgrade.is_some() => {
+                return Err(project.error(
+                    Some(entry.at),
+                    Problem::new("this entry has both `version` and `upgrade`").hint("keep one"),
+                ));
+            }
             Some(spec) => Selection(vec![Selector::Named(spec)]),
-            None if provider == ProviderKind::Existing => Selection::all(),
+            None if provider == ProviderKind::Existing || entry.upgrade.is_some() => Selection::all(),
             None => {
                 return Err(project.error(Some(entry.at), Problem::new("the key `version` is missing").hint("add it")));
             }
         };
         let settings = project.settings(Some(entry));
-        wishes.push(Wish { provider, selection, name: entry.name.clone(), settings, entry: Some(entry.at) });
+        wishes.push(Wish {
+            provider,
+            selection,
+            upgrade: entry.upgrade.clone(),
+            name: entry.name.clone(),
+            settings,
+            entry: Some(entry.at),
+        });
     }
     if let Some(Wanted::Kind { config, images }) = for_kind.map(Suite::wants) {
         for Wish { settings, .. } in &mut wishes {
@@ -169,14 +191,19 @@ impl Wish {
 
     /// Whether `--cluster name` could mean one of these columns. The others need no engine, network or cluster.
     fn may_be(&self, name: &str) -> bool {
-        let like = Column { version: Version::new(0, 0).into(), provider: self.provider, name: self.name.clone() };
-        let qualifiers = name.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
+        let like = Column::new(Version::new(0, 0).into(), self.provider, self.name.clone());
+        let last = name.rsplit("-to-1.").next().unwrap_or_default();
+        let qualifiers = last.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
         self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
     }
 
     fn selecting(&self, column: &Column) -> Vec<String> {
         match (self.entry, &self.settings.existing.context) {
             (Some(_), _) => vec!["--cluster".into(), column.id()],
+            (None, _) if let Some(from) = column.upgraded_from => {
+                let stops = [from].into_iter().chain(column.through.clone()).chain([column.version.release]);
+                vec!["--upgrade".into(), UpgradePath(stops.map(VersionSpec::Exact).collect()).to_string()]
+            }
             (None, Some(context)) if self.provider == ProviderKind::Existing => {
                 vec!["--context".into(), context.clone()]
             }
@@ -188,8 +215,37 @@ impl Wish {
         let releases = resolver.select(&self.selection).await?.into_iter();
         let settings = &self.settings;
         Ok(releases
-            .map(|release| made(release.version, Native { store: store.clone(), release, settings: settings.clone() }))
+            .map(|release| {
+                self.made(
+                    release.version,
+                    Native { store: store.clone(), release, upgrades: Vec::new(), settings: settings.clone() },
+                )
+            })
             .collect())
+    }
+
+    /// Only a native cluster is ever started for it. With another provider its tests are skipped.
+    async fn upgraded(&self, path: &UpgradePath, resolver: &mut Resolver<'_>, store: &Arc<Store>) -> Outcome<Made> {
+        let releases = upgrade::releases(path, resolver).await?;
+        upgrade::jumps(&releases).for_each(|warning| drop(writeln!(std::io::stderr(), "warning: {warning}")));
+        let [first, through @ .., last] = &releases[..] else { return Ok(Vec::new()) };
+        let native = Native {
+            store: store.clone(),
+            release: first.clone(),
+            upgrades: releases[1..].to_vec(),
+            settings: self.settings.clone(),
+        };
+        let (column, provider) = self.made(last.version, native);
+        let through = through.iter().map(|release| release.version).collect();
+        Ok(vec![(Column { upgraded_from: Some(first.version), through, ..column }, provider)])
+    }
+
+    fn made(
+        &self,
+        version: impl Into<ServerVersion>,
+        provider: impl Provider + 'static,
+    ) -> (Column, Box<dyn Provider>) {
+        (Column::new(version.into(), self.provider, self.name.clone()), Box::new(provider))
     }
 
     fn k3s(&self, store: &Arc<Store>) -> Result<Made, Problem> {
@@ -197,7 +253,7 @@ impl Wish {
         let guess = |version| Some(k3s::images::first_build(registry, version));
         let images = self.images(&Catalog { key: "k3s", table: k3s::images::table(registry), own, guess: &guess })?;
         let provider = |(version, image)| {
-            made(version, K3s { host: self.host(store), version, image, settings: self.settings.clone() })
+            self.made(version, K3s { host: self.host(store), version, image, settings: self.settings.clone() })
         };
         Ok(images.into_iter().map(provider).collect())
     }
@@ -213,7 +269,10 @@ impl Wish {
         let catalog = Catalog { key: "kind", table: release.images(registry), own, guess: &|_| None };
         let images = self.images(&catalog).map_err(|problem| project.error(self.entry, problem))?;
         let provider = |(version, image)| {
-            made(version, Kind { host: self.host(store), tool: tool.clone(), version, image, config: config.clone() })
+            self.made(
+                version,
+                Kind { host: self.host(store), tool: tool.clone(), version, image, config: config.clone() },
+            )
         };
         Ok(images.into_iter().map(provider).collect())
     }
@@ -228,7 +287,7 @@ impl Wish {
                 Fault::new(format!("the context {context} is {version}, which is not the version asked for")).into()
             );
         }
-        Ok(vec![made(version, provider)])
+        Ok(vec![self.made(version, provider)])
     }
 
     fn images(&self, catalog: &Catalog<'_>) -> Result<Vec<(Version, Image)>, Problem> {
@@ -239,10 +298,6 @@ impl Wish {
     fn host(&self, store: &Arc<Store>) -> Host {
         Host::new(store.clone(), self.settings.load_images.clone())
     }
-}
-
-fn made(version: impl Into<ServerVersion>, provider: impl Provider + 'static) -> (ServerVersion, Box<dyn Provider>) {
-    (version.into(), Box::new(provider))
 }
 
 fn pick(mut columns: Vec<PlannedColumn>, wanted: &[String], project: &Project) -> Outcome<Vec<PlannedColumn>> {

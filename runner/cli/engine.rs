@@ -1,143 +1,168 @@
-//! What every command that runs something does around its own input.
+//! What every command that starts clusters does around its own input.
 
 use std::{
     env, fs,
     num::NonZero,
     path::{Path, PathBuf},
-    sync::Arc,
-    time::Instant,
+    sync::{Arc, mpsc},
 };
 
 use super::{
     columns,
-    exit::{Exit, Outcome},
+    exit::Outcome,
     interrupt::Interrupt,
     options::{ColumnFlags, ConfigFlag, SourceFlags},
-    say,
+    subject::Subject,
 };
 use crate::{
     binaries::{Resolver, Store},
     cluster::container,
-    config::matrix::Project,
+    config::{Selection, Selector, VersionSpec, matrix::Project, providers::ProviderKind},
+    diff::{Side, Transcript},
     fault::Doing,
     host::{Capacity, Scratch},
-    report::{self, Live},
-    results::{Results, Tally},
-    schedule::{Event, Events, Limits, Plan, Rerun, Run, Selecting},
+    report::Live,
+    results::Results,
+    schedule::{Event, Events, Limits, Plan, PlannedColumn, Rerun, Run},
     suite::Work,
 };
 
 #[derive(clap::Args)]
-pub(super) struct RunFlags {
+pub(super) struct EngineFlags {
     #[command(flatten)]
     pub config: ConfigFlag,
-    #[command(flatten)]
-    columns: ColumnFlags,
     /// The folder for reports and logs
     #[arg(long, value_name = "DIR", default_value = "results")]
-    out: PathBuf,
+    pub out: PathBuf,
     /// How many clusters run at once [default: by cores and free memory]
     #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZero<u16>>,
+    pub jobs: Option<NonZero<u16>>,
     /// How many tests run at once on each cluster [default: 128]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZero<u16>>,
     #[command(flatten)]
-    sources: SourceFlags,
+    pub sources: SourceFlags,
 }
 
-/// What a command has to load its input with.
-pub(super) struct Context<'a> {
-    pub project: &'a Project,
-    pub store: &'a Store,
-    pub resolver: Resolver<'a>,
+pub(super) struct Engine<'a> {
+    pub flags: &'a EngineFlags,
+    pub project: Project,
+    pub store: Arc<Store>,
+    pub events: Events,
+    pub interrupt: Interrupt,
 }
 
-/// How to ask for a part of the work again.
-pub(super) struct Again {
-    /// The subcommand and its own flags.
-    pub words: Vec<String>,
-    pub selecting: Selecting,
-}
-
-pub(super) async fn drive(
-    flags: &RunFlags,
-    again: Again,
-    load: impl AsyncFnOnce(&mut Context<'_>) -> Outcome<Work>,
-) -> Outcome {
-    let began = Instant::now();
-    let live = Live::start();
-    let interrupt = Interrupt::listen(live.events.clone())?;
-    let outcome = execute(flags, again, load, &live.events, &interrupt).await;
-    live.finish().await;
-    let Some(results) = outcome? else {
-        say("nothing ran: there are no tests, or none matches --filter");
-        return Ok(Exit::NothingRan);
-    };
-
-    let written = report::write_all(&results, &flags.out);
-    let tally = Tally::of(&results.results);
-    say(format_args!("\n{}\n{tally} in {:.1} s", report::closing(&results), began.elapsed().as_secs_f64()));
-    if written.is_ok() {
-        say(format_args!("reports in {}: {}", flags.out.display(), report::FILES.join(", ")));
-    }
-    report::verdicts(&results).iter().for_each(say);
-    written?;
-    Ok(interrupt.exit().unwrap_or(Exit::of(&tally)))
-}
-
-async fn execute(
-    flags: &RunFlags,
-    again: Again,
-    load: impl AsyncFnOnce(&mut Context<'_>) -> Outcome<Work>,
-    events: &Events,
-    interrupt: &Interrupt,
-) -> Outcome<Option<Results>> {
-    let project = flags.config.load()?;
-    let store = flags.sources.open(&project, events)?;
-    let planned = interrupt.or(async {
-        let resolver = Resolver::new(&store, project.lock_path(), flags.sources.update)?;
-        let mut context = Context { project: &project, store: &store, resolver };
-        let work = load(&mut context).await?;
-        work.warnings.iter().for_each(|warning| events.send(Event::Notice(format!("warning: {warning}"))));
-        if work.suites.is_empty() {
-            return Ok(None);
+impl<'a> Engine<'a> {
+    /// Shows progress while `job` works.
+    pub async fn with<T>(flags: &'a EngineFlags, job: impl AsyncFnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let live = Live::start();
+        let outcome = async {
+            let interrupt = Interrupt::listen(live.events.clone())?;
+            let project = flags.config.load()?;
+            let store = flags.sources.open(&project, &live.events)?;
+            job(&mut Self { flags, project, store, events: live.events.clone(), interrupt }).await
         }
-        let columns = columns::resolve(&project, &flags.columns, &store, context.resolver, &work).await?;
-        let suites = work.suites.into_iter().map(Arc::new).collect();
-        Ok(Some(Plan { columns, setup: work.setup, suites, rerun: flags.rerun(again) }))
-    });
-    let Some(plan) = planned.await? else { return Ok(None) };
-    let logs = flags.out.join("logs");
-    check_writable(&flags.out, &logs)?;
-    Scratch::sweep();
-    for fault in container::sweep(store.cache_folder()).await {
-        events.send(Event::Notice(format!("warning: cannot remove an earlier run's cluster: {fault}")));
+        .await;
+        live.finish().await;
+        outcome
     }
-    let limits = Limits::new(Capacity::measure(), flags.jobs, flags.parallel);
-    let run = Run { plan, store, limits, logs, events: events.clone(), interrupt: interrupt.token.clone() };
-    Ok(Some(run.execute().await))
-}
 
-/// Better to find out before the run than after it.
-fn check_writable(out: &Path, logs: &Path) -> Outcome<()> {
-    let probe = fs::create_dir_all(logs).and_then(|()| tempfile::tempfile_in(out));
-    Ok(probe.map(drop).doing(format_args!("write to {}", out.display()))?)
-}
+    pub fn resolver(&self) -> Outcome<Resolver<'_>> {
+        Ok(Resolver::new(&self.store, self.project.lock_path(), self.flags.sources.update)?)
+    }
 
-impl RunFlags {
+    pub fn warn(&self, warning: impl std::fmt::Display) {
+        self.events.send(Event::Notice(format!("warning: {warning}")));
+    }
+
+    pub async fn load(&self, subject: &Subject) -> Outcome<Work> {
+        let work = self.interrupt.or(subject.load(self)).await?;
+        work.warnings.iter().for_each(|warning| self.warn(warning));
+        Ok(work)
+    }
+
+    pub async fn columns(&self, flags: &ColumnFlags, work: &Work) -> Outcome<Vec<PlannedColumn>> {
+        self.interrupt.or(columns::resolve(&self.project, flags, &self.store, self.resolver()?, work)).await
+    }
+
+    pub fn plan(
+        &self,
+        subject: &Subject,
+        work: &Work,
+        columns: Vec<PlannedColumn>,
+        provider: Option<ProviderKind>,
+    ) -> Plan {
+        let suites = work.suites.iter().cloned().map(Arc::new).collect();
+        Plan { columns, setup: work.setup.clone(), suites, rerun: self.rerun(subject.again(), provider) }
+    }
+
+    pub async fn play(
+        &self,
+        plan: Plan,
+        out: &Path,
+        transcripts: Option<mpsc::Sender<Transcript>>,
+    ) -> Outcome<Results> {
+        let logs = out.join("logs");
+        // Better to find out before the run than after it.
+        let probe = fs::create_dir_all(&logs).and_then(|()| tempfile::tempfile_in(out));
+        probe.doing(format_args!("write to {}", out.display()))?;
+        Scratch::sweep();
+        for fault in container::sweep(self.store.cache_folder()).await {
+            self.warn(format_args!("cannot remove an earlier run's cluster: {fault}"));
+        }
+        let limits = Limits::new(Capacity::measure(), self.flags.jobs, self.flags.parallel);
+        let (store, events, interrupt) = (self.store.clone(), self.events.clone(), self.interrupt.token.clone());
+        Ok(Run { plan, store, limits, logs, events, interrupt, transcripts }.execute().await)
+    }
+
+    /// Runs the work on these versions at once, and gives what each answered. Logs go under `folder` in `--out`.
+    pub async fn observe(
+        &self,
+        (subject, work): (&Subject, &Work),
+        versions: &[VersionSpec],
+        provider: Option<ProviderKind>,
+        folder: &str,
+    ) -> Outcome<Vec<Side>> {
+        let mut columns: Vec<PlannedColumn> = Vec::new();
+        for spec in versions {
+            let flags = ColumnFlags {
+                versions: Some(Selection(vec![Selector::Named(*spec)])),
+                provider,
+                ..ColumnFlags::default()
+            };
+            for mut planned in self.columns(&flags, work).await? {
+                if columns.iter().any(|other| other.column == planned.column) {
+                    planned.column.name = "again".parse().ok();
+                }
+                columns.push(planned);
+            }
+        }
+        let (sender, receiver) = mpsc::channel();
+        let plan = self.plan(subject, work, columns, provider);
+        let Results { clusters, mut results, .. } = self.play(plan, &self.flags.out.join(folder), Some(sender)).await?;
+        self.interrupt.check()?;
+        let mut transcripts: Vec<Transcript> = receiver.try_iter().collect();
+        let side = |column: crate::results::Column| Side {
+            cells: results.extract_if(.., |cell| cell.column == column).collect(),
+            transcripts: transcripts.extract_if(.., |transcript| transcript.column == column).collect(),
+            column,
+        };
+        Ok(clusters.into_iter().map(|cluster| cluster.column).map(side).collect())
+    }
+
     /// A rerun writes to a folder of its own, so that it does not replace the whole table with one cell.
-    fn rerun(&self, again: Again) -> Rerun {
+    fn rerun(&self, again: Rerun, provider: Option<ProviderKind>) -> Rerun {
         let by_cargo = env::var("CARGO_PKG_NAME").is_ok_and(|name| name == "kubematrix");
         let program: &[&str] = if by_cargo { &["cargo", "run", "--"] } else { &["kubematrix"] };
         let mut words: Vec<String> = program.iter().map(ToString::to_string).chain(again.words).collect();
-        if let Some(config) = &self.config.config {
+        if let Some(config) = &self.flags.config.config {
             words.extend(["--config".into(), config.display().to_string()]);
         }
-        if let Some(provider) = self.columns.provider {
+        if let Some(provider) = provider {
             words.extend(["--provider".into(), provider.to_string()]);
         }
-        let out = if self.out.ends_with("rerun") { self.out.clone() } else { self.out.join("rerun") };
+        let out = &self.flags.out;
+        let out = if out.ends_with("rerun") { out.clone() } else { out.join("rerun") };
         words.extend(["--out".into(), out.display().to_string()]);
         Rerun { words, selecting: again.selecting }
     }

@@ -1,59 +1,70 @@
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use super::{
-    engine::{self, Again, RunFlags},
     exit::Outcome,
-    run::by_filter,
+    run::{RunFlags, tabulate},
+    subject::Subject,
 };
 use crate::{
     config::{
         Problem,
+        matrix::Project,
         scalar::{OneOrMany, Timeout},
     },
+    schedule::Rerun,
     suite::{CommandEntry, Glob, Script, Work},
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Its JUnit files, whose tests become rows: in $KUBEMATRIX_OUT or, from ./, in the working folder; may be repeated
-    #[arg(long, value_name = "GLOB", requires = "command")]
-    junit: Vec<Glob>,
-    /// When to end it, with all its children [default: 30m]
-    #[arg(long, value_name = "TIME", requires = "command")]
-    timeout: Option<Timeout>,
+    #[command(flatten)]
+    program: Program,
     #[command(flatten)]
     flags: RunFlags,
-    /// The command; {out} and {version} in it are replaced [default: the matrix file's commands]
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
 }
 
-pub(super) async fn exec(args: Args) -> Outcome {
-    let Some(program) = args.command.first() else {
-        let again = Again { words: vec!["run".into()], selecting: Box::new(by_filter) };
-        return engine::drive(&args.flags, again, async |context| match Work::commands(context.project)? {
-            work if work.suites.is_empty() => Err(Problem::new("there is no command to run")
-                .hint("put one after `--`, or list `commands` in matrix.yaml")
-                .into()),
-            work => Ok(work),
-        })
-        .await;
-    };
-    let entry = CommandEntry {
-        name: Path::new(program).file_name().map_or_else(|| program.clone(), |name| name.to_string_lossy().into()),
-        run: Script::Words(args.command.clone()),
-        junit: OneOrMany(args.junit.clone()),
-        timeout: args.timeout,
-        versions: None,
-        env: Default::default(),
-    };
-    let mut words = vec!["exec".to_owned()];
-    words.extend(args.junit.iter().flat_map(|glob| ["--junit".into(), glob.0.clone()]));
-    words.extend(args.timeout.iter().flat_map(|timeout| ["--timeout".into(), timeout.to_string()]));
-    let command = [&["--".to_owned()], &args.command[..]].concat();
-    let again = Again { words, selecting: Box::new(move |_, _| command.clone()) };
-    engine::drive(&args.flags, again, async |context| {
-        Ok(Work { suites: vec![entry.suite(Path::new(""))], ..Work::commands(context.project)? })
-    })
-    .await
+#[derive(clap::Args)]
+pub(super) struct Program {
+    /// The command's JUnit files, whose tests become rows: in $KUBEMATRIX_OUT or, from ./, in the working folder; may be repeated
+    #[arg(long, value_name = "GLOB", requires = "command")]
+    junit: Vec<Glob>,
+    /// When to end the command, with all its children [default: 30m]
+    #[arg(long, value_name = "TIME", requires = "command")]
+    timeout: Option<Timeout>,
+    /// The command; {out} and {version} in it are replaced
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+pub(super) async fn exec(Args { program, flags }: Args) -> Outcome {
+    tabulate(&flags, &Subject::Command(program)).await
+}
+
+impl Program {
+    /// With no command, the matrix file's.
+    pub fn load(&self, project: &Project) -> Outcome<Work> {
+        let listed = Work::commands(project)?;
+        let Some(program) = self.command.first() else {
+            let none = Problem::new("there is no command to run")
+                .hint("put one after `--`, or list `commands` in matrix.yaml");
+            return if listed.suites.is_empty() { Err(none.into()) } else { Ok(listed) };
+        };
+        let entry = CommandEntry {
+            name: Path::new(program).file_name().map_or_else(|| program.clone(), |name| name.to_string_lossy().into()),
+            run: Script::Words(self.command.clone()),
+            junit: OneOrMany(self.junit.clone()),
+            timeout: self.timeout,
+            versions: None,
+            env: Default::default(),
+        };
+        Ok(Work { suites: vec![entry.suite(Path::new(""))], ..listed })
+    }
+
+    pub fn again(&self) -> Option<Rerun> {
+        let mut words = vec!["exec".to_owned()];
+        words.extend(self.junit.iter().flat_map(|glob| ["--junit".into(), glob.0.clone()]));
+        words.extend(self.timeout.iter().flat_map(|timeout| ["--timeout".into(), timeout.to_string()]));
+        let command = [&["--".to_owned()], &self.command[..]].concat();
+        (!self.command.is_empty()).then(|| Rerun { words, selecting: Arc::new(move |_, _| command.clone()) })
+    }
 }

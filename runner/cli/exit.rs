@@ -6,6 +6,7 @@ use crate::{
     binaries::ResolveError,
     config::{InputError, Problem},
     fault::Fault,
+    report::one_line,
     results::{Status, Tally},
 };
 
@@ -34,6 +35,8 @@ pub(super) enum Stop {
     Input(Box<InputError>),
     Fault(Fault),
     Signal(Exit),
+    /// The clusters worked, but their answers leave nothing to go on with.
+    Verdict(Exit, String),
 }
 
 pub(super) type Outcome<T = Exit> = Result<T, Stop>;
@@ -60,6 +63,7 @@ impl Stop {
                 let log = log.map(|log| format!("\n{log}")).unwrap_or_default();
                 (format!("error: {message}{log}"), Exit::Infrastructure)
             }
+            Self::Verdict(exit, message) => (format!("error: {}", one_line(&message)), exit),
             Self::Signal(exit) => return exit,
         };
         let _ = writeln!(std::io::stderr(), "{}", text.trim_end());

@@ -41,6 +41,10 @@ impl Interrupt {
         self.exit.get().copied()
     }
 
+    pub fn check(&self) -> Outcome<()> {
+        self.exit().map_or(Ok(()), |exit| Err(Stop::Signal(exit)))
+    }
+
     /// Gives up `work` on a signal.
     pub async fn or<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         let outcome = self.token.run_until_cancelled(work).await;

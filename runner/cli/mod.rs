@@ -1,7 +1,9 @@
 //! Arguments and exit codes. Each command builds a plan or prints something; none has an engine of its own.
 
+mod bisect;
 mod check;
 mod columns;
+mod diff;
 mod doctor;
 mod engine;
 mod exec;
@@ -12,6 +14,8 @@ mod interrupt;
 mod options;
 mod run;
 mod schema;
+mod subject;
+mod upgrade;
 mod validate;
 mod versions;
 
@@ -40,6 +44,10 @@ enum Command {
     /// Run your own test command on each version
     #[command(after_help = exit::HELP)]
     Exec(exec::Args),
+    /// Show what two versions answer differently. It exits 1 if anything
+    Diff(diff::Args),
+    /// Find the first version on which suites, manifests or a command fail
+    Bisect(bisect::Args),
     /// Check matrix.yaml, matrix.lock and suites, with no cluster and no network
     Validate(validate::Args),
     /// List the versions on offer
@@ -62,6 +70,8 @@ impl Cli {
             Command::Run(args) => run::run(args).await,
             Command::Check(args) => check::check(args).await,
             Command::Exec(args) => exec::exec(args).await,
+            Command::Diff(args) => diff::diff(args).await,
+            Command::Bisect(args) => bisect::bisect(args).await,
             Command::Validate(args) => validate::validate(&args),
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,

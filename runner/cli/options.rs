@@ -5,7 +5,10 @@ use std::{env, path::PathBuf, sync::Arc, time::Duration};
 use super::exit::Outcome;
 use crate::{
     binaries::{Store, StoreOptions},
-    config::{InputError, Problem, Selection, SourceSpec, matrix::Project, providers::ProviderKind, scalar::Timeout},
+    config::{
+        InputError, Problem, Selection, SourceSpec, UpgradePath, matrix::Project, providers::ProviderKind,
+        scalar::Timeout,
+    },
     schedule::{Event, Events},
 };
 
@@ -33,6 +36,9 @@ pub(super) struct ColumnFlags {
     /// Versions to use instead of the matrix file's columns: 1.29,1.34.0 or '>=1.29' or all
     #[arg(long, value_name = "VERSIONS")]
     pub versions: Option<Selection>,
+    /// A column that starts as FROM and is upgraded in place to TO, instead of the matrix file's columns; may be repeated
+    #[arg(long = "upgrade", value_name = "FROM:TO", conflicts_with_all = ["context", "clusters"])]
+    pub upgrades: Vec<UpgradePath>,
     /// What runs the clusters, whatever the matrix file says
     #[arg(long)]
     pub provider: Option<ProviderKind>,

@@ -1,13 +1,17 @@
+//! `run`, and what `check` and `exec` share with it: a table over the whole matrix.
+
+use std::time::Instant;
+
 use regex::Regex;
 
 use super::{
-    engine::{self, Again, RunFlags},
-    exit::Outcome,
+    engine::{Engine, EngineFlags},
+    exit::{Exit, Outcome},
+    options::ColumnFlags,
+    say,
+    subject::Subject,
 };
-use crate::{
-    expression::Pattern,
-    suite::{Suite, Test, Work},
-};
+use crate::{expression::Pattern, report, results::Tally};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -21,23 +25,39 @@ pub(super) struct Args {
     flags: RunFlags,
 }
 
-pub(super) async fn run(args: Args) -> Outcome {
-    let again = Again { words: [&["run".to_owned()], &args.paths[..]].concat(), selecting: Box::new(by_filter) };
-    engine::drive(&args.flags, again, async |context| {
-        let mut work = Work::load(&args.paths, context.project)?;
-        for Suite { name, tests, .. } in &mut work.suites {
-            tests.retain(|test| {
-                args.filter.as_ref().is_none_or(|filter| filter.is_match(&format!("{name}/{}", test.name)))
-            });
-        }
-        work.suites.retain(|suite| !suite.tests.is_empty());
-        Ok(work)
-    })
-    .await
+#[derive(clap::Args)]
+pub(super) struct RunFlags {
+    #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
-pub(super) fn by_filter(suite: &Suite, test: &Test) -> Vec<String> {
-    // `regex::escape` also escapes `-`, which only makes the command harder to read.
-    let name = regex::escape(&format!("{}/{}", suite.name, test.name)).replace(r"\-", "-");
-    vec!["--filter".into(), format!("^{name}$")]
+pub(super) async fn run(Args { paths, filter, flags }: Args) -> Outcome {
+    tabulate(&flags, &Subject::Suites { paths, filter }).await
+}
+
+pub(super) async fn tabulate(flags: &RunFlags, subject: &Subject) -> Outcome {
+    let (began, out) = (Instant::now(), &flags.engine.out);
+    let played = Engine::with(&flags.engine, async |engine| {
+        let work = engine.load(subject).await?;
+        if work.suites.is_empty() {
+            return Ok(None);
+        }
+        let plan = engine.plan(subject, &work, engine.columns(&flags.columns, &work).await?, flags.columns.provider);
+        Ok(Some((engine.play(plan, out, None).await?, engine.interrupt.exit())))
+    });
+    let Some((results, interrupted)) = played.await? else {
+        say("nothing ran: there are no tests, or none matches --filter");
+        return Ok(Exit::NothingRan);
+    };
+    let written = report::write_all(&results, out);
+    let tally = Tally::of(&results.results);
+    say(format_args!("\n{}\n{tally} in {:.1} s", report::closing(&results), began.elapsed().as_secs_f64()));
+    if written.is_ok() {
+        say(format_args!("reports in {}: {}", out.display(), report::FILES.join(", ")));
+    }
+    report::verdicts(&results).iter().for_each(say);
+    written?;
+    Ok(interrupted.unwrap_or(Exit::of(&tally)))
 }

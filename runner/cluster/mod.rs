@@ -14,7 +14,7 @@ pub use existing::Existing;
 pub use native::Native;
 use tokio::sync::Semaphore;
 
-use crate::{api::Api, fault::Fault, suite::Requirement};
+use crate::{api::Api, config::Version, fault::Fault, suite::Requirement};
 
 /// Starts clusters of one version, with one column's settings.
 #[async_trait]
@@ -62,6 +62,11 @@ pub trait Cluster: Send + Sync {
     /// Restarts the apiserver over the same data. It boots when `boots` has room.
     async fn restart(&self, _boots: &Semaphore) -> Result<(), Fault> {
         Err(Fault::new("this cluster cannot be restarted"))
+    }
+
+    /// Swaps the control plane for the next on its path, over the same data, and gives that one's version.
+    async fn upgrade(&self, _boots: &Semaphore) -> Result<Version, Fault> {
+        Err(Fault::new("this cluster cannot be upgraded"))
     }
 
     /// Resolves if a part of the cluster is seen to end by itself.

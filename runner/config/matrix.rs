@@ -11,11 +11,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    InputError, Problem, Selection, SourceSpec, VersionSpec,
+    InputError, Problem, Selection, SourceSpec, UpgradePath, VersionSpec,
     providers::{ExistingSettings, Image, K3sSettings, KindSettings, ProviderKind},
     scalar::{OneOrMany, from_text, to_text},
     yaml::{Document, Located, Position},
 };
+use crate::diff::Ignore;
 use crate::suite::{CommandEntry, KuttlOptions, StepEntry};
 
 pub const FILE_NAMES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
@@ -25,8 +26,14 @@ pub const FILE_NAMES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "matrix.yaml")]
 pub struct MatrixFile {
-    /// One column for each of these versions. Default: `all`, unless `clusters` has entries.
+    /// One column for each of these versions. Default: `all`, unless `clusters` or `upgrades` has entries.
     pub versions: Option<Selection>,
+    /// One more column for each of these paths, such as `1.33:1.34`.
+    #[serde(default)]
+    pub upgrades: Vec<UpgradePath>,
+    /// For `diff` and `bisect`.
+    #[serde(default)]
+    pub diff: DiffOptions,
     /// What runs the clusters. Default: `native`.
     pub provider: Option<ProviderKind>,
     /// Suite files and folders, relative to this file, or `builtin:NAME`. Default: the built-in suites.
@@ -70,6 +77,8 @@ pub struct MatrixFile {
 pub struct ClusterEntry {
     /// A minor or an exact release. An existing cluster needs none, but is checked against one.
     pub version: Option<VersionSpec>,
+    /// In place of `version`: a path such as `1.33:1.34`.
+    pub upgrade: Option<UpgradePath>,
     /// Tells this column from others of the same version, in tables and for `--cluster`.
     pub name: Option<ColumnName>,
     /// What runs this cluster.
@@ -91,6 +100,14 @@ pub struct ClusterEntry {
     k3s: K3sSettings,
     #[serde(default)]
     existing: ExistingSettings,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiffOptions {
+    /// Fields to leave out, as `PATH` or `KIND:PATH`. `*` stands for anything.
+    #[serde(default)]
+    pub ignore: Vec<Ignore>,
 }
 
 /// Extra command-line flags, such as `--runtime-config=api/all=true`.

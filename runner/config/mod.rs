@@ -7,6 +7,7 @@ mod range;
 pub mod scalar;
 mod selection;
 mod source_spec;
+mod upgrade;
 mod version;
 pub mod yaml;
 
@@ -14,4 +15,5 @@ pub use error::{InputError, Problem};
 pub use range::Range;
 pub use selection::{Selection, Selector};
 pub use source_spec::{RemoteKind, SourceSpec};
+pub use upgrade::UpgradePath;
 pub use version::{Minor, ServerVersion, Version, VersionSpec};

@@ -36,10 +36,8 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
     let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
     let headings = columns.iter().map(|column| {
         let provider = mixed.then(|| column.provider.to_string());
-        let words = [column.version.to_string()]
-            .into_iter()
-            .chain(provider)
-            .chain(column.name.as_ref().map(ToString::to_string));
+        let words =
+            [column.versions()].into_iter().chain(provider).chain(column.name.as_ref().map(ToString::to_string));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
     });
     let mut lines = vec![
@@ -70,7 +68,7 @@ fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
 }
 
 /// Text that stays text inside a line.
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for character in one_line(text).chars() {
         match character {

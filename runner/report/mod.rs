@@ -1,5 +1,6 @@
 //! Reports: pure functions of results, and one listener that shows events as they come.
 
+mod changes;
 mod explain;
 mod junit;
 mod live;
@@ -9,9 +10,10 @@ mod text;
 
 use std::path::Path;
 
+pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
 pub use live::Live;
 pub use terminal::{closing, verdicts};
-pub use text::counted;
+pub use text::{counted, one_line};
 
 use crate::{
     fault::{Doing, Fault},

@@ -157,7 +157,9 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
         let release = column.version.release;
         let version = if exact { release.to_string() } else { release.minor.to_string() };
         let provider = mixed.then(|| column.provider.to_string());
-        [version].into_iter().chain(provider).chain(column.name.as_ref().map(ToString::to_string)).collect()
+        let from =
+            column.upgraded_from.map(|_| format!("{}→", column.versions().rsplit_once('→').unwrap_or_default().0));
+        from.into_iter().chain([version]).chain(provider).chain(column.name.as_ref().map(ToString::to_string)).collect()
     };
     columns.iter().map(heading).collect()
 }

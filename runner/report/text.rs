@@ -31,6 +31,12 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
     let verdicts = Some(section.verdicts(columns)).filter(|_| section.install)?;
     let told: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
     let untested = untested_minors(columns, &told).map(|minors| format!("; not tested: {minors}")).unwrap_or_default();
+    if columns.iter().all(|column| column.upgraded_from.is_some()) && !told.is_empty() {
+        let said = |(column, works): &(&Column, bool)| {
+            format!("{} {column}", if *works { "survives" } else { "does not survive" })
+        };
+        return Some(verdicts.iter().map(said).collect::<Vec<_>>().join("; "));
+    }
     Some(match verdicts.iter().any(|(_, works)| *works) {
         true => format!("installs on {}{untested}", works_on(verdicts)),
         false if told.is_empty() => "was not tested on any version".to_owned(),
@@ -57,6 +63,6 @@ pub(super) fn printable(text: &str) -> String {
     shown
 }
 
-pub(super) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
 }

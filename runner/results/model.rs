@@ -5,9 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::StepFailure;
-use crate::config::{ServerVersion, matrix::ColumnName, providers::ProviderKind};
+use crate::config::{ServerVersion, Version, matrix::ColumnName, providers::ProviderKind};
 
 pub const FORMAT: u32 = 1;
+const NO_SUCH_ROW: &str = "there is no such row on this version";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,10 +26,16 @@ pub struct Results {
 /// What tells one column of the table from another.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Column {
+    /// The version that it was started as, if it was then upgraded to `version`.
+    #[serde(rename = "upgradedFrom", default, skip_serializing_if = "Option::is_none")]
+    pub upgraded_from: Option<Version>,
     pub version: ServerVersion,
     pub provider: ProviderKind,
     #[serde(rename = "cluster", default, skip_serializing_if = "Option::is_none")]
     pub name: Option<ColumnName>,
+    /// The versions that the upgrade went through.
+    #[serde(rename = "upgradedThrough", default, skip_serializing_if = "Vec::is_empty")]
+    pub through: Vec<Version>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -109,6 +116,15 @@ impl Cell {
         Self { suite, test, column, status, message, warnings, reason, duration_ms, step, log, rerun }
     }
 
+    /// Stands in for a row that only other columns have.
+    pub fn filler(like: &Self, test: &str) -> Self {
+        Self { message: Some(NO_SUCH_ROW.into()), ..Self::new(&like.suite, test, &like.column, Status::Skipped) }
+    }
+
+    pub fn is_filler(&self) -> bool {
+        self.message.as_deref() == Some(NO_SUCH_ROW)
+    }
+
     /// What there is to say of a cell that passed.
     pub fn remarks(&self) -> impl Iterator<Item = &String> {
         self.warnings.iter().chain(self.message.iter().filter(|_| self.status == Status::Passed))
@@ -137,21 +153,39 @@ impl Results {
 }
 
 impl Column {
+    pub fn new(version: ServerVersion, provider: ProviderKind, name: Option<ColumnName>) -> Self {
+        Self { upgraded_from: None, version, provider, name, through: Vec::new() }
+    }
+
+    /// Whether it speaks for its minor: it has no settings of its own, and no history.
+    pub fn is_plain(&self) -> bool {
+        self.name.is_none() && self.upgraded_from.is_none()
+    }
+
+    /// `1.34.3`, or `1.33.4→1.34.3`. A stop is named where it is a patch of the first or the last minor.
+    pub fn versions(&self) -> String {
+        let Some(from) = self.upgraded_from else { return self.version.to_string() };
+        let ends = [from.minor, self.version.release.minor];
+        let stops = [&from].into_iter().chain(self.through.iter().filter(|stop| ends.contains(&stop.minor)));
+        stops.map(|stop| format!("{stop}→")).chain([self.version.to_string()]).collect()
+    }
+
     /// What follows the version in a heading: a provider other than the default, and the name.
     pub fn qualifiers(&self) -> Vec<String> {
         let provider = (self.provider != ProviderKind::default()).then(|| self.provider.to_string());
         provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
     }
 
-    /// One word, for a folder or `--cluster`: `1.34.3` or `1.33.4-gates-on`.
+    /// One word, for a folder or `--cluster`: `1.34.3`, `1.33.4-gates-on` or `1.33.4-to-1.34.3`.
     pub fn id(&self) -> String {
-        [self.version.release.to_string()].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
+        let versions = Self { version: self.version.release.into(), ..self.clone() }.versions().replace('→', "-to-");
+        [versions].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
     }
 }
 
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.version)?;
+        f.write_str(&self.versions())?;
         self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))
     }
 }

@@ -20,9 +20,8 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
     let mut whole = BTreeSet::new();
     let mut single = Vec::new();
     for (minor, verdicts) in by_minor {
-        // A named column has settings of its own, so it does not speak for its minor.
         let plain: Vec<bool> =
-            verdicts.iter().filter(|(column, _)| column.name.is_none()).map(|(_, works)| *works).collect();
+            verdicts.iter().filter(|(column, _)| column.is_plain()).map(|(_, works)| *works).collect();
         if !plain.is_empty() && !plain.contains(&false) {
             whole.insert(minor);
         } else {

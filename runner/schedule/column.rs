@@ -12,11 +12,12 @@ use std::{
 use super::{Event, PlannedColumn, Run, plan::Job, round::Round, rows::Entry, verdict};
 use crate::{
     cluster::{Cluster, Site},
+    config::ServerVersion,
+    diff::Transcript,
     fault::{Doing, Fault},
     host::Scratch,
     results::{Cell, ClusterInfo, Column, Status, Tally},
-    steps::Features,
-    steps::{Finding, Folders, Stage, Stopped},
+    steps::{Features, Finding, Folders, Session, Stage, Stopped},
     suite::Requirement,
 };
 
@@ -161,21 +162,29 @@ impl Sheet<'_> {
     }
 
     async fn stage(&mut self, cluster: Arc<dyn Cluster>, site: &Site) -> Result<Arc<Stage>, Fault> {
-        let version = cluster.api().version().await?;
-        if version.release != self.column.version.release {
-            return Err(Fault::new(format!(
-                "the server is {version}, not the {} that was asked for",
-                self.column.version
-            )));
+        let Column { upgraded_from, version: ServerVersion { release: last_version, .. }, .. } = self.column;
+        let version = cluster.api().expect_version(upgraded_from.unwrap_or(last_version)).await?;
+        if upgraded_from.is_none() {
+            self.column.version = version.clone();
         }
-        self.column.version = version.clone();
         let has = |requirement| self.planned.provider.lacks(requirement).is_none();
         let features = Features {
             has_controllers: has(Requirement::Controllers) && !site.bare,
             has_pods: has(Requirement::Pods),
             is_bare: site.bare,
+            last_version,
+            records: self.run.transcripts.is_some(),
         };
-        Ok(Arc::new(Stage::new(cluster, version, features, self.folders(site).await?, self.run.limits.boots.clone())))
+        let (folders, boots) = (self.folders(site).await?, self.run.limits.boots.clone());
+        Ok(Arc::new(Stage::new(cluster, version.release, features, folders, boots)))
+    }
+
+    pub fn transcribe(&self, suite: &str, test: &str, session: &mut Session) {
+        if let Some(transcripts) = &self.run.transcripts {
+            let (column, observations) = (self.column.clone(), std::mem::take(&mut session.transcript));
+            let _ =
+                transcripts.send(Transcript { column, suite: suite.to_owned(), test: test.to_owned(), observations });
+        }
     }
 }
 

@@ -8,16 +8,21 @@ mod round;
 mod rows;
 mod verdict;
 
-use std::{path::PathBuf, sync::Arc, time::SystemTime};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    time::SystemTime,
+};
 
 pub use event::{Event, Events};
 use futures::future::join_all;
 pub use limits::Limits;
-pub use plan::{Plan, PlannedColumn, Rerun, Selecting};
+pub use plan::{Plan, PlannedColumn, Rerun};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     binaries::Store,
+    diff::Transcript,
     results::{FORMAT, Results, SuiteInfo, TestInfo},
     suite::Body,
 };
@@ -30,6 +35,8 @@ pub struct Run {
     pub logs: PathBuf,
     pub events: Events,
     pub interrupt: CancellationToken,
+    /// Where the server's answers go, if they are wanted.
+    pub transcripts: Option<mpsc::Sender<Transcript>>,
 }
 
 impl Run {

@@ -6,7 +6,7 @@ use crate::{
     config::providers::ProviderKind,
     fault::Fault,
     results::Column,
-    suite::{Requirement, Wanted},
+    suite::{Body, Requirement, Wanted},
     suite::{Step, Suite, Test},
 };
 
@@ -28,13 +28,14 @@ pub struct PlannedColumn {
 }
 
 /// How to run one cell again.
+#[derive(Clone)]
 pub struct Rerun {
     pub words: Vec<String>,
     pub selecting: Selecting,
 }
 
 /// The words that end the command, and select one test.
-pub type Selecting = Box<dyn Fn(&Suite, &Test) -> Vec<String> + Send + Sync>;
+pub type Selecting = Arc<dyn Fn(&Suite, &Test) -> Vec<String> + Send + Sync>;
 
 /// One row of the table.
 #[derive(Clone)]
@@ -45,6 +46,11 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// Whether it begins before its column's upgrade. Any other runs after it.
+    pub fn spans_upgrade(&self) -> bool {
+        self.test.upgrades_from().is_some() || matches!(self.test.body, Body::Install(_))
+    }
+
     /// Jobs with the same answer can share a cluster.
     pub fn tenant(&self) -> Option<&str> {
         self.suite.tenancy.as_ref().map(|_| self.suite.name.as_str())
@@ -74,6 +80,16 @@ impl PlannedColumn {
     pub(super) fn skips(&self, Job { suite, test, .. }: &Job, setup: &[Step]) -> Option<String> {
         if test.skip.is_some() {
             return test.skip.clone();
+        }
+        match (self.column.upgraded_from, test.upgrades_from()) {
+            (Some(_), _) if self.column.provider != ProviderKind::Native => {
+                return Some("only a native cluster can be upgraded".into());
+            }
+            (None, Some(_)) => return Some("needs an upgrade: pass --upgrade FROM:TO".into()),
+            (Some(from), Some(Some(range))) if !range.contains(from) => {
+                return Some(format!("only for upgrades from {range}"));
+            }
+            _ => {}
         }
         if self.is_bare_for(suite) && test.requires.contains(&Requirement::Controllers) {
             return Some("needs controllers: `startControlPlane` starts none".into());

@@ -14,7 +14,7 @@ use super::{column::Sheet, plan::Job};
 use crate::{
     api::Request,
     fault::Fault,
-    steps::{Finding, Role, Session, Stage, Stopped},
+    steps::{Finding, Pass, Role, Session, Stage, Stopped},
     suite::{Step, Suite},
 };
 
@@ -49,6 +49,14 @@ impl<'a, 'run> Round<'a, 'run> {
         let tenant = waiting.front().and_then(Job::tenant);
         let sharing = waiting.iter().take_while(|job| job.tenant() == tenant).count();
         let mut later = waiting.split_off(sharing);
+        if self.stage.has_upgrade_ahead() {
+            // A cluster is upgraded once, so the tests that span that must all run together.
+            let (mut spanning, rest): (VecDeque<_>, VecDeque<_>) = waiting.drain(..).partition(Job::spans_upgrade);
+            let alone = spanning.front().is_some_and(|job| job.test.exclusive);
+            let surplus = spanning.split_off(spanning.len().min(if alone { 1 } else { self.sheet.run.limits.tests }));
+            (*waiting, later) =
+                (spanning.into_iter().chain(rest).collect(), surplus.into_iter().chain(later).collect());
+        }
         let outcome = self.play_all(waiting).await;
         waiting.append(&mut later);
         outcome
@@ -72,24 +80,47 @@ impl<'a, 'run> Round<'a, 'run> {
 
     async fn run_all(&mut self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
         let setups = self.set_up(waiting).await?;
+        if self.stage.has_upgrade_ahead() {
+            self.run_some(waiting, &setups, Job::spans_upgrade).await?;
+            if !waiting.is_empty() {
+                self.stage.upgrade().await?;
+            }
+        }
+        self.run_some(waiting, &setups, |_| true).await
+    }
+
+    /// Runs the jobs from the front for as long as they are `due`.
+    async fn run_some(
+        &mut self,
+        waiting: &mut VecDeque<Job>,
+        setups: &HashMap<String, Setup>,
+        due: fn(&Job) -> bool,
+    ) -> Result<(), Fault> {
         let mut alone = false;
+        // The tests that span the upgrade share it, so the upgrade waits for the last of them.
+        let mut starting = Some(self.stage.upgrade_gate.enter().await);
         loop {
-            while let Some(job) = waiting.pop_front_if(|job| self.has_room(job, alone)) {
+            while let Some(job) = waiting.pop_front_if(|job| due(job) && self.has_room(job, alone)) {
                 alone = job.test.exclusive;
                 match setups.get(&job.suite.name).cloned().unwrap_or(Ok(None)) {
                     Err(stopped) => self.sheet.record(&job, Err(stopped), Duration::ZERO),
                     Ok(setup) => {
                         self.running.insert(job.index, (job.clone(), Instant::now()));
-                        self.tasks.spawn(run_test(self.stage.clone(), setup, job));
+                        let upgrade_pass = starting.as_ref().filter(|_| job.test.upgrades_from().is_some()).cloned();
+                        self.tasks.spawn(run_test(self.stage.clone(), setup, job, upgrade_pass));
                     }
                 }
             }
+            starting = None;
             let Some(joined) = self.tasks.join_next().await else { return Ok(()) };
             let progress =
                 joined.map_err(|cause| Fault::new(format!("a bug in kubematrix stopped a test: {cause}")))?;
-            if let Progress::Ran { index, outcome, session } = progress? {
+            if let Progress::Ran { index, outcome, mut session } = progress? {
                 let Some((job, began)) = self.running.remove(&index) else { continue };
                 self.sheet.record(&job, outcome, began.elapsed());
+                if let Some(session) = &mut session {
+                    self.sheet.transcribe(&job.suite.name, &job.test.name, session);
+                }
                 let tidy = job.suite.tenancy.as_ref().is_none_or(|tenancy| tenancy.tidy);
                 // Once no test is left to start, the end of the column does the cleaning.
                 if let Some(session) = session.filter(|_| tidy && !waiting.is_empty()) {
@@ -113,12 +144,13 @@ impl<'a, 'run> Round<'a, 'run> {
             .partition(|suite| common.is_empty() && suite.setup.iter().all(Step::only_defines_types));
         let all = async |suites: &[&Suite], base: &Setup| {
             let setups =
-                try_join_all(suites.iter().map(|suite| run_setup(stage, Some(suite), &suite.setup, base))).await?;
+                try_join_all(suites.iter().map(|suite| run_setup(self.sheet, stage, Some(suite), &suite.setup, base)))
+                    .await?;
             Ok::<Vec<_>, Fault>(suites.iter().map(|suite| suite.name.clone()).zip(setups).collect())
         };
         let early = all(&early, &Ok(None)).await?;
         stage.cluster.sync_controllers().await?;
-        let base = run_setup(stage, None, common, &Ok(None)).await?;
+        let base = run_setup(self.sheet, stage, None, common, &Ok(None)).await?;
         let late = all(&late, &base).await?;
         let defined_kinds = |setup: &Setup| matches!(setup, Ok(Some(session)) if session.has_new_kinds());
         if defined_kinds(&base) || late.iter().any(|(_, setup)| defined_kinds(setup)) {
@@ -128,12 +160,20 @@ impl<'a, 'run> Round<'a, 'run> {
     }
 }
 
-async fn run_setup(stage: &Arc<Stage>, suite: Option<&Suite>, steps: &[Step], base: &Setup) -> Result<Setup, Fault> {
+async fn run_setup(
+    sheet: &Sheet<'_>,
+    stage: &Arc<Stage>,
+    suite: Option<&Suite>,
+    steps: &[Step],
+    base: &Setup,
+) -> Result<Setup, Fault> {
     let (Ok(parent), false) = (base, steps.is_empty()) else { return Ok(base.clone()) };
     let role = if suite.is_some() { Role::Suite } else { Role::Cluster };
     let namespace = suite.and_then(|suite| suite.tenancy.as_ref()).map(|_| "default");
     let mut session = open(stage, role, namespace, parent.as_deref()).await?;
-    Ok(match confirmed(stage, session.run(steps, None).await).await? {
+    let outcome = session.run(steps, None).await;
+    sheet.transcribe(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
+    Ok(match confirmed(stage, outcome).await? {
         Ok(()) => Ok(Some(Arc::new(session))),
         Err(Stopped::Failed(mut failure)) => {
             failure.message.insert_str(0, "setup: ");
@@ -143,11 +183,16 @@ async fn run_setup(stage: &Arc<Stage>, suite: Option<&Suite>, steps: &[Step], ba
     })
 }
 
-async fn run_test(stage: Arc<Stage>, setup: Option<Arc<Session>>, job: Job) -> Result<Progress, Fault> {
+async fn run_test(
+    stage: Arc<Stage>,
+    setup: Option<Arc<Session>>,
+    job: Job,
+    upgrade_pass: Option<Pass>,
+) -> Result<Progress, Fault> {
     let pass = stage.gate.enter().await;
     let (outcome, session) = match open(&stage, Role::Test, job.test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
-            session.pass = Some(pass);
+            (session.pass, session.upgrade_pass) = (Some(pass), upgrade_pass);
             (session.test(&job.test).await, Some(Box::new(session)))
         }
         Err(fault) => (Err(Stopped::Fault(fault)), None),

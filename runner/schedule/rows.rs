@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::results::{Cell, Column, Status};
+use crate::results::{Cell, Column};
 
 /// What one job gave on one column.
 pub(super) enum Entry {
@@ -50,10 +50,7 @@ pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
     let cell = |name: &str, entry: &Entry, cells: &HashMap<&str, &Cell>| match (entry, cells.get(name)) {
         (Entry::Whole(cell), _) => Some(Cell { test: name.to_owned(), ..Cell::clone(cell) }),
         (Entry::Rows(_), Some(cell)) => Some(Cell::clone(cell)),
-        (Entry::Rows(rows), None) => rows.first().map(|(like, _)| Cell {
-            message: Some("there is no such row on this version".into()),
-            ..Cell::new(&like.suite, name, &like.column, Status::Skipped)
-        }),
+        (Entry::Rows(rows), None) => rows.first().map(|(like, _)| Cell::filler(like, name)),
     };
     names.iter().flat_map(|name| columns.iter().filter_map(move |(entry, cells)| cell(name, entry, cells))).collect()
 }

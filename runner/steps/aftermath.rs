@@ -50,7 +50,7 @@ impl Session {
     /// Whether a step that waited in vain may have been waiting for a Pod, on a cluster where none runs.
     pub(super) async fn lacked_pods(&self, miss: &Miss) -> bool {
         let about_spec = miss.differences.iter().any(|difference| !difference.path.starts_with("status"));
-        if self.stage.has_pods || about_spec || miss.lingers {
+        if self.stage.features.has_pods || about_spec || miss.lingers {
             return false;
         }
         // Outside the tests' namespaces is where an operator under test would be.

@@ -136,7 +136,7 @@ impl Session {
             ("NAMESPACE", namespace.into()),
             // kubectl would leave a folder in the user's home for each cluster's port.
             ("KUBECACHEDIR", scratch.join("kubectl").into()),
-            ("KUBEMATRIX_VERSION", self.stage.version.release.to_string().into()),
+            ("KUBEMATRIX_VERSION", self.stage.version().to_string().into()),
         ])
     }
 }

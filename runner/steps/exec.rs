@@ -22,7 +22,7 @@ impl Session {
         let out = std::path::absolute(stem.with_added_extension("out")).doing("find the output folder")?;
         let _ = fs::remove_dir_all(&out);
         fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
-        let version = self.stage.version.release.to_string();
+        let version = self.stage.version().to_string();
         let mut words = exec.words.iter().map(|word| match exec.is_script {
             true => word.clone(),
             false => word.replace("{version}", &version).replace("{out}", &out.to_string_lossy()),

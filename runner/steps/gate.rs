@@ -1,4 +1,4 @@
-//! Keeps a restart away from other tests, without making its whole test run alone.
+//! Keeps a restart or an upgrade away from other tests, without making its whole test run alone.
 
 use std::sync::{
     Arc,
@@ -16,11 +16,12 @@ pub struct Gate {
 }
 
 /// While anyone holds one, the apiserver stays up.
-pub struct Pass(#[expect(dead_code, reason = "held for its lock")] OwnedRwLockReadGuard<()>);
+#[derive(Clone)]
+pub struct Pass(#[expect(dead_code, reason = "held for its lock")] Arc<OwnedRwLockReadGuard<()>>);
 
 impl Gate {
     pub async fn enter(&self) -> Pass {
-        Pass(self.lock.clone().read_owned().await)
+        Pass(Arc::new(self.lock.clone().read_owned().await))
     }
 
     /// Runs `restart` once every other test has ended or is waiting here too. Those that wait together share one.
@@ -36,7 +37,7 @@ impl Gate {
             restart.await?;
             self.restarts.fetch_add(1, Ordering::SeqCst);
         }
-        *pass = Some(Pass(alone.downgrade()));
+        *pass = Some(Pass(Arc::new(alone.downgrade())));
         Ok(())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -21,7 +20,7 @@ use crate::{
     suite::{Content, Install, Manifest, Verb},
 };
 
-const OBJECT_LIMIT: Duration = Duration::from_secs(120);
+pub(super) const OBJECT_LIMIT: Duration = Duration::from_secs(120);
 
 /// Within a phase, objects keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,40 +45,70 @@ impl Phase {
 
 impl Session {
     pub(super) async fn install(&mut self, install: &Install) -> Result<Vec<Finding>, Fault> {
-        let (mut findings, manifests) = match &install.content {
-            Content::Objects(manifests) => (Vec::new(), manifests.clone()),
+        let (mut findings, rows) = self.lay_out(install).await?;
+        for (name, manifest) in &rows {
+            findings.push(self.place(install, name, manifest).await?.0);
+        }
+        Ok(findings)
+    }
+
+    /// Gives the row of a chart's rendering, and the objects in order with the names of their rows.
+    pub(super) async fn lay_out(
+        &mut self,
+        install: &Install,
+    ) -> Result<(Vec<Finding>, Vec<(String, Manifest)>), Fault> {
+        let (findings, mut manifests) = match &install.content {
+            Content::Objects(manifests) => (Vec::new(), manifests.to_vec()),
             Content::Chart(chart) => {
                 let (rendering, manifests) = self.render(chart, &install.namespace).await?;
-                (vec![rendering], Arc::from(manifests))
+                (vec![rendering], manifests)
             }
         };
-        let mut ordered: Vec<&Manifest> = manifests.iter().collect();
-        ordered.sort_by_key(|manifest| Phase::of(&manifest.object));
-        let defines = |manifest: &&Manifest| {
+        manifests.sort_by_key(|manifest| Phase::of(&manifest.object));
+        let defines = |manifest: &Manifest| {
             Phase::of(&manifest.object) == Phase::Namespaces && manifest.object.name() == Some(&install.namespace)
         };
-        if !ordered.iter().any(defines) {
+        if !manifests.iter().any(defines) {
             let body = json!({"metadata": {"name": install.namespace}});
             namespace::ensure(&self.stage, self.namespace.id(), NAMESPACES, body).await?;
             self.until_usable(&install.namespace).await?;
         }
-
         let mut seen = HashMap::new();
-        for manifest in ordered {
-            let began = Instant::now();
-            let mut finding = Finding::new(row_name(&manifest.object, &mut seen), Ok(()), Duration::ZERO);
-            self.last_miss = None;
-            let placed = tokio::time::timeout(OBJECT_LIMIT, self.put(install, &manifest.object, &mut finding)).await;
-            finding.outcome = match placed.unwrap_or(Err(Halt::OutOfTime)) {
-                Ok(()) => Ok(()),
-                Err(Halt::Fault(fault)) => return Err(fault),
-                Err(Halt::Forbidden(reason)) => Err(Stopped::Skipped(reason)),
-                Err(Halt::Missed(miss)) => Err(miss.at(&manifest.place)),
-                Err(Halt::OutOfTime) => Err(self.out_of_time("2m").at(&manifest.place)),
-            };
-            findings.push(Finding { took: began.elapsed(), ..finding });
-        }
-        Ok(findings)
+        Ok((
+            findings,
+            manifests.into_iter().map(|manifest| (row_name(&manifest.object, &mut seen), manifest)).collect(),
+        ))
+    }
+
+    /// Also gives the name that the server stored it under.
+    pub(super) async fn place(
+        &mut self,
+        install: &Install,
+        row: &str,
+        manifest: &Manifest,
+    ) -> Result<(Finding, Option<String>), Fault> {
+        let began = Instant::now();
+        let mut finding = Finding::new(row, Ok(()), Duration::ZERO);
+        self.last_miss = None;
+        let placed = tokio::time::timeout(OBJECT_LIMIT, self.put(install, &manifest.object, &mut finding)).await;
+        let placed = placed.unwrap_or(Err(Halt::OutOfTime));
+        let name = placed.as_ref().ok().cloned().flatten();
+        finding.outcome = self.outcome_for(manifest, placed.map(drop))?;
+        Ok((Finding { took: began.elapsed(), ..finding }, name))
+    }
+
+    pub(super) fn outcome_for(
+        &mut self,
+        manifest: &Manifest,
+        done: Result<(), Halt>,
+    ) -> Result<Result<(), Stopped>, Fault> {
+        Ok(match done {
+            Ok(()) => Ok(()),
+            Err(Halt::Fault(fault)) => return Err(fault),
+            Err(Halt::Forbidden(reason)) => Err(Stopped::Skipped(reason)),
+            Err(Halt::Missed(miss)) => Err(miss.at(&manifest.place)),
+            Err(Halt::OutOfTime) => Err(self.out_of_time("2m").at(&manifest.place)),
+        })
     }
 
     /// As a step, which fails at the first object that does.
@@ -96,25 +125,12 @@ impl Session {
         }
     }
 
-    async fn put(&mut self, install: &Install, object: &Object, finding: &mut Finding) -> Result<(), Halt> {
+    async fn put(&mut self, install: &Install, object: &Object, finding: &mut Finding) -> Result<Option<String>, Halt> {
         let resource = self.stage.api().locate(object, &install.namespace).await?;
         let verb = if install.server_side { Verb::Apply { force: false } } else { Verb::Create };
         let (request, response) = self.exchange(&verb, &Target::plain(object.clone(), resource)).await?;
-        if !response.is_success() {
-            if response.status.is_server_error() && response.message().contains("conversion webhook for") {
-                return Err(Halt::Forbidden(
-                    "not exercised: it needs a conversion webhook, which has no backend".into(),
-                ));
-            }
-            let missing =
-                response.status == http::StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null();
-            let cause = if missing {
-                format!(" ({} {} is not served)", object.api_version(), object.kind())
-            } else {
-                String::new()
-            };
-            return Err(Miss::new(format!("got {response}{cause}")).seen_in(&request, &response).into());
-        }
+        self.record(finding.name.clone(), &request, &response);
+        accepted("", object, &request, &response)?;
         match Phase::of(object) {
             Phase::Namespaces => self.until_usable(object.name().unwrap_or(&install.namespace)).await?,
             Phase::Kinds => self.until_kind_is_served(&request, &response, None).await?,
@@ -126,7 +142,7 @@ impl Session {
             let miss = Miss::new(format!("--strict: {}", std::mem::take(&mut finding.warnings).join("; ")));
             return Err(miss.seen_in(&request, &response).into());
         }
-        Ok(())
+        Ok(response.body()["metadata"]["name"].as_str().map(str::to_owned))
     }
 
     /// A Pod is admitted only once its namespace has the default ServiceAccount.
@@ -137,6 +153,20 @@ impl Session {
         }
         namespace::add_default_account(&self.stage, self.namespace.id(), name).await
     }
+}
+
+/// `preface` opens the message of a refusal.
+pub(super) fn accepted(preface: &str, object: &Object, request: &Request, response: &Response) -> Result<(), Halt> {
+    if response.is_success() {
+        return Ok(());
+    }
+    if response.status.is_server_error() && response.message().contains("conversion webhook for") {
+        return Err(Halt::Forbidden("not exercised: it needs a conversion webhook, which has no backend".into()));
+    }
+    let missing = response.status == http::StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null();
+    let cause =
+        if missing { format!(" ({} {} is not served)", object.api_version(), object.kind()) } else { String::new() };
+    Err(Miss::new(format!("{preface}got {response}{cause}")).seen_in(request, response).into())
 }
 
 /// The answer to a write is the object as it was stored, before any controller could change it.

@@ -84,7 +84,7 @@ impl Ledger {
             created.delete(stage.api(), stage.cluster.is_disposable()).await?;
         }
         for created in theirs.iter().filter(|created| !created.goes_with_namespace()) {
-            created.until_gone(stage.api(), stage.has_controllers).await?;
+            created.until_gone(stage.api(), stage.features.has_controllers).await?;
         }
         self.entries().retain(|created| !is_theirs(created));
         Ok(())

@@ -1,6 +1,7 @@
 //! Carries out steps on a cluster, and judges their expectations.
 
 mod aftermath;
+mod carry;
 mod chart;
 mod command;
 mod dropped;
@@ -16,6 +17,7 @@ mod miss;
 mod namespace;
 mod objects;
 mod request;
+mod rollout;
 mod session;
 mod shell;
 mod stage;
@@ -26,6 +28,7 @@ mod watch;
 mod webhook;
 
 pub use finding::Finding;
+pub use gate::Pass;
 pub use namespace::Role;
 pub use session::{Session, Stopped};
 pub use stage::{Features, Folders, Stage};

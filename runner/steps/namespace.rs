@@ -74,11 +74,11 @@ impl Namespace {
 
 /// The controller-manager would create it too, but later.
 pub(super) async fn add_default_account(stage: &Arc<Stage>, owner: &str, name: &str) -> Result<(), Fault> {
-    if stage.is_bare {
+    if stage.features.is_bare {
         return Ok(());
     }
     let mut account = json!({"metadata": {"name": "default"}});
-    if !stage.has_controllers && stage.version.release.before(21) {
+    if !stage.features.has_controllers && stage.version().before(21) {
         // These versions admit no Pod until its account has a token.
         let token = json!({
             "metadata": {"name": "default-token", "annotations": {"kubernetes.io/service-account.name": "default"}},

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::{Request, Response, media},
+    diff::Observation,
     suite::{RawBody, RawRequest, Step},
 };
 
@@ -50,8 +51,21 @@ impl Session {
         }
     }
 
+    /// `source` is what the request comes from, and must be the same on every version.
+    pub(super) fn record(&mut self, source: String, request: &Request, response: &Response) {
+        if self.stage.features.records {
+            self.transcript.push(Observation { source, request: request.clone(), response: response.clone() });
+        }
+    }
+
     /// Gives the body, if the answer is as the step expects.
-    pub(super) fn judge(&self, step: &Step, request: &Request, response: &Response) -> Result<Arc<Value>, Box<Miss>> {
+    pub(super) fn judge(
+        &mut self,
+        step: &Step,
+        request: &Request,
+        response: &Response,
+    ) -> Result<Arc<Value>, Box<Miss>> {
+        self.record(format!("{}:{}", step.place.file, step.place.line), request, response);
         let answer = Answer::from(response);
         step.expect.judge(&answer, step.lists, &self.scope).map_err(|miss| miss.seen_in(request, response))?;
         Ok(answer.body)

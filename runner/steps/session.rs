@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     config::scalar::Timeout,
+    diff::Observation,
     expression::Scope,
     fault::Fault,
     host::{Backoff, Process},
@@ -27,6 +28,10 @@ pub struct Session {
     pub(super) namespace: Namespace,
     pub(super) scope: Scope,
     pub pass: Option<Pass>,
+    /// Held until the test reaches its `upgrade` step.
+    pub upgrade_pass: Option<Pass>,
+    /// The server's answers, if the stage records them.
+    pub transcript: Vec<Observation>,
     pub(super) hooks: Vec<Arc<Served>>,
     pub(super) processes: Vec<Arc<Started>>,
     /// The groups of commands that have ended, and may have left something running.
@@ -65,6 +70,8 @@ impl Session {
             namespace,
             scope,
             pass: None,
+            upgrade_pass: None,
+            transcript: Vec::new(),
             hooks,
             processes: setup.map(|setup| setup.processes.clone()).unwrap_or_default(),
             lingering: Vec::new(),
@@ -97,6 +104,7 @@ impl Session {
                 let outcome = self.run(steps, test.timeout).await;
                 return Ok(vec![Finding::new(&test.name, outcome, began.elapsed())]);
             }
+            Body::Install(install) if self.stage.has_upgrade_ahead() => self.carry(install).await,
             Body::Install(install) => self.install(install).await,
             Body::Exec(exec) => while_alive(&processes, self.exec(exec, &test.name)).await.unwrap_or(Ok(Vec::new())),
         };
@@ -108,23 +116,24 @@ impl Session {
 
     pub async fn run(&mut self, steps: &[Step], limit: Option<Timeout>) -> Result<(), Stopped> {
         let mut whole = limit.map(|limit| (Instant::now() + limit.0, format!("the test's {limit}")));
-        let version = self.stage.version.release;
-        for step in steps.iter().filter(|step| step.versions.as_ref().is_none_or(|range| range.contains(version))) {
+        for step in steps {
+            if step.versions.as_ref().is_some_and(|range| !range.contains(self.stage.version())) {
+                continue;
+            }
             let began = Instant::now();
             let own = (began + step.timeout.0, step.timeout.to_string());
             let (deadline, limit) = whole.clone().filter(|whole| whole.0 < own.0).unwrap_or(own);
             (self.deadline, self.last_miss) = (deadline, None);
             let processes = self.processes.clone();
             let outcome = match step.action {
-                // It cannot be left half done.
-                Action::Restart => Some(self.persist(step).await),
+                _ if step.action.stops_the_server() => Some(self.persist(step).await),
                 // It watches the deadline itself, to keep its output.
                 Action::Run(_) => while_alive(&processes, self.persist(step)).await,
                 _ => while_alive(&processes, tokio::time::timeout_at(deadline, self.persist(step)))
                     .await
                     .and_then(Result::ok),
             };
-            if let (Action::Restart, Some((end, _))) = (&step.action, &mut whole) {
+            if let Some((end, _)) = whole.as_mut().filter(|_| step.action.stops_the_server()) {
                 // Waiting for the other tests is not this test's time.
                 *end += began.elapsed();
             }
@@ -151,6 +160,9 @@ impl Session {
         let own = || (step.name.as_ref().unwrap_or(&self.doing).clone(), step.place.clone());
         let (doing, place) = miss.about.take().unwrap_or_else(own);
         miss.message = format!("{doing}: {}", miss.message);
+        if self.stage.has_upgrade_ahead() {
+            miss.message += &format!(" (on {}, before the upgrade)", self.stage.version());
+        }
         if waited && self.lacked_pods(&miss).await {
             miss.message +=
                 " (Pods do not run on a native cluster; if the test needs them, use --provider kind or k3s)";
@@ -164,7 +176,9 @@ impl Session {
 
     async fn persist(&mut self, step: &Step) -> Result<(), Halt> {
         let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        let recorded = self.transcript.len();
         loop {
+            self.transcript.truncate(recorded);
             match self.perform(step).await {
                 Err(Halt::Missed(miss)) if step.retry => self.last_miss = Some(miss),
                 outcome => return outcome,
@@ -187,6 +201,13 @@ impl Session {
             Action::Until(expression) => return self.until_true(expression).await,
             Action::Hold(checks) => return self.hold(step, checks).await,
             Action::Webhook(hook) => return self.webhook(step, hook).await,
+            Action::Upgrade { .. } => {
+                // A test that restarts first must not be kept waiting by those that are here already.
+                self.pass = None;
+                self.stage.upgrade_gate.alone(&mut self.upgrade_pass, self.stage.upgrade()).await?;
+                (self.upgrade_pass, self.pass) = (None, Some(self.stage.gate.enter().await));
+                return Ok(());
+            }
             Action::Restart => {
                 return Ok(self
                     .stage

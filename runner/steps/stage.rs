@@ -1,4 +1,7 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
@@ -8,7 +11,7 @@ use super::{gate::Gate, ledger::Ledger, webhook::WebhookServer};
 use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
-    config::ServerVersion,
+    config::Version,
     expression::Scope,
     fault::{Doing, Fault},
 };
@@ -17,10 +20,10 @@ use crate::{
 pub struct Stage {
     pub cluster: Arc<dyn Cluster>,
     pub gate: Gate,
-    pub(super) version: ServerVersion,
-    pub(super) has_controllers: bool,
-    pub(super) has_pods: bool,
-    pub(super) is_bare: bool,
+    /// Holds the upgrade back until every test that spans it has got there.
+    pub upgrade_gate: Gate,
+    version: Arc<Mutex<Version>>,
+    pub features: Features,
     pub(super) folders: Folders,
     /// A restart is as heavy as a boot, and waits its turn like one.
     pub(super) boots: Arc<Semaphore>,
@@ -34,6 +37,10 @@ pub struct Features {
     pub has_pods: bool,
     /// As under envtest, its namespaces get no ServiceAccount.
     pub is_bare: bool,
+    /// The version that it has once any upgrade is done.
+    pub last_version: Version,
+    /// Whether sessions keep the server's answers.
+    pub records: bool,
 }
 
 pub struct Folders {
@@ -46,13 +53,39 @@ pub struct Folders {
 impl Stage {
     pub fn new(
         cluster: Arc<dyn Cluster>,
-        version: ServerVersion,
-        Features { has_controllers, has_pods, is_bare }: Features,
+        version: Version,
+        features: Features,
         folders: Folders,
         boots: Arc<Semaphore>,
     ) -> Self {
-        let (gate, webhooks, ledger, in_flight) = Default::default();
-        Self { cluster, gate, version, has_controllers, has_pods, is_bare, folders, boots, webhooks, ledger, in_flight }
+        let (gate, upgrade_gate, webhooks, ledger, in_flight) = Default::default();
+        let version = Arc::new(Mutex::new(version));
+        Self { cluster, gate, upgrade_gate, version, features, folders, boots, webhooks, ledger, in_flight }
+    }
+
+    /// The version that is running now.
+    pub(super) fn version(&self) -> Version {
+        *self.version.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn has_upgrade_ahead(&self) -> bool {
+        self.version() != self.features.last_version
+    }
+
+    /// Takes the cluster to the end of its path, if it is not there.
+    pub async fn upgrade(&self) -> Result<(), Fault> {
+        while self.has_upgrade_ahead() {
+            self.upgrade_once().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn upgrade_once(&self) -> Result<Version, Fault> {
+        let version = self.cluster.upgrade(&self.boots).await?;
+        self.api().forget_kinds();
+        self.api().expect_version(version).await?;
+        *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;
+        Ok(version)
     }
 
     /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.
@@ -81,6 +114,8 @@ impl Stage {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         let env: Value = std::env::vars_os().filter_map(text).collect();
-        Scope::default().with("env", env).with("version", Value::from(self.version.release.to_string()))
+        let (mut scope, version) = (Scope::default().with("env", env), self.version.clone());
+        scope.set_live("version", move || version.lock().unwrap_or_else(PoisonError::into_inner).to_string().into());
+        scope
     }
 }

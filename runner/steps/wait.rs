@@ -67,7 +67,14 @@ impl Session {
         let mut changes = Changes::new(self.stage.api());
         loop {
             match self.present(step, target).await? {
-                Ok(found) => return Ok(found),
+                Ok(found) => {
+                    if self.stage.features.records {
+                        let response =
+                            Response { status: StatusCode::OK, warnings: Vec::new(), raw: found.to_string().into() };
+                        self.record(format!("{}:{}", step.place.file, step.place.line), &target.selection(), &response);
+                    }
+                    return Ok(found);
+                }
                 Err(miss) => self.last_miss = Some(miss),
             }
             changes.next(target).await;

@@ -126,7 +126,7 @@ fn suite_in_folder(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<Inp
 
 /// A folder also holds the objects and data that its suites refer to. A file that may be a broken suite counts, so
 /// that loading it reports the mistake.
-fn is_suite(document: &Document) -> bool {
+pub(super) fn is_suite(document: &Document) -> bool {
     let looks_like_one =
         |has: &dyn Fn(&str) -> bool| has("tests") || has("setup") || (has("name") && !has("apiVersion"));
     match document.parse_all::<BTreeMap<String, IgnoredAny>>() {

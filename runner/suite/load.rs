@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use rayon::prelude::*;
 
 use super::{
-    Body, Requirement, Step, StepEntry, Suite, Test,
+    Action, Body, Step, StepEntry, Suite, Test,
     discover::{Found, discover},
     file::{SuiteFile, TestEntry},
     step_load::StepLoader,
@@ -67,8 +67,9 @@ pub(super) fn load_setup(
     let load = |entry: Located<StepEntry>| {
         let at = entry.at;
         let step = loader.step(entry)?;
-        if step.implies() == Some(Requirement::Restart) {
-            let problem = Problem::new("`setup` cannot restart the apiserver").hint("move the step into a test");
+        if step.action.stops_the_server() {
+            let problem =
+                Problem::new("`setup` cannot restart or upgrade the apiserver").hint("move the step into a test");
             return Err(loader.file.document.error(at, problem));
         }
         Ok(step)
@@ -82,6 +83,11 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
         return Err(loader.file.document.error(entry.name.at, problem));
     }
     let steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
+    if steps.iter().filter(|step| matches!(step.action, Action::Upgrade { .. })).count() > 1 {
+        let problem =
+            Problem::new("this test has two `upgrade` steps").hint("one takes the cluster along its whole path");
+        return Err(loader.file.document.error(entry.name.at, problem));
+    }
     let implied = setup.iter().chain(&steps).filter_map(Step::implies);
     Ok(Test {
         description: entry.description,

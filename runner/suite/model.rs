@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Exec, Install, Step};
+use super::{Action, Exec, Install, Step};
 use crate::{
     config::providers::Image,
     config::{Range, Version, scalar::Timeout},
@@ -99,6 +99,14 @@ impl Test {
         let (description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files) =
             Default::default();
         Self { name, description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files, body }
+    }
+
+    /// Set if it has an `upgrade` step: the versions that it can start on, where it says.
+    pub fn upgrades_from(&self) -> Option<Option<&Range>> {
+        let Body::Steps(steps) = &self.body else { return None };
+        steps
+            .iter()
+            .find_map(|step| if let Action::Upgrade { from } = &step.action { Some(from.as_ref()) } else { None })
     }
 }
 

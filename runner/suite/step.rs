@@ -57,6 +57,10 @@ pub enum Action {
     Start(Box<Start>),
     Webhook(Arc<Hook>),
     Restart,
+    /// The moment at which the cluster is upgraded. The test is for paths that start in `from`.
+    Upgrade {
+        from: Option<Range>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -277,6 +281,11 @@ impl Step {
 }
 
 impl Action {
+    /// Such a step waits for other tests, and cannot be left half done.
+    pub fn stops_the_server(&self) -> bool {
+        matches!(self, Self::Restart | Self::Upgrade { .. })
+    }
+
     pub fn key(&self) -> &'static str {
         match self {
             Self::Objects { verb, .. } => verb.key(),
@@ -287,6 +296,7 @@ impl Action {
             Self::Start(_) => "start",
             Self::Webhook(_) => "webhook",
             Self::Restart => "restart",
+            Self::Upgrade { .. } => "upgrade",
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 
 use super::{Conversion, Expect, Lists, start::StartEntry};
 use crate::{
+    config::scalar::with_schema,
     config::{
         Range,
         scalar::{OneOrMany, Timeout},
@@ -60,6 +61,9 @@ pub struct StepEntry {
     /// Restart the apiserver over the same etcd. Write `restart: apiserver`.
     #[serde(default, deserialize_with = "present")]
     pub(super) restart: Option<Template>,
+    /// Upgrade the cluster along its column's path. Write `upgrade: cluster`, or `upgrade: {from: RANGE}`.
+    #[serde(default, deserialize_with = "present")]
+    pub(super) upgrade: Option<UpgradeEntry>,
 
     /// What failure messages call this step.
     pub(super) name: Option<String>,
@@ -91,9 +95,53 @@ pub struct StepEntry {
 }
 
 /// Keeps a key that has no value, which `Option` would drop.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Template>, D::Error> {
-    Template::deserialize(deserializer).map(Some)
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
+
+/// The versions that the test can start on.
+#[derive(Debug, Clone)]
+pub(super) struct UpgradeEntry(pub Option<Range>);
+
+impl<'de> Deserialize<'de> for UpgradeEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(None))
+    }
+}
+
+impl<'de> de::Visitor<'de> for UpgradeEntry {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("`cluster`, or `{from: RANGE}`; the versions come from --upgrade FROM:TO")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self, E> {
+        if value { Ok(self) } else { Err(E::invalid_value(de::Unexpected::Bool(value), &self)) }
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        if text == "cluster" { Ok(self) } else { Err(E::invalid_value(de::Unexpected::Str(text), &self)) }
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Keys {
+            from: Option<Range>,
+        }
+        Keys::deserialize(de::value::MapAccessDeserializer::new(map)).map(|keys| Self(keys.from))
+    }
+}
+
+with_schema!(UpgradeEntry, {"anyOf": [
+    {"enum": ["cluster", true, null]},
+    {"type": "object", "properties": {"from": {"type": ["string", "number", "array"]}}, "additionalProperties": false}
+]});
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -35,14 +35,16 @@ impl StepLoader<'_> {
         let action = self.action(&mut entry, at)?;
         let key = action.key();
         let is = |keys: &[&str]| keys.contains(&key);
-        let answers = !is(&["absent", "webhook", "restart", "install", "start"]) && !matches!(action, Action::Until(_));
+        let answers = !is(&["absent", "webhook", "restart", "upgrade", "install", "start"])
+            && !matches!(action, Action::Until(_));
         let is_object = matches!(action, Action::Objects { .. });
         let unused = [
             ("expect", entry.expect.is_some() && !answers),
             ("save", entry.save.is_some() && !answers && !is(&["webhook", "start"])),
             ("lists", entry.lists.is_some() && !answers && !is_object),
             ("retry", entry.retry.is_some() && (!answers || is(&["assert", "watch"]))),
-            ("timeout", entry.timeout.is_some() && is(&["restart"])),
+            ("timeout", entry.timeout.is_some() && action.stops_the_server()),
+            ("versions", entry.versions.is_some() && is(&["upgrade"])),
             ("manager", entry.manager.is_some()),
             ("force", entry.force.is_some()),
             ("type", entry.patch_type.is_some()),
@@ -124,6 +126,7 @@ impl StepLoader<'_> {
         if let Some(target) = entry.restart.take() {
             actions.push(self.restart(&target, at)?);
         }
+        actions.extend(entry.upgrade.take().map(|upgrade| Action::Upgrade { from: upgrade.0 }));
         let mut actions = actions.into_iter();
         match (actions.next(), actions.next()) {
             (Some(only), None) => Ok(only),

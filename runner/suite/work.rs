@@ -1,17 +1,19 @@
 //! Everything that a run is to do, from the command line and `matrix.yaml` together.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use super::{
-    Body, Step, Suite, builtin,
+    Action, Body, Layout, Place, RawRequest, Step, Suite, builtin,
     discover::Found,
+    discover::{data_files, is_suite},
     kuttl,
     load::{load, load_setup},
     step_load::{GIVEN_VARIABLES, StepLoader},
 };
-use crate::config::{InputError, Problem, matrix::Project};
+use crate::config::{InputError, Problem, matrix::Project, scalar::Timeout, yaml::Document};
+use crate::expression::Text;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Work {
     /// Runs once on each cluster, before any suite's own.
     pub setup: Vec<Step>,
@@ -48,6 +50,30 @@ impl Work {
             return Err(project.error(at, problem.hint("rename one; a KUTTL suite takes a `metadata.name`")));
         }
         Ok(work)
+    }
+
+    /// Whether `path` is something for [`Self::load`], and not manifests.
+    pub fn is_suite(path: &str) -> bool {
+        let has_suite = |file: &Path| Document::read(file).is_ok_and(|document| is_suite(&document));
+        let on_disk = Path::new(path);
+        path.starts_with(builtin::PREFIX)
+            || kuttl::is_kuttl(on_disk)
+            || (Layout::of(on_disk).0 == Layout::Manifests
+                && data_files(on_disk).unwrap_or_default().iter().any(|file| has_suite(file)))
+    }
+
+    /// One request, for the server's OpenAPI document.
+    pub fn survey() -> Self {
+        let (body, content_type, headers) = Default::default();
+        let request =
+            RawRequest { method: http::Method::GET, path: Text::literal("/openapi/v2"), body, content_type, headers };
+        let place = Place { file: "diff".into(), line: 0 };
+        let step =
+            Step { retry: true, ..Step::new(place, Action::Request(request), Timeout(Duration::from_secs(120))) };
+        Self {
+            suites: vec![Suite::single("APIs".into(), "they are published", None, Body::Steps(vec![step]))],
+            ..Self::default()
+        }
     }
 
     /// The matrix file's setup and commands alone.

@@ -192,3 +192,48 @@ tests:
           spec: {versions: [{name: v1alpha1, served: true, storage: true}, {name: v1beta1, served: true, storage: false}]}
       - patch: *new
         expect: {body: {spec: {size: 2}}}
+
+  - name: objects stored as v1alpha1 can be edited through v1beta1 after an upgrade, with a webhook registered
+    steps:
+      - create: *crd
+      - create: *old
+        save: before
+      - *store-as-beta
+      - webhook: {type: validating, rules: *updates}
+        save: validator
+      - upgrade: cluster
+      - patch: *new
+        expect: {body: {metadata: {uid: "${{ before.metadata.uid }}"}, spec: {size: 2}}}
+      - assert: size(validator.calls) > 0
+
+  - name: a v1beta1 CRD and its objects survive an upgrade from 1.21 or earlier
+    steps:
+      - create: *beta-crd
+      - create: *old
+        save: before
+      - upgrade: {from: "<=1.21"}
+      - get: *crd
+        expect: {body: {spec: {preserveUnknownFields: true}}}
+      - patch: {<<: *old, spec: {size: 2}}
+        expect: {body: {metadata: {uid: "${{ before.metadata.uid }}"}, spec: {size: 2}}}
+
+  - name: a v1beta1 CRD can be applied again after an upgrade from 1.21 or earlier
+    knownFailure:
+      versions: ">=1.22"
+      reason: The stored CRD stays, but its manifest has to move to apiextensions.k8s.io/v1.
+      message: "^patch CustomResourceDefinition .*: got 404"
+    steps:
+      - create: *beta-crd
+      - upgrade: {from: "<=1.21"}
+      - patch: *beta-crd
+
+  - name: a v1beta1 CRD prunes unknown fields once its v1 manifest is applied after an upgrade
+    knownFailure:
+      reason: v1beta1 defaults preserveUnknownFields to true, and a patch that leaves it out keeps it so.
+      message: "^create Widget a: spec.stray is 1"
+    steps:
+      - create: *beta-crd
+      - upgrade: {from: "<=1.21"}
+      - patch: *crd
+      - create: {<<: *old, spec: {size: 1, stray: 1}}
+        expect: {body: {spec: {size: 1, stray: null}}}

@@ -12,6 +12,8 @@ use std::{
 };
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
+use plane::{Edition, Plane};
 use tokio::process::Command;
 
 use super::{Cluster, Provider, Site};
@@ -26,6 +28,8 @@ use crate::{
 pub struct Native {
     pub store: Arc<Store>,
     pub release: Release,
+    /// What it is upgraded to, in order.
+    pub upgrades: Vec<Release>,
     pub settings: Settings,
 }
 
@@ -35,7 +39,9 @@ impl Provider for Native {
         match requirement {
             Requirement::Pods => Some("Pods do not run on a native cluster"),
             Requirement::Controllers if !self.settings.controllers => Some("this column has `controllers: false`"),
-            Requirement::Controllers if !self.release.provides(Program::KubeControllerManager) => {
+            Requirement::Controllers
+                if !self.releases().all(|release| release.provides(Program::KubeControllerManager)) =>
+            {
                 Some("the source of this version has no kube-controller-manager")
             }
             Requirement::Controllers | Requirement::Restart | Requirement::Webhooks => None,
@@ -43,11 +49,11 @@ impl Provider for Native {
     }
 
     async fn prepare(&self) -> Result<(), Fault> {
-        self.store.programs(&self.release).await.map(drop)
+        try_join_all(self.releases().map(|release| self.store.programs(release))).await.map(drop)
     }
 
     async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
-        let programs = self.store.programs(&self.release).await?;
+        let programs = self.store.programs(self.upgrades.last().unwrap_or(&self.release)).await?;
         [Program::Etcd, Program::KubeApiserver]
             .into_iter()
             .map(|program| programs.path(program).map(Path::to_owned))
@@ -60,12 +66,23 @@ impl Provider for Native {
         if site.bare {
             flags::as_envtest(&mut settings);
         }
-        let programs = self.store.programs(&self.release).await?;
-        if !self.release.version.before(32) && !reports_watch_progress(programs.path(Program::Etcd)?).await? {
-            // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
-            settings.feature_gates.entry("WatchList".into()).or_insert(false);
+        let first = self.store.programs(&self.release).await?;
+        let mut path = Vec::new();
+        for release in self.releases() {
+            let mut settings = settings.clone();
+            if !release.version.before(32) && !reports_watch_progress(first.path(Program::Etcd)?).await? {
+                // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
+                settings.feature_gates.entry("WatchList".into()).or_insert(false);
+            }
+            path.push(Edition { version: release.version, programs: self.store.programs(release).await?, settings });
         }
-        Ok(Arc::new(plane::Plane::boot(self.release.version, programs, settings, site).await?))
+        Ok(Arc::new(Plane::boot(path, site).await?))
+    }
+}
+
+impl Native {
+    fn releases(&self) -> impl Iterator<Item = &Release> {
+        [&self.release].into_iter().chain(&self.upgrades)
     }
 }
 

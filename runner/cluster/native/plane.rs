@@ -1,4 +1,9 @@
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, Semaphore};
@@ -29,11 +34,18 @@ const READY_PATHS: [&str; 5] = [
     "/api/v1/namespaces/kube-node-lease",
 ];
 
+/// One version of the control plane.
+pub(super) struct Edition {
+    pub version: Version,
+    pub programs: Programs,
+    pub settings: Settings,
+}
+
 /// A running control plane.
 pub(super) struct Plane {
-    version: Version,
-    programs: Programs,
-    settings: Settings,
+    path: Vec<Edition>,
+    /// How far along the path it is.
+    upgrades: AtomicUsize,
     folder: PathBuf,
     logs: PathBuf,
     port: u16,
@@ -43,13 +55,12 @@ pub(super) struct Plane {
 }
 
 impl Plane {
-    pub async fn boot(version: Version, programs: Programs, settings: Settings, site: &Site) -> Result<Self, Fault> {
+    pub async fn boot(path: Vec<Edition>, site: &Site) -> Result<Self, Fault> {
         let credentials = Credentials::write(&site.scratch)?;
         let port = free_port()?;
         let mut plane = Self {
-            version,
-            programs,
-            settings,
+            path,
+            upgrades: AtomicUsize::new(0),
             folder: site.scratch.clone(),
             logs: site.logs.clone(),
             port,
@@ -104,14 +115,15 @@ impl Plane {
 
     /// Starts `program`, in place of any that is running.
     async fn launch(&self, program: Program) -> Result<(), Fault> {
+        let Edition { version, programs, settings } = self.edition()?;
         let flags = match program {
-            Program::Etcd => flags::etcd(&self.settings),
-            Program::KubeApiserver => flags::apiserver(self.version, self.port, &self.settings),
-            Program::KubeControllerManager => flags::controller_manager(self.version, &self.settings),
+            Program::Etcd => flags::etcd(settings),
+            Program::KubeApiserver => flags::apiserver(*version, self.port, settings),
+            Program::KubeControllerManager => flags::controller_manager(*version, settings),
             tool => return Err(Fault::new(format!("{tool} is not a server"))),
         };
         let launch =
-            Launch { program, path: self.programs.path(program)?, flags, folder: &self.folder, log: self.log(program) };
+            Launch { program, path: programs.path(program)?, flags, folder: &self.folder, log: self.log(program) };
         let mut servers = self.servers.lock().await;
         if let Some(earlier) = servers.remove(&program) {
             earlier.stop().await;
@@ -138,6 +150,12 @@ impl Plane {
         }
     }
 
+    fn edition(&self) -> Result<&Edition, Fault> {
+        self.path
+            .get(self.upgrades.load(Ordering::SeqCst))
+            .ok_or_else(|| Fault::new("there is no version to upgrade to"))
+    }
+
     fn log(&self, program: Program) -> PathBuf {
         self.logs.join(format!("{program}.log"))
     }
@@ -150,7 +168,7 @@ impl Cluster for Plane {
     }
 
     async fn sync_controllers(&self) -> Result<(), Fault> {
-        if !self.settings.controllers {
+        if !self.edition()?.settings.controllers {
             return Ok(());
         }
         self.launch(Program::KubeControllerManager).await?;
@@ -165,6 +183,13 @@ impl Cluster for Plane {
         let _turn = boots.acquire().await;
         self.start_apiserver().await?;
         self.sync_controllers().await
+    }
+
+    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
+        self.upgrades.fetch_add(1, Ordering::SeqCst);
+        let version = self.edition()?.version;
+        let failed = |fault: Fault| Fault { message: format!("the upgrade to {version} failed: {fault}"), ..fault };
+        self.restart(boots).await.map(|()| version).map_err(failed)
     }
 
     async fn died(&self) -> Fault {
