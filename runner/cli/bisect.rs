@@ -67,7 +67,7 @@ pub(super) async fn bisect(Args { good, bad, paths, check, program, flags }: Arg
         Engine::with(&flags.engine, async |engine| search(engine, &subject, [good, bad], &flags).await).await?;
     let found = report::boundary_as_text(&answer.boundary, answer.probes.len(), answer.fails_otherwise);
     say(match flags.format {
-        Format::Terminal => format!("\n{found}\n\n{}", report::diff_as_text(&answer.diff)),
+        Format::Terminal => format!("\n{found}\n\n{}", report::inert(&report::diff_as_text(&answer.diff))),
         Format::Markdown => format!("{}\n\n{}", found.replace('\n', "\n\n"), report::diff_as_markdown(&answer.diff)),
         Format::Json => format!("{:#}", serde_json::json!(answer)),
     });

@@ -75,7 +75,7 @@ pub(super) async fn diff(Args { a, b, paths, flags }: Args) -> Outcome {
     })
     .await?;
     say(match flags.format {
-        Format::Terminal => report::diff_as_text(&diff),
+        Format::Terminal => report::inert(&report::diff_as_text(&diff)),
         Format::Markdown => report::diff_as_markdown(&diff),
         Format::Json => format!("{:#}", serde_json::json!(diff)),
     });

@@ -93,7 +93,7 @@ impl<'a> Engine<'a> {
         provider: Option<ProviderKind>,
     ) -> Plan {
         let suites = work.suites.iter().cloned().map(Arc::new).collect();
-        Plan { columns, setup: work.setup.clone(), suites, rerun: self.rerun(subject.again(), provider) }
+        Plan { columns, setup: work.setup.clone(), suites, rerun: self.rerun(subject.again(), provider), shard: None }
     }
 
     pub async fn play(

@@ -6,7 +6,7 @@ use crate::{
     binaries::ResolveError,
     config::{InputError, Problem},
     fault::Fault,
-    report::one_line,
+    report::{inert, one_line},
     results::{Status, Tally},
 };
 
@@ -56,6 +56,10 @@ impl Exit {
 }
 
 impl Stop {
+    pub fn nothing_to_run() -> Self {
+        Self::Verdict(Exit::NothingRan, "nothing ran: there are no tests, or none matches --filter".into())
+    }
+
     pub fn report(self) -> Exit {
         let (text, exit) = match self {
             Self::Input(error) => (diagnostic(&error), Exit::BadInput),
@@ -66,7 +70,7 @@ impl Stop {
             Self::Verdict(exit, message) => (format!("error: {}", one_line(&message)), exit),
             Self::Signal(exit) => return exit,
         };
-        let _ = writeln!(std::io::stderr(), "{}", text.trim_end());
+        let _ = writeln!(std::io::stderr(), "{}", inert(text.trim_end()));
         exit
     }
 }

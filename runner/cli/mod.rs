@@ -12,6 +12,9 @@ mod fetch;
 mod init;
 mod interrupt;
 mod options;
+mod plan;
+mod publish;
+mod report;
 mod run;
 mod schema;
 mod subject;
@@ -48,6 +51,10 @@ enum Command {
     Diff(diff::Args),
     /// Find the first version on which suites, manifests or a command fail
     Bisect(bisect::Args),
+    /// Merge saved results or shards, and write the reports again
+    Report(report::Args),
+    /// Show what would run, or print a job matrix for GitHub
+    Plan(plan::Args),
     /// Check matrix.yaml, matrix.lock and suites, with no cluster and no network
     Validate(validate::Args),
     /// List the versions on offer
@@ -72,6 +79,8 @@ impl Cli {
             Command::Exec(args) => exec::exec(args).await,
             Command::Diff(args) => diff::diff(args).await,
             Command::Bisect(args) => bisect::bisect(args).await,
+            Command::Report(args) => report::report(&args),
+            Command::Plan(args) => plan::plan(args).await,
             Command::Validate(args) => validate::validate(&args),
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,
@@ -94,4 +103,9 @@ fn completions(shell: clap_complete::Shell) -> Outcome {
 /// Prints a line. Unlike `println!`, it lets a reader such as `head` close the pipe.
 fn say(text: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Prints lines that hold a user's or a server's text, so that no CI system takes them for commands.
+fn tell(text: impl std::fmt::Display) {
+    say(crate::report::inert(&text.to_string()));
 }

@@ -1,21 +1,37 @@
 use std::{
     fs::{File, Permissions},
-    io::Write,
+    io::{self, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::fault::{Doing, Fault};
 
 /// Replaces a file whole or not at all.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
-    let write = || {
-        let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        file.as_file_mut().write_all(bytes)?;
-        file.persist(path).map(drop).map_err(|failed| failed.error)
-    };
-    write().doing(format_args!("write {}", path.display()))
+    write_together([(path.to_owned(), bytes)])
+}
+
+/// Replaces no file until all are written, so that a full disk leaves the old ones as a set.
+pub fn write_together<'a>(files: impl IntoIterator<Item = (PathBuf, &'a [u8])>) -> Result<(), Fault> {
+    let mut staged = Vec::new();
+    for (path, bytes) in files {
+        // A link stays a link, and a file keeps its mode.
+        let target = path.canonicalize().unwrap_or_else(|_| Path::new(".").join(&path));
+        let mode = target.metadata().map_or(Permissions::from_mode(0o666), |about| about.permissions());
+        let write = || {
+            if target.is_dir() {
+                return Err(io::ErrorKind::IsADirectory.into());
+            }
+            let mut file =
+                tempfile::Builder::new().permissions(mode).tempfile_in(target.parent().unwrap_or(&target))?;
+            file.as_file_mut().write_all(bytes).map(|()| file)
+        };
+        staged.push((write().doing(format_args!("write {}", path.display()))?, target));
+    }
+    staged.into_iter().try_for_each(|(file, target)| {
+        file.persist(&target).map(drop).map_err(|failed| failed.error).doing(format_args!("write {}", target.display()))
+    })
 }
 
 /// Writes a file that only its owner can read.

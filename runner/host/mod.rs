@@ -10,7 +10,7 @@ mod tool;
 
 pub use backoff::Backoff;
 pub use capacity::Capacity;
-pub use files::{write_atomically, write_private};
+pub use files::{write_atomically, write_private, write_together};
 pub use names::{file_name_for, free_port, random_name};
 pub use process::{Captured, Process, describe_exit};
 pub use scratch::Scratch;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::text::printable;
-use crate::results::{Cell, Results};
+use crate::results::{Cell, Results, Status};
 
 const LABEL_WIDTH: usize = 10;
 
@@ -36,4 +36,21 @@ pub(super) fn explain(results: &Results, cell: &Cell) -> String {
     field("logs", results.logs(&cell.column).unwrap_or_default());
     field("rerun", cell.rerun.as_deref().unwrap_or_default());
     text
+}
+
+/// One group for a step that fails on many columns, and one for a fault that hits many tests. Also gives how many
+/// cells are in none of the first `most`.
+pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>, usize) {
+    let line = |cell: &Cell| cell.step.as_ref().map(|step| step.line);
+    let alike = |a: &Cell, b: &Cell| match a.status {
+        _ if a.status != b.status => false,
+        Status::Error => a.column == b.column && a.message == b.message,
+        _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)),
+    };
+    let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
+    let mut groups = Vec::new();
+    while let Some(&first) = left.first().filter(|_| groups.len() < most) {
+        groups.push(left.extract_if(.., |cell| alike(first, cell)).collect());
+    }
+    (groups, left.len())
 }

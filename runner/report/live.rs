@@ -11,7 +11,7 @@ use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{
     terminal::style,
-    text::{counted, one_line},
+    text::{counted, inert, one_line},
 };
 use crate::{
     binaries::Progress,
@@ -58,9 +58,10 @@ impl Screen {
     fn show(&mut self, event: Event) {
         match event {
             Event::Download { file, progress } => return self.download(file, progress),
-            Event::Started { columns, tests } => {
+            Event::Started { columns, cells } => {
+                let tests = cells.div_ceil(columns.max(1));
                 self.say(&format!("running {} on {}", counted(tests, "test"), counted(columns, "cluster")));
-                let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some((columns * tests) as u64));
+                let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some(cells as u64));
                 bar.enable_steady_tick(Duration::from_millis(250));
                 self.cells = Some(bar);
             }
@@ -116,6 +117,6 @@ impl Screen {
     }
 
     fn say(&self, line: &str) {
-        self.bars.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
+        self.bars.suspend(|| drop(writeln!(std::io::stderr(), "{}", inert(line))));
     }
 }

@@ -8,6 +8,9 @@ use crate::results::{Cell, Column, Results, Section, Status, Tally, untested_min
 pub(super) fn render(results: &Results) -> String {
     let columns = results.columns();
     let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(&columns)];
+    blocks.extend(
+        results.shard.as_ref().map(|info| format!("**This is shard {} alone, not the whole table.**", info.shard)),
+    );
     let legend: Vec<_> = Tally::of(&results.results)
         .statuses()
         .map(|status| format!("{} {}", symbol(status), meaning(status)))
@@ -22,7 +25,7 @@ pub(super) fn render(results: &Results) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn introduction(columns: &[&Column]) -> String {
+pub(super) fn introduction(columns: &[&Column]) -> String {
     let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
     let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
     let untested =
@@ -30,9 +33,12 @@ fn introduction(columns: &[&Column]) -> String {
     format!("Tested by kubematrix on {providers} clusters.{untested}")
 }
 
-/// The table, and the notes that its cells point to.
-fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
-    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+pub(super) fn line(cells: Vec<String>) -> String {
+    format!("| {} |", cells.join(" | "))
+}
+
+/// The first two lines of a table whose rows are each a `noun`.
+pub(super) fn head(noun: &str, columns: &[&Column]) -> Vec<String> {
     let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
     let headings = columns.iter().map(|column| {
         let provider = mixed.then(|| column.provider.to_string());
@@ -40,10 +46,15 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
             [column.versions()].into_iter().chain(provider).chain(column.name.as_ref().map(ToString::to_string));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
     });
-    let mut lines = vec![
-        line(["test".to_owned()].into_iter().chain(headings).chain(["works on".to_owned()]).collect()),
+    vec![
+        line([noun.to_owned()].into_iter().chain(headings).chain(["works on".to_owned()]).collect()),
         format!("|---|{}---|", ":-:|".repeat(columns.len())),
-    ];
+    ]
+}
+
+/// The table, and the notes that its cells point to.
+fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
+    let mut lines = head("test", columns);
     let mut notes: Vec<String> = Vec::new();
     for row in &section.rows {
         let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
@@ -82,7 +93,7 @@ pub(super) fn escape(text: &str) -> String {
 }
 
 /// Text that stays text at the start of a line too, where it could open a list or a quotation.
-fn paragraph(text: &str) -> String {
+pub(super) fn paragraph(text: &str) -> String {
     let mut escaped = escape(text);
     let digits = escaped.find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
     let opens = if digits == 0 { &["-", "+", ">", "="][..] } else { &[". ", ") "] };

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
-    explain::explain,
+    explain::{explain, group_problems},
     text::{counted, installs_on, meaning, one_line, symbol},
 };
-use crate::results::{Cell, Column, Results, Row, Section, Status, Tally, untested_minors, works_on};
+use crate::results::{Column, Results, Row, Section, Status, Tally, untested_minors, works_on};
 
 /// A longer table leaves out the rows that work everywhere.
 const FULL_TABLE_ROWS: usize = 20;
@@ -23,7 +23,9 @@ pub fn closing(results: &Results) -> String {
     let tally = Tally::of(&results.results);
     let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
     lines.extend([String::new(), legend.join("   ")]);
-    lines.extend(untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}")));
+    let untested =
+        untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}"));
+    lines.extend(results.shard.as_ref().map(|info| format!("this is shard {} alone", info.shard)).or(untested));
     lines.join("\n")
 }
 
@@ -38,7 +40,8 @@ pub fn verdicts(results: &Results) -> Vec<String> {
 /// Each warning or note once, with the versions that it is for.
 fn remarks(results: &Results) -> Vec<String> {
     let mut lines = Vec::new();
-    for row in results.sections().iter().flat_map(|section| &section.rows) {
+    let sections = results.sections();
+    for row in sections.iter().flat_map(|section| &section.rows) {
         let cells = || row.cells.iter().flatten();
         let mut seen = HashSet::new();
         for (cell, remark) in cells()
@@ -51,7 +54,8 @@ fn remarks(results: &Results) -> Vec<String> {
             } else {
                 Style::new().apply_to("note")
             };
-            lines.push(format!("{kind}: {} on {versions}: {}", one_line(row.test), one_line(remark)));
+            let name = if sections.len() > 1 { format!("{}/{}", cell.suite, row.test) } else { row.test.to_owned() };
+            lines.push(format!("{kind}: {} on {versions}: {}", one_line(&name), one_line(remark)));
         }
     }
     lines.extend((!lines.is_empty()).then(String::new));
@@ -72,21 +76,11 @@ fn styled(status: Status) -> String {
     style(status).apply_to(symbol(status)).to_string()
 }
 
-/// One block for a step that fails on many columns, and one for a fault that hits many tests.
 fn problems(results: &Results) -> Vec<String> {
-    let alike = |a: &Cell, b: &Cell| match a.status {
-        _ if a.status != b.status => false,
-        Status::Error => a.column == b.column && a.message == b.message,
-        _ => {
-            (&a.suite, &a.test, a.step.as_ref().map(|step| step.line))
-                == (&b.suite, &b.test, b.step.as_ref().map(|step| step.line))
-        }
-    };
-    let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
+    let (groups, left) = group_problems(results, EXPLAINED_PROBLEMS);
     let mut lines = Vec::new();
-    for _ in 0..EXPLAINED_PROBLEMS {
-        let Some(&first) = left.first() else { break };
-        let group: Vec<&Cell> = left.extract_if(.., |cell| alike(first, cell)).collect();
+    for group in groups {
+        let first = group[0];
         let others: Vec<_> = group.iter().skip(1).map(|cell| cell.column.to_string()).collect();
         let also = match first.status {
             _ if others.is_empty() => String::new(),
@@ -102,9 +96,9 @@ fn problems(results: &Results) -> Vec<String> {
         };
         lines.extend(details.lines().map(shown).chain([String::new()]));
     }
-    if !left.is_empty() {
+    if left > 0 {
         lines.extend([
-            format!("{} with problems: see junit.xml or results.json", counted(left.len(), "more cell")),
+            format!("{} with problems: see junit.xml or results.json", counted(left, "more cell")),
             String::new(),
         ]);
     }

@@ -1,6 +1,6 @@
 //! Wording and symbols that all reports share.
 
-use crate::results::{Column, Section, Status, untested_minors, works_on};
+use crate::results::{Column, Section, Standing, Status, untested_minors, works_on};
 
 pub(super) fn symbol(status: Status) -> &'static str {
     match status {
@@ -61,6 +61,26 @@ pub(super) fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// GitHub obeys `##[` anywhere in a line of a log, and `::` at its start.
+pub fn inert(text: &str) -> String {
+    let line = |line: &str| if line.trim_start().starts_with("::") { format!("> {line}") } else { line.to_owned() };
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n").replace("##[", "##\\[")
+}
+
+/// "1.21–1.25", if it works anywhere.
+pub(super) fn support(verdicts: Vec<(&Column, bool)>) -> Option<String> {
+    verdicts.iter().any(|(_, works)| *works).then(|| works_on(verdicts))
+}
+
+/// A column of a suite in a sign or two: `✓`, or `✗ 3` for the tests that do not work.
+pub(super) fn standing_mark(standing: Standing) -> String {
+    match standing.works() {
+        Some(true) => symbol(Status::Passed).to_owned(),
+        Some(false) => format!("✗\u{a0}{}", standing.broken),
+        None => symbol(if standing.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
+    }
 }
 
 pub fn one_line(text: &str) -> String {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::StepFailure;
+use super::{ShardInfo, StepFailure};
 use crate::config::{ServerVersion, Version, matrix::ColumnName, providers::ProviderKind};
 
 pub const FORMAT: u32 = 1;
@@ -17,6 +17,9 @@ pub struct Results {
     /// RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<String>,
+    /// Set if this is only a part of a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardInfo>,
     pub clusters: Vec<ClusterInfo>,
     #[serde(default)]
     pub suites: Vec<SuiteInfo>,

@@ -97,11 +97,7 @@ mod tests {
 
     fn column(label: &str) -> Column {
         let (version, name) = label.split_once(' ').map_or((label, None), |(version, name)| (version, Some(name)));
-        Column {
-            version: version.parse().unwrap(),
-            provider: Default::default(),
-            name: name.map(|name| name.parse().unwrap()),
-        }
+        Column::new(version.parse().unwrap(), Default::default(), name.map(|name| name.parse().unwrap()))
     }
 
     fn summary(verdicts: &[(&str, bool)]) -> String {

@@ -22,6 +22,18 @@ impl Results {
         self.clusters.iter().map(|cluster| &cluster.column).collect()
     }
 
+    /// For each column that tells, whether every row of every suite works there.
+    pub fn verdicts(&self) -> Vec<(&Column, bool)> {
+        let sections = self.sections();
+        let all =
+            |index| sections.iter().map(|section| section.standing(index)).fold(Standing::default(), Standing::and);
+        self.columns()
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, column)| Some((column, all(index).works()?)))
+            .collect()
+    }
+
     /// Suites and tests come in the order of their first cell.
     pub fn sections(&self) -> Vec<Section<'_>> {
         let columns: HashMap<&Column, usize> = self.columns().into_iter().zip(0..).collect();
@@ -55,16 +67,56 @@ impl Results {
 impl Section<'_> {
     /// For each column that tells, whether all of the rows work there.
     pub fn verdicts<'a>(&self, columns: &[&'a Column]) -> Vec<(&'a Column, bool)> {
-        let verdict = |index: usize| {
-            let statuses = || self.rows.iter().filter_map(move |row| row.cells[index]).map(|cell| cell.status);
-            let works = statuses().filter_map(Status::works).reduce(|a, b| a && b)?;
-            (!works || statuses().all(|status| status != Status::Error)).then_some(works)
-        };
-        columns.iter().enumerate().filter_map(|(index, column)| Some((*column, verdict(index)?))).collect()
+        columns
+            .iter()
+            .enumerate()
+            .filter_map(|(index, column)| Some((*column, self.standing(index).works()?)))
+            .collect()
+    }
+
+    pub fn standing(&self, column: usize) -> Standing {
+        let cells = self.rows.iter().map(|row| row.cells[column]);
+        // Runs that were merged may not all have had every test. An input's objects may differ between versions.
+        let is_absent = cells.clone().all(|cell| cell.is_none());
+        cells.fold(Standing::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
+            Some((_, Some(true))) => Standing { working: sum.working + 1, ..sum },
+            Some((_, Some(false))) => Standing { broken: sum.broken + 1, ..sum },
+            Some((Status::Error, _)) => Standing { unknown: sum.unknown + 1, ..sum },
+            None if is_absent || !self.install => Standing { unknown: sum.unknown + 1, ..sum },
+            _ => sum,
+        })
+    }
+}
+
+/// How the rows of one column came out, without those that were skipped.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Standing {
+    pub working: usize,
+    pub broken: usize,
+    pub unknown: usize,
+}
+
+impl Standing {
+    pub fn works(self) -> Option<bool> {
+        (self.broken > 0 || (self.working > 0 && self.unknown == 0)).then_some(self.broken == 0)
+    }
+
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            working: self.working + other.working,
+            broken: self.broken + other.broken,
+            unknown: self.unknown + other.unknown,
+        }
     }
 }
 
 impl Row<'_> {
+    /// Whether it works on one column and not on another.
+    pub fn differs(&self) -> bool {
+        [true, false].iter().all(|works| self.cells.iter().flatten().any(|cell| cell.status.works() == Some(*works)))
+    }
+
     pub fn works_on(&self) -> String {
         works_on(self.cells.iter().flatten().filter_map(|cell| Some((&cell.column, cell.status.works()?))))
     }

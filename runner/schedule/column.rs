@@ -9,14 +9,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Event, PlannedColumn, Run, plan::Job, round::Round, rows::Entry, verdict};
+use super::{Event, PlannedColumn, Run, plan::Job, round::Round, verdict};
 use crate::{
     cluster::{Cluster, Site},
     config::ServerVersion,
     diff::Transcript,
     fault::{Doing, Fault},
     host::Scratch,
-    results::{Cell, ClusterInfo, Column, Status, Tally},
+    results::{Cell, ClusterInfo, Column, Entry, Status, Tally},
     steps::{Features, Finding, Folders, Session, Stage, Stopped},
     suite::Requirement,
 };
@@ -32,8 +32,8 @@ pub(super) struct Sheet<'a> {
     logs: Option<PathBuf>,
 }
 
-/// Gives one entry for each job, in order.
-pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, Vec<Entry>) {
+/// Gives one entry for each job, by its index.
+pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, BTreeMap<usize, Entry>) {
     let mut sheet = Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None };
     let mut waiting = VecDeque::new();
     for job in jobs {
@@ -57,7 +57,7 @@ pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (Cl
     }
     let Sheet { column, cells, logs, .. } = sheet;
     run.events.send(Event::Done { column: column.clone(), tally: Tally::of(cells.values().flat_map(Entry::cells)) });
-    let cells = cells.into_values().map(|entry| entry.in_column(&column)).collect();
+    let cells = cells.into_iter().map(|(index, entry)| (index, entry.in_column(&column))).collect();
     (ClusterInfo { column, logs: logs.map(|folder| folder.display().to_string()) }, cells)
 }
 

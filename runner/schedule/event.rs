@@ -15,7 +15,7 @@ pub enum Event {
     },
     Started {
         columns: usize,
-        tests: usize,
+        cells: usize,
     },
     Booting(Column),
     Ready {

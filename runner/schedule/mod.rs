@@ -5,7 +5,6 @@ mod event;
 mod limits;
 mod plan;
 mod round;
-mod rows;
 mod verdict;
 
 use std::{
@@ -23,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     binaries::Store,
     diff::Transcript,
-    results::{FORMAT, Results, SuiteInfo, TestInfo},
+    results::{Entry, FORMAT, Results, Shard, ShardInfo, SuiteInfo, TestInfo, line_up},
     suite::Body,
 };
 
@@ -43,15 +42,22 @@ impl Run {
     /// Runs the whole plan. Every cell gets a result, whatever goes wrong.
     pub async fn execute(self) -> Results {
         let started_at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let run = Arc::new(self);
-        let jobs = run.plan.jobs();
-        run.events.send(Event::Started { columns: run.plan.columns.len(), tests: jobs.len() });
-        let columns = run.plan.columns.iter().map(|planned| column::run(&run, planned, &jobs));
-        let (clusters, by_column): (Vec<_>, Vec<_>) = join_all(columns).await.into_iter().unzip();
+        let run = &self;
+        let shares = run.plan.share(run.plan.shard.unwrap_or(Shard::WHOLE));
+        run.events
+            .send(Event::Started { columns: shares.len(), cells: shares.iter().map(|(_, jobs)| jobs.len()).sum() });
 
-        let mut by_column: Vec<_> = by_column.into_iter().map(Vec::into_iter).collect();
-        let mut next_job = || by_column.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>();
-        let results = jobs.iter().flat_map(|_| rows::line_up(&next_job())).collect();
+        let columns = shares.iter().map(|(planned, jobs)| column::run(run, planned, jobs));
+        let (clusters, mut by_column): (Vec<_>, Vec<_>) = join_all(columns).await.into_iter().unzip();
+        let (mut results, mut unsettled) = (Vec::new(), Vec::new());
+        for job in run.plan.jobs() {
+            let entries: Vec<Entry> = by_column.iter_mut().filter_map(|entries| entries.remove(&job.index)).collect();
+            results.extend(line_up(&entries));
+            if run.plan.shard.is_some() && !matches!(job.test.body, Body::Steps(_)) {
+                unsettled.extend(entries);
+            }
+        }
+        let shard = run.plan.shard.map(|shard| ShardInfo { shard, plan: run.plan.digest(), entries: unsettled });
         let suites = run.plan.suites.iter().map(|suite| SuiteInfo {
             name: suite.name.clone(),
             description: suite.description.clone(),
@@ -60,6 +66,6 @@ impl Run {
                 .map(|test| TestInfo { name: test.name.clone(), description: test.description.clone() })
                 .collect(),
         });
-        Results { format: FORMAT, started_at: Some(started_at), clusters, suites: suites.collect(), results }
+        Results { format: FORMAT, started_at: Some(started_at), shard, clusters, suites: suites.collect(), results }
     }
 }

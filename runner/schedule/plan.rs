@@ -1,11 +1,13 @@
 use std::{path::PathBuf, sync::Arc};
 
+use sha2::{Digest, Sha256};
+
 use crate::{
     binaries::{Store, Tool},
     cluster::Provider,
     config::providers::ProviderKind,
     fault::Fault,
-    results::Column,
+    results::{Column, Shard},
     suite::{Body, Requirement, Wanted},
     suite::{Step, Suite, Test},
 };
@@ -16,6 +18,7 @@ pub struct Plan {
     pub setup: Vec<Step>,
     pub suites: Vec<Arc<Suite>>,
     pub rerun: Rerun,
+    pub shard: Option<Shard>,
 }
 
 pub struct PlannedColumn {
@@ -41,6 +44,8 @@ pub type Selecting = Arc<dyn Fn(&Suite, &Test) -> Vec<String> + Send + Sync>;
 #[derive(Clone)]
 pub(super) struct Job {
     pub index: usize,
+    /// Jobs of one unit stay in one shard. The tests of a suite with a cluster of its own may rely on one another.
+    unit: usize,
     pub suite: Arc<Suite>,
     pub test: Arc<Test>,
 }
@@ -59,8 +64,46 @@ impl Job {
 
 impl Plan {
     pub(super) fn jobs(&self) -> Vec<Job> {
-        let rows = self.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)));
-        rows.enumerate().map(|(index, (suite, test))| Job { index, suite: suite.clone(), test: test.clone() }).collect()
+        let (mut jobs, mut unit) = (Vec::new(), 0);
+        for suite in &self.suites {
+            for test in &suite.tests {
+                jobs.push(Job { index: jobs.len(), unit, suite: suite.clone(), test: test.clone() });
+                unit += usize::from(suite.tenancy.is_none());
+            }
+            unit += usize::from(suite.tenancy.is_some());
+        }
+        jobs
+    }
+
+    /// The columns that `shard` has a part in, each with its jobs.
+    pub(super) fn share(&self, shard: Shard) -> Vec<(&PlannedColumn, Vec<Job>)> {
+        let jobs = self.jobs();
+        let own =
+            |column| jobs.iter().filter(|job| shard.owns(column, self.columns.len(), job.unit)).cloned().collect();
+        let shares = self.columns.iter().enumerate().map(|(index, planned)| (planned, own(index)));
+        shares.filter(|(_, jobs): &(_, Vec<Job>)| !jobs.is_empty()).collect()
+    }
+
+    /// For each column of `shard`, how many tests would run and how many would be skipped.
+    pub fn outline(&self, shard: Shard) -> Vec<(&Column, usize, usize)> {
+        let skipped = |planned: &PlannedColumn, jobs: &[Job]| {
+            jobs.iter().filter(|job| planned.skips(job, &self.setup).is_some()).count()
+        };
+        let shares =
+            self.share(shard).into_iter().map(|(planned, jobs)| (&planned.column, jobs.len(), skipped(planned, &jobs)));
+        shares.map(|(column, all, skipped)| (column, all - skipped, skipped)).collect()
+    }
+
+    /// With more, some would be empty.
+    pub fn most_shards(&self) -> usize {
+        self.columns.len() * self.jobs().last().map_or(1, |job| job.unit + 1)
+    }
+
+    pub(super) fn digest(&self) -> String {
+        let columns: Vec<String> = self.columns.iter().map(|planned| planned.column.id()).collect();
+        let jobs = self.jobs();
+        let rows: Vec<_> = jobs.iter().map(|job| (&job.suite.name, &job.test.name, job.unit)).collect();
+        hex::encode(&Sha256::digest(serde_json::json!([columns, rows]).to_string())[..8])
     }
 }
 

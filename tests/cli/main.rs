@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod actions;
 mod builtin;
 mod clusters;
 mod commands;
@@ -14,6 +15,8 @@ mod kuttl;
 mod mirror;
 mod own;
 mod project;
+mod reports;
 mod sources;
 mod steps;
 mod upgrades;
+mod workflows;

@@ -109,8 +109,14 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kubematrix"));
-        command.args(arguments).current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
+        let mut command = self.command_for(env!("CARGO_BIN_EXE_kubematrix"));
+        command.args(arguments);
+        command
+    }
+
+    pub fn command_for(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
         command.env("TMPDIR", self.temporary()).env("KUBEMATRIX_SOURCES", "conda-forge").envs(self.env.clone());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -160,14 +166,18 @@ impl Project {
         assert_eq!(fs::read_dir(self.temporary()).unwrap().count(), 0, "a folder was left behind");
     }
 
+    pub fn cache() -> PathBuf {
+        std::env::var_os("KUBEMATRIX_CACHE")
+            .map_or_else(|| dirs::cache_dir().unwrap().join("kubematrix"), PathBuf::from)
+    }
+
     /// The real programs of `version`, from the user's cache.
     pub fn real_programs(version: &str) -> Vec<PathBuf> {
         let project = Self::new();
-        let fetched = project.run(&["fetch", "--versions", version]).exits(0);
-        let cache = fetched.stdout.lines().find_map(|line| line.strip_prefix("cache: ")).unwrap();
+        project.run(&["fetch", "--versions", version]).exits(0);
         let lock = project.read("matrix.lock");
         let pinned = lock.split(&format!("\"{version}\":")).nth(1).unwrap().split("sha256:").skip(1).take(2);
-        let folders = pinned.map(|rest| Path::new(cache).join("bin").join(&rest[..64]));
+        let folders = pinned.map(|rest| Self::cache().join("bin").join(&rest[..64]));
         let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
         files.filter(|path| !path.ends_with(".lock")).collect()
     }

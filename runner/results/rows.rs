@@ -2,10 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::results::{Cell, Column};
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, Column};
 
 /// What one job gave on one column.
-pub(super) enum Entry {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Entry {
     /// Each with whether it adds nothing to the others.
     Rows(Vec<(Cell, bool)>),
     /// The job gave no rows of its own, so this stands for any that other columns have.
@@ -15,6 +19,10 @@ pub(super) enum Entry {
 impl Entry {
     pub fn cells(&self) -> Vec<&Cell> {
         self.all().into_iter().filter(|(_, incidental)| !incidental).map(|(cell, _)| cell).collect()
+    }
+
+    pub(super) fn first(&self) -> Option<&Cell> {
+        self.all().first().map(|(cell, _)| *cell)
     }
 
     fn all(&self) -> Vec<(&Cell, bool)> {
@@ -35,7 +43,7 @@ impl Entry {
 }
 
 /// One cell for each row and column, row by row.
-pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
+pub fn line_up(entries: &[Entry]) -> Vec<Cell> {
     let mut seen = HashSet::new();
     let found = entries.iter().flat_map(|entry| if let Entry::Rows(rows) = entry { &rows[..] } else { &[] });
     let names: Vec<&str> = found

@@ -1,0 +1,73 @@
+name: kubematrix
+description: Run tests on a real cluster of each Kubernetes version, and get JUnit and a compatibility table
+branding: {icon: grid, color: blue}
+inputs:
+  command:
+    description: run, check, exec or report
+    default: run
+  args:
+    description: Paths and more flags. Quotes group words, and nothing is expanded
+    default: ""
+  versions:
+    description: Versions in place of the matrix file's, such as 1.29,1.34 or >=1.29
+    default: ""
+  shard:
+    description: I/N, to run one share of the matrix
+    default: ""
+  out:
+    description: The folder for reports and logs
+    default: results
+  working-directory:
+    description: The folder with matrix.yaml and matrix.lock
+    default: .
+runs:
+  using: composite
+  steps:
+    - name: Install kubematrix
+      id: install
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        REPOSITORY: ${{ github.action_repository }}
+        RELEASE: ${{ github.action_ref }}
+        COLUMNS_WANTED: ${{ inputs.versions }} ${{ inputs.shard }}
+      run: |
+        tools=$RUNNER_TEMP/kubematrix
+        if command -v kubematrix >/dev/null; then
+          echo "using $(command -v kubematrix)"
+        elif [[ $RELEASE =~ ^v[0-9]+\.[0-9]+\.[0-9]+$ ]]; then
+          archive=kubematrix-$RUNNER_OS-$RUNNER_ARCH.tar.gz
+          mkdir -p "$tools/bin"
+          for file in "$archive" SHA256SUMS; do
+            curl --fail --silent --show-error --location --retry 3 --output "$tools/$file" \
+              "$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$RELEASE/$file"
+          done
+          (cd "$tools" && grep -F " $archive" SHA256SUMS | shasum -a 256 --check && tar -xzf "$archive" -C bin kubematrix)
+        else
+          cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$tools"
+        fi
+        echo "$tools/bin" >>"$GITHUB_PATH"
+        # Each shard needs other versions, so each has a cache of its own.
+        key=$({ cat matrix.lock 2>/dev/null || date +%G-%V; echo "$COLUMNS_WANTED"; } | shasum -a 256)
+        echo "key=kubematrix-$RUNNER_OS-$RUNNER_ARCH-${key%% *}" >>"$GITHUB_OUTPUT"
+    - uses: actions/cache@v4
+      if: inputs.command != 'report'
+      with:
+        path: ${{ runner.temp }}/kubematrix-cache
+        key: ${{ steps.install.outputs.key }}
+    - name: Run kubematrix
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        COMMAND: ${{ inputs.command }}
+        ARGS: ${{ inputs.args }}
+        VERSIONS: ${{ inputs.versions }}
+        SHARD: ${{ inputs.shard }}
+        OUT: ${{ inputs.out }}
+      run: |
+        export KUBEMATRIX_CACHE=${KUBEMATRIX_CACHE:-$RUNNER_TEMP/kubematrix-cache}
+        # xargs splits at spaces and honours quotes, but runs and expands nothing.
+        printf '%s' "$ARGS" | xargs -r printf '%s\0' >"$RUNNER_TEMP/kubematrix-args"
+        words=()
+        while IFS= read -r -d '' word; do words+=("$word"); done <"$RUNNER_TEMP/kubematrix-args"
+        kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}"

@@ -1,0 +1,104 @@
+use std::num::NonZero;
+
+use serde::Serialize;
+
+use super::{
+    engine::{Engine, EngineFlags},
+    exit::{Exit, Outcome, Stop},
+    options::ColumnFlags,
+    run::Suites,
+    say, tell,
+};
+use crate::{
+    report::counted,
+    results::{Column, Shard},
+};
+
+const MOST_GITHUB_JOBS: usize = 256;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    suites: Suites,
+    #[arg(long, value_enum, default_value_t = Format::Terminal)]
+    format: Format,
+    /// Split the run into at most this many shards [default: one for each column with --format github, and else one]
+    #[arg(long, value_name = "N")]
+    shards: Option<NonZero<u16>>,
+    /// Only this shard
+    #[arg(long, value_name = "I/N", conflicts_with = "shards")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Terminal,
+    Json,
+    /// A job matrix, on one line
+    Github,
+}
+
+#[derive(Serialize)]
+struct Share<'a> {
+    #[serde(flatten)]
+    column: &'a Column,
+    shard: String,
+    tests: usize,
+    skipped: usize,
+}
+
+#[derive(Serialize)]
+struct GithubJob {
+    shard: String,
+    /// For the names of artifacts, which cannot hold a slash.
+    index: usize,
+    name: String,
+}
+
+pub(super) async fn plan(args: Args) -> Outcome {
+    let subject = args.suites.subject();
+    let plan = Engine::with(&args.engine, async |engine| {
+        let work = engine.load(&subject).await?;
+        if work.suites.is_empty() {
+            return Err(Stop::nothing_to_run());
+        }
+        Ok(engine.plan(&subject, &work, engine.columns(&args.columns, &work).await?, args.columns.provider))
+    })
+    .await?;
+    let (usual, most) =
+        if args.format == Format::Github { (plan.columns.len(), MOST_GITHUB_JOBS) } else { (1, 10_000) };
+    let count = args.shards.map_or(usual, |count| count.get().into()).min(most).min(plan.most_shards());
+    let shards =
+        args.shard.map_or_else(|| (1..=count).map(|index| Shard { index, count }).collect(), |only| vec![only]);
+    let shares = |shard: &Shard| {
+        let share = |(column, tests, skipped)| Share { column, shard: shard.to_string(), tests, skipped };
+        plan.outline(*shard).into_iter().map(share).collect::<Vec<_>>()
+    };
+    match args.format {
+        Format::Json => {
+            say(format_args!("{:#}", serde_json::json!(shards.iter().flat_map(shares).collect::<Vec<_>>())))
+        }
+        Format::Github => {
+            let job = |shard: &Shard| {
+                let name = shares(shard).iter().map(|share| share.column.id()).collect::<Vec<_>>().join(", ");
+                GithubJob { shard: shard.to_string(), index: shard.index, name }
+            };
+            say(serde_json::json!({"include": shards.iter().map(job).collect::<Vec<_>>()}));
+        }
+        Format::Terminal => {
+            for Share { column, shard, tests, skipped } in shards.iter().flat_map(shares) {
+                let shard = if shard == "1/1" { String::new() } else { format!("shard {shard}: ") };
+                let skipped = if skipped == 0 { String::new() } else { format!(", {skipped} skipped") };
+                tell(format_args!("{shard}{column}: {}{skipped}", counted(tests, "test")));
+            }
+            for suite in &plan.suites {
+                tell(format_args!("suite {}: {}", suite.name.escape_debug(), counted(suite.tests.len(), "test")));
+            }
+        }
+    }
+    Ok(Exit::Success)
+}

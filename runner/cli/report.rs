@@ -1,0 +1,46 @@
+use std::{fs, path::PathBuf};
+
+use super::{
+    exit::{Exit, Outcome, Stop},
+    publish::{PublishFlags, read_all},
+    tell,
+};
+use crate::{config::InputError, host::write_atomically, report::with_block};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// results.json files, their folders, or a folder of those. Several are merged
+    #[arg(value_name = "RESULTS", required = true)]
+    paths: Vec<PathBuf>,
+    /// The folder for the reports
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+    /// Bring the table in this file up to date, between <!-- kubematrix:start --> and <!-- kubematrix:end -->
+    #[arg(long, value_name = "FILE")]
+    readme: Option<PathBuf>,
+    /// Write nothing, and exit 1 if that table is stale
+    #[arg(long, requires = "readme")]
+    check: bool,
+    #[command(flatten)]
+    flags: PublishFlags,
+}
+
+pub(super) fn report(args: &Args) -> Outcome {
+    let (results, publisher) = (read_all(&args.paths)?, args.flags.open()?);
+    let Some(readme) = &args.readme else { return publisher.publish(&results, &args.out, None) };
+    let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
+    let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;
+    let name = readme.display();
+    if args.check && new != old {
+        let message = format!("the table in {name} is stale; run this command without --check, and commit the file");
+        return Err(Stop::Verdict(Exit::TestsFailed, message));
+    }
+    let exit = if args.check { Exit::Success } else { publisher.publish(&results, &args.out, None)? };
+    if new == old {
+        tell(format_args!("the table in {name} is up to date"));
+    } else {
+        write_atomically(readme, new.as_bytes())?;
+        tell(format_args!("updated the table in {name}"));
+    }
+    Ok(exit)
+}

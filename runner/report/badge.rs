@@ -1,0 +1,34 @@
+//! `badge.svg`: the versions on which every test works.
+
+use minijinja::HtmlEscape;
+
+use super::text::{one_line, support};
+use crate::results::Results;
+
+const LABEL: &str = "kubernetes";
+
+pub(super) fn render(results: &Results) -> String {
+    let verdicts = results.verdicts();
+    let (text, colour) = match (&results.shard, verdicts.is_empty(), support(verdicts)) {
+        (Some(_), ..) | (_, true, _) => ("unknown".to_owned(), "#6e7781"),
+        (.., Some(range)) => (one_line(&range), "#1a7f37"),
+        (.., None) => ("none".to_owned(), "#cf222e"),
+    };
+    // `textLength` fits the text to this estimate, whatever the font.
+    let [left, right] =
+        [LABEL, &text].map(|text| text.chars().map(|c| if " .,".contains(c) { 4 } else { 7 }).sum::<usize>());
+    let (text, middle, width) = (HtmlEscape(&text), left + 12, left + right + 24);
+    format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{LABEL}: {text}">
+<title>{LABEL}: {text}</title>
+<rect width="{width}" height="20" rx="3" fill="{colour}"/>
+<path d="M3 0H{middle}V20H3Q0 20 0 17V3Q0 0 3 0" fill="#444d56"/>
+<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">
+<text x="6" y="14" textLength="{left}">{LABEL}</text>
+<text x="{}" y="14" textLength="{right}">{text}</text>
+</g>
+</svg>
+"##,
+        middle + 6
+    )
+}

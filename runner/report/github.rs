@@ -1,0 +1,107 @@
+//! Annotations and a step summary for GitHub Actions, within its limits.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{
+    explain::{explain, group_problems},
+    history,
+    markdown::{self, paragraph},
+    readme,
+    text::{counted, one_line},
+};
+use crate::results::{Cell, Comparison, Results, Tally};
+
+const MOST_ANNOTATIONS: usize = 10;
+const ANNOTATION_BYTES: usize = 4000;
+/// GitHub drops a summary over 1 MiB whole. This leaves room for what the step itself adds.
+const SUMMARY_BYTES: usize = 1000 << 10;
+
+/// `base` is the working folder, from the top of the repository.
+pub fn annotations(results: &Results, base: &Path) -> Vec<String> {
+    let annotation = |group: &Vec<&Cell>| {
+        let (first, mut properties) = (group[0], Vec::new());
+        if let Some(step) = first.step.as_ref().filter(|step| step.line > 0 && !step.file.starts_with("builtin:")) {
+            properties.extend([
+                ("file", tidy(&base.join(&step.file)).display().to_string()),
+                ("line", step.line.to_string()),
+            ]);
+        }
+        properties.push(("title", title(group)));
+        let property = |(key, value): &(&str, String)| {
+            format!("{key}={}", encode(&one_line(value)).replace(':', "%3A").replace(',', "%2C"))
+        };
+        let text = explain(results, first);
+        let properties: Vec<String> = properties.iter().map(property).collect();
+        format!(
+            "::error {}::{}",
+            properties.join(","),
+            encode(text[..text.floor_char_boundary(ANNOTATION_BYTES)].trim_end())
+        )
+    };
+    group_problems(results, MOST_ANNOTATIONS).0.iter().map(annotation).collect()
+}
+
+/// The most important parts first, and as many as fit.
+pub fn summary(results: &Results, comparison: Option<&Comparison<'_>>) -> String {
+    let shard = results.shard.as_ref().map(|info| format!(", shard {}", info.shard)).unwrap_or_default();
+    let mut blocks = vec![format!("## kubematrix{shard}: {}", Tally::of(&results.results))];
+    let list =
+        |lines: Vec<String>| lines.iter().map(|line| format!("- {}", paragraph(line))).collect::<Vec<_>>().join("\n");
+    for (heading, lines) in comparison.map(history::changes).unwrap_or_default() {
+        blocks.extend([format!("**{heading}**"), list(lines)]);
+    }
+    let (groups, left) = group_problems(results, 100);
+    let problems =
+        groups.iter().map(|group| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default()));
+    blocks.push(list(problems.chain((left > 0).then(|| counted(left, "more cell"))).collect()));
+    blocks.push(readme::block(results));
+    blocks.push(format!("<details><summary>Every test</summary>\n\n{}\n</details>", markdown::render(results)));
+    let mut text = String::new();
+    for block in blocks.iter().filter(|block| !block.is_empty()) {
+        text += if text.len() + block.len() < SUMMARY_BYTES {
+            block
+        } else {
+            "*A part is too long to show here; see index.html.*"
+        };
+        text += "\n\n";
+    }
+    text
+}
+
+fn title(group: &[&Cell]) -> String {
+    let mut columns: Vec<String> = group.iter().map(|cell| cell.column.to_string()).collect();
+    columns.dedup();
+    format!("{}: {}/{} on {}", group[0].status, group[0].suite, group[0].test, columns.join(", "))
+}
+
+fn encode(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+/// GitHub matches the path as text.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, part| {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            other => tidy.push(other),
+        }
+        tidy
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+
+    #[test]
+    fn a_huge_failing_run_stays_within_the_limits() {
+        let mut results = sample::with_text("a", 0);
+        let cell = results.results[0].clone();
+        results.results = (0..12_000).map(|n| Cell { test: format!("{n:0100}"), ..cell.clone() }).collect();
+        assert_eq!(annotations(&results, Path::new("")).len(), 10);
+        let text = summary(&results, None);
+        assert!(text.len() < 1 << 20 && text.contains("too long to show") && text.contains("11900 more cells"));
+    }
+}

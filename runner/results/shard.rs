@@ -1,0 +1,64 @@
+//! A share of a run, for one of several machines.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Entry;
+use crate::config::Problem;
+
+/// `I/N`, from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ShardInfo {
+    #[serde(flatten)]
+    pub shard: Shard,
+    /// A digest of the whole run's columns and tests.
+    pub plan: String,
+    /// For inputs and commands, whose rows can be lined up only once every column is there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<Entry>,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 1, count: 1 };
+    const MOST: usize = 10_000;
+
+    /// Columns are dealt out whole. Only with more shards than columns are a column's units dealt out too.
+    pub fn owns(self, column: usize, columns: usize, unit: usize) -> bool {
+        if self.count <= columns {
+            return column % self.count == self.index - 1;
+        }
+        let sharers = (self.count - column).div_ceil(columns);
+        column + unit % sharers * columns == self.index - 1
+    }
+}
+
+impl FromStr for Shard {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let shard = numbers.map(|(index, count)| Self { index, count });
+        shard.filter(|shard| shard.is_valid()).ok_or_else(|| {
+            Problem::new(format!("`{text}` is not a shard")).hint("write I/N, with I from 1 to N, such as 2/4")
+        })
+    }
+}
+
+impl Shard {
+    pub(super) fn is_valid(self) -> bool {
+        (1..=self.count).contains(&self.index) && self.count <= Self::MOST
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
