@@ -8,11 +8,13 @@ use std::{
     path::Path,
 };
 
+use serde::{Deserialize, Serialize};
+
 const TAIL_LINES: usize = 15;
 const TAIL_BYTES: u64 = 256 << 10;
 const TAIL_LINE_CHARS: usize = 400;
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Fault {
     pub message: String,

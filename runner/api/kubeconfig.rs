@@ -2,6 +2,7 @@ use std::path::Path;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::{AuthInfo, Kubeconfig};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// The address of a cluster and the credentials for it: a kubeconfig with one context.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Access {
     pub(super) kubeconfig: Kubeconfig,
 }

@@ -28,24 +28,24 @@ pub enum Program {
 }
 
 /// Programs that are ready to run.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Programs(pub(super) BTreeMap<Program, PathBuf>);
 
 /// The control plane of one version, and where to get it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Release {
     pub version: Version,
     pub(super) origin: Origin,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Origin {
     Remote(RemoteKind, Vec<Artifact>),
     Local(Programs),
 }
 
 /// A program beside the control plane: the user's own from PATH, or else one to fetch.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Tool {
     Installed(PathBuf),
     Fetched(Program, PinnedTool),

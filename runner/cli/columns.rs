@@ -24,7 +24,7 @@ use crate::{
     host::run_tool,
     results::Column,
     schedule::PlannedColumn,
-    suite::{Suite, Wanted, Work},
+    suite::{Suite, Wanted},
 };
 
 /// Columns of one provider and one set of settings, before their versions are settled.
@@ -47,10 +47,11 @@ pub(super) async fn resolve(
     flags: &ColumnFlags,
     store: &Arc<Store>,
     mut resolver: Resolver<'_>,
-    work: &Work,
+    suites: &[Suite],
+    with_kubectl: bool,
 ) -> Outcome<Vec<PlannedColumn>> {
     let mut columns: Vec<(PlannedColumn, &Settings)> = Vec::new();
-    let mut wishes = wishes(project, flags, &work.suites)?;
+    let mut wishes = wishes(project, flags, suites)?;
     wishes.retain(|wish| flags.clusters.is_empty() || flags.clusters.iter().any(|name| wish.may_be(name)));
     for wish in &wishes {
         let placed = |problem| project.error(wish.entry, problem);
@@ -78,7 +79,7 @@ pub(super) async fn resolve(
     let mut columns: Vec<_> = columns.into_iter().map(|(planned, _)| planned).collect();
     columns.sort_by(|a, b| a.column.cmp(&b.column));
     let mut columns = pick(columns, &flags.clusters, project)?;
-    for planned in columns.iter_mut().filter(|_| work.uses_kubectl()) {
+    for planned in columns.iter_mut().filter(|_| with_kubectl) {
         // A command may not need it, so where there is none to be had, it is left with what is on PATH.
         match resolver.kubectl(Some(planned.column.version.release.minor)).await {
             Ok(tool) => planned.kubectl = Some(tool),

@@ -23,11 +23,11 @@ use crate::{
     host::{Capacity, Scratch},
     report::Live,
     results::Results,
-    schedule::{Event, Events, Limits, Plan, PlannedColumn, Rerun, Run},
+    schedule::{Event, Events, Limits, Plan, PlannedColumn, Rerun, Run, Supply},
     suite::Work,
 };
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct EngineFlags {
     #[command(flatten)]
     pub config: ConfigFlag,
@@ -50,6 +50,14 @@ pub(super) struct Engine<'a> {
     pub store: Arc<Store>,
     pub events: Events,
     pub interrupt: Interrupt,
+    pub supply: Supply,
+}
+
+impl EngineFlags {
+    /// For a command that starts clusters, and writes no reports.
+    pub fn of(config: &ConfigFlag, sources: &SourceFlags) -> Self {
+        Self { config: config.clone(), sources: sources.clone(), ..Self::default() }
+    }
 }
 
 impl<'a> Engine<'a> {
@@ -57,10 +65,18 @@ impl<'a> Engine<'a> {
     pub async fn with<T>(flags: &'a EngineFlags, job: impl AsyncFnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
         let live = Live::start();
         let outcome = async {
-            let interrupt = Interrupt::listen(live.events.clone())?;
+            let interrupt = Interrupt::listen()?;
             let project = flags.config.load()?;
             let store = flags.sources.open(&project, &live.events)?;
-            job(&mut Self { flags, project, store, events: live.events.clone(), interrupt }).await
+            job(&mut Self {
+                flags,
+                project,
+                supply: Supply::cold(&store),
+                store,
+                events: live.events.clone(),
+                interrupt,
+            })
+            .await
         }
         .await;
         live.finish().await;
@@ -75,6 +91,18 @@ impl<'a> Engine<'a> {
         self.events.send(Event::Notice(format!("warning: {warning}")));
     }
 
+    pub fn limits(&self) -> Limits {
+        Limits::new(Capacity::measure(), self.flags.jobs, self.flags.parallel)
+    }
+
+    /// Removes what runs that were killed have left.
+    pub async fn sweep(&self) {
+        Scratch::sweep();
+        for fault in container::sweep(self.store.cache_folder()).await {
+            self.warn(format_args!("cannot remove an earlier run's cluster: {fault}"));
+        }
+    }
+
     pub async fn load(&self, subject: &Subject) -> Outcome<Work> {
         let work = self.interrupt.or(subject.load(self)).await?;
         work.warnings.iter().for_each(|warning| self.warn(warning));
@@ -82,7 +110,16 @@ impl<'a> Engine<'a> {
     }
 
     pub async fn columns(&self, flags: &ColumnFlags, work: &Work) -> Outcome<Vec<PlannedColumn>> {
-        self.interrupt.or(columns::resolve(&self.project, flags, &self.store, self.resolver()?, work)).await
+        self.interrupt
+            .or(columns::resolve(
+                &self.project,
+                flags,
+                &self.store,
+                self.resolver()?,
+                &work.suites,
+                work.uses_kubectl(),
+            ))
+            .await
     }
 
     pub fn plan(
@@ -106,13 +143,12 @@ impl<'a> Engine<'a> {
         // Better to find out before the run than after it.
         let probe = fs::create_dir_all(&logs).and_then(|()| tempfile::tempfile_in(out));
         probe.doing(format_args!("write to {}", out.display()))?;
-        Scratch::sweep();
-        for fault in container::sweep(self.store.cache_folder()).await {
-            self.warn(format_args!("cannot remove an earlier run's cluster: {fault}"));
-        }
-        let limits = Limits::new(Capacity::measure(), self.flags.jobs, self.flags.parallel);
+        self.sweep().await;
+        let limits = self.limits();
         let (store, events, interrupt) = (self.store.clone(), self.events.clone(), self.interrupt.token.clone());
-        Ok(Run { plan, store, limits, logs, events, interrupt, transcripts }.execute().await)
+        Ok(Run { plan, store, limits, supply: self.supply.clone(), logs, events, interrupt, transcripts }
+            .execute()
+            .await)
     }
 
     /// Runs the work on these versions at once, and gives what each answered. Logs go under `folder` in `--out`.

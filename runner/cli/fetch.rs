@@ -22,12 +22,13 @@ pub(super) struct Args {
 pub(super) async fn fetch(args: Args) -> Outcome {
     let project = args.config.load()?;
     let live = Live::start();
-    let interrupt = Interrupt::listen(live.events.clone())?;
+    let interrupt = Interrupt::listen()?;
     let store = args.sources.open(&project, &live.events)?;
     let fetched = interrupt.or(async {
         let (resolver, store) = (Resolver::new(&store, project.lock_path(), args.sources.update)?, &store);
         let work = Work::load(&[], &project)?;
-        let columns = columns::resolve(&project, &args.columns, store, resolver, &work).await?;
+        let columns =
+            columns::resolve(&project, &args.columns, store, resolver, &work.suites, work.uses_kubectl()).await?;
         let prepared = columns.into_iter();
         Ok(join_all(prepared.map(|planned| async move {
             (tokio::try_join!(planned.provider.prepare(), planned.fetch_kubectl(store)).map(drop), planned.column)

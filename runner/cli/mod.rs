@@ -17,10 +17,13 @@ mod publish;
 mod report;
 mod run;
 mod schema;
+mod shell;
 mod subject;
 mod upgrade;
 mod validate;
 mod versions;
+mod warm;
+mod watch;
 
 use std::io::Write;
 
@@ -55,6 +58,14 @@ enum Command {
     Report(report::Args),
     /// Show what would run, or print a job matrix for GitHub
     Plan(plan::Args),
+    /// Keep clusters running in the background, for later runs to use
+    Up(warm::UpArgs),
+    /// End the clusters that are kept
+    Down(warm::DownArgs),
+    /// Open a shell with KUBECONFIG and kubectl for one version
+    Shell(shell::Args),
+    #[command(hide = true)]
+    Keeper,
     /// Check matrix.yaml, matrix.lock and suites, with no cluster and no network
     Validate(validate::Args),
     /// List the versions on offer
@@ -81,6 +92,10 @@ impl Cli {
             Command::Bisect(args) => bisect::bisect(args).await,
             Command::Report(args) => report::report(&args),
             Command::Plan(args) => plan::plan(args).await,
+            Command::Up(args) => warm::up(args).await,
+            Command::Down(args) => warm::down(args).await,
+            Command::Shell(args) => shell::shell(args).await,
+            Command::Keeper => warm::keeper().await,
             Command::Validate(args) => validate::validate(&args),
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,

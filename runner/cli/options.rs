@@ -14,14 +14,14 @@ use crate::{
 
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(30);
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(super) struct ConfigFlag {
     /// The matrix file [default: matrix.yaml, if there is one]
     #[arg(short, long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(super) struct SourceFlags {
     /// Use only matrix.lock and the cache
     #[arg(long)]

@@ -63,13 +63,18 @@ impl PublishFlags {
 }
 
 impl Publisher<'_> {
+    pub fn show(&self, results: &Results, took: Option<Duration>) -> Tally {
+        let tally = Tally::of(&results.results);
+        let took = took.map(|took| format!(" in {:.1} s", took.as_secs_f64())).unwrap_or_default();
+        tell(format_args!("\n{}\n{tally}{took}", report::closing(results)));
+        tally
+    }
+
     pub fn publish(&self, results: &Results, out: &Path, took: Option<Duration>) -> Outcome {
         let written = fs::create_dir_all(out)
             .doing(format_args!("create {}", out.display()))
             .and_then(|()| report::write_all(results, out));
-        let tally = Tally::of(&results.results);
-        let took = took.map(|took| format!(" in {:.1} s", took.as_secs_f64())).unwrap_or_default();
-        tell(format_args!("\n{}\n{tally}{took}", report::closing(results)));
+        let tally = self.show(results, took);
         if written.is_ok() {
             tell(format_args!("reports in {}: {}", out.display(), report::FILES.join(", ")));
         }

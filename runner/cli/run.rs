@@ -11,12 +11,20 @@ use super::{
     publish::PublishFlags,
     subject::Subject,
 };
-use crate::{expression::Pattern, results::Shard, schedule::Plan};
+use crate::{
+    expression::Pattern,
+    results::{Results, Shard},
+    schedule::Plan,
+    suite::Work,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     suites: Suites,
+    /// Keep the clusters, and rerun the tests whose files change
+    #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
+    watch: bool,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -25,7 +33,7 @@ pub(super) struct Args {
 pub(super) struct Suites {
     /// Suite files, folders, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
     #[arg(value_name = "PATH")]
-    paths: Vec<String>,
+    pub paths: Vec<String>,
     /// Only tests whose suite/test matches
     #[arg(long, value_name = "REGEX", value_parser = Pattern::regex)]
     filter: Option<Regex>,
@@ -38,10 +46,24 @@ pub(super) struct RunFlags {
     /// Only the Ith of N shares of the run, from 1; `report` merges them
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Leave the cluster and the objects of a failed cell, for `shell` to open
+    #[arg(long)]
+    keep: bool,
+    /// Start new clusters, even if `up` has some
+    #[arg(long)]
+    cold: bool,
     #[command(flatten)]
-    engine: EngineFlags,
+    pub engine: EngineFlags,
     #[command(flatten)]
-    publish: PublishFlags,
+    pub publish: PublishFlags,
+}
+
+impl RunFlags {
+    pub async fn play(&self, engine: &mut Engine<'_>, subject: &Subject, work: &Work) -> Outcome<Results> {
+        (engine.supply.warm, engine.supply.keep) = (!self.cold, self.keep);
+        let plan = engine.plan(subject, work, engine.columns(&self.columns, work).await?, self.columns.provider);
+        engine.play(Plan { shard: self.shard, ..plan }, &self.engine.out, None).await
+    }
 }
 
 impl Suites {
@@ -50,8 +72,8 @@ impl Suites {
     }
 }
 
-pub(super) async fn run(Args { suites, flags }: Args) -> Outcome {
-    tabulate(&flags, &suites.subject()).await
+pub(super) async fn run(Args { suites, watch, flags }: Args) -> Outcome {
+    if watch { super::watch::watch(&flags, &suites).await } else { tabulate(&flags, &suites.subject()).await }
 }
 
 pub(super) async fn tabulate(flags: &RunFlags, subject: &Subject) -> Outcome {
@@ -61,8 +83,7 @@ pub(super) async fn tabulate(flags: &RunFlags, subject: &Subject) -> Outcome {
         if work.suites.is_empty() {
             return Err(Stop::nothing_to_run());
         }
-        let plan = engine.plan(subject, &work, engine.columns(&flags.columns, &work).await?, flags.columns.provider);
-        Ok((engine.play(Plan { shard: flags.shard, ..plan }, out, None).await?, engine.interrupt.exit()))
+        Ok((flags.play(engine, subject, &work).await?, engine.interrupt.exit()))
     })
     .await?;
     let exit = publisher.publish(&results, out, Some(began.elapsed()))?;

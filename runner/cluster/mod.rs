@@ -6,12 +6,19 @@ pub mod k3s;
 pub mod kind;
 mod native;
 pub mod pki;
+mod recipe;
+pub mod warm;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 pub use existing::Existing;
 pub use native::Native;
+pub use recipe::Recipe;
 use tokio::sync::Semaphore;
 
 use crate::{api::Api, config::Version, fault::Fault, suite::Requirement};
@@ -21,6 +28,11 @@ use crate::{api::Api, config::Version, fault::Fault, suite::Requirement};
 pub trait Provider: Send + Sync {
     /// Why its clusters cannot meet `requirement`, if they cannot.
     fn lacks(&self, requirement: Requirement) -> Option<&'static str>;
+
+    /// `None` if it starts nothing.
+    fn recipe(&self) -> Option<Recipe> {
+        None
+    }
 
     /// Gets whatever a start needs, so that a download never holds up another cluster's boot.
     async fn prepare(&self) -> Result<(), Fault>;
@@ -53,6 +65,15 @@ pub trait Cluster: Send + Sync {
         Ok(server)
     }
 
+    /// Where its servers write their logs, if on this machine.
+    fn logs(&self) -> Option<&Path> {
+        None
+    }
+
+    async fn start_controllers(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Where it can, makes sure that the controllers are running and know every CRD installed so far. Left alone, the
     /// garbage collector looks for new kinds only every 30 seconds.
     async fn sync_controllers(&self) -> Result<(), Fault> {
@@ -69,9 +90,24 @@ pub trait Cluster: Send + Sync {
         Err(Fault::new("this cluster cannot be upgraded"))
     }
 
+    /// Takes the cluster as it is now for the one to come back to. With `settle`, it first waits until nothing changes.
+    async fn mark_clean(&self, _settle: bool) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Puts it back as it was marked. Gives false if it has no way to show that it is.
+    async fn reset(&self) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
     /// Resolves if a part of the cluster is seen to end by itself.
     async fn died(&self) -> Fault {
         std::future::pending().await
+    }
+
+    /// Leaves it running after `stop`, for a user to look at. Gives false if it cannot.
+    async fn hold(&self) -> bool {
+        false
     }
 
     async fn stop(&self) {}

@@ -8,7 +8,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     InputError, Problem, Selection, SourceSpec, UpgradePath, VersionSpec,
@@ -111,7 +111,7 @@ pub struct DiffOptions {
 }
 
 /// Extra command-line flags, such as `--runtime-config=api/all=true`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Flags {
     #[serde(default)]
@@ -123,7 +123,7 @@ pub struct Flags {
 }
 
 /// How one column's cluster is set up.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub controllers: bool,
     pub feature_gates: BTreeMap<String, bool>,
@@ -134,7 +134,7 @@ pub struct Settings {
     pub existing: ExistingSettings,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Flag(pub String);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -40,7 +40,7 @@ pub enum ProviderKind {
     Existing,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct KindSettings {
     /// The node image, in place of the shipped table's. `{version}` stands for the version, such as 1.30.3.
@@ -53,7 +53,7 @@ pub struct KindSettings {
     pub nodes: Option<NonZero<u8>>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct K3sSettings {
     /// The image, in place of the shipped table's. `{version}` stands for the version, such as 1.30.3.
@@ -68,7 +68,7 @@ pub struct K3sSettings {
     pub args: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum K3sExtra {
     Traefik,
@@ -76,7 +76,7 @@ pub enum K3sExtra {
     MetricsServer,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExistingSettings {
     /// The context to use. The current context is never assumed.
@@ -86,7 +86,7 @@ pub struct ExistingSettings {
 }
 
 /// A reference to a container image, or the start of one.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Image(String);
 
 impl KindSettings {

@@ -69,7 +69,9 @@ impl Screen {
             Event::Ready { column, took } => {
                 self.clusters.insert(column.to_string(), "testing");
                 if self.bars.is_hidden() {
-                    self.say(&format!("{column}: ready in {:.1} s", took.as_secs_f64()));
+                    let how =
+                        took.map_or_else(|| "warm".into(), |took| format!("ready in {:.1} s", took.as_secs_f64()));
+                    self.say(&format!("{column}: {how}"));
                 }
             }
             Event::Broken { column, cause } => self.say(&format!("{column}: {}", one_line(&cause))),

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     fs,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -18,7 +17,7 @@ use crate::{
     host::Scratch,
     results::{Cell, ClusterInfo, Column, Entry, Status, Tally},
     steps::{Features, Finding, Folders, Session, Stage, Stopped},
-    suite::Requirement,
+    suite::{Body, Requirement},
 };
 
 const FINAL_CLEAN_UP_LIMIT: Duration = Duration::from_secs(300);
@@ -30,11 +29,14 @@ pub(super) struct Sheet<'a> {
     column: Column,
     cells: BTreeMap<usize, Entry>,
     logs: Option<PathBuf>,
+    /// Whether the cluster in use holds a failed test's objects, for the user to look at.
+    is_kept: bool,
 }
 
 /// Gives one entry for each job, by its index.
 pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, BTreeMap<usize, Entry>) {
-    let mut sheet = Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None };
+    let mut sheet =
+        Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None, is_kept: false };
     let mut waiting = VecDeque::new();
     for job in jobs {
         match planned.skips(job, &run.plan.setup) {
@@ -81,13 +83,12 @@ impl Sheet<'_> {
     }
 
     async fn work_through(&mut self, mut waiting: VecDeque<Job>) -> Result<(), Fault> {
-        if waiting.is_empty() {
-            return Ok(());
-        }
+        let Some(first) = waiting.front() else { return Ok(()) };
         let run = self.run;
+        let is_warm = !run.supply.kept(self.planned, self.planned.is_bare_for(&first.suite)).is_empty();
         let _turn = unless_interrupted(run, async {
             tokio::try_join!(self.planned.provider.prepare(), self.planned.fetch_kubectl(&run.store))?;
-            Ok(run.limits.clusters.acquire().await)
+            Ok(run.limits.room_for_cluster(is_warm).await)
         })
         .await?;
         let logs = run.logs.join(self.column.id());
@@ -125,7 +126,14 @@ impl Sheet<'_> {
         let outcome = async {
             let stage = unless_interrupted(run, self.stage(cluster.clone(), site)).await?;
             let played = unless_interrupted(run, Round::new(self, stage.clone()).play(waiting)).await;
-            if !cluster.is_disposable() {
+            let is_kept = std::mem::take(&mut self.is_kept) && played.is_ok();
+            if is_kept && cluster.hold().await {
+                let id = self.column.id();
+                run.events.send(Event::Notice(format!(
+                    "{}: kept; `kubematrix shell {id}` opens it, and `down` ends it",
+                    self.column
+                )));
+            } else if !is_kept && !cluster.is_disposable() {
                 let cleaned = tokio::time::timeout(FINAL_CLEAN_UP_LIMIT, stage.clean_up()).await;
                 let cleaned = cleaned.unwrap_or_else(|_| Err(Fault::new("some objects are still being deleted")));
                 cleaned.unwrap_or_else(|fault| self.left_behind(&fault));
@@ -142,22 +150,20 @@ impl Sheet<'_> {
         self.run.events.send(Event::Notice(format!("{}: warning: not everything was removed: {fault}", self.column)));
     }
 
-    async fn folders(&self, site: &Site) -> Result<Folders, Fault> {
-        let programs = site.scratch.join("bin");
-        fs::create_dir(&programs).doing("make a folder for kubectl")?;
-        let kubectl = self.planned.fetch_kubectl(&self.run.store).await?;
-        for program in self.planned.provider.programs().await?.into_iter().chain(kubectl) {
-            symlink(&program, programs.join(program.file_name().unwrap_or_default())).doing("link a program")?;
-        }
-        Ok(Folders { scratch: site.scratch.clone(), logs: site.logs.clone(), programs })
-    }
-
     async fn boot(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
-        let _turn = self.run.limits.boots.acquire().await;
-        self.run.events.send(Event::Booting(self.column.clone()));
+        let Run { supply, limits, events, .. } = self.run;
+        if let Some(lease) = supply.borrow(self.planned, site).await {
+            events.send(Event::Ready { column: self.column.clone(), took: None });
+            return Ok(Arc::new(lease));
+        }
+        let _turn = limits.boots.acquire().await;
+        events.send(Event::Booting(self.column.clone()));
         let began = Instant::now();
-        let cluster = self.planned.provider.start(site).await?;
-        self.run.events.send(Event::Ready { column: self.column.clone(), took: began.elapsed() });
+        let cluster: Arc<dyn Cluster> = match supply.entrust(self.planned, site).await? {
+            Some(lease) => Arc::new(lease),
+            None => self.planned.provider.start(site).await?,
+        };
+        events.send(Event::Ready { column: self.column.clone(), took: Some(began.elapsed()) });
         Ok(cluster)
     }
 
@@ -175,8 +181,26 @@ impl Sheet<'_> {
             last_version,
             records: self.run.transcripts.is_some(),
         };
-        let (folders, boots) = (self.folders(site).await?, self.run.limits.boots.clone());
+        let programs = self.planned.link_programs(&self.run.store, &site.scratch).await?;
+        let folders = Folders { scratch: site.scratch.clone(), logs: site.logs.clone(), programs };
+        let boots = self.run.limits.boots.clone();
         Ok(Arc::new(Stage::new(cluster, version.release, features, folders, boots)))
+    }
+
+    /// Gives the session back, unless it is to be left as it is.
+    pub fn unless_kept(&mut self, job: &Job, session: Session) -> Option<Session> {
+        let cells = self.cells.get(&job.index).map(Entry::cells).unwrap_or_default();
+        if !self.run.supply.keep || cells.iter().all(|cell| cell.status != Status::Failed) {
+            return Some(session);
+        }
+        if matches!(job.test.body, Body::Steps(_)) {
+            let (suite, test, namespace) = (&job.suite.name, &job.test.name, session.namespace());
+            self.run
+                .events
+                .send(Event::Notice(format!("{}: {suite}/{test} is left in the namespace {namespace}", self.column)));
+        }
+        self.is_kept = true;
+        None
     }
 
     pub fn transcribe(&self, suite: &str, test: &str, session: &mut Session) {

@@ -20,7 +20,8 @@ pub enum Event {
     Booting(Column),
     Ready {
         column: Column,
-        took: Duration,
+        /// `None` if it was warm.
+        took: Option<Duration>,
     },
     /// The cluster did not start, or was lost.
     Broken {

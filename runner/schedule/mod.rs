@@ -5,6 +5,7 @@ mod event;
 mod limits;
 mod plan;
 mod round;
+mod supply;
 mod verdict;
 
 use std::{
@@ -17,13 +18,13 @@ pub use event::{Event, Events};
 use futures::future::join_all;
 pub use limits::Limits;
 pub use plan::{Plan, PlannedColumn, Rerun};
+pub use supply::Supply;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     binaries::Store,
     diff::Transcript,
-    results::{Entry, FORMAT, Results, Shard, ShardInfo, SuiteInfo, TestInfo, line_up},
-    suite::Body,
+    results::{Entry, FORMAT, Results, Shard, ShardInfo, line_up},
 };
 
 /// What every column of a run shares.
@@ -31,6 +32,7 @@ pub struct Run {
     pub plan: Plan,
     pub store: Arc<Store>,
     pub limits: Limits,
+    pub supply: Supply,
     pub logs: PathBuf,
     pub events: Events,
     pub interrupt: CancellationToken,
@@ -53,19 +55,12 @@ impl Run {
         for job in run.plan.jobs() {
             let entries: Vec<Entry> = by_column.iter_mut().filter_map(|entries| entries.remove(&job.index)).collect();
             results.extend(line_up(&entries));
-            if run.plan.shard.is_some() && !matches!(job.test.body, Body::Steps(_)) {
+            if run.plan.shard.is_some() && job.suite.finds_its_rows() {
                 unsettled.extend(entries);
             }
         }
         let shard = run.plan.shard.map(|shard| ShardInfo { shard, plan: run.plan.digest(), entries: unsettled });
-        let suites = run.plan.suites.iter().map(|suite| SuiteInfo {
-            name: suite.name.clone(),
-            description: suite.description.clone(),
-            install: suite.tests.iter().any(|test| matches!(test.body, Body::Install(_))),
-            tests: (suite.tests.iter())
-                .map(|test| TestInfo { name: test.name.clone(), description: test.description.clone() })
-                .collect(),
-        });
-        Results { format: FORMAT, started_at: Some(started_at), shard, clusters, suites: suites.collect(), results }
+        let suites = run.plan.suites.iter().map(|suite| suite.info()).collect();
+        Results { format: FORMAT, started_at: Some(started_at), shard, clusters, suites, results }
     }
 }

@@ -1,4 +1,9 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use sha2::{Digest, Sha256};
 
@@ -6,7 +11,7 @@ use crate::{
     binaries::{Store, Tool},
     cluster::Provider,
     config::providers::ProviderKind,
-    fault::Fault,
+    fault::{Doing, Fault},
     results::{Column, Shard},
     suite::{Body, Requirement, Wanted},
     suite::{Step, Suite, Test},
@@ -115,7 +120,17 @@ impl PlannedColumn {
         }
     }
 
-    pub(super) fn is_bare_for(&self, suite: &Suite) -> bool {
+    /// A folder of links to this version's kubectl and control plane, inside `parent`.
+    pub async fn link_programs(&self, store: &Store, parent: &Path) -> Result<PathBuf, Fault> {
+        let folder = parent.join("bin");
+        fs::create_dir(&folder).doing("make a folder for kubectl")?;
+        for program in self.provider.programs().await?.into_iter().chain(self.fetch_kubectl(store).await?) {
+            symlink(&program, folder.join(program.file_name().unwrap_or_default())).doing("link a program")?;
+        }
+        Ok(folder)
+    }
+
+    pub fn is_bare_for(&self, suite: &Suite) -> bool {
         self.column.provider == ProviderKind::Native && *suite.wants() == Wanted::Bare
     }
 

@@ -121,10 +121,11 @@ impl<'a, 'run> Round<'a, 'run> {
                 if let Some(session) = &mut session {
                     self.sheet.transcribe(&job.suite.name, &job.test.name, session);
                 }
+                let session = session.and_then(|session| self.sheet.unless_kept(&job, *session));
                 let tidy = job.suite.tenancy.as_ref().is_none_or(|tenancy| tenancy.tidy);
                 // Once no test is left to start, the end of the column does the cleaning.
                 if let Some(session) = session.filter(|_| tidy && !waiting.is_empty()) {
-                    self.tasks.spawn(clean_up(*session));
+                    self.tasks.spawn(clean_up(session));
                 }
             }
         }
@@ -149,10 +150,13 @@ impl<'a, 'run> Round<'a, 'run> {
             Ok::<Vec<_>, Fault>(suites.iter().map(|suite| suite.name.clone()).zip(setups).collect())
         };
         let early = all(&early, &Ok(None)).await?;
-        stage.cluster.sync_controllers().await?;
+        let defined_kinds = |setup: &Setup| matches!(setup, Ok(Some(session)) if session.has_new_kinds());
+        match early.iter().any(|(_, setup)| defined_kinds(setup)) {
+            true => stage.cluster.sync_controllers().await?,
+            false => stage.cluster.start_controllers().await?,
+        }
         let base = run_setup(self.sheet, stage, None, common, &Ok(None)).await?;
         let late = all(&late, &base).await?;
-        let defined_kinds = |setup: &Setup| matches!(setup, Ok(Some(session)) if session.has_new_kinds());
         if defined_kinds(&base) || late.iter().any(|(_, setup)| defined_kinds(setup)) {
             stage.cluster.sync_controllers().await?;
         }

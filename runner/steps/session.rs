@@ -91,6 +91,10 @@ impl Session {
         self.stage.ledger.remove(&self.stage, Some(self.namespace.id())).await
     }
 
+    pub fn namespace(&self) -> &str {
+        self.namespace.name()
+    }
+
     pub fn has_new_kinds(&self) -> bool {
         self.new_kinds
     }

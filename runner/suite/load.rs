@@ -39,8 +39,10 @@ fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Res
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
-        let mut loader = StepLoader { file, variables };
+        let mut loader = StepLoader::new(file, variables);
+        let earlier = suite.setup.len();
         suite.setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
+        suite.files.extend(loader.files.take().into_iter().filter(|_| suite.setup.len() > earlier));
         variables = loader.variables;
     }
     let mut places = BTreeMap::new();
@@ -53,7 +55,7 @@ fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Res
                     .hint(format!("the other is at {first}; rename one"));
                 return Err(file.document.error(entry.name.at, problem));
             }
-            let loader = StepLoader { file, variables: variables.clone() };
+            let loader = StepLoader::new(file, variables.clone());
             suite.tests.push(Arc::new(test(entry, loader, &suite.setup)?));
         }
     }
@@ -96,6 +98,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
         requires: entry.requires.0.into_iter().chain(implied).collect(),
         exclusive: entry.exclusive,
         timeout: entry.timeout,
+        files: loader.files.take(),
         ..Test::new(entry.name.value, Body::Steps(steps))
     })
 }

@@ -9,6 +9,7 @@ use crate::{
     config::providers::Image,
     config::{Range, Version, scalar::Timeout},
     expression::Pattern,
+    results::{SuiteInfo, TestInfo},
 };
 
 #[derive(Debug, Clone)]
@@ -87,6 +88,20 @@ impl Suite {
             tenancy: Some(Tenancy { cluster: Wanted::Any, parallel: 1, tidy: true }),
             ..Self::new(name)
         }
+    }
+
+    pub fn info(&self) -> SuiteInfo {
+        let test = |test: &Arc<Test>| TestInfo { name: test.name.clone(), description: test.description.clone() };
+        SuiteInfo {
+            name: self.name.clone(),
+            description: self.description.clone(),
+            install: self.tests.iter().any(|test| matches!(test.body, Body::Install(_))),
+            tests: self.tests.iter().map(test).collect(),
+        }
+    }
+
+    pub fn finds_its_rows(&self) -> bool {
+        self.tests.iter().take(1).any(|test| !matches!(test.body, Body::Steps(_)))
     }
 
     pub fn wants(&self) -> &Wanted {

@@ -1,6 +1,6 @@
 //! Turns steps as written into the model, refusing whatever could not run or would be ignored.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     Action, Admission, CallOptions, Command, CommandLine, Content, Expect, Hook, Install, Manifest, Patch, Place,
@@ -28,9 +28,15 @@ type Loaded<T> = Result<T, Box<InputError>>;
 pub(super) struct StepLoader<'a> {
     pub file: &'a Found,
     pub variables: Vec<String>,
+    /// Its own file, and those that its steps refer to.
+    pub files: RefCell<Vec<PathBuf>>,
 }
 
-impl StepLoader<'_> {
+impl<'a> StepLoader<'a> {
+    pub fn new(file: &'a Found, variables: Vec<String>) -> Self {
+        Self { file, variables, files: vec![file.document.name().into()].into() }
+    }
+
     pub fn step(&mut self, Located { value: mut entry, at }: Located<StepEntry>) -> Loaded<Step> {
         let action = self.action(&mut entry, at)?;
         let key = action.key();
@@ -104,9 +110,12 @@ impl StepLoader<'_> {
             actions.push(Action::Run(self.command(line, entry.env.take(), at)?));
         }
         if let Some(path) = entry.install.take() {
-            let content = Content::Objects(Manifest::read(
-                &self.file.working_folder().join(&*path).components().collect::<PathBuf>(),
-            )?);
+            let path: PathBuf = self.file.working_folder().join(&*path).components().collect();
+            let manifests = Manifest::read(&path)?;
+            self.files
+                .borrow_mut()
+                .extend(manifests.iter().map(|manifest| PathBuf::from(&*manifest.place.file)).chain([path]));
+            let content = Content::Objects(manifests);
             actions.push(Action::Install(Install {
                 content,
                 namespace: "default".into(),
@@ -115,7 +124,7 @@ impl StepLoader<'_> {
             }));
         }
         if let Some(start) = entry.start.take() {
-            let inner = StepLoader { file: self.file, variables: self.known(&["ports", "certs"]) };
+            let inner = StepLoader::new(self.file, self.known(&["ports", "certs"]));
             let command = inner.command(start.run.clone(), start.env.clone(), at)?;
             let start = start.finish(command).map_err(|problem| self.file.document.error(problem.at, problem.value))?;
             actions.push(Action::Start(Box::new(start)));
@@ -212,7 +221,10 @@ impl StepLoader<'_> {
             let hint = "write `{file: PATH}` alone; the path and the file are taken as they are";
             return Err(self.refuse(path.at, "`file` takes no other keys and no expressions", hint));
         };
-        self.file.read_beside(literal).map(Some).map_err(|problem| self.file.document.error(path.at, problem))
+        let (name, bytes) =
+            self.file.read_beside(literal).map_err(|problem| self.file.document.error(path.at, problem))?;
+        self.files.borrow_mut().push(name.clone().into());
+        Ok(Some((name, bytes)))
     }
 
     fn patch(&self, entry: &mut StepEntry, at: Position) -> Loaded<Patch> {

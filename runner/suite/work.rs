@@ -1,6 +1,10 @@
 //! Everything that a run is to do, from the command line and `matrix.yaml` together.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::{
     Action, Body, Layout, Place, RawRequest, Step, Suite, builtin,
@@ -19,6 +23,8 @@ pub struct Work {
     pub setup: Vec<Step>,
     pub suites: Vec<Suite>,
     pub warnings: Vec<String>,
+    /// The matrix file, and those that its setup refers to.
+    pub files: Vec<PathBuf>,
 }
 
 impl Work {
@@ -84,15 +90,15 @@ impl Work {
     /// Also gives the variables that the setup leaves.
     fn of_project(project: &Project) -> Result<(Self, Vec<String>), Box<InputError>> {
         let mut variables = GIVEN_VARIABLES.map(str::to_owned).to_vec();
-        let mut setup = Vec::new();
+        let (mut setup, mut files) = Default::default();
         if let Some(document) = &project.document {
             let file = Found::on_disk(document.clone(), project.folder());
-            let mut loader = StepLoader { file: &file, variables };
+            let mut loader = StepLoader::new(&file, variables);
             setup = load_setup(&mut loader, project.file.setup.clone())?;
-            variables = loader.variables;
+            (files, variables) = (loader.files.take(), loader.variables);
         }
         let suites = project.file.commands.iter().map(|entry| entry.value.clone().suite(project.folder())).collect();
-        Ok((Self { setup, suites, warnings: Vec::new() }, variables))
+        Ok((Self { setup, suites, warnings: Vec::new(), files }, variables))
     }
 
     /// Whether each cluster should have a kubectl that fits its version.

@@ -118,6 +118,7 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
         command.env("TMPDIR", self.temporary()).env("KUBEMATRIX_SOURCES", "conda-forge").envs(self.env.clone());
+        command.env("KUBEMATRIX_WARM", self.root.path().join("warm"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -13,7 +13,7 @@ use testcontainers::{
 };
 
 use super::{
-    Cluster, Provider, Site,
+    Cluster, Provider, Recipe, Site,
     container::{Distribution, Engine, Host, Nodes, Runtime},
 };
 use crate::{
@@ -132,6 +132,10 @@ impl K3s {
 impl Provider for K3s {
     fn lacks(&self, _: Requirement) -> Option<&'static str> {
         None
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        Some(Recipe::K3s { version: self.version, image: self.image.clone(), settings: self.settings.clone() })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {

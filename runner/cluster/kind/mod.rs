@@ -16,7 +16,7 @@ pub use images::KindRelease;
 use tokio::process::Command;
 
 use super::{
-    Cluster, Provider, Site,
+    Cluster, Provider, Recipe, Site,
     container::{Distribution, Engine, Host, Nodes, Runtime},
 };
 use crate::{
@@ -67,6 +67,11 @@ impl Kind {
 impl Provider for Kind {
     fn lacks(&self, _: Requirement) -> Option<&'static str> {
         None
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        let (tool, image, config) = (self.tool.clone(), self.image.clone(), self.config.clone());
+        Some(Recipe::Kind { tool, version: self.version, image, config, load_images: self.host.load_images.clone() })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {

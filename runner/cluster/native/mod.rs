@@ -1,8 +1,10 @@
 //! etcd, kube-apiserver and kube-controller-manager as child processes.
 
 mod credentials;
+mod etcd;
 mod flags;
 mod plane;
+mod reset;
 mod server;
 
 use std::{
@@ -16,7 +18,7 @@ use futures::future::try_join_all;
 use plane::{Edition, Plane};
 use tokio::process::Command;
 
-use super::{Cluster, Provider, Site};
+use super::{Cluster, Provider, Recipe, Site};
 use crate::{
     binaries::{Program, Release, Store},
     config::matrix::Settings,
@@ -46,6 +48,12 @@ impl Provider for Native {
             }
             Requirement::Controllers | Requirement::Restart | Requirement::Webhooks => None,
         }
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        let (load_images, kind, k3s, existing) = Default::default();
+        let settings = Settings { load_images, kind, k3s, existing, ..self.settings.clone() };
+        Some(Recipe::Native { release: self.release.clone(), upgrades: self.upgrades.clone(), settings })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {

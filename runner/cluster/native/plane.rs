@@ -1,6 +1,6 @@
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
@@ -10,7 +10,9 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::{
     credentials::{CONTROLLERS_KUBECONFIG, Credentials},
+    etcd::Etcd,
     flags,
+    reset::Snapshot,
     server::{Deaths, Launch, Server},
 };
 use crate::{
@@ -52,6 +54,7 @@ pub(super) struct Plane {
     api: Api,
     servers: Mutex<BTreeMap<Program, Server>>,
     deaths: Deaths,
+    clean: Mutex<Option<Snapshot>>,
 }
 
 impl Plane {
@@ -67,6 +70,7 @@ impl Plane {
             api: Api::connect(credentials.access("kubematrix", port)?).await?,
             servers: Mutex::default(),
             deaths: Deaths::default(),
+            clean: Mutex::default(),
         };
         match plane.bring_up(&credentials).await {
             Ok(()) => Ok(plane),
@@ -165,6 +169,35 @@ impl Plane {
 impl Cluster for Plane {
     fn api(&self) -> &Api {
         &self.api
+    }
+
+    fn logs(&self) -> Option<&Path> {
+        Some(&self.logs)
+    }
+
+    async fn start_controllers(&self) -> Result<(), Fault> {
+        let running = self.servers.lock().await.contains_key(&Program::KubeControllerManager);
+        if running { Ok(()) } else { self.sync_controllers().await }
+    }
+
+    async fn mark_clean(&self, settle: bool) -> Result<(), Fault> {
+        *self.clean.lock().await =
+            Some(Snapshot::take(&mut Etcd::connect(&self.folder).await?, &self.api, settle).await?);
+        Ok(())
+    }
+
+    async fn reset(&self) -> Result<bool, Fault> {
+        let (mut clean, mut etcd) = (self.clean.lock().await, Etcd::connect(&self.folder).await?);
+        let Some(clean) = clean.as_mut() else { return Ok(false) };
+        let drift = clean.drift(&mut etcd).await?;
+        if !drift.can_be_undone() {
+            return Ok(false);
+        }
+        if drift.concerns_controllers() {
+            self.halt(Program::KubeControllerManager).await;
+        }
+        clean.restore(&mut etcd, &self.api, drift).await?;
+        self.start_controllers().await.map(|()| true)
     }
 
     async fn sync_controllers(&self) -> Result<(), Fault> {

@@ -1,0 +1,137 @@
+//! Puts a control plane back as it was. All of a cluster's state is in etcd, so comparing every key there shows that it
+//! is clean, whoever changed it and however. Deleting through the API would be slow, and finalizers and webhooks could
+//! refuse it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::Deserialize;
+
+use super::etcd::{Etcd, Stored};
+use crate::{
+    api::{Api, Request},
+    fault::Fault,
+    host::Backoff,
+};
+
+/// The apiserver keeps rewriting these.
+const ITS_OWN: [&str; 5] = [
+    "compact_rev_key",
+    "/registry/masterleases/",
+    "/registry/peerserverleases/",
+    "/registry/leases/kube-system/apiserver-",
+    "/registry/leases/kube-system/kube-apiserver-",
+];
+/// The controller-manager remembers these after they are gone.
+const REMEMBERED: [&str; 3] =
+    ["/registry/apiextensions.k8s.io/", "/registry/apiregistration.k8s.io/", "/registry/minions/"];
+/// The apiserver reloads these on a timer, and nothing shows when it has.
+const RELOADED_LATE: [&str; 2] = ["/registry/validatingadmissionpolic", "/registry/mutatingadmissionpolic"];
+const WEBHOOKS: [&str; 2] = ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"];
+/// How long nothing must change, after a boot and after a reset. Controllers give no sign of being done.
+const QUIET_AFTER_BOOT: Duration = Duration::from_secs(1);
+const QUIET_AFTER_RESET: Duration = Duration::from_millis(200);
+
+pub(super) struct Snapshot {
+    keys: BTreeMap<String, Stored>,
+    groups: BTreeSet<String>,
+}
+
+/// The keys that are not as they were.
+pub(super) struct Drift {
+    added: Vec<String>,
+    changed: Vec<String>,
+}
+
+impl Snapshot {
+    pub async fn take(etcd: &mut Etcd, api: &Api, settle: bool) -> Result<Self, Fault> {
+        loop {
+            let keys = etcd.all(true).await?.into_iter().filter(|(key, _)| !is_among(key, &ITS_OWN)).collect();
+            let snapshot = Self { keys, groups: groups(api).await? };
+            if !settle {
+                return Ok(snapshot);
+            }
+            tokio::time::sleep(QUIET_AFTER_BOOT).await;
+            if snapshot.drift(etcd).await?.is_empty() {
+                return Ok(snapshot);
+            }
+        }
+    }
+
+    pub async fn drift(&self, etcd: &mut Etcd) -> Result<Drift, Fault> {
+        let mut now: BTreeMap<String, Stored> = etcd.all(false).await?.into_iter().collect();
+        let differs =
+            |(key, old): &(&String, &Stored)| now.remove(*key).is_none_or(|new| new.mod_revision != old.mod_revision);
+        let changed = self.keys.iter().filter(differs).map(|(key, _)| key.clone()).collect();
+        let mut added: Vec<String> = now.into_keys().filter(|key| !is_among(key, &ITS_OWN)).collect();
+        // Namespaces go first, so that no controller refills one; and kinds last, so that their objects' caches empty.
+        added.sort_by_key(|key| (!key.starts_with("/registry/namespaces/"), is_among(key, &REMEMBERED)));
+        Ok(Drift { added, changed })
+    }
+
+    /// Returns once etcd is as it was and stays so, and the apiserver has caught up. The caller limits the time.
+    pub async fn restore(&mut self, etcd: &mut Etcd, api: &Api, mut drift: Drift) -> Result<(), Fault> {
+        let wait_for_server =
+            drift.touches(&REMEMBERED) || drift.added.iter().any(|key| key.contains("webhookconfigurations/"));
+        while !drift.is_empty() {
+            etcd.delete(&drift.added).await?;
+            for (_, old) in self.keys.iter_mut().filter(|(key, _)| drift.changed.contains(key)) {
+                old.mod_revision = etcd.put(old).await?;
+            }
+            let mut backoff = Backoff::default();
+            while wait_for_server && !self.is_served(api).await? {
+                backoff.pause().await;
+            }
+            tokio::time::sleep(QUIET_AFTER_RESET).await;
+            drift = self.drift(etcd).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_served(&self, api: &Api) -> Result<bool, Fault> {
+        for kind in WEBHOOKS {
+            let cached = Request::get(format!("/apis/admissionregistration.k8s.io/v1/{kind}?resourceVersion=0"));
+            if api.send(&cached).await?.body()["items"].as_array().is_some_and(|items| !items.is_empty()) {
+                return Ok(false);
+            }
+        }
+        Ok(groups(api).await? == self.groups)
+    }
+}
+
+impl Drift {
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.changed.is_empty()
+    }
+
+    pub fn can_be_undone(&self) -> bool {
+        !self.touches(&RELOADED_LATE)
+    }
+
+    pub fn concerns_controllers(&self) -> bool {
+        self.touches(&REMEMBERED)
+    }
+
+    fn touches(&self, prefixes: &[&str]) -> bool {
+        self.added.iter().chain(&self.changed).any(|key| is_among(key, prefixes))
+    }
+}
+
+fn is_among(key: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| key.starts_with(prefix))
+}
+
+async fn groups(api: &Api) -> Result<BTreeSet<String>, Fault> {
+    #[derive(Deserialize)]
+    struct Groups {
+        groups: Vec<Group>,
+    }
+    #[derive(Deserialize)]
+    struct Group {
+        name: String,
+    }
+    let listed: Groups = api.send(&Request::get("/apis")).await?.decode("list the API groups")?;
+    Ok(listed.groups.into_iter().map(|group| group.name).collect())
+}

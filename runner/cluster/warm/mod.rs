@@ -1,0 +1,12 @@
+//! Clusters that outlive a run. Each belongs to a keeper: a process of its own, which lends it to one run at a time
+//! and puts it back as it was in between. `docs/warm.md` has the rules.
+
+mod keeper;
+mod lease;
+mod registry;
+mod wire;
+
+pub use keeper::{Life, Order, keep};
+pub use lease::Lease;
+pub use registry::{Note, Registry, Tie};
+pub use wire::Standing;
