@@ -65,6 +65,7 @@ fn read_end(path: &Path) -> Option<String> {
 
 /// The last lines of a log. A Go program prints its usage or every stack after the cause, so then they begin there.
 pub fn tail(log: &str) -> String {
+    let log = crate::secrets::redact(log);
     let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     let is_cause = |line: &&str| {
         ["panic: ", "fatal error: ", "Error: ", "flag provided"].iter().any(|start| line.starts_with(start))

@@ -14,6 +14,7 @@ use crate::{
     config::{ServerVersion, Version},
     fault::{Doing, Fault},
     host::Backoff,
+    secrets,
 };
 
 const MAX_BODY_BYTES: usize = 256 << 20;
@@ -39,6 +40,7 @@ pub struct Lines {
 
 impl Api {
     pub async fn connect(access: Access) -> Result<Self, Fault> {
+        access.note_secrets();
         let mut config = kube::Config::from_custom_kubeconfig(access.kubeconfig.clone(), &KubeConfigOptions::default())
             .await
             .doing("read the kubeconfig")?;
@@ -121,7 +123,13 @@ fn is_warming_up(response: &Response) -> bool {
 
 async fn finish(head: Response, body: Body, request: &Request) -> Result<Response, Fault> {
     match Limited::new(body, MAX_BODY_BYTES).collect().await {
-        Ok(body) => Ok(Response { raw: body.to_bytes(), ..head }),
+        Ok(body) => {
+            let raw = body.to_bytes();
+            if secrets::is_secrets_path(&request.path) {
+                [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::shown_body(bytes)));
+            }
+            Ok(Response { raw, ..head })
+        }
         Err(cause) => Err(Fault::new(format!("cannot read the answer to {request}: {cause}"))),
     }
 }

@@ -76,6 +76,13 @@ impl Access {
         Self { kubeconfig }
     }
 
+    /// Keys and signed tokens are known by their shape, but these have none.
+    pub(super) fn note_secrets(&self) {
+        for user in self.kubeconfig.auth_infos.iter().map(|named| json!(named.auth_info)) {
+            ["token", "password"].iter().filter_map(|key| user[key].as_str()).for_each(crate::secrets::learn);
+        }
+    }
+
     /// The same cluster at another address.
     #[must_use]
     pub fn at(mut self, server: &str) -> Self {

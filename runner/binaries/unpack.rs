@@ -49,3 +49,37 @@ fn install(mut content: impl Read, folder: &Path, name: &str) -> io::Result<()> 
     let written = io::copy(&mut content, &mut writer).and_then(|_| writer.into_inner()?.sync_all());
     written.and_then(|()| fs::rename(&partial, folder.join(name))).inspect_err(|_| drop(fs::remove_file(&partial)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binaries::Program;
+
+    #[test]
+    fn no_entry_can_leave_the_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let (folder, outside) = (root.path().join("a/cache"), root.path().join("outside"));
+        fs::create_dir_all(&folder).unwrap();
+        let mut archive = tar::Builder::new(Vec::new());
+        let entries = [
+            ("etcd", tar::EntryType::Symlink),
+            ("../../outside", tar::EntryType::Regular),
+            ("../../etcd", tar::EntryType::Regular),
+        ];
+        for (name, kind) in entries {
+            let mut header = tar::Header::new_old();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_link_name(&outside).unwrap();
+            header.set_entry_type(kind);
+            header.set_size(0);
+            header.set_cksum();
+            archive.append(&header, io::empty()).unwrap();
+        }
+        let artifact = Artifact::new("a.tar.gz", &format!("sha256:{}", "0".repeat(64)), &[Program::Etcd]).unwrap();
+        extract(tar::Archive::new(&archive.into_inner().unwrap()[..]), &artifact, &folder).unwrap();
+        let files =
+            walkdir::WalkDir::new(root.path()).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+        let files: Vec<_> = files.map(|entry| (entry.file_type().is_file(), entry.into_path())).collect();
+        assert_eq!(files, [(true, folder.join("etcd"))]);
+    }
+}

@@ -51,6 +51,7 @@ pub(super) struct Engine<'a> {
     pub events: Events,
     pub interrupt: Interrupt,
     pub supply: Supply,
+    pub retries: u8,
 }
 
 impl EngineFlags {
@@ -72,6 +73,7 @@ impl<'a> Engine<'a> {
                 flags,
                 project,
                 supply: Supply::cold(&store),
+                retries: 0,
                 store,
                 events: live.events.clone(),
                 interrupt,
@@ -146,9 +148,19 @@ impl<'a> Engine<'a> {
         self.sweep().await;
         let limits = self.limits();
         let (store, events, interrupt) = (self.store.clone(), self.events.clone(), self.interrupt.token.clone());
-        Ok(Run { plan, store, limits, supply: self.supply.clone(), logs, events, interrupt, transcripts }
-            .execute()
-            .await)
+        Ok(Run {
+            plan,
+            store,
+            limits,
+            retries: self.retries,
+            supply: self.supply.clone(),
+            logs,
+            events,
+            interrupt,
+            transcripts,
+        }
+        .execute()
+        .await)
     }
 
     /// Runs the work on these versions at once, and gives what each answered. Logs go under `folder` in `--out`.

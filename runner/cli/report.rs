@@ -5,7 +5,11 @@ use super::{
     publish::{PublishFlags, read_all},
     tell,
 };
-use crate::{config::InputError, host::write_atomically, report::with_block};
+use crate::{
+    config::InputError,
+    host::write_atomically,
+    report::{check_folder, with_block},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -27,6 +31,9 @@ pub(super) struct Args {
 
 pub(super) fn report(args: &Args) -> Outcome {
     let (results, publisher) = (read_all(&args.paths)?, args.flags.open()?);
+    if !args.check {
+        check_folder(&args.out)?;
+    }
     let Some(readme) = &args.readme else { return publisher.publish(&results, &args.out, None) };
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
     let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;

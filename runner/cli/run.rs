@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     expression::Pattern,
+    report,
     results::{Results, Shard},
     schedule::Plan,
     suite::Work,
@@ -46,6 +47,9 @@ pub(super) struct RunFlags {
     /// Only the Ith of N shares of the run, from 1; `report` merges them
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Try a test that fails up to N more times, each on a new cluster. One that then passes is flaky
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u8,
     /// Leave the cluster and the objects of a failed cell, for `shell` to open
     #[arg(long)]
     keep: bool,
@@ -60,7 +64,8 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     pub async fn play(&self, engine: &mut Engine<'_>, subject: &Subject, work: &Work) -> Outcome<Results> {
-        (engine.supply.warm, engine.supply.keep) = (!self.cold, self.keep);
+        (engine.supply.warm, engine.supply.keep, engine.retries) = (!self.cold, self.keep, self.retries);
+        report::check_folder(&self.engine.out)?;
         let plan = engine.plan(subject, work, engine.columns(&self.columns, work).await?, self.columns.provider);
         engine.play(Plan { shard: self.shard, ..plan }, &self.engine.out, None).await
     }

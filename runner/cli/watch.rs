@@ -70,7 +70,10 @@ pub(super) async fn watch(flags: &RunFlags, suites: &Suites) -> Outcome {
                 }
             }
             // Half-written files are usual while editing.
-            Err(stop @ Stop::Input(_)) if !memory.watched.is_empty() => drop(stop.report()),
+            Err(stop @ Stop::Input(_)) if !memory.watched.is_empty() => {
+                stop.report();
+                memory.widen();
+            }
             Err(stop) => return Err(stop),
         }
         interrupt.check()?;
@@ -97,6 +100,15 @@ impl Memory {
         let others: BTreeSet<PathBuf> =
             folders.chain(named.iter().map(PathBuf::from)).chain(FILE_NAMES.map(PathBuf::from)).collect();
         for (path, stamp) in stamps(files.into_iter().chain(&others)) {
+            self.watched.entry(path).or_insert(stamp);
+        }
+    }
+
+    /// The file with the mistake may be a new one, which no test is known to use.
+    fn widen(&mut self) {
+        let inside = |stamp: &Stamp| if let Stamp::Folder(entries) = stamp { entries.clone() } else { BTreeSet::new() };
+        let entries: Vec<PathBuf> = self.watched.values().flat_map(inside).collect();
+        for (path, stamp) in stamps(&entries) {
             self.watched.entry(path).or_insert(stamp);
         }
     }

@@ -88,8 +88,12 @@ impl Document {
     }
 
     pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+        Self::read_limited(File::open(path)?)
+    }
+
+    pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > MAX_FILE_BYTES {
             return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
         }

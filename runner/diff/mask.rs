@@ -11,6 +11,7 @@ use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use super::Observation;
+use crate::secrets;
 
 /// The values of these keys are allocated, counted or random.
 const VARYING_KEYS: [&str; 15] = [
@@ -80,14 +81,14 @@ impl Mask {
             items.iter_mut().for_each(|item| settle(item, false));
         }
         settle(&mut body, is_new);
-        if request.path.contains("/secrets") {
-            crate::secrets::blank(&mut body);
+        if secrets::is_secrets_path(&request.path) {
+            secrets::take_from(&mut body);
         }
         self.value(body)
     }
 
     pub fn text(&self, text: &str) -> String {
-        let mut text = self.generated.iter().fold(text.to_owned(), |text, (name, mask)| text.replace(name, mask));
+        let mut text = self.generated.iter().fold(secrets::redact(text), |text, (name, mask)| text.replace(name, mask));
         for (pattern, mask) in REPLACEMENTS.iter() {
             if pattern.is_match(&text) {
                 text = pattern.replace_all(&text, *mask).into_owned();

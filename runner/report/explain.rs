@@ -32,6 +32,9 @@ pub(super) fn explain(results: &Results, cell: &Cell) -> String {
             field(" actual", difference.actual.as_deref().unwrap_or("(missing)"));
         }
     }
+    for attempt in &cell.attempts {
+        field("attempt", &format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default()));
+    }
     field("log", cell.log.as_deref().unwrap_or_default());
     field("logs", results.logs(&cell.column).unwrap_or_default());
     field("rerun", cell.rerun.as_deref().unwrap_or_default());

@@ -22,12 +22,33 @@ pub use terminal::{closing, verdicts};
 pub use text::{counted, inert, one_line};
 
 use crate::{
+    config::{InputError, Problem},
     fault::{Doing, Fault},
     host::write_together,
     results::Results,
 };
 
 pub const FILES: [&str; 5] = ["results.json", "junit.xml", "compatibility.md", "index.html", "badge.svg"];
+
+/// Refuses a folder in which a report would replace a file that is not ours.
+pub fn check_folder(folder: &Path) -> Result<(), Box<InputError>> {
+    let marks =
+        ["\"format\"", "<testsuites", "Tested by kubematrix", "Made by kubematrix", "aria-label=\"kubernetes: "];
+    for (name, mark) in FILES.into_iter().zip(marks) {
+        let Ok(bytes) = std::fs::read(folder.join(name)) else { continue };
+        // Any tool may have written a junit.xml, but ours never comes alone.
+        let is_ours = memchr::memmem::find(&bytes, mark.as_bytes()).is_some()
+            && (name != FILES[1] || folder.join(FILES[0]).exists());
+        if !is_ours && !bytes.is_empty() {
+            let problem = Problem::new("a report would replace this file, which kubematrix did not write");
+            return Err(InputError::about(
+                folder.join(name).display(),
+                problem.hint("move it, or choose another --out"),
+            ));
+        }
+    }
+    Ok(())
+}
 
 /// Writes every report into `folder`, or none.
 pub fn write_all(results: &Results, folder: &Path) -> Result<(), Fault> {

@@ -1,7 +1,9 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::secrets;
 
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 10;
@@ -11,6 +13,8 @@ pub struct Failure {
     pub message: String,
     pub step: StepFailure,
     pub log: Option<String>,
+    /// The time that ran out, if that is how it failed.
+    pub waited: Option<Duration>,
 }
 
 /// The step that failed, and what it saw.
@@ -61,6 +65,11 @@ pub fn clip(text: &str) -> String {
 fn clip_to(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
+    }
+    // A secret that is cut in two could no longer be recognised.
+    let text = &secrets::redact(text);
+    if text.len() <= limit {
+        return text.clone();
     }
     let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
     format!("{}[… {} bytes left out …]{}", &text[..head], tail - head, &text[tail..])

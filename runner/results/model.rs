@@ -96,6 +96,9 @@ pub struct Cell {
     /// A command that runs this cell alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
+    /// With `--retries`, the attempts that came before this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Cell>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -114,9 +117,39 @@ pub enum Status {
 
 impl Cell {
     pub fn new(suite: &str, test: &str, column: &Column, status: Status) -> Self {
-        let (message, warnings, reason, duration_ms, step, log, rerun) = Default::default();
+        let (message, warnings, reason, duration_ms, step, log, rerun, attempts) = Default::default();
         let (suite, test, column) = (suite.to_owned(), test.to_owned(), column.clone());
-        Self { suite, test, column, status, message, warnings, reason, duration_ms, step, log, rerun }
+        Self { suite, test, column, status, message, warnings, reason, duration_ms, step, log, rerun, attempts }
+    }
+
+    /// Takes `earlier` as the attempt before this one.
+    pub fn follow(&mut self, earlier: &Self) {
+        self.attempts.clone_from(&earlier.attempts);
+        if matches!(earlier.status, Status::Failed | Status::Error) {
+            self.attempts.push(Self { attempts: Vec::new(), ..earlier.clone() });
+        }
+        let failure = self.attempts.iter().rfind(|attempt| attempt.status == Status::Failed);
+        if let Some(failure) = failure.filter(|_| self.status == Status::Passed) {
+            self.message =
+                Some(format!("passed on a retry, after: {}", failure.message.as_deref().unwrap_or_default()));
+            (self.status, self.rerun) = (Status::Flaky, failure.rerun.clone());
+        }
+    }
+
+    pub fn redact(&mut self) {
+        let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log, &mut self.rerun]
+            .into_iter()
+            .flatten()
+            .chain(&mut self.warnings)
+            .collect();
+        if let Some(step) = &mut self.step {
+            texts.extend(step.exchange.iter_mut().flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]));
+            texts.extend(
+                step.differences.iter_mut().flat_map(|one| [&mut one.expected].into_iter().chain(&mut one.actual)),
+            );
+        }
+        texts.into_iter().for_each(|text| *text = crate::secrets::redact(text));
+        self.attempts.iter_mut().for_each(Self::redact);
     }
 
     /// Stands in for a row that only other columns have.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Column};
+use super::{Cell, Status};
 
 /// What one job gave on one column.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,11 +32,37 @@ impl Entry {
         }
     }
 
-    /// Cells recorded before the server gave its version take that too.
-    pub fn in_column(mut self, column: &Column) -> Self {
-        match &mut self {
-            Self::Rows(rows) => rows.iter_mut().for_each(|(cell, _)| cell.column = column.clone()),
-            Self::Whole(cell) => cell.column = column.clone(),
+    pub fn each_cell(&mut self, mut change: impl FnMut(&mut Cell)) {
+        match self {
+            Self::Rows(rows) => rows.iter_mut().for_each(|(cell, _)| change(cell)),
+            Self::Whole(cell) => change(cell),
+        }
+    }
+
+    /// This, as a retry of `earlier`. An error says nothing, so it does not replace a verdict.
+    #[must_use]
+    pub fn after(mut self, mut earlier: Self) -> Self {
+        if let Self::Whole(error) = &self
+            && error.status == Status::Error
+            && earlier.cells().iter().any(|cell| cell.status == Status::Failed)
+        {
+            earlier.each_cell(|cell| cell.attempts.extend((cell.status == Status::Failed).then(|| Cell::clone(error))));
+            return earlier;
+        }
+        let (is_whole, before) = (matches!(earlier, Self::Whole(_)), earlier.cells());
+        let by_name: HashMap<&str, &Cell> = before.iter().map(|cell| (&*cell.test, *cell)).collect();
+        let mut told = HashSet::new();
+        self.each_cell(|cell| {
+            if let Some(old) = by_name.get(&*cell.test).or(before.first().filter(|_| is_whole)) {
+                cell.follow(old);
+            }
+            told.insert(cell.test.clone());
+        });
+        if let Self::Rows(rows) = &mut self {
+            rows.iter_mut().for_each(|(cell, incidental)| *incidental &= cell.status != Status::Flaky);
+            // A failure that the retry did not run again stands.
+            let dropped = before.iter().filter(|old| old.status == Status::Failed && !told.contains(&old.test));
+            rows.extend(dropped.map(|old| (Cell::clone(old), false)));
         }
         self
     }

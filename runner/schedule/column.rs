@@ -31,12 +31,21 @@ pub(super) struct Sheet<'a> {
     logs: Option<PathBuf>,
     /// Whether the cluster in use holds a failed test's objects, for the user to look at.
     is_kept: bool,
+    /// How many are left.
+    retries: u8,
 }
 
 /// Gives one entry for each job, by its index.
 pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (ClusterInfo, BTreeMap<usize, Entry>) {
-    let mut sheet =
-        Sheet { run, planned, column: planned.column.clone(), cells: BTreeMap::new(), logs: None, is_kept: false };
+    let mut sheet = Sheet {
+        run,
+        planned,
+        column: planned.column.clone(),
+        cells: BTreeMap::new(),
+        logs: None,
+        is_kept: false,
+        retries: run.retries,
+    };
     let mut waiting = VecDeque::new();
     for job in jobs {
         match planned.skips(job, &run.plan.setup) {
@@ -57,9 +66,10 @@ pub(super) async fn run(run: &Run, planned: &PlannedColumn, jobs: &[Job]) -> (Cl
             }
         }
     }
-    let Sheet { column, cells, logs, .. } = sheet;
+    let Sheet { column, mut cells, logs, .. } = sheet;
     run.events.send(Event::Done { column: column.clone(), tally: Tally::of(cells.values().flat_map(Entry::cells)) });
-    let cells = cells.into_iter().map(|(index, entry)| (index, entry.in_column(&column))).collect();
+    // Cells recorded before the server gave its version take that too.
+    cells.values_mut().for_each(|entry| entry.each_cell(|cell| cell.column = column.clone()));
     (ClusterInfo { column, logs: logs.map(|folder| folder.display().to_string()) }, cells)
 }
 
@@ -79,6 +89,10 @@ impl Sheet<'_> {
             Err(stopped) => Entry::Whole(Box::new(finished(verdict::whole(job, &self.column, stopped, took)))),
         };
         self.run.events.send(Event::Finished(entry.cells().into_iter().cloned().collect()));
+        let entry = match self.cells.remove(&job.index) {
+            Some(earlier) => entry.after(earlier),
+            None => entry,
+        };
         self.cells.insert(job.index, entry);
     }
 
@@ -95,6 +109,7 @@ impl Sheet<'_> {
         clear_logs(&logs)?;
         self.logs = Some(logs.clone());
 
+        let all = waiting.clone();
         while let Some(first) = waiting.front() {
             let scratch = Scratch::new()?;
             let site = Site {
@@ -116,6 +131,14 @@ impl Sheet<'_> {
                 Err(fault) if waiting.len() == before || run.interrupt.is_cancelled() => return Err(fault),
                 Err(fault) => run.events.send(Event::Broken { column: self.column.clone(), cause: fault.message }),
             }
+            // On a new cluster, so that nothing of the first attempt can sway the next.
+            if waiting.is_empty() && self.retries > 0 {
+                self.retries -= 1;
+                let went_wrong = |entry: &Entry| {
+                    entry.cells().iter().any(|cell| matches!(cell.status, Status::Failed | Status::Error))
+                };
+                waiting.extend(all.iter().filter(|job| self.cells.get(&job.index).is_some_and(went_wrong)).cloned());
+            }
         }
         Ok(())
     }
@@ -126,7 +149,7 @@ impl Sheet<'_> {
         let outcome = async {
             let stage = unless_interrupted(run, self.stage(cluster.clone(), site)).await?;
             let played = unless_interrupted(run, Round::new(self, stage.clone()).play(waiting)).await;
-            let is_kept = std::mem::take(&mut self.is_kept) && played.is_ok();
+            let is_kept = std::mem::take(&mut self.is_kept) && played.is_ok() && self.retries == 0;
             if is_kept && cluster.hold().await {
                 let id = self.column.id();
                 run.events.send(Event::Notice(format!(

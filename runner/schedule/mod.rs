@@ -2,6 +2,7 @@
 
 mod column;
 mod event;
+mod health;
 mod limits;
 mod plan;
 mod round;
@@ -11,20 +12,22 @@ mod verdict;
 use std::{
     path::PathBuf,
     sync::{Arc, mpsc},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 pub use event::{Event, Events};
 use futures::future::join_all;
 pub use limits::Limits;
 pub use plan::{Plan, PlannedColumn, Rerun};
+use rayon::prelude::*;
 pub use supply::Supply;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     binaries::Store,
     diff::Transcript,
-    results::{Entry, FORMAT, Results, Shard, ShardInfo, line_up},
+    results::{Cell, ClusterInfo, Entry, FORMAT, Results, Shard, ShardInfo, line_up},
+    secrets,
 };
 
 /// What every column of a run shares.
@@ -32,6 +35,8 @@ pub struct Run {
     pub plan: Plan,
     pub store: Arc<Store>,
     pub limits: Limits,
+    /// How many more times a test that fails is tried.
+    pub retries: u8,
     pub supply: Supply,
     pub logs: PathBuf,
     pub events: Events,
@@ -43,7 +48,8 @@ pub struct Run {
 impl Run {
     /// Runs the whole plan. Every cell gets a result, whatever goes wrong.
     pub async fn execute(self) -> Results {
-        let started_at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let began = SystemTime::now();
+        let started_at = humantime::format_rfc3339_seconds(began).to_string();
         let run = &self;
         let shares = run.plan.share(run.plan.shard.unwrap_or(Shard::WHOLE));
         run.events
@@ -51,9 +57,14 @@ impl Run {
 
         let columns = shares.iter().map(|(planned, jobs)| column::run(run, planned, jobs));
         let (clusters, mut by_column): (Vec<_>, Vec<_>) = join_all(columns).await.into_iter().unzip();
+        // A file's time is coarser than the clock's.
+        let logs = clusters.par_iter().filter_map(|cluster: &ClusterInfo| cluster.logs.as_ref());
+        logs.for_each(|folder| secrets::redact_logs(folder.as_ref(), began - Duration::from_secs(2)));
         let (mut results, mut unsettled) = (Vec::new(), Vec::new());
         for job in run.plan.jobs() {
-            let entries: Vec<Entry> = by_column.iter_mut().filter_map(|entries| entries.remove(&job.index)).collect();
+            let mut entries: Vec<Entry> =
+                by_column.iter_mut().filter_map(|entries| entries.remove(&job.index)).collect();
+            entries.iter_mut().for_each(|entry| entry.each_cell(Cell::redact));
             results.extend(line_up(&entries));
             if run.plan.shard.is_some() && job.suite.finds_its_rows() {
                 unsettled.extend(entries);

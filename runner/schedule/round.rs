@@ -6,23 +6,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::try_join_all};
-use http::StatusCode;
+use futures::future::try_join_all;
 use tokio::{task::JoinSet, time::timeout};
 
-use super::{column::Sheet, plan::Job};
+use super::{
+    column::Sheet,
+    health::{Health, PATIENCE},
+    plan::Job,
+};
 use crate::{
-    api::Request,
     fault::Fault,
     steps::{Finding, Pass, Role, Session, Stage, Stopped},
-    suite::{Step, Suite},
+    suite::{Requirement, Step, Suite},
 };
 
-/// For the runner's own requests. A server that takes longer counts as hung.
-const PATIENCE: Duration = Duration::from_secs(30);
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
-/// A process is seen to have died a moment after its connections are seen to close.
-const DEATH_NOTICE: Duration = Duration::from_millis(250);
 
 /// What the tests after a setup build on, if there was one.
 type Setup = Result<Option<Arc<Session>>, Stopped>;
@@ -30,6 +28,7 @@ type Setup = Result<Option<Arc<Session>>, Stopped>;
 pub(super) struct Round<'a, 'run> {
     sheet: &'a mut Sheet<'run>,
     stage: Arc<Stage>,
+    health: Arc<Health>,
     running: BTreeMap<usize, (Job, Instant)>,
     tasks: JoinSet<Result<Progress, Fault>>,
 }
@@ -41,7 +40,7 @@ enum Progress {
 
 impl<'a, 'run> Round<'a, 'run> {
     pub fn new(sheet: &'a mut Sheet<'run>, stage: Arc<Stage>) -> Self {
-        Self { sheet, stage, running: BTreeMap::new(), tasks: JoinSet::new() }
+        Self { sheet, stage, health: Arc::default(), running: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
     /// If the cluster is lost, the tests that were running get an error, and those not begun stay in `waiting`.
@@ -63,10 +62,10 @@ impl<'a, 'run> Round<'a, 'run> {
     }
 
     async fn play_all(mut self, waiting: &mut VecDeque<Job>) -> Result<(), Fault> {
-        let cluster = self.stage.cluster.clone();
+        let (stage, health) = (self.stage.clone(), self.health.clone());
         let outcome = tokio::select! {
             biased;
-            fault = cluster.died() => Err(fault),
+            fault = health.lost(&stage) => Err(fault),
             outcome = self.run_all(waiting) => outcome,
         };
         self.tasks.shutdown().await;
@@ -107,7 +106,7 @@ impl<'a, 'run> Round<'a, 'run> {
                     Ok(setup) => {
                         self.running.insert(job.index, (job.clone(), Instant::now()));
                         let upgrade_pass = starting.as_ref().filter(|_| job.test.upgrades_from().is_some()).cloned();
-                        self.tasks.spawn(run_test(self.stage.clone(), setup, job, upgrade_pass));
+                        self.tasks.spawn(run_test(self.stage.clone(), self.health.clone(), setup, job, upgrade_pass));
                     }
                 }
             }
@@ -145,8 +144,7 @@ impl<'a, 'run> Round<'a, 'run> {
             .partition(|suite| common.is_empty() && suite.setup.iter().all(Step::only_defines_types));
         let all = async |suites: &[&Suite], base: &Setup| {
             let setups =
-                try_join_all(suites.iter().map(|suite| run_setup(self.sheet, stage, Some(suite), &suite.setup, base)))
-                    .await?;
+                try_join_all(suites.iter().map(|suite| self.run_setup(Some(suite), &suite.setup, base))).await?;
             Ok::<Vec<_>, Fault>(suites.iter().map(|suite| suite.name.clone()).zip(setups).collect())
         };
         let early = all(&early, &Ok(None)).await?;
@@ -155,40 +153,41 @@ impl<'a, 'run> Round<'a, 'run> {
             true => stage.cluster.sync_controllers().await?,
             false => stage.cluster.start_controllers().await?,
         }
-        let base = run_setup(self.sheet, stage, None, common, &Ok(None)).await?;
+        let base = self.run_setup(None, common, &Ok(None)).await?;
         let late = all(&late, &base).await?;
         if defined_kinds(&base) || late.iter().any(|(_, setup)| defined_kinds(setup)) {
             stage.cluster.sync_controllers().await?;
         }
         Ok(early.into_iter().chain(late).collect())
     }
-}
 
-async fn run_setup(
-    sheet: &Sheet<'_>,
-    stage: &Arc<Stage>,
-    suite: Option<&Suite>,
-    steps: &[Step],
-    base: &Setup,
-) -> Result<Setup, Fault> {
-    let (Ok(parent), false) = (base, steps.is_empty()) else { return Ok(base.clone()) };
-    let role = if suite.is_some() { Role::Suite } else { Role::Cluster };
-    let namespace = suite.and_then(|suite| suite.tenancy.as_ref()).map(|_| "default");
-    let mut session = open(stage, role, namespace, parent.as_deref()).await?;
-    let outcome = session.run(steps, None).await;
-    sheet.transcribe(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
-    Ok(match confirmed(stage, outcome).await? {
-        Ok(()) => Ok(Some(Arc::new(session))),
-        Err(Stopped::Failed(mut failure)) => {
-            failure.message.insert_str(0, "setup: ");
-            Err(Stopped::Failed(failure))
+    async fn run_setup(&self, suite: Option<&Suite>, steps: &[Step], base: &Setup) -> Result<Setup, Fault> {
+        let (Ok(parent), false) = (base, steps.is_empty()) else { return Ok(base.clone()) };
+        let role = if suite.is_some() { Role::Suite } else { Role::Cluster };
+        let namespace = suite.and_then(|suite| suite.tenancy.as_ref()).map(|_| "default");
+        let mut session = open(&self.stage, role, namespace, parent.as_deref()).await?;
+        let outcome = session.run(steps, None).await;
+        session.note_secrets().await;
+        self.sheet.transcribe(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
+        if matches!(&outcome, Err(Stopped::Failed(failure)) if failure.waited.is_some()) {
+            // They are about to be looked for, and an early setup comes before them.
+            self.stage.cluster.start_controllers().await?;
         }
-        Err(other) => Err(other),
-    })
+        let paused = self.health.confirm(&self.stage, &Vec::from_iter(outcome.as_ref().err()), false).await?;
+        Ok(match paused.map_or(outcome, |fault| Err(Stopped::Fault(fault))) {
+            Ok(()) => Ok(Some(Arc::new(session))),
+            Err(Stopped::Failed(mut failure)) => {
+                failure.message.insert_str(0, "setup: ");
+                Err(Stopped::Failed(failure))
+            }
+            Err(other) => Err(other),
+        })
+    }
 }
 
 async fn run_test(
     stage: Arc<Stage>,
+    health: Arc<Health>,
     setup: Option<Arc<Session>>,
     job: Job,
     upgrade_pass: Option<Pass>,
@@ -197,11 +196,18 @@ async fn run_test(
     let (outcome, session) = match open(&stage, Role::Test, job.test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
             (session.pass, session.upgrade_pass) = (Some(pass), upgrade_pass);
-            (session.test(&job.test).await, Some(Box::new(session)))
+            let outcome = session.test(&job.test).await;
+            session.note_secrets().await;
+            (outcome, Some(Box::new(session)))
         }
         Err(fault) => (Err(Stopped::Fault(fault)), None),
     };
-    Ok(Progress::Ran { index: job.index, outcome: confirmed(&stage, outcome).await?, session })
+    let stops: Vec<&Stopped> = match &outcome {
+        Ok(findings) => findings.iter().filter_map(|finding| finding.outcome.as_ref().err()).collect(),
+        Err(stopped) => vec![stopped],
+    };
+    let paused = health.confirm(&stage, &stops, job.test.requires.contains(&Requirement::Controllers)).await?;
+    Ok(Progress::Ran { index: job.index, outcome: paused.map_or(outcome, |fault| Err(Stopped::Fault(fault))), session })
 }
 
 async fn open(
@@ -220,18 +226,4 @@ async fn clean_up(session: Session) -> Result<Progress, Fault> {
         Ok(cleaned) => cleaned.map(|()| Progress::CleanedUp),
         Err(_) => Err(Fault::new("what a test created could not be removed")),
     }
-}
-
-/// An outcome counts only if the cluster is still sound after it: a dying etcd makes a healthy apiserver answer 500.
-async fn confirmed<T>(stage: &Stage, outcome: T) -> Result<T, Fault> {
-    let cause = match timeout(PATIENCE, stage.api().send(&Request::get("/api/v1/namespaces/kube-system"))).await {
-        Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => {
-            return stage.cluster.died().now_or_never().map_or(Ok(outcome), Err);
-        }
-        Ok(Ok(response)) => response.to_string(),
-        Ok(Err(fault)) => fault.message,
-        Err(_) => format!("no answer in {} s", PATIENCE.as_secs()),
-    };
-    let death = timeout(DEATH_NOTICE, stage.cluster.died()).await;
-    Err(death.unwrap_or_else(|_| Fault::new(format!("the cluster stopped working: {cause}"))))
 }

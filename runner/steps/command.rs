@@ -1,6 +1,12 @@
 //! The `run` step.
 
-use std::{env, ffi::OsString, os::unix::process::ExitStatusExt, path::Path, sync::Arc};
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tokio::process;
@@ -122,10 +128,16 @@ impl Session {
         Ok(command)
     }
 
+    /// It is written for the session's first command.
+    pub(super) fn kubeconfig(&self) -> PathBuf {
+        self.stage.folders.scratch.join(format!("{}.kubeconfig", self.namespace.id()))
+    }
+
     fn environment(&self, namespace: &str, manner: Option<&KuttlManner>) -> Result<[(&str, OsString); 5], Fault> {
         let Folders { scratch, programs, .. } = &self.stage.folders;
-        let kubeconfig = scratch.join(format!("{}.kubeconfig", self.namespace.id()));
+        let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
+            self.stage.watch_secrets();
             self.stage.api().access.write(&kubeconfig, if manner.is_some() { "default" } else { namespace })?;
         }
         let inherited = env::var_os("PATH").unwrap_or_default();

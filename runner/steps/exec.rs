@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use super::{Finding, Session, Stopped, miss::Miss};
@@ -14,6 +14,9 @@ use crate::{
     results::{Case, CaseResult, Exchange, clip, read_junit},
     suite::{Exec, Place},
 };
+
+/// Taken as the length of a quicker command, so that only a long pause counts against it.
+const SHORTEST_DOUBT: Duration = Duration::from_secs(10);
 
 impl Session {
     /// The finding named `own` is for the command itself.
@@ -60,11 +63,17 @@ impl Session {
             "it wrote no JUnit file that matches; write them to $KUBEMATRIX_OUT, or begin the pattern with ./"
                 .to_owned()
         });
-        let outcome = match problem.or(unreadable).or(missing) {
+        let mut outcome = match problem.or(unreadable).or(missing) {
             Some(problem) => Err(failed(exec, problem, &output, &log)),
             None if findings.is_empty() && !exec.junit.is_empty() => Err(Stopped::Skipped("it ran no tests".into())),
             None => Ok(()),
         };
+        // There is no telling whether a command failed by waiting, so a pause of the server casts doubt on any failure.
+        for stopped in findings.iter_mut().map(|finding| &mut finding.outcome).chain([&mut outcome]) {
+            if let Err(Stopped::Failed(failure)) = stopped {
+                failure.waited = Some(began.elapsed().max(SHORTEST_DOUBT));
+            }
+        }
         findings.push(Finding {
             incidental: explained || (outcome.is_ok() && !findings.is_empty()),
             ..Finding::new(own, outcome, began.elapsed())

@@ -30,6 +30,6 @@ impl Miss {
     pub fn at(self, place: &Place) -> Stopped {
         let Self { message, exchange, differences, .. } = self;
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Stopped::Failed(Box::new(Failure { message, step, log: None }))
+        Stopped::Failed(Box::new(Failure { message, step, log: None, waited: None }))
     }
 }

@@ -107,6 +107,9 @@ impl Session {
             Err(Halt::Fault(fault)) => return Err(fault),
             Err(Halt::Forbidden(reason)) => Err(Stopped::Skipped(reason)),
             Err(Halt::Missed(miss)) => Err(miss.at(&manifest.place)),
+            Err(Halt::OutOfTime) if self.last_miss.is_none() => {
+                return Err(Fault::new(format!("the server gave no answer about {} in 2 minutes", manifest.object)));
+            }
             Err(Halt::OutOfTime) => Err(self.out_of_time("2m").at(&manifest.place)),
         })
     }
@@ -162,6 +165,11 @@ pub(super) fn accepted(preface: &str, object: &Object, request: &Request, respon
     }
     if response.status.is_server_error() && response.message().contains("conversion webhook for") {
         return Err(Halt::Forbidden("not exercised: it needs a conversion webhook, which has no backend".into()));
+    }
+    if response.status == http::StatusCode::GATEWAY_TIMEOUT
+        || response.message().starts_with("etcdserver: request timed out")
+    {
+        return Err(Fault::new(format!("the server could not store {object}: {response}")).into());
     }
     let missing = response.status == http::StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null();
     let cause =

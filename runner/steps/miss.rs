@@ -3,6 +3,7 @@ use crate::{
     expression::EvalError,
     fault::Fault,
     results::{Difference, Exchange, clip},
+    secrets,
     suite::Place,
 };
 
@@ -33,12 +34,24 @@ impl Miss {
     }
 
     pub fn seen_in(mut self: Box<Self>, request: &Request, response: &Response) -> Box<Self> {
+        let is_secret = secrets::is_secrets_path(&request.path);
+        let shown = |bytes: &[u8]| {
+            if is_secret { secrets::shown_body(bytes) } else { String::from_utf8_lossy(bytes).into_owned() }
+        };
         let warnings = response.warnings.iter().map(|warning| format!("Warning: {warning}"));
-        let answer = [response.status.to_string()].into_iter().chain(warnings).chain([response.text().into_owned()]);
+        let answer = [response.status.to_string()].into_iter().chain(warnings).chain([shown(&response.raw)]);
         self.exchange = Some(Exchange {
-            request: clip(&format!("{request}\n{}", String::from_utf8_lossy(&request.body))),
+            request: clip(&format!("{request}\n{}", shown(&request.body))),
             answer: clip(&answer.collect::<Vec<_>>().join("\n")),
         });
+        for difference in
+            self.differences.iter_mut().filter(|difference| is_secret && secrets::is_data(&difference.path))
+        {
+            let told = difference.to_string();
+            (difference.expected, difference.actual) =
+                (secrets::HIDDEN.into(), difference.actual.as_ref().map(|_| secrets::HIDDEN.into()));
+            self.message = self.message.replace(&told, &difference.to_string());
+        }
         self
     }
 }

@@ -4,6 +4,7 @@ mod aftermath;
 mod carry;
 mod chart;
 mod command;
+mod confide;
 mod dropped;
 mod exec;
 mod expect;

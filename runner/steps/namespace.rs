@@ -72,6 +72,23 @@ impl Namespace {
     }
 }
 
+impl Stage {
+    /// Makes a namespace, and waits for the ServiceAccount that the controller-manager gives it.
+    pub async fn until_controllers_act(&self) -> Result<(), Fault> {
+        let name = random_name("km-");
+        let created = self.api().send(&Request::post(NAMESPACES, &json!({"metadata": {"name": name}}))).await?;
+        // If a test's own admission rules refuse it, there is nothing to go by.
+        if created.is_success() {
+            let accounts = format!("{NAMESPACES}/{name}/serviceaccounts");
+            let trial = Request::post(&accounts, &json!({"metadata": {"name": "default"}})).query("dryRun", "All");
+            if self.api().send(&trial).await?.is_success() {
+                self.api().until_found(&format!("{accounts}/default")).await;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The controller-manager would create it too, but later.
 pub(super) async fn add_default_account(stage: &Arc<Stage>, owner: &str, name: &str) -> Result<(), Fault> {
     if stage.features.is_bare {

@@ -150,30 +150,32 @@ impl Session {
                 Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
                 Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
                 Err(Halt::Missed(miss)) => {
-                    let waited = matches!(step.action, Action::Run(_)) && miss.message.contains("timed out");
+                    // A command or the server may have a time limit of its own.
+                    let waited =
+                        ["timed out", "deadline exceeded", "Timeout"].iter().any(|sign| miss.message.contains(sign));
                     (miss, waited)
                 }
                 Err(Halt::OutOfTime) => (self.out_of_time(&limit), true),
             };
-            return Err(self.failure(step, *miss, waited).await);
+            return Err(self.failure(step, *miss, waited.then(|| began.elapsed())).await);
         }
         Ok(())
     }
 
-    async fn failure(&self, step: &Step, mut miss: Miss, waited: bool) -> Stopped {
+    async fn failure(&self, step: &Step, mut miss: Miss, waited: Option<Duration>) -> Stopped {
         let own = || (step.name.as_ref().unwrap_or(&self.doing).clone(), step.place.clone());
         let (doing, place) = miss.about.take().unwrap_or_else(own);
         miss.message = format!("{doing}: {}", miss.message);
         if self.stage.has_upgrade_ahead() {
             miss.message += &format!(" (on {}, before the upgrade)", self.stage.version());
         }
-        if waited && self.lacked_pods(&miss).await {
+        if waited.is_some() && self.lacked_pods(&miss).await {
             miss.message +=
                 " (Pods do not run on a native cluster; if the test needs them, use --provider kind or k3s)";
         }
         let mut stopped = miss.at(&place);
         if let Stopped::Failed(failure) = &mut stopped {
-            failure.log = self.collect(step).await;
+            (failure.log, failure.waited) = (self.collect(step).await, waited);
         }
         stopped
     }
@@ -216,7 +218,7 @@ impl Session {
                 return Ok(self
                     .stage
                     .gate
-                    .alone(&mut self.pass, self.stage.cluster.restart(&self.stage.boots))
+                    .alone(&mut self.pass, self.stage.swap(self.stage.cluster.restart(&self.stage.boots)))
                     .await?);
             }
         };

@@ -1,11 +1,14 @@
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{gate::Gate, ledger::Ledger, webhook::WebhookServer};
 use crate::{
@@ -30,6 +33,9 @@ pub struct Stage {
     pub(super) webhooks: OnceCell<WebhookServer>,
     pub(super) ledger: Ledger,
     in_flight: TaskTracker,
+    /// Counts up before and after each restart or upgrade.
+    swaps: AtomicU64,
+    pub(super) secrets_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
 pub struct Features {
@@ -58,14 +64,39 @@ impl Stage {
         folders: Folders,
         boots: Arc<Semaphore>,
     ) -> Self {
-        let (gate, upgrade_gate, webhooks, ledger, in_flight) = Default::default();
+        let (gate, upgrade_gate, webhooks, ledger, in_flight, swaps, secrets_watch) = Default::default();
         let version = Arc::new(Mutex::new(version));
-        Self { cluster, gate, upgrade_gate, version, features, folders, boots, webhooks, ledger, in_flight }
+        Self {
+            cluster,
+            gate,
+            upgrade_gate,
+            version,
+            features,
+            folders,
+            boots,
+            webhooks,
+            ledger,
+            in_flight,
+            swaps,
+            secrets_watch,
+        }
     }
 
     /// The version that is running now.
     pub(super) fn version(&self) -> Version {
         *self.version.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many times the apiserver has been replaced. `None` while it is being.
+    pub fn swaps(&self) -> Option<u64> {
+        Some(self.swaps.load(Ordering::SeqCst)).filter(|count| count % 2 == 0).map(|count| count / 2)
+    }
+
+    pub(super) async fn swap<T>(&self, work: impl Future<Output = T>) -> T {
+        self.swaps.fetch_add(1, Ordering::SeqCst);
+        let done = work.await;
+        self.swaps.fetch_add(1, Ordering::SeqCst);
+        done
     }
 
     pub fn has_upgrade_ahead(&self) -> bool {
@@ -81,7 +112,7 @@ impl Stage {
     }
 
     pub(super) async fn upgrade_once(&self) -> Result<Version, Fault> {
-        let version = self.cluster.upgrade(&self.boots).await?;
+        let version = self.swap(self.cluster.upgrade(&self.boots)).await?;
         self.api().forget_kinds();
         self.api().expect_version(version).await?;
         *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;

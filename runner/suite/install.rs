@@ -1,7 +1,6 @@
 //! What `check` and the `install` step put on a cluster.
 
 use std::{
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -81,8 +80,8 @@ impl Manifest {
     /// The objects of a file, of a folder at any depth, or for `-` of standard input. There must be some.
     pub fn read(path: &Path) -> Result<Arc<[Self]>, Box<InputError>> {
         let documents = if path == Path::new("-") {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes).map_err(|cause| InputError::unreadable(path, &cause))?;
+            let bytes = Document::read_limited(std::io::stdin())
+                .map_err(|cause| InputError::unreadable(Path::new("stdin"), &cause))?;
             vec![Document::from_bytes("stdin".into(), &bytes)?]
         } else if path.is_dir() {
             let files = data_files(path)?;

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 const MARKUP: &str = "</script><img src=x onerror=\"document.title='ran'\"> a/b #%";
 const VERSIONS: [&str; 3] = ["1.21.2", "1.22.4", "1.24.3"];
-const SHOWN: &str = "[...document.querySelectorAll('section tbody tr:not([hidden]) th span')].map(name => name.textContent)";
+const SHOWN: &str =
+    "[...document.querySelectorAll('section tbody tr:not([hidden]) th span')].map(name => name.textContent)";
 const DIALOG: &str = "document.querySelector('dialog[open]')?.innerText";
 const ESCAPE: &str = "\u{e00c}";
 const ENTER: &str = "\u{e007}";

@@ -73,13 +73,8 @@ fn bisect_finds_a_removal_and_ends_with_the_diff_across_it() {
 #[test]
 fn bisect_finds_a_fix_among_patches_and_passes_over_a_version_that_does_not_start() {
     let project = Project::new();
-    for version in ["1.33.4", "1.34.3"] {
-        let folder = project.path(&format!("bin/{version}"));
-        std::fs::create_dir_all(&folder).unwrap();
-        for program in Project::real_programs(version) {
-            std::os::unix::fs::symlink(&program, folder.join(program.file_name().unwrap())).unwrap();
-        }
-    }
+    project.link_programs("1.33.4");
+    project.link_programs("1.34.3");
     project.write("bin/1.34.1/etcd", "not a program");
     let project = project.env("KUBEMATRIX_SOURCES", "local=bin");
     let test = ["--", "sh", "-c", "test $KUBEMATRIX_VERSION = 1.34.3"];

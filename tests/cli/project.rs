@@ -54,6 +54,11 @@ pub struct Cell {
     pub rerun: Option<String>,
 }
 
+/// How many times a test that repeats does so.
+pub fn repeats(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -162,6 +167,22 @@ impl Project {
         fs::read_dir("/proc").expect("these tests need Linux").flatten().filter_map(process).collect()
     }
 
+    /// Sends a signal to each of this project's processes whose program's name begins with `name`.
+    pub fn signal(&self, name: &str, signal: Signal) {
+        for (_, id) in self.processes().into_iter().filter(|(program, _)| program.starts_with(name)) {
+            let _ = kill(Pid::from_raw(id), signal);
+        }
+    }
+
+    /// Links the real programs of `version` into `bin/`, as the `local` source takes them.
+    pub fn link_programs(&self, version: &str) {
+        let folder = self.path(&format!("bin/{version}"));
+        fs::create_dir_all(&folder).unwrap();
+        for program in Self::real_programs(version) {
+            std::os::unix::fs::symlink(&program, folder.join(program.file_name().unwrap())).unwrap();
+        }
+    }
+
     pub fn assert_nothing_is_left(&self) {
         assert_eq!(self.processes(), []);
         assert_eq!(fs::read_dir(self.temporary()).unwrap().count(), 0, "a folder was left behind");
@@ -181,6 +202,15 @@ impl Project {
         let folders = pinned.map(|rest| Self::cache().join("bin").join(&rest[..64]));
         let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
         files.filter(|path| !path.ends_with(".lock")).collect()
+    }
+}
+
+/// Kept clusters outlive a test that fails.
+impl Drop for Project {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.signal("", Signal::SIGKILL);
+        }
     }
 }
 
@@ -217,7 +247,7 @@ pub fn signal(child: &Child, signal: Signal) {
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(300);
+    let deadline = Instant::now() + Duration::from_secs(180);
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));

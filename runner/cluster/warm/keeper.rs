@@ -30,6 +30,8 @@ use crate::{
 
 /// Past this, a new cluster is the quicker way to a clean one.
 const RESET_LIMIT: Duration = Duration::from_secs(20);
+/// Leaves the cores to the run's other columns, unless another run is waiting.
+const RESET_DELAY: Duration = Duration::from_secs(3);
 const SETTLE_LIMIT: Duration = Duration::from_secs(60);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// For those that are about to ask why.
@@ -152,7 +154,7 @@ impl Desk {
             let mut wire = tokio::select! {
                 biased;
                 _ = cluster.died() => return Ok(Next::Replace),
-                Some(wire) = async { self.borrowers.1.lock().await.recv().await } => wire,
+                Some(wire) = self.next_borrower() => wire,
                 () = sleep(idle), if life != Life::Tied => return Ok(Next::End),
             };
             // Until it is first lent, nobody has had its keys. Afterwards, somebody may have kept them.
@@ -191,10 +193,19 @@ impl Desk {
             }
             // A killed run may have left a restart under way.
             let calls_ended = timeout(RESET_LIMIT, self.busy.write()).await.is_ok();
-            if !calls_ended || !matches!(last_word, Reply::Done) || !is_clean().await {
+            if !calls_ended || !matches!(last_word, Reply::Done) {
+                return Ok(Next::Replace);
+            }
+            if let Ok(Some(next)) = timeout(RESET_DELAY, self.next_borrower()).await {
+                let _ = self.borrowers.0.send(next);
+            } else if !is_clean().await {
                 return Ok(Next::Replace);
             }
         }
+    }
+
+    async fn next_borrower(&self) -> Option<Wire> {
+        self.borrowers.1.lock().await.recv().await
     }
 
     fn is_held(&self) -> bool {
@@ -202,7 +213,7 @@ impl Desk {
     }
 
     async fn turn_away(&self, reply: Reply) {
-        while let Some(mut wire) = self.borrowers.1.lock().await.recv().await {
+        while let Some(mut wire) = self.next_borrower().await {
             let _ = wire.send(&reply).await;
         }
     }

@@ -30,6 +30,8 @@ use crate::{
 const PREFIX: &str = "keeper-";
 const START: &str = "start a process to keep the cluster";
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+/// Longer than any start or restart is allowed.
+const WORK_LIMIT: Duration = Duration::from_secs(20 * 60);
 const STOP_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -126,8 +128,7 @@ impl Registry {
 
 impl Note {
     pub async fn standing(&self) -> Standing {
-        let silent = || Fault::new(format!("process {} does not answer", self.pid));
-        standing_in(timeout(ANSWER_LIMIT, self.ask(Ask::Standing)).await.unwrap_or_else(|_| Err(silent())))
+        standing_in(timeout(ANSWER_LIMIT, self.ask(Ask::Standing)).await.unwrap_or_else(|_| Err(self.silence())))
     }
 
     /// Its standing once it is no longer being got ready.
@@ -136,7 +137,12 @@ impl Note {
     }
 
     pub(super) async fn ask(&self, ask: Ask) -> Result<Reply, Fault> {
-        Wire::call(self.port, &self.token, ask).await?.reply().await
+        let reply = timeout(WORK_LIMIT, async { Wire::call(self.port, &self.token, ask).await?.reply().await }).await;
+        reply.unwrap_or_else(|_| Err(self.silence()))
+    }
+
+    fn silence(&self) -> Fault {
+        Fault::new(format!("process {}, which keeps the cluster, does not answer", self.pid))
     }
 }
 
