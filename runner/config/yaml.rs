@@ -12,12 +12,13 @@ use std::{
 use miette::NamedSource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{InputError, Problem};
 
 const MAX_FILE_BYTES: usize = 128 << 20;
 const MAX_DEPTH: usize = 128;
+const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
 const MAX_QUOTED_LINE: usize = 400;
 
@@ -125,7 +126,9 @@ impl Document {
                 max_depth: MAX_DEPTH,
                 max_events: MAX_FILE_BYTES / 4,
                 max_nodes: MAX_FILE_BYTES / 8,
-                max_documents: 100_000,
+                max_documents: MAX_DOCUMENTS,
+                max_merge_keys: 1_000_000,
+                max_aliases: 1_000_000,
                 max_total_scalar_bytes: MAX_FILE_BYTES,
                 enforce_alias_anchor_ratio: false,
             },
@@ -177,6 +180,18 @@ impl Document {
                 "string scalar" => "expected a single value, not a list or a mapping".to_owned(),
                 other => format!("expected a {other}"),
             }),
+            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+            Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+                Problem::new(format!("this file is over the limit of {MAX_DOCUMENTS} documents")).hint("split it")
+            }
+            Error::Budget { .. }
+            | Error::AliasReplayLimitExceeded { .. }
+            | Error::AliasReplayStackDepthExceeded { .. } => {
+                Problem::new("this file is too large once its aliases are expanded").hint(format!(
+                    "aliases may repeat a million values, and the whole may be {} MiB; split the file",
+                    MAX_FILE_BYTES >> 20
+                ))
+            }
             Error::Message { msg, .. } => Problem::from_display(msg),
             other => self.syntax_problem(other),
         };
@@ -188,6 +203,9 @@ impl Document {
 
     fn syntax_problem(&self, error: &Error) -> Problem {
         let rendered = error.render_with_formatter(&UserMessageFormatter);
+        if rendered.starts_with("recursion limit") {
+            return too_deep();
+        }
         let problem = Problem::new(rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause));
         let line = error.location().and_then(|at| self.text.lines().nth((at.line() as usize).saturating_sub(1)));
         match line {
@@ -200,6 +218,10 @@ impl Document {
             _ => problem,
         }
     }
+}
+
+fn too_deep() -> Problem {
+    Problem::new(format!("this nests deeper than the limit of {MAX_DEPTH}"))
 }
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {

@@ -66,6 +66,7 @@ fn what_is_past_a_limit_or_ambiguous_is_refused_with_its_cause() {
     let laughs: String = (1..12).map(|n| format!(", a{n}: &a{n} [{}]", format!("*a{},", n - 1).repeat(9))).collect();
     let cases = [
         (step(&format!("create: {{apiVersion: v1, kind: A, a0: &a0 [a]{laughs}}}")), "aliases"),
+        (step(&format!("create: {{a: &a {}, b: [{}]}}", "a".repeat(1 << 20), "*a,".repeat(5000))), "aliases"),
         (step(&format!("create: {}{}", "[".repeat(5000), "]".repeat(5000))), "nest"),
         (step(&format!("assert: '{}1'", "1+".repeat(5000))), "over the limit of 8192 bytes"),
         (step(&format!("assert: '{}true{}'", "(".repeat(4000), ")".repeat(4000))), "bad expression"),
