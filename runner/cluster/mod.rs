@@ -95,6 +95,9 @@ pub trait Cluster: Send + Sync {
         Ok(())
     }
 
+    /// Where it can, stops it from using any CPU until it is wanted again.
+    async fn suspend(&self, _suspended: bool) {}
+
     /// Puts it back as it was marked. Gives false if it has no way to show that it is.
     async fn reset(&self) -> Result<bool, Fault> {
         Ok(false)

@@ -6,7 +6,7 @@ use std::{
 };
 
 use nix::{
-    sys::signal::{Signal, killpg},
+    sys::signal::{Signal, kill, killpg},
     unistd::Pid,
 };
 use tokio::{
@@ -56,7 +56,7 @@ impl Process {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let group = group_of(&guard).ok_or_else(|| io::Error::other("the guard process ended at once"))?;
+        let group = id_of(&guard).ok_or_else(|| io::Error::other("the guard process ended at once"))?;
         Ok(Self { child: command.process_group(group.as_raw()).spawn()?, guard })
     }
 
@@ -104,6 +104,13 @@ impl Process {
         self.child.wait().await
     }
 
+    /// The child alone: its guard must stay awake.
+    pub fn suspend(&self, suspended: bool) {
+        if let Some(child) = id_of(&self.child) {
+            let _ = kill(child, if suspended { Signal::SIGSTOP } else { Signal::SIGCONT });
+        }
+    }
+
     /// Kills the group, and waits until the child is gone.
     pub async fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
@@ -112,7 +119,7 @@ impl Process {
     }
 
     fn signal(&self, signal: Signal) {
-        if let Some(group) = group_of(&self.guard) {
+        if let Some(group) = id_of(&self.guard) {
             let _ = killpg(group, signal);
         }
     }
@@ -124,8 +131,8 @@ impl Drop for Process {
     }
 }
 
-fn group_of(leader: &Child) -> Option<Pid> {
-    leader.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw)
+fn id_of(process: &Child) -> Option<Pid> {
+    process.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw)
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {

@@ -97,12 +97,13 @@ impl Sheet<'_> {
     }
 
     async fn work_through(&mut self, mut waiting: VecDeque<Job>) -> Result<(), Fault> {
-        let Some(first) = waiting.front() else { return Ok(()) };
+        if waiting.is_empty() {
+            return Ok(());
+        }
         let run = self.run;
-        let is_warm = !run.supply.kept(self.planned, self.planned.is_bare_for(&first.suite)).is_empty();
         let _turn = unless_interrupted(run, async {
             tokio::try_join!(self.planned.provider.prepare(), self.planned.fetch_kubectl(&run.store))?;
-            Ok(run.limits.room_for_cluster(is_warm).await)
+            Ok(run.limits.clusters.acquire().await)
         })
         .await?;
         let logs = run.logs.join(self.column.id());

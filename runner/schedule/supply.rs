@@ -41,7 +41,7 @@ impl Supply {
         Some(Order { column, recipe: planned.provider.recipe()?, bare, life, idle, cache, registry })
     }
 
-    pub(super) fn kept(&self, planned: &PlannedColumn, bare: bool) -> Vec<Note> {
+    fn kept(&self, planned: &PlannedColumn, bare: bool) -> Vec<Note> {
         let key =
             self.order(planned, bare, Life::Free, DEFAULT_IDLE).filter(|_| self.warm).and_then(|order| order.key());
         key.map(|key| self.registry.matching(&key)).unwrap_or_default()

@@ -186,10 +186,14 @@ impl Cluster for Plane {
         Ok(())
     }
 
+    async fn suspend(&self, suspended: bool) {
+        self.servers.lock().await.values().for_each(|server| server.suspend(suspended));
+    }
+
     async fn reset(&self) -> Result<bool, Fault> {
         let (mut clean, mut etcd) = (self.clean.lock().await, Etcd::connect(&self.folder).await?);
         let Some(clean) = clean.as_mut() else { return Ok(false) };
-        let drift = clean.drift(&mut etcd).await?;
+        let drift = clean.drift(&mut etcd, &self.api).await?;
         if !drift.can_be_undone() {
             return Ok(false);
         }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::etcd::{Etcd, Stored};
 use crate::{
@@ -24,6 +25,8 @@ const ITS_OWN: [&str; 5] = [
     "/registry/leases/kube-system/apiserver-",
     "/registry/leases/kube-system/kube-apiserver-",
 ];
+/// From 1.33 two controllers take turns at its `managedFields`, so it is compared by what it says.
+const SERVICE_RANGE: &str = "/registry/servicecidrs/kubernetes";
 /// The controller-manager remembers these after they are gone.
 const REMEMBERED: [&str; 3] =
     ["/registry/apiextensions.k8s.io/", "/registry/apiregistration.k8s.io/", "/registry/minions/"];
@@ -34,9 +37,12 @@ const WEBHOOKS: [&str; 2] = ["validatingwebhookconfigurations", "mutatingwebhook
 const QUIET_AFTER_BOOT: Duration = Duration::from_secs(1);
 const QUIET_AFTER_RESET: Duration = Duration::from_millis(200);
 
+const MOST_ROUNDS: usize = 8;
+
 pub(super) struct Snapshot {
     keys: BTreeMap<String, Stored>,
     groups: BTreeSet<String>,
+    service_range: Value,
 }
 
 /// The keys that are not as they were.
@@ -49,19 +55,25 @@ impl Snapshot {
     pub async fn take(etcd: &mut Etcd, api: &Api, settle: bool) -> Result<Self, Fault> {
         loop {
             let keys = etcd.all(true).await?.into_iter().filter(|(key, _)| !is_among(key, &ITS_OWN)).collect();
-            let snapshot = Self { keys, groups: groups(api).await? };
+            let mut snapshot = Self { keys, groups: groups(api).await?, service_range: service_range(api).await? };
             if !settle {
                 return Ok(snapshot);
             }
             tokio::time::sleep(QUIET_AFTER_BOOT).await;
-            if snapshot.drift(etcd).await?.is_empty() {
+            if snapshot.drift(etcd, api).await?.is_empty() {
                 return Ok(snapshot);
             }
         }
     }
 
-    pub async fn drift(&self, etcd: &mut Etcd) -> Result<Drift, Fault> {
+    pub async fn drift(&mut self, etcd: &mut Etcd, api: &Api) -> Result<Drift, Fault> {
         let mut now: BTreeMap<String, Stored> = etcd.all(false).await?.into_iter().collect();
+        if let (Some(old), Some(new)) = (self.keys.get_mut(SERVICE_RANGE), now.get(SERVICE_RANGE))
+            && old.mod_revision != new.mod_revision
+            && service_range(api).await? == self.service_range
+        {
+            old.mod_revision.clone_from(&new.mod_revision);
+        }
         let differs =
             |(key, old): &(&String, &Stored)| now.remove(*key).is_none_or(|new| new.mod_revision != old.mod_revision);
         let changed = self.keys.iter().filter(differs).map(|(key, _)| key.clone()).collect();
@@ -75,7 +87,9 @@ impl Snapshot {
     pub async fn restore(&mut self, etcd: &mut Etcd, api: &Api, mut drift: Drift) -> Result<(), Fault> {
         let wait_for_server =
             drift.touches(&REMEMBERED) || drift.added.iter().any(|key| key.contains("webhookconfigurations/"));
+        let mut rounds = 0..MOST_ROUNDS;
         while !drift.is_empty() {
+            rounds.next().ok_or_else(|| Fault::new("something keeps writing to the cluster"))?;
             etcd.delete(&drift.added).await?;
             for (_, old) in self.keys.iter_mut().filter(|(key, _)| drift.changed.contains(key)) {
                 old.mod_revision = etcd.put(old).await?;
@@ -85,7 +99,7 @@ impl Snapshot {
                 backoff.pause().await;
             }
             tokio::time::sleep(QUIET_AFTER_RESET).await;
-            drift = self.drift(etcd).await?;
+            drift = self.drift(etcd, api).await?;
         }
         Ok(())
     }
@@ -121,6 +135,14 @@ impl Drift {
 
 fn is_among(key: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| key.starts_with(prefix))
+}
+
+async fn service_range(api: &Api) -> Result<Value, Fault> {
+    let mut range = api.send(&Request::get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes")).await?.body();
+    json_patch::merge(&mut range, &json!({"metadata": {"managedFields": null, "resourceVersion": null}}));
+    let conditions = range.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
+    conditions.for_each(|condition| json_patch::merge(condition, &json!({"lastTransitionTime": null})));
+    Ok(range)
 }
 
 async fn groups(api: &Api) -> Result<BTreeSet<String>, Fault> {

@@ -6,7 +6,7 @@ use std::{
 
 use tokio::{
     process::Command,
-    sync::{oneshot, watch},
+    sync::{mpsc, watch},
     task::JoinHandle,
 };
 
@@ -21,7 +21,8 @@ pub(super) type Deaths = watch::Sender<Option<Fault>>;
 
 /// One running part of the control plane. Dropping it kills the process.
 pub(super) struct Server {
-    stop: oneshot::Sender<()>,
+    /// Says whether it is to be suspended. Closing it kills the process.
+    orders: mpsc::UnboundedSender<bool>,
     supervisor: JoinHandle<()>,
 }
 
@@ -47,25 +48,35 @@ impl Server {
         command.stdin(Stdio::null()).stdout(open()?).stderr(open()?);
         let mut process = Process::spawn(&mut command).doing(format_args!("start {}", path.display()))?;
 
-        let (stop, stopped) = oneshot::channel();
+        let (orders, mut taken) = mpsc::unbounded_channel();
         let supervisor = tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                _ = stopped => {}
-                status = process.wait() => {
-                    let how = status.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
-                    let fault = Fault::new(format!("{program} {how}")).with_log(&log);
-                    deaths.send_modify(|first| *first = first.take().or(Some(fault)));
+            let ended = loop {
+                tokio::select! {
+                    biased;
+                    order = taken.recv() => match order {
+                        Some(suspended) => process.suspend(suspended),
+                        None => break None,
+                    },
+                    status = process.wait() => break Some(status),
                 }
+            };
+            if let Some(status) = ended {
+                let how = status.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
+                let fault = Fault::new(format!("{program} {how}")).with_log(&log);
+                deaths.send_modify(|first| *first = first.take().or(Some(fault)));
             }
             process.kill().await;
         });
-        Ok(Self { stop, supervisor })
+        Ok(Self { orders, supervisor })
+    }
+
+    pub fn suspend(&self, suspended: bool) {
+        let _ = self.orders.send(suspended);
     }
 
     /// Kills it. Its data is thrown away, and a graceful stop would wait up to a minute for watches to end.
     pub async fn stop(self) {
-        drop(self.stop);
+        drop(self.orders);
         let _ = self.supervisor.await;
     }
 }

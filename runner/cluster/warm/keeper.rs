@@ -147,9 +147,13 @@ impl Desk {
         if life != Life::Once {
             timeout(SETTLE_LIMIT, cluster.mark_clean(true)).await.doing("wait for the new cluster to settle")??;
         }
-        let is_clean = async || matches!(timeout(RESET_LIMIT, cluster.reset()).await, Ok(Ok(true)));
+        let is_clean = async || {
+            cluster.suspend(false).await;
+            matches!(timeout(RESET_LIMIT, cluster.reset()).await, Ok(Ok(true)))
+        };
         let mut is_new = true;
         loop {
+            cluster.suspend(true).await;
             self.standing.send_replace(Standing::Free);
             let mut wire = tokio::select! {
                 biased;
@@ -157,6 +161,7 @@ impl Desk {
                 Some(wire) = self.next_borrower() => wire,
                 () = sleep(idle), if life != Life::Tied => return Ok(Next::End),
             };
+            cluster.suspend(false).await;
             // Until it is first lent, nobody has had its keys. Afterwards, somebody may have kept them.
             let ready = match is_new {
                 true => matches!(timeout(RESET_LIMIT, cluster.mark_clean(false)).await, Ok(Ok(()))),
@@ -196,6 +201,7 @@ impl Desk {
             if !calls_ended || !matches!(last_word, Reply::Done) {
                 return Ok(Next::Replace);
             }
+            cluster.suspend(true).await;
             if let Ok(Some(next)) = timeout(RESET_DELAY, self.next_borrower()).await {
                 let _ = self.borrowers.0.send(next);
             } else if !is_clean().await {
