@@ -72,7 +72,7 @@ impl Session {
             }
             Condition::Succeeds(command) => match self.command(step, command).await {
                 Err(Halt::Missed(miss)) => (Err(miss), Vec::new()),
-                other => (Ok(drop(other?)), Vec::new()),
+                other => (other.map(drop).map(Ok)?, Vec::new()),
             },
             Condition::True(claims) => {
                 let mut targets = Vec::new();
