@@ -26,6 +26,19 @@ const USER_AGENT: &str = concat!("kubematrix/", env!("CARGO_PKG_VERSION"));
 const STACK_BYTES: usize = 32 << 20;
 
 fn main() -> ExitCode {
+    // The first thread's stack cannot be made larger.
+    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
+        Ok(thread) => thread.join().unwrap_or(ExitCode::from(cli::Exit::Infrastructure as u8)),
+        Err(cause) => no_threads(&cause),
+    }
+}
+
+fn no_threads(cause: &std::io::Error) -> ExitCode {
+    eprintln!("error: cannot start threads: {cause}");
+    ExitCode::from(cli::Exit::Infrastructure as u8)
+}
+
+fn run() -> ExitCode {
     let cli = cli::Cli::parse();
     set_up_tls();
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
@@ -36,10 +49,7 @@ fn main() -> ExitCode {
             runtime.shutdown_background();
             ExitCode::from(exit as u8)
         }
-        Err(cause) => {
-            eprintln!("error: cannot start threads: {cause}");
-            ExitCode::from(cli::Exit::Infrastructure as u8)
-        }
+        Err(cause) => no_threads(&cause),
     }
 }
 

@@ -19,6 +19,9 @@ use super::Scope;
 use crate::config::{Problem, Range, Version, scalar::from_text};
 
 const MAX_LENGTH: usize = 8192;
+/// Parsing and evaluation recurse for each bracket and each operator.
+const MAX_DEPTH: usize = 32;
+const MAX_OPERATORS: usize = 256;
 
 /// CEL reserves the word `namespace`, so the variable is renamed before parsing. The length keeps columns right.
 const NAMESPACE_ALIAS: &str = "namespac_";
@@ -113,6 +116,7 @@ impl FromStr for Expression {
         if source.len() > MAX_LENGTH {
             return Err(Problem::new(format!("this expression is over the limit of {MAX_LENGTH} bytes")));
         }
+        check_size(source)?;
         let program = ENV.compile(&rename_namespace(source)).map_err(|errors| {
             let cause = errors.errors.first().map_or(String::new(), |error| {
                 let cause = error.msg.split(" expecting ").next().unwrap_or_default();
@@ -142,6 +146,19 @@ impl fmt::Display for Expression {
 }
 
 from_text!(Expression, {"type": "string", "description": "A CEL expression"});
+
+fn check_size(source: &str) -> Result<(), Problem> {
+    let (mut depth, mut operators) = (0usize, 0);
+    for byte in outside_literals(source).flat_map(|code| source[code].bytes()) {
+        depth = (depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
+        operators += usize::from(b"+-*/%.?!<>=[".contains(&byte));
+        if depth > MAX_DEPTH || operators > MAX_OPERATORS {
+            let limit = format!("{MAX_DEPTH} nested brackets or {MAX_OPERATORS} operators");
+            return Err(Problem::new(format!("this expression is over the limit of {limit}")).hint("split it"));
+        }
+    }
+    Ok(())
+}
 
 fn context() -> Context<'static, 'static> {
     fn within(This(version): This<Arc<String>>, range: Arc<String>) -> Result<bool, ExecutionError> {

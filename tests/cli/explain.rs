@@ -44,8 +44,11 @@ fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
         output.stdout
     );
 
-    project.write("lease.yaml", OLD_LEASE).write("matrix.yaml", "diff: {ignore: ['ConfigMap:metadata.self*']}");
-    let output = project.run(&["diff", "1.17", "1.34", "maps.yaml", "lease.yaml", "--json"]).exits(1);
+    // Numbered manifests are no KUTTL case.
+    project
+        .write("deploy/01-lease.yaml", "apiVersion: coordination.k8s.io/v1beta1\nkind: Lease\nmetadata: {name: a}")
+        .write("matrix.yaml", "diff: {ignore: ['ConfigMap:metadata.self*']}");
+    let output = project.run(&["diff", "1.17", "1.34", "maps.yaml", "deploy", "--json"]).exits(1);
     let diff: Value = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!(diff["changes"].as_array().unwrap().len(), 1, "{diff:#}");
     assert_eq!([&diff["changes"][0]["subject"], &diff["changes"][0]["before"]], ["status", "201 Created"]);

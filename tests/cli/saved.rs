@@ -15,6 +15,7 @@ tests:
             volumes: [{name: a, configMap: {name: a, defaultMode: 0644}}]
       - get: *pod
         expect: {cel: 'body.spec.hostPID && body.spec.volumes[0].configMap.defaultMode == 420 && body.spec.containers[0].image == \"\\u00e9\"'}
+      - assert: 'LONG'
       - run: |
           test a = a
 ";
@@ -25,7 +26,8 @@ fn every_form_of_a_suite_gives_the_same_result() {
     let utf16 = |text: String, unit: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect::<Vec<u8>>()
     };
-    let named = |name| SUITE.replace("NAME", name);
+    let just_within_limits = format!("{}{}1 == 251{}", "(".repeat(32), "1+".repeat(250), ")".repeat(32));
+    let named = |name| SUITE.replace("NAME", name).replace("LONG", &just_within_limits);
     let json = r#"{"name": "json", "tests": [{"name": "t", "steps": [{"request": {"path": "\/version"}}]}]}"#;
     project
         .write("s/bom.yaml", format!("\u{feff}{}", named("bom")))
@@ -69,7 +71,8 @@ fn what_is_past_a_limit_or_ambiguous_is_refused_with_its_cause() {
         (step(&format!("create: {{a: &a {}, b: [{}]}}", "a".repeat(1 << 20), "*a,".repeat(5000))), "aliases"),
         (step(&format!("create: {}{}", "[".repeat(5000), "]".repeat(5000))), "nest"),
         (step(&format!("assert: '{}1'", "1+".repeat(5000))), "over the limit of 8192 bytes"),
-        (step(&format!("assert: '{}true{}'", "(".repeat(4000), ")".repeat(4000))), "bad expression"),
+        (step(&format!("assert: '{}true{}'", "(".repeat(4000), ")".repeat(4000))), "32 nested brackets"),
+        (step(&format!("assert: '{}1'", "1+".repeat(4000))), "256 operators"),
         (step("{assert: 'true', assert: 'false'}"), "duplicate key `assert`"),
         (step("assert: 'true'\n  - {name: t, steps: [{assert: 'true'}]}"), "two tests named `t`"),
         (step("assert: 'true'").replace("    steps", "\tsteps"), "YAML does not allow tabs"),

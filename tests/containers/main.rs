@@ -160,3 +160,21 @@ fn a_failed_pull_is_an_error_with_a_remedy_and_doctor_sees_the_engine() {
     output.says("127.0.0.1:1/rancher/k3s:v1.30.14-k3s2").says("set `k3s.registry` or `k3s.image`");
     assert_eq!(project.statuses(), ["error"]);
 }
+
+#[test]
+fn a_kuttl_suite_gets_kind_with_its_images_and_keep_leaves_it_until_down() {
+    let before = inventory();
+    let project = project("");
+    let own = |kind: &str| format!("apiVersion: kuttl.dev/v1beta1\nkind: {kind}\n");
+    let suite = format!("startKIND: true\nkindContainers: ['{SLEEP}']\ntestDirs: [cases]\ntimeout: 180\n");
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n";
+    project.write("kuttl-test.yaml", own("TestSuite") + &suite);
+    project.write("cases/a/00-pod.yaml", format!("{pod}spec: {{containers: [{{name: a, image: '{SLEEP}'}}]}}"));
+    project.write("cases/a/00-assert.yaml", format!("{pod}status: {{phase: Running}}"));
+    project.write("cases/b/00-assert.yaml", format!("{}timeout: 1\n---\n{pod}", own("TestAssert")));
+    project.run(&["run", ".", "--versions", "1.30.3", "--keep"]).exits(1).says("`kubematrix shell 1.30.3-kind`");
+    assert_eq!(project.statuses(), ["passed", "failed"]);
+    assert_ne!(inventory(), before);
+    project.run(&["down"]).exits(0).says("1.30.3 kind: down");
+    assert_eq!(inventory(), before);
+}

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::{
     entry::{Entry, Loaded},
     file::TestSuite,
-    folder::{CaseFolder, entries},
+    folder::{CaseFolder, entries, name_of},
+    name::{FileName, Role},
 };
 use crate::{config::yaml::Document, suite::discover::data_files};
 
@@ -52,8 +53,14 @@ pub(super) fn take(paths: &mut Vec<String>, warnings: &mut Vec<String>) -> Loade
     Ok(found)
 }
 
+/// Where it could also be plain manifests, which are often numbered too. So something in it must be KUTTL's own.
 pub fn is_kuttl(path: &Path) -> bool {
-    take(&mut vec![path.display().to_string()], &mut Vec::new()).is_ok_and(|found| !found.is_empty())
+    let is_kuttls = |file: &PathBuf| {
+        FileName::parse(&name_of(file)).is_some_and(|name| name.role != Role::Apply)
+            || Document::read(file).is_ok_and(|file| file.text().contains("apiVersion: kuttl.dev/"))
+    };
+    let found = take(&mut vec![path.display().to_string()], &mut Vec::new()).unwrap_or_default();
+    found.iter().any(|found| found.folders.is_empty() || data_files(path).unwrap_or_default().iter().any(is_kuttls))
 }
 
 impl Config {
