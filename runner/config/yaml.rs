@@ -209,7 +209,7 @@ impl Document {
         let problem = Problem::new(rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause));
         let line = error.location().and_then(|at| self.text.lines().nth((at.line() as usize).saturating_sub(1)));
         match line {
-            Some(line) if line.trim_start_matches(' ').starts_with('\t') => {
+            Some(line) if line.trim_start_matches(' ').starts_with('\t') || rendered.contains("found a tab") => {
                 problem.hint("indent with spaces: YAML does not allow tabs")
             }
             Some(line) if line.contains("${{") || line.contains(": >") => {

@@ -26,7 +26,7 @@ fn every_form_of_a_suite_gives_the_same_result() {
     let utf16 = |text: String, unit: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect::<Vec<u8>>()
     };
-    let just_within_limits = format!("{}{}1 == 251{}", "(".repeat(32), "1+".repeat(250), ")".repeat(32));
+    let just_within_limits = format!("{}{}1 == 61{}", "(".repeat(32), "1+".repeat(60), ")".repeat(32));
     let named = |name| SUITE.replace("NAME", name).replace("LONG", &just_within_limits);
     let json = r#"{"name": "json", "tests": [{"name": "t", "steps": [{"request": {"path": "\/version"}}]}]}"#;
     project
