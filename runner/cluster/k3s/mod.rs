@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use testcontainers::{
-    GenericImage, ImageExt,
+    GenericImage, ImageExt, ReuseDirective,
     bollard::models::PortBinding,
     core::{ContainerPort, client::docker_client_instance},
     runners::AsyncRunner,
@@ -86,6 +86,9 @@ impl K3s {
             .with_cmd(self.arguments())
             .with_container_name(name)
             .with_label(CLUSTER_LABEL, name)
+            // Its name is new, so this only keeps testcontainers from removing it. The claim does that, after its logs
+            // are read and on every other path too.
+            .with_reuse(ReuseDirective::Always)
             .with_privileged(true)
             .with_userns_mode("host")
             .with_mapped_port(port, ContainerPort::Tcp(API_PORT))
@@ -98,8 +101,7 @@ impl K3s {
                 // k3s prepares cgroup v2 only if it is PID 1.
                 host.init = Some(false);
             });
-        // The claim removes it, after its logs are read and on every other path too.
-        std::mem::forget(request.start().await.doing(format_args!("start {}", self.image))?);
+        request.start().await.doing(format_args!("start {}", self.image))?;
         Ok(port)
     }
 
