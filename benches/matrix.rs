@@ -86,8 +86,17 @@ fn check(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
     let bundle = env::var_os("BUNDLE").map_or_else(|| Path::new(ROOT).join("examples/operator/deploy"), PathBuf::from);
     let bundle = std::path::absolute(bundle)?.display().to_string();
     let ours = bench.run(&["check", &bundle, "--fail-on", "never"])?.seconds;
-    let kubectl = bench.run(&["shell", "1.25", "--", "sh", "-c", "readlink -f \"$(command -v kubectl)\""])?.printed;
-    let cache = bench.run(&["fetch"])?.printed.rsplit("cache: ").next().unwrap_or_default().trim().to_owned();
+    let kubectl = bench
+        .run(&["shell", "1.25", "--", "sh", "-c", "readlink -f \"$(command -v kubectl)\""])?
+        .printed;
+    let cache = bench
+        .run(&["fetch"])?
+        .printed
+        .rsplit("cache: ")
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
     let mut planes = String::new();
     for (version, [servers, etcd]) in releases()? {
         let folder = |file: &File| format!("{cache}/bin/{}", file.checksum.trim_start_matches("sha256:"));
@@ -98,7 +107,9 @@ fn check(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
     let script = r#"openssl ecparam -genkey -name prime256v1 -noout -out key; openssl req -x509 -key key -subj /CN=a -out crt
         echo "$(openssl rand -hex 16),a,a,system:masters" >tokens
         xargs -0 -n 3 -P "$1" "$2/benches/planes.sh" "$PWD" "$3" "$4" <planes"#;
-    let theirs = bench.measure("sh", &["-ec", script, "sh", &bench.cores, ROOT, kubectl.trim(), &bundle])?.seconds;
+    let theirs = bench
+        .measure("sh", &["-ec", script, "sh", &bench.cores, ROOT, kubectl.trim(), &bundle])?
+        .seconds;
     Ok(vec![("check / a shell script", ours / theirs)])
 }
 
@@ -150,7 +161,9 @@ fn kind(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
         let out = bench.path("results").display().to_string();
         let words = [KUBEMATRIX, "run", "--config", &config, "--cluster", column, "--out", &out];
         let printed = bench.measure(&format!("{ROOT}/.ci/containers"), &words)?.printed;
-        let seconds = printed.lines().find_map(|line| line.strip_suffix(" s")?.rsplit(" in ").next()?.parse().ok());
+        let seconds = printed
+            .lines()
+            .find_map(|line| line.strip_suffix(" s")?.rsplit(" in ").next()?.parse().ok());
         Ok(seconds.ok_or("the run printed no time")?)
     };
     Ok(vec![("five suites on 1.30, kind / native", run("1.30.3-kind")? / run("1.30.3")?)])
@@ -172,7 +185,11 @@ fn releases() -> Outcome<BTreeMap<String, [File; 2]>> {
         releases: BTreeMap<String, [File; 2]>,
     }
     let lock: Lock = serde_saphyr::from_str(&fs::read_to_string(Path::new(ROOT).join("matrix.lock"))?)?;
-    let all = lock.platforms.into_values().flat_map(BTreeMap::into_values).flat_map(|pins| pins.releases);
+    let all = lock
+        .platforms
+        .into_values()
+        .flat_map(BTreeMap::into_values)
+        .flat_map(|pins| pins.releases);
     let by_minor: BTreeMap<_, _> =
         all.map(|release| (release.0.split('.').nth(1).map(str::to_owned), release)).collect();
     Ok(by_minor.into_values().collect())
@@ -194,12 +211,15 @@ impl Bench {
             .current_dir(self.path(""))
             .env("KUBEMATRIX_WARM", self.path("warm"))
             .stdin(Stdio::null());
-        command.stdout(fs::File::create(self.path("stdout"))?).stderr(fs::File::create(self.path("stderr"))?);
+        command
+            .stdout(fs::File::create(self.path("stdout"))?)
+            .stderr(fs::File::create(self.path("stderr"))?);
         let (began, mut child, mut kilobytes) = (Instant::now(), command.spawn()?, 0.0);
         let status = loop {
             let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let peak =
-                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
+            let peak = status
+                .lines()
+                .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
             kilobytes = peak.unwrap_or(kilobytes);
             match child.try_wait()? {
                 Some(status) => break status,

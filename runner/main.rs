@@ -2,17 +2,24 @@
 
 mod api;
 mod binaries;
+mod check;
 mod cli;
 mod cluster;
-mod config;
-mod diff;
+mod compare;
+mod engine;
+mod exec;
 mod expression;
-mod fault;
 mod host;
+mod input;
+mod kuttl;
+mod matching;
+mod model;
+mod plan;
+mod project;
 mod report;
 mod results;
-mod schedule;
 mod secrets;
+mod session;
 mod steps;
 mod suite;
 
@@ -34,7 +41,7 @@ fn main() -> ExitCode {
 }
 
 fn no_threads(cause: &std::io::Error) -> ExitCode {
-    eprintln!("error: cannot start threads: {cause}");
+    report::print_error(format_args!("cannot start threads: {cause}"));
     ExitCode::from(cli::Exit::Infrastructure as u8)
 }
 
@@ -42,7 +49,11 @@ fn run() -> ExitCode {
     let cli = cli::Cli::parse();
     set_up_tls();
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
-    match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build() {
+    match tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => {
             let exit = runtime.block_on(cli.execute());
             // An interrupted run does not wait for an archive to finish unpacking.

@@ -4,10 +4,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    path::Path,
     sync::{Arc, LazyLock, Mutex, PoisonError},
-    time::SystemTime,
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -20,7 +17,6 @@ pub const HIDDEN: &str = "[hidden]";
 const SHORTEST: usize = 6;
 const DATA_KEYS: [&str; 2] = ["data", "stringData"];
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const LARGEST_LOG_BYTES: u64 = 256 << 20;
 /// Each is a mark that is quick to look for, and a pattern whose first group is kept.
 const SHAPES: [(&str, &str); 6] = [
     ("PRIVATE KEY", r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)"),
@@ -50,10 +46,17 @@ pub fn is_secrets_path(path: &str) -> bool {
 pub fn learn(value: &str) {
     let decoded = STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    for plain in [value].into_iter().chain(decoded.as_deref()).filter(|plain| plain.trim().len() >= SHORTEST) {
+    for plain in [value]
+        .into_iter()
+        .chain(decoded.as_deref())
+        .filter(|plain| plain.trim().len() >= SHORTEST)
+    {
         let escaped = Value::from(plain).to_string();
         let lines = plain.lines().map(str::trim).filter(|line| line.len() >= 2 * SHORTEST);
-        for form in [plain.trim(), &STANDARD.encode(plain), &escaped[1..escaped.len() - 1]].into_iter().chain(lines) {
+        for form in [plain.trim(), &STANDARD.encode(plain), &escaped[1..escaped.len() - 1]]
+            .into_iter()
+            .chain(lines)
+        {
             if known.values.insert(form.to_owned()) {
                 known.finder = None;
             }
@@ -119,13 +122,18 @@ pub fn redact(text: &str) -> String {
     let mut text = text.to_owned();
     for (mark, pattern) in PATTERNS.iter() {
         if memchr::memmem::find(text.as_bytes(), mark.as_bytes()).is_some() {
-            text = pattern.replace_all(&text, |found: &Captures<'_>| format!("{}{HIDDEN}", &found[1])).into_owned();
+            text = pattern
+                .replace_all(&text, |found: &Captures<'_>| format!("{}{HIDDEN}", &found[1]))
+                .into_owned();
         }
     }
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     if known.finder.is_none() && !known.values.is_empty() {
-        known.finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&known.values).ok().map(Arc::new);
+        known.finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&known.values)
+            .ok()
+            .map(Arc::new);
     }
     let Some(finder) = known.finder.clone() else { return text };
     drop(known);
@@ -135,25 +143,6 @@ pub fn redact(text: &str) -> String {
         true
     });
     redacted
-}
-
-/// Redacts the text files under `folder` that have been written since `since`.
-pub fn redact_logs(folder: &Path, since: SystemTime) {
-    let is_ours = |about: &fs::Metadata| {
-        about.is_file() && about.len() <= LARGEST_LOG_BYTES && about.modified().is_ok_and(|time| time >= since)
-    };
-    for file in walkdir::WalkDir::new(folder)
-        .into_iter()
-        .flatten()
-        .filter(|file| file.path().symlink_metadata().is_ok_and(|about| is_ours(&about)))
-    {
-        let Ok(bytes) = fs::read(file.path()) else { continue };
-        let text = String::from_utf8_lossy(&bytes);
-        let redacted = redact(&text);
-        if redacted != text && !bytes.contains(&0) && fs::write(file.path(), redacted).is_err() {
-            let _ = fs::remove_file(file.path());
-        }
-    }
 }
 
 #[cfg(test)]

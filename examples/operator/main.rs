@@ -47,7 +47,10 @@ async fn control(client: Client) -> Outcome<()> {
                 "data": {"text": format!("Hello, {}!", greeting.data["spec"]["to"].as_str().unwrap_or_default())},
             });
             let maps = Api::<ConfigMap>::namespaced(client.clone(), &greeting.namespace().unwrap_or_default());
-            match maps.patch(&greeting.name_any(), &PatchParams::apply("greeter").force(), &Patch::Apply(map)).await {
+            match maps
+                .patch(&greeting.name_any(), &PatchParams::apply("greeter").force(), &Patch::Apply(map))
+                .await
+            {
                 Ok(_) => println!("greeted {}", greeting.name_any()),
                 Err(error) => eprintln!("cannot greet {}: {error}", greeting.name_any()),
             }
@@ -59,7 +62,9 @@ async fn serve(port: u16, certificates: &Path) -> Outcome<()> {
     let certificate = CertificateDer::from_pem_file(certificates.join("tls.crt"))?;
     let key = PrivateKeyDer::from_pem_file(certificates.join("tls.key"))?;
     #[allow(deprecated, reason = "the process has one TLS provider")]
-    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key)?;
+    let tls = rustls::ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?;
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
@@ -76,5 +81,7 @@ async fn admit(request: Request<Incoming>) -> Outcome<Response<Full<Bytes>>> {
     let allowed = review["request"]["object"]["spec"]["to"] != "nobody";
     let status = (!allowed).then(|| json!({"code": 403, "message": "greet somebody"}));
     review["response"] = json!({"uid": review["request"]["uid"], "allowed": allowed, "status": status});
-    Ok(Response::builder().header("content-type", "application/json").body(review.to_string().into())?)
+    Ok(Response::builder()
+        .header("content-type", "application/json")
+        .body(review.to_string().into())?)
 }

@@ -9,11 +9,10 @@ use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, config::KubeConfigOptions};
 use serde::Deserialize;
 
-use super::{Access, Request, Response, discovery::Discovery};
+use super::{Access, Call, Request, Response, discovery::Discovery};
 use crate::{
-    config::{ServerVersion, Version},
-    fault::{Doing, Fault},
     host::Backoff,
+    model::{Doing, Fault, ServerVersion, Version},
     secrets,
 };
 
@@ -47,7 +46,11 @@ impl Api {
         // A 429 or 503 is the result of a step, not something to retry.
         config.default_retry = false;
         // kube would send even loopback traffic through HTTPS_PROXY.
-        if config.cluster_url.host().is_some_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host)) {
+        if config
+            .cluster_url
+            .host()
+            .is_some_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host))
+        {
             config.proxy_url = None;
         }
         // Every step has a time limit of its own.
@@ -63,6 +66,12 @@ impl Api {
             Opened::Refused(response) => Ok(response),
             Opened::Stream(head, lines) => finish(head, lines.body, request).await,
         }
+    }
+
+    /// Like [`Self::send`], but keeps the request with its response.
+    pub async fn call(&self, request: Request) -> Result<Call, Fault> {
+        let response = self.send(&request).await?;
+        Ok(Call { request, response })
     }
 
     /// Like [`Self::send`], but the body of a success is left to be read line by line.
@@ -91,14 +100,18 @@ impl Api {
         struct Info {
             git_version: ServerVersion,
         }
-        Ok(self.send(&Request::get("/version")).await?.decode::<Info>("read the server's version")?.git_version)
+        Ok(self
+            .send(&Request::get("/version"))
+            .await?
+            .decode::<Info>("read the server's version")?
+            .git_version)
     }
 
     /// The server's version, which must be a build of `release`.
     pub async fn expect_version(&self, release: Version) -> Result<ServerVersion, Fault> {
         match self.version().await? {
             version if version.release == release => Ok(version),
-            other => Err(Fault::new(format!("the server is {other}, not the {release} that was asked for"))),
+            other => Err(Fault::bad_reply(format!("the server is {other}, not the {release} that was asked for"))),
         }
     }
 
@@ -130,7 +143,7 @@ async fn finish(head: Response, body: Body, request: &Request) -> Result<Respons
             }
             Ok(Response { raw, ..head })
         }
-        Err(cause) => Err(Fault::new(format!("cannot read the answer to {request}: {cause}"))),
+        Err(cause) => Err(Fault::io(format!("cannot read the answer to {request}: {cause}"))),
     }
 }
 
@@ -151,7 +164,8 @@ impl Lines {
                 return Ok(Some(self.buffer.split_to(end + 1).freeze()));
             }
             let Some(frame) = self.body.frame().await else { return Ok(None) };
-            self.buffer.extend_from_slice(&frame.doing("read a watch")?.into_data().unwrap_or_default());
+            self.buffer
+                .extend_from_slice(&frame.doing("read a watch")?.into_data().unwrap_or_default());
         }
     }
 }

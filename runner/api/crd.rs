@@ -6,7 +6,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::{Api, Request, Resource, Response};
-use crate::{fault::Fault, host::Backoff};
+use crate::{host::Backoff, model::Fault};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +59,10 @@ impl Api {
         let crd: Crd = written.decode("read a CustomResourceDefinition")?;
         let Spec { group, names, versions, .. } = &crd.spec;
         let earlier = replaced.and_then(|response| serde_json::from_slice::<Crd>(&response.raw).ok());
-        let dropped = earlier.iter().flat_map(|earlier| &earlier.spec.versions).map(|version| (&version.name, false));
+        let dropped = earlier
+            .iter()
+            .flat_map(|earlier| &earlier.spec.versions)
+            .map(|version| (&version.name, false));
         let dropped = dropped.filter(|(name, _)| versions.iter().all(|version| version.name != **name));
         let stored = versions.iter().find(|version| version.storage);
         let hash = stored.map(|stored| storage_hash(group, &stored.name, &names.kind));

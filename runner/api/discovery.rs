@@ -8,8 +8,8 @@ use std::{
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Api, Object, Request};
-use crate::fault::Fault;
+use super::{Api, Request};
+use crate::model::{Fault, Object};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -58,7 +58,8 @@ impl Api {
     /// Where `object` lives; in `namespace`, unless it names its own. A kind that is not served gets its conventional
     /// path, so that the refusal that a test sees is the server's own.
     pub async fn locate(&self, object: &Object, namespace: &str) -> Result<Resource, Fault> {
-        let (api_version, kind) = (object.api_version(), object.kind());
+        let api_version = object.api_version();
+        let kind = object.kind();
         let find = |served: &[Served]| {
             let found = served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
             Some((found.name.clone(), found.namespaced))

@@ -5,7 +5,7 @@ use http::{HeaderMap, Method, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::fault::{Doing, Fault};
+use crate::model::{Doing, Fault};
 
 pub mod media {
     pub const JSON: &str = "application/json";
@@ -29,6 +29,12 @@ pub struct Response {
     pub status: StatusCode,
     pub warnings: Vec<String>,
     pub raw: Bytes,
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub request: Request,
+    pub response: Response,
 }
 
 impl Request {
@@ -74,7 +80,9 @@ impl Request {
 
     pub fn parameter(&self, name: &str) -> Option<Cow<'_, str>> {
         let (_, query) = self.path.split_once('?')?;
-        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
+        url::form_urlencoded::parse(query.as_bytes())
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     pub fn bare_path(&self) -> &str {
@@ -96,6 +104,12 @@ impl Response {
 
     pub fn is_success(&self) -> bool {
         self.status.is_success()
+    }
+
+    /// Whether the server gave up waiting, for etcd or a webhook for example.
+    pub fn timed_out(&self) -> bool {
+        let by_status = [StatusCode::REQUEST_TIMEOUT, StatusCode::GATEWAY_TIMEOUT].contains(&self.status);
+        by_status || (!self.is_success() && mentions_timeout(&self.message()))
     }
 
     pub fn text(&self) -> Cow<'_, str> {
@@ -123,7 +137,7 @@ impl Response {
     /// For the runner's own requests, where a refusal is a fault and not a result.
     pub fn decode<T: DeserializeOwned>(&self, what: impl fmt::Display) -> Result<T, Fault> {
         if !self.is_success() {
-            return Err(Fault::new(format!("cannot {what}: {self}")));
+            return Err(Fault::bad_reply(format!("cannot {what}: {self}")));
         }
         serde_json::from_slice(&self.raw).doing(what)
     }
@@ -136,6 +150,11 @@ impl fmt::Display for Response {
             message => write!(f, "{}: {message}", self.status),
         }
     }
+}
+
+/// Servers and their clients report most time-outs in words alone, under a plain 500 or exit code 1.
+pub fn mentions_timeout(said: &str) -> bool {
+    ["timed out", "deadline exceeded", "Timeout"].iter().any(|sign| said.contains(sign))
 }
 
 /// The text of a header such as `299 - "batch/v1beta1 CronJob is deprecated"`.

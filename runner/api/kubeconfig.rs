@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    config::Problem,
-    fault::{Doing, Fault, causes},
     host::write_private,
+    model::{Doing, Fault, Problem, causes},
 };
 
 /// The address of a cluster and the credentials for it: a kubeconfig with one context.
@@ -45,7 +44,9 @@ impl Access {
         let kubeconfig = Kubeconfig::from_yaml(text).doing("read the cluster's kubeconfig")?;
         let complete =
             kubeconfig.current_context.is_some() && !kubeconfig.auth_infos.is_empty() && text.ends_with('\n');
-        complete.then_some(Self { kubeconfig }).ok_or_else(|| Fault::new("the cluster's kubeconfig is incomplete"))
+        complete
+            .then_some(Self { kubeconfig })
+            .ok_or_else(|| Fault::bad_reply("the cluster's kubeconfig is incomplete"))
     }
 
     pub fn read(path: &Path) -> Result<Self, Fault> {
@@ -79,7 +80,10 @@ impl Access {
     /// Keys and signed tokens are known by their shape, but these have none.
     pub(super) fn note_secrets(&self) {
         for user in self.kubeconfig.auth_infos.iter().map(|named| json!(named.auth_info)) {
-            ["token", "password"].iter().filter_map(|key| user[key].as_str()).for_each(crate::secrets::learn);
+            ["token", "password"]
+                .iter()
+                .filter_map(|key| user[key].as_str())
+                .for_each(crate::secrets::learn);
         }
     }
 

@@ -5,10 +5,8 @@ mod crd;
 mod discovery;
 mod exchange;
 mod kubeconfig;
-mod object;
 
 pub use client::{Api, Lines, Opened};
 pub use discovery::Resource;
-pub use exchange::{Request, Response, media};
+pub use exchange::{Call, Request, Response, media, mentions_timeout};
 pub use kubeconfig::Access;
-pub use object::Object;

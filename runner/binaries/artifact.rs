@@ -8,13 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::{
-    config::{
-        Problem, RemoteKind, Version,
-        scalar::{from_text, to_text},
-    },
-    fault::Fault,
-};
+use super::source_spec::RemoteKind;
+use crate::model::{Fault, Problem, Version, from_text, to_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -99,7 +94,10 @@ impl Program {
 
 impl Programs {
     pub fn path(&self, program: Program) -> Result<&Path, Fault> {
-        self.0.get(&program).map(PathBuf::as_path).ok_or_else(|| Fault::new(format!("this release has no {program}")))
+        self.0
+            .get(&program)
+            .map(PathBuf::as_path)
+            .ok_or_else(|| Fault::unavailable(format!("this release has no {program}")))
     }
 }
 
@@ -122,8 +120,9 @@ impl Release {
 impl Artifact {
     /// From what a source says, which is checked like any other input.
     pub fn new(file: &str, checksum: &str, provides: &[Program]) -> Result<Self, Fault> {
-        let refuse =
-            |problem: Problem| Fault::new(format!("the source's entry for {file} is unusable: {}", problem.message));
+        let refuse = |problem: Problem| {
+            Fault::bad_reply(format!("the source's entry for {file} is unusable: {}", problem.message))
+        };
         Ok(Self {
             file: file.parse().map_err(refuse)?,
             checksum: checksum.parse().map_err(refuse)?,
@@ -144,7 +143,9 @@ impl FromStr for FileName {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
-        plain.then(|| Self(text.to_owned())).ok_or_else(|| Problem::new(format!("`{text}` is not a plain file name")))
+        plain
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| Problem::new(format!("`{text}` is not a plain file name")))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File, TryLockError},
+    fs,
+    fs::{File, TryLockError},
     path::PathBuf,
     sync::Arc,
 };
@@ -12,12 +13,13 @@ use url::Url;
 
 use super::{
     artifact::{Artifact, Checksum},
-    download::{Downloader, Progress},
+    download::Downloader,
     unpack::unpack,
 };
 use crate::{
-    fault::{Doing, Fault},
     host::{Backoff, Capacity},
+    model::{Doing, Fault},
+    results::Progress,
 };
 
 const PARALLEL_DOWNLOADS: usize = 6;
@@ -44,12 +46,12 @@ impl Cache {
         }
     }
 
-    pub fn folder(&self, artifact: &Artifact) -> PathBuf {
+    pub fn dir(&self, artifact: &Artifact) -> PathBuf {
         self.root.join("bin").join(artifact.checksum.hex())
     }
 
     pub fn has(&self, artifact: &Artifact) -> bool {
-        artifact.provides.iter().all(|program| self.folder(artifact).join(program.name()).is_file())
+        artifact.provides.iter().all(|program| self.dir(artifact).join(program.name()).is_file())
     }
 
     pub async fn fetch(&self, artifact: &Artifact, url: &Url) -> Result<(), Fault> {
@@ -61,32 +63,38 @@ impl Cache {
         if self.has(artifact) {
             return Ok(());
         }
-        let folder = self.folder(artifact);
-        let _lock = self.lock(artifact).await.doing(format_args!("use the cache at {}", self.root.display()))?;
+        let dir = self.dir(artifact);
+        let _lock = self
+            .lock(artifact)
+            .await
+            .doing(format_args!("use the cache at {}", self.root.display()))?;
         if self.has(artifact) {
             return Ok(());
         }
-        let download = folder.join("download.partial");
+        let download = dir.join("download.partial");
         let filled = async {
-            let turn = self.downloads.acquire().await;
+            let permit = self.downloads.acquire().await;
             self.downloader.save(url, artifact, &download).await?;
-            drop(turn);
-            (self.downloader.listener)(artifact.file.as_str(), Progress::Unpacking);
-            let _turn = self.unpacking.acquire().await;
-            let (owned, download) = (artifact.clone(), download.clone());
-            let unpacked = tokio::task::spawn_blocking(move || unpack(&owned, &download, &folder)).await;
-            unpacked.unwrap_or_else(|stopped| Err(stopped.into())).doing(format_args!("unpack {}", artifact.file))
+            drop(permit);
+            self.downloader.report(artifact.file.as_str(), Progress::Unpacking);
+            let _permit = self.unpacking.acquire().await;
+            let owned = artifact.clone();
+            let download = download.clone();
+            let unpacked = tokio::task::spawn_blocking(move || unpack(&owned, &download, &dir)).await;
+            unpacked
+                .unwrap_or_else(|stopped| Err(stopped.into()))
+                .doing(format_args!("unpack {}", artifact.file))
         }
         .await;
         let _ = fs::remove_file(download);
-        (self.downloader.listener)(artifact.file.as_str(), Progress::Ended);
+        self.downloader.report(artifact.file.as_str(), Progress::Ended);
         filled
     }
 
-    /// Keeps other runs out of the artifact's folder until the file is dropped.
+    /// Keeps other runs out of the artifact's directory until the file is dropped.
     async fn lock(&self, artifact: &Artifact) -> std::io::Result<File> {
-        fs::create_dir_all(self.folder(artifact))?;
-        let file = File::create(self.folder(artifact).join(".lock"))?;
+        fs::create_dir_all(self.dir(artifact))?;
+        let file = File::create(self.dir(artifact).join(".lock"))?;
         let mut backoff = Backoff::default();
         loop {
             match file.try_lock() {

@@ -14,11 +14,15 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use super::{
-    artifact::{Artifact, FileName, PinnedTool, Program},
-    download::{Downloader, Progress, Setback, join, not_found},
+    Program,
+    artifact::{Artifact, FileName, PinnedTool},
+    download::{AttemptError, Downloader, join, not_found},
     source::Source,
 };
-use crate::{config::Version, fault::Fault};
+use crate::{
+    model::{Fault, Version},
+    results::Progress,
+};
 
 const INDEX: &str = "repodata.json.zst";
 const SERVER: &str = "kubernetes-server";
@@ -45,6 +49,17 @@ struct Record {
     sha256: Option<String>,
 }
 
+/// The greatest is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Ranked<'a> {
+    version: rattler_conda_types::Version,
+    build_number: u64,
+    /// `.conda` files unpack many times faster than `.tar.bz2`.
+    is_zstd: bool,
+    file: &'a str,
+    sha256: &'a str,
+}
+
 impl CondaForge {
     pub fn new(mirror: Option<Url>, downloader: Arc<Downloader>) -> Self {
         Self { mirror, downloader, index: OnceCell::new() }
@@ -55,7 +70,8 @@ impl CondaForge {
             Some(mirror) => Channel::from_url(mirror.clone()),
             None => Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())),
         };
-        let platform = Subdir::current().ok_or_else(|| Fault::new("conda-forge has no builds for this platform"))?;
+        let platform =
+            Subdir::current().ok_or_else(|| Fault::unavailable("conda-forge has no builds for this platform"))?;
         join(channel.platform_url(platform).as_str(), file)
     }
 
@@ -63,25 +79,26 @@ impl CondaForge {
         let read = || async {
             let url = self.file_url(INDEX)?;
             let index = self.downloader.get(&url, |response| self.read_index(response)).await;
-            (self.downloader.listener)(INDEX, Progress::Ended);
+            self.downloader.report(INDEX, Progress::Ended);
             index?.ok_or_else(|| not_found(&url))
         };
         self.index.get_or_try_init(read).await.map(Vec::as_slice)
     }
 
     /// The index is hundreds of megabytes of JSON, so it is filtered as it arrives.
-    async fn read_index(&self, response: reqwest::Response) -> Result<Vec<Package>, Setback> {
-        let listener = self.downloader.listener.clone();
-        listener(INDEX, Progress::Started { bytes: response.content_length() });
+    async fn read_index(&self, response: reqwest::Response) -> Result<Vec<Package>, AttemptError> {
+        let downloader = self.downloader.clone();
+        downloader.report(INDEX, Progress::Started { bytes: response.content_length() });
         let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
-        let chunks = chunks.inspect_ok(move |chunk| listener(INDEX, Progress::Received { bytes: chunk.len() as u64 }));
+        let chunks =
+            chunks.inspect_ok(move |chunk| downloader.report(INDEX, Progress::Received { bytes: chunk.len() as u64 }));
         let packed = SyncIoBridge::new(StreamReader::new(Box::pin(chunks)));
         let parse = tokio::task::spawn_blocking(move || -> io::Result<Index> {
             Ok(serde_json::from_reader(io::BufReader::with_capacity(1 << 20, zstd::Decoder::new(packed)?))?)
         });
         match parse.await.unwrap_or_else(|stopped| Err(stopped.into())) {
             Ok(index) => Ok(index.bzip2.0.into_iter().chain(index.zstd.0).collect()),
-            Err(cause) => Err(Setback::passing(cause.to_string())),
+            Err(cause) => Err(AttemptError::transient(cause.to_string())),
         }
     }
 
@@ -95,12 +112,17 @@ impl CondaForge {
         let packages = self.index().await?.iter();
         let candidates = packages.filter(|package| package.record.name == name && accept(&package.record.version));
         let ranked = candidates.filter_map(|Package { file, record }| {
-            let version: rattler_conda_types::Version = record.version.parse().ok()?;
-            // `.conda` files unpack many times faster than `.tar.bz2`.
-            Some((version, record.build_number, file.ends_with(".conda"), file, record.sha256.as_ref()?))
+            Some(Ranked {
+                version: record.version.parse().ok()?,
+                build_number: record.build_number,
+                is_zstd: file.ends_with(".conda"),
+                file,
+                sha256: record.sha256.as_ref()?,
+            })
         });
-        let (version, .., file, sha256) =
-            ranked.max().ok_or_else(|| Fault::new(format!("conda-forge has no suitable {name}")))?;
+        let Ranked { version, file, sha256, .. } = ranked
+            .max()
+            .ok_or_else(|| Fault::unavailable(format!("conda-forge has no suitable {name}")))?;
         Ok(PinnedTool {
             version: version.to_string(),
             package: Artifact::new(file, &format!("sha256:{sha256}"), provides)?,
@@ -131,21 +153,21 @@ impl Source for CondaForge {
 #[derive(Deserialize)]
 struct Index {
     #[serde(default, rename = "packages")]
-    bzip2: Wanted,
+    bzip2: Packages,
     #[serde(default, rename = "packages.conda")]
-    zstd: Wanted,
+    zstd: Packages,
 }
 
 #[derive(Default)]
-struct Wanted(Vec<Package>);
+struct Packages(Vec<Package>);
 
-impl<'de> Deserialize<'de> for Wanted {
+impl<'de> Deserialize<'de> for Packages {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Wanted {
+impl<'de> Visitor<'de> for Packages {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,63 +1,53 @@
 //! HTTP with bounded retries.
 
-use std::{
-    fs::File,
-    io::Write,
-    path::Path,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{fs::File, io::Write, path::Path, sync::OnceLock, time::Duration};
 
 use http::{StatusCode, header};
 use reqwest::Response;
 use url::Url;
 
 use super::artifact::Artifact;
-use crate::fault::{Doing, Fault, causes};
+use crate::{
+    model::{Doing, Fault, causes},
+    results::{Event, Events, Progress},
+};
 
 const ATTEMPTS: u32 = 4;
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// What happens to one file.
-#[derive(Debug, Clone, Copy)]
-pub enum Progress {
-    Started { bytes: Option<u64> },
-    Received { bytes: u64 },
-    Unpacking,
-    Ended,
-}
-
-pub type Listener = Arc<dyn Fn(&str, Progress) + Send + Sync>;
-
 pub(super) struct Downloader {
     client: OnceLock<Result<reqwest::Client, Fault>>,
     offline: bool,
     stall_limit: Duration,
-    pub listener: Listener,
+    events: Events,
 }
 
 /// Why one attempt failed.
-pub(super) enum Setback {
-    Passing { cause: String, pause: Option<Duration> },
-    Final(String),
+pub(super) enum AttemptError {
+    Transient { cause: String, pause: Option<Duration> },
+    Permanent(String),
 }
 
-impl Setback {
-    pub fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing { cause: cause.into(), pause: None }
+impl AttemptError {
+    pub fn transient(cause: impl Into<String>) -> Self {
+        Self::Transient { cause: cause.into(), pause: None }
     }
 }
 
-impl From<reqwest::Error> for Setback {
+impl From<reqwest::Error> for AttemptError {
     fn from(error: reqwest::Error) -> Self {
-        Self::passing(causes(&error.without_url()))
+        Self::transient(causes(&error.without_url()))
     }
 }
 
 impl Downloader {
-    pub fn new(offline: bool, stall_limit: Duration, listener: Listener) -> Self {
-        Self { client: OnceLock::new(), offline, stall_limit, listener }
+    pub fn new(offline: bool, stall_limit: Duration, events: Events) -> Self {
+        Self { client: OnceLock::new(), offline, stall_limit, events }
+    }
+
+    pub fn report(&self, file: &str, progress: Progress) {
+        self.events.send(Event::Download { file: file.to_owned(), progress });
     }
 
     /// The body of a small file, or `None` if there is no such file.
@@ -71,31 +61,34 @@ impl Downloader {
 
     /// Saves `artifact` at `path`, and checks its checksum.
     pub async fn save(&self, url: &Url, artifact: &Artifact, path: &Path) -> Result<(), Fault> {
-        let tell = |progress| (self.listener)(artifact.file.as_str(), progress);
-        let unwritable = |cause| Setback::Final(format!("cannot write {}: {cause}", path.display()));
+        let report = |progress| self.report(artifact.file.as_str(), progress);
+        let unwritable = |cause| AttemptError::Permanent(format!("cannot write {}: {cause}", path.display()));
         let saved = self.get(url, |mut response| async move {
-            tell(Progress::Started { bytes: response.content_length() });
+            report(Progress::Started { bytes: response.content_length() });
             let mut file = File::create(path).map_err(unwritable)?;
             let mut hasher = artifact.checksum.hasher();
             while let Some(chunk) = response.chunk().await? {
                 hasher.update(&chunk);
                 file.write_all(&chunk).map_err(unwritable)?;
-                tell(Progress::Received { bytes: chunk.len() as u64 });
+                report(Progress::Received { bytes: chunk.len() as u64 });
             }
             match hasher.finish() {
                 found if found == artifact.checksum => Ok(()),
-                found => Err(Setback::passing(format!("its checksum is {found}, but {} is pinned", artifact.checksum))),
+                found => Err(AttemptError::transient(format!(
+                    "its checksum is {found}, but {} is pinned",
+                    artifact.checksum
+                ))),
             }
         });
         saved.await?.ok_or_else(|| not_found(url))
     }
 
-    /// Hands a successful response to `read`, and starts again on a passing fault. `None` is a 404.
+    /// Hands a successful response to `read`, and starts again on a transient fault. `None` is a 404.
     pub async fn get<T, F>(&self, url: &Url, read: impl Fn(Response) -> F) -> Result<Option<T>, Fault>
     where
-        F: Future<Output = Result<T, Setback>>,
+        F: Future<Output = Result<T, AttemptError>>,
     {
-        let fault = |cause: &str| Fault::new(format!("cannot download {}: {cause}", shown(url)));
+        let fault = |cause: &str| Fault::io(format!("cannot download {}: {cause}", shown(url)));
         if self.offline {
             return Err(fault("it is not in the cache, and --offline is set"));
         }
@@ -110,11 +103,11 @@ impl Downloader {
             };
             match outcome {
                 Ok(value) => return Ok(Some(value)),
-                Err(Setback::Final(cause)) => return Err(fault(&cause)),
-                Err(Setback::Passing { cause, .. }) if attempt == ATTEMPTS => {
+                Err(AttemptError::Permanent(cause)) => return Err(fault(&cause)),
+                Err(AttemptError::Transient { cause, .. }) if attempt == ATTEMPTS => {
                     return Err(fault(&format!("{cause} (tried {ATTEMPTS} times)")));
                 }
-                Err(Setback::Passing { pause, .. }) => {
+                Err(AttemptError::Transient { pause, .. }) => {
                     tokio::time::sleep(pause.unwrap_or(Duration::from_millis(100 << attempt)).min(LONGEST_PAUSE)).await;
                 }
             }
@@ -126,24 +119,31 @@ impl Downloader {
     fn client(&self) -> Result<&reqwest::Client, Fault> {
         let build = || {
             let builder = reqwest::Client::builder().user_agent(crate::USER_AGENT);
-            builder.connect_timeout(CONNECT_LIMIT).read_timeout(self.stall_limit).build().doing("set up HTTPS")
+            builder
+                .connect_timeout(CONNECT_LIMIT)
+                .read_timeout(self.stall_limit)
+                .build()
+                .doing("set up HTTPS")
         };
         self.client.get_or_init(build).as_ref().map_err(Fault::clone)
     }
 }
 
-fn refusal(response: &Response) -> Setback {
+fn refusal(response: &Response) -> AttemptError {
     let status = response.status();
     let cause = format!("the server answered {status}");
     if !status.is_server_error() && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status) {
-        return Setback::Final(cause);
+        return AttemptError::Permanent(cause);
     }
-    let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Setback::Passing { cause, pause: seconds.map(Duration::from_secs) }
+    let seconds = response
+        .headers()
+        .get(header::RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
+    AttemptError::Transient { cause, pause: seconds.map(Duration::from_secs) }
 }
 
 pub(super) fn not_found(url: &Url) -> Fault {
-    Fault::new(format!("cannot download {}: the server has no such file", shown(url)))
+    Fault::unavailable(format!("cannot download {}: the server has no such file", shown(url)))
 }
 
 /// A mirror's URL may hold a password, and errors end up in published reports.
@@ -155,5 +155,7 @@ fn shown(url: &Url) -> Url {
 }
 
 pub(super) fn join(base: &str, path: &str) -> Result<Url, Fault> {
-    Url::parse(base).and_then(|base| base.join(path)).doing(format_args!("make a URL for {path}"))
+    Url::parse(base)
+        .and_then(|base| base.join(path))
+        .doing(format_args!("make a URL for {path}"))
 }

@@ -8,14 +8,15 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{
-    artifact::{Artifact, FileName, Program},
+    Program,
+    artifact::{Artifact, FileName},
     download::{Downloader, join},
     platform,
     source::Source,
 };
 use crate::{
-    config::{Version, yaml::Document},
-    fault::{Doing, Fault},
+    input::Document,
+    model::{Doing, Fault, Version},
 };
 
 const INDEX: &str = "envtest-releases.yaml";
@@ -71,7 +72,8 @@ impl Source for Envtest {
 
     async fn artifacts(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
         let archive = self.index().await?.archive(version);
-        let (file, archive) = archive.ok_or_else(|| Fault::new(format!("envtest no longer lists {version}")))?;
+        let (file, archive) =
+            archive.ok_or_else(|| Fault::unavailable(format!("envtest no longer lists {version}")))?;
         Ok(vec![Artifact::new(file, &format!("sha512:{}", archive.hash), &[Program::Etcd, Program::KubeApiserver])?])
     }
 

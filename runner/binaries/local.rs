@@ -1,16 +1,13 @@
-//! A folder with a subfolder of programs for each version. They are run where they are.
+//! A directory with a subdirectory of programs for each version. They are run where they are.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use super::{
-    artifact::{Program, Programs},
-    platform,
-};
-use crate::config::{InputError, Version};
+use super::{Program, Programs, platform};
+use crate::{input::InputError, model::Version};
 
-/// Subfolders may be named `1.30.3`, `v1.30.3` or, as setup-envtest names them, `1.30.3-linux-amd64`.
-pub(super) fn releases(folder: &Path) -> Result<BTreeMap<Version, Programs>, Box<InputError>> {
-    let entries = std::path::absolute(folder).and_then(fs::read_dir);
+/// Subdirectories may be named `1.30.3`, `v1.30.3` or, as setup-envtest names them, `1.30.3-linux-amd64`.
+pub(super) fn releases(dir: &Path) -> Result<BTreeMap<Version, Programs>, Box<InputError>> {
+    let entries = std::path::absolute(dir).and_then(fs::read_dir);
     let suffix = format!("-{}", platform::name());
     let release = |entry: fs::DirEntry| {
         let version = entry.file_name().to_str()?.trim_end_matches(&suffix).parse().ok()?;
@@ -20,5 +17,9 @@ pub(super) fn releases(folder: &Path) -> Result<BTreeMap<Version, Programs>, Box
         };
         Some((version, Programs(Program::CONTROL_PLANE.into_iter().filter_map(find).collect())))
     };
-    Ok(entries.map_err(|cause| InputError::unreadable(folder, &cause))?.flatten().filter_map(release).collect())
+    Ok(entries
+        .map_err(|cause| InputError::unreadable(dir, &cause))?
+        .flatten()
+        .filter_map(release)
+        .collect())
 }

@@ -11,14 +11,12 @@ use serde_saphyr::FlowSeq;
 use super::{
     artifact::{Artifact, PinnedTool},
     platform,
+    source_spec::RemoteKind,
 };
 use crate::{
-    config::{
-        InputError, Problem, RemoteKind, Version,
-        yaml::{Document, Located},
-    },
-    fault::{Doing, Fault},
     host::write_atomically,
+    input::{Document, InputError, Located},
+    model::{Doing, Fault, Problem, Version},
 };
 
 const FORMAT: u32 = 1;

@@ -11,12 +11,13 @@ mod official;
 mod platform;
 mod resolve;
 mod source;
+mod source_spec;
 mod store;
 mod tools;
 mod unpack;
 
 pub use artifact::{Program, Programs, Release, Tool};
-pub use download::Progress;
 pub use lock::check_lock;
-pub use resolve::{ResolveError, Resolver};
+pub use resolve::Resolver;
+pub use source_spec::SourceSpec;
 pub use store::{Store, StoreOptions};

@@ -7,15 +7,13 @@ use futures::future::try_join_all;
 use url::Url;
 
 use super::{
-    artifact::{Artifact, FileName, Program},
+    Program,
+    artifact::{Artifact, FileName},
     download::{Downloader, join},
     platform,
     source::Source,
 };
-use crate::{
-    config::{Minor, Version},
-    fault::Fault,
-};
+use crate::model::{Fault, Minor, Version};
 
 const KUBERNETES_SITE: &str = "https://dl.k8s.io/";
 const ETCD_SITE: &str = "https://github.com/";
@@ -46,7 +44,10 @@ impl Official {
     }
 
     async fn program(&self, version: Version, program: Program) -> Result<Artifact, Fault> {
-        let sum = self.downloader.required_text(&self.program_url(version, &format!("{program}.sha256"))?).await?;
+        let sum = self
+            .downloader
+            .required_text(&self.program_url(version, &format!("{program}.sha256"))?)
+            .await?;
         Artifact::new(program.name(), &format!("sha256:{}", first_word(&sum)), &[program])
     }
 
@@ -54,7 +55,7 @@ impl Official {
         let file = format!("etcd-{ETCD_VERSION}-{}.tar.gz", platform::name());
         let sums = self.downloader.required_text(&self.etcd_url(ETCD_VERSION, "SHA256SUMS")?).await?;
         let line = sums.lines().find(|line| line.trim_end().ends_with(&file));
-        let line = line.ok_or_else(|| Fault::new(format!("etcd's SHA256SUMS does not list {file}")))?;
+        let line = line.ok_or_else(|| Fault::bad_reply(format!("etcd's SHA256SUMS does not list {file}")))?;
         Artifact::new(&file, &format!("sha256:{}", first_word(line)), &[Program::Etcd])
     }
 }
@@ -66,7 +67,13 @@ impl Source for Official {
         let newest = marked_version(&self.downloader.required_text(&self.release_url("stable.txt")?).await?)?;
         let minors = (Minor::OLDEST.0..newest.minor.0).map(|minor| self.newest_patch(Minor(minor)));
         let patches = |last: Version| (0..=last.patch).map(move |patch| Version { patch, ..last });
-        Ok(try_join_all(minors).await?.into_iter().flatten().chain([newest]).flat_map(patches).collect())
+        Ok(try_join_all(minors)
+            .await?
+            .into_iter()
+            .flatten()
+            .chain([newest])
+            .flat_map(patches)
+            .collect())
     }
 
     async fn artifacts(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
@@ -84,7 +91,9 @@ impl Source for Official {
 }
 
 fn marked_version(marker: &str) -> Result<Version, Fault> {
-    marker.parse().map_err(|_| Fault::new("a release marker of the official source does not hold a version"))
+    marker
+        .parse()
+        .map_err(|_| Fault::bad_reply("a release marker of the official source does not hold a version"))
 }
 
 fn first_word(text: &str) -> &str {

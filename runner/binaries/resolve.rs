@@ -5,24 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use super::{
-    Store,
-    artifact::{Origin, Release},
-    local,
-    lock::Lock,
-};
+use super::{Release, SourceSpec, Store, artifact::Origin, local, lock::Lock, source_spec::RemoteKind};
 use crate::{
-    config::{InputError, Minor, Problem, RemoteKind, Selection, Selector, SourceSpec, Version, VersionSpec},
-    fault::Fault,
+    input::{Abort, InputError},
+    model::{Fault, Minor, Problem, Selection, Selector, Version, VersionSpec},
 };
-
-#[derive(Debug, thiserror::Error)]
-pub enum ResolveError {
-    #[error(transparent)]
-    Input(#[from] Box<InputError>),
-    #[error(transparent)]
-    Fault(#[from] Fault),
-}
 
 pub struct Resolver<'a> {
     pub(super) store: &'a Store,
@@ -44,7 +31,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The selected releases, oldest first.
-    pub async fn select(&mut self, selection: &Selection) -> Result<Vec<Release>, ResolveError> {
+    pub async fn select(&mut self, selection: &Selection) -> Result<Vec<Release>, Abort> {
         let mut releases = BTreeMap::new();
         for selector in &selection.0 {
             let interval = match selector {
@@ -62,7 +49,7 @@ impl<'a> Resolver<'a> {
             if newest.is_empty() {
                 let problem = Problem::new(format!("the first source has no version in `{interval}`"));
                 let hint = format!("it has {}; `kubematrix fetch --update` looks for newer ones", minors(&offers));
-                return Err(ResolveError::Input(problem.hint(hint).into()));
+                return Err(Abort::Input(problem.hint(hint).into()));
             }
             for version in newest.into_values() {
                 releases.insert(version, self.release(first, version).await?);
@@ -72,11 +59,11 @@ impl<'a> Resolver<'a> {
     }
 
     /// The release from the first source that has it.
-    pub async fn named(&mut self, spec: VersionSpec) -> Result<Release, ResolveError> {
+    pub async fn named(&mut self, spec: VersionSpec) -> Result<Release, Abort> {
         if spec.first().minor < Minor::OLDEST {
             let problem =
                 Problem::new(format!("Kubernetes {spec} is older than the oldest supported, {}", Minor::OLDEST));
-            return Err(ResolveError::Input(problem.hint("`kubematrix versions` lists those on offer").into()));
+            return Err(Abort::Input(problem.hint("`kubematrix versions` lists those on offer").into()));
         }
         let newest = |offers: &BTreeSet<Version>| offers.iter().copied().rfind(|version| spec.matches(*version));
         let mut known = BTreeSet::new();
@@ -92,7 +79,7 @@ impl<'a> Resolver<'a> {
                     Some(version) => return self.release(source, version).await,
                     None => known.extend(offers),
                 },
-                Err(ResolveError::Fault(fault)) => unreachable = unreachable.or(Some(fault)),
+                Err(Abort::Fault(fault)) => unreachable = unreachable.or(Some(fault)),
                 Err(other) => return Err(other),
             }
         }
@@ -114,7 +101,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Every version that the first source offers, as the lock has it.
-    pub async fn offered(&mut self) -> Result<BTreeSet<Version>, ResolveError> {
+    pub async fn offered(&mut self) -> Result<BTreeSet<Version>, Abort> {
         self.offers(self.first_source()?).await
     }
 
@@ -122,7 +109,7 @@ impl<'a> Resolver<'a> {
     pub fn finish(mut self) -> Result<(), Fault> {
         let before = self.seen.clone();
         self.seen.absorb(&self.lock);
-        if self.seen != before && std::fs::create_dir_all(self.store.cache_folder()).is_ok() {
+        if self.seen != before && std::fs::create_dir_all(self.store.cache_dir()).is_ok() {
             // A read-only cache is still usable.
             let _ = self.seen.write(&seen_path(self.store));
         }
@@ -130,12 +117,15 @@ impl<'a> Resolver<'a> {
     }
 
     fn first_source(&self) -> Result<&'a SourceSpec, Box<InputError>> {
-        self.store.order.first().ok_or_else(|| Problem::new("the list of sources is empty").into())
+        self.store
+            .order
+            .first()
+            .ok_or_else(|| Problem::new("the list of sources is empty").into())
     }
 
-    async fn offers(&mut self, source: &SourceSpec) -> Result<BTreeSet<Version>, ResolveError> {
+    async fn offers(&mut self, source: &SourceSpec) -> Result<BTreeSet<Version>, Abort> {
         let kind = match source {
-            SourceSpec::Local(folder) => return Ok(local::releases(folder)?.into_keys().collect()),
+            SourceSpec::Local(dir) => return Ok(local::releases(dir)?.into_keys().collect()),
             SourceSpec::Remote { kind, .. } => *kind,
         };
         if let Some(pins) = self.lock.pins(kind).filter(|pins| !pins.offers.is_empty() && !self.update) {
@@ -167,11 +157,11 @@ impl<'a> Resolver<'a> {
         answer
     }
 
-    async fn release(&mut self, source: &SourceSpec, version: Version) -> Result<Release, ResolveError> {
+    async fn release(&mut self, source: &SourceSpec, version: Version) -> Result<Release, Abort> {
         let kind = match source {
             SourceSpec::Remote { kind, .. } => *kind,
-            SourceSpec::Local(folder) => {
-                let programs = local::releases(folder)?.remove(&version).unwrap_or_default();
+            SourceSpec::Local(dir) => {
+                let programs = local::releases(dir)?.remove(&version).unwrap_or_default();
                 return Ok(Release { version, origin: Origin::Local(programs) });
             }
         };
@@ -186,7 +176,7 @@ impl<'a> Resolver<'a> {
 }
 
 fn seen_path(store: &Store) -> PathBuf {
-    store.cache_folder().join("seen.lock")
+    store.cache_dir().join("seen.lock")
 }
 
 fn minors(versions: &BTreeSet<Version>) -> String {
@@ -196,17 +186,15 @@ fn minors(versions: &BTreeSet<Version>) -> String {
 }
 
 /// If a source could not be asked, the version may well exist: that is a fault, not the user's mistake.
-fn missing(spec: VersionSpec, known: &BTreeSet<Version>, unreachable: Option<Fault>) -> ResolveError {
+fn missing(spec: VersionSpec, known: &BTreeSet<Version>, unreachable: Option<Fault>) -> Abort {
     let around = [known.range(..spec.first()).next_back(), known.range(spec.last()..).next()];
     let nearest: Vec<_> = around.into_iter().flatten().map(Version::to_string).collect();
     let nearest = (!nearest.is_empty()).then(|| format!("nearest on offer: {}", nearest.join(" and ")));
     match (unreachable, nearest) {
         (Some(fault), None) => fault.into(),
         (Some(fault), Some(nearest)) => {
-            Fault::new(format!("no source that answered has Kubernetes {spec} ({nearest}); {fault}")).into()
+            Fault::unavailable(format!("no source that answered has Kubernetes {spec} ({nearest}); {fault}")).into()
         }
-        (None, hint) => {
-            ResolveError::Input(Problem { message: format!("no source has Kubernetes {spec}"), hint }.into())
-        }
+        (None, hint) => Abort::Input(Problem { message: format!("no source has Kubernetes {spec}"), hint }.into()),
     }
 }

@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::artifact::{Artifact, FileName};
-use crate::{config::Version, fault::Fault};
+use crate::model::{Fault, Version};
 
 /// A site that has control planes for this platform.
 #[async_trait]

@@ -7,27 +7,22 @@ use std::{
 use futures::future::try_join_all;
 
 use super::{
-    artifact::{Origin, Programs, Release, Tool},
-    cache::Cache,
-    conda::CondaForge,
-    download::{Downloader, Listener, Progress},
-    envtest::Envtest,
-    official::Official,
-    source::Source,
+    Programs, Release, SourceSpec, Tool, artifact::Origin, cache::Cache, conda::CondaForge, download::Downloader,
+    envtest::Envtest, official::Official, source::Source, source_spec::RemoteKind,
 };
 use crate::{
-    config::{RemoteKind, SourceSpec},
-    fault::{Doing, Fault},
+    model::{Doing, Fault},
+    results::{Events, Progress},
 };
 
 pub struct StoreOptions {
     pub sources: Vec<SourceSpec>,
-    /// Default: `kubematrix` in the user's cache folder.
+    /// Default: `kubematrix` in the user's cache directory.
     pub cache: Option<PathBuf>,
     pub offline: bool,
     /// How long a download may send nothing before it is tried again.
     pub stall_limit: Duration,
-    pub listener: Listener,
+    pub events: Events,
 }
 
 /// The sources and the cache together.
@@ -37,15 +32,15 @@ pub struct Store {
     pub(super) conda_forge: CondaForge,
     official: Official,
     envtest: Envtest,
-    listener: Listener,
+    downloader: Arc<Downloader>,
     cache: Cache,
 }
 
 impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
         let root = options.cache.or_else(|| Some(dirs::cache_dir()?.join("kubematrix")));
-        let root = root.ok_or_else(|| Fault::new("this user has no cache folder; set KUBEMATRIX_CACHE"))?;
-        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.listener.clone()));
+        let root = root.ok_or_else(|| Fault::unavailable("this user has no cache folder; set KUBEMATRIX_CACHE"))?;
+        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events));
         let mirror = |wanted| {
             options.sources.iter().find_map(|source| match source {
                 SourceSpec::Remote { kind, mirror } if *kind == wanted => mirror.clone(),
@@ -56,19 +51,19 @@ impl Store {
             conda_forge: CondaForge::new(mirror(RemoteKind::CondaForge), downloader.clone()),
             official: Official { mirror: mirror(RemoteKind::Official), downloader: downloader.clone() },
             envtest: Envtest::new(mirror(RemoteKind::Envtest), downloader.clone()),
-            cache: Cache::new(std::path::absolute(root).doing("find the cache folder")?, downloader),
+            cache: Cache::new(std::path::absolute(root).doing("find the cache folder")?, downloader.clone()),
             order: options.sources,
             offline: options.offline,
-            listener: options.listener,
+            downloader,
         })
     }
 
     /// Reports a download that another program makes.
-    pub fn tell(&self, what: &str, progress: Progress) {
-        (self.listener)(what, progress);
+    pub fn report_download(&self, what: &str, progress: Progress) {
+        self.downloader.report(what, progress);
     }
 
-    pub fn cache_folder(&self) -> &Path {
+    pub fn cache_dir(&self) -> &Path {
         &self.cache.root
     }
 
@@ -86,9 +81,11 @@ impl Store {
             Origin::Local(programs) => return Ok(programs.clone()),
         };
         let fetched = try_join_all(artifacts.iter().map(|artifact| async move {
-            self.cache.fetch(artifact, &self.remote(kind).url(release.version, &artifact.file)?).await?;
-            let folder = self.cache.folder(artifact);
-            Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, folder.join(program.name()))))
+            self.cache
+                .fetch(artifact, &self.remote(kind).url(release.version, &artifact.file)?)
+                .await?;
+            let dir = self.cache.dir(artifact);
+            Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, dir.join(program.name()))))
         }));
         Ok(Programs(fetched.await?.into_iter().flatten().collect()))
     }
@@ -100,7 +97,7 @@ impl Store {
             Tool::Fetched(program, pinned) => (program, &pinned.package),
         };
         self.cache.fetch(package, &self.conda_forge.file_url(package.file.as_str())?).await?;
-        Ok(self.cache.folder(package).join(program.name()))
+        Ok(self.cache.dir(package).join(program.name()))
     }
 
     pub(super) fn remote(&self, kind: RemoteKind) -> &dyn Source {

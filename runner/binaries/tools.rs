@@ -5,11 +5,10 @@ use std::{path::Path, time::Duration};
 use serde::Deserialize;
 use tokio::process::Command;
 
-use super::{Program, Resolver, Tool, lock::Lock};
+use super::{Program, Resolver, SourceSpec, Tool, lock::Lock, source_spec::RemoteKind};
 use crate::{
-    config::{Minor, RemoteKind, ServerVersion, SourceSpec, Version},
-    fault::Fault,
     host::{find_program, run_tool},
+    model::{Fault, Minor, ServerVersion, Version},
 };
 
 const KUBECTL: &str = "kubernetes-client";
@@ -65,11 +64,14 @@ impl Resolver<'_> {
             .iter()
             .any(|source| matches!(source, SourceSpec::Remote { kind: listed, .. } if *listed == kind))
         {
-            return Err(Fault::new(format!("{program} is not on PATH; install it, or add {kind} to the sources")));
+            return Err(Fault::unavailable(format!(
+                "{program} is not on PATH; install it, or add {kind} to the sources"
+            )));
         }
         let pinned = |lock: &Lock| lock.pins(kind)?.tools.get(key).cloned();
-        let known =
-            pinned(&self.lock).filter(|_| !self.update).or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
+        let known = pinned(&self.lock)
+            .filter(|_| !self.update)
+            .or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
         let tool = match known {
             Some(tool) => tool,
             None => self.store.conda_forge.newest(package, accept, &[program]).await?,

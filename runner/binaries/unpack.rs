@@ -1,8 +1,10 @@
 //! Takes programs out of a download. Where they go never depends on a name in the archive.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufReader, BufWriter, Read},
+    fs,
+    fs::File,
+    io,
+    io::{BufReader, BufWriter, Read},
     os::unix::fs::OpenOptionsExt,
     path::Path,
 };
@@ -13,21 +15,24 @@ use super::artifact::Artifact;
 
 const BUFFER_BYTES: usize = 1 << 18;
 
-pub(super) fn unpack(artifact: &Artifact, download: &Path, folder: &Path) -> io::Result<()> {
+pub(super) fn unpack(artifact: &Artifact, download: &Path, dir: &Path) -> io::Result<()> {
     let reader = BufReader::with_capacity(BUFFER_BYTES, File::open(download)?);
     match artifact.file.as_str() {
         name if name.ends_with(".conda") => {
-            extract(stream_conda_content(reader).map_err(io::Error::other)?, artifact, folder)
+            extract(stream_conda_content(reader).map_err(io::Error::other)?, artifact, dir)
         }
-        name if name.ends_with(".tar.bz2") => extract(stream_tar_bz2(reader), artifact, folder),
+        name if name.ends_with(".tar.bz2") => extract(stream_tar_bz2(reader), artifact, dir),
         name if name.ends_with(".tar.gz") => {
-            extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, folder)
+            extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, dir)
         }
-        _ => artifact.provides.iter().try_for_each(|program| install(File::open(download)?, folder, program.name())),
+        _ => artifact
+            .provides
+            .iter()
+            .try_for_each(|program| install(File::open(download)?, dir, program.name())),
     }
 }
 
-fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, folder: &Path) -> io::Result<()> {
+fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
     let mut missing = artifact.provides.clone();
     let mut entries = archive.entries()?;
     while let Some(next) = missing.first() {
@@ -35,19 +40,21 @@ fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, folder: &P
         let path = entry.path()?;
         let wanted = missing.iter().position(|program| path.ends_with(program.name()));
         if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
-            install(entry, folder, missing.remove(index).name())?;
+            install(entry, dir, missing.remove(index).name())?;
         }
     }
     Ok(())
 }
 
 /// The program gets its name only once it is whole and on disk.
-fn install(mut content: impl Read, folder: &Path, name: &str) -> io::Result<()> {
-    let partial = folder.join(format!("{name}.partial"));
+fn install(mut content: impl Read, dir: &Path, name: &str) -> io::Result<()> {
+    let partial = dir.join(format!("{name}.partial"));
     let file = File::options().write(true).create(true).truncate(true).mode(0o755).open(&partial)?;
     let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
     let written = io::copy(&mut content, &mut writer).and_then(|_| writer.into_inner()?.sync_all());
-    written.and_then(|()| fs::rename(&partial, folder.join(name))).inspect_err(|_| drop(fs::remove_file(&partial)))
+    written
+        .and_then(|()| fs::rename(&partial, dir.join(name)))
+        .inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 #[cfg(test)]
@@ -56,10 +63,10 @@ mod tests {
     use crate::binaries::Program;
 
     #[test]
-    fn no_entry_can_leave_the_folder() {
+    fn no_entry_can_leave_the_dir() {
         let root = tempfile::tempdir().unwrap();
-        let (folder, outside) = (root.path().join("a/cache"), root.path().join("outside"));
-        fs::create_dir_all(&folder).unwrap();
+        let (dir, outside) = (root.path().join("a/cache"), root.path().join("outside"));
+        fs::create_dir_all(&dir).unwrap();
         let mut archive = tar::Builder::new(Vec::new());
         let entries = [
             ("etcd", tar::EntryType::Symlink),
@@ -76,10 +83,12 @@ mod tests {
             archive.append(&header, io::empty()).unwrap();
         }
         let artifact = Artifact::new("a.tar.gz", &format!("sha256:{}", "0".repeat(64)), &[Program::Etcd]).unwrap();
-        extract(tar::Archive::new(&archive.into_inner().unwrap()[..]), &artifact, &folder).unwrap();
-        let files =
-            walkdir::WalkDir::new(root.path()).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+        extract(tar::Archive::new(&archive.into_inner().unwrap()[..]), &artifact, &dir).unwrap();
+        let files = walkdir::WalkDir::new(root.path())
+            .into_iter()
+            .flatten()
+            .filter(|entry| !entry.file_type().is_dir());
         let files: Vec<_> = files.map(|entry| (entry.file_type().is_file(), entry.into_path())).collect();
-        assert_eq!(files, [(true, folder.join("etcd"))]);
+        assert_eq!(files, [(true, dir.join("etcd"))]);
     }
 }

@@ -1,20 +1,18 @@
 use regex::Regex;
 
 use super::{
-    check::{InstallFlags, Manifests},
-    engine::{Engine, EngineFlags},
-    exit::{Exit, Outcome},
-    say,
-    subject::Subject,
+    Exit,
+    check::InstallFlags,
+    context::{Context, EngineFlags},
+    exit::Outcome,
 };
 use crate::{
-    config::{Problem, VersionSpec, providers::ProviderKind},
-    diff::{Ignore, Side, compare_answers, compare_apis},
+    compare::Observer,
     expression::Pattern,
-    fault::Fault,
-    report,
-    results::Status,
-    suite::Work,
+    matching::Ignore,
+    model::{Problem, ProviderKind, VersionSpec},
+    plan::{Input, Work},
+    report::{diff_as_markdown, diff_as_text, inert, print_line},
 };
 
 #[derive(clap::Args)]
@@ -61,22 +59,11 @@ pub(super) enum Format {
 }
 
 pub(super) async fn diff(Args { a, b, paths, flags }: Args) -> Outcome {
-    let subject = if paths.is_empty() { Subject::Apis } else { flags.subject(paths)? };
-    let diff = Engine::with(&flags.engine, async |engine| {
-        let work = engine.load(&subject).await?;
-        let sides = engine.observe((&subject, &work), &[a, b], flags.provider, "diff").await?;
-        sides.iter().try_for_each(is_sound)?;
-        let ignored = [&flags.ignore[..], &engine.project.file.diff.ignore].concat();
-        match (&sides[..], &subject) {
-            ([from, to], Subject::Apis) => Ok(compare_apis(from, to, &ignored)?),
-            ([from, to], _) => Ok(compare_answers(from, to, &ignored)),
-            _ => Err(Fault::new("the two versions did not give two clusters").into()),
-        }
-    })
-    .await?;
-    say(match flags.format {
-        Format::Terminal => report::inert(&report::diff_as_text(&diff)),
-        Format::Markdown => report::diff_as_markdown(&diff),
+    let input = if paths.is_empty() { Input::Apis } else { flags.input(paths)? };
+    let diff = flags.observe(&input, "diff", async |observer| Ok(observer.diff(a, b).await?)).await?;
+    print_line(match flags.format {
+        Format::Terminal => inert(&diff_as_text(&diff)),
+        Format::Markdown => diff_as_markdown(&diff),
         Format::Json => format!("{:#}", serde_json::json!(diff)),
     });
     Ok(match (diff.is_empty(), diff.compared) {
@@ -86,27 +73,33 @@ pub(super) async fn diff(Args { a, b, paths, flags }: Args) -> Outcome {
     })
 }
 
-/// A version on which the infrastructure failed can be compared with nothing.
-pub(super) fn is_sound(side: &Side) -> Result<(), Fault> {
-    side.cells.iter().find(|cell| cell.status == Status::Error).map_or(Ok(()), |cell| {
-        let cause = cell.message.as_deref().unwrap_or_default();
-        Err(Fault { message: format!("{} could not be tested: {cause}", side.column), log: cell.log.clone() })
-    })
-}
-
 impl CompareFlags {
-    pub fn subject(&self, paths: Vec<String>) -> Outcome<Subject> {
-        match paths.iter().partition::<Vec<_>, _>(|path| Work::is_suite(path)) {
-            (_, manifests) if manifests.is_empty() => Ok(Subject::Suites { paths, filter: self.filter.clone() }),
-            (suites, _) if suites.is_empty() => Ok(self.manifests(paths)),
-            (suites, others) => {
-                let problem = Problem::new(format!("{} is a suite, and {} is not", suites[0], others[0]));
+    pub fn input(&self, paths: Vec<String>) -> Outcome<Input> {
+        let (suites, manifests): (Vec<_>, Vec<_>) = paths.iter().partition(|path| Work::is_suite(path));
+        match (suites.first(), manifests.first()) {
+            (_, None) => Ok(Input::Suites { paths, filter: self.filter.clone() }),
+            (None, _) => Ok(self.install.input(paths)),
+            (Some(suite), Some(other)) => {
+                let problem = Problem::new(format!("{suite} is a suite, and {other} is not"));
                 Err(problem.hint("give either suites or manifests").into())
             }
         }
     }
 
-    pub fn manifests(&self, paths: Vec<String>) -> Subject {
-        Subject::Manifests(Manifests { paths, options: self.install.clone() })
+    /// Logs go under `subdir` in `--out`.
+    pub async fn observe<T>(
+        &self,
+        input: &Input,
+        subdir: &str,
+        compare: impl AsyncFnOnce(&Observer<'_>) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let work = async |Context { planner, engine }: &mut Context| {
+            engine.records = true;
+            let work = planner.load(input).await?;
+            let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
+            let out = self.engine.out.join(subdir);
+            compare(&Observer { planner, engine, input, work, provider: self.provider, ignored, out }).await
+        };
+        self.engine.with_context(work).await
     }
 }

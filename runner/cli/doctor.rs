@@ -1,19 +1,20 @@
 use std::fs;
 
 use super::{
-    columns,
-    exit::{Exit, Outcome},
+    Exit,
+    exit::Outcome,
     options::{ConfigFlag, SourceFlags},
-    say,
 };
 use crate::{
     api::Access,
     binaries::Store,
-    cluster::{Existing, container::Engine, k3s::K3s, kind::Kind},
-    config::{matrix::Project, providers::ProviderKind},
-    fault::{Doing, Fault},
+    cluster::{Existing, container::ContainerEngine, k3s::K3s, kind::Kind},
     host::{Capacity, Scratch, find_program, free_port},
-    schedule::Events,
+    model::{Doing, Fault, ProviderKind},
+    plan::check_columns,
+    project::Project,
+    report::print_line,
+    results::Events,
 };
 
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub(super) struct Args {
 /// Fails only for a provider that the matrix uses.
 pub(super) async fn examine(args: Args) -> Outcome {
     let project = args.config.load()?;
-    let needed = columns::check(&project)?;
+    let needed = check_columns(&project)?;
     let store = SourceFlags::default().open(&project, &Events::channel().0)?;
     let kind = find_program("kind")
         .map_or_else(|| "kind will be fetched".into(), |path| format!("kind is {}", path.display()));
@@ -38,31 +39,33 @@ pub(super) async fn examine(args: Args) -> Outcome {
     let mut exit = Exit::Success;
     for (provider, finding) in findings {
         match finding {
-            Ok(detail) => say(format_args!("✓ {:9} {detail}", provider.to_string())),
+            Ok(detail) => print_line(format_args!("✓ {:9} {detail}", provider.to_string())),
             Err(fault) if needed.contains(&provider) => {
                 exit = Exit::Infrastructure;
-                say(format_args!("✗ {:9} {fault}", provider.to_string()));
+                print_line(format_args!("✗ {:9} {fault}", provider.to_string()));
             }
-            Err(fault) => say(format_args!("✗ {:9} (not used by this matrix) {fault}", provider.to_string())),
+            Err(fault) => print_line(format_args!("✗ {:9} (not used by this matrix) {fault}", provider.to_string())),
         }
     }
     Ok(exit)
 }
 
 fn native(store: &Store) -> Result<String, Fault> {
-    let cache = store.cache_folder();
+    let cache = store.cache_dir();
     let writable = fs::create_dir_all(cache).and_then(|()| tempfile::tempfile_in(cache));
     let remedy = |variable: &'static str| {
-        move |fault| Fault::new(format!("{fault}; set {variable} to a folder that can be written"))
+        move |fault: Fault| fault.remedy(format_args!("set {variable} to a folder that can be written"))
     };
-    writable.doing(format_args!("write to {}", cache.display())).map_err(remedy("KUBEMATRIX_CACHE"))?;
+    writable
+        .doing(format_args!("write to {}", cache.display()))
+        .map_err(remedy("KUBEMATRIX_CACHE"))?;
     Scratch::new().map_err(remedy("TMPDIR"))?;
     free_port()?;
     let Capacity { cores, free_bytes } = Capacity::measure();
     Ok(format!("{cores} cores, {} GiB of memory free; the cache is {}", free_bytes >> 30, cache.display()))
 }
 
-fn with_limits(engine: &Engine, oldest_for_v2: &str) -> String {
+fn with_limits(engine: &ContainerEngine, oldest_for_v2: &str) -> String {
     match engine.cgroup_v2 {
         true => format!("{engine}, so Kubernetes {oldest_for_v2} and later"),
         false => format!("{engine}, so Kubernetes up to 1.34"),
@@ -78,11 +81,11 @@ async fn existing(project: &Project) -> Result<String, Fault> {
     for settings in named {
         let Some(context) = settings.context else { continue };
         let access = Access::of_context(settings.kubeconfig.as_deref(), &context);
-        let access = access.map_err(|problem| Fault::new(problem.to_string().replace('\n', "; ")))?;
+        let access = access.map_err(|problem| Fault::unavailable(problem.one_line()))?;
         found.push(format!("{context} is {}", Existing::connect(&context, access).await?.1));
     }
     if found.is_empty() {
-        return Err(Fault::new(
+        return Err(Fault::unavailable(
             "no context is named; pass --context NAME to `run`, or set `existing.context` in matrix.yaml",
         ));
     }

@@ -1,12 +1,8 @@
-use std::io::{IsTerminal, Write};
-
-use miette::{GraphicalReportHandler, GraphicalTheme};
-
 use crate::{
-    binaries::ResolveError,
-    config::{InputError, Problem},
-    fault::Fault,
-    report::{inert, one_line},
+    host::{Interrupt, StopSignal},
+    input::Abort,
+    model::{Fault, FaultKind},
+    report::{one_line, print_error, print_input_error},
     results::{Status, Tally},
 };
 
@@ -32,9 +28,7 @@ pub enum Exit {
 
 /// Why a command could not do its job.
 pub(super) enum Stop {
-    Input(Box<InputError>),
-    Fault(Fault),
-    Signal(Exit),
+    Abort(Abort),
     /// The clusters worked, but their answers leave nothing to go on with.
     Verdict(Exit, String),
 }
@@ -55,60 +49,43 @@ impl Exit {
     }
 }
 
+impl From<StopSignal> for Exit {
+    fn from(signal: StopSignal) -> Self {
+        match signal {
+            StopSignal::Interrupt => Self::Interrupted,
+            StopSignal::Terminate => Self::Terminated,
+        }
+    }
+}
+
 impl Stop {
     pub fn nothing_to_run() -> Self {
         Self::Verdict(Exit::NothingRan, "nothing ran: there are no tests, or none matches --filter".into())
     }
 
     pub fn report(self) -> Exit {
-        let (text, exit) = match self {
-            Self::Input(error) => (diagnostic(&error), Exit::BadInput),
-            Self::Fault(Fault { message, log }) => {
-                let log = log.map(|log| format!("\n{log}")).unwrap_or_default();
-                (format!("error: {message}{log}"), Exit::Infrastructure)
+        match self {
+            Self::Abort(Abort::Input(error)) => {
+                print_input_error(&error);
+                Exit::BadInput
             }
-            Self::Verdict(exit, message) => (format!("error: {}", one_line(&message)), exit),
-            Self::Signal(exit) => return exit,
-        };
-        let _ = writeln!(std::io::stderr(), "{}", inert(text.trim_end()));
-        exit
-    }
-}
-
-fn diagnostic(error: &InputError) -> String {
-    let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();
-    let mut theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
-    theme.characters.error = "error:".into();
-    let mut text = String::new();
-    match GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, error) {
-        Ok(()) => text.trim_start().to_owned(),
-        Err(_) => format!("error: {error}"),
-    }
-}
-
-impl From<Box<InputError>> for Stop {
-    fn from(error: Box<InputError>) -> Self {
-        Self::Input(error)
-    }
-}
-
-impl From<Problem> for Stop {
-    fn from(problem: Problem) -> Self {
-        Self::Input(problem.into())
-    }
-}
-
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<ResolveError> for Stop {
-    fn from(error: ResolveError) -> Self {
-        match error {
-            ResolveError::Input(error) => Self::Input(error),
-            ResolveError::Fault(fault) => Self::Fault(fault),
+            Self::Abort(Abort::Fault(fault)) if fault.kind == FaultKind::Interrupted => {
+                Interrupt::signal().map_or(Exit::Interrupted, Exit::from)
+            }
+            Self::Abort(Abort::Fault(Fault { message, log, .. })) => {
+                print_error(format_args!("{message}\n{}", log.unwrap_or_default()));
+                Exit::Infrastructure
+            }
+            Self::Verdict(exit, message) => {
+                print_error(one_line(&message));
+                exit
+            }
         }
+    }
+}
+
+impl<E: Into<Abort>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Abort(error.into())
     }
 }

@@ -1,13 +1,16 @@
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 
 use super::{
-    columns,
-    exit::{Exit, Outcome},
-    interrupt::Interrupt,
+    Exit,
+    context::{Context, EngineFlags},
+    exit::Outcome,
     options::{ColumnFlags, ConfigFlag, SourceFlags},
-    say,
 };
-use crate::{binaries::Resolver, fault::Fault, report::Live, suite::Work};
+use crate::{
+    model::Fault,
+    plan::{PlannedColumn, Work},
+    report::print_line,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -20,31 +23,21 @@ pub(super) struct Args {
 }
 
 pub(super) async fn fetch(args: Args) -> Outcome {
-    let project = args.config.load()?;
-    let live = Live::start();
-    let interrupt = Interrupt::listen()?;
-    let store = args.sources.open(&project, &live.events)?;
-    let fetched = interrupt.or(async {
-        let (resolver, store) = (Resolver::new(&store, project.lock_path(), args.sources.update)?, &store);
-        let work = Work::load(&[], &project)?;
-        let columns =
-            columns::resolve(&project, &args.columns, store, resolver, &work.suites, work.uses_kubectl()).await?;
-        let prepared = columns.into_iter();
-        Ok(join_all(prepared.map(|planned| async move {
-            (tokio::try_join!(planned.provider.prepare(), planned.fetch_kubectl(store)).map(drop), planned.column)
-        }))
-        .await)
-    });
-    let fetched = fetched.await;
-    live.finish().await;
-
+    let prepare_all = async |Context { planner, .. }: &mut Context| {
+        let work = Work::load(&[], &planner.project)?;
+        let columns = planner.columns(&args.columns.choice(), &work).await?;
+        let prepared = join_all(columns.iter().map(|planned| planned.prepare(&planner.store)));
+        let outcomes = planner.interrupt.or(prepared.map(Ok::<_, Fault>)).await?;
+        Ok((columns, outcomes, planner.store.clone()))
+    };
+    let (columns, outcomes, store) = EngineFlags::of(&args.config, &args.sources).with_context(prepare_all).await?;
     let mut faults = Vec::new();
-    for (outcome, column) in fetched? {
+    for (PlannedColumn { column, .. }, outcome) in columns.iter().zip(outcomes) {
         match outcome {
-            Ok(()) => say(format_args!("{column}: ready")),
+            Ok(()) => print_line(format_args!("{column}: ready")),
             Err(fault) => faults.push(format!("{column}: {fault}")),
         }
     }
-    say(format_args!("cache: {}", store.cache_folder().display()));
-    if faults.is_empty() { Ok(Exit::Success) } else { Err(Fault::new(faults.join("\nerror: ")).into()) }
+    print_line(format_args!("cache: {}", store.cache_dir().display()));
+    if faults.is_empty() { Ok(Exit::Success) } else { Err(Fault::unavailable(faults.join("\nerror: ")).into()) }
 }

@@ -1,13 +1,11 @@
 use std::{fs, path::PathBuf};
 
-use super::{
-    exit::{Exit, Outcome},
-    say,
-};
+use super::{Exit, exit::Outcome};
 use crate::{
-    config::{InputError, Problem},
-    fault::Doing,
     host::write_atomically,
+    input::InputError,
+    model::{Doing, Problem},
+    report::print_line,
 };
 
 const FILES: [(&str, &str); 2] = [
@@ -17,27 +15,29 @@ const FILES: [(&str, &str); 2] = [
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Where to write them [default: the working folder]
+    /// Where to write them [default: the working directory]
     #[arg(value_name = "DIR")]
-    folder: Option<PathBuf>,
+    dir: Option<PathBuf>,
 }
 
 pub(super) fn init(args: &Args) -> Outcome {
-    let folder = args.folder.clone().unwrap_or_default();
-    let files = FILES.map(|(name, text)| (folder.join(name), text));
+    let dir = args.dir.clone().unwrap_or_default();
+    let files = FILES.map(|(name, text)| (dir.join(name), text));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         let problem = Problem::new("it exists already, so nothing was written").hint("name another folder");
         return Err(InputError::about(path.display(), problem).into());
     }
-    let suites = folder.join("suites");
+    let suites = dir.join("suites");
     fs::create_dir_all(&suites).doing(format_args!("create {}", suites.display()))?;
     for (path, text) in &files {
         write_atomically(path, text.as_bytes())?;
-        say(format_args!("wrote {}", path.display()));
+        print_line(format_args!("wrote {}", path.display()));
     }
-    match &args.folder {
-        Some(_) => say(format_args!("next: kubematrix run -c {}", shell_words::quote(&files[0].0.to_string_lossy()))),
-        None => say("next: kubematrix run"),
+    match &args.dir {
+        Some(_) => {
+            print_line(format_args!("next: kubematrix run -c {}", shell_words::quote(&files[0].0.to_string_lossy())))
+        }
+        None => print_line("next: kubematrix run"),
     }
     Ok(Exit::Success)
 }

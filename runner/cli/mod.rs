@@ -1,16 +1,14 @@
-//! Arguments and exit codes. Each command builds a plan or prints something; none has an engine of its own.
+//! Arguments in, exit code out: one short file for each command.
 
 mod bisect;
 mod check;
-mod columns;
+mod context;
 mod diff;
 mod doctor;
-mod engine;
 mod exec;
 mod exit;
 mod fetch;
 mod init;
-mod interrupt;
 mod options;
 mod plan;
 mod publish;
@@ -18,18 +16,17 @@ mod report;
 mod run;
 mod schema;
 mod shell;
-mod subject;
-mod upgrade;
+mod table;
 mod validate;
 mod versions;
 mod warm;
 mod watch;
 
-use std::io::Write;
-
 use clap::{CommandFactory, Parser, Subcommand};
 pub use exit::Exit;
-use exit::Outcome;
+
+use self::exit::{Outcome, Stop};
+use crate::report::print_line;
 
 /// Runs tests on a real cluster of each Kubernetes version, and writes JUnit and a compatibility table.
 #[derive(Parser)]
@@ -96,7 +93,7 @@ impl Cli {
             Command::Down(args) => warm::down(args).await,
             Command::Shell(args) => shell::shell(args).await,
             Command::Keeper => warm::keeper().await,
-            Command::Validate(args) => validate::validate(&args),
+            Command::Validate(args) => validate::validate(&args).await,
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,
             Command::Doctor(args) => doctor::examine(args).await,
@@ -104,23 +101,13 @@ impl Cli {
             Command::Schema(args) => schema::print(&args),
             Command::Completions { shell } => completions(shell),
         };
-        outcome.unwrap_or_else(|stop| stop.report())
+        outcome.unwrap_or_else(Stop::report)
     }
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kubematrix", &mut script);
-    say(String::from_utf8_lossy(&script).trim_end());
+    print_line(String::from_utf8_lossy(&script).trim_end());
     Ok(Exit::Success)
-}
-
-/// Prints a line. Unlike `println!`, it lets a reader such as `head` close the pipe.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
-}
-
-/// Prints lines that hold a user's or a server's text, so that no CI system takes them for commands.
-fn tell(text: impl std::fmt::Display) {
-    say(crate::report::inert(&text.to_string()));
 }

@@ -2,14 +2,17 @@
 
 use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
+use regex::Regex;
+
 use super::exit::Outcome;
 use crate::{
-    binaries::{Store, StoreOptions},
-    config::{
-        InputError, Problem, Selection, SourceSpec, UpgradePath, matrix::Project, providers::ProviderKind,
-        scalar::Timeout,
-    },
-    schedule::{Event, Events},
+    binaries::{SourceSpec, Store, StoreOptions},
+    expression::Pattern,
+    input::InputError,
+    model::{Problem, ProviderKind, Selection, Timeout, UpgradePath},
+    plan::{ColumnChoice, Input},
+    project::Project,
+    results::Events,
 };
 
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -31,7 +34,7 @@ pub(super) struct SourceFlags {
     pub update: bool,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct ColumnFlags {
     /// Versions to use instead of the matrix file's columns: 1.29,1.34.0 or '>=1.29' or all
     #[arg(long, value_name = "VERSIONS")]
@@ -50,6 +53,29 @@ pub(super) struct ColumnFlags {
     pub clusters: Vec<String>,
 }
 
+#[derive(clap::Args)]
+pub(super) struct SuiteFlags {
+    /// Suite files, directories, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<String>,
+    /// Only tests whose suite/test matches
+    #[arg(long, value_name = "REGEX", value_parser = Pattern::regex)]
+    filter: Option<Regex>,
+}
+
+impl SuiteFlags {
+    pub fn input(&self) -> Input {
+        Input::Suites { paths: self.paths.clone(), filter: self.filter.clone() }
+    }
+}
+
+impl ColumnFlags {
+    pub fn choice(&self) -> ColumnChoice {
+        let Self { versions, upgrades, provider, context, clusters } = self.clone();
+        ColumnChoice { versions, upgrades, provider, context, clusters }
+    }
+}
+
 impl ConfigFlag {
     pub fn load(&self) -> Outcome<Project> {
         Ok(Project::load(self.config.as_deref())?)
@@ -60,18 +86,19 @@ impl SourceFlags {
     pub fn open(&self, project: &Project, events: &Events) -> Outcome<Arc<Store>> {
         let sources = variable("KUBEMATRIX_SOURCES", |list| list.split(',').map(str::parse::<SourceSpec>).collect())?;
         let stall_limit = variable("KUBEMATRIX_DOWNLOAD_TIMEOUT", str::parse::<Timeout>)?;
-        let events = events.clone();
         Ok(Arc::new(Store::open(StoreOptions {
             sources: sources.unwrap_or_else(|| project.sources()),
             cache: env::var_os("KUBEMATRIX_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from),
             offline: self.offline,
             stall_limit: stall_limit.map_or(DEFAULT_STALL_LIMIT, |limit| limit.0),
-            listener: Arc::new(move |file, progress| events.send(Event::Download { file: file.to_owned(), progress })),
+            events: events.clone(),
         })?))
     }
 }
 
 fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {
     let value = env::var_os(name).filter(|value| !value.is_empty());
-    value.map(|value| parse(&value.to_string_lossy()).map_err(|problem| InputError::about(name, problem))).transpose()
+    value
+        .map(|value| parse(&value.to_string_lossy()).map_err(|problem| InputError::about(name, problem)))
+        .transpose()
 }

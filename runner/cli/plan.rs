@@ -3,15 +3,15 @@ use std::num::NonZero;
 use serde::Serialize;
 
 use super::{
-    engine::{Engine, EngineFlags},
-    exit::{Exit, Outcome, Stop},
-    options::ColumnFlags,
-    run::Suites,
-    say, tell,
+    Exit,
+    context::{Context, EngineFlags},
+    exit::{Outcome, Stop},
+    options::{ColumnFlags, SuiteFlags},
 };
 use crate::{
-    report::counted,
-    results::{Column, Shard},
+    model::Column,
+    report::{counted, print_line, print_text},
+    results::Shard,
 };
 
 const MOST_GITHUB_JOBS: usize = 256;
@@ -19,7 +19,7 @@ const MOST_GITHUB_JOBS: usize = 256;
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    suites: Suites,
+    suites: SuiteFlags,
     #[arg(long, value_enum, default_value_t = Format::Terminal)]
     format: Format,
     /// Split the run into at most this many shards [default: one for each column with --format github, and else one]
@@ -43,7 +43,7 @@ enum Format {
 }
 
 #[derive(Serialize)]
-struct Share<'a> {
+struct Line<'a> {
     #[serde(flatten)]
     column: &'a Column,
     shard: String,
@@ -60,43 +60,49 @@ struct GithubJob {
 }
 
 pub(super) async fn plan(args: Args) -> Outcome {
-    let subject = args.suites.subject();
-    let plan = Engine::with(&args.engine, async |engine| {
-        let work = engine.load(&subject).await?;
+    let input = args.suites.input();
+    let make_plan = async |Context { planner, .. }: &mut Context| {
+        let work = planner.load(&input).await?;
         if work.suites.is_empty() {
             return Err(Stop::nothing_to_run());
         }
-        Ok(engine.plan(&subject, &work, engine.columns(&args.columns, &work).await?, args.columns.provider))
-    })
-    .await?;
+        Ok(planner.plan(&input, &work, &args.columns.choice()).await?)
+    };
+    let plan = args.engine.with_context(make_plan).await?;
     let (usual, most) =
         if args.format == Format::Github { (plan.columns.len(), MOST_GITHUB_JOBS) } else { (1, 10_000) };
     let count = args.shards.map_or(usual, |count| count.get().into()).min(most).min(plan.most_shards());
-    let shards =
-        args.shard.map_or_else(|| (1..=count).map(|index| Shard { index, count }).collect(), |only| vec![only]);
+    let shards = args
+        .shard
+        .map_or_else(|| (1..=count).map(|index| Shard { index, count }).collect(), |only| vec![only]);
     let shares = |shard: &Shard| {
-        let share = |(column, tests, skipped)| Share { column, shard: shard.to_string(), tests, skipped };
-        plan.outline(*shard).into_iter().map(share).collect::<Vec<_>>()
+        let mut lines = Vec::new();
+        for share in plan.shares(*shard) {
+            let skipped = plan.count_skipped(&share);
+            let tests = share.jobs.len() - skipped;
+            lines.push(Line { column: &share.planned.column, shard: shard.to_string(), tests, skipped });
+        }
+        lines
     };
     match args.format {
         Format::Json => {
-            say(format_args!("{:#}", serde_json::json!(shards.iter().flat_map(shares).collect::<Vec<_>>())))
+            print_line(format_args!("{:#}", serde_json::json!(shards.iter().flat_map(shares).collect::<Vec<_>>())))
         }
         Format::Github => {
             let job = |shard: &Shard| {
                 let name = shares(shard).iter().map(|share| share.column.id()).collect::<Vec<_>>().join(", ");
                 GithubJob { shard: shard.to_string(), index: shard.index, name }
             };
-            say(serde_json::json!({"include": shards.iter().map(job).collect::<Vec<_>>()}));
+            print_line(serde_json::json!({"include": shards.iter().map(job).collect::<Vec<_>>()}));
         }
         Format::Terminal => {
-            for Share { column, shard, tests, skipped } in shards.iter().flat_map(shares) {
+            for Line { column, shard, tests, skipped } in shards.iter().flat_map(shares) {
                 let shard = if shard == "1/1" { String::new() } else { format!("shard {shard}: ") };
                 let skipped = if skipped == 0 { String::new() } else { format!(", {skipped} skipped") };
-                tell(format_args!("{shard}{column}: {}{skipped}", counted(tests, "test")));
+                print_text(format_args!("{shard}{column}: {}{skipped}", counted(tests, "test")));
             }
             for suite in &plan.suites {
-                tell(format_args!("suite {}: {}", suite.name.escape_debug(), counted(suite.tests.len(), "test")));
+                print_text(format_args!("suite {}: {}", suite.name.escape_debug(), counted(suite.tests.len(), "test")));
             }
         }
     }

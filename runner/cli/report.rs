@@ -1,22 +1,22 @@
 use std::{fs, path::PathBuf};
 
 use super::{
-    exit::{Exit, Outcome, Stop},
-    publish::{PublishFlags, read_all},
-    tell,
+    Exit,
+    exit::{Outcome, Stop},
+    publish::PublishFlags,
 };
 use crate::{
-    config::InputError,
     host::write_atomically,
-    report::{check_folder, with_block},
+    input::InputError,
+    report::{check_dir, print_text, read_results, with_block},
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// results.json files, their folders, or a folder of those. Several are merged
+    /// results.json files, their directories, or a directory of those. Several are merged
     #[arg(value_name = "RESULTS", required = true)]
     paths: Vec<PathBuf>,
-    /// The folder for the reports
+    /// The directory for the reports
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
     /// Bring the table in this file up to date, between <!-- kubematrix:start --> and <!-- kubematrix:end -->
@@ -30,9 +30,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn report(args: &Args) -> Outcome {
-    let (results, publisher) = (read_all(&args.paths)?, args.flags.open()?);
+    let results = read_results(&args.paths)?;
+    let publisher = args.flags.open()?;
     if !args.check {
-        check_folder(&args.out)?;
+        check_dir(&args.out)?;
     }
     let Some(readme) = &args.readme else { return publisher.publish(&results, &args.out, None) };
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
@@ -44,10 +45,10 @@ pub(super) fn report(args: &Args) -> Outcome {
     }
     let exit = if args.check { Exit::Success } else { publisher.publish(&results, &args.out, None)? };
     if new == old {
-        tell(format_args!("the table in {name} is up to date"));
+        print_text(format_args!("the table in {name} is up to date"));
     } else {
         write_atomically(readme, new.as_bytes())?;
-        tell(format_args!("updated the table in {name}"));
+        print_text(format_args!("updated the table in {name}"));
     }
     Ok(exit)
 }

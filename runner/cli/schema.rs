@@ -1,10 +1,7 @@
 use schemars::generate::SchemaSettings;
 
-use super::{
-    exit::{Exit, Outcome},
-    say,
-};
-use crate::{config::matrix::MatrixFile, suite::SuiteFile};
+use super::{Exit, exit::Outcome};
+use crate::{project::MatrixFile, report::print_line, suite::SuiteFile};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,6 +23,6 @@ pub(super) fn print(args: &Args) -> Outcome {
         File::Suite => generator.into_root_schema_for::<SuiteFile>(),
         File::Matrix => generator.into_root_schema_for::<MatrixFile>(),
     };
-    say(format_args!("{:#}", schema.as_value()));
+    print_line(format_args!("{:#}", schema.as_value()));
     Ok(Exit::Success)
 }

@@ -3,14 +3,15 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    exit::{Exit, Outcome},
+    Exit,
+    exit::Outcome,
     options::{ConfigFlag, SourceFlags},
-    say,
 };
 use crate::{
     binaries::{Resolver, Store},
-    config::{Minor, Selection, Version, matrix::Project},
-    report::Live,
+    model::{Minor, Selection, Version},
+    project::Project,
+    report::{Live, print_line},
 };
 
 #[derive(clap::Args)]
@@ -44,14 +45,14 @@ pub(super) async fn list(args: Args) -> Outcome {
     live.finish().await;
     let lines = lines?;
     if args.json {
-        say(format_args!("{:#}", serde_json::json!(lines)));
+        print_line(format_args!("{:#}", serde_json::json!(lines)));
         return Ok(Exit::Success);
     }
-    say("version  source       cached  other patches");
+    print_line("version  source       cached  other patches");
     for Line { version, source, cached, other_patches } in lines {
         let others: Vec<_> = other_patches.iter().map(Version::to_string).collect();
         let cached = if cached { "yes" } else { "no" };
-        say(format!("{:8} {source:12} {cached:7} {}", version.to_string(), others.join(" ")).trim_end());
+        print_line(format!("{:8} {source:12} {cached:7} {}", version.to_string(), others.join(" ")).trim_end());
     }
     Ok(Exit::Success)
 }

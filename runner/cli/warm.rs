@@ -1,23 +1,22 @@
 //! `up` and `down`, and the hidden command that is each kept cluster's process.
 
-use std::{collections::BTreeSet, io::BufRead, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io::BufRead};
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 
 use super::{
-    engine::{Engine, EngineFlags},
-    exit::{Exit, Outcome},
-    interrupt::Interrupt,
+    Exit,
+    context::{Context, EngineFlags},
+    exit::Outcome,
     options::{ColumnFlags, ConfigFlag, SourceFlags},
-    say,
-    subject::Subject,
 };
 use crate::{
-    binaries::{Store, StoreOptions},
-    cluster::warm::{self, Life, Note, Order, Standing},
-    config::{Range, scalar::Timeout},
-    fault::{Doing, Fault},
-    schedule::{Event, Limits, PlannedColumn},
+    cluster::warm::{KeeperInfo, keep},
+    engine::Warmed,
+    host::Interrupt,
+    model::{Column, Doing, Fault, Range, Timeout},
+    plan::Input,
+    report::print_line,
 };
 
 #[derive(clap::Args)]
@@ -46,27 +45,29 @@ pub(super) struct DownArgs {
 }
 
 pub(super) async fn up(args: UpArgs) -> Outcome {
-    let flags = EngineFlags::of(&args.config, &args.sources);
-    let outcomes = Engine::with(&flags, async |engine| {
-        let work = engine.load(&Subject::Suites { paths: args.paths.clone(), filter: None }).await?;
-        let (columns, limits, engine) = (engine.columns(&args.columns, &work).await?, engine.limits(), &*engine);
+    let start_all = async |Context { planner, engine }: &mut Context| {
+        let work = planner.load(&Input::Suites { paths: args.paths.clone(), filter: None }).await?;
+        let columns = planner.columns(&args.columns.choice(), &work).await?;
+        let limits = engine.limits();
         engine.sweep().await;
         let mut starts = Vec::new();
         for planned in &columns {
             for bare in work.suites.iter().map(|suite| planned.is_bare_for(suite)).collect::<BTreeSet<_>>() {
-                let (name, limits) =
-                    (format!("{}{}", planned.column, if bare { " (as envtest)" } else { "" }), &limits);
-                starts.push(async move { (name, start(engine, limits, planned, bare, args.idle.0).await) });
+                let name = format!("{}{}", planned.column, if bare { " (as envtest)" } else { "" });
+                starts.push(engine.warm_up(planned, bare, args.idle.0, &limits).map(|outcome| (name, outcome)));
             }
         }
-        engine.interrupt.or(async { Ok(join_all(starts).await) }).await
-    });
+        engine.interrupt.or(join_all(starts).map(Ok)).await
+    };
     let mut first_fault = None;
-    for (name, outcome) in outcomes.await? {
+    for (name, outcome) in EngineFlags::of(&args.config, &args.sources).with_context(start_all).await? {
         match outcome {
-            Ok(standing) => say(format_args!("{name}: {standing}")),
+            Ok(Warmed::Started) => print_line(format_args!("{name}: up, until it is idle for {}", args.idle)),
+            Ok(Warmed::AlreadyUp) => print_line(format_args!("{name}: already up")),
+            Ok(Warmed::NothingToStart) => print_line(format_args!("{name}: it is there already")),
+            Ok(Warmed::NotReusable(reason)) => print_line(format_args!("{name}: not kept, since {reason}")),
             Err(fault) => {
-                say(format_args!("{name}: {fault}"));
+                print_line(format_args!("{name}: {fault}"));
                 first_fault.get_or_insert(Fault { message: format!("{name} did not start"), ..fault });
             }
         }
@@ -74,74 +75,37 @@ pub(super) async fn up(args: UpArgs) -> Outcome {
     first_fault.map_or(Ok(Exit::Success), |fault| Err(fault.into()))
 }
 
-async fn start(
-    engine: &Engine<'_>,
-    limits: &Limits,
-    planned: &PlannedColumn,
-    bare: bool,
-    idle: Duration,
-) -> Result<String, Fault> {
-    let Some(order) = engine.supply.order(planned, bare, Life::Free, idle) else {
-        return Ok("it is there already".into());
-    };
-    let Some(key) = order.key() else {
-        return Ok(format!("not kept, since {}", order.recipe.goes_stale().unwrap_or_default()));
-    };
-    for note in engine.supply.registry.matching(&key) {
-        if !matches!(note.standing().await, Standing::Broken(_))
-            && matches!(note.settled().await, Standing::Free | Standing::InUse)
-        {
-            return Ok("already up".into());
-        }
-    }
-    tokio::try_join!(planned.provider.prepare(), planned.fetch_kubectl(&engine.store))?;
-    let _turn = limits.boots.acquire().await;
-    engine.events.send(Event::Notice(format!("{}: starting", planned.column)));
-    match engine.supply.registry.start(&order).await?.0.settled().await {
-        Standing::Broken(fault) => Err(fault),
-        _ => Ok(format!("up, until it is idle for {}", Timeout(idle))),
-    }
-}
-
 pub(super) async fn down(args: DownArgs) -> Outcome {
-    let flags = EngineFlags::of(&args.config, &SourceFlags::default());
-    let stopped = Engine::with(&flags, async |engine| {
-        let registry = &engine.supply.registry;
-        let mut notes = registry.notes();
-        notes.retain(|note| args.versions.as_ref().is_none_or(|range| range.contains(note.column.version.release)));
-        let stops =
-            engine.interrupt.or(async { Ok(join_all(notes.iter().map(|note| registry.stop(note))).await) }).await?;
+    let is_chosen = |column: &Column| args.versions.as_ref().is_none_or(|range| range.contains(column.version.release));
+    let stop_all = async |Context { engine, .. }: &mut Context| {
+        let registry = &engine.pool.registry;
+        let mut keepers = registry.keepers();
+        keepers.retain(|keeper| is_chosen(&keeper.column));
+        let stopping = join_all(keepers.iter().map(|keeper| registry.stop(keeper)));
+        let outcomes = engine.interrupt.or(stopping.map(Ok::<_, Fault>)).await?;
         engine.sweep().await;
-        stops.into_iter().collect::<Result<(), _>>()?;
-        Ok(notes)
-    });
-    match &stopped.await?[..] {
-        [] => say("no cluster is up"),
-        notes => notes.iter().for_each(|note| say(format_args!("{}: down", note.column))),
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        Ok(keepers)
+    };
+    match &EngineFlags::of(&args.config, &SourceFlags::default()).with_context(stop_all).await?[..] {
+        [] => print_line("no cluster is up"),
+        keepers => keepers.iter().for_each(|keeper| print_line(format_args!("{}: down", keeper.column))),
     }
     Ok(Exit::Success)
 }
 
-/// Takes its order from standard input, and answers with one line.
+/// Takes its spec from standard input, and answers with one line.
 pub(super) async fn keeper() -> Outcome {
     // Out of the terminal's reach, so that neither Ctrl-C nor a hang-up gets here.
     let _ = nix::unistd::setsid();
-    let answer = |outcome: Result<&Note, &Fault>| say(serde_json::json!(outcome));
+    let answer = |outcome: Result<&KeeperInfo, &Fault>| print_line(serde_json::json!(outcome));
     let kept = async {
         let mut line = String::new();
-        std::io::stdin().lock().read_line(&mut line).doing("read the order")?;
-        let order: Order = serde_json::from_str(&line).doing("read the order")?;
-        let options = StoreOptions {
-            sources: Vec::new(),
-            cache: Some(order.cache.clone()),
-            offline: true,
-            stall_limit: Duration::ZERO,
-            listener: Arc::new(|_, _| {}),
-        };
-        let store = Arc::new(Store::open(options)?);
-        let untied = async { drop(tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await) };
-        let stop = Interrupt::listen()?.token;
-        warm::keep(order, |recipe| recipe.provider(store), |note| answer(Ok(note)), untied, stop).await
+        std::io::stdin().lock().read_line(&mut line).doing("read what to keep")?;
+        let spec = serde_json::from_str(&line).doing("read what to keep")?;
+        let parent_gone = async { drop(tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await) };
+        let stop = Interrupt::listen()?.token().clone();
+        keep(spec, |keeper| answer(Ok(keeper)), parent_gone, stop).await
     };
     kept.await.inspect_err(|fault| answer(Err(fault)))?;
     Ok(Exit::Success)

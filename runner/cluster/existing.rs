@@ -1,20 +1,17 @@
 //! A cluster that is already there, by a kubeconfig context that the user names.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Cluster, Provider, Site};
+use super::{Cluster, Provider, StartOptions};
 use crate::{
     api::{Access, Api},
-    config::ServerVersion,
-    fault::Fault,
-    suite::Requirement,
+    model::{Fault, Requirement, ServerVersion},
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
 pub struct Existing {
     api: Api,
 }
@@ -26,8 +23,10 @@ impl Existing {
             let api = Api::connect(access).await?;
             api.version().await.map(|version| (Self { api }, version))
         };
-        let answer = tokio::time::timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::new("no answer")));
-        answer.map_err(|fault| Fault::new(format!("cannot reach the context {context}: {fault}")))
+        let answer = tokio::time::timeout(CONNECT_LIMIT, ask)
+            .await
+            .unwrap_or_else(|_| Err(Fault::timeout("no answer")));
+        answer.map_err(|fault| fault.context(format_args!("cannot reach the context {context}")))
     }
 }
 
@@ -45,18 +44,7 @@ impl Provider for Existing {
         Ok(())
     }
 
-    async fn start(&self, _: &Site) -> Result<Arc<dyn Cluster>, Fault> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
-#[async_trait]
-impl Cluster for Existing {
-    fn api(&self) -> &Api {
-        &self.api
-    }
-
-    fn is_disposable(&self) -> bool {
-        false
+    async fn start(&self, _: &StartOptions) -> Result<Cluster, Fault> {
+        Ok(Cluster::new(self.api.clone()))
     }
 }

@@ -7,7 +7,7 @@ use rcgen::{
     KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
-use crate::fault::{Doing, Fault};
+use crate::model::{Doing, Fault};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MAKE: &str = "make a certificate";

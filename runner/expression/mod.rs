@@ -4,10 +4,8 @@ mod program;
 mod scope;
 mod template;
 mod text;
-mod variables;
 
 pub use program::{EvalError, Expression};
 pub use scope::Scope;
 pub use template::Template;
 pub use text::{Pattern, Piece, Text};
-pub use variables::expand_variables;

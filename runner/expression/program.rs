@@ -16,7 +16,7 @@ use cel::{
 use serde_json::Value;
 
 use super::Scope;
-use crate::config::{Problem, Range, Version, scalar::from_text};
+use crate::model::{Problem, Range, Version, from_text};
 
 const MAX_LENGTH: usize = 8192;
 /// Parsing and evaluation recurse for each bracket and each operator.
@@ -77,6 +77,10 @@ impl Expression {
             Some(name) => Err(Problem::unknown("variable", name, known)),
             None => Ok(()),
         }
+    }
+
+    pub fn uses(&self, variable: &str) -> bool {
+        self.variables.contains(variable) || (LANGUAGE_NAMES.contains(&variable) && self.source.contains(variable))
     }
 
     /// Whether `name` can be written as a variable.
@@ -148,7 +152,8 @@ impl fmt::Display for Expression {
 from_text!(Expression, {"type": "string", "description": "A CEL expression"});
 
 fn check_size(source: &str) -> Result<(), Problem> {
-    let (mut depth, mut operators) = (0usize, 0);
+    let mut depth = 0usize;
+    let mut operators = 0;
     for byte in outside_literals(source).flat_map(|code| source[code].bytes()) {
         depth = (depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
         operators += usize::from(b"+-*/%.?!<>=[".contains(&byte));
@@ -163,7 +168,10 @@ fn check_size(source: &str) -> Result<(), Problem> {
 fn context() -> Context<'static, 'static> {
     fn within(This(version): This<Arc<String>>, range: Arc<String>) -> Result<bool, ExecutionError> {
         let refuse = |problem: Problem| ExecutionError::function_error("within", problem.message);
-        Ok(range.parse::<Range>().map_err(refuse)?.contains(version.parse::<Version>().map_err(refuse)?))
+        Ok(range
+            .parse::<Range>()
+            .map_err(refuse)?
+            .contains(version.parse::<Version>().map_err(refuse)?))
     }
     let mut context = Context::with_env(ENV.clone());
     let _ = context.add_function("within", within);
@@ -215,7 +223,8 @@ fn rename_namespace(source: &str) -> String {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     for code in outside_literals(source) {
         for (offset, word) in source[code.clone()].match_indices("namespace") {
-            let (start, end) = (code.start + offset, code.start + offset + word.len());
+            let start = code.start + offset;
+            let end = code.start + offset + word.len();
             let is_field = source[..start].trim_end().trim_end_matches('?').ends_with('.');
             if !is_field && !source[..start].ends_with(is_word) && !source[end..].starts_with(is_word) {
                 renamed.replace_range(start..end, NAMESPACE_ALIAS);
@@ -251,9 +260,9 @@ fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int)
-        }
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int),
         Value::String(text) => cel::Value::String(Arc::new(text.clone())),
         Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
         Value::Object(fields) => {

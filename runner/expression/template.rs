@@ -1,13 +1,16 @@
 use std::{fmt, sync::Arc};
 
 use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, SeqAccess, Visitor},
+    Deserialize, Deserializer, de,
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
 
 use super::{EvalError, Scope, Text};
-use crate::config::{Problem, scalar::with_schema, yaml::Located};
+use crate::{
+    input::Located,
+    model::{Problem, with_schema},
+};
 
 /// JSON whose strings and keys may hold `${{ CEL }}`.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{EvalError, Expression, Scope, program::outside_literals};
-use crate::config::{Problem, scalar::from_text};
+use crate::model::{Problem, from_text};
 
 /// A string in which each `${{ CEL }}` is replaced by its value.
 #[derive(Debug, Clone)]

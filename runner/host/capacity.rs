@@ -16,7 +16,8 @@ impl Capacity {
 }
 
 fn free_bytes() -> Option<u64> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let mut system = System::new().ok()?;
+    let pid = sysinfo::get_current_pid().ok()?;
     system.refresh_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
     let limits = system.process(pid).and_then(Process::cgroup_limits);

@@ -1,11 +1,12 @@
 use std::{
     fs::{File, Permissions},
-    io::{self, Write},
+    io,
+    io::Write,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use crate::fault::{Doing, Fault};
+use crate::model::{Doing, Fault};
 
 /// Replaces a file whole or not at all.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
@@ -23,19 +24,24 @@ pub fn write_together<'a>(files: impl IntoIterator<Item = (PathBuf, &'a [u8])>) 
             if target.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
             }
-            let mut file =
-                tempfile::Builder::new().permissions(mode).tempfile_in(target.parent().unwrap_or(&target))?;
+            let mut file = tempfile::Builder::new()
+                .permissions(mode)
+                .tempfile_in(target.parent().unwrap_or(&target))?;
             file.as_file_mut().write_all(bytes).map(|()| file)
         };
         staged.push((write().doing(format_args!("write {}", path.display()))?, target));
     }
     staged.into_iter().try_for_each(|(file, target)| {
-        file.persist(&target).map(drop).map_err(|failed| failed.error).doing(format_args!("write {}", target.display()))
+        file.persist(&target)
+            .map(drop)
+            .map_err(|failed| failed.error)
+            .doing(format_args!("write {}", target.display()))
     })
 }
 
 /// Writes a file that only its owner can read.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(bytes)).doing(format_args!("write {}", path.display()))
+    file.and_then(|mut file| file.write_all(bytes))
+        .doing(format_args!("write {}", path.display()))
 }

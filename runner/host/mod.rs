@@ -1,8 +1,11 @@
-//! What a run takes from the machine, and gives back: processes, folders, cores and memory.
+//! What a run takes from the machine, and gives back: processes, directories, cores and memory.
 
 mod backoff;
 mod capacity;
 mod files;
+mod interrupt;
+mod locked_file;
+mod log;
 mod names;
 mod process;
 mod scratch;
@@ -11,7 +14,10 @@ mod tool;
 pub use backoff::Backoff;
 pub use capacity::Capacity;
 pub use files::{write_atomically, write_private, write_together};
+pub use interrupt::{Interrupt, StopSignal};
+pub use locked_file::LockedFile;
+pub use log::{log_tail, redact_logs};
 pub use names::{file_name_for, free_port, random_name};
 pub use process::{Captured, Process, describe_exit};
 pub use scratch::Scratch;
-pub use tool::{failure_line, find_program, run_logged, run_tool};
+pub use tool::{failure_line, find_program, judge_tool, run_captured, run_logged, run_tool};

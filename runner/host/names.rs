@@ -1,21 +1,26 @@
 use std::net::{Ipv4Addr, TcpListener};
 
-use crate::fault::Fault;
+use crate::model::Fault;
 
 /// No digits or vowels, so that a pattern such as `404` never matches a name by chance.
 pub fn random_name(prefix: &str) -> String {
-    let letters = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz")).flatten().map(char::from);
+    let letters = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz"))
+        .flatten()
+        .map(char::from);
     prefix.chars().chain(letters.take(10)).collect()
 }
 
 /// A user's name for something, made safe to name a file by.
 pub fn file_name_for(name: &str) -> String {
-    name.chars().take(60).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect()
+    name.chars()
+        .take(60)
+        .map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' })
+        .collect()
 }
 
 /// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
 pub fn free_port() -> Result<u16, Fault> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);
     let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
-    free.ok_or_else(|| Fault::new("cannot find a free port on 127.0.0.1"))
+    free.ok_or_else(|| Fault::unavailable("cannot find a free port on 127.0.0.1"))
 }

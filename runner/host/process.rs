@@ -72,7 +72,8 @@ impl Process {
     /// Reads its output until it ends or `deadline` comes. With `linger`, what it left running goes on until it is dropped.
     pub async fn finish(&mut self, deadline: Instant, linger: bool) -> io::Result<Captured> {
         let pipes = (self.child.stdout.take(), self.child.stderr.take());
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let status = {
             let mut reading =
                 std::pin::pin!(async { tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr)) });

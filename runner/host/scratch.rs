@@ -1,5 +1,6 @@
 use std::{
-    fs::{self, File, Permissions},
+    fs,
+    fs::{File, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
@@ -7,14 +8,14 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::fault::{Doing, Fault};
+use crate::model::{Doing, Fault};
 
 const PREFIX: &str = "kubematrix-";
 const OWNER_FILE: &str = "kubematrix-owner.lock";
 
-/// A private folder that is removed when dropped or, if the runner is killed, by the next run.
+/// A private directory that is removed when dropped or, if the runner is killed, by the next run.
 pub struct Scratch {
-    folder: TempDir,
+    dir: TempDir,
     _owner: File,
 }
 
@@ -22,29 +23,31 @@ impl Scratch {
     pub fn new() -> Result<Self, Fault> {
         let parent = std::env::temp_dir();
         let create = || -> io::Result<Self> {
-            let folder = tempfile::Builder::new()
+            let dir = tempfile::Builder::new()
                 .prefix(PREFIX)
                 .permissions(Permissions::from_mode(0o700))
                 .tempdir_in(std::path::absolute(&parent)?)?;
-            // Locked before it has its name, so that a sweep never takes a new folder for an abandoned one.
-            let unnamed = folder.path().join("new.lock");
+            // Locked before it has its name, so that a sweep never takes a new directory for an abandoned one.
+            let unnamed = dir.path().join("new.lock");
             let owner = File::create(&unnamed)?;
             owner.lock()?;
-            fs::rename(unnamed, folder.path().join(OWNER_FILE))?;
-            Ok(Self { folder, _owner: owner })
+            fs::rename(unnamed, dir.path().join(OWNER_FILE))?;
+            Ok(Self { dir, _owner: owner })
         };
         create().doing(format_args!("create a folder in {}", parent.display()))
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.dir.path()
     }
 
-    /// Removes the folders of this user's runs that were killed.
+    /// Removes the directories of this user's runs that were killed.
     pub fn sweep() {
         for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
             let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-                && entry.metadata().is_ok_and(|about| about.is_dir() && about.uid() == nix::unistd::geteuid().as_raw());
+                && entry
+                    .metadata()
+                    .is_ok_and(|about| about.is_dir() && about.uid() == nix::unistd::geteuid().as_raw());
             if ours && File::open(entry.path().join(OWNER_FILE)).is_ok_and(|owner| owner.try_lock().is_ok()) {
                 let _ = fs::remove_dir_all(entry.path());
             }

@@ -1,47 +1,44 @@
 //! Other programs, run for their output. Their failure is a fault that names the command.
 
 use std::{
-    env,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use tokio::{process::Command, time::Instant};
 
-use super::{Captured, Process, describe_exit};
-use crate::fault::{Doing, Fault, tail};
+use super::{Captured, Process, describe_exit, log::tail};
+use crate::model::{Doing, Fault, FaultKind};
 
 /// The first program of that name on PATH.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    let runnable =
-        |path: &PathBuf| path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0);
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(runnable)
-        .and_then(|path| std::path::absolute(path).ok())
+    which::which(name).ok().and_then(|path| std::path::absolute(path).ok())
 }
 
 /// Gives what the command prints.
 pub async fn run_tool(command: &mut Command, limit: Duration) -> Result<String, Fault> {
-    let captured = capture(command, limit).await?;
-    judge(command, &captured)?;
+    let captured = run_captured(command, limit).await?;
+    judge_tool(command, &captured)?;
     Ok(String::from_utf8_lossy(&captured.stdout).into_owned())
 }
 
 /// Keeps all that the command prints in `log`.
 pub async fn run_logged(command: &mut Command, limit: Duration, log: &Path) -> Result<(), Fault> {
-    let captured = capture(command, limit).await?;
+    let captured = run_captured(command, limit).await?;
     std::fs::write(log, [&captured.stdout[..], &captured.stderr].concat())
         .doing(format_args!("write {}", log.display()))?;
-    judge(command, &captured)
+    judge_tool(command, &captured)
 }
 
-async fn capture(command: &mut Command, limit: Duration) -> Result<Captured, Fault> {
-    Process::capture(command, Instant::now() + limit).await.doing(format_args!("run `{}`", shown(command)))
+/// Fails only if the command cannot be started.
+pub async fn run_captured(command: &mut Command, limit: Duration) -> Result<Captured, Fault> {
+    Process::capture(command, Instant::now() + limit)
+        .await
+        .doing(format_args!("run `{}`", shown(command)))
 }
 
-fn judge(command: &Command, captured: &Captured) -> Result<(), Fault> {
+/// A fault, unless the command succeeded.
+pub fn judge_tool(command: &Command, captured: &Captured) -> Result<(), Fault> {
     if captured.status.is_some_and(|status| status.success()) {
         return Ok(());
     }
@@ -49,13 +46,16 @@ fn judge(command: &Command, captured: &Captured) -> Result<(), Fault> {
     let cause = failure_line(&errors).map(|line| format!(": {line}")).unwrap_or_default();
     let how = captured.status.map_or_else(|| "did not end in time".to_owned(), describe_exit);
     let log = (errors.trim().contains('\n')).then(|| tail(&errors));
-    Err(Fault { message: format!("`{}` {how}{cause}", shown(command)), log })
+    let kind = if captured.status.is_some() { FaultKind::Exited } else { FaultKind::Timeout };
+    Err(Fault::new(kind, format!("`{}` {how}{cause}", shown(command))).with_log(log))
 }
 
 /// The line in which a program says what went wrong.
 pub fn failure_line(errors: &str) -> Option<&str> {
     let mut lines = errors.lines().map(str::trim).filter(|line| !line.is_empty());
-    let stated = lines.clone().find(|line| ["ERROR:", "Error", "error"].iter().any(|start| line.starts_with(start)));
+    let stated = lines
+        .clone()
+        .find(|line| ["ERROR:", "Error", "error"].iter().any(|start| line.starts_with(start)));
     stated.or(lines.next_back())
 }
 

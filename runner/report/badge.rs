@@ -2,7 +2,7 @@
 
 use minijinja::HtmlEscape;
 
-use super::text::{one_line, support};
+use super::{one_line, text::support};
 use crate::results::Results;
 
 const LABEL: &str = "kubernetes";
@@ -17,7 +17,9 @@ pub(super) fn render(results: &Results) -> String {
     // `textLength` fits the text to this estimate, whatever the font.
     let [left, right] =
         [LABEL, &text].map(|text| text.chars().map(|c| if " .,".contains(c) { 4 } else { 7 }).sum::<usize>());
-    let (text, middle, width) = (HtmlEscape(&text), left + 12, left + right + 24);
+    let text = HtmlEscape(&text);
+    let middle = left + 12;
+    let width = left + right + 24;
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{LABEL}: {text}">
 <title>{LABEL}: {text}</title>

@@ -2,11 +2,8 @@
 
 use console::{Style, truncate_str};
 
-use super::{
-    markdown::escape,
-    text::{counted, one_line},
-};
-use crate::diff::{Boundary, Change, Diff, Direction, Subject, Turn};
+use super::{counted, markdown::escape, one_line};
+use crate::compare::{Aspect, Bisection, Boundary, Change, Diff, Direction, VerdictChange};
 
 const SHORT_VALUE: usize = 40;
 const LONG_VALUE: usize = 200;
@@ -20,7 +17,8 @@ pub fn diff_as_text(diff: &Diff) -> String {
             Direction::Removed => ("-", Style::new().red()),
             Direction::Changed => ("~", Style::new().yellow()),
         };
-        let (what, values) = (style.apply_to(format!("{sign} {}", one_line(&change.path))), values(change));
+        let what = style.apply_to(format!("{sign} {}", one_line(&change.path)));
+        let values = values(change);
         let values = if values.is_empty() { values } else { format!(": {values}") };
         let seen = seen_in(change).map(|seen| format!("  ({seen})")).unwrap_or_default();
         lines.push(format!("{what}{values}{}", Style::new().dim().apply_to(seen)));
@@ -38,7 +36,9 @@ pub fn diff_as_text(diff: &Diff) -> String {
 pub fn diff_as_markdown(diff: &Diff) -> String {
     let mut blocks = vec![format!("## {}", escape(&heading(diff)))];
     let table = |head: &str, rows: Vec<[String; 4]>| {
-        let rows = rows.iter().map(|row| format!("\n| {} |", row.each_ref().map(|text| escape(text)).join(" | ")));
+        let rows = rows
+            .iter()
+            .map(|row| format!("\n| {} |", row.each_ref().map(|text| escape(text)).join(" | ")));
         Some(rows.collect::<String>())
             .filter(|rows| !rows.is_empty())
             .map(|rows| format!("{head}\n|---|---|---|---|{rows}"))
@@ -47,14 +47,14 @@ pub fn diff_as_markdown(diff: &Diff) -> String {
         let direction = format!("{:?}", change.change).to_lowercase();
         [direction, change.path.clone(), values(change), seen_in(change).unwrap_or_default()]
     };
-    let turn = |turn: &Turn| [marks(turn).to_owned(), turn.suite.clone(), turn.test.clone(), turn.message.clone()];
+    let turn =
+        |turn: &VerdictChange| [marks(turn).to_owned(), turn.suite.clone(), turn.test.clone(), turn.message.clone()];
     blocks.extend(table("| change | what | value | seen in |", diff.changes.iter().map(change).collect()));
     blocks.extend(table("| verdict | suite | test | failure |", diff.verdicts.iter().map(turn).collect()));
     blocks.join("\n\n")
 }
 
-/// `fails_otherwise` is whether the first bad version fails other tests than the bad end does.
-pub fn boundary_as_text(boundary: &Boundary, probes: usize, fails_otherwise: bool) -> String {
+pub fn boundary_as_text(Bisection { boundary, probes, fails_otherwise, .. }: &Bisection) -> String {
     let Boundary { last_good, first_bad, untested, good_again } = boundary;
     let mut lines = vec![match last_good < first_bad {
         true => format!("last good: {last_good}\nfirst bad: {first_bad}"),
@@ -66,7 +66,7 @@ pub fn boundary_as_text(boundary: &Boundary, probes: usize, fails_otherwise: boo
     lines.extend((!untested.is_empty()).then(|| format!("not tested between them: {}", untested.join(", "))));
     let again: Vec<String> = good_again.iter().map(ToString::to_string).collect();
     lines.push(match (&again[..], fails_otherwise) {
-        ([], false) => format!("This is one boundary, from {}; there may be others.", counted(probes, "probe")),
+        ([], false) => format!("This is one boundary, from {}; there may be others.", counted(probes.len(), "probe")),
         ([], true) => format!("There are more boundaries: what fails on {first_bad} is not what fails at the bad end."),
         _ => format!("There are more boundaries: beyond {first_bad}, it works again on {}.", again.join(", ")),
     });
@@ -81,18 +81,22 @@ fn heading(diff: &Diff) -> String {
     format!("{} → {}: {found} in {}", diff.from, diff.to, counted(diff.compared, "comparison"))
 }
 
-fn marks(turn: &Turn) -> &'static str {
+fn marks(turn: &VerdictChange) -> &'static str {
     if turn.worked_before { "✓ → ✗" } else { "✗ → ✓" }
 }
 
 /// A large value is left to the JSON output.
 fn values(change: &Change) -> String {
-    let is_sentence = change.subject != Subject::Field || change.path == "message";
+    let is_sentence = change.subject != Aspect::Field || change.path == "message";
     let values: Vec<String> = change.before.iter().chain(&change.after).map(|value| one_line(value)).collect();
     if !is_sentence && values.iter().any(|value| value.len() > SHORT_VALUE && value.starts_with(['{', '['])) {
         return String::new();
     }
-    values.iter().map(|value| truncate_str(value, LONG_VALUE, "…")).collect::<Vec<_>>().join(" → ")
+    values
+        .iter()
+        .map(|value| truncate_str(value, LONG_VALUE, "…"))
+        .collect::<Vec<_>>()
+        .join(" → ")
 }
 
 fn seen_in(change: &Change) -> Option<String> {

@@ -3,23 +3,29 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{
+    baseline,
+    baseline::ChangeList,
+    counted,
     explain::{explain, group_problems},
-    history,
-    markdown::{self, paragraph},
-    readme,
-    text::{counted, one_line},
+    markdown,
+    markdown::paragraph,
+    one_line, readme,
 };
-use crate::results::{Cell, Comparison, Results, Tally};
+use crate::{
+    compare::Comparison,
+    results::{Cell, Results, Tally},
+};
 
 const MOST_ANNOTATIONS: usize = 10;
 const ANNOTATION_BYTES: usize = 4000;
 /// GitHub drops a summary over 1 MiB whole. This leaves room for what the step itself adds.
 const SUMMARY_BYTES: usize = 1000 << 10;
 
-/// `base` is the working folder, from the top of the repository.
+/// `base` is the working directory, from the top of the repository.
 pub fn annotations(results: &Results, base: &Path) -> Vec<String> {
     let annotation = |group: &Vec<&Cell>| {
-        let (first, mut properties) = (group[0], Vec::new());
+        let first = group[0];
+        let mut properties = Vec::new();
         if let Some(step) = first.step.as_ref().filter(|step| step.line > 0 && !step.file.starts_with("builtin:")) {
             properties.extend([
                 ("file", tidy(&base.join(&step.file)).display().to_string()),
@@ -47,12 +53,13 @@ pub fn summary(results: &Results, comparison: Option<&Comparison<'_>>) -> String
     let mut blocks = vec![format!("## kubematrix{shard}: {}", Tally::of(&results.results))];
     let list =
         |lines: Vec<String>| lines.iter().map(|line| format!("- {}", paragraph(line))).collect::<Vec<_>>().join("\n");
-    for (heading, lines) in comparison.map(history::changes).unwrap_or_default() {
+    for ChangeList { heading, lines } in comparison.map(baseline::changes).unwrap_or_default() {
         blocks.extend([format!("**{heading}**"), list(lines)]);
     }
     let (groups, left) = group_problems(results, 100);
-    let problems =
-        groups.iter().map(|group| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default()));
+    let problems = groups
+        .iter()
+        .map(|group| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default()));
     blocks.push(list(problems.chain((left > 0).then(|| counted(left, "more cell"))).collect()));
     blocks.push(readme::block(results));
     blocks.push(format!("<details><summary>Every test</summary>\n\n{}\n</details>", markdown::render(results)));

@@ -5,9 +5,9 @@ use std::time::UNIX_EPOCH;
 use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuiteBuilder};
 use regex::{Captures, Regex};
 
-use super::{explain::explain, text::one_line};
+use super::{explain::explain, one_line};
 use crate::{
-    fault::{Doing, Fault},
+    model::{Doing, Fault},
     results::{Cell, Results, Status},
 };
 
@@ -20,7 +20,11 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
         for (index, column) in results.columns().into_iter().enumerate() {
             // GitLab shows only the class name, and drops cases whose class and name repeat.
             let name = one_line(&format!("{} on {column}", section.suite));
-            let cases = section.rows.iter().filter_map(|row| row.cells[index]).map(|cell| case(results, cell, &name));
+            let cases = section
+                .rows
+                .iter()
+                .filter_map(|row| row.cells[index])
+                .map(|cell| case(results, cell, &name));
             let mut suite = TestSuiteBuilder::new(&name);
             report
                 .add_testsuite(suite.set_timestamp(started.unwrap_or(UNIX_EPOCH).into()).add_testcases(cases).build());

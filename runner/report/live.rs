@@ -1,23 +1,15 @@
-//! Progress on standard error: bars on a terminal, plain lines anywhere else.
+//! The listener to events. It shows progress on standard error: bars on a terminal, plain lines anywhere else.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io::Write,
     time::Duration,
 };
 
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
-use super::{
-    terminal::style,
-    text::{counted, inert, one_line},
-};
-use crate::{
-    binaries::Progress,
-    results::Status,
-    schedule::{Event, Events},
-};
+use super::{counted, one_line, print::to_stderr, terminal::style};
+use crate::results::{Cell, ClusterInfo, Event, Events, Progress, RunInfo, Status};
 
 /// The one task that prints while a command works.
 pub struct Live {
@@ -58,10 +50,10 @@ impl Screen {
     fn show(&mut self, event: Event) {
         match event {
             Event::Download { file, progress } => return self.download(file, progress),
-            Event::Started { columns, cells } => {
-                let tests = cells.div_ceil(columns.max(1));
+            Event::RunStarted(RunInfo { columns, jobs, .. }) => {
+                let tests = jobs.div_ceil(columns.max(1));
                 self.say(&format!("running {} on {}", counted(tests, "test"), counted(columns, "cluster")));
-                let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some(cells as u64));
+                let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some(jobs as u64));
                 bar.enable_steady_tick(Duration::from_millis(250));
                 self.cells = Some(bar);
             }
@@ -75,19 +67,25 @@ impl Screen {
                 }
             }
             Event::Broken { column, cause } => self.say(&format!("{column}: {}", one_line(&cause))),
-            Event::Finished(cells) => {
+            Event::JobFinished { entry, .. } => {
                 self.cells.iter().for_each(|bar| bar.inc(1));
-                for cell in cells.iter().filter(|cell| matches!(cell.status, Status::Failed | Status::UnexpectedPass)) {
+                let is_news = |cell: &&Cell| matches!(cell.status, Status::Failed | Status::UnexpectedPass);
+                for cell in entry.cells().into_iter().filter(is_news) {
                     let status = style(cell.status).for_stderr().apply_to(cell.status);
                     self.say(&format!("{}: {status}: {}/{}", cell.column, one_line(&cell.suite), one_line(&cell.test)));
                 }
             }
-            Event::Done { column, tally } => {
+            Event::ColumnFinished { cluster: ClusterInfo { column, .. }, tally, .. } => {
                 self.clusters.remove(&column.to_string());
                 self.say(&format!("{column}: {tally}"));
             }
             Event::Notice(text) => self.say(&one_line(&text)),
-            Event::End => {}
+            Event::Warning { column, text } => {
+                let about = column.map(|column| format!("{column}: ")).unwrap_or_default();
+                self.say(&format!("{about}warning: {}", one_line(&text)));
+            }
+            Event::Interrupted => self.say("\nstopping; interrupt again to quit at once"),
+            Event::Recorded(_) | Event::End => {}
         }
         if let Some(bar) = &self.cells {
             let doing: Vec<_> = self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).collect();
@@ -115,10 +113,11 @@ impl Screen {
 
     fn bar(&self, template: &str, length: Option<u64>) -> ProgressBar {
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.bars.add(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
+        self.bars
+            .add(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
     }
 
     fn say(&self, line: &str) {
-        self.bars.suspend(|| drop(writeln!(std::io::stderr(), "{}", inert(line))));
+        self.bars.suspend(|| to_stderr(line));
     }
 }

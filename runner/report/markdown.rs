@@ -2,14 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{installs_on, meaning, one_line, symbol};
-use crate::results::{Cell, Column, Results, Section, Status, Tally, untested_minors};
+use super::{
+    one_line,
+    text::{installs_on, meaning, symbol},
+};
+use crate::{
+    model::Column,
+    results::{Cell, Results, Section, Status, Tally, untested_minors},
+};
 
 pub(super) fn render(results: &Results) -> String {
     let columns = results.columns();
     let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(&columns)];
     blocks.extend(
-        results.shard.as_ref().map(|info| format!("**This is shard {} alone, not the whole table.**", info.shard)),
+        results
+            .shard
+            .as_ref()
+            .map(|info| format!("**This is shard {} alone, not the whole table.**", info.shard)),
     );
     let legend: Vec<_> = Tally::of(&results.results)
         .statuses()
@@ -28,8 +37,9 @@ pub(super) fn render(results: &Results) -> String {
 pub(super) fn introduction(columns: &[&Column]) -> String {
     let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
     let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
-    let untested =
-        untested_minors(columns, columns).map(|minors| format!(" Not tested: {minors}.")).unwrap_or_default();
+    let untested = untested_minors(columns, columns)
+        .map(|minors| format!(" Not tested: {minors}."))
+        .unwrap_or_default();
     format!("Tested by kubematrix on {providers} clusters.{untested}")
 }
 
@@ -42,8 +52,10 @@ pub(super) fn head(noun: &str, columns: &[&Column]) -> Vec<String> {
     let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
     let headings = columns.iter().map(|column| {
         let provider = mixed.then(|| column.provider.to_string());
-        let words =
-            [column.versions()].into_iter().chain(provider).chain(column.name.as_ref().map(ToString::to_string));
+        let words = [column.versions()]
+            .into_iter()
+            .chain(provider)
+            .chain(column.name.as_ref().map(ToString::to_string));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
     });
     vec![
@@ -61,7 +73,10 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
         lines.push(line([escape(row.test)].into_iter().chain(cells).chain([escape(&row.works_on())]).collect()));
     }
     let notes: Vec<_> = notes.iter().zip(1..).map(|(note, number)| format!("{number}. {note}")).collect();
-    [lines.join("\n"), notes.join("\n")].into_iter().filter(|block| !block.is_empty()).collect()
+    [lines.join("\n"), notes.join("\n")]
+        .into_iter()
+        .filter(|block| !block.is_empty())
+        .collect()
 }
 
 fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {

@@ -1,71 +1,40 @@
-//! Reports: pure functions of results, and one listener that shows events as they come.
+//! Reports: functions of results, and the one listener that shows events as they come. Only this module prints.
 
 mod badge;
+mod baseline;
 mod changes;
 mod explain;
-pub mod github;
-pub mod history;
+mod files;
+mod github;
 mod html;
 mod junit;
 mod live;
 mod markdown;
+mod print;
+mod publish;
 mod readme;
 mod terminal;
 mod text;
 
-use std::path::Path;
-
 pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
+pub use files::{check_dir, read_results, write_all};
 pub use live::Live;
+pub use print::{print_error, print_input_error, print_line, print_text};
+pub use publish::{Publication, print_table};
 pub use readme::with_block;
-pub use terminal::{closing, verdicts};
 pub use text::{counted, inert, one_line};
-
-use crate::{
-    config::{InputError, Problem},
-    fault::{Doing, Fault},
-    host::write_together,
-    results::Results,
-};
-
-pub const FILES: [&str; 5] = ["results.json", "junit.xml", "compatibility.md", "index.html", "badge.svg"];
-
-/// Refuses a folder in which a report would replace a file that is not ours.
-pub fn check_folder(folder: &Path) -> Result<(), Box<InputError>> {
-    let marks =
-        ["\"format\"", "<testsuites", "Tested by kubematrix", "Made by kubematrix", "aria-label=\"kubernetes: "];
-    for (name, mark) in FILES.into_iter().zip(marks) {
-        let Ok(bytes) = std::fs::read(folder.join(name)) else { continue };
-        // Any tool may have written a junit.xml, but ours never comes alone.
-        let is_ours = memchr::memmem::find(&bytes, mark.as_bytes()).is_some()
-            && (name != FILES[1] || folder.join(FILES[0]).exists());
-        if !is_ours && !bytes.is_empty() {
-            let problem = Problem::new("a report would replace this file, which kubematrix did not write");
-            return Err(InputError::about(
-                folder.join(name).display(),
-                problem.hint("move it, or choose another --out"),
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Writes every report into `folder`, or none.
-pub fn write_all(results: &Results, folder: &Path) -> Result<(), Fault> {
-    let json = serde_json::to_string_pretty(results).doing("write results.json")? + "\n";
-    let contents =
-        [json, junit::render(results)?, markdown::render(results), html::render(results)?, badge::render(results)];
-    write_together(FILES.iter().zip(&contents).map(|(name, content)| (folder.join(name), content.as_bytes())))
-}
 
 #[cfg(test)]
 mod sample;
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use proptest::prelude::*;
 
-    use super::*;
+    use super::{terminal::closing, *};
+    use crate::results::Results;
 
     fn hostile() -> impl Strategy<Value = String> {
         let pieces = vec![

@@ -2,9 +2,9 @@
 
 use super::{
     markdown::{escape, head, introduction, line},
-    text::{standing_mark, support},
+    text::{score_mark, support},
 };
-use crate::{config::Problem, results::Results};
+use crate::{model::Problem, results::Results};
 
 const START: &str = "<!-- kubematrix:start -->";
 const END: &str = "<!-- kubematrix:end -->";
@@ -12,11 +12,12 @@ const END: &str = "<!-- kubematrix:end -->";
 /// A row for each suite, and the tests that tell versions apart. It holds no times or messages, so that it changes only
 /// when a verdict does.
 pub(super) fn block(results: &Results) -> String {
-    let (columns, sections) = (results.columns(), results.sections());
+    let columns = results.columns();
+    let sections = results.sections();
     let mut table = head("suite", &columns);
     let mut differing = vec!["| test | works on |\n|---|---|".to_owned()];
     for section in &sections {
-        let marks = (0..columns.len()).map(|index| standing_mark(section.standing(index)));
+        let marks = (0..columns.len()).map(|index| score_mark(section.score(index)));
         let range = support(section.verdicts(&columns)).map_or_else(|| "none".to_owned(), |range| escape(&range));
         table.push(line([escape(section.suite)].into_iter().chain(marks).chain([range]).collect()));
         let rows = section.rows.iter().filter(|row| row.differs());
@@ -37,7 +38,9 @@ pub(super) fn block(results: &Results) -> String {
 
 /// `text` with its block brought up to date. A marker counts only alone on its line, and outside fenced code.
 pub fn with_block(text: &str, results: &Results) -> Result<String, Problem> {
-    let (mut fenced, mut offset, mut markers) = (false, 0, Vec::new());
+    let mut fenced = false;
+    let mut offset = 0;
+    let mut markers = Vec::new();
     for line in text.split_inclusive('\n') {
         fenced ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
         let bare = line.trim_start_matches('\u{feff}').trim();

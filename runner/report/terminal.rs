@@ -5,10 +5,15 @@ use std::collections::HashSet;
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
+    counted,
     explain::{explain, group_problems},
-    text::{counted, installs_on, meaning, one_line, symbol},
+    one_line,
+    text::{installs_on, meaning, symbol},
 };
-use crate::results::{Column, Results, Row, Section, Status, Tally, untested_minors, works_on};
+use crate::{
+    model::Column,
+    results::{Results, Row, Section, Status, Tally, untested_minors, works_on},
+};
 
 /// A longer table leaves out the rows that work everywhere.
 const FULL_TABLE_ROWS: usize = 20;
@@ -25,7 +30,13 @@ pub fn closing(results: &Results) -> String {
     lines.extend([String::new(), legend.join("   ")]);
     let untested =
         untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}"));
-    lines.extend(results.shard.as_ref().map(|info| format!("this is shard {} alone", info.shard)).or(untested));
+    lines.extend(
+        results
+            .shard
+            .as_ref()
+            .map(|info| format!("this is shard {} alone", info.shard))
+            .or(untested),
+    );
     lines.join("\n")
 }
 
@@ -128,8 +139,10 @@ fn table(results: &Results) -> Vec<String> {
         lines.push(format!("suite {}", Style::new().bold().apply_to(one_line(section.suite))));
         let (dull, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_dull);
         for row in &shown {
-            let mut marks =
-                row.cells.iter().map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status)));
+            let mut marks = row
+                .cells
+                .iter()
+                .map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status)));
             lines.push(line(&mut marks, &one_line(row.test)));
         }
         if !dull.is_empty() {
@@ -151,9 +164,14 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
         let release = column.version.release;
         let version = if exact { release.to_string() } else { release.minor.to_string() };
         let provider = mixed.then(|| column.provider.to_string());
-        let from =
-            column.upgraded_from.map(|_| format!("{}→", column.versions().rsplit_once('→').unwrap_or_default().0));
-        from.into_iter().chain([version]).chain(provider).chain(column.name.as_ref().map(ToString::to_string)).collect()
+        let from = column
+            .upgraded_from
+            .map(|_| format!("{}→", column.versions().rsplit_once('→').unwrap_or_default().0));
+        from.into_iter()
+            .chain([version])
+            .chain(provider)
+            .chain(column.name.as_ref().map(ToString::to_string))
+            .collect()
     };
     columns.iter().map(heading).collect()
 }

@@ -1,6 +1,9 @@
 //! Wording and symbols that all reports share.
 
-use crate::results::{Column, Section, Standing, Status, untested_minors, works_on};
+use crate::{
+    model::Column,
+    results::{Score, Section, Status, untested_minors, works_on},
+};
 
 pub(super) fn symbol(status: Status) -> &'static str {
     match status {
@@ -29,9 +32,11 @@ pub(super) fn meaning(status: Status) -> &'static str {
 /// "installs on 1.21–1.24, 1.32–1.34; not tested: 1.26–1.28", for an input to `check`.
 pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<String> {
     let verdicts = Some(section.verdicts(columns)).filter(|_| section.install)?;
-    let told: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
-    let untested = untested_minors(columns, &told).map(|minors| format!("; not tested: {minors}")).unwrap_or_default();
-    if columns.iter().all(|column| column.upgraded_from.is_some()) && !told.is_empty() {
+    let with_verdict: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
+    let untested = untested_minors(columns, &with_verdict)
+        .map(|minors| format!("; not tested: {minors}"))
+        .unwrap_or_default();
+    if columns.iter().all(|column| column.upgraded_from.is_some()) && !with_verdict.is_empty() {
         let said = |(column, works): &(&Column, bool)| {
             format!("{} {column}", if *works { "survives" } else { "does not survive" })
         };
@@ -39,7 +44,7 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
     }
     Some(match verdicts.iter().any(|(_, works)| *works) {
         true => format!("installs on {}{untested}", works_on(verdicts)),
-        false if told.is_empty() => "was not tested on any version".to_owned(),
+        false if with_verdict.is_empty() => "was not tested on any version".to_owned(),
         false => format!("installs on none of the versions tested{untested}"),
     })
 }
@@ -75,11 +80,11 @@ pub(super) fn support(verdicts: Vec<(&Column, bool)>) -> Option<String> {
 }
 
 /// A column of a suite in a sign or two: `✓`, or `✗ 3` for the tests that do not work.
-pub(super) fn standing_mark(standing: Standing) -> String {
-    match standing.works() {
+pub(super) fn score_mark(score: Score) -> String {
+    match score.works() {
         Some(true) => symbol(Status::Passed).to_owned(),
-        Some(false) => format!("✗\u{a0}{}", standing.broken),
-        None => symbol(if standing.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
+        Some(false) => format!("✗\u{a0}{}", score.broken),
+        None => symbol(if score.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
     }
 }
 

@@ -44,6 +44,12 @@ pub struct Difference {
     pub actual: Option<String>,
 }
 
+impl Failure {
+    pub fn append_log(&mut self, text: &str) {
+        self.log = Some(self.log.take().map_or_else(|| text.to_owned(), |log| format!("{log}\n{text}")));
+    }
+}
+
 impl Difference {
     pub fn new(path: &str, expected: &Value, actual: Option<&Value>) -> Self {
         let text = |value: &Value| clip_to(&value.to_string(), MAX_VALUE_BYTES);
@@ -71,6 +77,7 @@ fn clip_to(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.clone();
     }
-    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    let head = text.floor_char_boundary(limit / 2);
+    let tail = text.ceil_char_boundary(text.len() - limit / 2);
     format!("{}[… {} bytes left out …]{}", &text[..head], tail - head, &text[tail..])
 }

@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Cell, Column, Entry, FORMAT, Results, SuiteInfo, line_up};
-use crate::config::Problem;
+use super::{Cell, Entry, FORMAT, Results, RowId, SuiteInfo, rows::line_up};
+use crate::model::{Column, Problem};
 
 /// Each part comes with the name of its file.
 pub fn merge(parts: Vec<(String, Results)>) -> Result<Results, Problem> {
     check_shards(&parts)?;
     let started_at = parts.iter().filter_map(|(_, part)| part.started_at.clone()).min();
-    let (mut clusters, mut suites) = (BTreeMap::new(), Vec::<SuiteInfo>::new());
+    let mut clusters = BTreeMap::new();
+    let mut suites = Vec::<SuiteInfo>::new();
     let mut entries: BTreeMap<String, BTreeMap<Column, Entry>> = BTreeMap::new();
     let mut cells: Vec<(&str, Cell)> = Vec::new();
     for (file, part) in &parts {
         for cluster in &part.clusters {
             clusters.entry(cluster.column.clone()).or_insert_with(|| cluster.clone());
         }
-        if let Some(stray) =
-            part.results.iter().find(|cell| part.clusters.iter().all(|cluster| cluster.column != cell.column))
+        if let Some(stray) = part
+            .results
+            .iter()
+            .find(|cell| part.clusters.iter().all(|cluster| cluster.column != cell.column))
         {
             return Err(Problem::new(format!(
                 "{file} has a result for {}, which is not among its `clusters`",
@@ -34,18 +37,30 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results, Problem> {
                 }
             }
         }
-        let own = part.shard.iter().flat_map(|shard| &shard.entries).filter_map(|entry| Some((entry.first()?, entry)));
+        let own = part
+            .shard
+            .iter()
+            .flat_map(|shard| &shard.entries)
+            .filter_map(|entry| Some((entry.first()?, entry)));
         let lined_up_later: BTreeSet<&String> = own.clone().map(|(cell, _)| &cell.suite).collect();
         for (cell, entry) in own {
             let earlier = entries.entry(cell.suite.clone()).or_default().insert(cell.column.clone(), entry.clone());
-            cells
-                .extend(earlier.iter().flat_map(Entry::cells).map(|cell| ("another copy of that shard", cell.clone())));
+            cells.extend(
+                earlier
+                    .iter()
+                    .flat_map(Entry::cells)
+                    .map(|cell| ("another copy of that shard", cell.clone())),
+            );
         }
         let settled = part.results.iter().filter(|cell| !lined_up_later.contains(&cell.suite));
         cells.extend(settled.map(|cell| (file.as_str(), cell.clone())));
     }
     for by_column in entries.into_values() {
-        cells.extend(line_up(&Vec::from_iter(by_column.into_values())).into_iter().map(|cell| ("a shard", cell)));
+        cells.extend(
+            line_up(&Vec::from_iter(by_column.into_values()))
+                .into_iter()
+                .map(|cell| ("a shard", cell)),
+        );
     }
     let results = in_order(without_repeats(cells)?, &suites);
     Ok(Results { format: FORMAT, started_at, shard: None, clusters: clusters.into_values().collect(), suites, results })
@@ -60,8 +75,10 @@ fn check_shards(parts: &[(String, Results)]) -> Result<(), Problem> {
         runs.entry((&info.plan, info.shard.count)).or_default().insert(info.shard.index);
     }
     for ((_, count), present) in &runs {
-        let missing: Vec<String> =
-            (1..=*count).filter(|index| !present.contains(index)).map(|index| format!("{index}/{count}")).collect();
+        let missing: Vec<String> = (1..=*count)
+            .filter(|index| !present.contains(index))
+            .map(|index| format!("{index}/{count}"))
+            .collect();
         if !missing.is_empty() {
             let hint = match runs.len() {
                 1 => "give the results of every shard; a smaller table would hide what they found",
@@ -74,13 +91,15 @@ fn check_shards(parts: &[(String, Results)]) -> Result<(), Problem> {
 }
 
 fn without_repeats(cells: Vec<(&str, Cell)>) -> Result<Vec<Cell>, Problem> {
-    let (mut seen, mut kept) = (HashMap::new(), Vec::new());
+    let mut seen = HashMap::new();
+    let mut kept = Vec::new();
     for (file, cell) in cells {
-        match seen.insert((cell.suite.clone(), cell.test.clone(), cell.column.clone()), (file, cell.status)) {
+        match seen.insert((cell.row(), cell.column.clone()), (file, cell.status)) {
             None => kept.push(cell),
             Some((_, status)) if status == cell.status => {}
             Some((other, status)) => {
-                let (name, column) = (format!("{}/{}", cell.suite, cell.test), &cell.column);
+                let name = format!("{}/{}", cell.suite, cell.test);
+                let column = &cell.column;
                 let message = format!(
                     "conflicting cells: {name:?} on {column} is {status} in {other}, and {} in {file}",
                     cell.status
@@ -94,24 +113,23 @@ fn without_repeats(cells: Vec<(&str, Cell)>) -> Result<Vec<Cell>, Problem> {
 
 /// Row by row: suites and tests as they were planned, and any others as they came.
 fn in_order(mut cells: Vec<Cell>, suites: &[SuiteInfo]) -> Vec<Cell> {
-    let (mut suite_ranks, mut test_ranks) = (HashMap::new(), HashMap::new());
+    let mut suite_ranks = HashMap::new();
+    let mut test_ranks = HashMap::new();
     let has_own_rows = |suite: &&SuiteInfo| suite.tests.len() > 1;
-    let planned =
-        suites.iter().filter(has_own_rows).flat_map(|suite| suite.tests.iter().map(|test| (&suite.name, &test.name)));
+    let planned = suites
+        .iter()
+        .filter(has_own_rows)
+        .flat_map(|suite| suite.tests.iter().map(|test| (&suite.name, &test.name)));
     for name in suites.iter().map(|suite| &suite.name).chain(cells.iter().map(|cell| &cell.suite)) {
         let next = suite_ranks.len();
         suite_ranks.entry(name.clone()).or_insert(next);
     }
     for (suite, test) in planned.chain(cells.iter().map(|cell| (&cell.suite, &cell.test))) {
         let next = test_ranks.len();
-        test_ranks.entry((suite.clone(), test.clone())).or_insert(next);
+        test_ranks.entry(RowId::new(suite, test)).or_insert(next);
     }
     cells.sort_by_cached_key(|cell| {
-        (
-            suite_ranks.get(&cell.suite).copied(),
-            test_ranks.get(&(cell.suite.clone(), cell.test.clone())).copied(),
-            cell.column.clone(),
-        )
+        (suite_ranks.get(&cell.suite).copied(), test_ranks.get(&cell.row()).copied(), cell.column.clone())
     });
     cells
 }
@@ -122,7 +140,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        config::{Version, providers::ProviderKind},
+        model::{ProviderKind, Version},
         results::{ClusterInfo, Shard, ShardInfo, Status, TestInfo},
     };
 
@@ -136,17 +154,23 @@ mod tests {
             .collect();
         let entry = |unit: usize, index: usize| {
             let (pick, column) = (grid[unit][index], &columns[index]);
-            let found = |row| (Cell::new("command", &format!("r{row}"), column, STATUSES[row]), row == 0);
+            let found = |row| (Cell::new("command", &format!("r{row}"), column, STATUSES[row]), row == 0).into();
             match unit + 1 == grid.len() {
-                false => Entry::Rows(vec![(Cell::new("suite", &format!("t{unit}"), column, STATUSES[pick]), false)]),
+                false => {
+                    Entry::Rows(vec![(Cell::new("suite", &format!("t{unit}"), column, STATUSES[pick]), false).into()])
+                }
                 true if pick == 0 => Entry::Whole(Box::new(Cell::new("command", "r0", column, Status::Error))),
                 true => Entry::Rows((0..=pick).rev().map(found).collect()),
             }
         };
-        let owned =
-            |unit| (0..columns.len()).filter(|index| shard.owns(*index, columns.len(), unit)).collect::<Vec<_>>();
-        let jobs: Vec<Vec<Entry>> =
-            (0..grid.len()).map(|unit| owned(unit).into_iter().map(|index| entry(unit, index)).collect()).collect();
+        let owned = |unit| {
+            (0..columns.len())
+                .filter(|index| shard.owns(*index, columns.len(), unit))
+                .collect::<Vec<_>>()
+        };
+        let jobs: Vec<Vec<Entry>> = (0..grid.len())
+            .map(|unit| owned(unit).into_iter().map(|index| entry(unit, index)).collect())
+            .collect();
         let used: BTreeSet<usize> = (0..grid.len()).flat_map(owned).collect();
         let suite = |name: &str, tests: Vec<String>| SuiteInfo {
             name: name.into(),

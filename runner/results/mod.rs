@@ -1,21 +1,25 @@
-//! What a run found. Every report is made from this alone.
+//! What a run found, folded from its events. Every report is made from this alone. No I/O.
 
-mod baseline;
+mod collector;
+mod event;
 mod failure;
-mod junit_input;
 mod merge;
 mod model;
 mod rows;
+#[cfg(test)]
+pub mod sample;
 mod shard;
 mod summary;
 mod table;
+mod transcript;
 
-pub use baseline::Comparison;
+pub use collector::{Collected, Collector};
+pub use event::{Event, Events, Progress, RunInfo};
 pub use failure::{Difference, Exchange, Failure, StepFailure, clip};
-pub use junit_input::{Case, CaseResult, read_junit};
 pub use merge::merge;
-pub use model::{Cell, ClusterInfo, Column, FORMAT, Results, Status, SuiteInfo, TestInfo};
-pub use rows::{Entry, line_up};
+pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, Status, SuiteInfo, TestInfo};
+pub use rows::{Entries, Entry, FoundRow};
 pub use shard::{Shard, ShardInfo};
 pub use summary::{Tally, untested_minors, works_on};
-pub use table::{Row, Section, Standing};
+pub use table::{Row, Score, Section};
+pub use transcript::{Observation, Transcript};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{ShardInfo, StepFailure};
-use crate::config::{ServerVersion, Version, matrix::ColumnName, providers::ProviderKind};
+use crate::model::Column;
 
 pub const FORMAT: u32 = 1;
 const NO_SUCH_ROW: &str = "there is no such row on this version";
@@ -26,26 +26,11 @@ pub struct Results {
     pub results: Vec<Cell>,
 }
 
-/// What tells one column of the table from another.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Column {
-    /// The version that it was started as, if it was then upgraded to `version`.
-    #[serde(rename = "upgradedFrom", default, skip_serializing_if = "Option::is_none")]
-    pub upgraded_from: Option<Version>,
-    pub version: ServerVersion,
-    pub provider: ProviderKind,
-    #[serde(rename = "cluster", default, skip_serializing_if = "Option::is_none")]
-    pub name: Option<ColumnName>,
-    /// The versions that the upgrade went through.
-    #[serde(rename = "upgradedThrough", default, skip_serializing_if = "Vec::is_empty")]
-    pub through: Vec<Version>,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClusterInfo {
     #[serde(flatten)]
     pub column: Column,
-    /// The folder with its logs, if it was started.
+    /// The directory with its logs, if it was started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<String>,
 }
@@ -99,6 +84,9 @@ pub struct Cell {
     /// With `--retries`, the attempts that came before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Cell>,
+    /// It stands in for a row that only other columns have.
+    #[serde(skip)]
+    pub is_filler: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -115,15 +103,44 @@ pub enum Status {
     Error,
 }
 
+/// A row of the table.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId {
+    pub suite: String,
+    pub test: String,
+}
+
+impl RowId {
+    pub fn new(suite: &str, test: &str) -> Self {
+        Self { suite: suite.to_owned(), test: test.to_owned() }
+    }
+}
+
 impl Cell {
     pub fn new(suite: &str, test: &str, column: &Column, status: Status) -> Self {
-        let (message, warnings, reason, duration_ms, step, log, rerun, attempts) = Default::default();
-        let (suite, test, column) = (suite.to_owned(), test.to_owned(), column.clone());
-        Self { suite, test, column, status, message, warnings, reason, duration_ms, step, log, rerun, attempts }
+        Self {
+            suite: suite.to_owned(),
+            test: test.to_owned(),
+            column: column.clone(),
+            status,
+            message: None,
+            warnings: Vec::new(),
+            reason: None,
+            duration_ms: 0,
+            step: None,
+            log: None,
+            rerun: None,
+            attempts: Vec::new(),
+            is_filler: false,
+        }
+    }
+
+    pub fn row(&self) -> RowId {
+        RowId::new(&self.suite, &self.test)
     }
 
     /// Takes `earlier` as the attempt before this one.
-    pub fn follow(&mut self, earlier: &Self) {
+    pub(super) fn follow(&mut self, earlier: &Self) {
         self.attempts.clone_from(&earlier.attempts);
         if matches!(earlier.status, Status::Failed | Status::Error) {
             self.attempts.push(Self { attempts: Vec::new(), ..earlier.clone() });
@@ -132,33 +149,36 @@ impl Cell {
         if let Some(failure) = failure.filter(|_| self.status == Status::Passed) {
             self.message =
                 Some(format!("passed on a retry, after: {}", failure.message.as_deref().unwrap_or_default()));
-            (self.status, self.rerun) = (Status::Flaky, failure.rerun.clone());
+            self.status = Status::Flaky;
+            self.rerun = failure.rerun.clone();
         }
     }
 
-    pub fn redact(&mut self) {
+    pub(super) fn redact(&mut self) {
         let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log, &mut self.rerun]
             .into_iter()
             .flatten()
             .chain(&mut self.warnings)
             .collect();
         if let Some(step) = &mut self.step {
-            texts.extend(step.exchange.iter_mut().flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]));
             texts.extend(
-                step.differences.iter_mut().flat_map(|one| [&mut one.expected].into_iter().chain(&mut one.actual)),
+                step.exchange
+                    .iter_mut()
+                    .flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]),
+            );
+            texts.extend(
+                step.differences
+                    .iter_mut()
+                    .flat_map(|one| [&mut one.expected].into_iter().chain(&mut one.actual)),
             );
         }
         texts.into_iter().for_each(|text| *text = crate::secrets::redact(text));
         self.attempts.iter_mut().for_each(Self::redact);
     }
 
-    /// Stands in for a row that only other columns have.
-    pub fn filler(like: &Self, test: &str) -> Self {
-        Self { message: Some(NO_SUCH_ROW.into()), ..Self::new(&like.suite, test, &like.column, Status::Skipped) }
-    }
-
-    pub fn is_filler(&self) -> bool {
-        self.message.as_deref() == Some(NO_SUCH_ROW)
+    pub(super) fn filler(like: &Self, test: &str) -> Self {
+        let cell = Self::new(&like.suite, test, &like.column, Status::Skipped);
+        Self { message: Some(NO_SUCH_ROW.into()), is_filler: true, ..cell }
     }
 
     /// What there is to say of a cell that passed.
@@ -185,44 +205,6 @@ impl Status {
 impl Results {
     pub fn logs(&self, column: &Column) -> Option<&str> {
         self.clusters.iter().find(|cluster| cluster.column == *column)?.logs.as_deref()
-    }
-}
-
-impl Column {
-    pub fn new(version: ServerVersion, provider: ProviderKind, name: Option<ColumnName>) -> Self {
-        Self { upgraded_from: None, version, provider, name, through: Vec::new() }
-    }
-
-    /// Whether it speaks for its minor: it has no settings of its own, and no history.
-    pub fn is_plain(&self) -> bool {
-        self.name.is_none() && self.upgraded_from.is_none()
-    }
-
-    /// `1.34.3`, or `1.33.4→1.34.3`. A stop is named where it is a patch of the first or the last minor.
-    pub fn versions(&self) -> String {
-        let Some(from) = self.upgraded_from else { return self.version.to_string() };
-        let ends = [from.minor, self.version.release.minor];
-        let stops = [&from].into_iter().chain(self.through.iter().filter(|stop| ends.contains(&stop.minor)));
-        stops.map(|stop| format!("{stop}→")).chain([self.version.to_string()]).collect()
-    }
-
-    /// What follows the version in a heading: a provider other than the default, and the name.
-    pub fn qualifiers(&self) -> Vec<String> {
-        let provider = (self.provider != ProviderKind::default()).then(|| self.provider.to_string());
-        provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
-    }
-
-    /// One word, for a folder or `--cluster`: `1.34.3`, `1.33.4-gates-on` or `1.33.4-to-1.34.3`.
-    pub fn id(&self) -> String {
-        let versions = Self { version: self.version.release.into(), ..self.clone() }.versions().replace('→', "-to-");
-        [versions].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
-    }
-}
-
-impl fmt::Display for Column {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.versions())?;
-        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))
     }
 }
 

@@ -1,47 +1,103 @@
 //! Lines up the rows that each column found for one job.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Status};
+use super::{Cell, Status, Tally};
 
 /// What one job gave on one column.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Entry {
-    /// Each with whether it adds nothing to the others.
-    Rows(Vec<(Cell, bool)>),
+    Rows(Vec<FoundRow>),
     /// The job gave no rows of its own, so this stands for any that other columns have.
     Whole(Box<Cell>),
 }
 
+/// It is stored as a pair.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(Cell, bool)", into = "(Cell, bool)")]
+pub struct FoundRow {
+    pub cell: Cell,
+    /// The other rows say all that this one does, so it is shown only if another column needs it.
+    pub incidental: bool,
+}
+
+/// What each job has given on one column so far, over all its attempts.
+#[derive(Default)]
+pub struct Entries(BTreeMap<usize, Entry>);
+
+impl Entries {
+    pub fn record(&mut self, job: usize, entry: Entry) {
+        let entry = match self.0.remove(&job) {
+            Some(earlier) => entry.after(earlier),
+            None => entry,
+        };
+        self.0.insert(job, entry);
+    }
+
+    pub fn contains(&self, job: usize) -> bool {
+        self.0.contains_key(&job)
+    }
+
+    pub fn has_status(&self, job: usize, status: Status) -> bool {
+        self.0
+            .get(&job)
+            .is_some_and(|entry| entry.cells().iter().any(|cell| cell.status == status))
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally::of(self.0.values().flat_map(Entry::cells))
+    }
+
+    pub(super) fn into_jobs(self) -> BTreeMap<usize, Entry> {
+        self.0
+    }
+}
+
+impl From<(Cell, bool)> for FoundRow {
+    fn from((cell, incidental): (Cell, bool)) -> Self {
+        Self { cell, incidental }
+    }
+}
+
+impl From<FoundRow> for (Cell, bool) {
+    fn from(row: FoundRow) -> Self {
+        (row.cell, row.incidental)
+    }
+}
+
 impl Entry {
     pub fn cells(&self) -> Vec<&Cell> {
-        self.all().into_iter().filter(|(_, incidental)| !incidental).map(|(cell, _)| cell).collect()
+        match self {
+            Self::Rows(rows) => rows.iter().filter(|row| !row.incidental).map(|row| &row.cell).collect(),
+            Self::Whole(cell) => vec![cell],
+        }
     }
 
     pub(super) fn first(&self) -> Option<&Cell> {
-        self.all().first().map(|(cell, _)| *cell)
+        self.all().first().copied()
     }
 
-    fn all(&self) -> Vec<(&Cell, bool)> {
+    /// With the incidental ones.
+    fn all(&self) -> Vec<&Cell> {
         match self {
-            Self::Rows(rows) => rows.iter().map(|(cell, incidental)| (cell, *incidental)).collect(),
-            Self::Whole(cell) => vec![(cell, false)],
+            Self::Rows(rows) => rows.iter().map(|row| &row.cell).collect(),
+            Self::Whole(cell) => vec![cell],
         }
     }
 
     pub fn each_cell(&mut self, mut change: impl FnMut(&mut Cell)) {
         match self {
-            Self::Rows(rows) => rows.iter_mut().for_each(|(cell, _)| change(cell)),
+            Self::Rows(rows) => rows.iter_mut().for_each(|row| change(&mut row.cell)),
             Self::Whole(cell) => change(cell),
         }
     }
 
     /// This, as a retry of `earlier`. An error says nothing, so it does not replace a verdict.
     #[must_use]
-    pub fn after(mut self, mut earlier: Self) -> Self {
+    fn after(mut self, mut earlier: Self) -> Self {
         if let Self::Whole(error) = &self
             && error.status == Status::Error
             && earlier.cells().iter().any(|cell| cell.status == Status::Failed)
@@ -49,42 +105,130 @@ impl Entry {
             earlier.each_cell(|cell| cell.attempts.extend((cell.status == Status::Failed).then(|| Cell::clone(error))));
             return earlier;
         }
-        let (is_whole, before) = (matches!(earlier, Self::Whole(_)), earlier.cells());
+        let is_whole = matches!(earlier, Self::Whole(_));
+        let before = earlier.cells();
         let by_name: HashMap<&str, &Cell> = before.iter().map(|cell| (&*cell.test, *cell)).collect();
-        let mut told = HashSet::new();
+        let mut seen_again = HashSet::new();
         self.each_cell(|cell| {
             if let Some(old) = by_name.get(&*cell.test).or(before.first().filter(|_| is_whole)) {
                 cell.follow(old);
             }
-            told.insert(cell.test.clone());
+            seen_again.insert(cell.test.clone());
         });
         if let Self::Rows(rows) = &mut self {
-            rows.iter_mut().for_each(|(cell, incidental)| *incidental &= cell.status != Status::Flaky);
+            rows.iter_mut().for_each(|row| row.incidental &= row.cell.status != Status::Flaky);
             // A failure that the retry did not run again stands.
-            let dropped = before.iter().filter(|old| old.status == Status::Failed && !told.contains(&old.test));
-            rows.extend(dropped.map(|old| (Cell::clone(old), false)));
+            let dropped = before
+                .iter()
+                .filter(|old| old.status == Status::Failed && !seen_again.contains(&old.test));
+            rows.extend(dropped.map(|old| FoundRow { cell: Cell::clone(old), incidental: false }));
         }
         self
     }
 }
 
 /// One cell for each row and column, row by row.
-pub fn line_up(entries: &[Entry]) -> Vec<Cell> {
+pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
     let mut seen = HashSet::new();
-    let found = entries.iter().flat_map(|entry| if let Entry::Rows(rows) = entry { &rows[..] } else { &[] });
+    let found = entries
+        .iter()
+        .flat_map(|entry| if let Entry::Rows(rows) = entry { &rows[..] } else { &[] });
     let names: Vec<&str> = found
-        .filter(|(cell, incidental)| !incidental && seen.insert(&cell.test))
-        .map(|(cell, _)| &*cell.test)
+        .filter(|row| !row.incidental && seen.insert(&row.cell.test))
+        .map(|row| &*row.cell.test)
         .collect();
     if names.is_empty() {
         return entries.iter().flat_map(Entry::cells).cloned().collect();
     }
-    let by_name = |entry| Entry::all(entry).into_iter().map(|(cell, _)| (&*cell.test, cell)).collect::<HashMap<_, _>>();
+    let by_name = |entry| Entry::all(entry).into_iter().map(|cell| (&*cell.test, cell)).collect::<HashMap<_, _>>();
     let columns: Vec<_> = entries.iter().map(|entry| (entry, by_name(entry))).collect();
     let cell = |name: &str, entry: &Entry, cells: &HashMap<&str, &Cell>| match (entry, cells.get(name)) {
         (Entry::Whole(cell), _) => Some(Cell { test: name.to_owned(), ..Cell::clone(cell) }),
         (Entry::Rows(_), Some(cell)) => Some(Cell::clone(cell)),
-        (Entry::Rows(rows), None) => rows.first().map(|(like, _)| Cell::filler(like, name)),
+        (Entry::Rows(rows), None) => rows.first().map(|like| Cell::filler(&like.cell, name)),
     };
-    names.iter().flat_map(|name| columns.iter().filter_map(move |(entry, cells)| cell(name, entry, cells))).collect()
+    names
+        .iter()
+        .flat_map(|name| columns.iter().filter_map(move |(entry, cells)| cell(name, entry, cells)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::cell;
+
+    /// A row whose name begins with `(` is incidental.
+    fn rows(version: &str, rows: &[(&str, Status)]) -> Entry {
+        let row = |(test, status): &(&str, Status)| FoundRow {
+            cell: cell(test.trim_matches(['(', ')']), version, *status),
+            incidental: test.starts_with('('),
+        };
+        Entry::Rows(rows.iter().map(row).collect())
+    }
+
+    fn whole(version: &str, status: Status) -> Entry {
+        Entry::Whole(Box::new(cell("job", version, status)))
+    }
+
+    fn shown<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String> {
+        cells
+            .into_iter()
+            .map(|cell| format!("{} {} {}", cell.test, cell.column, cell.status))
+            .collect()
+    }
+
+    #[test]
+    fn a_row_that_a_column_lacks_is_skipped_there_and_a_fault_stands_for_every_row() {
+        let entries = [
+            rows("1.20.0", &[("a", Status::Passed)]),
+            rows("1.21.0", &[("b", Status::Failed)]),
+            whole("1.22.0", Status::Error),
+        ];
+        let cells = line_up(&entries);
+        let expected = [
+            "a 1.20.0 passed",
+            "a 1.21.0 skipped",
+            "a 1.22.0 error",
+            "b 1.20.0 skipped",
+            "b 1.21.0 failed",
+            "b 1.22.0 error",
+        ];
+        assert_eq!(shown(&cells), expected);
+        assert_eq!(cells.iter().filter(|cell| cell.is_filler).count(), 2);
+    }
+
+    #[test]
+    fn an_incidental_row_is_shown_only_if_another_column_needs_it() {
+        let quiet = || rows("1.20.0", &[("a", Status::Passed), ("(job)", Status::Passed)]);
+        assert_eq!(shown(&line_up(&[quiet()])), ["a 1.20.0 passed"]);
+        let cells = line_up(&[quiet(), rows("1.21.0", &[("job", Status::Failed)])]);
+        assert_eq!(shown(&cells)[2..], ["job 1.20.0 passed", "job 1.21.0 failed"]);
+    }
+
+    #[test]
+    fn with_no_rows_anywhere_the_job_is_its_own_row() {
+        let cells = line_up(&[whole("1.20.0", Status::Skipped), whole("1.21.0", Status::Error)]);
+        assert_eq!(shown(&cells), ["job 1.20.0 skipped", "job 1.21.0 error"]);
+    }
+
+    #[test]
+    fn a_pass_is_flaky_after_a_failure_but_not_after_an_error() {
+        let retry = || rows("1.20.0", &[("a", Status::Passed), ("b", Status::Passed)]);
+        let after_failure = retry().after(rows("1.20.0", &[("a", Status::Failed), ("b", Status::Passed)]));
+        assert_eq!(shown(after_failure.cells()), ["a 1.20.0 flaky", "b 1.20.0 passed"]);
+        let after_error = retry().after(whole("1.20.0", Status::Error));
+        assert_eq!(shown(after_error.cells()), ["a 1.20.0 passed", "b 1.20.0 passed"]);
+        assert_eq!(shown(&after_error.cells()[0].attempts), ["job 1.20.0 error"]);
+    }
+
+    #[test]
+    fn a_failure_stands_if_its_retry_breaks_down_or_leaves_it_out() {
+        let first = || rows("1.20.0", &[("a", Status::Failed)]);
+        let broken = whole("1.20.0", Status::Error).after(first());
+        assert_eq!(shown(broken.cells()), ["a 1.20.0 failed"]);
+        assert_eq!(shown(&broken.cells()[0].attempts), ["job 1.20.0 error"]);
+        let partial = rows("1.20.0", &[("b", Status::Passed)]).after(first());
+        assert_eq!(shown(partial.cells()), ["b 1.20.0 passed", "a 1.20.0 failed"]);
+    }
 }

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use crate::config::Problem;
+use crate::model::Problem;
 
 /// `I/N`, from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl Shard {
     pub const WHOLE: Self = Self { index: 1, count: 1 };
     const MOST: usize = 10_000;
 
-    /// Columns are dealt out whole. Only with more shards than columns are a column's units dealt out too.
+    /// Whole columns are distributed across shards. With more shards than columns, a column's units are too.
     pub fn owns(self, column: usize, columns: usize, unit: usize) -> bool {
         if self.count <= columns {
             return column % self.count == self.index - 1;

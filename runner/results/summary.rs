@@ -5,8 +5,8 @@ use std::{
     fmt,
 };
 
-use super::{Cell, Column, Status};
-use crate::config::Minor;
+use super::{Cell, Status};
+use crate::model::{Column, Minor};
 
 /// Where something works, from the columns that gave a verdict: "1.21–1.25, 1.34.3" or "none".
 pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> String {
@@ -34,13 +34,16 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
     if parts.is_empty() { "none".into() } else { joined(parts) }
 }
 
-/// The minors from the oldest to the newest of `columns` that none of `told` has.
-pub fn untested_minors(columns: &[&Column], told: &[&Column]) -> Option<String> {
+/// The minors from the oldest to the newest of `columns` that none of `with_verdict` has.
+pub fn untested_minors(columns: &[&Column], with_verdict: &[&Column]) -> Option<String> {
     let minors =
         |columns: &[&Column]| columns.iter().map(|column| column.version.release.minor).collect::<BTreeSet<_>>();
-    let (all, tested) = (minors(columns), minors(told));
-    let gaps: BTreeSet<Minor> =
-        (all.first()?.0..=all.last()?.0).map(Minor).filter(|minor| !tested.contains(minor)).collect();
+    let all = minors(columns);
+    let tested = minors(with_verdict);
+    let gaps: BTreeSet<Minor> = (all.first()?.0..=all.last()?.0)
+        .map(Minor)
+        .filter(|minor| !tested.contains(minor))
+        .collect();
     (!gaps.is_empty()).then(|| joined(stretches(&gaps)))
 }
 

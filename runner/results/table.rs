@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Cell, Column, Results, Status, works_on};
+use super::{Cell, Results, Status, works_on};
+use crate::model::Column;
 
 pub struct Section<'a> {
     pub suite: &'a str,
@@ -25,8 +26,7 @@ impl Results {
     /// For each column that tells, whether every row of every suite works there.
     pub fn verdicts(&self) -> Vec<(&Column, bool)> {
         let sections = self.sections();
-        let all =
-            |index| sections.iter().map(|section| section.standing(index)).fold(Standing::default(), Standing::and);
+        let all = |index| sections.iter().map(|section| section.score(index)).fold(Score::default(), Score::and);
         self.columns()
             .into_iter()
             .enumerate()
@@ -38,7 +38,8 @@ impl Results {
     pub fn sections(&self) -> Vec<Section<'_>> {
         let columns: HashMap<&Column, usize> = self.columns().into_iter().zip(0..).collect();
         let mut sections: Vec<Section<'_>> = Vec::new();
-        let (mut suites, mut rows) = (HashMap::new(), HashMap::new());
+        let mut suites = HashMap::new();
+        let mut rows = HashMap::new();
         for cell in &self.results {
             let section = *suites.entry(&cell.suite).or_insert_with(|| {
                 let info = self.suites.iter().find(|suite| suite.name == cell.suite);
@@ -70,19 +71,19 @@ impl Section<'_> {
         columns
             .iter()
             .enumerate()
-            .filter_map(|(index, column)| Some((*column, self.standing(index).works()?)))
+            .filter_map(|(index, column)| Some((*column, self.score(index).works()?)))
             .collect()
     }
 
-    pub fn standing(&self, column: usize) -> Standing {
+    pub fn score(&self, column: usize) -> Score {
         let cells = self.rows.iter().map(|row| row.cells[column]);
         // Runs that were merged may not all have had every test. An input's objects may differ between versions.
         let is_absent = cells.clone().all(|cell| cell.is_none());
-        cells.fold(Standing::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
-            Some((_, Some(true))) => Standing { working: sum.working + 1, ..sum },
-            Some((_, Some(false))) => Standing { broken: sum.broken + 1, ..sum },
-            Some((Status::Error, _)) => Standing { unknown: sum.unknown + 1, ..sum },
-            None if is_absent || !self.install => Standing { unknown: sum.unknown + 1, ..sum },
+        cells.fold(Score::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
+            Some((_, Some(true))) => Score { working: sum.working + 1, ..sum },
+            Some((_, Some(false))) => Score { broken: sum.broken + 1, ..sum },
+            Some((Status::Error, _)) => Score { unknown: sum.unknown + 1, ..sum },
+            None if is_absent || !self.install => Score { unknown: sum.unknown + 1, ..sum },
             _ => sum,
         })
     }
@@ -90,13 +91,13 @@ impl Section<'_> {
 
 /// How the rows of one column came out, without those that were skipped.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Standing {
+pub struct Score {
     pub working: usize,
     pub broken: usize,
     pub unknown: usize,
 }
 
-impl Standing {
+impl Score {
     pub fn works(self) -> Option<bool> {
         (self.broken > 0 || (self.working > 0 && self.unknown == 0)).then_some(self.broken == 0)
     }
@@ -114,10 +115,46 @@ impl Standing {
 impl Row<'_> {
     /// Whether it works on one column and not on another.
     pub fn differs(&self) -> bool {
-        [true, false].iter().all(|works| self.cells.iter().flatten().any(|cell| cell.status.works() == Some(*works)))
+        [true, false]
+            .iter()
+            .all(|works| self.cells.iter().flatten().any(|cell| cell.status.works() == Some(*works)))
     }
 
     pub fn works_on(&self) -> String {
         works_on(self.cells.iter().flatten().filter_map(|cell| Some((&cell.column, cell.status.works()?))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::grid;
+
+    const VERSIONS: [&str; 5] = ["1.20.0", "1.21.0", "1.22.0", "1.23.0", "1.24.0"];
+
+    fn verdicts(results: &Results) -> Vec<String> {
+        results.verdicts().iter().map(|(column, works)| format!("{column} {works}")).collect()
+    }
+
+    #[test]
+    fn one_failure_settles_a_column_and_an_error_leaves_it_open() {
+        let results = grid(&VERSIONS, &[("a", "PPPES"), ("b", "PKEFS")]);
+        assert_eq!(verdicts(&results), ["1.20.0 true", "1.21.0 false", "1.23.0 false"]);
+    }
+
+    #[test]
+    fn a_missing_cell_leaves_a_suite_open_but_not_an_input_whose_objects_differ() {
+        let mut results = grid(&VERSIONS[..3], &[("a", "PP."), ("b", "P..")]);
+        assert_eq!(verdicts(&results), ["1.20.0 true"]);
+        results.suites[0].install = true;
+        assert_eq!(verdicts(&results), ["1.20.0 true", "1.21.0 true"]);
+    }
+
+    #[test]
+    fn a_row_differs_and_works_by_its_verdicts_alone() {
+        let results = grid(&VERSIONS, &[("a", "PPSPF"), ("b", "PESP.")]);
+        let rows = &results.sections()[0].rows;
+        assert_eq!((rows[0].differs(), rows[0].works_on()), (true, "1.20–1.21, 1.23".to_owned()));
+        assert_eq!((rows[1].differs(), rows[1].works_on()), (false, "1.20, 1.23".to_owned()));
     }
 }

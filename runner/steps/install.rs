@@ -1,26 +1,56 @@
-//! Installs a set of objects, with a finding for each.
+//! The `install` step, and the ordering and judging of objects that `check` shares with it.
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json};
+use http::StatusCode;
+use serde_json::Value;
 
-use super::{
-    Finding, Session, Stopped,
-    dropped::dropped,
-    miss::{Halt, Miss},
-    namespace::{self, NAMESPACES},
-    objects::Target,
-};
+use super::Verb;
 use crate::{
-    api::{Object, Request, Resource, Response},
-    fault::Fault,
-    suite::{Content, Install, Manifest, Verb},
+    api::{Call, Response},
+    input::Manifest,
+    matching::dropped_fields,
+    model::{Fault, Object, Timeout},
+    results::StepFailure,
+    session::{Finding, Halt, Limit, Miss, Session, StepState, Stopped, Target, until_served},
 };
 
-pub(super) const OBJECT_LIMIT: Duration = Duration::from_secs(120);
+const OBJECT_TIMEOUT: Timeout = Timeout(Duration::from_secs(120));
+
+#[derive(Debug, Clone)]
+pub struct InstallStep(pub Arc<[Manifest]>);
+
+#[derive(Debug, Clone)]
+pub struct InstallOptions {
+    /// For objects that name none.
+    pub namespace: String,
+    pub server_side: bool,
+    /// Whether a warning or a dropped field is a failure.
+    pub strict: bool,
+}
+
+pub struct Installer<'a> {
+    pub options: &'a InstallOptions,
+    pub session: &'a mut Session,
+}
+
+pub struct NamedManifest {
+    /// The name of its row in the table.
+    pub row: String,
+    pub manifest: Manifest,
+}
+
+/// How the install of one object came out.
+pub struct Installed {
+    pub finding: Finding,
+    /// The name that the server stored it under, if it did.
+    pub name: Option<String>,
+    timed_out: bool,
+}
 
 /// Within a phase, objects keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,148 +73,153 @@ impl Phase {
     }
 }
 
-impl Session {
-    pub(super) async fn install(&mut self, install: &Install) -> Result<Vec<Finding>, Fault> {
-        let (mut findings, rows) = self.lay_out(install).await?;
-        for (name, manifest) in &rows {
-            findings.push(self.place(install, name, manifest).await?.0);
+impl InstallStep {
+    /// Tries every object, and fails with the first that is not installed.
+    pub(super) async fn run(&self, session: &mut Session) -> Result<(), Halt> {
+        let options = InstallOptions { namespace: "default".into(), server_side: false, strict: false };
+        let installed = Installer { options: &options, session }.install_all(self.0.to_vec()).await?;
+        let Some(first) = installed.into_iter().find(|one| one.finding.outcome.is_err()) else { return Ok(()) };
+        match first.finding.outcome {
+            Ok(()) => Ok(()),
+            Err(Stopped::Fault(fault)) => Err(fault.into()),
+            Err(Stopped::Skipped(reason)) => Err(Halt::Forbidden(reason)),
+            Err(Stopped::Failed(failure)) => {
+                let StepFailure { file, line, exchange, .. } = failure.step;
+                let message = format!("{} ({file}:{line}): {}", first.finding.name, failure.message);
+                Err(Box::new(Miss { message, exchange, timed_out: first.timed_out, ..Miss::default() }).into())
+            }
         }
-        Ok(findings)
+    }
+}
+
+impl Installer<'_> {
+    pub async fn install_all(&mut self, manifests: Vec<Manifest>) -> Result<Vec<Installed>, Fault> {
+        let mut installed = Vec::new();
+        for named in self.prepare(manifests).await? {
+            installed.push(self.install(&named).await?);
+        }
+        Ok(installed)
     }
 
-    /// Gives the row of a chart's rendering, and the objects in order with the names of their rows.
-    pub(super) async fn lay_out(
-        &mut self,
-        install: &Install,
-    ) -> Result<(Vec<Finding>, Vec<(String, Manifest)>), Fault> {
-        let (findings, mut manifests) = match &install.content {
-            Content::Objects(manifests) => (Vec::new(), manifests.to_vec()),
-            Content::Chart(chart) => {
-                let (rendering, manifests) = self.render(chart, &install.namespace).await?;
-                (vec![rendering], manifests)
-            }
-        };
+    /// Puts the objects in order and names their rows. Creates the default namespace, unless one of them is it.
+    pub async fn prepare(&mut self, mut manifests: Vec<Manifest>) -> Result<Vec<NamedManifest>, Fault> {
         manifests.sort_by_key(|manifest| Phase::of(&manifest.object));
-        let defines = |manifest: &Manifest| {
-            Phase::of(&manifest.object) == Phase::Namespaces && manifest.object.name() == Some(&install.namespace)
-        };
-        if !manifests.iter().any(defines) {
-            let body = json!({"metadata": {"name": install.namespace}});
-            namespace::ensure(&self.stage, self.namespace.id(), NAMESPACES, body).await?;
-            self.until_usable(&install.namespace).await?;
+        let namespace = self.options.namespace.as_str();
+        let is_namespace = |object: &Object| Phase::of(object) == Phase::Namespaces && object.name() == Some(namespace);
+        if !manifests.iter().any(|manifest| is_namespace(&manifest.object)) {
+            self.session.namespace.ensure_other(&self.session.testbed, namespace).await?;
         }
         let mut seen = HashMap::new();
-        Ok((
-            findings,
-            manifests.into_iter().map(|manifest| (row_name(&manifest.object, &mut seen), manifest)).collect(),
-        ))
+        let name = |manifest: Manifest| NamedManifest { row: row_name(&manifest.object, &mut seen), manifest };
+        Ok(manifests.into_iter().map(name).collect())
     }
 
-    /// Also gives the name that the server stored it under.
-    pub(super) async fn place(
-        &mut self,
-        install: &Install,
-        row: &str,
-        manifest: &Manifest,
-    ) -> Result<(Finding, Option<String>), Fault> {
+    pub async fn install(&mut self, NamedManifest { row, manifest }: &NamedManifest) -> Result<Installed, Fault> {
         let began = Instant::now();
         let mut finding = Finding::new(row, Ok(()), Duration::ZERO);
-        self.last_miss = None;
-        let placed = tokio::time::timeout(OBJECT_LIMIT, self.put(install, &manifest.object, &mut finding)).await;
-        let placed = placed.unwrap_or(Err(Halt::OutOfTime));
-        let name = placed.as_ref().ok().cloned().flatten();
-        finding.outcome = self.outcome_for(manifest, placed.map(drop))?;
-        Ok((Finding { took: began.elapsed(), ..finding }, name))
+        let mut state = Self::state();
+        let deadline = state.limit.deadline;
+        let created = tokio::time::timeout_at(deadline, self.create(&manifest.object, &mut finding, &mut state)).await;
+        let created = created.unwrap_or(Err(Halt::OutOfTime));
+        let name = created.as_ref().ok().cloned().flatten();
+        let timed_out = match &created {
+            Err(Halt::Missed(miss)) => miss.timed_out,
+            other => matches!(other, Err(Halt::OutOfTime)),
+        };
+        finding.outcome = Self::outcome(manifest, created.map(drop), &mut state)?;
+        finding.took = began.elapsed();
+        Ok(Installed { finding, name, timed_out })
     }
 
-    pub(super) fn outcome_for(
-        &mut self,
+    /// For the work on one object.
+    pub fn state() -> StepState {
+        StepState::new(Limit::after(OBJECT_TIMEOUT))
+    }
+
+    /// What an object's row says. A fault ends the whole install.
+    pub fn outcome(
         manifest: &Manifest,
         done: Result<(), Halt>,
+        state: &mut StepState,
     ) -> Result<Result<(), Stopped>, Fault> {
         Ok(match done {
             Ok(()) => Ok(()),
             Err(Halt::Fault(fault)) => return Err(fault),
             Err(Halt::Forbidden(reason)) => Err(Stopped::Skipped(reason)),
             Err(Halt::Missed(miss)) => Err(miss.at(&manifest.place)),
-            Err(Halt::OutOfTime) if self.last_miss.is_none() => {
-                return Err(Fault::new(format!("the server gave no answer about {} in 2 minutes", manifest.object)));
+            Err(Halt::OutOfTime) if state.last_miss.is_none() => {
+                return Err(Fault::timeout(format!(
+                    "the server gave no answer about {} in 2 minutes",
+                    manifest.object
+                )));
             }
-            Err(Halt::OutOfTime) => Err(self.out_of_time("2m").at(&manifest.place)),
+            Err(Halt::OutOfTime) => Err(state.out_of_time().at(&manifest.place)),
         })
     }
 
-    /// As a step, which fails at the first object that does.
-    pub(super) async fn install_all(&mut self, install: &Install) -> Result<(), Halt> {
-        let findings = self.install(install).await?;
-        match findings.into_iter().find_map(|finding| Some((finding.name, finding.outcome.err()?))) {
-            None => Ok(()),
-            Some((_, Stopped::Fault(fault))) => Err(fault.into()),
-            Some((_, Stopped::Skipped(reason))) => Err(Halt::Forbidden(reason)),
-            Some((name, Stopped::Failed(failure))) => {
-                let message = format!("{name} ({}:{}): {}", failure.step.file, failure.step.line, failure.message);
-                Err(Box::new(Miss { message, exchange: failure.step.exchange, ..Miss::default() }).into())
-            }
+    /// Tells a refusal of the object from what the cluster could not do. `preface` opens the message of a refusal.
+    pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(), Halt> {
+        let response = &call.response;
+        if response.is_success() {
+            return Ok(());
         }
+        let said = response.message();
+        if response.status.is_server_error() && said.contains("conversion webhook for") {
+            return Err(Halt::Forbidden("not exercised: it needs a conversion webhook, which has no backend".into()));
+        }
+        if response.status == StatusCode::GATEWAY_TIMEOUT || said.starts_with("etcdserver: request timed out") {
+            return Err(Fault::timeout(format!("the server could not store {object}: {response}")).into());
+        }
+        let mut message = format!("{preface}got {response}");
+        if response.status == StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null() {
+            message += &format!(" ({} {} is not served)", object.api_version(), object.kind());
+        }
+        Err(Miss::new(message).seen_in(call).into())
     }
 
-    async fn put(&mut self, install: &Install, object: &Object, finding: &mut Finding) -> Result<Option<String>, Halt> {
-        let resource = self.stage.api().locate(object, &install.namespace).await?;
-        let verb = if install.server_side { Verb::Apply { force: false } } else { Verb::Create };
-        let (request, response) = self.exchange(&verb, &Target::plain(object.clone(), resource)).await?;
-        self.record(finding.name.clone(), &request, &response);
-        accepted("", object, &request, &response)?;
+    /// Gives the name that the server stored it under.
+    async fn create(
+        &mut self,
+        object: &Object,
+        finding: &mut Finding,
+        state: &mut StepState,
+    ) -> Result<Option<String>, Halt> {
+        let InstallOptions { namespace, server_side, strict } = self.options;
+        let session = &mut *self.session;
+        let target = Target::new(object.clone(), session.api().locate(object, namespace).await?);
+        let verb = if *server_side { Verb::Apply { force: false } } else { Verb::Create };
+        let call = verb.send(session, &target).await?;
+        session.record(&finding.name, &call);
+        Self::check_accepted("", object, &call)?;
         match Phase::of(object) {
-            Phase::Namespaces => self.until_usable(object.name().unwrap_or(&install.namespace)).await?,
-            Phase::Kinds => self.until_kind_is_served(&request, &response, None).await?,
+            Phase::Namespaces => {
+                session
+                    .namespace
+                    .prepare_other(&session.testbed, object.name().unwrap_or(namespace))
+                    .await?;
+            }
+            Phase::Kinds => until_served(session, state, &call, None).await?,
             Phase::Rest | Phase::Interceptors => {}
         }
         finding.note = unexercised(object).map(|what| format!("created, but {what} not exercised"));
-        finding.warnings = warnings(object, &response);
-        if install.strict && !finding.warnings.is_empty() {
-            let miss = Miss::new(format!("--strict: {}", std::mem::take(&mut finding.warnings).join("; ")));
-            return Err(miss.seen_in(&request, &response).into());
+        let warnings = warnings(object, &call.response);
+        if *strict && !warnings.is_empty() {
+            return Err(Miss::new(format!("--strict: {}", warnings.join("; "))).seen_in(&call).into());
         }
-        Ok(response.body()["metadata"]["name"].as_str().map(str::to_owned))
+        finding.warnings = warnings;
+        Ok(call.response.body()["metadata"]["name"].as_str().map(str::to_owned))
     }
-
-    /// A Pod is admitted only once its namespace has the default ServiceAccount.
-    async fn until_usable(&self, name: &str) -> Result<(), Fault> {
-        let accounts = format!("{}/serviceaccounts", Resource::item_in(NAMESPACES, name));
-        if self.stage.api().send(&Request::get(format!("{accounts}/default"))).await?.is_success() {
-            return Ok(());
-        }
-        namespace::add_default_account(&self.stage, self.namespace.id(), name).await
-    }
-}
-
-/// `preface` opens the message of a refusal.
-pub(super) fn accepted(preface: &str, object: &Object, request: &Request, response: &Response) -> Result<(), Halt> {
-    if response.is_success() {
-        return Ok(());
-    }
-    if response.status.is_server_error() && response.message().contains("conversion webhook for") {
-        return Err(Halt::Forbidden("not exercised: it needs a conversion webhook, which has no backend".into()));
-    }
-    if response.status == http::StatusCode::GATEWAY_TIMEOUT
-        || response.message().starts_with("etcdserver: request timed out")
-    {
-        return Err(Fault::new(format!("the server could not store {object}: {response}")).into());
-    }
-    let missing = response.status == http::StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null();
-    let cause =
-        if missing { format!(" ({} {} is not served)", object.api_version(), object.kind()) } else { String::new() };
-    Err(Miss::new(format!("{preface}got {response}{cause}")).seen_in(request, response).into())
 }
 
 /// The answer to a write is the object as it was stored, before any controller could change it.
 fn warnings(object: &Object, response: &Response) -> Vec<String> {
-    let named = |drop: &String| {
-        let path = drop.rsplit(' ').next().unwrap_or_default();
-        response.warnings.contains(&format!("unknown field {}", Value::from(path)))
-    };
-    let drops = dropped(object.value(), &response.body()).into_iter().filter(|drop| !named(drop));
-    response.warnings.iter().cloned().chain(drops).collect()
+    let mut warnings = response.warnings.clone();
+    for field in dropped_fields(object.value(), &response.body()) {
+        if !response.warnings.contains(&format!("unknown field {}", Value::from(&*field.path))) {
+            warnings.push(field.to_string());
+        }
+    }
+    warnings
 }
 
 fn unexercised(object: &Object) -> Option<&'static str> {

@@ -1,35 +1,191 @@
-//! Carries out steps on a cluster, and judges their expectations.
+//! The steps of our own suite format: one file for each, with its type and how it runs.
 
-mod aftermath;
-mod carry;
-mod chart;
-mod command;
-mod confide;
-mod dropped;
-mod exec;
-mod expect;
-mod finding;
-mod gate;
-mod guard;
-mod hold;
 mod install;
-mod ledger;
-mod miss;
-mod namespace;
 mod objects;
 mod request;
-mod rollout;
-mod session;
-mod shell;
-mod stage;
+mod restart;
+mod run;
+mod script;
 mod start;
-mod subset;
 mod wait;
 mod watch;
 mod webhook;
 
-pub use finding::Finding;
-pub use gate::Pass;
-pub use namespace::Role;
-pub use session::{Session, Stopped};
-pub use stage::{Features, Folders, Stage};
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+pub use install::{InstallOptions, InstallStep, Installed, Installer, NamedManifest};
+pub use objects::{CallOptions, ObjectStep, Patch, Verb};
+pub use request::{RawBody, RawRequest};
+pub use run::{Command, CommandLine, CommandOutput};
+use serde_json::Value;
+pub use start::{Ready, ServiceAccount, Start};
+use tokio::time::Instant;
+pub use webhook::{Admission, Conversion, Hook};
+
+use crate::{
+    api::Call,
+    expression::Expression,
+    host::Backoff,
+    matching::{Answer, Expect, Lists},
+    model::{Place, Range, Requirement, Timeout},
+    session::{Halt, Limit, Miss, Operation, Session, StepState, Stopped, Timing, run_step},
+};
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub place: Place,
+    pub name: Option<String>,
+    pub versions: Option<Range>,
+    pub action: Action,
+    pub expect: Expect,
+    pub lists: Lists,
+    pub save: Option<String>,
+    pub timeout: Timeout,
+    pub retry: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Objects(ObjectStep),
+    /// An `assert` of an expression instead of an object.
+    Until(Expression),
+    Request(RawRequest),
+    Run(Command),
+    Install(InstallStep),
+    Start(Box<Start>),
+    Webhook(Arc<Hook>),
+    Restart,
+    /// The moment at which the cluster is upgraded. The test is for paths that start in `from`.
+    Upgrade {
+        from: Option<Range>,
+    },
+}
+
+/// Runs `steps` in order, until one does not succeed. `timeout` is for all of them together.
+pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), Stopped> {
+    let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
+    for step in steps {
+        if step.versions.as_ref().is_some_and(|range| !range.contains(session.testbed.version())) {
+            continue;
+        }
+        let began = Instant::now();
+        let own = Limit::after(step.timeout);
+        let limit = overall.clone().filter(|overall| overall.deadline < own.deadline).unwrap_or(own);
+        run_step(session, step, limit).await?;
+        if let Some(overall) = overall.as_mut().filter(|_| step.action.stops_the_server()) {
+            // Waiting for the other tests is not this test's time.
+            overall.deadline += began.elapsed();
+        }
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Operation for Step {
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn timing(&self) -> Timing {
+        match self.action {
+            _ if self.action.stops_the_server() => Timing::Unlimited,
+            Action::Run(_) => Timing::SelfTimed,
+            _ => Timing::Cancelled,
+        }
+    }
+
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        let recorded = session.observations.len();
+        loop {
+            session.observations.truncate(recorded);
+            match self.attempt(session, state).await {
+                Err(Halt::Missed(miss)) if self.retry => state.last_miss = Some(miss),
+                outcome => return outcome,
+            }
+            backoff.pause().await;
+            if Instant::now() >= state.limit.deadline {
+                return Err(Halt::OutOfTime);
+            }
+        }
+    }
+}
+
+impl Step {
+    pub fn new(place: Place, action: Action, timeout: Timeout) -> Self {
+        Self {
+            place,
+            name: None,
+            versions: None,
+            action,
+            expect: Expect::default(),
+            lists: Lists::default(),
+            save: None,
+            timeout,
+            retry: false,
+        }
+    }
+
+    pub fn requires(&self) -> Option<Requirement> {
+        match &self.action {
+            Action::Webhook(_) => Some(Requirement::Webhooks),
+            Action::Start(start) if start.webhook_port.is_some() => Some(Requirement::Webhooks),
+            Action::Restart => Some(Requirement::Restart),
+            _ => None,
+        }
+    }
+
+    async fn attempt(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        self.action.key().clone_into(&mut state.activity);
+        let body = match &self.action {
+            Action::Objects(objects) => objects.run(self, session, state).await?,
+            Action::Request(request) => request.run(self, session, state).await?,
+            Action::Run(command) => command.run(self, session, state).await?,
+            Action::Start(start) => start.run(session, state).await?,
+            Action::Install(install) => return install.run(session).await,
+            Action::Until(expression) => return wait::until_true(expression, session, state).await,
+            Action::Webhook(hook) => return webhook::serve(hook, self, session, state).await,
+            Action::Restart => return Ok(restart::restart(session).await?),
+            Action::Upgrade { .. } => return Ok(restart::upgrade(session).await?),
+        };
+        if let Some(name) = &self.save {
+            session.scope.set(name, body);
+        }
+        Ok(())
+    }
+
+    /// Gives the body, if the answer is as the step expects.
+    fn judge(&self, session: &mut Session, call: &Call) -> Result<Arc<Value>, Box<Miss>> {
+        session.record(&self.place, call);
+        let answer = Answer::from(&call.response);
+        match self.expect.judge(&answer, self.lists, &session.scope) {
+            Ok(()) => Ok(answer.body),
+            Err(mismatch) => Err(Box::<Miss>::from(mismatch).seen_in(call)),
+        }
+    }
+}
+
+impl Action {
+    pub fn stops_the_server(&self) -> bool {
+        matches!(self, Self::Restart | Self::Upgrade { .. })
+    }
+
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Objects(step) => step.verb.key(),
+            Self::Until(_) => "assert",
+            Self::Request(_) => "request",
+            Self::Run(_) => "run",
+            Self::Install(_) => "install",
+            Self::Start(_) => "start",
+            Self::Webhook(_) => "webhook",
+            Self::Restart => "restart",
+            Self::Upgrade { .. } => "upgrade",
+        }
+    }
+}

@@ -4,44 +4,39 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    Session,
-    expect::Answer,
-    miss::{Halt, Miss},
-    objects::Target,
-};
+use super::Step;
 use crate::{
-    api::{Opened, Response},
-    suite::Step,
+    api::{Call, Opened, Response},
+    matching::Answer,
+    session::{Halt, Miss, Session, StepState, Target},
 };
 
-impl Session {
-    /// Picks the first event that matches `expect.body` and `expect.cel`, and judges the rest of `expect` on it.
-    pub(super) async fn watch(&mut self, step: &Step, target: &Target) -> Result<Arc<Value>, Halt> {
-        let request = target.selection().query("watch", "true");
-        let (head, mut events) = match self.stage.api().open(&request).await? {
-            Opened::Stream(head, events) => (head, events),
-            Opened::Refused(response) => return Ok(self.judge(step, &request, &response)?),
-        };
-        let mut miss = Miss::new("no event came").seen_in(&request, &head);
-        loop {
-            self.last_miss = Some(miss.clone());
-            let Some(raw) = events.next().await? else {
-                miss.message = format!("the server ended the watch: {}", miss.message);
-                return Err(miss.into());
-            };
-            let response = Response { raw, ..head.clone() };
-            let event = Answer::from(&response);
-            let unasked_error =
-                event.body["type"] == "ERROR" && step.expect.body.is_none() && step.expect.cel.is_none();
-            miss = match step.expect.judge_content(&event, step.lists, &self.scope) {
-                Ok(()) if unasked_error => {
-                    Miss::new(format!("got an ERROR event: {}", Response::message_in(&event.body["object"])))
-                }
-                Ok(()) => return Ok(self.judge(step, &request, &response)?),
-                Err(miss) => miss,
+/// Picks the first event that matches `expect.body` and `expect.cel`, and judges the rest of `expect` on it.
+pub(super) async fn first_event(
+    target: &Target,
+    step: &Step,
+    session: &mut Session,
+    state: &mut StepState,
+) -> Result<Arc<Value>, Halt> {
+    let request = target.selection().query("watch", "true");
+    let (mut call, mut events) = match session.api().open(&request).await? {
+        Opened::Stream(response, events) => (Call { request, response }, events),
+        Opened::Refused(response) => return Ok(step.judge(session, &Call { request, response })?),
+    };
+    let takes_any = step.expect.body.is_none() && step.expect.cel.is_none();
+    let mut miss = Miss::new("no event came").seen_in(&call);
+    loop {
+        state.last_miss = Some(miss.clone());
+        let Some(raw) = events.next().await? else { return Err(miss.context("the server ended the watch").into()) };
+        call.response.raw = raw;
+        let event = Answer::from(&call.response);
+        miss = match step.expect.judge_content(&event, step.lists, &session.scope) {
+            Ok(()) if takes_any && event.body["type"] == "ERROR" => {
+                Miss::new(format!("got an ERROR event: {}", Response::message_in(&event.body["object"])))
             }
-            .seen_in(&request, &response);
-        }
+            Ok(()) => return Ok(step.judge(session, &call)?),
+            Err(mismatch) => mismatch.into(),
+        };
+        miss = miss.seen_in(&call);
     }
 }

@@ -4,26 +4,26 @@ use std::path::Path;
 
 use include_dir::{Dir, File, include_dir};
 
-use crate::config::Problem;
+use crate::model::Problem;
 
-pub(super) const PREFIX: &str = "builtin:";
+pub const BUILTIN_PREFIX: &str = "builtin:";
 
 static SUITES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/suites");
 
 fn names() -> Vec<&'static str> {
-    let mut names: Vec<_> = SUITES.dirs().filter_map(|folder| folder.path().to_str()).collect();
+    let mut names: Vec<_> = SUITES.dirs().filter_map(|dir| dir.path().to_str()).collect();
     names.sort_unstable();
     names
 }
 
 /// `builtin:NAME` for each built-in suite.
-pub(super) fn builtin_paths() -> Vec<String> {
-    names().into_iter().map(|name| format!("{PREFIX}{name}")).collect()
+pub fn builtin_paths() -> Vec<String> {
+    names().into_iter().map(|name| format!("{BUILTIN_PREFIX}{name}")).collect()
 }
 
 pub(super) fn files(name: &str) -> Result<Vec<&'static File<'static>>, Problem> {
-    let folder = SUITES.get_dir(name).ok_or_else(|| Problem::unknown("built-in suite", name, &names()))?;
-    let mut files: Vec<_> = folder.files().collect();
+    let dir = SUITES.get_dir(name).ok_or_else(|| Problem::unknown("built-in suite", name, &names()))?;
+    let mut files: Vec<_> = dir.files().collect();
     files.sort_by_key(|file| file.path());
     Ok(files)
 }

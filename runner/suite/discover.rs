@@ -7,38 +7,40 @@ use std::{
 
 use rayon::prelude::*;
 use serde::de::IgnoredAny;
-use walkdir::WalkDir;
 
 use super::builtin;
-use crate::config::{InputError, Problem, matrix, yaml::Document};
+use crate::{
+    input::{Document, InputError, MATRIX_FILES, data_files},
+    model::Problem,
+};
 
-/// A suite file, and the folder that its own paths are relative to.
-pub(super) struct Found {
+/// A suite file, and the directory that its own paths are relative to.
+pub(super) struct SourceFile {
     pub document: Document,
-    folder: Folder,
+    dir: Base,
 }
 
-enum Folder {
+enum Base {
     Disk(PathBuf),
     Builtin(PathBuf),
 }
 
-impl Found {
-    pub fn on_disk(document: Document, folder: &Path) -> Self {
-        Self { document, folder: Folder::Disk(folder.to_owned()) }
+impl SourceFile {
+    pub fn on_disk(document: Document, dir: &Path) -> Self {
+        Self { document, dir: Base::Disk(dir.to_owned()) }
     }
 
     /// The name and bytes of a file that this one refers to.
     pub fn read_beside(&self, relative: &str) -> Result<(String, Vec<u8>), Problem> {
-        let (name, bytes) = match &self.folder {
-            Folder::Disk(folder) => {
-                let path = folder.join(relative);
+        let (name, bytes) = match &self.dir {
+            Base::Disk(dir) => {
+                let path = dir.join(relative);
                 (path.display().to_string(), Document::read_bytes(&path))
             }
-            Folder::Builtin(folder) => {
-                let path = folder.join(relative);
+            Base::Builtin(dir) => {
+                let path = dir.join(relative);
                 let bytes = builtin::read(&path).map(<[u8]>::to_vec).ok_or(std::io::ErrorKind::NotFound.into());
-                (format!("{}{}", builtin::PREFIX, path.display()), bytes)
+                (format!("{}{}", builtin::BUILTIN_PREFIX, path.display()), bytes)
             }
         };
         match bytes {
@@ -49,32 +51,32 @@ impl Found {
         }
     }
 
-    pub fn working_folder(&self) -> PathBuf {
-        match &self.folder {
-            Folder::Disk(folder) => Path::new(".").join(folder),
-            Folder::Builtin(_) => ".".into(),
+    pub fn working_dir(&self) -> PathBuf {
+        match &self.dir {
+            Base::Disk(dir) => Path::new(".").join(dir),
+            Base::Builtin(_) => ".".into(),
         }
     }
 }
 
 /// The suite files under `paths`, in order, each once.
-pub(super) fn discover(paths: &[String]) -> Result<Vec<Found>, Box<InputError>> {
+pub(super) fn discover(paths: &[String]) -> Result<Vec<SourceFile>, Box<InputError>> {
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
     for path in paths {
-        if let Some(name) = path.strip_prefix(builtin::PREFIX) {
+        if let Some(name) = path.strip_prefix(builtin::BUILTIN_PREFIX) {
             for file in builtin::files(name)?.into_iter().filter(|file| seen.insert(file.path().to_owned())) {
-                let name = format!("{}{}", builtin::PREFIX, file.path().display());
+                let name = format!("{}{}", builtin::BUILTIN_PREFIX, file.path().display());
                 let document = Document::from_bytes(name, file.contents())?;
                 found.extend(
-                    is_suite(&document).then(|| Found { document, folder: Folder::Builtin(parent(file.path())) }),
+                    is_suite(&document).then(|| SourceFile { document, dir: Base::Builtin(parent(file.path())) }),
                 );
             }
             continue;
         }
         for (file, document) in on_disk(Path::new(path))? {
             if seen.insert(file.canonicalize().map_err(|cause| InputError::unreadable(&file, &cause))?) {
-                found.push(Found { document, folder: Folder::Disk(parent(&file)) });
+                found.push(SourceFile { document, dir: Base::Disk(parent(&file)) });
             }
         }
     }
@@ -84,7 +86,7 @@ pub(super) fn discover(paths: &[String]) -> Result<Vec<Found>, Box<InputError>> 
 fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
     if !path.is_dir() {
         let document = Document::read(path).map_err(|mut error| {
-            let builtin = format!("{}{}", builtin::PREFIX, path.display());
+            let builtin = format!("{}{}", builtin::BUILTIN_PREFIX, path.display());
             if builtin::builtin_paths().contains(&builtin) {
                 error.hint = Some(format!("for the built-in suite, write {builtin}"));
             }
@@ -92,7 +94,7 @@ fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
         })?;
         return Ok(vec![(path.to_owned(), document)]);
     }
-    let read: Vec<_> = data_files(path)?.into_par_iter().map(suite_in_folder).collect();
+    let read: Vec<_> = data_files(path)?.into_par_iter().map(suite_in_dir).collect();
     let files: Vec<_> = read.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
     if files.is_empty() {
         let problem = Problem::new("this folder has no suite files")
@@ -102,31 +104,16 @@ fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
     Ok(files)
 }
 
-/// The YAML and JSON files under `folder`, by name, without hidden ones.
-pub(super) fn data_files(folder: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-    let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
-        let entry = entry.map_err(|cause| InputError::about(folder.display(), Problem::new(cause.to_string())))?;
-        let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
-        if entry.file_type().is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
-            files.push(entry.into_path());
-        }
-    }
-    Ok(files)
-}
-
-fn suite_in_folder(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<InputError>> {
-    if matrix::FILE_NAMES.iter().any(|name| path.ends_with(name)) {
+fn suite_in_dir(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<InputError>> {
+    if MATRIX_FILES.iter().any(|name| path.ends_with(name)) {
         return Ok(None);
     }
     Ok(Some(Document::read(&path)?).filter(is_suite).map(|document| (path, document)))
 }
 
-/// A folder also holds the objects and data that its suites refer to. A file that may be a broken suite counts, so
+/// A directory also holds the objects and data that its suites refer to. A file that may be a broken suite counts, so
 /// that loading it reports the mistake.
-pub(super) fn is_suite(document: &Document) -> bool {
+pub fn is_suite(document: &Document) -> bool {
     let looks_like_one =
         |has: &dyn Fn(&str) -> bool| has("tests") || has("setup") || (has("name") && !has("apiVersion"));
     match document.parse_all::<BTreeMap<String, IgnoredAny>>() {

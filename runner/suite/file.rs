@@ -3,11 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{KnownFailure, Requirement, step_file::StepEntry};
-use crate::config::{
-    Range,
-    scalar::{OneOrMany, Timeout},
-    yaml::Located,
+use super::{KnownFailure, StepEntry};
+use crate::{
+    input::Located,
+    model::{OneOrMany, Range, Requirement, Timeout},
 };
 
 /// Tests for kubematrix to run on each Kubernetes version.

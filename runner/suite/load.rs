@@ -1,22 +1,67 @@
 //! Builds suites from suite files.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use rayon::prelude::*;
 
 use super::{
-    Action, Body, Step, StepEntry, Suite, Test,
-    discover::{Found, discover},
-    file::{SuiteFile, TestEntry},
-    step_load::StepLoader,
+    Setup, StepEntry, Steps, Suite, SuiteFile, Test,
+    discover::{SourceFile, discover},
+    file::TestEntry,
+    step_load::{GIVEN_VARIABLES, StepLoader},
 };
-use crate::config::{InputError, Problem, yaml::Located};
+use crate::{
+    input::{Document, InputError, Located},
+    model::{Problem, Requirement},
+    steps::{Action, Step},
+};
 
-/// Loads and checks the suites at `paths`: files, folders or `builtin:NAME`.
-pub(super) fn load(paths: &[String], variables: &[String]) -> Result<Vec<Suite>, Box<InputError>> {
+/// The `setup` of the matrix file, which runs before every suite's own.
+#[derive(Clone)]
+pub struct SharedSetup {
+    pub steps: Option<Arc<dyn Setup>>,
+    pub requires: Vec<Requirement>,
+    /// The matrix file, and those that the steps refer to.
+    pub files: Vec<PathBuf>,
+    /// The variables that suites can use.
+    variables: Vec<String>,
+}
+
+impl SharedSetup {
+    /// `dir` is what the paths in `document` are relative to.
+    pub fn load(document: &Document, dir: &Path, entries: Vec<Located<StepEntry>>) -> Result<Self, Box<InputError>> {
+        let file = SourceFile::on_disk(document.clone(), dir);
+        let mut loader = StepLoader::new(&file, Self::default().variables);
+        let steps = load_setup(&mut loader, entries)?;
+        Ok(Self {
+            requires: steps.iter().filter_map(Step::requires).collect(),
+            steps: Steps::setup(steps),
+            files: loader.files.take(),
+            variables: loader.variables,
+        })
+    }
+}
+
+impl Default for SharedSetup {
+    fn default() -> Self {
+        Self {
+            steps: None,
+            requires: Vec::new(),
+            files: Vec::new(),
+            variables: GIVEN_VARIABLES.map(str::to_owned).into(),
+        }
+    }
+}
+
+/// Loads and checks the suites at `paths`: files, directories or `builtin:NAME`.
+pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Result<Vec<Suite>, Box<InputError>> {
     let files = discover(paths)?;
     let parsed: Vec<_> = files.par_iter().map(|file| file.document.parse_all::<SuiteFile>()).collect();
-    let mut groups: Vec<Vec<(&Found, SuiteFile)>> = Vec::new();
+    let mut groups: Vec<Vec<(&SourceFile, SuiteFile)>> = Vec::new();
     for (file, parts) in files.iter().zip(parsed) {
         let parts = parts?;
         if parts.is_empty() {
@@ -31,18 +76,19 @@ pub(super) fn load(paths: &[String], variables: &[String]) -> Result<Vec<Suite>,
             }
         }
     }
-    groups.into_iter().map(|parts| suite(parts, variables.to_vec())).collect()
+    groups.into_iter().map(|parts| suite(parts, shared.variables.clone())).collect()
 }
 
-fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Result<Suite, Box<InputError>> {
+fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -> Result<Suite, Box<InputError>> {
     let mut suite = Suite::new(String::new());
+    let mut setup = Vec::new();
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
         let mut loader = StepLoader::new(file, variables);
-        let earlier = suite.setup.len();
-        suite.setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
-        suite.files.extend(loader.files.take().into_iter().filter(|_| suite.setup.len() > earlier));
+        let earlier = setup.len();
+        setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
+        suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
         variables = loader.variables;
     }
     let mut places = BTreeMap::new();
@@ -56,16 +102,13 @@ fn suite(mut parts: Vec<(&Found, SuiteFile)>, mut variables: Vec<String>) -> Res
                 return Err(file.document.error(entry.name.at, problem));
             }
             let loader = StepLoader::new(file, variables.clone());
-            suite.tests.push(Arc::new(test(entry, loader, &suite.setup)?));
+            suite.tests.push(Arc::new(test(entry, loader, &setup)?));
         }
     }
-    Ok(suite)
+    Ok(Suite { setup: Steps::setup(setup), ..suite })
 }
 
-pub(super) fn load_setup(
-    loader: &mut StepLoader<'_>,
-    entries: Vec<Located<StepEntry>>,
-) -> Result<Vec<Step>, Box<InputError>> {
+fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Result<Vec<Step>, Box<InputError>> {
     let load = |entry: Located<StepEntry>| {
         let at = entry.at;
         let step = loader.step(entry)?;
@@ -90,20 +133,19 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
             Problem::new("this test has two `upgrade` steps").hint("one takes the cluster along its whole path");
         return Err(loader.file.document.error(entry.name.at, problem));
     }
-    let implied = setup.iter().chain(&steps).filter_map(Step::implies);
+    let implied = setup.iter().chain(&steps).filter_map(Step::requires);
     Ok(Test {
         description: entry.description,
         versions: entry.versions,
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
         exclusive: entry.exclusive,
-        timeout: entry.timeout,
         files: loader.files.take(),
-        ..Test::new(entry.name.value, Body::Steps(steps))
+        ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout })
     })
 }
 
-fn check_name(file: &Found, name: &Located<String>, of: &str) -> Result<(), Box<InputError>> {
+fn check_name(file: &SourceFile, name: &Located<String>, of: &str) -> Result<(), Box<InputError>> {
     if name.trim().is_empty() {
         return Err(file
             .document

@@ -1,26 +1,23 @@
-//! The test model, and the loaders that build it from files.
+//! The test model, and the loader of our own suite format.
 
 mod builtin;
 mod discover;
-mod exec;
 mod file;
-mod install;
-mod kuttl;
+mod known_failure;
 mod load;
-mod manifest;
 mod model;
-mod start;
-mod step;
+#[cfg(test)]
+pub mod sample;
+mod start_file;
 mod step_file;
 mod step_load;
-mod work;
+mod steps;
 
-pub use exec::{CommandEntry, Exec, Glob, Script};
+pub use builtin::{BUILTIN_PREFIX, builtin_paths};
+pub use discover::is_suite;
 pub use file::SuiteFile;
-pub use install::{Chart, Content, Install, Layout, Manifest};
-pub use kuttl::KuttlOptions;
-pub use model::{Body, KnownFailure, Requirement, Suite, Tenancy, Test, Wanted};
-pub use start::{Ready, Start};
-pub use step::*;
+pub use known_failure::KnownFailure;
+pub use load::{SharedSetup, load_suites};
+pub use model::{Body, ClusterNeed, Isolation, Rows, Setup, Suite, Test, UpgradeRole};
 pub use step_file::StepEntry;
-pub use work::Work;
+pub use steps::Steps;

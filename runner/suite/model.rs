@@ -1,43 +1,55 @@
-use std::{collections::BTreeSet, fmt, path::PathBuf, sync::Arc};
+//! What every kind of input is loaded into.
 
-use regex::Regex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use super::{Action, Exec, Install, Step};
+use async_trait::async_trait;
+
+use super::KnownFailure;
 use crate::{
-    config::providers::Image,
-    config::{Range, Version, scalar::Timeout},
-    expression::Pattern,
+    cluster::Image,
+    model::{Range, Requirement},
     results::{SuiteInfo, TestInfo},
+    session::{Finding, Session, Stopped},
 };
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Suite {
     pub name: String,
     pub description: Option<String>,
     /// Runs once on each cluster, before the first test.
-    pub setup: Vec<Step>,
+    pub setup: Option<Arc<dyn Setup>>,
     pub tests: Vec<Arc<Test>>,
+    pub rows: Rows,
     /// Set if it needs a cluster that nothing else has used or will use.
-    pub tenancy: Option<Tenancy>,
+    pub isolation: Option<Isolation>,
     /// The files that its setup was read from.
     pub files: Vec<PathBuf>,
 }
 
+/// What the rows of a suite's table are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rows {
+    /// Its tests.
+    Tests,
+    /// The objects that its one test installs.
+    Objects,
+    /// The results that its one test reports.
+    Reported,
+}
+
 /// How a suite uses a cluster of its own. Its setup runs in the `default` namespace.
 #[derive(Debug, Clone)]
-pub struct Tenancy {
-    pub cluster: Wanted,
+pub struct Isolation {
+    pub cluster: ClusterNeed,
     /// How many of its tests run at once.
     pub parallel: usize,
     /// Whether what a test created is removed before the next begins.
-    pub tidy: bool,
+    pub clean_up: bool,
 }
 
 /// The cluster that a suite was written for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Wanted {
+pub enum ClusterNeed {
     Any,
     /// etcd and an apiserver, as envtest starts them.
     Bare,
@@ -47,7 +59,7 @@ pub enum Wanted {
     },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Test {
     pub name: String,
     pub description: Option<String>,
@@ -56,36 +68,70 @@ pub struct Test {
     /// What the test lists, and what its steps and the suite's setup imply.
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
-    pub timeout: Option<Timeout>,
     /// Why it runs nowhere.
     pub skip: Option<String>,
     /// A namespace to use in place of a fresh one. It outlives the test.
     pub namespace: Option<String>,
-    /// The files and folders that it was read from.
+    /// The files and directories that it was read from.
     pub files: Vec<PathBuf>,
-    pub body: Body,
+    pub body: Arc<dyn Body>,
 }
 
-#[derive(Debug, Clone)]
-pub enum Body {
-    Steps(Vec<Step>),
-    /// Gives a row for each object.
-    Install(Install),
-    /// Gives a row for each test in its JUnit files.
-    Exec(Exec),
+/// How a test runs. Each kind of input has its own.
+#[async_trait]
+pub trait Body: Send + Sync {
+    /// Gives the test's rows, or why there are none. `name` is the test's.
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped>;
+
+    /// Whether it needs a kubectl that fits the cluster's version.
+    fn runs_commands(&self) -> bool;
+
+    fn upgrade_role(&self) -> UpgradeRole<'_> {
+        UpgradeRole::After
+    }
+}
+
+/// What runs on a cluster before the tests. Its session lasts as long as theirs.
+#[async_trait]
+pub trait Setup: Send + Sync {
+    async fn run(&self, session: &mut Session) -> Result<(), Stopped>;
+
+    fn runs_commands(&self) -> bool;
+
+    /// Such a setup can run before the controllers start.
+    fn only_installs_crds(&self) -> bool;
+}
+
+/// What a test does on a column that is upgraded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UpgradeRole<'a> {
+    /// It runs once the upgrade is done.
+    After,
+    /// It begins before the upgrade and carries it out itself. It runs on other columns too.
+    Drives,
+    /// It waits for the upgrade at one of its steps, so it needs one: from a version in `from`, if that is set.
+    Needs { from: Option<&'a Range> },
 }
 
 impl Suite {
     pub fn new(name: String) -> Self {
-        let (description, setup, tests, tenancy, files) = Default::default();
-        Self { name, description, setup, tests, tenancy, files }
+        Self {
+            name,
+            description: None,
+            setup: None,
+            tests: Vec::new(),
+            rows: Rows::Tests,
+            isolation: None,
+            files: Vec::new(),
+        }
     }
 
-    /// A suite whose rows are known only once `body` has run. What that leaves on a cluster cannot all be tracked.
-    pub fn single(name: String, test: &str, versions: Option<Range>, body: Body) -> Self {
+    /// A suite of one test with a cluster to itself, since what it leaves there cannot all be tracked.
+    pub fn single(name: String, rows: Rows, test: Test) -> Self {
         Self {
-            tests: vec![Arc::new(Test { versions, ..Test::new(test.to_owned(), body) })],
-            tenancy: Some(Tenancy { cluster: Wanted::Any, parallel: 1, tidy: true }),
+            tests: vec![Arc::new(test)],
+            rows,
+            isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true }),
             ..Self::new(name)
         }
     }
@@ -95,85 +141,39 @@ impl Suite {
         SuiteInfo {
             name: self.name.clone(),
             description: self.description.clone(),
-            install: self.tests.iter().any(|test| matches!(test.body, Body::Install(_))),
+            install: self.rows == Rows::Objects,
             tests: self.tests.iter().map(test).collect(),
         }
     }
 
+    /// Whether its rows are known only once it has run.
     pub fn finds_its_rows(&self) -> bool {
-        self.tests.iter().take(1).any(|test| !matches!(test.body, Body::Steps(_)))
+        self.rows != Rows::Tests
     }
 
-    pub fn wants(&self) -> &Wanted {
-        self.tenancy.as_ref().map_or(&Wanted::Any, |tenancy| &tenancy.cluster)
+    pub fn cluster_need(&self) -> &ClusterNeed {
+        self.isolation.as_ref().map_or(&ClusterNeed::Any, |isolation| &isolation.cluster)
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        self.setup.as_ref().is_some_and(|setup| setup.runs_commands())
+            || self.tests.iter().any(|test| test.body.runs_commands())
     }
 }
 
 impl Test {
-    pub fn new(name: String, body: Body) -> Self {
-        let (description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files) =
-            Default::default();
-        Self { name, description, versions, known_failures, requires, exclusive, timeout, skip, namespace, files, body }
-    }
-
-    /// Set if it has an `upgrade` step: the versions that it can start on, where it says.
-    pub fn upgrades_from(&self) -> Option<Option<&Range>> {
-        let Body::Steps(steps) = &self.body else { return None };
-        steps
-            .iter()
-            .find_map(|step| if let Action::Upgrade { from } = &step.action { Some(from.as_ref()) } else { None })
-    }
-}
-
-/// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct KnownFailure {
-    /// Where it fails. Default: everywhere.
-    pub versions: Option<Range>,
-    /// Why it fails, for the table.
-    pub reason: String,
-    /// A regular expression that the failure's message must match, so that another failure is not taken for this one.
-    #[serde(default, deserialize_with = "regex")]
-    #[schemars(with = "Option<Pattern>")]
-    pub message: Option<Regex>,
-}
-
-fn regex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Regex>, D::Error> {
-    Pattern::regex(&String::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
-}
-
-impl KnownFailure {
-    pub fn applies_to(&self, version: Version) -> bool {
-        self.versions.as_ref().is_none_or(|range| range.contains(version))
-    }
-
-    pub fn explains(&self, message: &str) -> bool {
-        self.message.as_ref().is_none_or(|pattern| pattern.is_match(message))
-    }
-}
-
-/// Something that not every cluster has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Requirement {
-    /// Pods are scheduled and run.
-    Pods,
-    /// kube-controller-manager runs.
-    Controllers,
-    /// The apiserver can be restarted.
-    Restart,
-    /// The apiserver can call webhooks served by the runner.
-    Webhooks,
-}
-
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Pods => "pods",
-            Self::Controllers => "controllers",
-            Self::Restart => "restart",
-            Self::Webhooks => "webhooks",
-        })
+    pub fn new(name: impl Into<String>, body: impl Body + 'static) -> Self {
+        Self {
+            name: name.into(),
+            description: None,
+            versions: None,
+            known_failures: Vec::new(),
+            requires: BTreeSet::new(),
+            exclusive: false,
+            skip: None,
+            namespace: None,
+            files: Vec::new(),
+            body: Arc::new(body),
+        }
     }
 }

@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Conversion, Expect, Lists, start::StartEntry};
+use super::start_file::StartEntry;
 use crate::{
-    config::scalar::with_schema,
-    config::{
-        Range,
-        scalar::{OneOrMany, Timeout},
-        yaml::Located,
-    },
     expression::{Expression, Template, Text},
+    input::Located,
+    matching::{Expect, Lists},
+    model::{OneOrMany, Range, Timeout, with_schema},
+    steps::Conversion,
 };
 
 /// An inline object, or `{file: PATH}`.
@@ -52,7 +50,7 @@ pub struct StepEntry {
     pub(super) request: Option<RequestEntry>,
     /// Run a shell script, or a list of a program and its arguments.
     pub(super) run: Option<Template>,
-    /// Create the objects of a file or folder, namespaces and CRDs first and webhook configurations last.
+    /// Create the objects of a file or directory, namespaces and CRDs first and webhook configurations last.
     pub(super) install: Option<Located<String>>,
     /// Start a process that runs until the test ends or, in a setup, until the cluster stops.
     pub(super) start: Option<StartEntry>,

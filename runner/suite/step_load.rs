@@ -3,19 +3,19 @@
 use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    Action, Admission, CallOptions, Command, CommandLine, Content, Expect, Hook, Install, Manifest, Patch, Place,
-    RawBody, RawRequest, Step, Verb, Warning,
-    discover::Found,
-    manifest,
-    step_file::{HookType, PatchType, RequestEntry, StepEntry, Texts, WebhookEntry},
+    StepEntry,
+    discover::SourceFile,
+    step_file::{HookType, PatchType, RequestEntry, Texts, WebhookEntry},
 };
 use crate::{
-    config::{
-        InputError, Problem,
-        scalar::Timeout,
-        yaml::{Document, Located, Position},
-    },
     expression::{Expression, Template, Text},
+    input::{Document, InputError, Located, Manifest, Position, objects_in},
+    matching::{Expect, Warning},
+    model::{Place, Problem, Timeout},
+    steps::{
+        Action, Admission, CallOptions, Command, CommandLine, Hook, InstallStep, ObjectStep, Patch, RawBody,
+        RawRequest, Step, Verb,
+    },
 };
 
 const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30));
@@ -26,14 +26,14 @@ type Loaded<T> = Result<T, Box<InputError>>;
 
 /// Loads the steps of one test or setup, in order, keeping track of what they have saved.
 pub(super) struct StepLoader<'a> {
-    pub file: &'a Found,
+    pub file: &'a SourceFile,
     pub variables: Vec<String>,
     /// Its own file, and those that its steps refer to.
     pub files: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> StepLoader<'a> {
-    pub fn new(file: &'a Found, variables: Vec<String>) -> Self {
+    pub fn new(file: &'a SourceFile, variables: Vec<String>) -> Self {
         Self { file, variables, files: vec![file.document.name().into()].into() }
     }
 
@@ -43,7 +43,7 @@ impl<'a> StepLoader<'a> {
         let is = |keys: &[&str]| keys.contains(&key);
         let answers = !is(&["absent", "webhook", "restart", "upgrade", "install", "start"])
             && !matches!(action, Action::Until(_));
-        let is_object = matches!(action, Action::Objects { .. });
+        let is_object = matches!(action, Action::Objects(_));
         let unused = [
             ("expect", entry.expect.is_some() && !answers),
             ("save", entry.save.is_some() && !answers && !is(&["webhook", "start"])),
@@ -75,7 +75,6 @@ impl<'a> StepLoader<'a> {
             save: entry.save.map(|name| self.declare(name)).transpose()?,
             timeout: entry.timeout.unwrap_or(DEFAULT_TIMEOUT),
             retry: entry.retry.unwrap_or(false),
-            on_failure: Vec::new(),
         })
     }
 
@@ -84,7 +83,10 @@ impl<'a> StepLoader<'a> {
         let mut actions = Vec::new();
         let objects = [
             entry.create.take().map(|object| (Verb::Create, object)),
-            entry.apply.take().map(|object| (Verb::Apply { force: entry.force.take().unwrap_or(false) }, object)),
+            entry
+                .apply
+                .take()
+                .map(|object| (Verb::Apply { force: entry.force.take().unwrap_or(false) }, object)),
             entry.replace.take().map(|object| (Verb::Replace, object)),
             entry.create_or_replace.take().map(|object| (Verb::CreateOrReplace, object)),
             entry.update.take().map(|object| (Verb::Update, object)),
@@ -110,23 +112,19 @@ impl<'a> StepLoader<'a> {
             actions.push(Action::Run(self.command(line, entry.env.take(), at)?));
         }
         if let Some(path) = entry.install.take() {
-            let path: PathBuf = self.file.working_folder().join(&*path).components().collect();
+            let path: PathBuf = self.file.working_dir().join(&*path).components().collect();
             let manifests = Manifest::read(&path)?;
             self.files
                 .borrow_mut()
                 .extend(manifests.iter().map(|manifest| PathBuf::from(&*manifest.place.file)).chain([path]));
-            let content = Content::Objects(manifests);
-            actions.push(Action::Install(Install {
-                content,
-                namespace: "default".into(),
-                server_side: false,
-                strict: false,
-            }));
+            actions.push(Action::Install(InstallStep(manifests)));
         }
         if let Some(start) = entry.start.take() {
             let inner = StepLoader::new(self.file, self.known(&["ports", "certs"]));
             let command = inner.command(start.run.clone(), start.env.clone(), at)?;
-            let start = start.finish(command).map_err(|problem| self.file.document.error(problem.at, problem.value))?;
+            let start = start
+                .finish(command)
+                .map_err(|problem| self.file.document.error(problem.at, problem.value))?;
             actions.push(Action::Start(Box::new(start)));
         }
         if let Some(webhook) = entry.webhook.take() {
@@ -156,9 +154,12 @@ impl<'a> StepLoader<'a> {
         if let (Verb::Assert, Template::Text(text)) = (&verb, &object)
             && let Some(source) = text.as_literal()
         {
-            let expression =
-                source.parse::<Expression>().and_then(|parsed| parsed.check(&self.variables).map(|()| parsed));
-            return expression.map(Action::Until).map_err(|problem| self.file.document.error(text.at, problem));
+            let expression = source
+                .parse::<Expression>()
+                .and_then(|parsed| parsed.check(&self.variables).map(|()| parsed));
+            return expression
+                .map(Action::Until)
+                .map_err(|problem| self.file.document.error(text.at, problem));
         }
         let writes = verb.writes();
         let waits = matches!(verb, Verb::Assert | Verb::Absent);
@@ -169,18 +170,21 @@ impl<'a> StepLoader<'a> {
         };
         let objects = match self.referenced_file(&object)? {
             Some((name, bytes)) => {
-                let objects = manifest::objects(&Document::from_bytes(name.clone(), &bytes)?)?;
+                let objects = objects_in(&Document::from_bytes(name.clone(), &bytes)?)?;
                 if objects.is_empty() {
                     return Err(self.refuse(at, format!("{name} holds no objects"), "check the path"));
                 }
-                objects.into_iter().map(|object| Template::Fixed(Arc::new(object.value.into_value()))).collect()
+                objects
+                    .into_iter()
+                    .map(|object| Template::Fixed(Arc::new(object.value.into_value())))
+                    .collect()
             }
             None => {
                 self.check_object(&verb, &object, at)?;
                 vec![object]
             }
         };
-        Ok(Action::Objects { verb, objects, options })
+        Ok(Action::Objects(ObjectStep { verb, objects, options }))
     }
 
     fn check_object(&self, verb: &Verb, object: &Template, at: Position) -> Loaded<()> {
@@ -221,8 +225,10 @@ impl<'a> StepLoader<'a> {
             let hint = "write `{file: PATH}` alone; the path and the file are taken as they are";
             return Err(self.refuse(path.at, "`file` takes no other keys and no expressions", hint));
         };
-        let (name, bytes) =
-            self.file.read_beside(literal).map_err(|problem| self.file.document.error(path.at, problem))?;
+        let (name, bytes) = self
+            .file
+            .read_beside(literal)
+            .map_err(|problem| self.file.document.error(path.at, problem))?;
         self.files.borrow_mut().push(name.clone().into());
         Ok(Some((name, bytes)))
     }
@@ -273,7 +279,7 @@ impl<'a> StepLoader<'a> {
             }
             script => CommandLine::Shell(word(script)?),
         };
-        Ok(Command { line, folder: self.file.working_folder(), env: self.texts(env)?, kuttl: None })
+        Ok(Command { line, dir: self.file.working_dir(), env: self.texts(env)? })
     }
 
     fn hook(&self, entry: WebhookEntry, at: Position) -> Loaded<Hook> {
@@ -293,7 +299,9 @@ impl<'a> StepLoader<'a> {
         }
         if !admission {
             let conversions = convert.unwrap_or_default().0;
-            conversions.iter().try_for_each(|conversion| self.template(&conversion.patch, &["object"]))?;
+            conversions
+                .iter()
+                .try_for_each(|conversion| self.template(&conversion.patch, &["object"]))?;
             return Ok(Hook::Conversion(conversions));
         }
         let rules = rules.ok_or_else(|| {
@@ -301,9 +309,13 @@ impl<'a> StepLoader<'a> {
                 "such as `rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`";
             self.refuse(at, "an admission webhook needs `rules`", hint)
         })?;
-        [&rules].into_iter().chain(&settings).try_for_each(|template| self.template(template, &[]))?;
+        [&rules]
+            .into_iter()
+            .chain(&settings)
+            .try_for_each(|template| self.template(template, &[]))?;
         patch.iter().try_for_each(|patch| self.template(patch, &["request"]))?;
-        when.iter().try_for_each(|when| self.located(when.at, when.check(&self.known(&["request"]))))?;
+        when.iter()
+            .try_for_each(|when| self.located(when.at, when.check(&self.known(&["request"]))))?;
         Ok(Hook::Admission(Box::new(Admission {
             mutating: kind == HookType::Mutating,
             rules,
@@ -351,8 +363,11 @@ impl<'a> StepLoader<'a> {
     }
 
     fn declare(&mut self, Located { value: name, at }: Located<String>) -> Loaded<String> {
-        let taken =
-            GIVEN_VARIABLES.iter().chain(&ANSWER_VARIABLES).chain(&["request", "object"]).any(|own| *own == name);
+        let taken = GIVEN_VARIABLES
+            .iter()
+            .chain(&ANSWER_VARIABLES)
+            .chain(&["request", "object"])
+            .any(|own| *own == name);
         if taken || !Expression::is_variable(&name) {
             let hint = if taken {
                 "that name is taken; choose another"
@@ -368,11 +383,17 @@ impl<'a> StepLoader<'a> {
     }
 
     fn known(&self, extra: &[&str]) -> Vec<String> {
-        self.variables.iter().cloned().chain(extra.iter().map(|name| (*name).to_owned())).collect()
+        self.variables
+            .iter()
+            .cloned()
+            .chain(extra.iter().map(|name| (*name).to_owned()))
+            .collect()
     }
 
     fn template(&self, template: &Template, extra: &[&str]) -> Loaded<()> {
-        template.check(&self.known(extra)).map_err(|problem| self.file.document.error(problem.at, problem.value))
+        template
+            .check(&self.known(extra))
+            .map_err(|problem| self.file.document.error(problem.at, problem.value))
     }
 
     fn text(&self, text: Located<Text>, extra: &[&str]) -> Loaded<Text> {
@@ -380,7 +401,11 @@ impl<'a> StepLoader<'a> {
     }
 
     fn texts(&self, texts: Option<Texts>) -> Loaded<BTreeMap<String, Text>> {
-        texts.into_iter().flatten().map(|(name, text)| Ok((name, self.text(text, &[])?))).collect()
+        texts
+            .into_iter()
+            .flatten()
+            .map(|(name, text)| Ok((name, self.text(text, &[])?)))
+            .collect()
     }
 
     fn located(&self, at: Position, outcome: Result<(), Problem>) -> Loaded<()> {

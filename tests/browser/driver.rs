@@ -23,7 +23,11 @@ impl Browser {
     #[allow(deprecated, reason = "the client needs some TLS provider, and speaks plain HTTP")]
     pub async fn start() -> Self {
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let started = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).process_group(0).spawn();
+        let started = Command::new("chromedriver")
+            .arg("--port=0")
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn();
         let mut driver = started.expect("this test needs chromium and chromedriver on PATH");
         let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let port =
@@ -38,14 +42,21 @@ impl Browser {
             format!("http://127.0.0.1:{}/session", port.unwrap()),
         );
         let mut browser = Self { driver, client, url, _profile: profile };
-        let session =
-            browser.send("", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": flags}}}})).await;
+        let session = browser
+            .send("", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": flags}}}}))
+            .await;
         browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
 
     pub async fn send(&self, path: &str, body: Value) -> Value {
-        let response = self.client.post(format!("{}{path}", self.url)).body(body.to_string()).send().await.unwrap();
+        let response = self
+            .client
+            .post(format!("{}{path}", self.url))
+            .body(body.to_string())
+            .send()
+            .await
+            .unwrap();
         let (status, text) = (response.status(), response.text().await.unwrap());
         assert!(status.is_success(), "{path}: {text}");
         serde_json::from_str::<Value>(&text).unwrap()["value"].take()
@@ -61,7 +72,8 @@ impl Browser {
     }
 
     pub async fn value(&self, expression: &str) -> Value {
-        self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
+        self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+            .await
     }
 
     pub async fn click(&self, selector: &str) {
@@ -71,7 +83,9 @@ impl Browser {
     }
 
     pub async fn press(&self, keys: &str) {
-        let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         self.send(
             "/actions",
             json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Vec<_>>()}]}),

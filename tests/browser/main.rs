@@ -37,7 +37,10 @@ fn page(folder: &std::path::Path) -> String {
         json!({"format": 1, "clusters": clusters, "results": cells.collect::<Vec<_>>()}).to_string(),
     )
     .unwrap();
-    let report = Command::new(env!("CARGO_BIN_EXE_kubematrix")).args(["report", "a.json"]).current_dir(folder).output();
+    let report = Command::new(env!("CARGO_BIN_EXE_kubematrix"))
+        .args(["report", "a.json"])
+        .current_dir(folder)
+        .output();
     assert_eq!(report.unwrap().status.code(), Some(1));
     url::Url::from_file_path(folder.join("results/index.html")).unwrap().to_string()
 }
@@ -85,7 +88,9 @@ async fn the_page_filters_opens_cells_follows_links_and_reads_without_its_script
     browser.devtools("Emulation.setScriptExecutionDisabled", json!({"value": true})).await;
     browser.open(&url).await;
     assert_eq!(
-        browser.value("[document.getElementById('filters').hidden, document.body.scrollWidth <= 360]").await,
+        browser
+            .value("[document.getElementById('filters').hidden, document.body.scrollWidth <= 360]")
+            .await,
         json!([true, true])
     );
     assert_has(

@@ -59,7 +59,9 @@ impl<'a> Machine<'a> {
     pub fn new(project: &'a Project, name: &str, event: &str) -> Self {
         let (workspace, temporary) =
             (project.path(&format!("../{name}/work")), project.path(&format!("../{name}/temp")));
-        [&workspace, &temporary].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        [&workspace, &temporary]
+            .into_iter()
+            .for_each(|folder| fs::create_dir_all(folder).unwrap());
         let install =
             "#!/bin/sh\nwhile [ \"$1\" != --root ]; do shift; done\nmkdir -p \"$2/bin\" && cp \"$BUILT\" \"$2/bin\"";
         for (name, script) in [("cargo", install), ("rustup", "#!/bin/sh")] {
@@ -85,8 +87,9 @@ impl<'a> Machine<'a> {
             ["GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"]
                 .map(|name| (name.to_owned(), text(&temporary.join(name)))),
         );
-        let context =
-            ["github.action_repository", "github.action_ref"].map(|name| (name.to_owned(), String::new())).into();
+        let context = ["github.action_repository", "github.action_ref"]
+            .map(|name| (name.to_owned(), String::new()))
+            .into();
         Self { project, workspace, temporary, context, env, log: String::new() }
     }
 
@@ -109,7 +112,8 @@ impl<'a> Machine<'a> {
         let action: Action = read("action.yml");
         assert!(with.keys().all(|key| action.inputs.contains_key(key)));
         for (name, input) in action.inputs {
-            self.context.insert(format!("inputs.{name}"), with.get(&name).unwrap_or(&input["default"]).clone());
+            self.context
+                .insert(format!("inputs.{name}"), with.get(&name).unwrap_or(&input["default"]).clone());
         }
         self.play(&action.runs.steps)
     }
@@ -126,8 +130,9 @@ impl<'a> Machine<'a> {
             ("actions/upload-pages-artifact", _) => copy(&path(), &store.join("github-pages")),
             ("actions/download-artifact", None) => copy(&store.join(&with["name"]), &path()),
             ("actions/download-artifact", Some(pattern)) => {
-                let names =
-                    fs::read_dir(&store).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+                let names = fs::read_dir(&store)
+                    .unwrap()
+                    .map(|entry| entry.unwrap().file_name().into_string().unwrap());
                 for name in names.filter(|name| glob::Pattern::new(pattern).unwrap().matches(name)) {
                     copy(&store.join(&name), &path().join(&name));
                 }
@@ -139,7 +144,10 @@ impl<'a> Machine<'a> {
     fn run(&mut self, step: &Step, script: &str) -> Result<(), i32> {
         let folder = self.workspace.join(self.fill(step.working_directory.as_deref().unwrap_or(".")));
         let mut bash = self.project.command_for("bash");
-        bash.args(["-eo", "pipefail", "-c", script]).current_dir(folder).envs(&self.env).envs(self.filled(&step.env));
+        bash.args(["-eo", "pipefail", "-c", script])
+            .current_dir(folder)
+            .envs(&self.env)
+            .envs(self.filled(&step.env));
         let output = Output::of(bash.spawn().unwrap());
         self.log += &format!("{}{}", output.stderr, output.stdout);
         let take = |name| {
@@ -147,7 +155,8 @@ impl<'a> Machine<'a> {
                 .inspect(|_| fs::remove_file(self.temporary.join(name)).unwrap())
         };
         for (key, value) in take("GITHUB_OUTPUT").unwrap_or_default().lines().filter_map(|line| line.split_once('=')) {
-            self.context.insert(format!("steps.{}.outputs.{key}", step.id.as_ref().unwrap()), value.to_owned());
+            self.context
+                .insert(format!("steps.{}.outputs.{key}", step.id.as_ref().unwrap()), value.to_owned());
         }
         for folder in take("GITHUB_PATH").unwrap_or_default().lines() {
             self.env.insert("PATH".into(), format!("{folder}:{}", self.env["PATH"]));

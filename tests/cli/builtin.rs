@@ -6,10 +6,15 @@ use crate::project::{NEWEST, OLDEST, Project, repository};
 
 /// The mark of each test on `version`, without its footnote.
 fn marks(table: &str, version: &str) -> BTreeMap<String, String> {
-    let rows = table.lines().filter(|line| line.starts_with("| ")).map(|line| line.split(" | ").collect::<Vec<_>>());
+    let rows = table
+        .lines()
+        .filter(|line| line.starts_with("| "))
+        .map(|line| line.split(" | ").collect::<Vec<_>>());
     let rows: Vec<_> = rows.collect();
     let column = rows[0].iter().position(|heading| *heading == version).unwrap();
-    rows.iter().map(|row| (row[0].to_owned(), row[column].split('<').next().unwrap().to_owned())).collect()
+    rows.iter()
+        .map(|row| (row[0].to_owned(), row[column].split('<').next().unwrap().to_owned()))
+        .collect()
 }
 
 #[test]

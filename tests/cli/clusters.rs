@@ -64,7 +64,9 @@ tests:
     assert_eq!(column(Some("changed")), ["failed", "failed", "skipped", "skipped", "skipped", "passed"]);
     assert!(!project.path("results/logs/1.17.5-changed/kube-controller-manager.log").exists());
 
-    project.run(&["run", "s.yaml", "--cluster", "changed", "--filter", "/(pods|controllers)"]).exits(4);
+    project
+        .run(&["run", "s.yaml", "--cluster", "changed", "--filter", "/(pods|controllers)"])
+        .exits(4);
     assert_eq!(project.cells()[0].message(), "needs controllers: this column has `controllers: false`");
 }
 
@@ -76,8 +78,11 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
         let child = project.start_waiting(&["--versions", version]);
 
         let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
-        let sockets: Vec<Vec<&str>> =
-            tables.iter().flat_map(|table| table.lines()).map(|line| line.split_whitespace().collect()).collect();
+        let sockets: Vec<Vec<&str>> = tables
+            .iter()
+            .flat_map(|table| table.lines())
+            .map(|line| line.split_whitespace().collect())
+            .collect();
         let mut listening = Vec::new();
         for (program, id) in project.processes() {
             for file in fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten() {
@@ -166,7 +171,10 @@ fn a_local_folder_is_run_in_place_and_must_hold_the_version_that_it_claims() {
     for folder in ["bin/v1.34.3", "bin/1.33.0/bin"] {
         fs::create_dir_all(project.path(folder)).unwrap();
         // As in envtest's archives, there is no controller-manager.
-        for program in Project::real_programs(NEWEST).iter().filter(|path| !path.ends_with("kube-controller-manager")) {
+        for program in Project::real_programs(NEWEST)
+            .iter()
+            .filter(|path| !path.ends_with("kube-controller-manager"))
+        {
             symlink(program, project.path(folder).join(program.file_name().unwrap())).unwrap();
         }
     }

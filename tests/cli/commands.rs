@@ -11,7 +11,11 @@ fn what_init_writes_passes_and_is_never_overwritten() {
     project.run(&["run", "--versions", "1.34"]).exits(0);
     assert_eq!(project.statuses(), ["passed", "known-failure"]);
 
-    project.write("matrix.yaml", "# mine").run(&["init"]).exits(2).says("matrix.yaml: it exists already");
+    project
+        .write("matrix.yaml", "# mine")
+        .run(&["init"])
+        .exits(2)
+        .says("matrix.yaml: it exists already");
     assert_eq!(project.read("matrix.yaml"), "# mine");
 }
 

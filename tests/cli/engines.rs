@@ -12,12 +12,18 @@ fn project(docker: Option<&str>) -> Project {
     let project = Project::new();
     for (name, script) in [("kind", Some("echo kind v0.23.0 go1.22 linux/amd64")), ("docker", docker)] {
         if let Some(script) = script {
-            let path = project.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n")).path("bin").join(name);
+            let path = project
+                .write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"))
+                .path("bin")
+                .join(name);
             fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
         }
     }
     let bin = project.write("s.yaml", TRIVIAL).path("bin");
-    project.env("PATH", bin.display()).env("DOCKER_HOST", "unix:///nonexistent").env("KIND_EXPERIMENTAL_PROVIDER", "")
+    project
+        .env("PATH", bin.display())
+        .env("DOCKER_HOST", "unix:///nonexistent")
+        .env("KIND_EXPERIMENTAL_PROVIDER", "")
 }
 
 #[test]
@@ -33,7 +39,11 @@ fn no_engine_is_an_error_with_a_remedy() {
         .exits(0)
         .says("✓ native")
         .says("✗ kind      (not used by this matrix) no container engine");
-    project.write("matrix.yaml", "provider: k3s").run(&["doctor"]).exits(3).says("podman system service");
+    project
+        .write("matrix.yaml", "provider: k3s")
+        .run(&["doctor"])
+        .exits(3)
+        .says("podman system service");
 }
 
 #[test]
@@ -48,8 +58,13 @@ fn a_version_too_old_for_the_hosts_cgroups_is_refused() {
 fn kinds_release_chooses_the_image_and_it_is_pulled_by_digest() {
     let project = project(Some(r#"[ "$1" = info ] && echo 2 28.0.0 && exit; echo "Error: refused $*" >&2; exit 1"#));
     let output = project.run(&["run", "s.yaml", "--provider", "kind", "--versions", "1.30"]).exits(3);
-    output.says("refused pull docker.io/kindest/node:v1.30.0@sha256:047357ac").says("set `kind.registry`");
-    project.run(&["run", "s.yaml", "--provider", "kind", "--versions", "1.31"]).exits(2).says("no kind image is known");
+    output
+        .says("refused pull docker.io/kindest/node:v1.30.0@sha256:047357ac")
+        .says("set `kind.registry`");
+    project
+        .run(&["run", "s.yaml", "--provider", "kind", "--versions", "1.31"])
+        .exits(2)
+        .says("no kind image is known");
 }
 
 #[test]

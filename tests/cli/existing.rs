@@ -58,8 +58,14 @@ fn only_what_the_run_created_is_changed_and_all_of_it_is_removed() {
     run(INSPECTION).exits(0);
 
     visitor.run(&["run", "v.yaml", "--provider", "existing"]).exits(2).says("must be named");
-    visitor.run(&["run", "v.yaml", "--context", "kubematrx"]).exits(2).says("did you mean `kubematrix`?");
-    visitor.run(&[&["run", "v.yaml", "--versions", "1.30"], &CONTEXT[..]].concat()).exits(3).says("not the version");
+    visitor
+        .run(&["run", "v.yaml", "--context", "kubematrx"])
+        .exits(2)
+        .says("did you mean `kubematrix`?");
+    visitor
+        .run(&[&["run", "v.yaml", "--versions", "1.30"], &CONTEXT[..]].concat())
+        .exits(3)
+        .says("not the version");
     assert_eq!(owner.read("kubeconfig"), kubeconfig);
 
     owner.write("go", "");

@@ -58,15 +58,18 @@ fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
 #[test]
 fn with_no_path_the_apis_are_compared() {
     let output = Project::new().run(&["diff", "1.17", "1.34", "--format", "markdown"]).exits(1);
-    output.says("| removed | extensions/v1beta1 | Ingress |").says("| added | core.v1.PodSpec.os | PodOS |");
+    output
+        .says("| removed | extensions/v1beta1 | Ingress |")
+        .says("| added | core.v1.PodSpec.os | PodOS |");
 }
 
 #[test]
 fn bisect_finds_a_removal_and_ends_with_the_diff_across_it() {
     let project = Project::new();
     project.write("lease.yaml", OLD_LEASE);
-    let output =
-        project.run(&["bisect", "--good", "1.17", "--bad", "1.22", "--check", "lease.yaml", "--json"]).exits(0);
+    let output = project
+        .run(&["bisect", "--good", "1.17", "--bad", "1.22", "--check", "lease.yaml", "--json"])
+        .exits(0);
     let answer: Value = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!([&answer["lastGood"], &answer["firstBad"]], ["1.21.2", "1.22.4"]);
     assert_eq!(answer["untested"], json!(["1.22.0", "1.22.1", "1.22.2", "1.22.3"]));
@@ -81,7 +84,9 @@ fn bisect_finds_a_fix_among_patches_and_passes_over_a_version_that_does_not_star
     project.write("bin/1.34.1/etcd", "not a program");
     let project = project.env("KUBEMATRIX_SOURCES", "local=bin");
     let test = ["--", "sh", "-c", "test $KUBEMATRIX_VERSION = 1.34.3"];
-    let output = project.run(&[&["bisect", "--good", "1.34", "--bad", "1.33"], &test[..]].concat()).exits(0);
+    let output = project
+        .run(&[&["bisect", "--good", "1.34", "--bad", "1.33"], &test[..]].concat())
+        .exits(0);
     output
         .says("1.34.1 is untested")
         .says("last bad: 1.33.4\nfirst fixed: 1.34.3")

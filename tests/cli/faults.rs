@@ -30,7 +30,11 @@ const ANY_FAILURE: &str = "knownFailure: {reason: this must not hide it}";
 fn hit(suite: &str, hits: &[(&str, Signal)]) -> Vec<Project> {
     let start = |(program, sent): &(&str, Signal)| {
         let project = Project::new();
-        let child = project.write("s.yaml", suite).command(&["run", "s.yaml", "--versions", NEWEST]).spawn().unwrap();
+        let child = project
+            .write("s.yaml", suite)
+            .command(&["run", "s.yaml", "--versions", NEWEST])
+            .spawn()
+            .unwrap();
         eventually("the test waits", || project.path("waiting").exists());
         project.signal(program, *sent);
         project.write("go", "");
@@ -65,8 +69,11 @@ fn a_server_that_hangs_gives_an_error_and_no_known_failure() {
 #[test]
 fn a_time_out_during_a_pause_is_an_error_although_the_server_recovers() {
     let project = Project::new();
-    let child =
-        project.write("s.yaml", suite(ABSENT, "")).command(&["run", "s.yaml", "--versions", NEWEST]).spawn().unwrap();
+    let child = project
+        .write("s.yaml", suite(ABSENT, ""))
+        .command(&["run", "s.yaml", "--versions", NEWEST])
+        .spawn()
+        .unwrap();
     eventually("the test waits", || project.path("waiting").exists());
     project.signal("kube-apiserver", Signal::SIGSTOP);
     project.write("go", "");

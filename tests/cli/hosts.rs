@@ -14,12 +14,19 @@ fn an_ordinary_user_with_a_proxy_and_closed_pipes_gets_the_reports() {
     let project = Project::new().env("KUBEMATRIX_SOURCES", "local=bin");
     fs::create_dir_all(project.path("bin/1.34.3")).unwrap();
     // Links would lead into a home folder that this user may not enter.
-    for program in Project::real_programs(NEWEST).into_iter().chain([env!("CARGO_BIN_EXE_kubematrix").into()]) {
+    for program in Project::real_programs(NEWEST)
+        .into_iter()
+        .chain([env!("CARGO_BIN_EXE_kubematrix").into()])
+    {
         fs::copy(&program, project.path("bin/1.34.3").join(program.file_name().unwrap())).unwrap();
     }
-    let mut command =
-        project.write("s.yaml", TRIVIAL).command_for(project.path("bin/1.34.3/kubematrix").to_str().unwrap());
-    command.args(["run", "s.yaml", "--out", "out ü"]).env("HOME", project.path("home")).env_remove("KUBEMATRIX_CACHE");
+    let mut command = project
+        .write("s.yaml", TRIVIAL)
+        .command_for(project.path("bin/1.34.3/kubematrix").to_str().unwrap());
+    command
+        .args(["run", "s.yaml", "--out", "out ü"])
+        .env("HOME", project.path("home"))
+        .env_remove("KUBEMATRIX_CACHE");
     command.envs(["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, "http://127.0.0.1:1")));
     if nix::unistd::geteuid().is_root() {
         for entry in walkdir::WalkDir::new(project.path("..")) {
@@ -43,7 +50,11 @@ fn a_full_disk_leaves_the_earlier_reports_as_a_set() {
             "results": [{{"suite": "s", "test": "{test}", "version": "1.34.3", "provider": "native", "status": "passed"}}]}}"#
         )
     };
-    project.write("old.json", results("old")).write("new.json", results("new")).run(&["report", "old.json"]).exits(0);
+    project
+        .write("old.json", results("old"))
+        .write("new.json", results("new"))
+        .run(&["report", "old.json"])
+        .exits(0);
     let files = || {
         fs::read_dir(project.path("results"))
             .unwrap()
@@ -53,7 +64,11 @@ fn a_full_disk_leaves_the_earlier_reports_as_a_set() {
     let before = files();
     // There is room for results.json, which is written first, but not for index.html.
     let script = "trap '' XFSZ; ulimit -f 8; exec \"$0\" report new.json";
-    let child = project.command_for("sh").args(["-c", script, env!("CARGO_BIN_EXE_kubematrix")]).spawn().unwrap();
+    let child = project
+        .command_for("sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_kubematrix")])
+        .spawn()
+        .unwrap();
     Output::of(child).exits(3).says("cannot write results/index.html");
     assert_eq!(files(), before);
 }

@@ -84,20 +84,34 @@ fn mistakes_in_the_matrix_and_the_lock() {
 fn mistakes_on_the_command_line() {
     let project = Project::new();
     project.run(&["run", "--versions", "1.x"]).exits(2).says("`1.x` is not a version");
-    project.run(&["run", "--versions", "1.3"]).exits(2).says("older than the oldest supported");
+    project
+        .run(&["run", "--versions", "1.3"])
+        .exits(2)
+        .says("older than the oldest supported");
     project.run(&["run", "--filter", "("]).exits(2).says("not a regular expression");
     project.run(&["run", "lease"]).exits(2).says("write builtin:lease");
     project.run(&["run", "builtin:laese"]).exits(2).says("did you mean `lease`?");
     project.run(&["run", "--cluster", "1.34.2"]).exits(2).says("did you mean `1.34.3`?");
     project.run(&["run", "--filter", "no such test"]).exits(4).says("nothing ran");
-    project.write("taken", "").run(&["run", "--out", "taken"]).exits(3).says("cannot write to taken");
+    project
+        .write("taken", "")
+        .run(&["run", "--out", "taken"])
+        .exits(3)
+        .says("cannot write to taken");
 }
 
 #[test]
 fn a_folder_may_hold_other_files_but_a_broken_suite_is_not_passed_over() {
     let project = Project::new();
-    project.write("s/a.yml", TRIVIAL).write("s/map.yaml", MAP).write("s/values.yaml", "replicas: 1");
+    project
+        .write("s/a.yml", TRIVIAL)
+        .write("s/map.yaml", MAP)
+        .write("s/values.yaml", "replicas: 1");
     project.write("s/b.json", r#"{"name": "s", "tests": [{"name": "u", "steps": [{"run": "true"}]}]}"#);
     project.run(&["validate", "s"]).exits(0).says("suite s: 2 tests");
-    project.write("s/c.yaml", "name: s\ntests: [\n").run(&["validate", "s"]).exits(2).says("s/c.yaml:");
+    project
+        .write("s/c.yaml", "name: s\ntests: [\n")
+        .run(&["validate", "s"])
+        .exits(2)
+        .says("s/c.yaml:");
 }

@@ -11,7 +11,9 @@ const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 #[test]
 fn every_feature_can_pass_and_the_matrix_file_marks_cases() {
     let project = Project::new();
-    project.copy("tests/fixtures/kuttl/passing", "passing").write("passing/matrix.lock", project.read("matrix.lock"));
+    project
+        .copy("tests/fixtures/kuttl/passing", "passing")
+        .write("passing/matrix.lock", project.read("matrix.lock"));
     let output = project.run(&["run", "-c", "passing/matrix.yaml", "--versions", "1.17,1.34"]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     let cells = project.cells();
@@ -52,7 +54,10 @@ fn every_feature_can_fail() {
     ];
     let project = Project::new();
     project.copy("tests/fixtures/kuttl/failing", "e2e");
-    let output = project.run(&["run", "e2e", "--versions", NEWEST]).exits(1).says("e2e/value/00-assert.yaml:11");
+    let output = project
+        .run(&["run", "e2e", "--versions", NEWEST])
+        .exits(1)
+        .says("e2e/value/00-assert.yaml:11");
     output.says("collected in km-").says("exited with code 7 in the background");
     let cells = project.cells();
     assert_eq!(cells.len(), expected.len());
@@ -72,7 +77,9 @@ fn cases_in_one_namespace_take_turns_and_are_cleaned_up_unless_the_suite_says_no
         let look = format!("{STEP}commands: [{{command: kubectl get configmap a -n shared}}]\n");
         project.write(&format!("{name}/cases/2/00-look.yaml"), look);
     }
-    project.run(&["run", "tidy/kuttl-test.yaml", "untidy/cases", "--versions", NEWEST]).exits(1);
+    project
+        .run(&["run", "tidy/kuttl-test.yaml", "untidy/cases", "--versions", NEWEST])
+        .exits(1);
     // One TestSuite and a folder are read as KUTTL reads `--config FILE FOLDER`.
     assert_eq!(project.statuses(), ["passed", "failed"]);
     project.run(&["run", "untidy/cases", "--versions", NEWEST]).exits(0);
@@ -82,7 +89,9 @@ fn cases_in_one_namespace_take_turns_and_are_cleaned_up_unless_the_suite_says_no
 #[test]
 fn what_kuttl_would_pass_over_gets_a_warning() {
     let project = Project::new();
-    project.write("kuttl-test.yaml", format!("{SUITE}crdDir: crds\ntimeuot: 3\n")).write("crds/map.yaml", MAP);
+    project
+        .write("kuttl-test.yaml", format!("{SUITE}crdDir: crds\ntimeuot: 3\n"))
+        .write("crds/map.yaml", MAP);
     for name in ["00-error.yaml", "01-create.yml", "02-v1.2.yaml", "03_assert.yaml", "04-pod-assert.yaml"] {
         project.write(&format!("cases/a/{name}"), MAP);
     }
@@ -101,7 +110,9 @@ fn what_kuttl_would_pass_over_gets_a_warning() {
         "05-step.yaml:6: unknown key `ignoreFailures`",
         "05-step.yaml:1: KUTTL ignores `index`",
     ];
-    warnings.into_iter().fold(project.run(&["validate", "."]).exits(0), |output, text| output.says(text));
+    warnings
+        .into_iter()
+        .fold(project.run(&["validate", "."]).exits(0), |output, text| output.says(text));
 }
 
 #[test]
@@ -133,7 +144,10 @@ fn what_cannot_run_is_refused_by_name() {
     ];
     for (file, text, complaint) in mistakes {
         let project = Project::new();
-        project.write("matrix.yaml", "suites: .").write("kuttl-test.yaml", SUITE).write("cases/a/00-a.yaml", MAP);
+        project
+            .write("matrix.yaml", "suites: .")
+            .write("kuttl-test.yaml", SUITE)
+            .write("cases/a/00-a.yaml", MAP);
         project.write(file, text).run(&["run", "--offline"]).exits(2).says(complaint);
     }
 }
@@ -145,6 +159,9 @@ fn start_kind_chooses_kind_with_its_config_unless_a_provider_is_named() {
         .write("kuttl-test.yaml", format!("{SUITE}startKIND: true\nkindConfig: kind.yaml\n"))
         .write("cases/a/00-a.yaml", MAP);
     project.write("kind.yaml", "networking: {apiServerAddress: 0.0.0.0}\n");
-    project.run(&["run", ".", "--versions", "1.34"]).exits(2).says("kind.yaml: it would publish a port");
+    project
+        .run(&["run", ".", "--versions", "1.34"])
+        .exits(2)
+        .says("kind.yaml: it would publish a port");
     project.run(&["run", ".", "--versions", "1.34", "--provider", "native"]).exits(0);
 }

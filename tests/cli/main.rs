@@ -17,6 +17,7 @@ mod kuttl;
 mod mirror;
 mod own;
 mod project;
+mod released;
 mod reports;
 mod saved;
 mod secrets;

@@ -54,7 +54,11 @@ impl Mirror {
 
     /// Spoils the next requests for a file whose path ends with `ending`.
     pub fn spoil(&self, ending: &str, mishaps: &[Mishap]) {
-        self.site.lock().unwrap().mishaps.insert(ending.to_owned(), mishaps.iter().copied().collect());
+        self.site
+            .lock()
+            .unwrap()
+            .mishaps
+            .insert(ending.to_owned(), mishaps.iter().copied().collect());
     }
 
     /// The paths asked for since the last call.
@@ -72,7 +76,9 @@ impl Mirror {
         {
             let mut packed = Vec::new();
             let tar = archive("bin", programs, version);
-            bzip2::read::BzEncoder::new(&tar[..], bzip2::Compression::fast()).read_to_end(&mut packed).unwrap();
+            bzip2::read::BzEncoder::new(&tar[..], bzip2::Compression::fast())
+                .read_to_end(&mut packed)
+                .unwrap();
             let file = format!("{name}-{version}-0.tar.bz2");
             packages[&file] = json!({"name": name, "version": version, "sha256": sha256(&packed)});
             self.put(&format!("{CONDA_SUBDIR}/{file}"), packed);
@@ -113,8 +119,11 @@ impl Mirror {
 }
 
 fn serve(mut stream: TcpStream, site: &Mutex<Site>) -> Option<()> {
-    let head: Vec<_> =
-        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> = BufReader::new(&stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let path = head.first()?.split(' ').nth(1)?;
     let (file, mishap) = {
         let mut site = site.lock().unwrap();
@@ -144,14 +153,18 @@ fn archive(folder: &str, programs: &[&str], version: &str) -> Vec<u8> {
         let content = format!("{program} {version}");
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
-        builder.append_data(&mut header, format!("{folder}/{program}"), content.as_bytes()).unwrap();
+        builder
+            .append_data(&mut header, format!("{folder}/{program}"), content.as_bytes())
+            .unwrap();
     }
     builder.into_inner().unwrap()
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
-    flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+    flate2::read::GzEncoder::new(bytes, flate2::Compression::fast())
+        .read_to_end(&mut packed)
+        .unwrap();
     packed
 }
 

@@ -21,35 +21,55 @@ spec:
 ";
 
 fn rows(project: &Project) -> Vec<String> {
-    project.cells().iter().map(|cell| format!("{} {} {}", cell.test, cell.version, cell.status)).collect()
+    project
+        .cells()
+        .iter()
+        .map(|cell| format!("{} {} {}", cell.test, cell.version, cell.status))
+        .collect()
 }
 
 #[test]
 fn check_orders_objects_reports_drops_and_keeps_inputs_apart() {
     let project = Project::new();
-    project.write("a.yaml", BUNDLE).write("k/a.yaml", BUNDLE).write("k/kustomization.yaml", "resources: [a.yaml]");
+    project
+        .write("a.yaml", BUNDLE)
+        .write("k/a.yaml", BUNDLE)
+        .write("k/kustomization.yaml", "resources: [a.yaml]");
     let output = project.run(&["check", "a.yaml", "k", "--versions", "1.17,1.34"]).exits(1);
     let output = output.says("the server dropped spec.timeZone").says("its webhooks were not exercised");
-    output.says("a.yaml installs on 1.17; not tested: 1.18–1.33").says("k installs on 1.17;").says("a.yaml:8");
+    output
+        .says("a.yaml installs on 1.17; not tested: 1.18–1.33")
+        .says("k installs on 1.17;")
+        .says("a.yaml:8");
     assert_eq!(
         rows(&project).iter().filter(|row| row.ends_with("failed")).collect::<Vec<_>>(),
         ["CronJob a/a 1.34.3 failed"; 2]
     );
-    project.run(&["check", "a.yaml", "--versions", OLDEST, "--strict", "--server-side"]).exits(1).says("timeZone");
+    project
+        .run(&["check", "a.yaml", "--versions", OLDEST, "--strict", "--server-side"])
+        .exits(1)
+        .says("timeZone");
 }
 
 #[test]
 fn a_chart_sees_each_servers_own_apis() {
     let project = Project::new();
     let chart = repository("examples/chart").display().to_string();
-    let output = project.run(&["check", &chart, "--versions", "1.17,1.34", "--set", "timeZone=UTC"]).exits(0);
-    output.says("CronJob release on 1.17: the server dropped spec.timeZone").says("installs on 1.17, 1.34");
+    let output = project
+        .run(&["check", &chart, "--versions", "1.17,1.34", "--set", "timeZone=UTC"])
+        .exits(0);
+    output
+        .says("CronJob release on 1.17: the server dropped spec.timeZone")
+        .says("installs on 1.17, 1.34");
 }
 
 #[test]
 fn what_cannot_be_checked_is_named() {
     let project = Project::new();
-    project.write("text.yaml", "just words").write("bare.yaml", "apiVersion: v1").write("empty/notes.txt", "");
+    project
+        .write("text.yaml", "just words")
+        .write("bare.yaml", "apiVersion: v1")
+        .write("empty/notes.txt", "");
     project
         .write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
         .write("chart/templates/t.yaml", "{{ if }}");
@@ -76,7 +96,9 @@ fn exec_makes_rows_of_junit_and_hides_no_exit_code() {
     assert_eq!(rows(&project), ["a 1.34.3 passed"]);
     exec(&[], passing, "exit 3").exits(1).says("exited with code 3");
     exec(&[], r#"<testcase name="a"><skipped/></testcase>"#, "true").exits(4);
-    exec(&["--timeout", "1s"], passing, "sleep 600 & sleep 600").exits(1).says("timed out after 1s");
+    exec(&["--timeout", "1s"], passing, "sleep 600 & sleep 600")
+        .exits(1)
+        .says("timed out after 1s");
     project.assert_nothing_is_left();
 }
 
@@ -97,6 +119,9 @@ tests:
     steps: [{run: touch go}, {assert: {apiVersion: v1, kind: ConfigMap, metadata: {name: never}}, timeout: 5m}]
 ",
     );
-    let output = project.run(&["run", "s.yaml", "--versions", NEWEST]).exits(1).says("operator exited with code 1");
+    let output = project
+        .run(&["run", "s.yaml", "--versions", NEWEST])
+        .exits(1)
+        .says("operator exited with code 1");
     output.says("system:serviceaccount:default:default\" cannot list");
 }

@@ -101,7 +101,11 @@ impl Project {
     /// Copies a folder of the repository to `name`.
     pub fn copy(&self, folder: &str, name: &str) -> &Self {
         let source = repository(folder);
-        for file in walkdir::WalkDir::new(&source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        for file in walkdir::WalkDir::new(&source)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
             let target = self.path(name).join(file.path().strip_prefix(&source).unwrap());
             fs::create_dir_all(target.parent().unwrap()).unwrap();
             fs::copy(file.path(), target).unwrap();
@@ -122,7 +126,10 @@ impl Project {
     pub fn command_for(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
-        command.env("TMPDIR", self.temporary()).env("KUBEMATRIX_SOURCES", "conda-forge").envs(self.env.clone());
+        command
+            .env("TMPDIR", self.temporary())
+            .env("KUBEMATRIX_SOURCES", "conda-forge")
+            .envs(self.env.clone());
         command.env("KUBEMATRIX_WARM", self.root.path().join("warm"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -150,7 +157,9 @@ impl Project {
         struct Results {
             results: Vec<Cell>,
         }
-        serde_json::from_str::<Results>(&self.read(&format!("{folder}/results.json"))).unwrap().results
+        serde_json::from_str::<Results>(&self.read(&format!("{folder}/results.json")))
+            .unwrap()
+            .results
     }
 
     pub fn statuses(&self) -> Vec<String> {
@@ -161,10 +170,16 @@ impl Project {
     pub fn processes(&self) -> Vec<(String, i32)> {
         let process = |entry: fs::DirEntry| {
             let id = entry.file_name().to_str()?.parse().ok()?;
-            fs::read_link(entry.path().join("cwd")).ok().filter(|folder| folder.starts_with(self.root.path()))?;
+            fs::read_link(entry.path().join("cwd"))
+                .ok()
+                .filter(|folder| folder.starts_with(self.root.path()))?;
             Some((fs::read_to_string(entry.path().join("comm")).ok()?.trim().to_owned(), id))
         };
-        fs::read_dir("/proc").expect("these tests need Linux").flatten().filter_map(process).collect()
+        fs::read_dir("/proc")
+            .expect("these tests need Linux")
+            .flatten()
+            .filter_map(process)
+            .collect()
     }
 
     /// Sends a signal to each of this project's processes whose program's name begins with `name`.
@@ -200,7 +215,9 @@ impl Project {
         let lock = project.read("matrix.lock");
         let pinned = lock.split(&format!("\"{version}\":")).nth(1).unwrap().split("sha256:").skip(1).take(2);
         let folders = pinned.map(|rest| Self::cache().join("bin").join(&rest[..64]));
-        let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
+        let files = folders
+            .flat_map(|folder| fs::read_dir(folder).unwrap())
+            .map(|entry| entry.unwrap().path());
         files.filter(|path| !path.ends_with(".lock")).collect()
     }
 }

@@ -20,9 +20,15 @@ fn a_readme_is_updated_and_checked() {
     project
         .write("a.json", results(&[("t", "1.33.4", "passed"), ("t", "1.34.3", "known-failure")]))
         .write("README.md", "# A\n");
-    project.run(&["report", "a.json", "--readme", "README.md"]).exits(2).says("README.md: it has no marked block");
+    project
+        .run(&["report", "a.json", "--readme", "README.md"])
+        .exits(2)
+        .says("README.md: it has no marked block");
     project.write("README.md", "# A\n<!-- kubematrix:start -->\n<!-- kubematrix:end -->\nB\n");
-    project.run(&["report", "a.json", "--readme", "README.md", "--check"]).exits(1).says("is stale");
+    project
+        .run(&["report", "a.json", "--readme", "README.md", "--check"])
+        .exits(1)
+        .says("is stale");
     assert!(!project.path("results").exists());
     project.run(&["report", "a.json", "--readme", "README.md"]).exits(0);
     assert!(project.read("README.md").contains("| s | ✓ | ✗\u{a0}1 | 1.33 |"));
@@ -62,9 +68,13 @@ fn what_cannot_be_merged_is_refused_and_a_gap_is_no_pass() {
     let project = Project::new();
     project.write("a.json", results(&[("a", "1.33.4", "passed"), ("b", "1.33.4", "passed")]));
     let with = |other: &str| project.write("b.json", other).run(&["report", "a.json", "b.json"]);
-    with(&results(&[("a", "1.33.4", "failed")])).exits(2).says("is passed in a.json, and failed in b.json");
+    with(&results(&[("a", "1.33.4", "failed")]))
+        .exits(2)
+        .says("is passed in a.json, and failed in b.json");
     with(r#"{"format": 2}"#).exits(2).says("b.json: this is format 2");
-    with("{\"format\": 1,\n\"clusters\": [").exits(2).says("b.json:2:13: this is not a results.json");
+    with("{\"format\": 1,\n\"clusters\": [")
+        .exits(2)
+        .says("b.json:2:13: this is not a results.json");
     assert!(!project.path("results").exists());
     with(&results(&[("a", "1.34.3", "passed")])).exits(0);
     assert!(project.read("results/badge.svg").contains("<title>kubernetes: 1.33</title>"));

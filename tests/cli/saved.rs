@@ -33,7 +33,9 @@ fn every_form_of_a_suite_gives_the_same_result() {
         .write("s/bom.yaml", format!("\u{feff}{}", named("bom")))
         .write("s/crlf.yml", named("crlf").replace('\n', "\r\n"));
     project.write("s/le.yaml", utf16(named("le").replace('\n', "\r\n"), u16::to_le_bytes));
-    project.write("s/be.YAML", utf16(named("be"), u16::to_be_bytes)).write("s/a.json", json.replace(", ", ",\n\t"));
+    project
+        .write("s/be.YAML", utf16(named("be"), u16::to_be_bytes))
+        .write("s/a.json", json.replace(", ", ",\n\t"));
     project
         .write("s/gaps.yaml", format!("---\n# nothing\n---\n{}---\n...\n", named("gaps")))
         .write("s/empty.yaml", "# nothing\n");
@@ -59,13 +61,21 @@ fn capped(project: &Project, arguments: &str) -> Output {
     let script = format!(
         "ulimit -d 1572864; ulimit -t 60; export RAYON_NUM_THREADS=2 TOKIO_WORKER_THREADS=2; exec \"$0\" {arguments}"
     );
-    Output::of(project.command_for("sh").args(["-c", &script, env!("CARGO_BIN_EXE_kubematrix")]).spawn().unwrap())
+    Output::of(
+        project
+            .command_for("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_kubematrix")])
+            .spawn()
+            .unwrap(),
+    )
 }
 
 #[test]
 fn what_is_past_a_limit_or_ambiguous_is_refused_with_its_cause() {
     let step = |step: &str| format!("name: s\ntests:\n  - name: t\n    steps:\n      - {step}\n");
-    let laughs: String = (1..12).map(|n| format!(", a{n}: &a{n} [{}]", format!("*a{},", n - 1).repeat(9))).collect();
+    let laughs: String = (1..12)
+        .map(|n| format!(", a{n}: &a{n} [{}]", format!("*a{},", n - 1).repeat(9)))
+        .collect();
     let cases = [
         (step(&format!("create: {{apiVersion: v1, kind: A, a0: &a0 [a]{laughs}}}")), "aliases"),
         (step(&format!("create: {{a: &a {}, b: [{}]}}", "a".repeat(1 << 20), "*a,".repeat(5000))), "aliases"),
@@ -79,10 +89,15 @@ fn what_is_past_a_limit_or_ambiguous_is_refused_with_its_cause() {
     ];
     let project = Project::new();
     for (text, cause) in cases {
-        capped(project.write("s.yaml", text), "validate s.yaml").exits(2).says("s.yaml:").says(cause);
+        capped(project.write("s.yaml", text), "validate s.yaml")
+            .exits(2)
+            .says("s.yaml:")
+            .says(cause);
     }
     capped(&project, "validate /dev/zero").exits(2).says("over the limit of 128 MiB");
-    capped(&project, "check - </dev/zero").exits(2).says("stdin: cannot read it: it is over the limit");
+    capped(&project, "check - </dev/zero")
+        .exits(2)
+        .says("stdin: cannot read it: it is over the limit");
 }
 
 #[test]
@@ -99,7 +114,10 @@ fn a_bundle_of_20_mb_is_ordinary_and_endless_output_is_cut() {
         .write("s.yaml", "name: s\ntests: [{name: t, steps: [{create: {file: big.yaml}}]}]");
     capped(&project, "validate s.yaml").exits(0);
 
-    project.run(&["exec", "--versions", NEWEST, "--timeout", "2s", "--", "yes"]).exits(1).says("timed out after 2s");
+    project
+        .run(&["exec", "--versions", NEWEST, "--timeout", "2s", "--", "yes"])
+        .exits(1)
+        .says("timed out after 2s");
     let log = project.read("results/logs/1.34.3/yes.log");
     assert!(log.len() < 17 << 20 && log.ends_with("[the rest of the output was left out]\n"));
     assert!(project.read("results/results.json").contains("bytes left out"));

@@ -27,7 +27,10 @@ tests:
 fn no_report_log_or_diff_holds_a_secret() {
     let values = [("SENT", "correct-horse-battery"), ("SHORT", "z9Q"), ("MADE", "made-by-kubectl")];
     let project = values.iter().fold(Project::new(), |project, (name, value)| project.env(name, value));
-    let output = project.write("s.yaml", SUITE).run(&["run", "s.yaml", "--versions", NEWEST, "--github"]).exits(1);
+    let output = project
+        .write("s.yaml", SUITE)
+        .run(&["run", "s.yaml", "--versions", NEWEST, "--github"])
+        .exits(1);
     assert_eq!(project.statuses(), ["failed"; 4]);
     project.write(
         "secret.yaml",
@@ -35,10 +38,13 @@ fn no_report_log_or_diff_holds_a_secret() {
     );
     let diff = project.run(&["diff", "1.17", "1.34", "secret.yaml", "--json"]).exits(1);
 
-    let files =
-        walkdir::WalkDir::new(project.path("results")).into_iter().flatten().filter(|file| file.file_type().is_file());
-    let mut published: Vec<_> =
-        files.map(|file| (file.path().display().to_string(), std::fs::read_to_string(file.path()).unwrap())).collect();
+    let files = walkdir::WalkDir::new(project.path("results"))
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_type().is_file());
+    let mut published: Vec<_> = files
+        .map(|file| (file.path().display().to_string(), std::fs::read_to_string(file.path()).unwrap()))
+        .collect();
     published.push(("the output".into(), [output.stdout, output.stderr, diff.stdout].concat()));
     let kubeconfig: serde_json::Value = serde_json::from_str(&project.read("kubeconfig")).unwrap();
     let key = &kubeconfig["users"][0]["user"]["client-key-data"].as_str().unwrap()[100..160];

@@ -9,7 +9,9 @@ use crate::{
 
 fn project(mirror: &Mirror, sources: &[&str]) -> Project {
     let sources: Vec<_> = sources.iter().map(|source| format!("{source}={}", mirror.url)).collect();
-    Project::without_lock().env("KUBEMATRIX_CACHE", "cache").env("KUBEMATRIX_SOURCES", sources.join(","))
+    Project::without_lock()
+        .env("KUBEMATRIX_CACHE", "cache")
+        .env("KUBEMATRIX_SOURCES", sources.join(","))
 }
 
 /// What every file in the cache holds.
@@ -64,7 +66,13 @@ fn the_lock_holds_versions_still_and_with_a_full_cache_needs_no_network() {
     mirror.conda(&["1.30.1", "1.30.2", "1.31.0"]);
     mirror.requests();
     for selection in ["all", "1.30", ">=1.29"] {
-        assert!(project.run(&["fetch", "--versions", selection]).exits(0).stdout.starts_with("1.30.1: ready\ncache"));
+        assert!(
+            project
+                .run(&["fetch", "--versions", selection])
+                .exits(0)
+                .stdout
+                .starts_with("1.30.1: ready\ncache")
+        );
     }
     assert_eq!((mirror.requests(), project.read("matrix.lock")), (vec![], lock));
 

@@ -21,7 +21,11 @@ fn every_expectation_can_fail() {
     let project = Project::new();
     project.run(&["run", &fixture("failing.yaml"), "--versions", NEWEST]).exits(1);
     let results: Value = serde_json::from_str(&project.read("results/results.json")).unwrap();
-    let tests = results["suites"].as_array().unwrap().iter().flat_map(|suite| suite["tests"].as_array().unwrap());
+    let tests = results["suites"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|suite| suite["tests"].as_array().unwrap());
     let cells = project.cells();
     assert_eq!(tests.clone().count(), cells.len());
     for (test, cell) in tests.zip(cells) {

@@ -31,7 +31,9 @@ webhooks:
 #[test]
 fn a_workload_that_would_roll_fails_the_check() {
     let project = Project::new();
-    project.write("app.yaml", WORKLOADS).write("matrix.yaml", "upgrades: ['1.33.4:1.34.0', '1.33.4:1.34.3']");
+    project
+        .write("app.yaml", WORKLOADS)
+        .write("matrix.yaml", "upgrades: ['1.33.4:1.34.0', '1.33.4:1.34.3']");
     let output = project.run(&["check", "app.yaml"]).exits(1).says("its Pods would restart");
     output.says("does not survive 1.33.4→1.34.0; survives 1.33.4→1.34.3");
     let failed: Vec<_> = project
@@ -49,7 +51,10 @@ fn a_workload_that_would_roll_fails_the_check() {
 fn an_object_whose_api_is_removed_fails_the_check() {
     let project = Project::new();
     project.write("a.yaml", "{apiVersion: coordination.k8s.io/v1beta1, kind: Lease, metadata: {name: a}}");
-    project.run(&["check", "a.yaml", "--upgrade", "1.21:1.22"]).exits(1).says("it can no longer be read: got 404");
+    project
+        .run(&["check", "a.yaml", "--upgrade", "1.21:1.22"])
+        .exits(1)
+        .says("it can no longer be read: got 404");
 }
 
 #[test]
@@ -74,8 +79,16 @@ tests:
 ",
     );
     let output = project.run(&["run", "s.yaml", "--upgrade", "1.18:1.21", "--versions", "1.18"]).exits(1);
-    output.says("the upgrade from 1.18.8 to 1.20.3 skips 1.19").says("(on 1.18.8, before the upgrade)");
-    let on = |version| project.cells().into_iter().filter(move |cell| cell.version == version).map(|cell| cell.status);
+    output
+        .says("the upgrade from 1.18.8 to 1.20.3 skips 1.19")
+        .says("(on 1.18.8, before the upgrade)");
+    let on = |version| {
+        project
+            .cells()
+            .into_iter()
+            .filter(move |cell| cell.version == version)
+            .map(|cell| cell.status)
+    };
     assert!(on("1.21.2").eq(["passed", "passed", "passed", "failed", "skipped"]));
     assert!(on("1.18.8").eq(["failed", "skipped", "skipped", "skipped", "skipped"]));
 }
@@ -94,7 +107,12 @@ fn the_built_in_upgrade_tests_carry_a_v1beta1_crd_to_1_22() {
 fn a_downgrade_is_refused_and_another_provider_is_skipped() {
     let project = Project::new();
     project.run(&["run", "--upgrade", "1.34:1.33"]).exits(2).says("1.34:1.33 is a downgrade");
-    project.run(&["run", "--upgrade", "1.34:1.34.0"]).exits(2).says("from 1.34.3 to 1.34.0, which is no upgrade");
-    project.run(&["run", "builtin:lease", "--upgrade", "1.33:1.34", "--provider", "kind"]).exits(4);
+    project
+        .run(&["run", "--upgrade", "1.34:1.34.0"])
+        .exits(2)
+        .says("from 1.34.3 to 1.34.0, which is no upgrade");
+    project
+        .run(&["run", "builtin:lease", "--upgrade", "1.33:1.34", "--provider", "kind"])
+        .exits(4);
     assert_eq!(project.cells()[0].message(), "only a native cluster can be upgraded");
 }

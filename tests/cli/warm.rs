@@ -45,7 +45,12 @@ tests:
 ";
 
 fn etcds(project: &Project) -> Vec<i32> {
-    project.processes().into_iter().filter(|(program, _)| program == "etcd").map(|(_, id)| id).collect()
+    project
+        .processes()
+        .into_iter()
+        .filter(|(program, _)| program == "etcd")
+        .map(|(_, id)| id)
+        .collect()
 }
 
 fn down(project: &Project) {
@@ -57,12 +62,20 @@ fn down(project: &Project) {
 #[test]
 fn nothing_of_a_killed_run_reaches_the_next_and_no_cluster_boots_again() {
     let project = Project::new();
-    project.write("matrix.yaml", "versions: [1.17, 1.34]").write("litter.sh", LITTER).write("s.yaml", PRISTINE);
+    project
+        .write("matrix.yaml", "versions: [1.17, 1.34]")
+        .write("litter.sh", LITTER)
+        .write("s.yaml", PRISTINE);
     project.run(&["up"]).exits(0).says("1.17.5: up");
     let before = etcds(&project);
-    let litterer = project.command(&["exec", "--out", "other", "--", "sh", "-e", "litter.sh"]).spawn().unwrap();
+    let litterer = project
+        .command(&["exec", "--out", "other", "--", "sh", "-e", "litter.sh"])
+        .spawn()
+        .unwrap();
     eventually("it has littered", || {
-        ["1.17.5", NEWEST].iter().all(|version| project.path(&format!("littered-{version}")).exists())
+        ["1.17.5", NEWEST]
+            .iter()
+            .all(|version| project.path(&format!("littered-{version}")).exists())
     });
     project.run(&["run", "s.yaml", "--versions", "1.34"]).exits(0).says("1.34.3: ready in");
     signal(&litterer, Signal::SIGKILL);
@@ -106,14 +119,20 @@ fn a_cluster_that_cannot_be_shown_clean_or_that_dies_is_replaced_and_an_idle_one
     let project = Project::new();
     let policy = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: a}, \
                   spec: {policyName: a, validationActions: [Deny]}}";
-    project.write("matrix.yaml", "versions: 1.34").write("policy.yaml", policy).write("s.yaml", TRIVIAL);
+    project
+        .write("matrix.yaml", "versions: 1.34")
+        .write("policy.yaml", policy)
+        .write("s.yaml", TRIVIAL);
     project.run(&["up", "--idle", "10s"]).exits(0);
     let first = etcds(&project);
     project.run(&["check", "policy.yaml"]).exits(0).says("warm");
     project.run(&["run", "s.yaml"]).exits(0).says("warm");
     assert_ne!(etcds(&project), first);
     project.signal("kube-apiserver", Signal::SIGKILL);
-    project.run(&["shell", "1.34", "--", "kubectl", "get", "namespace", "default"]).exits(0).says("Active");
+    project
+        .run(&["shell", "1.34", "--", "kubectl", "get", "namespace", "default"])
+        .exits(0)
+        .says("Active");
     eventually("it has ended by itself", || project.processes().is_empty());
     project.assert_nothing_is_left();
 }
@@ -128,7 +147,9 @@ fn keep_leaves_a_failed_tests_objects_for_a_shell() {
     );
     project.run(&["run", "s.yaml", "--versions", NEWEST, "--keep", "--filter", "/b"]).exits(0);
     eventually("a cluster with no failure is gone", || project.processes().is_empty());
-    let output = project.run(&["run", "s.yaml", "--versions", NEWEST, "--keep", "--parallel", "1"]).exits(1);
+    let output = project
+        .run(&["run", "s.yaml", "--versions", NEWEST, "--keep", "--parallel", "1"])
+        .exits(1);
     output.says("s/a is left in the namespace km-").says("`kubematrix shell 1.34.3`");
     for _ in 0..2 {
         project
@@ -146,7 +167,9 @@ fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
         format!("name: {name}\ntests: [{{name: t, steps: [{{run: echo {name} >>ran}}, {step}]}}]")
     };
     let map = |name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
-    project.write("s/a.yaml", suite("a", "{create: {file: map.yaml}}")).write("s/map.yaml", map("a"));
+    project
+        .write("s/a.yaml", suite("a", "{create: {file: map.yaml}}"))
+        .write("s/map.yaml", map("a"));
     project.write("s/b.yaml", suite("b", "{assert: 'true'}"));
     let log = File::create(project.path("log")).unwrap();
     let mut command = project.command(&["run", "s", "--watch", "--versions", NEWEST]);

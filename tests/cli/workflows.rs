@@ -23,7 +23,10 @@ fn words<const N: usize>(pairs: [(&str, &str); N]) -> Words {
 fn no_script_has_an_expression_in_it() {
     let files = ["ci", "containers", "matrix", "release"]
         .map(|name| read::<Workflow>(&format!(".github/workflows/{name}.yaml")));
-    let jobs = files.into_iter().flat_map(|file| file.jobs.into_values()).chain([read::<Action>("action.yml").runs]);
+    let jobs = files
+        .into_iter()
+        .flat_map(|file| file.jobs.into_values())
+        .chain([read::<Action>("action.yml").runs]);
     let scripts: Vec<String> = jobs.flat_map(|job| job.steps).filter_map(|step| step.run).collect();
     assert!(scripts.len() > 10 && scripts.iter().all(|script| !script.contains("${{")));
 }
@@ -32,7 +35,9 @@ fn no_script_has_an_expression_in_it() {
 fn the_weekly_run_takes_up_a_new_release_and_its_shards_merge_to_one_run() {
     let project = Project::new();
     let suite = format!("{TRIVIAL}---\nname: u\ntests: [{{name: v, versions: <1.0, steps: [{{assert: 'true'}}]}}]");
-    project.write("suites/s.yaml", suite).write("README.md", "<!-- kubematrix:start -->\n<!-- kubematrix:end -->\n");
+    project
+        .write("suites/s.yaml", suite)
+        .write("README.md", "<!-- kubematrix:start -->\n<!-- kubematrix:end -->\n");
     project.write("matrix.yaml", "versions: '>=1.34'\ncommands: [{name: c, run: 'true'}]");
     project.run(&["run"]).exits(0);
     project.run(&["report", "results", "--readme", "README.md"]).exits(0);
@@ -94,7 +99,9 @@ fn the_action_installs_a_checked_release_and_annotates_the_failing_step() {
     let attempt = |name| {
         let mut machine = Machine::new(&project, name, "push");
         machine.transfer("actions/checkout", &Words::new());
-        machine.context.extend(words([("github.action_repository", "o/r"), ("github.action_ref", "v1.2.3")]));
+        machine
+            .context
+            .extend(words([("github.action_repository", "o/r"), ("github.action_ref", "v1.2.3")]));
         machine
             .env
             .extend(words([("GITHUB_SERVER_URL", url::Url::from_file_path(project.path("")).unwrap().as_str())]));

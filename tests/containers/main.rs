@@ -24,14 +24,18 @@ fn podman(arguments: &[&str]) -> String {
 
 /// Every container, volume and network.
 fn inventory() -> String {
-    [["ps", "--all"], ["volume", "ls"], ["network", "ls"]].map(|[a, b]| podman(&[a, b, "--quiet"])).concat()
+    [["ps", "--all"], ["volume", "ls"], ["network", "ls"]]
+        .map(|[a, b]| podman(&[a, b, "--quiet"]))
+        .concat()
 }
 
 /// With the test images, and a kubeconfig of the user's own that would break whatever read it.
 fn project(more: &str) -> Project {
     let project = Project::new();
     let read = |name| fs::read_to_string(repository("tests/containers").join(name)).unwrap();
-    project.write("matrix.yaml", read("matrix.yaml") + more).write("kind.yaml", read("kind.yaml"));
+    project
+        .write("matrix.yaml", read("matrix.yaml") + more)
+        .write("kind.yaml", read("kind.yaml"));
     let own = project.write("own-kubeconfig", "{{{").path("own-kubeconfig");
     project.env("KUBECONFIG", own.display())
 }
@@ -55,11 +59,17 @@ fn kind_and_k3s_give_the_verdicts_of_native_and_kind_runs_a_pod_of_a_local_image
     assert!(verdicts("results", "native").len() > 40);
     assert_eq!(verdicts("results", "kind"), verdicts("results", "native"));
     assert_eq!(verdicts("k3s", "k3s"), verdicts("results", "native"));
-    let pods: Vec<_> =
-        project.cells().into_iter().filter(|cell| cell.suite == "pods").map(|cell| cell.status).collect();
+    let pods: Vec<_> = project
+        .cells()
+        .into_iter()
+        .filter(|cell| cell.suite == "pods")
+        .map(|cell| cell.status)
+        .collect();
     assert_eq!(pods, ["passed", "skipped", "passed"]);
     assert!(
-        project.read("results/compatibility.md").contains("| 1.29.4<br>kind | 1.30.3<br>native | 1.30.3<br>kind |")
+        project
+            .read("results/compatibility.md")
+            .contains("| 1.29.4<br>kind | 1.30.3<br>native | 1.30.3<br>kind |")
     );
     assert_eq!((inventory(), project.read("own-kubeconfig")), (before, "{{{".into()));
 }
@@ -157,7 +167,9 @@ fn a_failed_pull_is_an_error_with_a_remedy_and_doctor_sees_the_engine() {
     project.run(&["doctor"]).exits(0).says("✓ k3s       podman").says("✓ kind      podman");
     project.write("t.yaml", TRIVIAL).write("matrix.yaml", "k3s: {registry: '127.0.0.1:1'}");
     let output = project.run(&["run", "t.yaml", "--provider", "k3s", "--versions", "1.30"]).exits(3);
-    output.says("127.0.0.1:1/rancher/k3s:v1.30.14-k3s2").says("set `k3s.registry` or `k3s.image`");
+    output
+        .says("127.0.0.1:1/rancher/k3s:v1.30.14-k3s2")
+        .says("set `k3s.registry` or `k3s.image`");
     assert_eq!(project.statuses(), ["error"]);
 }
 
@@ -172,7 +184,10 @@ fn a_kuttl_suite_gets_kind_with_its_images_and_keep_leaves_it_until_down() {
     project.write("cases/a/00-pod.yaml", format!("{pod}spec: {{containers: [{{name: a, image: '{SLEEP}'}}]}}"));
     project.write("cases/a/00-assert.yaml", format!("{pod}status: {{phase: Running}}"));
     project.write("cases/b/00-assert.yaml", format!("{}timeout: 1\n---\n{pod}", own("TestAssert")));
-    project.run(&["run", ".", "--versions", "1.30.3", "--keep"]).exits(1).says("`kubematrix shell 1.30.3-kind`");
+    project
+        .run(&["run", ".", "--versions", "1.30.3", "--keep"])
+        .exits(1)
+        .says("`kubematrix shell 1.30.3-kind`");
     assert_eq!(project.statuses(), ["passed", "failed"]);
     assert_ne!(inventory(), before);
     project.run(&["down"]).exits(0).says("1.30.3 kind: down");

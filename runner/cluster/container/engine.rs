@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use crate::{
-    config::{Version, providers::Image},
-    fault::Fault,
+    cluster::Image,
     host::{find_program, run_tool},
+    model::{Fault, Version},
 };
 
 const LIMIT: Duration = Duration::from_secs(120);
@@ -23,7 +23,7 @@ pub enum Runtime {
 
 /// An engine that answers.
 #[derive(Debug, Clone)]
-pub struct Engine {
+pub struct ContainerEngine {
     pub runtime: Runtime,
     pub version: String,
     pub cgroup_v2: bool,
@@ -49,10 +49,16 @@ impl Runtime {
     }
 
     pub async fn lines(self, arguments: &[&str]) -> Result<Vec<String>, Fault> {
-        Ok(self.run(arguments).await?.lines().map(str::to_owned).filter(|line| !line.is_empty()).collect())
+        Ok(self
+            .run(arguments)
+            .await?
+            .lines()
+            .map(str::to_owned)
+            .filter(|line| !line.is_empty())
+            .collect())
     }
 
-    async fn ask(self) -> Result<Engine, String> {
+    async fn ask(self) -> Result<ContainerEngine, String> {
         if find_program(self.name()).is_none() {
             return Err(format!("{self} is not installed"));
         }
@@ -63,14 +69,14 @@ impl Runtime {
         let answer = self.run(&["info", "--format", format]).await.map_err(|fault| fault.message)?;
         match answer.trim().split_once(' ') {
             Some((cgroups, version)) => {
-                Ok(Engine { runtime: self, version: version.to_owned(), cgroup_v2: cgroups.ends_with('2') })
+                Ok(ContainerEngine { runtime: self, version: version.to_owned(), cgroup_v2: cgroups.ends_with('2') })
             }
             None => Err(format!("{self} does not answer")),
         }
     }
 }
 
-impl Engine {
+impl ContainerEngine {
     /// The first of `candidates` that answers.
     pub async fn find(candidates: &[Runtime]) -> Result<Self, Fault> {
         Self::check_local()?;
@@ -81,7 +87,7 @@ impl Engine {
                 Err(cause) => causes.push(cause),
             }
         }
-        Err(Fault::new(format!(
+        Err(Fault::unavailable(format!(
             "no container engine works ({}); install or start Docker or Podman, and let this user use it, \
              or use --provider native",
             causes.join("; ")
@@ -95,7 +101,7 @@ impl Engine {
             .and_then(url::Url::host_str)
             .filter(|host| !["", "localhost", "127.0.0.1", "[::1]"].contains(host));
         if let Some(host) = host {
-            return Err(Fault::new(format!(
+            return Err(Fault::unavailable(format!(
                 "DOCKER_HOST is {host}, but a cluster's ports are published on its engine's loopback only; \
                  use an engine on this machine"
             )));
@@ -110,21 +116,21 @@ impl Engine {
             false if !version.before(35) => "no longer runs on this host's cgroup v1; use 1.34 or earlier".into(),
             _ => return Ok(()),
         };
-        Err(Fault::new(format!("Kubernetes {version} {remedy}, or use --provider native")))
+        Err(Fault::unavailable(format!("Kubernetes {version} {remedy}, or use --provider native")))
     }
 
     pub async fn has(&self, image: &Image) -> bool {
-        self.runtime.run(&["image", "inspect", "--format", "{{.Id}}", image.as_str()]).await.is_ok()
+        self.runtime
+            .run(&["image", "inspect", "--format", "{{.Id}}", image.as_str()])
+            .await
+            .is_ok()
     }
 
     /// `key` is the part of matrix.yaml in which another image can be named.
     pub async fn pull(&self, image: &Image, key: &str) -> Result<(), Fault> {
-        run_tool(&mut self.runtime.command(["pull", image.as_str()]), TRANSFER_LIMIT).await.map(drop).map_err(|fault| {
-            Fault {
-                message: format!("{fault}; check the network, or set `{key}.registry` or `{key}.image` in matrix.yaml"),
-                ..fault
-            }
-        })
+        let pulled = run_tool(&mut self.runtime.command(["pull", image.as_str()]), TRANSFER_LIMIT).await;
+        let remedy = format!("check the network, or set `{key}.registry` or `{key}.image` in matrix.yaml");
+        pulled.map(drop).map_err(|fault| fault.remedy(remedy))
     }
 
     pub async fn save(&self, image: &Image, archive: &Path) -> Result<(), Fault> {
@@ -140,7 +146,7 @@ impl fmt::Display for Runtime {
     }
 }
 
-impl fmt::Display for Engine {
+impl fmt::Display for ContainerEngine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}, cgroup v{}", self.runtime, self.version, if self.cgroup_v2 { 2 } else { 1 })
     }

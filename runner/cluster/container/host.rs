@@ -4,35 +4,34 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Claim, Engine};
-use crate::{
-    binaries::{Progress, Store},
-    config::providers::Image,
-    fault::Fault,
-};
+use super::{Claim, ContainerEngine};
+use crate::{binaries::Store, cluster::Image, model::Fault, results::Progress};
 
-pub struct Host {
+pub struct ContainerHost {
     pub store: Arc<Store>,
     pub load_images: Vec<Image>,
-    engine: OnceCell<Engine>,
+    engine: OnceCell<ContainerEngine>,
     /// Held from before a cluster's first container is made until it is cleared.
     claim: Mutex<Option<Claim>>,
 }
 
-impl Host {
+impl ContainerHost {
     pub fn new(store: Arc<Store>, load_images: Vec<Image>) -> Self {
         Self { store, load_images, engine: OnceCell::new(), claim: Mutex::default() }
     }
 
-    pub async fn engine(&self, find: impl Future<Output = Result<Engine, Fault>>) -> Result<&Engine, Fault> {
+    pub async fn engine(
+        &self,
+        find: impl Future<Output = Result<ContainerEngine, Fault>>,
+    ) -> Result<&ContainerEngine, Fault> {
         self.engine.get_or_try_init(|| find).await
     }
 
     /// Pulls the node image if it is missing, and makes sure that the images to load are there.
-    pub async fn get_images(&self, engine: &Engine, node: &Image, key: &str) -> Result<(), Fault> {
+    pub async fn get_images(&self, engine: &ContainerEngine, node: &Image, key: &str) -> Result<(), Fault> {
         for image in &self.load_images {
             if !engine.has(image).await {
-                return Err(Fault::new(format!(
+                return Err(Fault::unavailable(format!(
                     "{} has no image {image}, which `loadImages` names; build or pull it first",
                     engine.runtime
                 )));
@@ -42,17 +41,17 @@ impl Host {
             return Ok(());
         }
         if self.store.offline {
-            return Err(Fault::new(format!("{} has no image {node}, and --offline is set", engine.runtime)));
+            return Err(Fault::unavailable(format!("{} has no image {node}, and --offline is set", engine.runtime)));
         }
-        self.store.tell(node.as_str(), Progress::Started { bytes: None });
+        self.store.report_download(node.as_str(), Progress::Started { bytes: None });
         let pulled = engine.pull(node, key).await;
-        self.store.tell(node.as_str(), Progress::Ended);
+        self.store.report_download(node.as_str(), Progress::Ended);
         pulled
     }
 
     /// Gives the new cluster's name.
-    pub async fn claim(&self, engine: &Engine, label: &str) -> Result<String, Fault> {
-        let claim = Claim::new(self.store.cache_folder(), engine.runtime, label)?;
+    pub async fn claim(&self, engine: &ContainerEngine, label: &str) -> Result<String, Fault> {
+        let claim = Claim::new(self.store.cache_dir(), engine.runtime, label)?;
         Ok(self.claim.lock().await.insert(claim).name().to_owned())
     }
 

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::{Minor, Problem, Selector, Version, VersionSpec, providers::Image};
+use crate::{
+    cluster::Image,
+    model::{Minor, Problem, Selector, Version, VersionSpec},
+};
 
 pub struct Catalog<'a> {
     /// The provider's key in matrix.yaml.
@@ -20,7 +23,11 @@ impl Catalog<'_> {
             (_, Some(image)) if !image.is_template() => vec![self.version_of(image, selector)?],
             _ => {
                 let fitting = self.table.keys().filter(|version| selector.contains(**version));
-                fitting.map(|version| (version.minor, *version)).collect::<BTreeMap<_, _>>().into_values().collect()
+                fitting
+                    .map(|version| (version.minor, *version))
+                    .collect::<BTreeMap<_, _>>()
+                    .into_values()
+                    .collect()
             }
         };
         let image = |version| match self.own {
@@ -57,15 +64,16 @@ impl Catalog<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Selection;
+    use crate::model::Selection;
 
     fn select(own: Option<&str>, selection: &str) -> Result<Vec<String>, String> {
         let own = own.map(|image| image.parse().unwrap());
         let table =
             ["1.29.4", "1.30.0", "1.30.8"].map(|text| (text.parse().unwrap(), format!("t:{text}").parse().unwrap()));
         let catalog = Catalog { key: "kind", table: table.into(), own: own.as_ref(), guess: &|_| None };
-        let selected =
-            catalog.select(&selection.parse::<Selection>().unwrap().0[0]).map_err(|problem| problem.to_string())?;
+        let selected = catalog
+            .select(&selection.parse::<Selection>().unwrap().0[0])
+            .map_err(|problem| problem.to_string())?;
         Ok(selected.iter().map(|(version, image)| format!("{version} {image}")).collect())
     }
 

@@ -8,7 +8,7 @@ mod nodes;
 mod relay;
 
 pub use claim::{Claim, sweep};
-pub use engine::{Engine, Runtime};
-pub use host::Host;
+pub use engine::{ContainerEngine, Runtime};
+pub use host::ContainerHost;
 pub use images::Catalog;
 pub use nodes::{Distribution, Nodes};

@@ -1,6 +1,6 @@
 //! A running cluster of containers.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -10,9 +10,9 @@ use tokio::sync::{Mutex, Semaphore};
 use super::{Runtime, relay::Relay};
 use crate::{
     api::{Api, Request},
-    cluster::Cluster,
-    fault::Fault,
+    cluster::{Cluster, handle::Lifecycle},
     host::Backoff,
+    model::Fault,
 };
 
 const FIRST_RELAY_PORT: u16 = 19443;
@@ -78,6 +78,11 @@ impl Nodes {
         Self { api, runtime, distribution, control_planes, relays: Mutex::default() }
     }
 
+    pub fn into_cluster(self) -> Cluster {
+        let cluster = Cluster::new(self.api.clone());
+        Cluster { lifecycle: Some(Arc::new(self)), ..cluster }
+    }
+
     /// Waits for the API, for `nodes` Ready nodes, and for the default ServiceAccount.
     pub async fn until_ready(&self, nodes: usize) -> Result<(), Fault> {
         within("the API", self.api.until_found("/readyz")).await?;
@@ -100,32 +105,28 @@ impl Nodes {
 
     /// Gives the address inside the nodes.
     async fn open_relays(&self, target: SocketAddr) -> Result<SocketAddr, Fault> {
-        let mut open_ones = self.relays.lock().await;
-        let inside = SocketAddr::from(([127, 0, 0, 1], FIRST_RELAY_PORT.saturating_add(open_ones.len() as u16)));
+        let mut opened = self.relays.lock().await;
+        let inside = SocketAddr::from(([127, 0, 0, 1], FIRST_RELAY_PORT.saturating_add(opened.len() as u16)));
         let open = |node| Relay::open(self.runtime, node, self.distribution.listener(), inside, target);
         let relays = try_join_all(self.control_planes.iter().map(String::as_str).map(open)).await?;
-        open_ones.push((target, relays));
+        opened.push((target, relays));
         Ok(inside)
     }
 }
 
 async fn within(what: &str, ready: impl Future<Output = ()>) -> Result<(), Fault> {
-    let late = || Fault::new(format!("{what} was not ready after {} s", READY_LIMIT.as_secs()));
+    let late = || Fault::timeout(format!("{what} was not ready after {} s", READY_LIMIT.as_secs()));
     tokio::time::timeout(READY_LIMIT, ready).await.map_err(|_| late())
 }
 
 #[async_trait]
-impl Cluster for Nodes {
-    fn api(&self) -> &Api {
-        &self.api
-    }
-
+impl Lifecycle for Nodes {
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
         self.open_relays(server).await
     }
 
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
-        let _turn = boots.acquire().await;
+        let _permit = boots.acquire().await;
         for node in &self.control_planes {
             match self.distribution {
                 Distribution::Kind => self.runtime.run(&["exec", node, "sh", "-c", KILL_APISERVER]).await?,

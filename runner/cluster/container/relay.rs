@@ -17,8 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runtime;
 use crate::{
-    fault::{Doing, Fault},
     host::Process,
+    model::{Doing, Fault},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -52,12 +52,14 @@ impl Relay {
         inside: SocketAddr,
         target: SocketAddr,
     ) -> Result<Self, Fault> {
-        let (address, port) = (inside.to_string(), format!("{:04X}", inside.port()));
+        let address = inside.to_string();
+        let port = format!("{:04X}", inside.port());
         let mut command =
             runtime.command(["exec", "--interactive", node, "sh", "-c", LISTEN, "sh", listener, &address, &port]);
         let mut process = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))
             .doing("start the webhook relay")?;
-        let failed = || Fault::new(format!("cannot relay webhooks: the node's image could not run `{listener}`"));
+        let failed =
+            || Fault::unavailable(format!("cannot relay webhooks: the node's image could not run `{listener}`"));
         let (Some(input), Some(output)) = process.pipes() else { return Err(failed()) };
         let mut calls = BufReader::new(output).lines();
         if !matches!(tokio::time::timeout(START_LIMIT, calls.next_line()).await, Ok(Ok(Some(_)))) {

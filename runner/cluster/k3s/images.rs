@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Version, providers::Image};
+use crate::{cluster::Image, model::Version};
 
 /// A release `v1.30.14+k3s2` has the tag `v1.30.14-k3s2`.
 const TAGS: [&str; 21] = [

@@ -2,7 +2,7 @@
 
 pub mod images;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use async_trait::async_trait;
 use testcontainers::{
@@ -13,19 +13,14 @@ use testcontainers::{
 };
 
 use super::{
-    Cluster, Provider, Recipe, Site,
-    container::{Distribution, Engine, Host, Nodes, Runtime},
+    Cluster, Image, Provider, ProviderSpec, Settings, StartOptions,
+    container::{ContainerEngine, ContainerHost, Distribution, Nodes, Runtime},
+    settings::K3sExtra,
 };
 use crate::{
     api::{Access, Api},
-    config::{
-        Version,
-        matrix::Settings,
-        providers::{Image, K3sExtra},
-    },
-    fault::{Doing, Fault, causes},
-    host::{Backoff, free_port, run_logged, run_tool},
-    suite::Requirement,
+    host::{Backoff, free_port, log_tail, run_logged, run_tool},
+    model::{Doing, Fault, Requirement, Version, causes},
 };
 
 const CLUSTER_LABEL: &str = "dev.kubematrix.cluster";
@@ -34,7 +29,7 @@ const KUBECONFIG: &str = "/etc/rancher/k3s/k3s.yaml";
 const LIMIT: Duration = Duration::from_secs(300);
 
 pub struct K3s {
-    pub host: Host,
+    pub host: ContainerHost,
     pub version: Version,
     pub image: Image,
     pub settings: Settings,
@@ -42,18 +37,18 @@ pub struct K3s {
 
 impl K3s {
     /// The engine behind the socket that testcontainers uses, and the command line that reaches the same one.
-    pub async fn engine() -> Result<Engine, Fault> {
+    pub async fn engine() -> Result<ContainerEngine, Fault> {
         let unreachable = |cause: String| {
-            Fault::new(format!(
+            Fault::unavailable(format!(
                 "no container engine's socket answers ({cause}); start Docker, or run `podman system service` and \
                  point DOCKER_HOST at its socket, or use --provider native"
             ))
         };
-        Engine::check_local()?;
+        ContainerEngine::check_local()?;
         let client = docker_client_instance().await.map_err(|error| unreachable(causes(&error)))?;
         let version = client.version().await.map_err(|error| unreachable(causes(&error)))?;
         let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
-        Engine::find(if is_podman { &[Runtime::Podman, Runtime::Docker] } else { &[Runtime::Docker] }).await
+        ContainerEngine::find(if is_podman { &[Runtime::Podman, Runtime::Docker] } else { &[Runtime::Docker] }).await
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -61,17 +56,26 @@ impl K3s {
         let mut arguments = vec!["server".to_owned()];
         let extras = [K3sExtra::Traefik, K3sExtra::Servicelb, K3sExtra::MetricsServer];
         arguments.extend(
-            extras.iter().filter(|extra| !k3s.enable.contains(extra)).map(|extra| format!("--disable={extra}")),
+            extras
+                .iter()
+                .filter(|extra| !k3s.enable.contains(extra))
+                .map(|extra| format!("--disable={extra}")),
         );
         for part in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"] {
-            arguments
-                .extend(self.settings.feature_gate_list().map(|gates| format!("--{part}-arg=feature-gates={gates}")));
+            arguments.extend(
+                self.settings
+                    .feature_gate_list()
+                    .map(|gates| format!("--{part}-arg=feature-gates={gates}")),
+            );
         }
         for (part, flags) in
             [("kube-apiserver", &flags.apiserver), ("kube-controller-manager", &flags.controller_manager)]
         {
             arguments.extend(
-                flags.iter().map(|flag| flag.split()).map(|(name, value)| format!("--{part}-arg={name}={value}")),
+                flags
+                    .iter()
+                    .map(|flag| flag.split())
+                    .map(|(name, value)| format!("--{part}-arg={name}={value}")),
             );
         }
         arguments.extend_from_slice(&k3s.args);
@@ -105,7 +109,13 @@ impl K3s {
         Ok(port)
     }
 
-    async fn bring_up(&self, engine: &Engine, name: &str, port: u16, site: &Site) -> Result<Nodes, Fault> {
+    async fn bring_up(
+        &self,
+        engine: &ContainerEngine,
+        name: &str,
+        port: u16,
+        options: &StartOptions,
+    ) -> Result<Nodes, Fault> {
         let mut backoff = Backoff::up_to(Duration::from_millis(500));
         let access = loop {
             // It appears a moment after the start, and may be caught half written.
@@ -118,9 +128,12 @@ impl K3s {
         let nodes = Nodes::new(Api::connect(access).await?, engine.runtime, Distribution::K3s, vec![name.to_owned()]);
         nodes.until_ready(1).await?;
         for image in &self.host.load_images {
-            let archive = site.scratch.join("image.tar");
+            let archive = options.scratch.join("image.tar");
             engine.save(image, &archive).await?;
-            engine.runtime.run(&["cp", &archive.to_string_lossy(), &format!("{name}:/tmp/image.tar")]).await?;
+            engine
+                .runtime
+                .run(&["cp", &archive.to_string_lossy(), &format!("{name}:/tmp/image.tar")])
+                .await?;
             engine
                 .runtime
                 .run(&["exec", name, "ctr", "--namespace=k8s.io", "images", "import", "/tmp/image.tar"])
@@ -136,8 +149,8 @@ impl Provider for K3s {
         None
     }
 
-    fn recipe(&self) -> Option<Recipe> {
-        Some(Recipe::K3s { version: self.version, image: self.image.clone(), settings: self.settings.clone() })
+    fn spec(&self) -> Option<ProviderSpec> {
+        Some(ProviderSpec::K3s { version: self.version, image: self.image.clone(), settings: self.settings.clone() })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {
@@ -148,7 +161,7 @@ impl Provider for K3s {
         self.host.get_images(engine, &self.image, "k3s").await
     }
 
-    async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+    async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let engine = self.host.engine(Self::engine()).await?;
         let name = self.host.claim(engine, CLUSTER_LABEL).await?;
         let port = self.run_container(&name).await;
@@ -162,29 +175,29 @@ impl Provider for K3s {
             // Podman reports a container that has just ended in a state that testcontainers cannot read.
             Err(fault) => tokio::time::timeout(Duration::from_secs(10), ended)
                 .await
-                .map_or(fault, |how| Fault::new(format!("k3s {how}"))),
+                .map_or(fault, |how| Fault::exited(format!("k3s {how}"))),
             Ok(port) => tokio::select! {
-                nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, site)) => match nodes {
-                    Ok(Ok(nodes)) => return Ok(Arc::new(nodes)),
+                nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
+                    Ok(Ok(nodes)) => return Ok(nodes.into_cluster()),
                     Ok(Err(fault)) => fault,
-                    Err(_) => Fault::new(format!("k3s did not write {KUBECONFIG} in time")),
+                    Err(_) => Fault::timeout(format!("k3s did not write {KUBECONFIG} in time")),
                 },
-                how = ended => Fault::new(format!("k3s {how}")),
+                how = ended => Fault::exited(format!("k3s {how}")),
             },
         };
-        save_log(engine.runtime, &name, site).await;
-        Err(fault.with_log(&site.logs.join("k3s.log")))
+        save_log(engine.runtime, &name, options).await;
+        Err(fault.with_log(log_tail(&options.logs.join("k3s.log"))))
     }
 
-    async fn clear(&self, site: &Site, keep_logs: bool) -> Result<(), Fault> {
+    async fn clear(&self, options: &StartOptions, keep_logs: bool) -> Result<(), Fault> {
         let Some(claim) = self.host.take_claim().await else { return Ok(()) };
         if keep_logs {
-            save_log(self.host.engine(Self::engine()).await?.runtime, claim.name(), site).await;
+            save_log(self.host.engine(Self::engine()).await?.runtime, claim.name(), options).await;
         }
         claim.release().await
     }
 }
 
-async fn save_log(runtime: Runtime, name: &str, site: &Site) {
-    let _ = run_logged(&mut runtime.command(["logs", name]), LIMIT, &site.logs.join("k3s.log")).await;
+async fn save_log(runtime: Runtime, name: &str, options: &StartOptions) {
+    let _ = run_logged(&mut runtime.command(["logs", name]), LIMIT, &options.logs.join("k3s.log")).await;
 }

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::config::{
-    InputError, Problem,
-    matrix::{Flag, Settings},
-    yaml::Document,
+use crate::{
+    cluster::{Flag, Settings},
+    input::{Document, InputError},
+    model::Problem,
 };
 
 const LOOPBACK: &str = "127.0.0.1";

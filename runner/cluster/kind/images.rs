@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Version, providers::Image};
+use crate::{cluster::Image, model::Version};
 
 const TABLE: &str = include_str!("images.txt");
 
@@ -15,7 +15,8 @@ impl KindRelease {
     pub fn find_in(text: &str) -> Option<Self> {
         let number = |word: &str| {
             let mut parts = word.trim_start_matches('v').split('.').map(str::parse::<u16>);
-            let (major, minor) = (parts.next()?.ok()?, parts.next()?.ok()?);
+            let major = parts.next()?.ok()?;
+            let minor = parts.next()?.ok()?;
             Some(Self(if major == 0 { minor } else { u16::MAX }))
         };
         text.split_whitespace().find_map(number)

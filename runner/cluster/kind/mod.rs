@@ -6,7 +6,6 @@ mod images;
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -16,16 +15,14 @@ pub use images::KindRelease;
 use tokio::process::Command;
 
 use super::{
-    Cluster, Provider, Recipe, Site,
-    container::{Distribution, Engine, Host, Nodes, Runtime},
+    Cluster, Image, Provider, ProviderSpec, StartOptions,
+    container::{ContainerEngine, ContainerHost, Distribution, Nodes, Runtime},
 };
 use crate::{
     api::{Access, Api},
     binaries::Tool,
-    config::{Version, providers::Image},
-    fault::{Doing, Fault},
     host::{run_logged, run_tool, write_private},
-    suite::Requirement,
+    model::{Doing, Fault, Requirement, Version},
 };
 
 const CLUSTER_LABEL: &str = "io.x-k8s.kind.cluster";
@@ -33,7 +30,7 @@ const CREATE_LIMIT: Duration = Duration::from_secs(15 * 60);
 const LOGS_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Kind {
-    pub host: Host,
+    pub host: ContainerHost,
     pub tool: Tool,
     pub version: Version,
     pub image: Image,
@@ -42,11 +39,11 @@ pub struct Kind {
 
 impl Kind {
     /// The engine that kind would choose.
-    pub async fn engine() -> Result<Engine, Fault> {
+    pub async fn engine() -> Result<ContainerEngine, Fault> {
         match env::var("KIND_EXPERIMENTAL_PROVIDER").as_deref() {
-            Ok("podman") => Engine::find(&[Runtime::Podman]).await,
-            Ok("docker") => Engine::find(&[Runtime::Docker]).await,
-            _ => Engine::find(&[Runtime::Docker, Runtime::Podman]).await,
+            Ok("podman") => ContainerEngine::find(&[Runtime::Podman]).await,
+            Ok("docker") => ContainerEngine::find(&[Runtime::Docker]).await,
+            _ => ContainerEngine::find(&[Runtime::Docker, Runtime::Podman]).await,
         }
     }
 
@@ -69,9 +66,17 @@ impl Provider for Kind {
         None
     }
 
-    fn recipe(&self) -> Option<Recipe> {
-        let (tool, image, config) = (self.tool.clone(), self.image.clone(), self.config.clone());
-        Some(Recipe::Kind { tool, version: self.version, image, config, load_images: self.host.load_images.clone() })
+    fn spec(&self) -> Option<ProviderSpec> {
+        let tool = self.tool.clone();
+        let image = self.image.clone();
+        let config = self.config.clone();
+        Some(ProviderSpec::Kind {
+            tool,
+            version: self.version,
+            image,
+            config,
+            load_images: self.host.load_images.clone(),
+        })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {
@@ -81,20 +86,21 @@ impl Provider for Kind {
         self.host.get_images(engine, &self.image, "kind").await
     }
 
-    async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+    async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let engine = self.host.engine(Self::engine()).await?;
         let name = self.host.claim(engine, CLUSTER_LABEL).await?;
-        let (config, kubeconfig) = (site.scratch.join("kind.json"), kubeconfig(site));
+        let config = options.scratch.join("kind.json");
+        let kubeconfig = kubeconfig(options);
         write_private(&config, &serde_json::to_vec(&self.config).doing("write kind's config")?)?;
 
         let mut create = self.command(&name, &kubeconfig).await?;
         // Without --retain, a failure would take the nodes' logs with it.
         create.args(["create", "cluster", "--retain", "--name", &name, "--image", self.image.as_str()]);
         create.arg("--config").arg(config).arg("--kubeconfig").arg(&kubeconfig);
-        run_logged(&mut create, CREATE_LIMIT, &site.logs.join("kind.log")).await?;
+        run_logged(&mut create, CREATE_LIMIT, &options.logs.join("kind.log")).await?;
 
         for image in &self.host.load_images {
-            let archive = site.scratch.join("image.tar");
+            let archive = options.scratch.join("image.tar");
             engine.save(image, &archive).await?;
             let mut load = self.command(&name, &kubeconfig).await?;
             run_tool(load.args(["load", "image-archive", "--name", &name]).arg(archive), CREATE_LIMIT).await?;
@@ -105,13 +111,15 @@ impl Provider for Kind {
         let api = Api::connect(Access::read(&kubeconfig)?).await?;
         let nodes = Nodes::new(api, engine.runtime, Distribution::Kind, control_planes);
         nodes.until_ready(self.config.ready_nodes()).await?;
-        Ok(Arc::new(nodes))
+        Ok(nodes.into_cluster())
     }
 
-    async fn clear(&self, site: &Site, keep_logs: bool) -> Result<(), Fault> {
+    async fn clear(&self, options: &StartOptions, keep_logs: bool) -> Result<(), Fault> {
         let Some(claim) = self.host.take_claim().await else { return Ok(()) };
-        if keep_logs && let Ok(mut export) = self.command(claim.name(), &kubeconfig(site)).await {
-            export.args(["export", "logs", "--name", claim.name()]).arg(site.logs.join(claim.name()));
+        if keep_logs && let Ok(mut export) = self.command(claim.name(), &kubeconfig(options)).await {
+            export
+                .args(["export", "logs", "--name", claim.name()])
+                .arg(options.logs.join(claim.name()));
             // It fails if any one log is missing, as is usual after a failed start.
             let _ = run_tool(&mut export, LOGS_LIMIT).await;
         }
@@ -119,6 +127,6 @@ impl Provider for Kind {
     }
 }
 
-fn kubeconfig(site: &Site) -> PathBuf {
-    site.scratch.join("kubeconfig")
+fn kubeconfig(options: &StartOptions) -> PathBuf {
+    options.scratch.join("kubeconfig")
 }

@@ -1,4 +1,4 @@
-//! The keys of one cluster. They are made anew for each, and live only in its private folder.
+//! The keys of one cluster. They are made anew for each, and live only in its private directory.
 
 use std::path::Path;
 
@@ -6,18 +6,16 @@ use super::flags::KUBERNETES_SERVICE_IP;
 use crate::{
     api::Access,
     cluster::pki::{Authority, Identity, key_pair},
-    fault::Fault,
     host::write_private,
+    model::Fault,
 };
-
-pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
 
 pub(super) struct Credentials {
     authority: Authority,
 }
 
 impl Credentials {
-    pub fn write(folder: &Path) -> Result<Self, Fault> {
+    pub fn write(dir: &Path) -> Result<Self, Fault> {
         let authority = Authority::new("kubematrix")?;
         let front_proxy = Authority::new("kubematrix front proxy")?;
         let hosts = ["127.0.0.1", "localhost", KUBERNETES_SERVICE_IP, "kubernetes.default.svc"];
@@ -28,12 +26,12 @@ impl Credentials {
             ("front-proxy", front_proxy.client("front-proxy-client", "kubematrix")?),
         ];
         for (name, Identity { certificate, key }) in identities {
-            write_private(&folder.join(format!("{name}.crt")), certificate.as_bytes())?;
-            write_private(&folder.join(format!("{name}.key")), key.as_bytes())?;
+            write_private(&dir.join(format!("{name}.crt")), certificate.as_bytes())?;
+            write_private(&dir.join(format!("{name}.key")), key.as_bytes())?;
         }
         let (private, public) = key_pair()?;
-        write_private(&folder.join("sa.key"), private.as_bytes())?;
-        write_private(&folder.join("sa.pub"), public.as_bytes())?;
+        write_private(&dir.join("sa.key"), private.as_bytes())?;
+        write_private(&dir.join("sa.pub"), public.as_bytes())?;
         Ok(Self { authority })
     }
 

@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::flags::ETCD_SOCKET;
-use crate::fault::{Doing, Fault};
+use crate::model::{Doing, Fault};
 
 const ASK: &str = "ask etcd";
 /// etcd's own limit.
@@ -46,13 +46,14 @@ struct Header {
 }
 
 impl Etcd {
-    pub async fn connect(folder: &Path) -> Result<Self, Fault> {
-        // A socket's path may have about a hundred bytes. On Linux an open folder has a short one.
-        let open = File::open(folder).doing(ASK)?;
+    pub async fn connect(dir: &Path) -> Result<Self, Fault> {
+        // A socket's path may have about a hundred bytes. On Linux an open directory has a short one.
+        let open = File::open(dir).doing(ASK)?;
         let short = format!("/proc/self/fd/{}", open.as_raw_fd());
-        let socket = if cfg!(target_os = "linux") { Path::new(&short) } else { folder }.join(ETCD_SOCKET);
-        let (sender, connection) =
-            http1::handshake(TokioIo::new(UnixStream::connect(socket).await.doing(ASK)?)).await.doing(ASK)?;
+        let socket = if cfg!(target_os = "linux") { Path::new(&short) } else { dir }.join(ETCD_SOCKET);
+        let (sender, connection) = http1::handshake(TokioIo::new(UnixStream::connect(socket).await.doing(ASK)?))
+            .await
+            .doing(ASK)?;
         Ok(Self { sender, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
     }
 
@@ -66,8 +67,10 @@ impl Etcd {
 
     pub async fn delete(&mut self, keys: &[String]) -> Result<(), Fault> {
         for keys in keys.chunks(MOST_OPERATIONS) {
-            let deletes: Value =
-                keys.iter().map(|key| json!({"request_delete_range": {"key": STANDARD.encode(key)}})).collect();
+            let deletes: Value = keys
+                .iter()
+                .map(|key| json!({"request_delete_range": {"key": STANDARD.encode(key)}}))
+                .collect();
             self.call::<Reply>("txn", &json!({"success": deletes})).await?;
         }
         Ok(())
@@ -75,13 +78,21 @@ impl Etcd {
 
     /// Gives the key's new revision.
     pub async fn put(&mut self, stored: &Stored) -> Result<String, Fault> {
-        Ok(self.call::<Reply>("put", &json!({"key": stored.key, "value": stored.value})).await?.header.revision)
+        Ok(self
+            .call::<Reply>("put", &json!({"key": stored.key, "value": stored.value}))
+            .await?
+            .header
+            .revision)
     }
 
     async fn call<T: DeserializeOwned>(&mut self, method: &str, body: &Value) -> Result<T, Fault> {
         let request = http::Request::post(format!("/v3/kv/{method}")).header(http::header::HOST, "localhost");
         self.sender.ready().await.doing(ASK)?;
-        let response = self.sender.send_request(request.body(body.to_string().into()).doing(ASK)?).await.doing(ASK)?;
+        let response = self
+            .sender
+            .send_request(request.body(body.to_string().into()).doing(ASK)?)
+            .await
+            .doing(ASK)?;
         serde_json::from_slice(&response.into_body().collect().await.doing(ASK)?.to_bytes()).doing(ASK)
     }
 }

@@ -1,20 +1,29 @@
-//! Command lines. Every path is relative to the cluster's private folder, which is the servers' working folder.
+//! Command lines. Every path is relative to the cluster's private directory, which is the servers' working directory.
 
-use super::credentials::CONTROLLERS_KUBECONFIG;
-use crate::config::{
-    Version,
-    matrix::{Flag, Settings},
+use crate::{
+    cluster::{Flag, Settings},
+    model::Version,
 };
 
-/// A Unix socket in the private folder keeps other users out of etcd. etcd wants it shaped like a host and port, and
+/// A Unix socket in the private directory keeps other users out of etcd. etcd wants it shaped like a host and port, and
 /// being relative it escapes the limit on the length of a socket's path.
 pub(super) const ETCD_SOCKET: &str = "localhost:2379";
 
 /// The apiserver dials webhook Services at their ClusterIP, which with the usual range would be the user's network.
 const SERVICE_RANGE: &str = "127.96.0.0/16";
 pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
+pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
 
-pub(super) fn etcd(settings: &Settings) -> Vec<String> {
+/// What a component's command line depends on.
+#[derive(Clone, Copy)]
+pub(super) struct FlagInputs<'a> {
+    pub version: Version,
+    /// The apiserver's.
+    pub port: u16,
+    pub settings: &'a Settings,
+}
+
+pub(super) fn etcd(FlagInputs { settings, .. }: FlagInputs<'_>) -> Vec<String> {
     let mut flags = owned(&[
         "--name=default",
         "--data-dir=etcd",
@@ -31,7 +40,7 @@ pub(super) fn etcd(settings: &Settings) -> Vec<String> {
 }
 
 /// Whatever shapes an answer is set as kubeadm sets it.
-pub(super) fn apiserver(version: Version, port: u16, settings: &Settings) -> Vec<String> {
+pub(super) fn apiserver(FlagInputs { version, port, settings }: FlagInputs<'_>) -> Vec<String> {
     let mut flags = owned(&[
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
@@ -63,7 +72,7 @@ pub(super) fn apiserver(version: Version, port: u16, settings: &Settings) -> Vec
     with_extra(flags, &settings.flags.apiserver)
 }
 
-pub(super) fn controller_manager(version: Version, settings: &Settings) -> Vec<String> {
+pub(super) fn controller_manager(FlagInputs { version, settings, .. }: FlagInputs<'_>) -> Vec<String> {
     let mut flags = owned(&[
         "--secure-port=0",
         "--leader-elect=false",
@@ -71,7 +80,7 @@ pub(super) fn controller_manager(version: Version, settings: &Settings) -> Vec<S
         "--service-account-private-key-file=sa.key",
         "--cluster-signing-cert-file=ca.crt",
         "--cluster-signing-key-file=ca.key",
-        // By default it would create a folder under /usr.
+        // By default it would create a directory under /usr.
         "--flex-volume-plugin-dir=volume-plugins",
         // Dozens of tests start at once, and the default of 20 requests a second would keep them waiting.
         "--kube-api-qps=500",

@@ -1,9 +1,10 @@
 //! etcd, kube-apiserver and kube-controller-manager as child processes.
 
+mod components;
+mod control_plane;
 mod credentials;
 mod etcd;
 mod flags;
-mod plane;
 mod reset;
 mod server;
 
@@ -15,16 +16,14 @@ use std::{
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use plane::{Edition, Plane};
 use tokio::process::Command;
 
-use super::{Cluster, Provider, Recipe, Site};
+use self::control_plane::{Build, ControlPlane};
+use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
     binaries::{Program, Release, Store},
-    config::matrix::Settings,
-    fault::Fault,
     host::run_tool,
-    suite::Requirement,
+    model::{Fault, Requirement},
 };
 
 pub struct Native {
@@ -50,10 +49,16 @@ impl Provider for Native {
         }
     }
 
-    fn recipe(&self) -> Option<Recipe> {
-        let (load_images, kind, k3s, existing) = Default::default();
-        let settings = Settings { load_images, kind, k3s, existing, ..self.settings.clone() };
-        Some(Recipe::Native { release: self.release.clone(), upgrades: self.upgrades.clone(), settings })
+    fn spec(&self) -> Option<ProviderSpec> {
+        // Settings for other providers must not tell two native clusters apart.
+        let settings = Settings {
+            load_images: Vec::new(),
+            kind: Default::default(),
+            k3s: Default::default(),
+            existing: Default::default(),
+            ..self.settings.clone()
+        };
+        Some(ProviderSpec::Native { release: self.release.clone(), upgrades: self.upgrades.clone(), settings })
     }
 
     async fn prepare(&self) -> Result<(), Fault> {
@@ -68,10 +73,10 @@ impl Provider for Native {
             .collect()
     }
 
-    async fn start(&self, site: &Site) -> Result<Arc<dyn Cluster>, Fault> {
+    async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let mut settings =
             Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
-        if site.bare {
+        if options.bare {
             flags::as_envtest(&mut settings);
         }
         let first = self.store.programs(&self.release).await?;
@@ -82,9 +87,9 @@ impl Provider for Native {
                 // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
                 settings.feature_gates.entry("WatchList".into()).or_insert(false);
             }
-            path.push(Edition { version: release.version, programs: self.store.programs(release).await?, settings });
+            path.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
         }
-        Ok(Arc::new(Plane::boot(path, site).await?))
+        ControlPlane::boot(path, options).await
     }
 }
 

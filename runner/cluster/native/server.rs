@@ -4,25 +4,19 @@ use std::{
     process::Stdio,
 };
 
-use tokio::{
-    process::Command,
-    sync::{mpsc, watch},
-    task::JoinHandle,
-};
+use tokio::{process::Command, sync::mpsc, task::JoinHandle};
 
 use crate::{
     binaries::Program,
-    fault::{Doing, Fault},
-    host::{Process, describe_exit},
+    cluster::handle::Deaths,
+    host::{Process, describe_exit, log_tail},
+    model::{Doing, Fault, FaultKind},
 };
-
-/// The first death among a cluster's servers.
-pub(super) type Deaths = watch::Sender<Option<Fault>>;
 
 /// One running part of the control plane. Dropping it kills the process.
 pub(super) struct Server {
     /// Says whether it is to be suspended. Closing it kills the process.
-    orders: mpsc::UnboundedSender<bool>,
+    suspension: mpsc::UnboundedSender<bool>,
     supervisor: JoinHandle<()>,
 }
 
@@ -30,30 +24,37 @@ pub(super) struct Launch<'a> {
     pub program: Program,
     pub path: &'a Path,
     pub flags: Vec<String>,
-    pub folder: &'a Path,
+    pub env: &'a [(&'a str, &'a str)],
+    pub dir: &'a Path,
     pub log: PathBuf,
 }
 
 impl Server {
-    pub fn start(Launch { program, path, flags, folder, log }: Launch<'_>, deaths: Deaths) -> Result<Self, Fault> {
-        let open =
-            || File::options().create(true).append(true).open(&log).doing(format_args!("write {}", log.display()));
+    pub fn start(Launch { program, path, flags, env, dir, log }: Launch<'_>, deaths: Deaths) -> Result<Self, Fault> {
+        let open = || {
+            File::options()
+                .create(true)
+                .append(true)
+                .open(&log)
+                .doing(format_args!("write {}", log.display()))
+        };
         let mut command = Command::new(path);
         // The user's ETCD_*, KUBECONFIG and proxy settings must not reach it.
-        command.args(flags).current_dir(folder).env_clear().env("GOGC", "400");
-        if program == Program::Etcd {
-            // As a variable, since an etcd too old to know it would refuse the flag.
-            command.env("ETCD_UNSAFE_NO_FSYNC", "true");
-        }
+        command
+            .args(flags)
+            .current_dir(dir)
+            .env_clear()
+            .env("GOGC", "400")
+            .envs(env.iter().copied());
         command.stdin(Stdio::null()).stdout(open()?).stderr(open()?);
         let mut process = Process::spawn(&mut command).doing(format_args!("start {}", path.display()))?;
 
-        let (orders, mut taken) = mpsc::unbounded_channel();
+        let (suspension, mut requests) = mpsc::unbounded_channel();
         let supervisor = tokio::spawn(async move {
             let ended = loop {
                 tokio::select! {
                     biased;
-                    order = taken.recv() => match order {
+                    request = requests.recv() => match request {
                         Some(suspended) => process.suspend(suspended),
                         None => break None,
                     },
@@ -62,21 +63,27 @@ impl Server {
             };
             if let Some(status) = ended {
                 let how = status.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
-                let fault = Fault::new(format!("{program} {how}")).with_log(&log);
-                deaths.send_modify(|first| *first = first.take().or(Some(fault)));
+                deaths.report(death(program, &how, log_tail(&log)));
             }
             process.kill().await;
         });
-        Ok(Self { orders, supervisor })
+        Ok(Self { suspension, supervisor })
     }
 
-    pub fn suspend(&self, suspended: bool) {
-        let _ = self.orders.send(suspended);
+    pub fn set_suspended(&self, suspended: bool) {
+        let _ = self.suspension.send(suspended);
     }
 
     /// Kills it. Its data is thrown away, and a graceful stop would wait up to a minute for watches to end.
     pub async fn stop(self) {
-        drop(self.orders);
+        drop(self.suspension);
         let _ = self.supervisor.await;
     }
+}
+
+/// A server says why it ended in its log alone.
+fn death(program: Program, how: &str, log: Option<String>) -> Fault {
+    let port_in_use = log.as_ref().is_some_and(|log| log.contains("address already in use"));
+    let kind = if port_in_use { FaultKind::PortInUse } else { FaultKind::Exited };
+    Fault::new(kind, format!("{program} {how}")).with_log(log)
 }

@@ -1,12 +1,6 @@
 //! The process that keeps one cluster.
 
-use std::{
-    fs::{self, File},
-    net::Ipv4Addr,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs, fs::File, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -18,14 +12,15 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    Note, Registry,
-    wire::{Ask, Call, Grant, Reply, Standing, Wire},
+    KeeperInfo, KeeperState, Registry,
+    protocol::{Ask, Connection, Envelope, Grant, Reply},
 };
 use crate::{
-    cluster::{Cluster, Provider, Recipe, Site, pki},
-    fault::{Doing, Fault},
+    binaries::{Store, StoreOptions},
+    cluster::{Cluster, Provider, ProviderSpec, StartOptions, handle::Reset, pki},
     host::Scratch,
-    results::Column,
+    model::{Column, Doing, Fault},
+    results::Events,
 };
 
 /// Past this, a new cluster is the quicker way to a clean one.
@@ -34,96 +29,117 @@ const RESET_LIMIT: Duration = Duration::from_secs(20);
 const RESET_DELAY: Duration = Duration::from_secs(3);
 const SETTLE_LIMIT: Duration = Duration::from_secs(60);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
-/// For those that are about to ask why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long a broken keeper stays, to tell its callers why.
+const FAILURE_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct KeeperSpec {
     pub column: Column,
-    pub recipe: Recipe,
+    pub provider: ProviderSpec,
     pub bare: bool,
-    pub life: Life,
+    pub lifetime: Lifetime,
     pub idle: Duration,
     pub cache: PathBuf,
     pub registry: Registry,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Life {
+pub enum Lifetime {
     /// Until it is idle for too long.
-    Free,
+    UntilIdle,
     /// No longer than the process that started it.
-    Tied,
-    /// Tied, and for one run.
-    Once,
+    WithParent,
+    /// As `WithParent`, and for one run.
+    OneRun,
 }
 
-/// What the calls and the cluster's own course share.
-struct Desk {
+/// What the task that runs the cluster and the tasks that answer calls share.
+struct Keeper {
     token: String,
-    standing: watch::Sender<Standing>,
-    cluster: watch::Sender<Option<(Arc<dyn Cluster>, Grant)>>,
+    state: watch::Sender<KeeperState>,
+    running: watch::Sender<Option<Running>>,
     /// Read-locked by each call that works on the cluster, and by each visit.
     busy: RwLock<()>,
-    borrowers: (mpsc::UnboundedSender<Wire>, Mutex<mpsc::UnboundedReceiver<Wire>>),
+    /// The runs that wait for the cluster.
+    borrowers: Mutex<mpsc::UnboundedReceiver<Connection>>,
+    enqueue: mpsc::UnboundedSender<Connection>,
     stop: CancellationToken,
 }
 
-impl Order {
-    /// The same for two orders whose clusters are alike. `None` if a cluster must not be used twice.
+#[derive(Clone)]
+struct Running {
+    cluster: Cluster,
+    grant: Grant,
+}
+
+impl KeeperSpec {
+    /// The same for two specs whose clusters are alike. `None` if a cluster must not be used twice.
     pub fn key(&self) -> Option<String> {
-        let all = serde_json::json!([crate::USER_AGENT, self.recipe, self.bare]);
-        self.recipe.goes_stale().is_none().then(|| hex::encode(Sha256::digest(all.to_string())))
+        let all = serde_json::json!([crate::USER_AGENT, self.provider, self.bare]);
+        self.provider
+            .why_not_reusable()
+            .is_none()
+            .then(|| hex::encode(Sha256::digest(all.to_string())))
     }
 }
 
-/// Keeps the cluster until `stop`. `announce` is called as soon as it can be reached, and `untied` resolves when the
-/// process that started this one lets go.
+/// Keeps the cluster until `stop`. `announce` is called as soon as the keeper can be reached, and `parent_gone`
+/// resolves when the process that started this one lets go.
 pub async fn keep(
-    order: Order,
-    provider: impl FnOnce(Recipe) -> Box<dyn Provider>,
-    announce: impl FnOnce(&Note),
-    untied: impl Future<Output = ()> + Send + 'static,
+    spec: KeeperSpec,
+    announce: impl FnOnce(&KeeperInfo),
+    parent_gone: impl Future<Output = ()> + Send + 'static,
     stop: CancellationToken,
 ) -> Result<(), Fault> {
+    // The run that starts a keeper has fetched what it needs.
+    let store = Store::open(StoreOptions {
+        sources: Vec::new(),
+        cache: Some(spec.cache.clone()),
+        offline: true,
+        stall_limit: Duration::ZERO,
+        events: Events::channel().0,
+    })?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.doing("listen on loopback")?;
-    let note = Note {
-        column: order.column.clone(),
-        key: order.key().filter(|_| order.life != Life::Once),
+    let info = KeeperInfo {
+        column: spec.column.clone(),
+        key: spec.key().filter(|_| spec.lifetime != Lifetime::OneRun),
         pid: std::process::id(),
         port: listener.local_addr().doing("listen on loopback")?.port(),
         token: hex::encode(Sha256::digest(pki::key_pair()?.0)),
     };
-    let (sender, receiver) = mpsc::unbounded_channel();
-    let desk = Arc::new(Desk {
-        token: note.token.clone(),
-        standing: watch::Sender::new(Standing::GettingReady),
-        cluster: watch::Sender::new(None),
+    let (enqueue, borrowers) = mpsc::unbounded_channel();
+    let keeper = Arc::new(Keeper {
+        token: info.token.clone(),
+        state: watch::Sender::new(KeeperState::Preparing),
+        running: watch::Sender::new(None),
         busy: RwLock::default(),
-        borrowers: (sender, Mutex::new(receiver)),
+        borrowers: Mutex::new(borrowers),
+        enqueue,
         stop,
     });
-    let _entry = order.registry.enter(&note)?;
-    let _calls = AbortOnDropHandle::new(tokio::spawn(desk.clone().take_calls(listener)));
-    let Order { recipe, bare, life, idle, .. } = order;
-    let _tie = (life != Life::Free).then(|| AbortOnDropHandle::new(tokio::spawn(desk.clone().stop_when(untied))));
-    announce(&note);
+    let _registration = spec.registry.register(&info)?;
+    let _calls = AbortOnDropHandle::new(tokio::spawn(keeper.clone().take_calls(listener)));
+    let KeeperSpec { provider, bare, lifetime, idle, .. } = spec;
+    let follow_parent = || AbortOnDropHandle::new(tokio::spawn(keeper.clone().stop_when(parent_gone)));
+    let _parent = (lifetime != Lifetime::UntilIdle).then(follow_parent);
+    announce(&info);
 
-    let provider = provider(recipe);
+    let provider = provider.provider(Arc::new(store));
     loop {
         let scratch = Scratch::new()?;
-        let site = Site { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare };
-        let course = desk.stop.run_until_cancelled(desk.serve(&*provider, &site, life, idle)).await;
-        if let Some((cluster, _)) = desk.cluster.send_replace(None) {
-            cluster.stop().await;
+        let options = StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare };
+        let next = keeper.stop.run_until_cancelled(keeper.serve(&*provider, &options, lifetime, idle)).await;
+        if let Some(running) = keeper.running.send_replace(None) {
+            running.cluster.release().await;
         }
-        provider.clear(&site, false).await?;
-        match course {
+        provider.clear(&options, false).await?;
+        match next {
             Some(Ok(Next::Replace)) => {}
             None | Some(Ok(Next::End)) => return Ok(()),
             Some(Err(fault)) => {
-                desk.standing.send_replace(Standing::Broken(fault.clone()));
-                desk.stop.run_until_cancelled(timeout(LAST_WORDS, desk.turn_away(Reply::Failed(fault.clone())))).await;
+                keeper.state.send_replace(KeeperState::Broken(fault.clone()));
+                let explain = timeout(FAILURE_GRACE, keeper.refuse_borrowers(Reply::Failed(fault.clone())));
+                keeper.stop.run_until_cancelled(explain).await;
                 return Err(fault);
             }
         }
@@ -135,103 +151,116 @@ enum Next {
     End,
 }
 
-impl Desk {
+impl Keeper {
     /// The life of one cluster.
-    async fn serve(&self, provider: &dyn Provider, site: &Site, life: Life, idle: Duration) -> Result<Next, Fault> {
-        self.standing.send_replace(Standing::GettingReady);
-        fs::create_dir(&site.logs).doing("make a folder for logs")?;
-        let cluster = provider.start(site).await?;
-        let grant = Grant { access: (*cluster.api().access).clone(), logs: site.logs.clone() };
-        self.cluster.send_replace(Some((cluster.clone(), grant.clone())));
-        cluster.start_controllers().await?;
-        if life != Life::Once {
-            timeout(SETTLE_LIMIT, cluster.mark_clean(true)).await.doing("wait for the new cluster to settle")??;
+    async fn serve(
+        &self,
+        provider: &dyn Provider,
+        options: &StartOptions,
+        lifetime: Lifetime,
+        idle: Duration,
+    ) -> Result<Next, Fault> {
+        self.state.send_replace(KeeperState::Preparing);
+        fs::create_dir(&options.logs).doing("make a folder for logs")?;
+        let cluster = provider.start(options).await?;
+        let grant = Grant { access: (*cluster.api.access).clone(), logs: options.logs.clone() };
+        self.running
+            .send_replace(Some(Running { cluster: cluster.clone(), grant: grant.clone() }));
+        if let Some(controllers) = &cluster.controllers {
+            controllers.start().await?;
         }
-        let is_clean = async || {
-            cluster.suspend(false).await;
-            matches!(timeout(RESET_LIMIT, cluster.reset()).await, Ok(Ok(true)))
-        };
+        // A cluster with no reset is lent once, and then replaced.
+        let reset = cluster.reset.as_deref();
+        if let Some(reset) = reset.filter(|_| lifetime != Lifetime::OneRun) {
+            timeout(SETTLE_LIMIT, reset.snapshot(true))
+                .await
+                .doing("wait for the new cluster to settle")??;
+        }
         let mut is_new = true;
         loop {
-            cluster.suspend(true).await;
-            self.standing.send_replace(Standing::Free);
-            let mut wire = tokio::select! {
+            set_suspended(reset, true).await;
+            self.state.send_replace(KeeperState::Free);
+            let mut connection = tokio::select! {
                 biased;
                 _ = cluster.died() => return Ok(Next::Replace),
-                Some(wire) = self.next_borrower() => wire,
-                () = sleep(idle), if life != Life::Tied => return Ok(Next::End),
+                Some(connection) = self.next_borrower() => connection,
+                () = sleep(idle), if lifetime != Lifetime::WithParent => return Ok(Next::End),
             };
-            cluster.suspend(false).await;
+            set_suspended(reset, false).await;
             // Until it is first lent, nobody has had its keys. Afterwards, somebody may have kept them.
             let ready = match is_new {
-                true => matches!(timeout(RESET_LIMIT, cluster.mark_clean(false)).await, Ok(Ok(()))),
-                false => is_clean().await,
+                true => take_snapshot(reset).await,
+                false => restore(reset).await,
             };
             if !ready {
-                let _ = self.borrowers.0.send(wire);
+                let _ = self.enqueue.send(connection);
                 return Ok(Next::Replace);
             }
             if !std::mem::take(&mut is_new) {
-                fs::read_dir(&site.logs).into_iter().flatten().flatten().for_each(|log| drop(File::create(log.path())));
+                fs::read_dir(&options.logs)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(|log| drop(File::create(log.path())));
             }
-            self.standing.send_replace(Standing::InUse);
-            let _ = wire.send(&Reply::Granted(Box::new(grant.clone()))).await;
-            let last_word = tokio::select! {
-                () = wire.closed() => Reply::Done,
+            self.state.send_replace(KeeperState::InUse);
+            let _ = connection.send(&Reply::Granted(Box::new(grant.clone()))).await;
+            let final_reply = tokio::select! {
+                () = connection.closed() => Reply::Done,
                 fault = cluster.died() => Reply::Failed(fault),
-                () = self.turn_away(Reply::Standing(Standing::InUse)) => Reply::Done,
+                () = self.refuse_borrowers(Reply::State(KeeperState::InUse)) => Reply::Done,
             };
-            let is_held = self.is_held() && matches!(last_word, Reply::Done);
+            let is_held = self.is_held() && matches!(final_reply, Reply::Done);
             if !is_held {
-                self.standing.send_replace(Standing::GettingReady);
+                self.state.send_replace(KeeperState::Preparing);
             }
-            let _ = wire.send(&last_word).await;
+            let _ = connection.send(&final_reply).await;
             if is_held {
                 tokio::select! {
                     () = self.until_idle(idle) => {}
                     _ = cluster.died() => {}
-                    () = self.turn_away(Reply::Standing(Standing::Held)) => {}
+                    () = self.refuse_borrowers(Reply::State(KeeperState::Held)) => {}
                 }
             }
-            if is_held || life == Life::Once {
+            if is_held || lifetime == Lifetime::OneRun {
                 return Ok(Next::End);
             }
             // A killed run may have left a restart under way.
             let calls_ended = timeout(RESET_LIMIT, self.busy.write()).await.is_ok();
-            if !calls_ended || !matches!(last_word, Reply::Done) {
+            if !calls_ended || !matches!(final_reply, Reply::Done) {
                 return Ok(Next::Replace);
             }
-            cluster.suspend(true).await;
+            set_suspended(reset, true).await;
             if let Ok(Some(next)) = timeout(RESET_DELAY, self.next_borrower()).await {
-                let _ = self.borrowers.0.send(next);
-            } else if !is_clean().await {
+                let _ = self.enqueue.send(next);
+            } else if !restore(reset).await {
                 return Ok(Next::Replace);
             }
         }
     }
 
-    async fn next_borrower(&self) -> Option<Wire> {
-        self.borrowers.1.lock().await.recv().await
+    async fn next_borrower(&self) -> Option<Connection> {
+        self.borrowers.lock().await.recv().await
     }
 
     fn is_held(&self) -> bool {
-        *self.standing.borrow() == Standing::Held
+        *self.state.borrow() == KeeperState::Held
     }
 
-    async fn turn_away(&self, reply: Reply) {
-        while let Some(mut wire) = self.next_borrower().await {
-            let _ = wire.send(&reply).await;
+    async fn refuse_borrowers(&self, reply: Reply) {
+        while let Some(mut connection) = self.next_borrower().await {
+            let _ = connection.send(&reply).await;
         }
     }
 
     /// A visit that begins or ends starts the time anew.
     async fn until_idle(&self, idle: Duration) {
-        let mut visits = self.standing.subscribe();
+        let mut visits = self.state.subscribe();
         while timeout(idle, visits.changed()).await.is_ok() || self.busy.try_write().is_err() {}
     }
 
-    async fn stop_when(self: Arc<Self>, untied: impl Future<Output = ()>) {
-        untied.await;
+    async fn stop_when(self: Arc<Self>, parent_gone: impl Future<Output = ()>) {
+        parent_gone.await;
         if !self.is_held() {
             self.stop.cancel();
         }
@@ -240,54 +269,74 @@ impl Desk {
     async fn take_calls(self: Arc<Self>, listener: TcpListener) {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().answer(Wire::new(stream)))),
-                Err(_) => sleep(LAST_WORDS).await,
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().answer(Connection::new(stream)))),
+                Err(_) => sleep(FAILURE_GRACE).await,
             }
         }
     }
 
-    async fn answer(self: Arc<Self>, mut wire: Wire) {
-        let Ok(Ok(Call { token, ask })) = timeout(CALL_LIMIT, wire.receive()).await else { return };
+    async fn answer(self: Arc<Self>, mut connection: Connection) {
+        let Ok(Ok(Envelope { token, ask })) = timeout(CALL_LIMIT, connection.receive()).await else { return };
         if Sha256::digest(token) != Sha256::digest(&self.token) {
             return;
         }
         let reply = match ask {
-            Ask::Lease => return drop(self.borrowers.0.send(wire)),
-            Ask::Standing => Reply::Standing(self.standing.borrow().clone()),
-            Ask::Settled => match self.standing.subscribe().wait_for(|now| *now != Standing::GettingReady).await {
-                Ok(now) => Reply::Standing(now.clone()),
+            Ask::Lease => return drop(self.enqueue.send(connection)),
+            Ask::State => Reply::State(self.state.borrow().clone()),
+            Ask::Settled => match self.state.subscribe().wait_for(|now| *now != KeeperState::Preparing).await {
+                Ok(now) => Reply::State(now.clone()),
                 Err(_) => return,
             },
             Ask::Stop => {
                 self.stop.cancel();
                 Reply::Done
             }
-            work => self.work(work, &mut wire).await.unwrap_or_else(Reply::Failed),
+            work => self.work(work, &mut connection).await.unwrap_or_else(Reply::Failed),
         };
-        let _ = wire.send(&reply).await;
+        let _ = connection.send(&reply).await;
     }
 
-    async fn work(&self, ask: Ask, wire: &mut Wire) -> Result<Reply, Fault> {
+    async fn work(&self, ask: Ask, connection: &mut Connection) -> Result<Reply, Fault> {
         let _busy = self.busy.read().await;
-        let is_lent = self.is_held() || *self.standing.borrow() == Standing::InUse;
-        let lent = self.cluster.borrow().clone().filter(|_| is_lent);
-        let (cluster, grant) = lent.ok_or_else(|| Fault::new("the kept cluster is gone"))?;
+        let is_lent = self.is_held() || *self.state.borrow() == KeeperState::InUse;
+        let lent = self.running.borrow().clone().filter(|_| is_lent);
+        let Running { cluster, grant } = lent.ok_or_else(|| Fault::exited("the kept cluster is gone"))?;
         // The run counts its own boots.
         let boots = Semaphore::new(1);
         match ask {
-            Ask::StartControllers => cluster.start_controllers().await?,
-            Ask::SyncControllers => cluster.sync_controllers().await?,
-            Ask::Restart => cluster.restart(&boots).await?,
-            Ask::Upgrade => return cluster.upgrade(&boots).await.map(Reply::Upgraded),
-            Ask::Expose(server) => return cluster.expose(server).await.map(Reply::Exposed),
-            Ask::Hold => drop(self.standing.send_replace(Standing::Held)),
+            Ask::StartControllers if let Some(controllers) = &cluster.controllers => controllers.start().await?,
+            Ask::ResyncControllers if let Some(controllers) = &cluster.controllers => controllers.resync().await?,
+            Ask::StartControllers | Ask::ResyncControllers => {}
+            Ask::Restart => cluster.lifecycle()?.restart(&boots).await?,
+            Ask::Upgrade => return cluster.upgrades()?.upgrade(&boots).await.map(Reply::Upgraded),
+            Ask::Expose(server) => return cluster.lifecycle()?.expose(server).await.map(Reply::Exposed),
+            Ask::Hold => drop(self.state.send_replace(KeeperState::Held)),
             Ask::Visit if self.is_held() => {
-                wire.send(&Reply::Granted(Box::new(grant))).await?;
-                wire.closed().await;
-                self.standing.send_modify(|_| {});
+                connection.send(&Reply::Granted(Box::new(grant))).await?;
+                connection.closed().await;
+                self.state.send_modify(|_| {});
             }
-            Ask::Visit | Ask::Standing | Ask::Settled | Ask::Lease | Ask::Stop => {}
+            Ask::Visit | Ask::State | Ask::Settled | Ask::Lease | Ask::Stop => {}
         }
         Ok(Reply::Done)
     }
+}
+
+async fn set_suspended(reset: Option<&dyn Reset>, suspended: bool) {
+    if let Some(reset) = reset {
+        reset.set_suspended(suspended).await;
+    }
+}
+
+/// Gives whether a new cluster can be lent.
+async fn take_snapshot(reset: Option<&dyn Reset>) -> bool {
+    let Some(reset) = reset else { return true };
+    matches!(timeout(RESET_LIMIT, reset.snapshot(false)).await, Ok(Ok(())))
+}
+
+/// Gives whether a used cluster is clean again.
+async fn restore(reset: Option<&dyn Reset>) -> bool {
+    let Some(reset) = reset else { return false };
+    reset.set_suspended(false).await;
+    matches!(timeout(RESET_LIMIT, reset.restore()).await, Ok(Ok(true)))
 }

@@ -4,124 +4,142 @@ use std::{
     fs,
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use async_trait::async_trait;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Note, Tie,
-    wire::{Ask, Grant, Reply, Wire},
+    KeeperInfo, ParentLink,
+    protocol::{Ask, Connection, Reply},
 };
-use crate::{api::Api, cluster::Cluster, config::Version, fault::Fault};
+use crate::{
+    api::Api,
+    cluster::{
+        Cluster,
+        handle::{Controllers, Deaths, Lifecycle, Upgrades},
+    },
+    model::{Fault, ProviderKind, Version},
+};
 
 const RETURN_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Lease {
-    note: Note,
-    api: Api,
-    their_logs: PathBuf,
+    keeper: KeeperInfo,
+    keepers_logs: PathBuf,
     our_logs: PathBuf,
-    end: watch::Receiver<Option<Fault>>,
+    /// Also set once the keeper has taken the cluster back.
+    deaths: Deaths,
     give_back: std::sync::Mutex<Option<oneshot::Sender<()>>>,
-    _line: AbortOnDropHandle<()>,
-    _tie: Option<Tie>,
+    _connection: AbortOnDropHandle<()>,
+    _link: Option<ParentLink>,
 }
 
 impl Lease {
-    /// Waits while the cluster is being got ready. `None` if someone else has it. Its logs are copied to `logs` at the end.
-    pub async fn take(note: &Note, logs: &Path, tie: Option<Tie>) -> Result<Option<Self>, Fault> {
-        Self::open(note, Ask::Lease, logs, tie).await
+    /// Waits while the cluster is being prepared. `None` if another run has it. Its logs are copied to `logs` at the end.
+    pub async fn take(keeper: &KeeperInfo, logs: &Path, link: Option<ParentLink>) -> Result<Option<Cluster>, Fault> {
+        Self::open(keeper, Ask::Lease, logs, link).await
     }
 
     /// For a cluster that is held.
-    pub async fn visit(note: &Note, logs: &Path) -> Result<Option<Self>, Fault> {
-        Self::open(note, Ask::Visit, logs, None).await
+    pub async fn visit(keeper: &KeeperInfo, logs: &Path) -> Result<Option<Cluster>, Fault> {
+        Self::open(keeper, Ask::Visit, logs, None).await
     }
 
-    async fn open(note: &Note, ask: Ask, logs: &Path, tie: Option<Tie>) -> Result<Option<Self>, Fault> {
-        let mut wire = Wire::call(note.port, &note.token, ask).await?;
-        let Reply::Granted(grant) = wire.reply().await? else { return Ok(None) };
-        let Grant { access, logs: their_logs } = *grant;
-        let ((ended, end), (give_back, given_back)) = (watch::channel(None), oneshot::channel());
-        let line = tokio::spawn(async move {
-            let last_word = tokio::select! {
-                reply = wire.reply() => reply,
-                _ = given_back => match wire.send(&Reply::Done).await {
-                    Ok(()) => wire.reply().await,
-                    Err(fault) => Err(fault),
-                },
-            };
-            ended.send_replace(Some(last_word.err().unwrap_or_else(|| Fault::new("the cluster was given back"))));
-        });
-        Ok(Some(Self {
-            note: note.clone(),
-            api: Api::connect(access).await?,
-            their_logs,
+    /// Leaves the cluster running after the run, for the user to look at.
+    pub async fn hold(&self) -> Result<(), Fault> {
+        self.keeper.ask(Ask::Hold).await.map(drop)
+    }
+
+    async fn open(
+        keeper: &KeeperInfo,
+        ask: Ask,
+        logs: &Path,
+        link: Option<ParentLink>,
+    ) -> Result<Option<Cluster>, Fault> {
+        let mut connection = Connection::call(keeper.port, &keeper.token, ask).await?;
+        let Reply::Granted(grant) = connection.reply().await? else { return Ok(None) };
+        let deaths = Deaths::default();
+        let (give_back, given_back) = oneshot::channel();
+        let lease = Arc::new(Self {
+            keeper: keeper.clone(),
+            keepers_logs: grant.logs.clone(),
             our_logs: logs.to_owned(),
-            end,
+            deaths: deaths.clone(),
             give_back: Some(give_back).into(),
-            _line: AbortOnDropHandle::new(line),
-            _tie: tie,
+            _connection: AbortOnDropHandle::new(tokio::spawn(keep_open(connection, given_back, deaths.clone()))),
+            _link: link,
+        });
+        let is_native = keeper.column.provider == ProviderKind::Native;
+        Ok(Some(Cluster {
+            logs: Some(grant.logs),
+            deaths: Some(deaths),
+            lifecycle: Some(lease.clone()),
+            controllers: if is_native { Some(lease.clone()) } else { None },
+            upgrades: if is_native { Some(lease.clone()) } else { None },
+            lease: Some(lease),
+            ..Cluster::new(Api::connect(grant.access).await?)
         }))
     }
 }
 
+/// The cluster is this run's for as long as the connection is open.
+async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>, deaths: Deaths) {
+    let final_reply = tokio::select! {
+        reply = connection.reply() => reply,
+        _ = given_back => match connection.send(&Reply::Done).await {
+            Ok(()) => connection.reply().await,
+            Err(fault) => Err(fault),
+        },
+    };
+    deaths.report(final_reply.err().unwrap_or_else(|| Fault::exited("the cluster was given back")));
+}
+
 #[async_trait]
-impl Cluster for Lease {
-    fn api(&self) -> &Api {
-        &self.api
-    }
-
-    fn logs(&self) -> Option<&Path> {
-        Some(&self.their_logs)
-    }
-
+impl Lifecycle for Lease {
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
-        match self.note.ask(Ask::Expose(server)).await? {
+        match self.keeper.ask(Ask::Expose(server)).await? {
             Reply::Exposed(address) => Ok(address),
-            _ => Err(Fault::new("the kept cluster gave no address")),
+            _ => Err(Fault::bad_reply("the kept cluster gave no address")),
         }
-    }
-
-    async fn start_controllers(&self) -> Result<(), Fault> {
-        self.note.ask(Ask::StartControllers).await.map(drop)
-    }
-
-    async fn sync_controllers(&self) -> Result<(), Fault> {
-        self.note.ask(Ask::SyncControllers).await.map(drop)
     }
 
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
-        let _turn = boots.acquire().await;
-        self.note.ask(Ask::Restart).await.map(drop)
-    }
-
-    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
-        let _turn = boots.acquire().await;
-        match self.note.ask(Ask::Upgrade).await? {
-            Reply::Upgraded(version) => Ok(version),
-            _ => Err(Fault::new("the kept cluster gave no version")),
-        }
-    }
-
-    async fn died(&self) -> Fault {
-        let end = self.end.clone().wait_for(Option::is_some).await.ok().and_then(|end| end.clone());
-        end.unwrap_or_else(|| Fault::new("the cluster is gone"))
-    }
-
-    async fn hold(&self) -> bool {
-        self.note.ask(Ask::Hold).await.is_ok()
+        let _permit = boots.acquire().await;
+        self.keeper.ask(Ask::Restart).await.map(drop)
     }
 
     /// Waits until the keeper knows, so that the next run does not find the cluster in use.
     async fn stop(&self) {
-        for log in fs::read_dir(&self.their_logs).into_iter().flatten().flatten() {
+        for log in fs::read_dir(&self.keepers_logs).into_iter().flatten().flatten() {
             let _ = fs::copy(log.path(), self.our_logs.join(log.file_name()));
         }
         drop(self.give_back.lock().map(|mut sender| sender.take()));
-        let _ = tokio::time::timeout(RETURN_LIMIT, self.died()).await;
+        let _ = tokio::time::timeout(RETURN_LIMIT, self.deaths.first()).await;
+    }
+}
+
+#[async_trait]
+impl Controllers for Lease {
+    async fn start(&self) -> Result<(), Fault> {
+        self.keeper.ask(Ask::StartControllers).await.map(drop)
+    }
+
+    async fn resync(&self) -> Result<(), Fault> {
+        self.keeper.ask(Ask::ResyncControllers).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Upgrades for Lease {
+    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
+        let _permit = boots.acquire().await;
+        match self.keeper.ask(Ask::Upgrade).await? {
+            Reply::Upgraded(version) => Ok(version),
+            _ => Err(Fault::bad_reply("the kept cluster gave no version")),
+        }
     }
 }

@@ -3,10 +3,10 @@
 
 mod keeper;
 mod lease;
+mod protocol;
 mod registry;
-mod wire;
 
-pub use keeper::{Life, Order, keep};
+pub use keeper::{KeeperSpec, Lifetime, keep};
 pub use lease::Lease;
-pub use registry::{Note, Registry, Tie};
-pub use wire::Standing;
+pub use protocol::KeeperState;
+pub use registry::{KeeperInfo, ParentLink, Registry};

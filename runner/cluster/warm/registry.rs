@@ -1,10 +1,7 @@
-//! Finds and starts keepers. Each has a note in one folder, and holds its lock for as long as it lives.
+//! Finds and starts keepers. Each has a record in one directory, and holds its lock for as long as it lives.
 
 use std::{
     env,
-    fs::{self, DirBuilder, File},
-    io::Write,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -18,13 +15,12 @@ use tokio::{
 };
 
 use super::{
-    Order,
-    wire::{Ask, Reply, Standing, Wire},
+    KeeperSpec, KeeperState,
+    protocol::{Ask, Connection, Reply},
 };
 use crate::{
-    fault::{Doing, Fault},
-    host::Backoff,
-    results::Column,
+    host::{Backoff, LockedFile},
+    model::{Column, Doing, Fault},
 };
 
 const PREFIX: &str = "keeper-";
@@ -38,7 +34,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(120);
 pub struct Registry(PathBuf);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Note {
+pub struct KeeperInfo {
     pub column: Column,
     /// Stands for all that its cluster is made from. `None` if it is for one run only.
     pub key: Option<String>,
@@ -47,14 +43,11 @@ pub struct Note {
     pub(super) token: String,
 }
 
-/// A keeper that is tied stops when this is dropped, or its holder is killed, unless its cluster is held.
-pub struct Tie(#[expect(dead_code, reason = "held to keep it open")] ChildStdin);
+/// A keeper that lives with its parent stops when this is dropped, or its holder is killed, unless its cluster is held.
+pub struct ParentLink(#[expect(dead_code, reason = "held to keep it open")] ChildStdin);
 
-/// Removes the note when it is dropped.
-pub(super) struct Entry {
-    path: PathBuf,
-    _lock: File,
-}
+/// A keeper's record, which is removed when this is dropped.
+pub(super) struct Registration(LockedFile);
 
 impl Registry {
     pub fn open(cache: &Path) -> Self {
@@ -62,25 +55,26 @@ impl Registry {
         Self(own.and_then(|path| std::path::absolute(path).ok()).unwrap_or_else(|| cache.join("warm")))
     }
 
-    /// The keepers that live. The notes of any others are removed.
-    pub fn notes(&self) -> Vec<Note> {
-        let live = |entry: fs::DirEntry| {
-            let file =
-                File::open(entry.path()).ok().filter(|_| entry.file_name().to_string_lossy().starts_with(PREFIX))?;
-            let note: Note = serde_json::from_reader(std::io::BufReader::new(&file)).ok()?;
-            file.try_lock_shared().map(|()| drop(fs::remove_file(entry.path()))).err().map(|_| note)
-        };
-        let mut notes: Vec<Note> = fs::read_dir(&self.0).into_iter().flatten().flatten().filter_map(live).collect();
-        notes.sort_by(|a, b| a.column.cmp(&b.column));
-        notes
+    /// The keepers that live. The records of any others are removed.
+    pub fn keepers(&self) -> Vec<KeeperInfo> {
+        let mut keepers: Vec<KeeperInfo> = Vec::new();
+        for (file, keeper) in LockedFile::list(&self.0, PREFIX) {
+            if file.is_abandoned() {
+                let _ = file.remove();
+            } else {
+                keepers.push(keeper);
+            }
+        }
+        keepers.sort_by(|a, b| a.column.cmp(&b.column));
+        keepers
     }
 
-    pub fn matching(&self, key: &str) -> Vec<Note> {
-        self.notes().into_iter().filter(|note| note.key.as_deref() == Some(key)).collect()
+    pub fn matching(&self, key: &str) -> Vec<KeeperInfo> {
+        self.keepers().into_iter().filter(|keeper| keeper.key.as_deref() == Some(key)).collect()
     }
 
     /// Returns once it answers calls, which is before its cluster is ready.
-    pub async fn start(&self, order: &Order) -> Result<(Note, Tie), Fault> {
+    pub async fn start(&self, spec: &KeeperSpec) -> Result<(KeeperInfo, ParentLink), Fault> {
         let mut command = Command::new(env::current_exe().doing(START)?);
         let mut child = command
             .arg("keeper")
@@ -90,72 +84,76 @@ impl Registry {
             .spawn()
             .doing(START)?;
         let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
-            return Err(Fault::new(format!("cannot {START}")));
+            return Err(Fault::io(format!("cannot {START}")));
         };
-        input.write_all((serde_json::to_string(order).doing(START)? + "\n").as_bytes()).await.doing(START)?;
+        input
+            .write_all((serde_json::to_string(spec).doing(START)? + "\n").as_bytes())
+            .await
+            .doing(START)?;
         let answer = BufReader::new(output).lines().next_line().await.doing(START)?.unwrap_or_default();
-        Ok((serde_json::from_str::<Result<Note, Fault>>(&answer).doing(START)??, Tie(input)))
+        Ok((serde_json::from_str::<Result<KeeperInfo, Fault>>(&answer).doing(START)??, ParentLink(input)))
     }
 
     /// Returns once its cluster is gone.
-    pub async fn stop(&self, note: &Note) -> Result<(), Fault> {
+    pub async fn stop(&self, keeper: &KeeperInfo) -> Result<(), Fault> {
         let stopped = async {
             // It may be stopping by itself.
-            let _ = note.ask(Ask::Stop).await;
+            let _ = keeper.ask(Ask::Stop).await;
             let mut backoff = Backoff::default();
-            while self.notes().iter().any(|other| other.token == note.token) {
+            while self.keepers().iter().any(|other| other.token == keeper.token) {
                 backoff.pause().await;
             }
         };
         let stuck = |_| {
-            Fault::new(format!("{}: process {} does not stop; its cluster ends if you kill it", note.column, note.pid))
+            Fault::timeout(format!(
+                "{}: process {} does not stop; its cluster ends if you kill it",
+                keeper.column, keeper.pid
+            ))
         };
         timeout(STOP_LIMIT, stopped).await.map_err(stuck)
     }
 
-    pub(super) fn enter(&self, note: &Note) -> Result<Entry, Fault> {
-        let path = self.0.join(format!("{PREFIX}{}-{}", note.pid, note.port));
-        let write = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.as_file().lock()?;
-            file.as_file_mut().write_all(&serde_json::to_vec(note)?)?;
-            file.persist(&path).map_err(|failed| failed.error)
-        };
-        Ok(Entry { _lock: write().doing(format_args!("write {}", path.display()))?, path })
+    pub(super) fn register(&self, keeper: &KeeperInfo) -> Result<Registration, Fault> {
+        let name = format!("{PREFIX}{}-{}", keeper.pid, keeper.port);
+        LockedFile::create(&self.0, &name, keeper).map(Registration)
     }
 }
 
-impl Note {
-    pub async fn standing(&self) -> Standing {
-        standing_in(timeout(ANSWER_LIMIT, self.ask(Ask::Standing)).await.unwrap_or_else(|_| Err(self.silence())))
+impl KeeperInfo {
+    pub async fn state(&self) -> KeeperState {
+        state_in(
+            timeout(ANSWER_LIMIT, self.ask(Ask::State))
+                .await
+                .unwrap_or_else(|_| Err(self.no_answer())),
+        )
     }
 
-    /// Its standing once it is no longer being got ready.
-    pub async fn settled(&self) -> Standing {
-        standing_in(self.ask(Ask::Settled).await)
+    /// Its state once it is no longer `Preparing`.
+    pub async fn settled(&self) -> KeeperState {
+        state_in(self.ask(Ask::Settled).await)
     }
 
     pub(super) async fn ask(&self, ask: Ask) -> Result<Reply, Fault> {
-        let reply = timeout(WORK_LIMIT, async { Wire::call(self.port, &self.token, ask).await?.reply().await }).await;
-        reply.unwrap_or_else(|_| Err(self.silence()))
+        let reply =
+            timeout(WORK_LIMIT, async { Connection::call(self.port, &self.token, ask).await?.reply().await }).await;
+        reply.unwrap_or_else(|_| Err(self.no_answer()))
     }
 
-    fn silence(&self) -> Fault {
-        Fault::new(format!("process {}, which keeps the cluster, does not answer", self.pid))
+    fn no_answer(&self) -> Fault {
+        Fault::timeout(format!("process {}, which keeps the cluster, does not answer", self.pid))
     }
 }
 
-fn standing_in(reply: Result<Reply, Fault>) -> Standing {
+fn state_in(reply: Result<Reply, Fault>) -> KeeperState {
     match reply {
-        Ok(Reply::Standing(standing)) => standing,
-        Ok(_) => Standing::Broken(Fault::new("it is kept by another release of kubematrix")),
-        Err(fault) => Standing::Broken(fault),
+        Ok(Reply::State(state)) => state,
+        Ok(_) => KeeperState::Broken(Fault::bad_reply("it is kept by another release of kubematrix")),
+        Err(fault) => KeeperState::Broken(fault),
     }
 }
 
-impl Drop for Entry {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        let _ = self.0.remove();
     }
 }

@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use minijinja::{AutoEscape, Environment, Value};
 use serde::Serialize;
 
-use super::text::{meaning, one_line, printable, standing_mark, support, symbol};
+use super::{
+    one_line,
+    text::{meaning, printable, score_mark, support, symbol},
+};
 use crate::{
-    fault::{Doing, Fault},
-    results::{Cell, Column, Results, Row, Section, Status, Tally, untested_minors},
+    model::{Column, Doing, Fault},
+    results::{Cell, Results, Row, Section, Status, Tally, untested_minors},
 };
 
 const WRITE: &str = "write index.html";
@@ -31,7 +34,7 @@ struct Page<'a> {
 }
 
 /// A column, or the untested minors between two.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Heading {
     /// Empty for a gap.
     id: String,
@@ -49,7 +52,7 @@ struct SuiteView {
     name: String,
     paragraphs: Vec<String>,
     supported: Option<String>,
-    standings: String,
+    scores: String,
     rows: Vec<RowView>,
 }
 
@@ -74,7 +77,8 @@ struct Details<'a> {
 }
 
 pub(super) fn render(results: &Results) -> Result<String, Fault> {
-    let (columns, sections) = (results.columns(), results.sections());
+    let columns = results.columns();
+    let sections = results.sections();
     let headings = headings(&columns);
     let tally = Tally::of(&results.results);
     let telling = |cell: &&Cell| cell.status != Status::Passed || cell.remarks().next().is_some();
@@ -102,7 +106,9 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
     };
     let mut templates = Environment::new();
     templates.set_auto_escape_callback(|_| AutoEscape::Html);
-    templates.render_str(include_str!("page.html"), Value::from(minijinja::value::Serde(&page))).doing(WRITE)
+    templates
+        .render_str(include_str!("page.html"), Value::from(minijinja::value::Serde(&page)))
+        .doing(WRITE)
 }
 
 fn headings(columns: &[&Column]) -> Vec<Heading> {
@@ -111,20 +117,13 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
     for (index, column) in columns.iter().enumerate() {
         let pair = &columns[index.saturating_sub(1)..=index];
         if let Some(gap) = untested_minors(pair, pair).filter(|_| column.upgraded_from.is_none()) {
-            let (id, from, patch, qualifiers) = Default::default();
-            headings.push(Heading {
-                id,
-                name: format!("{gap}: not tested"),
-                from,
-                minor: gap,
-                patch,
-                qualifiers,
-                column: None,
-            });
+            headings.push(Heading { name: format!("{gap}: not tested"), minor: gap, ..Heading::default() });
         }
         let minor = column.version.release.minor.to_string();
-        let qualifiers =
-            mixed.then(|| column.provider.to_string()).into_iter().chain(column.name.as_ref().map(ToString::to_string));
+        let qualifiers = mixed
+            .then(|| column.provider.to_string())
+            .into_iter()
+            .chain(column.name.as_ref().map(ToString::to_string));
         headings.push(Heading {
             id: column.id(),
             name: one_line(&format!("{} ({})", column, column.provider)),
@@ -139,16 +138,16 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
 }
 
 fn suite(section: &Section<'_>, columns: &[&Column], headings: &[Heading]) -> SuiteView {
-    let standing = |index| {
-        let standing = section.standing(index);
-        let class = standing.works().map_or("skipped", |works| if works { "passed" } else { "known-failure" });
-        format!("<td class={class}>{}</td>", standing_mark(standing).replace('\u{a0}', "<wbr>"))
+    let score = |index| {
+        let score = section.score(index);
+        let class = score.works().map_or("skipped", |works| if works { "passed" } else { "known-failure" });
+        format!("<td class={class}>{}</td>", score_mark(score).replace('\u{a0}', "<wbr>"))
     };
     SuiteView {
         name: one_line(section.suite),
         paragraphs: section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect(),
         supported: support(section.verdicts(columns)),
-        standings: across(headings, standing),
+        scores: across(headings, score),
         rows: section.rows.iter().map(|row| self::row(row, headings)).collect(),
     }
 }
@@ -181,5 +180,8 @@ fn row(row: &Row<'_>, headings: &[Heading]) -> RowView {
 }
 
 fn across(headings: &[Heading], mut cell: impl FnMut(usize) -> String) -> String {
-    headings.iter().map(|heading| heading.column.map_or_else(|| "<td class=gap></td>".to_owned(), &mut cell)).collect()
+    headings
+        .iter()
+        .map(|heading| heading.column.map_or_else(|| "<td class=gap></td>".to_owned(), &mut cell))
+        .collect()
 }

@@ -6,70 +6,60 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::WebhookServer;
+use super::probe::Probe;
 use crate::{
     api::{Request, media},
-    steps::{
-        Session,
-        miss::{Halt, Miss},
-    },
+    session::{Halt, Miss, Session, StepState},
 };
 
-impl Session {
-    /// Every admission or conversion webhook that this session installed, and that names a Service, keeps its path and
-    /// gets `server` in place of the Service.
-    pub(in crate::steps) async fn redirect_webhooks(
-        &mut self,
-        server: SocketAddr,
-        authority: &str,
-    ) -> Result<(), Halt> {
-        let stage = self.stage.clone();
-        let address = stage.cluster.expose(server).await?;
-        let redirect = |client_config: Option<&mut Value>| {
-            let client_config = client_config.filter(|config| config["service"].is_object())?;
-            let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
-            *client_config = json!({"url": url, "caBundle": STANDARD.encode(authority)});
-            Some(())
-        };
-        let mut redirected = 0;
-        for path in stage.ledger.paths_of(self.namespace.id()) {
-            let is_configuration = path.contains("webhookconfigurations/");
-            if !is_configuration && !path.contains("/customresourcedefinitions/") {
-                continue;
-            }
-            let mut object = self.send(&Request::get(&path)).await?.body();
-            let (patch, probe) = if is_configuration {
-                let mut webhooks = object["webhooks"].as_array().cloned().unwrap_or_default();
-                if webhooks.iter_mut().filter_map(|webhook| redirect(webhook.get_mut("clientConfig"))).count() == 0 {
-                    continue;
-                }
-                let own = stage.webhooks.get_or_try_init(|| WebhookServer::start(&*stage.cluster)).await?;
-                let probe = self.probe(own);
+const CONVERSION_CONFIGS: [&str; 2] = ["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"];
+
+/// Every admission or conversion webhook that the session installed, and that names a Service, keeps its path and gets
+/// `server` in place of the Service.
+pub async fn redirect_all(
+    session: &Session,
+    state: &mut StepState,
+    server: SocketAddr,
+    authority: &str,
+) -> Result<(), Halt> {
+    let address = session.testbed.cluster.lifecycle()?.expose(server).await?;
+    let redirect = |client_config: Option<&mut Value>| {
+        let Some(client_config) = client_config.filter(|config| config["service"].is_object()) else { return false };
+        let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
+        *client_config = json!({"url": url, "caBundle": STANDARD.encode(authority)});
+        true
+    };
+    let mut found_any = false;
+    for path in session.created() {
+        if path.contains("webhookconfigurations/") {
+            let configuration = session.call(Request::get(&path)).await?.response.body();
+            let mut webhooks = configuration["webhooks"].as_array().cloned().unwrap_or_default();
+            let changed = webhooks.iter_mut().map(|webhook| redirect(webhook.get_mut("clientConfig")));
+            if changed.filter(|changed| *changed).count() > 0 {
+                let probe = Probe::serve(session).await?;
                 webhooks.insert(0, probe.entry.clone());
-                (json!([{"op": "add", "path": "/webhooks", "value": webhooks}]), Some(probe))
-            } else {
-                let places = ["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"];
-                let Some(place) = places.into_iter().find(|place| redirect(object.pointer_mut(place)).is_some()) else {
-                    continue;
-                };
-                (json!([{"op": "add", "path": place, "value": object.pointer(place)}]), None)
-            };
-            let request = Request::new(Method::PATCH, path).json(media::JSON_PATCH, &patch);
-            let response = self.send(&request).await?;
-            if !response.is_success() {
-                return Err(Miss::new(format!("got {response}")).seen_in(&request, &response).into());
+                set_field(session, path, "/webhooks", &webhooks.into()).await?;
+                probe.until_called(session, state).await?;
+                found_any = true;
             }
-            if let Some(probe) = probe {
-                self.until_called(&probe).await?;
+        } else if path.contains("/customresourcedefinitions/") {
+            let mut crd = session.call(Request::get(&path)).await?.response.body();
+            if let Some(field) = CONVERSION_CONFIGS.into_iter().find(|field| redirect(crd.pointer_mut(field))) {
+                set_field(session, path, field, &json!(crd.pointer(field))).await?;
+                found_any = true;
             }
-            redirected += 1;
-        }
-        match redirected {
-            0 => {
-                Err(Miss::new("`webhookPort` is set, but no webhook with a Service was installed before this step")
-                    .into())
-            }
-            _ => Ok(()),
         }
     }
+    if !found_any {
+        return Err(
+            Miss::new("`webhookPort` is set, but no webhook with a Service was installed before this step").into()
+        );
+    }
+    Ok(())
+}
+
+async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> Result<(), Halt> {
+    let patch = json!([{"op": "add", "path": field, "value": value}]);
+    let call = session.call(Request::new(Method::PATCH, path).json(media::JSON_PATCH, &patch)).await?;
+    Ok(Miss::unless_success(&call)?)
 }

@@ -9,15 +9,18 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::PROBE_LABEL;
+use super::{Admission, Conversion, Hook};
 use crate::{
     expression::{EvalError, Scope},
-    suite::{Admission, Conversion, Hook},
+    session::Webhook,
 };
+
+/// Marks the dry runs that only a probe should see.
+pub(super) const PROBE_LABEL: &str = "kubematrix.dev/probe";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Review {
+struct Review {
     api_version: String,
     kind: String,
     /// Kept whole, since expressions may read any part of it.
@@ -26,41 +29,31 @@ pub(super) struct Review {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Reply {
+struct Reply {
     api_version: String,
     kind: String,
     response: Value,
 }
 
-pub(in crate::steps) struct Endpoint {
+pub(super) struct Endpoint {
     /// `None` allows everything.
     hook: Option<Arc<Hook>>,
     scope: Scope,
     calls: Mutex<Vec<Arc<Value>>>,
-    mistake: OnceLock<EvalError>,
+    error: OnceLock<EvalError>,
     retired: AtomicBool,
 }
 
 impl Endpoint {
     pub fn new(hook: Option<Arc<Hook>>, scope: Scope) -> Self {
-        Self { hook, scope, calls: Mutex::default(), mistake: OnceLock::new(), retired: AtomicBool::new(false) }
+        Self { hook, scope, calls: Mutex::default(), error: OnceLock::new(), retired: AtomicBool::new(false) }
     }
 
     pub fn calls(&self) -> Vec<Arc<Value>> {
         self.calls.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn mistake(&self) -> Option<&EvalError> {
-        self.mistake.get()
-    }
-
-    /// The apiserver may call for a while after the test, and conversions must go on until the CRD is gone.
-    pub fn retire(&self) {
-        self.retired.store(true, Ordering::Relaxed);
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
-
-    pub(super) fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
+    fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
         let is_probe = request["object"]["metadata"]["labels"].get(PROBE_LABEL).is_some();
         let active = !self.retired.load(Ordering::Relaxed) && (self.hook.is_none() || !is_probe);
         if active {
@@ -73,7 +66,7 @@ impl Endpoint {
         };
         let mut response = response.unwrap_or_else(|error| {
             let status = json!({"status": "Failure", "message": error.to_string()});
-            let _ = self.mistake.set(error);
+            let _ = self.error.set(error);
             json!({"allowed": false, "status": status, "result": status})
         });
         response["uid"] = request["uid"].clone();
@@ -113,8 +106,28 @@ impl Endpoint {
             json_patch::merge(&mut converted, &json!({"apiVersion": desired}));
             Ok(converted)
         };
-        let objects =
-            request["objects"].as_array().into_iter().flatten().map(convert).collect::<Result<Vec<_>, _>>()?;
+        let objects = request["objects"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(convert)
+            .collect::<Result<Vec<_>, _>>()?;
         Ok(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
+    }
+}
+
+impl Webhook for Endpoint {
+    fn review(&self, body: &[u8]) -> Option<Vec<u8>> {
+        serde_json::to_vec(&self.answer(serde_json::from_slice(body).ok()?)).ok()
+    }
+
+    fn error(&self) -> Option<&EvalError> {
+        self.error.get()
+    }
+
+    /// From now on it admits everything. Conversions must go on until the CRD is gone.
+    fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }

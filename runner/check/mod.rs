@@ -1,0 +1,76 @@
+//! `check`: installs manifests, a kustomization or a chart, with a row for each object.
+
+mod chart;
+mod load;
+mod rollout;
+mod upgrade;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use load::CheckInput;
+
+use self::chart::Chart;
+use crate::{
+    input::Manifest,
+    model::Fault,
+    session::{Finding, Session, Stopped, Testbed},
+    steps::{InstallOptions, Installer},
+    suite::{Body, UpgradeRole},
+};
+
+/// One input, which is installed alone.
+struct Check {
+    content: Content,
+    options: InstallOptions,
+}
+
+enum Content {
+    Objects(Arc<[Manifest]>),
+    /// Rendered anew for each cluster.
+    Chart(Chart),
+}
+
+/// An input's objects, as they are for one cluster.
+struct Rendered {
+    /// For a chart, the row for the rendering itself.
+    finding: Option<Finding>,
+    manifests: Vec<Manifest>,
+}
+
+#[async_trait]
+impl Body for Check {
+    async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        let has_upgrade_ahead = session.testbed.has_upgrade_ahead();
+        let mut installer = Installer { options: &self.options, session };
+        let findings = match has_upgrade_ahead {
+            true => upgrade::install_and_upgrade(self, &mut installer).await,
+            false => self.install(&mut installer).await,
+        };
+        session.processes.check_alive()?;
+        findings.map_err(Stopped::Fault)
+    }
+
+    fn runs_commands(&self) -> bool {
+        false
+    }
+
+    fn upgrade_role(&self) -> UpgradeRole<'_> {
+        UpgradeRole::Drives
+    }
+}
+
+impl Check {
+    async fn install(&self, installer: &mut Installer<'_>) -> Result<Vec<Finding>, Fault> {
+        let Rendered { finding, manifests } = self.render(&installer.session.testbed).await?;
+        let installed = installer.install_all(manifests).await?;
+        Ok(finding.into_iter().chain(installed.into_iter().map(|one| one.finding)).collect())
+    }
+
+    async fn render(&self, testbed: &Testbed) -> Result<Rendered, Fault> {
+        match &self.content {
+            Content::Objects(manifests) => Ok(Rendered { finding: None, manifests: manifests.to_vec() }),
+            Content::Chart(chart) => chart.render(testbed, &self.options.namespace).await,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What every command that resolves versions or starts clusters sets up around its own work.
+
+use std::{num::NonZero, path::PathBuf};
+
+use super::{
+    exit::Outcome,
+    options::{ConfigFlag, SourceFlags},
+};
+use crate::{
+    engine::{Concurrency, Engine, Pool},
+    host::Interrupt,
+    plan::{Planner, RerunFlags},
+    report::Live,
+    results::{Event, Events},
+};
+
+#[derive(Default, clap::Args)]
+pub(super) struct EngineFlags {
+    #[command(flatten)]
+    pub config: ConfigFlag,
+    /// The directory for reports and logs
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    pub out: PathBuf,
+    /// How many clusters run at once [default: by cores and free memory]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZero<u16>>,
+    /// How many tests run at once on each cluster [default: 128]
+    #[arg(long, value_name = "N")]
+    parallel: Option<NonZero<u16>>,
+    #[command(flatten)]
+    pub sources: SourceFlags,
+}
+
+pub(super) struct Context {
+    pub planner: Planner,
+    pub engine: Engine,
+}
+
+impl EngineFlags {
+    /// For a command that writes no reports.
+    pub fn of(config: &ConfigFlag, sources: &SourceFlags) -> Self {
+        Self { config: config.clone(), sources: sources.clone(), ..Self::default() }
+    }
+
+    /// Shows events while `work` runs. A command prints its own output afterwards.
+    pub async fn with_context<T>(&self, work: impl AsyncFnOnce(&mut Context) -> Outcome<T>) -> Outcome<T> {
+        let interrupt = Interrupt::listen()?;
+        let live = Live::start();
+        let announce_interrupt = async {
+            interrupt.token().cancelled().await;
+            live.events.send(Event::Interrupted);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            never = announce_interrupt => never,
+            outcome = async { work(&mut self.context(&live.events, &interrupt)?).await } => outcome,
+        };
+        live.finish().await;
+        outcome
+    }
+
+    fn context(&self, events: &Events, interrupt: &Interrupt) -> Outcome<Context> {
+        let project = self.config.load()?;
+        let store = self.sources.open(&project, events)?;
+        let engine = Engine {
+            store: store.clone(),
+            events: events.clone(),
+            interrupt: interrupt.clone(),
+            pool: Pool::cold(&store),
+            concurrency: Concurrency { clusters: self.jobs, tests: self.parallel },
+            retries: 0,
+            records: false,
+        };
+        let planner = Planner {
+            project,
+            store,
+            events: events.clone(),
+            interrupt: interrupt.clone(),
+            update: self.sources.update,
+            rerun: RerunFlags { config: self.config.config.clone(), out: self.out.clone() },
+        };
+        Ok(Context { planner, engine })
+    }
+}

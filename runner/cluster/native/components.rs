@@ -1,0 +1,102 @@
+//! The servers of a native control plane. Another server is another entry in [`COMPONENTS`].
+
+use std::{path::Path, time::Duration};
+
+use super::{flags, flags::FlagInputs};
+use crate::{api::Api, binaries::Program, cluster::Settings, host::Backoff};
+
+pub(super) struct Component {
+    pub program: Program,
+    pub tier: Tier,
+    pub is_enabled: fn(&Settings) -> bool,
+    pub flags: fn(FlagInputs<'_>) -> Vec<String>,
+    pub env: &'static [(&'static str, &'static str)],
+    /// Set if it is a client of the apiserver.
+    pub kubeconfig: Option<ClientConfig>,
+    pub readiness: Readiness,
+}
+
+/// The tiers start in this order, and stop in reverse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tier {
+    /// Keeps running through a restart or an upgrade.
+    Storage,
+    Api,
+    /// Starts only once the setups have installed their CRDs.
+    Controllers,
+}
+
+pub(super) struct ClientConfig {
+    pub user: &'static str,
+    pub file: &'static str,
+}
+
+pub(super) enum Readiness {
+    /// This file exists in the cluster's directory.
+    Socket(&'static str),
+    /// The apiserver answers a GET of each of these paths.
+    Paths(&'static [&'static str]),
+}
+
+pub(super) static COMPONENTS: &[Component] = &[
+    Component {
+        program: Program::Etcd,
+        tier: Tier::Storage,
+        is_enabled: |_| true,
+        flags: flags::etcd,
+        // As a variable, since an etcd too old to know it would refuse the flag.
+        env: &[("ETCD_UNSAFE_NO_FSYNC", "true")],
+        kubeconfig: None,
+        // An apiserver that finds no socket waits a whole second before it dials again.
+        readiness: Readiness::Socket(flags::ETCD_SOCKET),
+    },
+    Component {
+        program: Program::KubeApiserver,
+        tier: Tier::Api,
+        is_enabled: |_| true,
+        flags: flags::apiserver,
+        env: &[],
+        kubeconfig: None,
+        // It reports ready before it has created all of these.
+        readiness: Readiness::Paths(&[
+            "/readyz",
+            "/api/v1/namespaces/default/services/kubernetes",
+            "/api/v1/namespaces/kube-system",
+            "/api/v1/namespaces/kube-public",
+            "/api/v1/namespaces/kube-node-lease",
+        ]),
+    },
+    Component {
+        program: Program::KubeControllerManager,
+        tier: Tier::Controllers,
+        is_enabled: |settings| settings.controllers,
+        flags: flags::controller_manager,
+        env: &[],
+        kubeconfig: Some(ClientConfig { user: "system:kube-controller-manager", file: flags::CONTROLLERS_KUBECONFIG }),
+        readiness: Readiness::Paths(&["/api/v1/namespaces/default/serviceaccounts/default"]),
+    },
+];
+
+impl Tier {
+    pub fn components(self) -> impl DoubleEndedIterator<Item = &'static Component> {
+        COMPONENTS.iter().filter(move |component| component.tier == self)
+    }
+}
+
+impl Readiness {
+    pub async fn wait(&self, dir: &Path, api: &Api) {
+        match self {
+            Self::Socket(name) => {
+                let mut backoff = Backoff::up_to(Duration::from_millis(10));
+                while !dir.join(name).exists() {
+                    backoff.pause().await;
+                }
+            }
+            Self::Paths(paths) => {
+                for path in *paths {
+                    api.until_found(path).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What every provider does.
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Cluster, Image, Native, Settings,
+    container::ContainerHost,
+    k3s::K3s,
+    kind::{Kind, KindConfig},
+};
+use crate::{
+    binaries::{Release, Store, Tool},
+    model::{Fault, Requirement, Version},
+};
+
+/// Starts clusters of one version, with one column's settings.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Why its clusters cannot meet `requirement`, if they cannot.
+    fn lacks(&self, requirement: Requirement) -> Option<&'static str>;
+
+    /// `None` if it starts nothing, and so has nothing to keep warm.
+    fn spec(&self) -> Option<ProviderSpec> {
+        None
+    }
+
+    /// Gets whatever a start needs, so that a download never holds up another cluster's boot.
+    async fn prepare(&self) -> Result<(), Fault>;
+
+    /// The local programs that its clusters are made of, for envtest to find.
+    async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// Gives a cluster whose API is ready.
+    async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault>;
+
+    /// Removes whatever a start made outside the scratch directory. It follows every start, even one that failed or was dropped.
+    async fn clear(&self, _options: &StartOptions, _keep_logs: bool) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+pub struct StartOptions {
+    /// Private, and removed after the cluster has stopped.
+    pub scratch: PathBuf,
+    pub logs: PathBuf,
+    /// Asks a native cluster to be as envtest would start it.
+    pub bare: bool,
+}
+
+/// A provider as data, so that another process can start the same clusters.
+#[derive(Serialize, Deserialize)]
+pub enum ProviderSpec {
+    Native { release: Release, upgrades: Vec<Release>, settings: Settings },
+    K3s { version: Version, image: Image, settings: Settings },
+    Kind { tool: Tool, version: Version, image: Image, config: KindConfig, load_images: Vec<Image> },
+}
+
+impl ProviderSpec {
+    pub fn provider(self, store: Arc<Store>) -> Box<dyn Provider> {
+        match self {
+            Self::Native { release, upgrades, settings } => Box::new(Native { store, release, upgrades, settings }),
+            Self::K3s { version, image, settings } => Box::new(K3s {
+                host: ContainerHost::new(store, settings.load_images.clone()),
+                version,
+                image,
+                settings,
+            }),
+            Self::Kind { tool, version, image, config, load_images } => {
+                Box::new(Kind { host: ContainerHost::new(store, load_images), tool, version, image, config })
+            }
+        }
+    }
+
+    /// Why a cluster that was started earlier would not be the same as a new one.
+    pub fn why_not_reusable(&self) -> Option<&'static str> {
+        match self {
+            Self::Native { upgrades, .. } => (!upgrades.is_empty()).then_some("an upgrade cannot be undone"),
+            Self::K3s { settings: Settings { load_images, .. }, .. } | Self::Kind { load_images, .. } => {
+                (!load_images.is_empty()).then_some("the images that it loads may be rebuilt")
+            }
+        }
+    }
+}

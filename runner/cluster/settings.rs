@@ -1,0 +1,180 @@
+//! A column's settings, as `matrix.yaml` gives them.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    num::NonZero,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Image;
+use crate::model::{Problem, ProviderKind, from_text};
+
+/// How one column's cluster is set up.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub controllers: bool,
+    pub feature_gates: BTreeMap<String, bool>,
+    pub flags: Flags,
+    pub load_images: Vec<Image>,
+    pub kind: KindSettings,
+    pub k3s: K3sSettings,
+    pub existing: ExistingSettings,
+}
+
+/// Extra command-line flags, such as `--runtime-config=api/all=true`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Flags {
+    #[serde(default)]
+    pub apiserver: Vec<Flag>,
+    #[serde(default)]
+    pub controller_manager: Vec<Flag>,
+    #[serde(default)]
+    pub etcd: Vec<Flag>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Flag(pub String);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct KindSettings {
+    /// The node image, in place of the shipped table's. `{version}` stands for the version, such as 1.30.3.
+    pub image: Option<Image>,
+    /// A registry mirror to pull the shipped table's images from.
+    pub registry: Option<Image>,
+    /// Your own kind config, relative to this file.
+    pub config: Option<PathBuf>,
+    /// How many nodes: one control plane, and the rest workers.
+    pub nodes: Option<NonZero<u8>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct K3sSettings {
+    /// The image, in place of the shipped table's. `{version}` stands for the version, such as 1.30.3.
+    pub image: Option<Image>,
+    /// A registry mirror to pull the shipped table's images from.
+    pub registry: Option<Image>,
+    /// Bundled extras to turn on.
+    #[serde(default)]
+    pub enable: Vec<K3sExtra>,
+    /// More arguments for `k3s server`.
+    #[serde(default)]
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum K3sExtra {
+    Traefik,
+    Servicelb,
+    MetricsServer,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExistingSettings {
+    /// The context to use. The current context is never assumed.
+    pub context: Option<String>,
+    /// The file that has it, relative to this one. Default: KUBECONFIG or ~/.kube/config.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The value of a `--feature-gates` flag, if there are any.
+    pub fn feature_gate_list(&self) -> Option<String> {
+        let gates: Vec<_> = self.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+        (!gates.is_empty()).then(|| gates.join(","))
+    }
+
+    /// A key that would change answers, but that `provider` cannot honour.
+    pub fn unsupported_by(&self, provider: ProviderKind) -> Option<&'static str> {
+        let existing = provider == ProviderKind::Existing;
+        let keys = [
+            ("controllers: false", !self.controllers && provider != ProviderKind::Native),
+            ("featureGates", existing && !self.feature_gates.is_empty()),
+            ("flags", existing && self.flags != Flags::default()),
+            ("flags.etcd", provider == ProviderKind::K3s && !self.flags.etcd.is_empty()),
+        ];
+        keys.into_iter().find(|(_, unsupported)| *unsupported).map(|(key, _)| key)
+    }
+}
+
+impl Flag {
+    /// The name without its dashes, and the value.
+    pub fn split(&self) -> (&str, &str) {
+        let flag = self.0.trim_start_matches('-');
+        flag.split_once('=').unwrap_or((flag, "true"))
+    }
+}
+
+impl FromStr for Flag {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let name = text
+            .split('=')
+            .next()
+            .and_then(|name| name.strip_prefix("--"))
+            .filter(|name| !name.contains(' '));
+        let Some(name) = name.map(|name| name.replace('_', "-")) else {
+            return Err(Problem::new(format!("`{text}` is not a flag")).hint("write each flag as `--name=value`"));
+        };
+        let reserved = ["bind-address", "address", "port", "secure-port", "insecure-port", "etcd-servers", "data-dir"];
+        if reserved.contains(&name.as_str()) || name.starts_with("listen-") {
+            return Err(Problem::new(format!("`--{name}` cannot be changed"))
+                .hint("kubematrix chooses addresses and folders itself, to keep each cluster private"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+from_text!(Flag, {"type": "string", "pattern": "^--"});
+
+impl KindSettings {
+    /// These settings, and where they are silent, those of `base`.
+    pub fn over(self, base: Self, dir: &Path) -> Self {
+        Self {
+            image: self.image.or(base.image),
+            registry: self.registry.or(base.registry),
+            config: self.config.or(base.config).map(|path| dir.join(path)),
+            nodes: self.nodes.or(base.nodes),
+        }
+    }
+}
+
+impl K3sSettings {
+    pub fn over(self, base: Self) -> Self {
+        Self {
+            image: self.image.or(base.image),
+            registry: self.registry.or(base.registry),
+            enable: [base.enable, self.enable].concat(),
+            args: [base.args, self.args].concat(),
+        }
+    }
+}
+
+impl ExistingSettings {
+    pub fn over(self, base: Self, dir: &Path) -> Self {
+        Self {
+            context: self.context.or(base.context),
+            kubeconfig: self.kubeconfig.or(base.kubeconfig).map(|path| dir.join(path)),
+        }
+    }
+}
+
+impl fmt::Display for K3sExtra {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Traefik => "traefik",
+            Self::Servicelb => "servicelb",
+            Self::MetricsServer => "metrics-server",
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! `bisect`: probes versions between a good one and a bad one, until it has two neighbours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{
+    Boundary, Diff, Observer,
+    answers::compare_answers,
+    observe::Side,
+    search::{Failing, Search, Verdict},
+};
+use crate::{
+    input::Abort,
+    model::{Column, Fault, ProviderKind, Selection, Version, VersionSpec},
+    plan::ColumnChoice,
+    results::{Cell, Status},
+};
+
+/// Two at a time takes hardly more clusters than one at a time, and two thirds of the rounds.
+const DEFAULT_WIDTH: usize = 2;
+
+#[derive(Serialize)]
+pub struct Bisection {
+    #[serde(flatten)]
+    pub boundary: Boundary,
+    pub probes: BTreeMap<Version, Verdict>,
+    /// Whether the first bad version fails other tests than the bad end does.
+    #[serde(skip)]
+    pub fails_otherwise: bool,
+    /// Across the boundary.
+    pub diff: Diff,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BisectError {
+    #[error(transparent)]
+    Abort(#[from] Abort),
+    #[error("nothing ran on {0}")]
+    NothingRan(Column),
+    #[error("{} is not good: {}/{}: {}", .0.column, .0.suite, .0.test, .0.message.as_deref().unwrap_or_default())]
+    NotGood(Box<Cell>),
+    #[error("{bad} is not bad: nothing fails there that works on {good}")]
+    NotBad { good: Box<Column>, bad: Box<Column> },
+}
+
+/// What tells a good version from a bad one.
+struct Criterion {
+    /// The known failures of the good end.
+    excused: Failing,
+    /// What else fails at the bad end.
+    sought: Failing,
+}
+
+impl Bisection {
+    pub async fn run(observer: &Observer<'_>, good: VersionSpec, bad: VersionSpec) -> Result<Self, BisectError> {
+        let [good, bad] = observer.observe_pair([good, bad]).await?;
+        let Criterion { excused, sought } = Criterion::of(&good, &bad)?;
+        let release = |side: &Side| side.column.version.release;
+        let mut search = Search::new(release(&good), release(&bad), &offered(observer, good.column.provider).await?);
+        let mut sides = BTreeMap::from([good, bad].map(|side| (release(&side), side)));
+        let width = observer.engine.concurrency.clusters.map_or(DEFAULT_WIDTH, |limit| limit.get().into());
+        while let probes @ [_, ..] = &search.next(width)[..] {
+            let specs: Vec<VersionSpec> = probes.iter().copied().map(VersionSpec::Exact).collect();
+            for (version, side) in probes.iter().zip(observer.observe(&specs).await?) {
+                let verdict = Verdict::of(&side.cells, &excused, &sought);
+                observer.engine.events.notice(format_args!("{version} is {verdict}"));
+                search.verdicts.insert(*version, verdict);
+                sides.insert(*version, side);
+            }
+        }
+        let boundary = search.boundary();
+        let Boundary { last_good, first_bad, .. } = boundary;
+        let side = |version| {
+            sides
+                .get(&version)
+                .ok_or_else(|| Abort::from(Fault::bug(format!("{version} was not probed"))))
+        };
+        Ok(Self {
+            diff: compare_answers(side(last_good.min(first_bad))?, side(last_good.max(first_bad))?, &observer.ignored),
+            fails_otherwise: Failing::of(&side(first_bad)?.cells, &excused) != sought,
+            probes: search.verdicts,
+            boundary,
+        })
+    }
+}
+
+impl Criterion {
+    fn of(good: &Side, bad: &Side) -> Result<Self, BisectError> {
+        let is_idle = |side: &&Side| side.cells.iter().all(|cell| cell.status == Status::Skipped);
+        if let Some(idle) = [good, bad].into_iter().find(is_idle) {
+            return Err(BisectError::NothingRan(idle.column.clone()));
+        }
+        if let Some(cell) = good.cells.iter().find(|cell| cell.status == Status::Failed) {
+            return Err(BisectError::NotGood(Box::new(cell.clone())));
+        }
+        let excused = Failing::of(&good.cells, &Failing::default());
+        let sought = Failing::of(&bad.cells, &excused);
+        if sought.0.is_empty() {
+            return Err(BisectError::NotBad { good: good.column.clone().into(), bad: bad.column.clone().into() });
+        }
+        Ok(Self { excused, sought })
+    }
+}
+
+async fn offered(
+    Observer { planner, work, .. }: &Observer<'_>,
+    provider: ProviderKind,
+) -> Result<BTreeSet<Version>, Abort> {
+    if provider == ProviderKind::Native {
+        return planner.interrupt.or(planner.resolver()?.offered()).await;
+    }
+    let choice = ColumnChoice { versions: Some(Selection::all()), provider: Some(provider), ..ColumnChoice::default() };
+    Ok(planner
+        .columns(&choice, work)
+        .await?
+        .iter()
+        .map(|planned| planned.column.version.release)
+        .collect())
+}

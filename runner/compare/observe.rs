@@ -1,0 +1,81 @@
+//! Runs one input on chosen versions, and keeps what each answered.
+
+use std::path::PathBuf;
+
+use super::{Diff, answers::compare_answers, apis::compare_apis};
+use crate::{
+    engine::Engine,
+    input::Abort,
+    matching::Ignore,
+    model::{Column, Fault, ProviderKind, VersionSpec},
+    plan::{ColumnChoice, Input, PlannedColumn, Planner, Work},
+    results::{Cell, ClusterInfo, Collected, Status, Transcript},
+};
+
+pub struct Observer<'a> {
+    pub planner: &'a Planner,
+    /// It must record answers.
+    pub engine: &'a Engine,
+    pub input: &'a Input,
+    pub work: Work,
+    pub provider: Option<ProviderKind>,
+    /// The fields to leave out of a diff.
+    pub ignored: Vec<Ignore>,
+    /// For the logs.
+    pub out: PathBuf,
+}
+
+/// All that was seen on one version.
+pub(super) struct Side {
+    pub column: Column,
+    pub cells: Vec<Cell>,
+    pub transcripts: Vec<Transcript>,
+}
+
+impl Observer<'_> {
+    pub async fn diff(&self, from: VersionSpec, to: VersionSpec) -> Result<Diff, Abort> {
+        let [from, to] = self.observe_pair([from, to]).await?;
+        Ok(match self.input {
+            Input::Apis => compare_apis(&from, &to, &self.ignored)?,
+            _ => compare_answers(&from, &to, &self.ignored),
+        })
+    }
+
+    /// A version on which the infrastructure failed can be compared with nothing, so that is a fault.
+    pub(super) async fn observe_pair(&self, versions: [VersionSpec; 2]) -> Result<[Side; 2], Abort> {
+        let sides = self.observe(&versions).await?;
+        for Side { column, cells, .. } in &sides {
+            if let Some(cell) = cells.iter().find(|cell| cell.status == Status::Error) {
+                let fault = Fault::unavailable(cell.message.clone().unwrap_or_default()).with_log(cell.log.clone());
+                return Err(fault.context(format_args!("{column} could not be tested")).into());
+            }
+        }
+        Ok(sides
+            .try_into()
+            .map_err(|_| Fault::unavailable("the two versions did not give two clusters"))?)
+    }
+
+    /// They all run at once.
+    pub(super) async fn observe(&self, versions: &[VersionSpec]) -> Result<Vec<Side>, Abort> {
+        let mut columns: Vec<PlannedColumn> = Vec::new();
+        for version in versions {
+            for mut planned in self.planner.columns(&ColumnChoice::version(*version, self.provider), &self.work).await?
+            {
+                if columns.iter().any(|other| other.column == planned.column) {
+                    planned.column.name = "again".parse().ok();
+                }
+                columns.push(planned);
+            }
+        }
+        let plan = self.planner.plan_on(self.input, &self.work, columns, self.provider);
+        let Collected { results, mut transcripts } = self.engine.run(&plan, &self.out).await?;
+        self.engine.interrupt.check()?;
+        let mut cells = results.results;
+        let side = |ClusterInfo { column, .. }| Side {
+            cells: cells.extract_if(.., |cell| cell.column == column).collect(),
+            transcripts: transcripts.extract_if(.., |transcript| transcript.column == column).collect(),
+            column,
+        };
+        Ok(results.clusters.into_iter().map(side).collect())
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs a batch of tests on one cluster, until they end or the cluster is lost.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::task::JoinSet;
+
+use super::{
+    column::ColumnRun,
+    health::Health,
+    queue::Batch,
+    setup::{SetupRun, Setups, open_session},
+};
+use crate::{
+    model::{Fault, Requirement},
+    plan::Job,
+    session::{Finding, Owner, Permit, Permits, Session, Stopped, Testbed},
+    suite::UpgradeRole,
+};
+
+const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
+
+pub(super) struct BatchRun<'a, 'run> {
+    column: &'a mut ColumnRun<'run>,
+    testbed: Arc<Testbed>,
+    health: Arc<Health>,
+    /// By the job's index.
+    running: BTreeMap<usize, Started>,
+    /// Tests and cleanups. An `Err` means that the cluster is lost.
+    tasks: JoinSet<Result<Option<Finished>, Fault>>,
+}
+
+struct Started {
+    job: Job,
+    at: Instant,
+}
+
+struct Finished {
+    job: usize,
+    outcome: Result<Vec<Finding>, Stopped>,
+    session: Option<Session>,
+}
+
+impl<'a, 'run> BatchRun<'a, 'run> {
+    pub fn new(column: &'a mut ColumnRun<'run>, testbed: Arc<Testbed>) -> Self {
+        Self { column, testbed, health: Arc::default(), running: BTreeMap::new(), tasks: JoinSet::new() }
+    }
+
+    /// If the cluster is lost, the tests that were running get an error, and those not begun stay in `batch`.
+    pub async fn run(mut self, batch: &mut Batch) -> Result<(), Fault> {
+        let testbed = self.testbed.clone();
+        let health = self.health.clone();
+        let outcome = tokio::select! {
+            biased;
+            fault = health.lost(&testbed) => Err(fault),
+            outcome = self.run_all(batch) => outcome,
+        };
+        self.tasks.shutdown().await;
+        if let Err(fault) = &outcome {
+            for Started { job, at } in self.running.into_values() {
+                self.column.report(&job, Err(Stopped::Fault(fault.clone())), at.elapsed());
+            }
+        }
+        outcome
+    }
+
+    async fn run_all(&mut self, batch: &mut Batch) -> Result<(), Fault> {
+        let setups = SetupRun { column: self.column, testbed: &self.testbed, health: &self.health }
+            .run(batch)
+            .await?;
+        if self.testbed.has_upgrade_ahead() {
+            self.run_while(batch, &setups, Job::spans_upgrade).await?;
+            if !batch.waiting().is_empty() {
+                self.testbed.upgrade().await?;
+            }
+        }
+        self.run_while(batch, &setups, |_| true).await
+    }
+
+    /// Runs jobs from the front of the batch for as long as the next `is_due`.
+    async fn run_while(&mut self, batch: &mut Batch, setups: &Setups, is_due: fn(&Job) -> bool) -> Result<(), Fault> {
+        // The tests that span the upgrade share this permit, so the upgrade waits for the last of them.
+        let mut upgrade_permit = Some(self.testbed.upgrade_gate.enter().await);
+        loop {
+            while let Some(job) = batch.start_next(self.tasks.len(), is_due) {
+                match setups.of(&job.suite) {
+                    Ok(setup) => self.spawn(job, setup, upgrade_permit.as_ref()),
+                    Err(stopped) => self.column.report(&job, Err(stopped), Duration::ZERO),
+                }
+            }
+            upgrade_permit = None;
+            let Some(joined) = self.tasks.join_next().await else { return Ok(()) };
+            let task = joined.map_err(|cause| Fault::bug(format!("a bug in kubematrix stopped a test: {cause}")))?;
+            if let Some(finished) = task? {
+                self.finish(finished, batch);
+            }
+        }
+    }
+
+    fn spawn(&mut self, job: Job, setup: Option<Arc<Session>>, upgrade_permit: Option<&Permit>) {
+        self.running.insert(job.index, Started { job: job.clone(), at: Instant::now() });
+        let waits_for_upgrade = matches!(job.test.body.upgrade_role(), UpgradeRole::Needs { .. });
+        let upgrade_permit = upgrade_permit.filter(|_| waits_for_upgrade).cloned();
+        let test = run_test(self.testbed.clone(), self.health.clone(), setup, job, upgrade_permit);
+        self.tasks.spawn(async move { test.await.map(Some) });
+    }
+
+    fn finish(&mut self, Finished { job, outcome, session }: Finished, batch: &Batch) {
+        let Some(Started { job, at }) = self.running.remove(&job) else { return };
+        self.column.report(&job, outcome, at.elapsed());
+        let Some(mut session) = session else { return };
+        self.column.report_answers(&job.suite.name, &job.test.name, &mut session);
+        let is_kept = self.column.keep_if_failed(&job, &session);
+        let cleans_up = job.suite.isolation.as_ref().is_none_or(|isolation| isolation.clean_up);
+        // Once no test is left to start, the end of the column does the cleaning.
+        if !is_kept && cleans_up && !batch.waiting().is_empty() {
+            self.tasks.spawn(async move { clean_up(session).await.map(|()| None) });
+        }
+    }
+}
+
+async fn run_test(
+    testbed: Arc<Testbed>,
+    health: Arc<Health>,
+    setup: Option<Arc<Session>>,
+    Job { index, test, .. }: Job,
+    upgrade_permit: Option<Permit>,
+) -> Result<Finished, Fault> {
+    let restart_permit = testbed.restart_gate.enter().await;
+    let relies_on_controllers = test.requires.contains(&Requirement::Controllers);
+    let mut finished = match open_session(&testbed, Owner::Test, test.namespace.as_deref(), setup.as_deref()).await {
+        Ok(mut session) => {
+            session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
+            session.new_kinds.matter = relies_on_controllers;
+            let outcome = test.body.run(&test.name, &mut session).await;
+            session.learn_secrets().await;
+            Finished { job: index, outcome, session: Some(session) }
+        }
+        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None },
+    };
+    let waited = match &finished.outcome {
+        Ok(findings) => findings.iter().filter_map(|finding| finding.outcome.as_ref().err()?.waited()).max(),
+        Err(stopped) => stopped.waited(),
+    };
+    if let Some(stall) = health.confirm(&testbed, waited, relies_on_controllers).await? {
+        finished.outcome = Err(Stopped::Fault(stall));
+    }
+    Ok(finished)
+}
+
+/// What cannot be removed could sway a later test, so the cluster is given up.
+async fn clean_up(session: Session) -> Result<(), Fault> {
+    let cleaned = tokio::time::timeout(CLEAN_UP_LIMIT, session.clean_up()).await;
+    cleaned.unwrap_or_else(|_| Err(Fault::timeout("what a test created could not be removed")))
+}

@@ -1,0 +1,252 @@
+//! One column's life: fetch, boot, test, stop; and a new cluster if one is lost with tests still to run.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Run,
+    batch::BatchRun,
+    queue::{Batch, Queue},
+    verdict,
+};
+use crate::{
+    binaries::Program,
+    cluster::{Cluster, StartOptions},
+    host::Scratch,
+    model::{Column, Doing, Fault, Requirement},
+    plan::{Job, PlannedColumn, Share},
+    results::{ClusterInfo, Entries, Event, Status, Transcript},
+    session::{Dirs, Features, Finding, Session, Stopped, Testbed},
+};
+
+const FINAL_CLEAN_UP_LIMIT: Duration = Duration::from_secs(300);
+
+pub(super) struct ColumnRun<'a> {
+    pub run: &'a Run<'a>,
+    /// Its position in the run.
+    index: usize,
+    planned: &'a PlannedColumn,
+    /// With the version as the server reports it, once it has.
+    column: Column,
+    /// What it has reported so far, to decide on retries and on keeping logs.
+    reported: Entries,
+    logs: Option<PathBuf>,
+    /// Whether the cluster in use holds a failed test's objects, for the user to look at.
+    is_kept: bool,
+    retries_left: u8,
+}
+
+impl<'a> ColumnRun<'a> {
+    /// Reports every job at least once.
+    pub async fn run(run: &'a Run<'a>, index: usize, Share { planned, jobs }: &'a Share<'a>) {
+        let mut this = Self {
+            run,
+            index,
+            planned,
+            column: planned.column.clone(),
+            reported: Entries::default(),
+            logs: None,
+            is_kept: false,
+            retries_left: run.engine.retries,
+        };
+        let mut runnable = Vec::new();
+        for job in jobs {
+            match planned.skip_reason(job, &run.plan.setup) {
+                Some(reason) => this.report(job, Err(Stopped::Skipped(reason)), Duration::ZERO),
+                None => runnable.push(job.clone()),
+            }
+        }
+        if let Err(fault) = this.run_jobs(&runnable).await {
+            if !run.engine.interrupt.has_come() {
+                this.report_broken(&fault);
+            }
+            for job in &runnable {
+                if !this.reported.contains(job.index) {
+                    this.report(job, Err(Stopped::Fault(fault.clone())), Duration::ZERO);
+                }
+            }
+        }
+        let cluster = ClusterInfo { column: this.column, logs: this.logs.map(|dir| dir.display().to_string()) };
+        run.events
+            .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.tally() });
+    }
+
+    pub fn report(&mut self, job: &Job, outcome: Result<Vec<Finding>, Stopped>, took: Duration) {
+        let mut entry = verdict::entry(job, &self.column, outcome, took);
+        entry.each_cell(|cell| {
+            if !matches!(cell.status, Status::Passed | Status::Skipped) {
+                cell.rerun = Some(self.run.plan.rerun.command(self.planned, job));
+            }
+        });
+        self.reported.record(job.index, entry.clone());
+        self.run.events.send(Event::JobFinished { column: self.index, job: job.index, entry });
+    }
+
+    pub fn report_answers(&self, suite: &str, test: &str, session: &mut Session) {
+        if self.run.engine.records {
+            self.run.events.send(Event::Recorded(Transcript {
+                column: self.column.clone(),
+                suite: suite.to_owned(),
+                test: test.to_owned(),
+                observations: std::mem::take(&mut session.observations),
+            }));
+        }
+    }
+
+    /// With `--keep`, marks the cluster of a failed job to be left as it is. Gives whether it did.
+    pub fn keep_if_failed(&mut self, job: &Job, session: &Session) -> bool {
+        if !self.run.engine.pool.keep_failed || !self.reported.has_status(job.index, Status::Failed) {
+            return false;
+        }
+        if !job.suite.finds_its_rows() {
+            let name = format!("{}/{}", job.suite.name, job.test.name);
+            let namespace = session.namespace.name();
+            self.run
+                .events
+                .notice(format_args!("{}: {name} is left in the namespace {namespace}", self.column));
+        }
+        self.is_kept = true;
+        true
+    }
+
+    async fn run_jobs(&mut self, jobs: &[Job]) -> Result<(), Fault> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let Run { engine, limits, .. } = self.run;
+        engine.interrupt.or(self.planned.prepare(&engine.store)).await?;
+        let _permit = engine.interrupt.or(async { Ok::<_, Fault>(limits.clusters.acquire().await) }).await?;
+        let logs = self.run.logs.join(self.column.id());
+        clear_logs(&logs)?;
+        self.logs = Some(logs.clone());
+
+        let mut queue = Queue::new(jobs.to_vec(), limits.tests, self.column.upgraded_from.is_some());
+        while let Some(mut batch) = queue.next_batch() {
+            let size = batch.waiting().len();
+            match self.run_on_new_cluster(&mut batch, &logs).await {
+                Ok(()) => {}
+                // If no test began, another cluster would fare no better.
+                Err(fault) if batch.waiting().len() == size || engine.interrupt.has_come() => return Err(fault),
+                Err(fault) => self.report_broken(&fault),
+            }
+            queue.put_back(batch);
+            // On a new cluster, so that nothing of the first attempt can sway the next.
+            if queue.is_empty() && self.retries_left > 0 {
+                self.retries_left -= 1;
+                queue.add(jobs.iter().filter(|job| self.went_wrong(job)).cloned().collect());
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_on_new_cluster(&mut self, batch: &mut Batch, logs: &Path) -> Result<(), Fault> {
+        let interrupt = &self.run.engine.interrupt;
+        let scratch = Scratch::new()?;
+        let bare = batch.waiting().front().is_some_and(|job| self.planned.is_bare_for(&job.suite));
+        let options = StartOptions { scratch: scratch.path().to_owned(), logs: logs.to_owned(), bare };
+        let outcome = match interrupt.or(self.boot(&options)).await {
+            Ok(cluster) => {
+                let outcome = self.run_batch(batch, &cluster, &options).await;
+                cluster.release().await;
+                outcome
+            }
+            Err(fault) => Err(fault),
+        };
+        let had_trouble = outcome.is_err() || self.reported.tally().statuses().any(Status::needs_attention);
+        if let Err(fault) = self.planned.provider.clear(&options, had_trouble && !interrupt.has_come()).await {
+            self.warn_left_behind(&fault);
+        }
+        outcome
+    }
+
+    async fn run_batch(&mut self, batch: &mut Batch, cluster: &Cluster, options: &StartOptions) -> Result<(), Fault> {
+        let interrupt = &self.run.engine.interrupt;
+        let testbed = interrupt.or(self.testbed(cluster, options)).await?;
+        let outcome = interrupt.or(BatchRun::new(self, testbed.clone()).run(batch)).await;
+        let is_kept = std::mem::take(&mut self.is_kept) && outcome.is_ok() && self.retries_left == 0;
+        if is_kept {
+            self.hold(cluster).await;
+        } else if !cluster.is_disposable() {
+            let cleaned = tokio::time::timeout(FINAL_CLEAN_UP_LIMIT, testbed.clean_up()).await;
+            if let Err(fault) = cleaned.unwrap_or_else(|_| Err(Fault::timeout("some objects are still being deleted")))
+            {
+                self.warn_left_behind(&fault);
+            }
+        }
+        outcome
+    }
+
+    async fn boot(&self, options: &StartOptions) -> Result<Cluster, Fault> {
+        let Run { engine, limits, events, .. } = self.run;
+        if let Some(cluster) = engine.pool.borrow(self.planned, options).await {
+            events.send(Event::Ready { column: self.column.clone(), took: None });
+            return Ok(cluster);
+        }
+        let _permit = limits.boots.acquire().await;
+        events.send(Event::Booting(self.column.clone()));
+        let began = Instant::now();
+        let cluster = engine.pool.start(self.planned, options).await?;
+        events.send(Event::Ready { column: self.column.clone(), took: Some(began.elapsed()) });
+        Ok(cluster)
+    }
+
+    async fn testbed(&mut self, cluster: &Cluster, options: &StartOptions) -> Result<Arc<Testbed>, Fault> {
+        let last_version = self.column.version.release;
+        let version = cluster.api.expect_version(self.column.upgraded_from.unwrap_or(last_version)).await?;
+        if self.column.upgraded_from.is_none() {
+            self.column.version = version.clone();
+        }
+        let has = |requirement| self.planned.provider.lacks(requirement).is_none();
+        let features = Features {
+            has_controllers: has(Requirement::Controllers) && !options.bare,
+            has_pods: has(Requirement::Pods),
+            is_bare: options.bare,
+            last_version,
+            records: self.run.engine.records,
+        };
+        let programs = self.planned.link_programs(&self.run.engine.store, &options.scratch).await?;
+        let dirs = Dirs { scratch: options.scratch.clone(), logs: options.logs.clone(), programs };
+        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, self.run.limits.boots.clone())))
+    }
+
+    async fn hold(&self, cluster: &Cluster) {
+        if let Some(lease) = &cluster.lease
+            && lease.hold().await.is_ok()
+        {
+            let advice = format!("`kubematrix shell {}` opens it, and `down` ends it", self.column.id());
+            self.run.events.notice(format_args!("{}: kept; {advice}", self.column));
+        }
+    }
+
+    fn went_wrong(&self, job: &Job) -> bool {
+        [Status::Failed, Status::Error]
+            .into_iter()
+            .any(|status| self.reported.has_status(job.index, status))
+    }
+
+    fn report_broken(&self, fault: &Fault) {
+        self.run
+            .events
+            .send(Event::Broken { column: self.column.clone(), cause: fault.message.clone() });
+    }
+
+    /// The cells are right all the same, so this is no error.
+    fn warn_left_behind(&self, fault: &Fault) {
+        self.run
+            .events
+            .warn_about(&self.column, format_args!("not everything was removed: {fault}"));
+    }
+}
+
+/// Servers append to their logs, so those of an earlier run must go. Anything else in the directory is not ours.
+fn clear_logs(dir: &Path) -> Result<(), Fault> {
+    fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
+    for program in Program::CONTROL_PLANE {
+        let _ = fs::remove_file(dir.join(format!("{program}.log")));
+    }
+    Ok(())
+}

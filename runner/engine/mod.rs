@@ -1,0 +1,109 @@
+//! Runs a plan, and reports all that happens as events. Its results are folded from those events alone.
+
+mod batch;
+mod column;
+mod health;
+mod limits;
+mod pool;
+mod queue;
+mod setup;
+mod shell;
+mod verdict;
+mod watch;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use futures::future::join_all;
+pub use limits::{Concurrency, Limits};
+pub use pool::{Pool, Warmed};
+use rayon::prelude::*;
+pub use shell::Shell;
+pub use watch::Watcher;
+
+use self::column::ColumnRun;
+use crate::{
+    binaries::Store,
+    cluster::container,
+    host::{Capacity, Interrupt, Scratch, redact_logs},
+    model::{Doing, Fault},
+    plan::Plan,
+    results::{Collected, Collector, Event, Events, Shard},
+};
+
+pub struct Engine {
+    pub store: Arc<Store>,
+    /// Gets every event of every run.
+    pub events: Events,
+    pub interrupt: Interrupt,
+    pub pool: Pool,
+    pub concurrency: Concurrency,
+    /// How many more times a test that fails is tried.
+    pub retries: u8,
+    /// Whether the server's answers are kept, for `diff` and `bisect`.
+    pub records: bool,
+}
+
+/// What every column of one run shares.
+struct Run<'a> {
+    engine: &'a Engine,
+    plan: &'a Plan,
+    limits: Limits,
+    logs: PathBuf,
+    events: Events,
+}
+
+impl Engine {
+    /// Every cell gets a result, whatever goes wrong. Logs go under `out`.
+    pub async fn run(&self, plan: &Plan, out: &Path) -> Result<Collected, Fault> {
+        let logs = out.join("logs");
+        // Better to find out before the run than after it.
+        let probe = fs::create_dir_all(&logs).and_then(|()| tempfile::tempfile_in(out));
+        probe.doing(format_args!("write to {}", out.display()))?;
+        self.sweep().await;
+
+        let began = SystemTime::now();
+        let (events, mut stream) = Events::channel();
+        let run = Run { engine: self, plan, limits: self.limits(), logs, events };
+        let dispatch = async {
+            let mut collector = Collector::default();
+            while let Some(event) = stream.recv().await {
+                collector.apply(&event);
+                self.events.send(event);
+            }
+            collector
+        };
+        let ((), collector) = tokio::join!(run.all_columns(began), dispatch);
+
+        let collected = collector.finish();
+        let log_dirs = collected.results.clusters.par_iter().filter_map(|cluster| cluster.logs.as_ref());
+        // A file's time is coarser than the clock's.
+        log_dirs.for_each(|dir| redact_logs(dir.as_ref(), began - Duration::from_secs(2)));
+        Ok(collected)
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits::new(Capacity::measure(), self.concurrency)
+    }
+
+    /// Removes what runs that were killed have left.
+    pub async fn sweep(&self) {
+        Scratch::sweep();
+        for fault in container::sweep(self.store.cache_dir()).await {
+            self.events.warn(format_args!("cannot remove an earlier run's cluster: {fault}"));
+        }
+    }
+}
+
+impl Run<'_> {
+    /// The stream of events ends when this does.
+    async fn all_columns(self, began: SystemTime) {
+        let shares = self.plan.shares(self.plan.shard.unwrap_or(Shard::WHOLE));
+        self.events.send(Event::RunStarted(self.plan.describe(&shares, began)));
+        join_all(shares.iter().enumerate().map(|(index, share)| ColumnRun::run(&self, index, share))).await;
+    }
+}

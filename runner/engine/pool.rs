@@ -1,0 +1,129 @@
+//! Where a column's cluster comes from: a keeper that has one ready, a new keeper, or this process.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use super::{Engine, Limits};
+use crate::{
+    binaries::Store,
+    cluster::{
+        Cluster, StartOptions,
+        warm::{KeeperSpec, KeeperState, Lease, Lifetime, ParentLink, Registry},
+    },
+    model::Fault,
+    plan::PlannedColumn,
+};
+
+const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
+
+pub struct Pool {
+    pub registry: Registry,
+    cache: PathBuf,
+    /// Whether a cluster from `up` will do.
+    pub use_warm: bool,
+    /// Whether the cluster of a failed cell is left running.
+    pub keep_failed: bool,
+    /// Set if new clusters are to last for as long as these links do.
+    pub links: Option<Arc<Mutex<Vec<ParentLink>>>>,
+}
+
+/// What `up` did about one cluster.
+pub enum Warmed {
+    Started,
+    AlreadyUp,
+    /// It is an existing cluster.
+    NothingToStart,
+    NotReusable(&'static str),
+}
+
+impl Pool {
+    /// One that starts every cluster anew.
+    pub fn cold(store: &Store) -> Self {
+        let cache = store.cache_dir().to_owned();
+        Self { registry: Registry::open(&cache), cache, use_warm: false, keep_failed: false, links: None }
+    }
+
+    /// A keeper that is busy or broken is no fault of the run's, which then starts a cluster of its own.
+    pub(super) async fn borrow(&self, planned: &PlannedColumn, options: &StartOptions) -> Option<Cluster> {
+        let key = self.spec(planned, options.bare).filter(|_| self.use_warm)?.key()?;
+        for keeper in self.registry.matching(&key) {
+            if !matches!(keeper.state().await, KeeperState::Held | KeeperState::Broken(_))
+                && let Ok(Some(cluster)) = Lease::take(&keeper, &options.logs, None).await
+            {
+                return Some(cluster);
+            }
+        }
+        None
+    }
+
+    /// A new cluster: a keeper's if it may have to outlive the run, and else this process's own.
+    pub(super) async fn start(&self, planned: &PlannedColumn, options: &StartOptions) -> Result<Cluster, Fault> {
+        match self.start_keeper(planned, options).await? {
+            Some(cluster) => Ok(cluster),
+            None => planned.provider.start(options).await,
+        }
+    }
+
+    async fn start_keeper(&self, planned: &PlannedColumn, options: &StartOptions) -> Result<Option<Cluster>, Fault> {
+        let Some(spec) = self.spec(planned, options.bare) else { return Ok(None) };
+        match self.links.as_ref().filter(|_| spec.key().is_some()) {
+            Some(links) => {
+                let (keeper, link) =
+                    self.registry.start(&KeeperSpec { lifetime: Lifetime::WithParent, ..spec }).await?;
+                links.lock().unwrap_or_else(PoisonError::into_inner).push(link);
+                Lease::take(&keeper, &options.logs, None).await
+            }
+            None if self.keep_failed => {
+                let (keeper, link) = self.registry.start(&KeeperSpec { lifetime: Lifetime::OneRun, ..spec }).await?;
+                Lease::take(&keeper, &options.logs, Some(link)).await
+            }
+            None => Ok(None),
+        }
+    }
+
+    fn spec(&self, planned: &PlannedColumn, bare: bool) -> Option<KeeperSpec> {
+        Some(KeeperSpec {
+            column: planned.column.clone(),
+            provider: planned.provider.spec()?,
+            bare,
+            lifetime: Lifetime::UntilIdle,
+            idle: DEFAULT_IDLE,
+            cache: self.cache.clone(),
+            registry: self.registry.clone(),
+        })
+    }
+}
+
+impl Engine {
+    /// Starts a cluster for later runs to borrow, unless there is one. It ends once it has been `idle` for that long.
+    pub async fn warm_up(
+        &self,
+        planned: &PlannedColumn,
+        bare: bool,
+        idle: Duration,
+        limits: &Limits,
+    ) -> Result<Warmed, Fault> {
+        let Some(spec) = self.pool.spec(planned, bare) else { return Ok(Warmed::NothingToStart) };
+        let Some(key) = spec.key() else {
+            return Ok(Warmed::NotReusable(spec.provider.why_not_reusable().unwrap_or_default()));
+        };
+        for keeper in self.pool.registry.matching(&key) {
+            if !matches!(keeper.state().await, KeeperState::Broken(_))
+                && matches!(keeper.settled().await, KeeperState::Free | KeeperState::InUse)
+            {
+                return Ok(Warmed::AlreadyUp);
+            }
+        }
+        planned.prepare(&self.store).await?;
+        let _permit = limits.boots.acquire().await;
+        self.events.notice(format_args!("{}: starting", planned.column));
+        let (keeper, _) = self.pool.registry.start(&KeeperSpec { idle, ..spec }).await?;
+        match keeper.settled().await {
+            KeeperState::Broken(fault) => Err(fault),
+            _ => Ok(Warmed::Started),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! One cluster, opened for the user's own commands.
+
+use std::fs;
+
+use super::Engine;
+use crate::{
+    cluster::{
+        Cluster, StartOptions,
+        warm::{KeeperState, Lease},
+    },
+    host::Scratch,
+    input::Abort,
+    model::{Column, Doing, Fault, ProviderKind, VersionSpec},
+    plan::{ColumnChoice, PlannedColumn, Planner},
+    session::Environment,
+};
+
+pub struct Shell {
+    pub cluster: Cluster,
+    pub environment: Environment,
+    _scratch: Scratch,
+}
+
+impl Shell {
+    /// `name` is a version, or a column's name. A cluster that `--keep` left is preferred, and then a warm one.
+    pub async fn open(
+        name: &str,
+        provider: Option<ProviderKind>,
+        planner: &Planner,
+        engine: &Engine,
+    ) -> Result<Self, Abort> {
+        let scratch = Scratch::new()?;
+        let options =
+            StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
+        fs::create_dir(&options.logs).doing("make a folder for logs")?;
+        let version = name.parse::<VersionSpec>().ok();
+        let (planned, cluster) = match visit_held(name, version, engine, &options).await? {
+            Some((column, cluster)) => {
+                let choice = ColumnChoice::version(VersionSpec::Exact(column.version.release), Some(column.provider));
+                (planner.one_column(&choice).await?, cluster)
+            }
+            None => {
+                let choice = match version {
+                    Some(version) => ColumnChoice::version(version, provider),
+                    None => ColumnChoice { clusters: vec![name.to_owned()], provider, ..ColumnChoice::default() },
+                };
+                let planned = planner.one_column(&choice).await?;
+                let cluster = borrow_or_start(&planned, engine, &options).await?;
+                (planned, cluster)
+            }
+        };
+        let programs = planned.link_programs(&engine.store, scratch.path()).await?;
+        let kubeconfig = scratch.path().join("kubeconfig");
+        cluster.api.access.write(&kubeconfig, "default")?;
+        let environment = Environment::new(&kubeconfig, &programs, scratch.path(), planned.column.version.release)?;
+        Ok(Self { cluster, environment, _scratch: scratch })
+    }
+}
+
+async fn visit_held(
+    name: &str,
+    version: Option<VersionSpec>,
+    engine: &Engine,
+    options: &StartOptions,
+) -> Result<Option<(Column, Cluster)>, Fault> {
+    let mut keepers = engine.pool.registry.keepers();
+    keepers.sort_by_key(|keeper| keeper.column.id() != name);
+    for keeper in keepers {
+        let column = &keeper.column;
+        let fits =
+            column.names().any(|own| own == name) || version.is_some_and(|spec| spec.matches(column.version.release));
+        if fits
+            && keeper.state().await == KeeperState::Held
+            && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?
+        {
+            engine
+                .events
+                .notice(format_args!("{column}, as the failed run left it; `kubematrix down` ends it"));
+            return Ok(Some((keeper.column, cluster)));
+        }
+    }
+    Ok(None)
+}
+
+async fn borrow_or_start(planned: &PlannedColumn, engine: &Engine, options: &StartOptions) -> Result<Cluster, Fault> {
+    planned.provider.prepare().await?;
+    let cluster = match engine.pool.borrow(planned, options).await {
+        Some(cluster) => cluster,
+        None => engine.pool.start(planned, options).await?,
+    };
+    if cluster.lease.is_some() {
+        engine
+            .events
+            .notice(format_args!("{}: what you create is removed when you exit", planned.column));
+    }
+    Ok(cluster)
+}

@@ -1,0 +1,159 @@
+//! Reads the JUnit files of other test runners: nextest, pytest, gotestsum, Ginkgo and Surefire.
+
+use std::time::Duration;
+
+use roxmltree::{Document, Node};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Case {
+    pub name: String,
+    pub took: Duration,
+    pub result: CaseResult,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum CaseResult {
+    Passed,
+    /// It passed after failing.
+    Flaky,
+    Skipped(String),
+    Failed {
+        message: String,
+        details: String,
+    },
+}
+
+pub(super) fn read_junit(xml: &str) -> Result<Vec<Case>, String> {
+    // Runners copy terminal escapes into their reports, which XML does not allow.
+    let xml = ["&#27;", "&#x1B;", "&#x1b;"]
+        .iter()
+        .fold(xml.to_owned(), |xml, escape| xml.replace(escape, "\x1b"));
+    let xml: String = console::strip_ansi_codes(&xml)
+        .chars()
+        .filter(|c| !c.is_control() || "\n\r\t".contains(*c))
+        .collect();
+    let document = Document::parse(&xml).map_err(|error| error.to_string())?;
+    let root = document.root_element();
+    if !root.has_tag_name("testsuites") && !root.has_tag_name("testsuite") {
+        return Err(format!("it begins with <{}>, not <testsuites> or <testsuite>", root.tag_name().name()));
+    }
+    Ok(root.descendants().filter(|node| node.has_tag_name("testcase")).filter_map(case).collect())
+}
+
+fn case(node: Node<'_, '_>) -> Option<Case> {
+    let child = |names: &[&str]| node.children().find(|child| names.contains(&child.tag_name().name()));
+    let text = |node: Node<'_, '_>| {
+        node.descendants()
+            .filter(Node::is_text)
+            .filter_map(|part| part.text())
+            .collect::<String>()
+    };
+    let said = |node: Node<'_, '_>| {
+        // gotestsum's message is always "Failed".
+        let message = node
+            .attribute("message")
+            .filter(|message| !["", "Failed"].contains(message))
+            .map(str::to_owned);
+        let all = text(node);
+        let telling = all.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("=== "));
+        message
+            .or(telling.map(str::to_owned))
+            .unwrap_or_else(|| node.tag_name().name().to_owned())
+    };
+    let status = node.attribute("status").unwrap_or_default();
+    // An `error` is the test's own, such as an exception, and so a failure of the thing tested.
+    let result = if let Some(failure) = child(&["failure", "error"]) {
+        let output = node
+            .children()
+            .filter(|child| child.has_tag_name("system-out") || child.has_tag_name("system-err"));
+        CaseResult::Failed {
+            message: said(failure),
+            details: [failure].into_iter().chain(output).map(text).collect::<Vec<_>>().join("\n"),
+        }
+    } else if let Some(skipped) = child(&["skipped"]) {
+        CaseResult::Skipped(said(skipped))
+    } else if ["skipped", "pending", "disabled", "notrun"].contains(&status) {
+        CaseResult::Skipped(status.to_owned())
+    } else if child(&["flakyFailure", "flakyError"]).is_some() {
+        CaseResult::Flaky
+    } else {
+        CaseResult::Passed
+    };
+
+    let name = node.attribute("name").unwrap_or_default();
+    // Ginkgo lists its suite's own steps as cases. They would make a run of nothing but skips look tested.
+    let is_scaffolding = name.starts_with('[')
+        && name
+            .split(']')
+            .next()
+            .is_some_and(|kind| kind.ends_with("Suite") || kind.ends_with("(Suite)"));
+    if is_scaffolding && !matches!(result, CaseResult::Failed { .. }) {
+        return None;
+    }
+    let class = node
+        .attribute("classname")
+        .or_else(|| node.parent_element()?.attribute("name"))
+        .unwrap_or_default();
+    let seconds = node.attribute("time").and_then(|time| time.replace(',', "").parse().ok());
+    Some(Case {
+        name: [class, name.trim_start_matches("[It] ")]
+            .iter()
+            .filter(|part| !part.is_empty())
+            .copied()
+            .collect::<Vec<_>>()
+            .join(" "),
+        took: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default(),
+        result,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(cases: &str) -> Vec<String> {
+        let shown = |case: Case| match case.result {
+            CaseResult::Failed { message, .. } => format!("{}: failed: {message}", case.name),
+            other => format!("{}: {other:?}", case.name),
+        };
+        read_junit(&format!("<testsuite name='s'>{cases}</testsuite>"))
+            .unwrap()
+            .into_iter()
+            .map(shown)
+            .collect()
+    }
+
+    #[test]
+    fn nextest_and_surefire_retries() {
+        let cases = "<testcase name='a' classname='crate::bin' time='1,200.5'><flakyFailure type='test failure'/></testcase>
+            <testcase name='b' classname='org.T'><failure type='x'>\n\x1b[31mleft != right</failure><rerunFailure/></testcase>";
+        assert_eq!(read(cases), ["crate::bin a: Flaky", "org.T b: failed: left != right"]);
+    }
+
+    #[test]
+    fn pytest_errors_and_expected_failures() {
+        let cases = "<testcase classname='test_a' name='t[1]'><error message='failed on setup'>trace</error></testcase>
+            <testcase classname='test_a' name='u'><skipped type='pytest.xfail' message='known'/></testcase>";
+        assert_eq!(read(cases), ["test_a t[1]: failed: failed on setup", "test_a u: Skipped(\"known\")"]);
+    }
+
+    #[test]
+    fn gotestsum_messages_come_from_the_output() {
+        let cases = "<testcase classname='pkg' name='TestA/b'>
+            <failure message='Failed' type=''>=== RUN   TestA/b&#xA;    a_test.go:9: want 1&#xA;--- FAIL</failure></testcase>";
+        assert_eq!(read(cases), ["pkg TestA/b: failed: a_test.go:9: want 1"]);
+    }
+
+    #[test]
+    fn ginkgo_scaffolding_counts_only_if_it_fails() {
+        let cases = "<testcase name='[BeforeSuite]' classname='S' status='passed'/>
+            <testcase name='[It] works' classname='S' status='pending'/>
+            <testcase name='[AfterSuite]' classname='S' status='failed'><failure message='no'/></testcase>";
+        assert_eq!(read(cases), ["S works: Skipped(\"pending\")", "S [AfterSuite]: failed: no"]);
+    }
+
+    #[test]
+    fn other_xml_and_a_cut_file_are_refused() {
+        assert!(read_junit("<project/>").is_err() && read_junit("<testsuite><testcase name='a'/>").is_err());
+    }
+}

@@ -1,0 +1,144 @@
+//! `exec`, and `commands` in the matrix file: a user's own test command, with its JUnit as rows.
+
+mod junit;
+mod run;
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+    time::Duration,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use crate::{
+    model::{OneOrMany, Problem, Range, Timeout, from_text},
+    suite::{Rows, Suite, Test},
+};
+
+const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30 * 60));
+
+/// A command that runs once on each cluster, which it has to itself.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CommandEntry {
+    /// Names its part of the table.
+    pub name: String,
+    /// A shell script, or a list of a program and its arguments. `{out}` and `{version}` are replaced in a list.
+    pub run: Script,
+    /// Its JUnit files, whose tests become rows: in its output directory or, from `./`, in the working directory.
+    #[serde(default)]
+    pub junit: OneOrMany<Glob>,
+    /// Default: 30m.
+    pub timeout: Option<Timeout>,
+    /// The versions that it is for. It is skipped on the others.
+    pub versions: Option<Range>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a shell script, or a list of strings: put quotes around numbers")]
+pub enum Script {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+struct Exec {
+    name: String,
+    words: Vec<String>,
+    is_script: bool,
+    shown: String,
+    dir: PathBuf,
+    env: BTreeMap<String, String>,
+    junit: Vec<Glob>,
+    timeout: Timeout,
+    /// Held while it runs, if its reports go to a directory that all versions share.
+    shared_reports: Option<Arc<Mutex<()>>>,
+}
+
+/// A command that is given on the command line.
+#[derive(Clone)]
+pub struct ExecInput {
+    pub words: Vec<String>,
+    pub junit: Vec<Glob>,
+    pub timeout: Option<Timeout>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Glob(pub String);
+
+impl Glob {
+    pub fn is_shared(&self) -> bool {
+        ["./", "../", "/"].iter().any(|start| self.0.starts_with(start))
+    }
+}
+
+impl FromStr for Glob {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let text = text.strip_prefix("{out}/").unwrap_or(text);
+        match glob::Pattern::new(text) {
+            Ok(_) => Ok(Self(text.to_owned())),
+            Err(error) => {
+                Err(Problem::new(format!("`{text}` is not a file pattern: {}", error.msg)).hint("such as '*.xml'"))
+            }
+        }
+    }
+}
+
+from_text!(Glob, {"type": "string"});
+
+impl CommandEntry {
+    pub fn suite(self, dir: &Path) -> Suite {
+        let Self { name, run, junit: OneOrMany(junit), timeout, versions, env } = self;
+        let is_script = matches!(run, Script::Shell(_));
+        let (shown, words) = match run {
+            Script::Shell(text) => (text.trim().to_owned(), vec!["/bin/sh".into(), "-ec".into(), text]),
+            Script::Words(words) => (shell_words::join(&words), words),
+        };
+        let exec = Exec {
+            name: name.clone(),
+            words,
+            is_script,
+            shown,
+            dir: Path::new(".").join(dir),
+            env,
+            shared_reports: junit.iter().any(Glob::is_shared).then(Arc::default),
+            junit,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+        };
+        Suite::single(name, Rows::Reported, Test { versions, ..Test::new("the command succeeds", exec) })
+    }
+}
+
+impl ExecInput {
+    /// It is named for the program.
+    pub fn suite(&self) -> Suite {
+        let program = self.words.first().map(String::as_str).unwrap_or_default();
+        let name = Path::new(program).file_name().and_then(OsStr::to_str).unwrap_or(program);
+        let entry = CommandEntry {
+            name: name.to_owned(),
+            run: Script::Words(self.words.clone()),
+            junit: OneOrMany(self.junit.clone()),
+            timeout: self.timeout,
+            versions: None,
+            env: BTreeMap::new(),
+        };
+        entry.suite(Path::new(""))
+    }
+
+    /// The subcommand and its flags, without the user's command.
+    pub fn command_line(&self) -> Vec<String> {
+        let mut words = vec!["exec".to_owned()];
+        words.extend(self.junit.iter().flat_map(|glob| ["--junit".into(), glob.0.clone()]));
+        words.extend(self.timeout.iter().flat_map(|timeout| ["--timeout".into(), timeout.to_string()]));
+        words
+    }
+}

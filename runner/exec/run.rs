@@ -1,0 +1,186 @@
+//! Runs a user's test command, and turns its JUnit files into findings.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant, SystemTime},
+};
+
+use async_trait::async_trait;
+use tokio::process::Command;
+
+use super::{
+    Exec,
+    junit::{Case, CaseResult, read_junit},
+};
+use crate::{
+    host::{Process, describe_exit, file_name_for},
+    model::{Doing, Fault, Place},
+    results::{Exchange, clip},
+    session::{Finding, Limit, Miss, Session, Stopped},
+    suite::Body,
+};
+
+/// A quicker command is taken to have waited this long, so that only a long stall of the server excuses its failure.
+const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+
+/// How the command ended.
+struct Ended {
+    /// What was wrong with that, if anything.
+    problem: Option<String>,
+    /// Whether it ran to its end, so that its reports are complete.
+    is_complete: bool,
+    output: String,
+}
+
+/// What the JUnit files say.
+struct Reports {
+    findings: Vec<Finding>,
+    /// What is wrong with a file, if anything is.
+    unreadable: Option<String>,
+}
+
+#[async_trait]
+impl Body for Exec {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        let findings = session.processes.while_alive(self.findings(name, session)).await;
+        session.processes.check_alive()?;
+        findings.unwrap_or(Ok(Vec::new())).map_err(Stopped::Fault)
+    }
+
+    fn runs_commands(&self) -> bool {
+        true
+    }
+}
+
+impl Exec {
+    /// The finding named `own_row` is for the command itself.
+    async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<Finding>, Fault> {
+        let stem = session.testbed.dirs.logs.join(file_name_for(&self.name));
+        let out = std::path::absolute(stem.with_added_extension("out")).doing("find the output folder")?;
+        let _ = fs::remove_dir_all(&out);
+        fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
+        let command = self.command(session, &out)?;
+
+        let _guard = match &self.shared_reports {
+            Some(lock) => Some(lock.lock().await),
+            None => None,
+        };
+        let earlier = report_files(self, &out);
+        let began = Instant::now();
+        let Ended { problem, is_complete, output } = self.wait(command).await;
+        let log = stem.with_added_extension("log");
+        fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
+
+        let mut files = report_files(self, &out);
+        files.retain(|path, written| earlier.get(path) != Some(written));
+        let Reports { mut findings, unreadable } = read_all(self, files.keys(), problem.is_none());
+        let has_failure = findings.iter().any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_))));
+        let missing = (files.is_empty() && !self.junit.is_empty()).then(|| {
+            "it wrote no JUnit file that matches; write them to $KUBEMATRIX_OUT, or begin the pattern with ./"
+                .to_owned()
+        });
+        let outcome = match problem.or(unreadable).or(missing) {
+            Some(problem) => Err(failed(self, problem, &output, &log)),
+            None if findings.is_empty() && !self.junit.is_empty() => Err(Stopped::Skipped("it ran no tests".into())),
+            None => Ok(()),
+        };
+        let incidental = (is_complete && has_failure) || (outcome.is_ok() && !findings.is_empty());
+        findings.push(Finding { incidental, ..Finding::new(own_row, outcome, began.elapsed()) });
+        // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
+        for finding in &mut findings {
+            if let Err(Stopped::Failed(failure)) = &mut finding.outcome {
+                failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
+            }
+        }
+        Ok(findings)
+    }
+
+    fn command(&self, session: &Session, out: &Path) -> Result<Command, Fault> {
+        let version = session.testbed.version().to_string();
+        let mut words = self.words.iter().map(|word| match self.is_script {
+            true => word.clone(),
+            false => word.replace("{version}", &version).replace("{out}", &out.to_string_lossy()),
+        });
+        let mut environment = session.environment("default")?;
+        environment.set("NAMESPACE", "default");
+        environment.set("USE_EXISTING_CLUSTER", "true");
+        environment.set("KUBEMATRIX_OUT", out);
+        environment.set("KUBEBUILDER_ASSETS", &session.testbed.dirs.programs);
+        let mut command = environment.command(words.next().unwrap_or_default());
+        command.current_dir(&self.dir).args(words).envs(&self.env);
+        Ok(command)
+    }
+
+    async fn wait(&self, mut command: Command) -> Ended {
+        let captured = match Process::capture(&mut command, Limit::after(self.timeout).deadline).await {
+            Ok(captured) => captured,
+            Err(cause) => {
+                let problem = Some(format!("cannot start it: {cause}"));
+                return Ended { problem, is_complete: false, output: String::new() };
+            }
+        };
+        let problem = match captured.status {
+            None => Some(format!("timed out after {}", self.timeout)),
+            Some(status) => (!status.success()).then(|| describe_exit(status)),
+        };
+        let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
+        Ended { problem, is_complete: captured.status.is_some(), output: captured.text() + cut }
+    }
+}
+
+/// The files that match, each with the time at which it was last written.
+fn report_files(exec: &Exec, out: &Path) -> BTreeMap<PathBuf, Option<SystemTime>> {
+    let matches = exec.junit.iter().filter_map(|pattern| {
+        let base = if pattern.is_shared() { &exec.dir } else { out };
+        let whole = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(&pattern.0);
+        glob::glob(&whole.to_string_lossy()).ok()
+    });
+    let files = matches.flatten().flatten().filter(|path| path.is_file());
+    files
+        .map(|path| (path.clone(), path.metadata().and_then(|about| about.modified()).ok()))
+        .collect()
+}
+
+fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded: bool) -> Reports {
+    let mut findings = Vec::<Finding>::new();
+    let mut unreadable = None;
+    let mut rows = BTreeMap::new();
+    for file in files {
+        let text = fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let cases =
+            text.map_err(|cause| cause.to_string())
+                .and_then(|text| read_junit(&text))
+                .unwrap_or_else(|cause| {
+                    unreadable = Some(format!("{} is not JUnit: {cause}", file.display()));
+                    Vec::new()
+                });
+        for Case { name, took, result } in cases {
+            let flaky = result == CaseResult::Flaky;
+            let outcome = match result {
+                CaseResult::Passed | CaseResult::Flaky => Ok(()),
+                CaseResult::Skipped(reason) => Err(Stopped::Skipped(reason)),
+                CaseResult::Failed { message, details } => Err(failed(exec, message, &details, file)),
+            };
+            let new = Finding { flaky, ..Finding::new(&name, outcome, took) };
+            let row = *rows.entry(name).or_insert(findings.len());
+            let Some(old) = findings.get_mut(row) else {
+                findings.push(new);
+                continue;
+            };
+            // A name that comes twice is a rerun if the command then succeeded. Otherwise the worse result stands.
+            match (&old.outcome, &new.outcome) {
+                (Err(Stopped::Failed(_)), Ok(())) if succeeded => *old = Finding { flaky: true, ..new },
+                (Err(Stopped::Skipped(_)), _) | (Ok(()), Err(Stopped::Failed(_))) => *old = new,
+                _ => {}
+            }
+        }
+    }
+    Reports { findings, unreadable }
+}
+
+fn failed(exec: &Exec, message: String, output: &str, file: &Path) -> Stopped {
+    let exchange = Exchange { request: exec.shown.clone(), answer: clip(output) };
+    Miss::new(message).with_exchange(exchange).at(&Place::whole(file.display()))
+}

@@ -1,0 +1,11 @@
+//! Reads what users write: YAML and manifests, with errors that name the place.
+
+mod error;
+mod files;
+mod manifest;
+mod yaml;
+
+pub use error::{Abort, InputError};
+pub use files::{MATRIX_FILES, Syntax, data_files, dir_entries};
+pub use manifest::{Layout, Manifest, objects_in};
+pub use yaml::{Document, Located, Position};

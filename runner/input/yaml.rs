@@ -1,0 +1,287 @@
+//! The one YAML reader. It reads scalars as kubectl does, and every error carries its place.
+
+use std::{borrow::Cow, fs::File, io, io::Read, ops::Deref, path::Path, sync::Arc};
+
+use miette::NamedSource;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter, budget::BudgetBreach};
+
+use super::InputError;
+use crate::model::Problem;
+
+const MAX_FILE_BYTES: usize = 128 << 20;
+const MAX_DEPTH: usize = 128;
+const MAX_DOCUMENTS: usize = 100_000;
+/// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
+const MAX_QUOTED_LINE: usize = 400;
+
+/// A line and column, both from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl From<Location> for Position {
+    fn from(location: Location) -> Self {
+        Self { line: location.line() as usize, column: location.column() as usize }
+    }
+}
+
+/// A value and where it was written.
+#[derive(Debug, Clone)]
+pub struct Located<T> {
+    pub value: T,
+    pub at: Position,
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<T>::deserialize(deserializer)?;
+        Ok(Self { value: spanned.value, at: spanned.referenced.into() })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Located<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// The text of one input file, under the name that errors and reports give it.
+#[derive(Debug, Clone)]
+pub struct Document {
+    name: String,
+    text: Arc<str>,
+}
+
+impl Document {
+    pub fn new(name: impl Into<String>, text: &str) -> Self {
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Box<InputError>> {
+        let bytes = Self::read_bytes(path).map_err(|cause| InputError::unreadable(path, &cause))?;
+        Self::from_bytes(path.display().to_string(), &bytes)
+    }
+
+    pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+        Self::read_limited(File::open(path)?)
+    }
+
+    pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        Ok(bytes)
+    }
+
+    pub fn from_bytes(name: String, bytes: &[u8]) -> Result<Self, Box<InputError>> {
+        match decode(bytes) {
+            Ok(text) => Ok(Self::new(name, &text)),
+            Err(problem) => Err(InputError::about(name, problem)),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Every document of the file that is not empty.
+    pub fn parse_all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<InputError>> {
+        let options = serde_saphyr::options! {
+            legacy_octal_numbers: true,
+            emit_comments: false,
+            with_snippet: false,
+            budget: serde_saphyr::budget! {
+                max_depth: MAX_DEPTH,
+                max_events: MAX_FILE_BYTES / 4,
+                max_nodes: MAX_FILE_BYTES / 8,
+                max_documents: MAX_DOCUMENTS,
+                max_merge_keys: 1_000_000,
+                max_aliases: 1_000_000,
+                max_total_scalar_bytes: MAX_FILE_BYTES,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| self.explain(&error))
+    }
+
+    /// The file's only document, or `None` if it is empty.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<Option<T>, Box<InputError>> {
+        let mut documents = self.parse_all::<Located<T>>()?.into_iter();
+        let first = documents.next().map(|document| document.value);
+        match documents.next() {
+            None => Ok(first),
+            Some(second) => Err(self.error(
+                second.at,
+                Problem::new("this file takes one YAML document").hint("remove the `---` before this line"),
+            )),
+        }
+    }
+
+    pub fn error(&self, at: Position, problem: Problem) -> Box<InputError> {
+        let mut error = InputError::about(format!("{}:{}:{}", self.name, at.line, at.column), problem);
+        let mut lines = self.text.split_inclusive('\n');
+        let start: usize = lines.by_ref().take(at.line.saturating_sub(1)).map(str::len).sum();
+        if let Some(line) = lines.next().filter(|line| line.len() <= MAX_QUOTED_LINE) {
+            let column = line.char_indices().nth(at.column.saturating_sub(1)).map_or(0, |(offset, _)| offset);
+            let word = line[column..].split([' ', ':', ',', '\r', '\n']).next().unwrap_or_default();
+            error.code = Some(NamedSource::new(&self.name, self.text.clone()));
+            error.span = Some((start + column, word.len()).into());
+        }
+        error
+    }
+
+    fn explain(&self, error: &Error) -> Box<InputError> {
+        let problem = match error {
+            Error::AliasError { error, .. } if error.location().is_some() => return self.explain(error),
+            Error::SerdeUnknownField { field, expected, .. } => Problem::unknown("key", field, expected),
+            Error::SerdeUnknownVariant { variant, expected, .. } => Problem::unknown("value", variant, expected),
+            Error::SerdeMissingField { field, .. } => {
+                Problem::new(format!("the key `{field}` is missing")).hint(format!("add `{field}:` to this mapping"))
+            }
+            Error::DuplicateMappingKey { key, .. } => {
+                Problem::new(format!("duplicate key `{}`", key.as_deref().unwrap_or_default()))
+                    .hint("keep one of the two")
+            }
+            Error::Unexpected { expected, .. } => Problem::new(match *expected {
+                "sequence start" => "expected a list".to_owned(),
+                "mapping start" => "expected a mapping of keys to values".to_owned(),
+                "string scalar" => "expected a single value, not a list or a mapping".to_owned(),
+                other => format!("expected a {other}"),
+            }),
+            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+            Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+                Problem::new(format!("this file is over the limit of {MAX_DOCUMENTS} documents")).hint("split it")
+            }
+            Error::Budget { .. }
+            | Error::AliasReplayLimitExceeded { .. }
+            | Error::AliasReplayStackDepthExceeded { .. } => {
+                Problem::new("this file is too large once its aliases are expanded").hint(format!(
+                    "aliases may repeat a million values, and the whole may be {} MiB; split the file",
+                    MAX_FILE_BYTES >> 20
+                ))
+            }
+            Error::Message { msg, .. } => Problem::from_display(msg),
+            other => self.syntax_problem(other),
+        };
+        match error.location() {
+            Some(location) => self.error(location.into(), problem),
+            None => InputError::about(&self.name, problem),
+        }
+    }
+
+    fn syntax_problem(&self, error: &Error) -> Problem {
+        let rendered = error.render_with_formatter(&UserMessageFormatter);
+        if rendered.starts_with("recursion limit") {
+            return too_deep();
+        }
+        let problem = Problem::new(rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause));
+        let line = error
+            .location()
+            .and_then(|at| self.text.lines().nth((at.line() as usize).saturating_sub(1)));
+        match line {
+            Some(line) if line.trim_start_matches(' ').starts_with('\t') || rendered.contains("found a tab") => {
+                problem.hint("indent with spaces: YAML does not allow tabs")
+            }
+            Some(line) if line.contains("${{") || line.contains(": >") => {
+                problem.hint("put quotes around a value that holds `${{ … }}` or begins with `>`")
+            }
+            _ => problem,
+        }
+    }
+}
+
+fn too_deep() -> Problem {
+    Problem::new(format!("this nests deeper than the limit of {MAX_DEPTH}"))
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks::<2>();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok()
+            .filter(|_| odd.is_empty())
+            .map(Cow::Owned)
+            .ok_or_else(|| Problem::new("this is not valid UTF-16"))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
+            let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
+            Problem::new(format!("line {line} is not UTF-8 text")).hint("save the file as UTF-8")
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{Range, Version};
+
+    fn minors(range: &Range) -> Vec<u16> {
+        (17..=26).filter(|minor| range.contains(Version::new(*minor, 2))).collect()
+    }
+
+    fn read(bytes: &[u8]) -> Result<Vec<Value>, Box<InputError>> {
+        Document::from_bytes("a.yaml".into(), bytes)?.parse_all()
+    }
+
+    #[test]
+    fn reads_scalars_and_merges_as_kubectl_does() {
+        let text = "base: &b {mode: 0644, flag: yes}\nmerged: {<<: *b, quoted: '0644'}\n";
+        let merged = json!({"mode": 420, "flag": true, "quoted": "0644"});
+        assert_eq!(read(text.as_bytes()).unwrap()[0]["merged"], merged);
+    }
+
+    #[test]
+    fn yaml_numbers_keep_their_trailing_zero() {
+        for text in ["1.20", "[1.20]", "'1.20'", "1.20 # why", "&a 1.20"] {
+            let range: Range = Document::new("a", text).parse().unwrap().unwrap();
+            assert_eq!(minors(&range), [20], "{text}");
+        }
+    }
+
+    #[test]
+    fn encodings_and_empty_documents_change_nothing() {
+        let text = "\u{feff}---\r\n# nothing\r\n---\r\na: é\r\n---\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf16] {
+            assert_eq!(read(bytes).unwrap(), [json!({"a": "é"})]);
+        }
+    }
+
+    #[test]
+    fn ambiguous_files_are_refused_with_place_and_cause() {
+        assert_eq!(read(b"a: 1\na: 2\n").unwrap_err().message, "a.yaml:2:1: duplicate key `a`");
+        assert!(read(b"a:\n\tb: 1\n").unwrap_err().hint.unwrap().contains("tabs"));
+        assert_eq!(read(b"a: 1\nb: \xe9\n").unwrap_err().message, "a.yaml: line 2 is not UTF-8 text");
+    }
+}

@@ -1,0 +1,110 @@
+//! A `command` or a `script` of a KUTTL file.
+
+use std::path::PathBuf;
+
+use super::variables::expand_variables;
+use crate::{
+    expression::Scope,
+    host::{Captured, Process, file_name_for},
+    matching::{Expect, Lists},
+    session::{Environment, Halt, Miss, Session, StepState},
+    steps::CommandOutput,
+};
+
+pub(super) struct KuttlCommand {
+    pub line: Line,
+    pub dir: PathBuf,
+    /// Goes first on PATH.
+    pub bin: PathBuf,
+    /// Neither its exit code nor its running out of time is a failure.
+    pub ignore_failure: bool,
+    /// Its output is kept out of reports and logs.
+    pub skip_log_output: bool,
+    pub background: bool,
+}
+
+pub(super) enum Line {
+    /// Split into words once its `$VARIABLES` are replaced. `namespaced` adds `--namespace` if it has none.
+    Command {
+        text: String,
+        namespaced: bool,
+    },
+    Script(String),
+}
+
+impl KuttlCommand {
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        let (Line::Command { text, .. } | Line::Script(text)) = &self.line;
+        text
+    }
+
+    /// What it leaves running goes on until the case ends.
+    pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        state.activity = CommandOutput::activity(self.text());
+        let mut command = self.prepare(session)?;
+        if self.background {
+            return self.start_in_background(command, session);
+        }
+        let mut process = Process::piped(&mut command).map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        let captured = process.finish(state.limit.deadline, true).await;
+        let captured = captured.map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        session.processes.let_linger(process);
+        if self.ignore_failure { Ok(()) } else { self.judge(captured, state) }
+    }
+
+    /// As one of the checks of a TestAssert.
+    pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
+        let mut command = self.prepare(session)?;
+        let captured = Process::capture(&mut command, state.limit.deadline).await;
+        self.judge(captured.map_err(|cause| Halt::cannot_start(&command, &cause))?, state)
+    }
+
+    /// As in KUTTL, its kubeconfig does not name the case's namespace.
+    pub fn prepare(&self, session: &Session) -> Result<tokio::process::Command, Halt> {
+        let mut environment = session.environment("default")?;
+        environment.prepend_path(&self.bin)?;
+        let words = match &self.line {
+            Line::Script(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+            Line::Command { text, namespaced } => {
+                let mut words = split(text, &environment)?;
+                if *namespaced && !names_namespace(&words) {
+                    words.extend(["--namespace".into(), session.namespace.name().into()]);
+                }
+                words
+            }
+        };
+        let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
+        let mut command = environment.command(program);
+        command.current_dir(&self.dir).args(arguments);
+        Ok(command)
+    }
+
+    fn start_in_background(&self, command: tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
+        let program = self.text().split_whitespace().next().unwrap_or_default();
+        let name = program.rsplit('/').next().unwrap_or_default();
+        let log = format!("{}-{}-{}.log", file_name_for(name), session.namespace.id(), session.processes.count());
+        let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.join(log) };
+        session.processes.start_optional(name, command, log)
+    }
+
+    fn judge(&self, mut captured: Captured, state: &mut StepState) -> Result<(), Halt> {
+        if self.skip_log_output {
+            captured.stdout.clear();
+            captured.stderr.clear();
+        }
+        let output = CommandOutput { shown: self.text().to_owned(), captured };
+        output.judge(&Expect::default(), Lists::default(), &Scope::default(), state).map(drop)
+    }
+}
+
+fn split(text: &str, environment: &Environment) -> Result<Vec<String>, Box<Miss>> {
+    let value_of = |name: &str| environment.get(name).map(|value| value.to_string_lossy().into_owned());
+    let words = shell_words::split(&expand_variables(text, value_of));
+    words.map_err(|cause| Miss::new(format!("cannot split it into words: {cause}")))
+}
+
+fn names_namespace(words: &[String]) -> bool {
+    let mut flags = words.iter().take_while(|word| *word != "--");
+    flags.any(|word| word.starts_with("-n") || word.split('=').next() == Some("--namespace"))
+}

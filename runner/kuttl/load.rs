@@ -1,0 +1,189 @@
+//! Loads KUTTL's suites into the test model.
+
+use std::{
+    collections::BTreeSet,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    KuttlOptions,
+    case_dir::{CaseDir, name_of},
+    case_load::CaseLoader,
+    entry::{Entry, Loaded, seconds},
+    file::TestSuite,
+    find,
+    find::{SuiteConfig, SuiteSource},
+    step::{KuttlStep, KuttlSteps},
+};
+use crate::{
+    input::{Document, InputError, data_files, dir_entries},
+    model::{Problem, Timeout},
+    suite::{ClusterNeed, Isolation, Suite, Test},
+};
+
+const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30));
+const DEFAULT_PARALLEL: usize = 8;
+
+/// Takes the paths that are KUTTL's out of `paths`, and loads them.
+pub fn load_kuttl(paths: &mut Vec<String>, options: &KuttlOptions, warnings: &mut Vec<String>) -> Loaded<Vec<Suite>> {
+    find::take(paths, warnings)?
+        .iter()
+        .map(|source| suite(source, options, warnings))
+        .collect()
+}
+
+fn suite(
+    SuiteSource { config, dirs }: &SuiteSource,
+    options: &KuttlOptions,
+    warnings: &mut Vec<String>,
+) -> Loaded<Suite> {
+    let defaults = TestSuite::default();
+    let written = config.as_ref().map_or(&defaults, |config| &config.suite);
+    let root = config.as_ref().map_or(Path::new(""), |config| &config.root);
+    let bin = absolute(root).join("bin");
+    let name = match (config, written.metadata.name.as_str()) {
+        (Some(config), "") => name_of(&absolute(config.path.parent().unwrap_or(root))),
+        (None, _) => name_of(&absolute(dirs.first().map_or(root, PathBuf::as_path))),
+        (_, name) => name.to_owned(),
+    };
+    let mut suite = Suite::new(name);
+    let mut ignored = Vec::new();
+    if let Some(config) = config {
+        suite.files.push(config.path.clone());
+        let steps = config.setup(&bin, &mut suite.files, warnings)?;
+        if !steps.is_empty() {
+            suite.setup = Some(Arc::new(KuttlSteps(steps)));
+        }
+        let patterns = written.ignore_files.iter().map(|pattern| glob::Pattern::new(pattern));
+        ignored = patterns.collect::<Result<_, _>>().map_err(|cause| {
+            config
+                .entry
+                .error(Problem::new(format!("a pattern of `ignoreFiles` is not valid: {}", cause.msg)))
+        })?;
+    }
+    suite.isolation = Some(Isolation {
+        cluster: config.as_ref().map_or(Ok(ClusterNeed::Any), SuiteConfig::cluster)?,
+        parallel: if written.parallel == 0 { DEFAULT_PARALLEL } else { written.parallel },
+        clean_up: !written.skip_delete && written.delete_policy != "none",
+    });
+
+    let cases = case_dirs(config.as_ref(), dirs)?;
+    let names: Vec<String> = cases.iter().map(|dir| name_of(&absolute(dir))).collect();
+    for (dir, name) in cases.iter().zip(&names) {
+        let name = match names.iter().filter(|other| *other == name).count() {
+            1 => name.clone(),
+            _ => dir.strip_prefix(root).unwrap_or(dir).display().to_string(),
+        };
+        let marks = options.cases.get(&format!("{}/{name}", suite.name)).or(options.cases.get(&name));
+        let marks = marks.map(|marks| marks.value.clone()).unwrap_or_default();
+        let mut loader = CaseLoader {
+            dir,
+            bin: &bin,
+            timeout: seconds(written.timeout).unwrap_or(DEFAULT_TIMEOUT),
+            options,
+            namespace: Some(written.namespace.clone()).filter(|name| !name.is_empty()),
+            warnings,
+            files: vec![dir.clone()],
+            mentions: String::new(),
+        };
+        let steps = match marks.skip {
+            Some(reason) => Err(reason),
+            None => loader.load(&ignored)?.map_err(str::to_owned),
+        };
+        suite.tests.push(Arc::new(Test {
+            versions: marks.versions,
+            known_failures: marks.known_failure.0,
+            requires: BTreeSet::from_iter(marks.requires.0),
+            exclusive: marks.exclusive,
+            skip: steps.as_ref().err().cloned(),
+            namespace: loader.namespace,
+            files: loader.files,
+            ..Test::new(name, KuttlSteps(steps.unwrap_or_default()))
+        }));
+    }
+    Ok(suite)
+}
+
+fn case_dirs(config: Option<&SuiteConfig>, named: &[PathBuf]) -> Loaded<Vec<PathBuf>> {
+    let mut cases = Vec::new();
+    let inside = |dir: &Path| dir_entries(dir).map(|paths| paths.into_iter().filter(|path| path.is_dir()));
+    for dir in named {
+        // Cases may be numbered themselves, and then look like the step directories of one case.
+        let is_case = CaseDir::is_case(dir) && !inside(dir)?.any(|path| CaseDir::is_case(&path));
+        if is_case { cases.push(dir.clone()) } else { cases.extend(inside(dir)?) }
+    }
+    if let Some(config) = config.filter(|_| named.is_empty()) {
+        for dir in &config.suite.test_dirs {
+            cases.extend(inside(&config.existing(dir)?)?);
+        }
+        if cases.is_empty() {
+            let hint = "list the folders that hold them in `testDirs`, or name those after this file";
+            return Err(InputError::about(config.path.display(), Problem::new("there are no cases").hint(hint)));
+        }
+    }
+    let mut seen = BTreeSet::new();
+    cases.retain(|dir| seen.insert(absolute(dir)));
+    Ok(cases)
+}
+
+impl SuiteConfig {
+    fn setup(&self, bin: &Path, files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) -> Loaded<Vec<KuttlStep>> {
+        let TestSuite { crd_dir, manifest_dirs, commands, timeout, config, .. } = &self.suite;
+        if config.is_some() {
+            return Err(self
+                .entry
+                .unsupported("config", "for a cluster that is there already, pass --context NAME"));
+        }
+        let mut steps = Vec::new();
+        let dirs = [(crd_dir, true)].into_iter().chain(manifest_dirs.iter().map(|dir| (dir, false)));
+        for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
+            for file in data_files(&self.existing(dir)?)? {
+                for entry in Entry::all_in(&Document::read(&file)?)? {
+                    match only_crds && !entry.object.is_crd() {
+                        true => warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.object))),
+                        false => steps.push(entry.applied(DEFAULT_TIMEOUT)),
+                    }
+                }
+                files.push(file);
+            }
+        }
+        for command in commands {
+            steps.push(self.entry.run(command, &self.root, bin, seconds(*timeout).unwrap_or(Timeout::LONGEST))?);
+        }
+        Ok(steps)
+    }
+
+    fn cluster(&self) -> Loaded<ClusterNeed> {
+        let TestSuite { start_control_plane, start_kind, kind_config, kind_containers, .. } = &self.suite;
+        match (start_control_plane, start_kind) {
+            (false, false) => Ok(ClusterNeed::Any),
+            (true, false) => Ok(ClusterNeed::Bare),
+            (true, true) => Err(self
+                .entry
+                .error(Problem::new("`startControlPlane` and `startKIND` are both set").hint("keep one"))),
+            (false, true) => Ok(ClusterNeed::Kind {
+                config: (!kind_config.is_empty()).then(|| self.existing(kind_config)).transpose()?,
+                images: (kind_containers.iter().map(|image| image.parse()).collect::<Result<_, _>>())
+                    .map_err(|problem| self.entry.error(problem))?,
+            }),
+        }
+    }
+
+    fn existing(&self, written: &str) -> Loaded<PathBuf> {
+        if written.contains("://") {
+            return Err(self.entry.unsupported(written, "nothing is fetched from a URL; save it beside this file"));
+        }
+        let path: PathBuf = self.root.join(written).components().filter(|part| *part != Component::CurDir).collect();
+        let path = if path == Path::new("") { ".".into() } else { path };
+        path.exists().then(|| path.clone()).ok_or_else(|| {
+            let hint = "the paths must all be relative to this file, or all to the working folder";
+            self.entry.error(Problem::new(format!("there is no {}", path.display())).hint(hint))
+        })
+    }
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    Path::new(".").join(path).canonicalize().unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,18 @@
+//! KUTTL suites, unchanged: their loader, and their way of running. `docs/kuttl.md` says where we differ from KUTTL.
+
+mod assert;
+mod case_dir;
+mod case_load;
+mod command;
+mod entry;
+mod file;
+mod find;
+mod load;
+mod name;
+mod options;
+mod step;
+mod variables;
+
+pub use find::is_kuttl;
+pub use load::load_kuttl;
+pub use options::KuttlOptions;

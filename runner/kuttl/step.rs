@@ -1,0 +1,175 @@
+//! Runs the steps of a case, or of a suite's setup, as KUTTL does.
+
+use std::time::Instant;
+
+use async_trait::async_trait;
+use http::{Method, StatusCode};
+use serde_json::json;
+
+use super::{assert::Asserts, command::KuttlCommand};
+use crate::{
+    api::{Call, Request, media},
+    matching::{Lists, Rules},
+    model::{Object, Place, Timeout},
+    session::{
+        CrdWrite, Finding, Halt, Limit, Lookup, Miss, Operation, Session, StepState, Stopped, Target, Timing, run_step,
+    },
+    suite::{Body, Setup},
+};
+
+/// KUTTL compares lists in order, and an expected `null` does not match a missing key.
+pub(super) const RULES: Rules = Rules { lists: Lists::Ordered, null_matches_missing: false };
+
+pub(super) struct KuttlSteps(pub Vec<KuttlStep>);
+
+/// One part of what KUTTL calls a step.
+pub(super) struct KuttlStep {
+    pub place: Place,
+    pub timeout: Timeout,
+    pub action: KuttlAction,
+}
+
+pub(super) enum KuttlAction {
+    /// Deletes whatever has the name or the labels of each, if anything has, and waits until it is gone.
+    Delete(Vec<Object>),
+    Run(KuttlCommand),
+    /// Creates the object, or merge-patches it if it exists.
+    Apply(Object),
+    Assert(Asserts),
+}
+
+impl KuttlSteps {
+    async fn run_all(&self, session: &mut Session) -> Result<(), Stopped> {
+        for step in &self.0 {
+            let mut outcome = run_step(session, step, Limit::after(step.timeout)).await;
+            if let (Err(Stopped::Failed(failure)), KuttlAction::Assert(asserts)) = (&mut outcome, &step.action) {
+                asserts.collect(session, failure).await;
+            }
+            outcome?;
+        }
+        Ok(())
+    }
+
+    fn has_commands(&self) -> bool {
+        self.0.iter().any(|step| match &step.action {
+            KuttlAction::Run(_) => true,
+            KuttlAction::Assert(asserts) => asserts.has_commands() || !asserts.collectors.is_empty(),
+            KuttlAction::Delete(_) | KuttlAction::Apply(_) => false,
+        })
+    }
+}
+
+#[async_trait]
+impl Body for KuttlSteps {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        let began = Instant::now();
+        let outcome = self.run_all(session).await;
+        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.has_commands()
+    }
+}
+
+#[async_trait]
+impl Setup for KuttlSteps {
+    async fn run(&self, session: &mut Session) -> Result<(), Stopped> {
+        self.run_all(session).await
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.has_commands()
+    }
+
+    fn only_installs_crds(&self) -> bool {
+        self.0
+            .iter()
+            .all(|step| matches!(&step.action, KuttlAction::Apply(object) if object.is_crd()))
+    }
+}
+
+#[async_trait]
+impl Operation for KuttlStep {
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn timing(&self) -> Timing {
+        if matches!(self.action, KuttlAction::Run(_)) { Timing::SelfTimed } else { Timing::Cancelled }
+    }
+
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        match &self.action {
+            KuttlAction::Delete(objects) => self.delete(objects, session, state).await,
+            KuttlAction::Run(command) => command.run_as_step(session, state).await,
+            KuttlAction::Apply(object) => self.apply(object, session, state).await,
+            KuttlAction::Assert(asserts) => asserts.until_all_hold(session, state).await,
+        }
+    }
+}
+
+impl KuttlStep {
+    async fn apply(&self, object: &Object, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        state.activity = format!("apply {object}");
+        let target = Target::locate(session, object.clone()).await?;
+        let crd_write = CrdWrite::begin(session, &target, true).await?;
+        let call = create_or_patch(session, &target).await?;
+        self.require_success(session, &call)?;
+        let Some(write) = crd_write else { return Ok(()) };
+        match write.finish(session, state, &call).await {
+            // Whether a CRD is served is left to the asserts.
+            Err(Halt::Missed(_)) => Ok(()),
+            served => served,
+        }
+    }
+
+    async fn delete(&self, objects: &[Object], session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        let mut deleted = Vec::new();
+        for object in objects {
+            state.activity = format!("delete {object}");
+            let mut target = Target::locate(session, object.clone()).await?;
+            let Lookup { call, candidates } = target.look_up(session).await?;
+            if !target.resource.served || call.response.status != StatusCode::NOT_FOUND {
+                self.require_success(session, &call)?;
+            }
+            for found in &candidates {
+                // By its uid, so that a successor of the same name is not waited for.
+                let metadata = json!({"name": found["metadata"]["name"], "uid": found["metadata"]["uid"]});
+                let one = json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata});
+                let one = Object::try_from(one).map_err(|cause| Miss::new(cause.to_string()))?;
+                let one = Target::new(one, target.resource.clone());
+                let call = session.call(one.item(Method::DELETE)?).await?;
+                if call.response.status != StatusCode::NOT_FOUND {
+                    self.require_success(session, &call)?;
+                }
+                deleted.push(one);
+            }
+        }
+        for mut target in deleted {
+            state.activity = format!("delete {}", target.object);
+            target.until_absent(session, state, RULES).await?;
+        }
+        Ok(())
+    }
+
+    fn require_success(&self, session: &mut Session, call: &Call) -> Result<(), Box<Miss>> {
+        session.record(&self.place, call);
+        Miss::unless_success(call)
+    }
+}
+
+async fn create_or_patch(session: &Session, target: &Target) -> Result<Call, Halt> {
+    let object = target.object.value();
+    let is_new = match target.object.name() {
+        Some(_) => session.call(target.item(Method::GET)?).await?.response.status == StatusCode::NOT_FOUND,
+        None => true,
+    };
+    if is_new {
+        let created = session.call(Request::post(&target.resource.collection, object)).await?;
+        if created.response.status != StatusCode::CONFLICT {
+            return Ok(created);
+        }
+    }
+    session.call(target.item(Method::PATCH)?.json(media::MERGE_PATCH, object)).await
+}

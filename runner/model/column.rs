@@ -1,0 +1,133 @@
+//! A column of the table: one version, provider and set of settings.
+
+use std::{fmt, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Problem, ServerVersion, Version, from_text, to_text};
+
+/// What tells one column of the table from another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Column {
+    /// The version that it was started as, if it was then upgraded to `version`.
+    #[serde(rename = "upgradedFrom", default, skip_serializing_if = "Option::is_none")]
+    pub upgraded_from: Option<Version>,
+    pub version: ServerVersion,
+    pub provider: ProviderKind,
+    #[serde(rename = "cluster", default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<ColumnName>,
+    /// The versions that the upgrade went through.
+    #[serde(rename = "upgradedThrough", default, skip_serializing_if = "Vec::is_empty")]
+    pub through: Vec<Version>,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum ProviderKind {
+    /// etcd, kube-apiserver and kube-controller-manager as child processes
+    #[default]
+    Native,
+    /// rancher/k3s in a container
+    K3s,
+    /// kind, on Docker or Podman
+    Kind,
+    /// A kubeconfig context that you name
+    Existing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ColumnName(String);
+
+impl Column {
+    pub fn new(version: ServerVersion, provider: ProviderKind, name: Option<ColumnName>) -> Self {
+        Self { upgraded_from: None, version, provider, name, through: Vec::new() }
+    }
+
+    /// Whether it speaks for its minor: it has no settings of its own, and no history.
+    pub fn is_plain(&self) -> bool {
+        self.name.is_none() && self.upgraded_from.is_none()
+    }
+
+    /// `1.34.3`, or `1.33.4→1.34.3`. A stop is named where it is a patch of the first or the last minor.
+    pub fn versions(&self) -> String {
+        let Some(from) = self.upgraded_from else { return self.version.to_string() };
+        let ends = [from.minor, self.version.release.minor];
+        let stops = [&from].into_iter().chain(self.through.iter().filter(|stop| ends.contains(&stop.minor)));
+        stops.map(|stop| format!("{stop}→")).chain([self.version.to_string()]).collect()
+    }
+
+    /// What follows the version in a heading: a provider other than the default, and the name.
+    pub fn qualifiers(&self) -> Vec<String> {
+        let provider = (self.provider != ProviderKind::default()).then(|| self.provider.to_string());
+        provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
+    }
+
+    /// What `--cluster` and `shell` know it by.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        [self.id()].into_iter().chain(self.name.as_ref().map(ToString::to_string))
+    }
+
+    /// One word, for a directory or `--cluster`: `1.34.3`, `1.33.4-gates-on` or `1.33.4-to-1.34.3`.
+    pub fn id(&self) -> String {
+        let versions = Self { version: self.version.release.into(), ..self.clone() }
+            .versions()
+            .replace('→', "-to-");
+        [versions].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.versions())?;
+        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))
+    }
+}
+
+impl fmt::Display for ProviderKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Native => "native",
+            Self::K3s => "k3s",
+            Self::Kind => "kind",
+            Self::Existing => "existing",
+        })
+    }
+}
+
+impl FromStr for ColumnName {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        if text.is_empty() || text.len() > 64 || !text.chars().all(allowed) {
+            return Err(Problem::new(format!("`{text}` cannot name a cluster"))
+                .hint("it also names a log folder: use up to 64 letters, digits, `-`, `_` and `.`"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for ColumnName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+from_text!(ColumnName, {"type": "string"});
+
+to_text!(ColumnName);

@@ -1,0 +1,107 @@
+//! Failures of the infrastructure. They say nothing about compatibility.
+
+use std::{error::Error, fmt};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct Fault {
+    /// Code decides by this. The message is for people only.
+    #[serde(default)]
+    pub kind: FaultKind,
+    pub message: String,
+    /// The end of the log of whatever failed.
+    pub log: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FaultKind {
+    /// An operation on a file, a socket or a process failed.
+    #[default]
+    Io,
+    /// Something that the run needs is not there: a release, a program, an image or a container engine.
+    Unavailable,
+    /// A server ended by itself, or a tool ended with an error.
+    Exited,
+    /// A server ended because another program has its port.
+    PortInUse,
+    Timeout,
+    /// A server or a download site gave an answer that the runner cannot use.
+    BadReply,
+    Interrupted,
+    /// A state that the code should have ruled out.
+    Bug,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), log: None }
+    }
+
+    pub fn io(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Io, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Unavailable, message)
+    }
+
+    pub fn exited(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Exited, message)
+    }
+
+    pub fn timeout(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Timeout, message)
+    }
+
+    pub fn bad_reply(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::BadReply, message)
+    }
+
+    pub fn bug(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Bug, message)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(FaultKind::Interrupted, "the run was interrupted")
+    }
+
+    #[must_use]
+    pub fn with_log(self, log: Option<String>) -> Self {
+        Self { log, ..self }
+    }
+
+    /// Puts `context` and a colon before the message.
+    #[must_use]
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    #[must_use]
+    pub fn remedy(self, remedy: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {remedy}", self.message), ..self }
+    }
+}
+
+/// Says what was being done when an error happened.
+pub trait Doing<T> {
+    fn doing(self, what: impl fmt::Display) -> Result<T, Fault>;
+}
+
+impl<T, E: Error> Doing<T> for Result<T, E> {
+    fn doing(self, what: impl fmt::Display) -> Result<T, Fault> {
+        self.map_err(|error| Fault::io(format!("cannot {what}: {}", causes(&error))))
+    }
+}
+
+/// An error and its sources on one line, without the repetition that wrappers add.
+pub fn causes(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

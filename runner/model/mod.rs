@@ -1,0 +1,26 @@
+//! Plain types that every other module shares. No I/O.
+
+mod column;
+mod fault;
+mod object;
+mod place;
+mod problem;
+mod range;
+mod requirement;
+mod scalar;
+mod selection;
+mod upgrade;
+mod version;
+
+pub use column::{Column, ColumnName, ProviderKind};
+pub use fault::{Doing, Fault, FaultKind, causes};
+pub use object::Object;
+pub use place::Place;
+pub use problem::{Problem, nearest};
+pub use range::Range;
+pub use requirement::Requirement;
+pub use scalar::{OneOrMany, Timeout};
+pub(crate) use scalar::{from_text, to_text, with_schema};
+pub use selection::{Selection, Selector};
+pub use upgrade::UpgradePath;
+pub use version::{Minor, ServerVersion, Version, VersionSpec};

@@ -1,0 +1,90 @@
+use std::fmt;
+
+use serde_json::Value;
+
+/// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Object(Value);
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotAnObject {
+    #[error("this is not a mapping with `apiVersion` and `kind`")]
+    NotAMapping,
+    #[error("the object has no `{0}`")]
+    Missing(&'static str),
+    #[error("`{0}` must be a string; put quotes around it")]
+    NotAString(&'static str),
+}
+
+impl Object {
+    pub fn api_version(&self) -> &str {
+        self.text("/apiVersion").unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.text("/kind").unwrap_or_default()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.text("/metadata/name")
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.text("/metadata/namespace")
+    }
+
+    /// The object's labels, as a selector for objects that have them all.
+    pub fn label_selector(&self) -> Option<kube::core::Selector> {
+        let labels = self.0.pointer("/metadata/labels")?.as_object()?;
+        let pairs = labels.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+        Some(kube::core::Selector::from_iter(pairs)).filter(|selector| !selector.selects_all())
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.kind() == "CustomResourceDefinition" && self.api_version().starts_with("apiextensions.k8s.io/")
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.0
+    }
+
+    pub fn into_value(self) -> Value {
+        self.0
+    }
+
+    fn text(&self, pointer: &str) -> Option<&str> {
+        self.0.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+    }
+}
+
+impl TryFrom<Value> for Object {
+    type Error = NotAnObject;
+
+    fn try_from(value: Value) -> Result<Self, NotAnObject> {
+        if !value.is_object() {
+            return Err(NotAnObject::NotAMapping);
+        }
+        let fields = [
+            ("kind", "/kind", true),
+            ("apiVersion", "/apiVersion", true),
+            ("metadata.name", "/metadata/name", false),
+            ("metadata.namespace", "/metadata/namespace", false),
+        ];
+        for (name, pointer, required) in fields {
+            match value.pointer(pointer) {
+                Some(Value::String(text)) if !text.is_empty() => {}
+                None | Some(Value::Null | Value::String(_)) if required => return Err(NotAnObject::Missing(name)),
+                None | Some(Value::Null | Value::String(_)) => {}
+                Some(_) => return Err(NotAnObject::NotAString(name)),
+            }
+        }
+        Ok(Self(value))
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kind())?;
+        self.name().map_or(Ok(()), |name| write!(f, " {name}"))
+    }
+}

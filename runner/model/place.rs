@@ -1,0 +1,21 @@
+use std::{fmt, sync::Arc};
+
+/// Where a step or an object is written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Place {
+    pub file: Arc<str>,
+    /// From 1, or 0 for the file as a whole.
+    pub line: usize,
+}
+
+impl Place {
+    pub fn whole(file: impl fmt::Display) -> Self {
+        Self { file: file.to_string().into(), line: 0 }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}

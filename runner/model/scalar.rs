@@ -1,0 +1,206 @@
+//! Small YAML shapes that several files share.
+
+use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr, time::Duration};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{
+    Deserialize, Deserializer, de,
+    de::{MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
+};
+use serde_saphyr::Spanned;
+
+use super::Problem;
+
+/// Reads a type through its `FromStr`, from a scalar exactly as it was typed.
+macro_rules! from_text {
+    ($type:ty, $($schema:tt)+) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+        $crate::model::with_schema!($type, $($schema)+);
+    };
+}
+
+/// Gives a type with a hand-written `Deserialize` its JSON Schema.
+macro_rules! with_schema {
+    ($type:ty, $($schema:tt)+) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($($schema)+)
+            }
+        }
+    };
+}
+
+/// Writes a type through its `Display`.
+macro_rules! to_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    };
+}
+
+pub(crate) use from_text;
+pub(crate) use to_text;
+pub(crate) use with_schema;
+
+/// A length of time, such as `8s` or `1m30s`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Timeout(pub Duration);
+
+impl Timeout {
+    pub const LONGEST: Self = Self(Duration::from_secs(7 * 24 * 3600));
+}
+
+impl FromStr for Timeout {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        match humantime::parse_duration(text) {
+            Ok(duration) if !duration.is_zero() && duration <= Self::LONGEST.0 => Ok(Self(duration)),
+            _ => Err(Problem::new(format!("`{text}` is not a time-out"))
+                .hint("give a number above 0 and a unit, such as `500ms`, `8s` or `2m`; a week at most")),
+        }
+    }
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+from_text!(Timeout, {"type": "string", "examples": ["8s", "2m"]});
+
+/// One scalar or a list of them, each parsed from the text as typed: `1.30` is not `1.3`.
+pub struct Words<T>(pub Vec<T>);
+
+impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Words<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Shape<T>>::deserialize(deserializer)?;
+        let text = match spanned.value {
+            Shape::List(words) => return Ok(Self(words)),
+            Shape::Text(text) => text,
+            Shape::Number(number) => {
+                // The parser has dropped trailing zeros, but the span still tells how many digits there were.
+                let whole = number.trunc().to_string().len();
+                let decimals = (spanned.defined.span().len() as usize).saturating_sub(whole + 1).min(9);
+                format!("{number:.decimals$}")
+            }
+        };
+        Ok(Self(vec![text.parse().map_err(de::Error::custom)?]))
+    }
+}
+
+enum Shape<T> {
+    Text(String),
+    Number(f64),
+    List(Vec<T>),
+}
+
+struct Word<T>(T);
+
+impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Shape<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct AnyShape<T>(PhantomData<T>);
+
+        impl<'de, T: FromStr<Err = Problem>> Visitor<'de> for AnyShape<T> {
+            type Value = Shape<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a value or a list of values")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Shape<T>, E> {
+                Ok(Shape::Text(text.to_owned()))
+            }
+
+            fn visit_u64<E>(self, number: u64) -> Result<Shape<T>, E> {
+                Ok(Shape::Text(number.to_string()))
+            }
+
+            fn visit_f64<E>(self, number: f64) -> Result<Shape<T>, E> {
+                Ok(Shape::Number(number))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Shape<T>, A::Error> {
+                let words = Vec::<Word<T>>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
+                Ok(Shape::List(words.into_iter().map(|word| word.0).collect()))
+            }
+        }
+
+        deserializer.deserialize_any(AnyShape(PhantomData))
+    }
+}
+
+/// One value or a list of them. Unlike an untagged enum, it keeps the places of errors.
+#[derive(Debug, Clone)]
+pub struct OneOrMany<T>(pub Vec<T>);
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("one entry or a list of them")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(de::value::StrDeserializer::new(text))?])
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(de::value::U64Deserializer::new(number))?])
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
+                Ok(vec![T::deserialize(MapAccessDeserializer::new(map))?])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(items))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("OneOrMany{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = generator.subschema_for::<T>();
+        json_schema!({"anyOf": [one, {"type": "array", "items": one}]})
+    }
+}

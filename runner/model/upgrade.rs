@@ -1,0 +1,31 @@
+use std::{fmt, str::FromStr};
+
+use super::{Problem, VersionSpec, from_text};
+
+/// `FROM:TO`, or a longer chain.
+#[derive(Debug, Clone)]
+pub struct UpgradePath(pub Vec<VersionSpec>);
+
+impl FromStr for UpgradePath {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let stops: Vec<VersionSpec> = text.split(':').map(str::parse).collect::<Result<_, _>>()?;
+        if stops.len() < 2 {
+            return Err(Problem::new(format!("`{text}` is not an upgrade")).hint("write FROM:TO, such as 1.33:1.34"));
+        }
+        match stops.windows(2).find(|pair| pair[1].last() < pair[0].first()) {
+            Some(pair) => Err(Problem::new(format!("{}:{} is a downgrade", pair[0], pair[1]))
+                .hint("Kubernetes cannot be downgraded over the same data; put the older version first")),
+            None => Ok(Self(stops)),
+        }
+    }
+}
+
+impl fmt::Display for UpgradePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(":"))
+    }
+}
+
+from_text!(UpgradePath, {"type": "string", "examples": ["1.33:1.34", "1.33.4:1.34.0:1.34.3"]});

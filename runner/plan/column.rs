@@ -1,0 +1,77 @@
+//! One column of a plan, and which tests it cannot run.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use super::Job;
+use crate::{
+    binaries::{Store, Tool},
+    cluster::Provider,
+    model::{Column, Doing, Fault, ProviderKind, Requirement},
+    suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
+};
+
+pub struct PlannedColumn {
+    pub column: Column,
+    pub provider: Box<dyn Provider>,
+    /// One that fits the version, if commands will run.
+    pub kubectl: Option<Tool>,
+    /// The flags that select this column alone.
+    pub selecting: Vec<String>,
+}
+
+impl PlannedColumn {
+    /// Gets all that a start needs.
+    pub async fn prepare(&self, store: &Store) -> Result<(), Fault> {
+        tokio::try_join!(self.provider.prepare(), self.fetch_kubectl(store)).map(drop)
+    }
+
+    async fn fetch_kubectl(&self, store: &Store) -> Result<Option<PathBuf>, Fault> {
+        match &self.kubectl {
+            Some(tool) => store.tool(tool).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A directory of links to this version's kubectl and control plane, inside `parent`.
+    pub async fn link_programs(&self, store: &Store, parent: &Path) -> Result<PathBuf, Fault> {
+        let dir = parent.join("bin");
+        fs::create_dir(&dir).doing("make a folder for kubectl")?;
+        for program in self.provider.programs().await?.into_iter().chain(self.fetch_kubectl(store).await?) {
+            symlink(&program, dir.join(program.file_name().unwrap_or_default())).doing("link a program")?;
+        }
+        Ok(dir)
+    }
+
+    pub fn is_bare_for(&self, suite: &Suite) -> bool {
+        self.column.provider == ProviderKind::Native && *suite.cluster_need() == ClusterNeed::Bare
+    }
+
+    /// Why the test does not run here, if it does not.
+    pub fn skip_reason(&self, Job { suite, test, .. }: &Job, setup: &SharedSetup) -> Option<String> {
+        if test.skip.is_some() {
+            return test.skip.clone();
+        }
+        match (self.column.upgraded_from, test.body.upgrade_role()) {
+            (Some(_), _) if self.column.provider != ProviderKind::Native => {
+                return Some("only a native cluster can be upgraded".into());
+            }
+            (None, UpgradeRole::Needs { .. }) => return Some("needs an upgrade: pass --upgrade FROM:TO".into()),
+            (Some(start), UpgradeRole::Needs { from: Some(range) }) if !range.contains(start) => {
+                return Some(format!("only for upgrades from {range}"));
+            }
+            _ => {}
+        }
+        if self.is_bare_for(suite) && test.requires.contains(&Requirement::Controllers) {
+            return Some("needs controllers: `startControlPlane` starts none".into());
+        }
+        if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
+            return Some(format!("only for {range}"));
+        }
+        let mut needs = test.requires.iter().chain(&setup.requires);
+        needs.find_map(|need| Some(format!("needs {need}: {}", self.provider.lacks(*need)?)))
+    }
+}

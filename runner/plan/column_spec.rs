@@ -1,0 +1,171 @@
+//! Which columns the matrix file and the flags ask for, before their versions are resolved.
+
+use crate::{
+    cluster::{Settings, kind::KindConfig},
+    input::{InputError, Located, Position},
+    model::{Column, ColumnName, Problem, ProviderKind, Selection, UpgradePath, Version, VersionSpec},
+    project::{ClusterEntry, Project},
+    suite::{ClusterNeed, Suite},
+};
+
+/// What the command line says about columns.
+#[derive(Clone, Default)]
+pub struct ColumnChoice {
+    pub versions: Option<Selection>,
+    pub upgrades: Vec<UpgradePath>,
+    pub provider: Option<ProviderKind>,
+    pub context: Option<String>,
+    /// Only these of the matrix file's columns.
+    pub clusters: Vec<String>,
+}
+
+/// Columns of one provider and one set of settings.
+pub(super) struct ColumnSpec {
+    pub provider: ProviderKind,
+    pub selection: Selection,
+    /// In place of the selection.
+    pub upgrade: Option<UpgradePath>,
+    pub name: Option<ColumnName>,
+    pub settings: Settings,
+    /// The entry of `clusters` that it comes from.
+    pub entry: Option<Position>,
+}
+
+impl ColumnChoice {
+    pub fn version(spec: VersionSpec, provider: Option<ProviderKind>) -> Self {
+        Self { versions: Some(Selection::only(spec)), provider, ..Self::default() }
+    }
+
+    fn replaces_the_files(&self) -> bool {
+        self.versions.is_some() || self.context.is_some() || !self.upgrades.is_empty()
+    }
+}
+
+/// What can be checked of the file's columns with no network. Gives their providers.
+pub fn check_columns(project: &Project) -> Result<Vec<ProviderKind>, Box<InputError>> {
+    let specs = ColumnSpec::all(project, &ColumnChoice::default(), &[])?;
+    for spec in specs.iter().filter(|spec| spec.provider == ProviderKind::Kind) {
+        KindConfig::new(&spec.settings)?;
+    }
+    Ok(specs.iter().map(|spec| spec.provider).collect())
+}
+
+impl ColumnSpec {
+    pub fn all(project: &Project, choice: &ColumnChoice, suites: &[Suite]) -> Result<Vec<Self>, Box<InputError>> {
+        let file = &project.file;
+        let from_flags = choice.provider.or(choice.context.as_ref().map(|_| ProviderKind::Existing));
+        let for_kind = suites.iter().find(|suite| matches!(suite.cluster_need(), ClusterNeed::Kind { .. }));
+        if let Some(suite) = for_kind.filter(|_| from_flags.or(file.provider).is_none()) {
+            check_same_need(suite, suites)?;
+        }
+        let fallback = file.provider.or(for_kind.map(|_| ProviderKind::Kind)).unwrap_or_default();
+        let provider = |own: Option<ProviderKind>| from_flags.or(own).unwrap_or(fallback);
+
+        let (entries, upgrades, has_versions) = match choice.replaces_the_files() {
+            true => (&[][..], &choice.upgrades, choice.versions.is_some()),
+            false => (&file.clusters[..], &file.upgrades, file.versions.is_some()),
+        };
+        let mut specs = Vec::new();
+        for path in upgrades {
+            specs.push(Self { upgrade: Some(path.clone()), ..Self::plain(project, provider(None)) });
+        }
+        if has_versions || (entries.is_empty() && upgrades.is_empty()) {
+            specs.push(Self::of_versions(project, choice, provider(None))?);
+        }
+        for entry in entries {
+            specs.push(Self::of_entry(project, entry, provider(entry.provider))?);
+        }
+        if let Some(ClusterNeed::Kind { config, images }) = for_kind.map(Suite::cluster_need) {
+            for Self { settings, .. } in &mut specs {
+                settings.kind.config = settings.kind.config.take().or(config.clone());
+                settings.load_images.extend_from_slice(images);
+            }
+        }
+        specs
+            .iter()
+            .try_for_each(|spec| spec.check().map_err(|problem| project.error(spec.entry, problem)))?;
+        Ok(specs)
+    }
+
+    fn plain(project: &Project, provider: ProviderKind) -> Self {
+        let settings = project.settings(None);
+        Self { provider, selection: Selection::all(), upgrade: None, name: None, settings, entry: None }
+    }
+
+    fn of_versions(project: &Project, choice: &ColumnChoice, provider: ProviderKind) -> Result<Self, Problem> {
+        if choice.context.is_some() && provider != ProviderKind::Existing {
+            return Err(Problem::new(format!("--context has no effect with --provider {provider}")).hint("remove one"));
+        }
+        let mut spec = Self::plain(project, provider);
+        spec.settings.existing.context = choice.context.clone().or(spec.settings.existing.context);
+        // The file's versions are those to start, and say nothing of a cluster that is there already.
+        let listed = project.file.versions.as_ref().filter(|_| provider != ProviderKind::Existing);
+        spec.selection = choice.versions.as_ref().or(listed).cloned().unwrap_or_else(Selection::all);
+        Ok(spec)
+    }
+
+    fn of_entry(
+        project: &Project,
+        entry: &Located<ClusterEntry>,
+        provider: ProviderKind,
+    ) -> Result<Self, Box<InputError>> {
+        let refuse = |message, hint| Err(project.error(Some(entry.at), Problem::new(message).hint(hint)));
+        let selection = match entry.version {
+            Some(_) if entry.upgrade.is_some() => {
+                return refuse("this entry has both `version` and `upgrade`", "keep one");
+            }
+            Some(version) => Selection::only(version),
+            None if provider == ProviderKind::Existing || entry.upgrade.is_some() => Selection::all(),
+            None => return refuse("the key `version` is missing", "add it"),
+        };
+        Ok(Self {
+            provider,
+            selection,
+            upgrade: entry.upgrade.clone(),
+            name: entry.name.clone(),
+            settings: project.settings(Some(entry)),
+            entry: Some(entry.at),
+        })
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        if let Some(key) = self.settings.unsupported_by(self.provider) {
+            let problem = Problem::new(format!("the {} provider cannot honour `{key}`", self.provider));
+            return Err(problem.hint("move it into the entries of `clusters` that can"));
+        }
+        if self.provider == ProviderKind::Existing && self.settings.existing.context.is_none() {
+            let problem = Problem::new("an existing cluster must be named: the current context is never assumed");
+            return Err(problem.hint("pass --context NAME, or set `existing: {context: NAME}` in matrix.yaml"));
+        }
+        Ok(())
+    }
+
+    /// Whether `--cluster name` could mean one of these columns. The others need no engine, network or cluster.
+    pub fn may_be(&self, name: &str) -> bool {
+        let like = Column::new(Version::new(0, 0).into(), self.provider, self.name.clone());
+        let last = name.rsplit("-to-1.").next().unwrap_or_default();
+        let qualifiers = last.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
+        self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
+    }
+
+    pub fn selecting(&self, column: &Column) -> Vec<String> {
+        match (self.entry, &self.settings.existing.context) {
+            (Some(_), _) => vec!["--cluster".into(), column.id()],
+            (None, _) if let Some(from) = column.upgraded_from => {
+                let stops = [from].into_iter().chain(column.through.clone()).chain([column.version.release]);
+                vec!["--upgrade".into(), UpgradePath(stops.map(VersionSpec::Exact).collect()).to_string()]
+            }
+            (None, Some(context)) if self.provider == ProviderKind::Existing => {
+                vec!["--context".into(), context.clone()]
+            }
+            (None, _) => vec!["--versions".into(), column.version.release.to_string()],
+        }
+    }
+}
+
+fn check_same_need(one: &Suite, suites: &[Suite]) -> Result<(), Problem> {
+    let fits = |other: &Suite| [&ClusterNeed::Any, one.cluster_need()].contains(&other.cluster_need());
+    let Some(other) = suites.iter().find(|other| !fits(other)) else { return Ok(()) };
+    let problem = Problem::new(format!("the suites `{}` and `{}` ask for different clusters", one.name, other.name));
+    Err(problem.hint("run them apart, or choose one with --provider"))
+}

@@ -1,0 +1,96 @@
+//! The kinds of input that a command can put to the test, whether it then writes a table, a diff or a boundary.
+
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::{Job, Planner, Work};
+use crate::{
+    check::CheckInput,
+    exec::ExecInput,
+    input::Abort,
+    model::{Place, Problem, Timeout},
+    steps::{Action, RawRequest, Step},
+    suite::{Rows, Steps, Suite, Test},
+};
+
+#[derive(Clone)]
+pub enum Input {
+    /// Our own and KUTTL's. With no paths, the matrix file's.
+    Suites {
+        paths: Vec<String>,
+        filter: Option<Regex>,
+    },
+    Manifests(CheckInput),
+    Command(ExecInput),
+    /// The matrix file's `commands`.
+    ListedCommands,
+    /// What the server serves.
+    Apis,
+}
+
+impl Input {
+    pub(super) async fn load(&self, planner: &Planner) -> Result<Work, Abort> {
+        let project = &planner.project;
+        match self {
+            Self::Suites { paths, filter } => {
+                let mut work = Work::load(paths, project)?;
+                if let Some(filter) = filter {
+                    work.retain(|suite, test| filter.is_match(&format!("{}/{}", suite.name, test.name)));
+                }
+                work.suites.retain(|suite| !suite.tests.is_empty());
+                Ok(work)
+            }
+            Self::Manifests(input) => {
+                let mut resolver = planner.resolver()?;
+                let suites = input.load(&planner.store, &mut resolver).await?;
+                resolver.finish()?;
+                Ok(Work { suites, ..Work::default() })
+            }
+            Self::Command(input) => {
+                Ok(Work { setup: project.setup()?, suites: vec![input.suite()], ..Work::default() })
+            }
+            Self::ListedCommands => {
+                let work = Work { setup: project.setup()?, suites: project.commands(), ..Work::default() };
+                let hint = "put one after `--`, or list `commands` in matrix.yaml";
+                let none = Problem::new("there is no command to run").hint(hint);
+                if work.suites.is_empty() { Err(none.into()) } else { Ok(work) }
+            }
+            Self::Apis => Ok(Work { suites: vec![api_survey()], ..Work::default() }),
+        }
+    }
+
+    /// The subcommand and its own flags.
+    pub(super) fn command_line(&self) -> Vec<String> {
+        match self {
+            Self::Suites { paths, .. } => [&["run".to_owned()], &paths[..]].concat(),
+            Self::Manifests(input) => input.command_line(),
+            Self::Command(input) => input.command_line(),
+            Self::ListedCommands | Self::Apis => vec!["run".to_owned()],
+        }
+    }
+
+    /// The words that end a command line, and select one job.
+    pub(super) fn selecting(&self, Job { suite, test, .. }: &Job) -> Vec<String> {
+        match self {
+            Self::Manifests(input) => input.selecting(suite),
+            Self::Command(input) => [&["--".to_owned()], &input.words[..]].concat(),
+            Self::Suites { .. } | Self::ListedCommands | Self::Apis => {
+                // `regex::escape` also escapes `-`, which only makes the command harder to read.
+                let name = regex::escape(&format!("{}/{}", suite.name, test.name)).replace(r"\-", "-");
+                vec!["--filter".into(), format!("^{name}$")]
+            }
+        }
+    }
+}
+
+/// One request, for the server's OpenAPI document.
+fn api_survey() -> Suite {
+    let action = Action::Request(RawRequest::get("/openapi/v2"));
+    let step = Step { retry: true, ..Step::new(Place::whole("diff"), action, Timeout(Duration::from_secs(120))) };
+    Suite::single(
+        "APIs".into(),
+        Rows::Tests,
+        Test::new("they are published", Steps { steps: vec![step], timeout: None }),
+    )
+}

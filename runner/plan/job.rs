@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use crate::suite::{Suite, Test, UpgradeRole};
+
+/// One test of the plan, which each column runs or skips.
+#[derive(Clone)]
+pub struct Job {
+    pub index: usize,
+    /// Jobs of one unit stay in one shard. The tests of a suite with a cluster of its own may rely on one another.
+    pub(super) unit: usize,
+    pub suite: Arc<Suite>,
+    pub test: Arc<Test>,
+}
+
+impl Job {
+    pub fn all_of(suites: &[Arc<Suite>]) -> Vec<Self> {
+        let mut jobs = Vec::new();
+        let mut unit = 0;
+        for suite in suites {
+            for test in &suite.tests {
+                jobs.push(Self { index: jobs.len(), unit, suite: suite.clone(), test: test.clone() });
+                unit += usize::from(suite.isolation.is_none());
+            }
+            unit += usize::from(suite.isolation.is_some());
+        }
+        jobs
+    }
+
+    /// Whether it begins before its column's upgrade. Any other runs after it.
+    pub fn spans_upgrade(&self) -> bool {
+        self.test.body.upgrade_role() != UpgradeRole::After
+    }
+
+    /// Jobs can share a cluster if this is the same for both.
+    pub fn cluster_group(&self) -> Option<&str> {
+        self.suite.isolation.as_ref().map(|_| self.suite.name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        results::Shard,
+        suite::sample::{isolated, suite},
+    };
+
+    #[test]
+    fn an_isolated_suite_stays_in_one_shard_and_other_tests_are_spread() {
+        let jobs = Job::all_of(&[
+            suite("a", &["1", "2"]).into(),
+            isolated("k", 8, &["3", "4"]).into(),
+            suite("b", &["5"]).into(),
+        ]);
+        let owned = |index| {
+            let own = jobs.iter().filter(|job| Shard { index, count: 2 }.owns(0, 1, job.unit));
+            own.map(|job| &*job.test.name).collect::<String>()
+        };
+        assert_eq!([owned(1), owned(2)], ["134", "25"]);
+    }
+}

@@ -1,0 +1,88 @@
+//! Turns inputs, versions and flags into a plan: columns, jobs and shards. Nothing here starts a cluster.
+
+mod column;
+mod column_spec;
+mod input;
+mod job;
+mod planner;
+mod providers;
+mod rerun;
+mod upgrade;
+mod work;
+
+use std::{sync::Arc, time::SystemTime};
+
+pub use column::PlannedColumn;
+pub use column_spec::{ColumnChoice, check_columns};
+pub use input::Input;
+pub use job::Job;
+pub use planner::Planner;
+pub use rerun::RerunFlags;
+use sha2::{Digest, Sha256};
+pub use work::Work;
+
+use self::rerun::Rerun;
+use crate::{
+    results::{RunInfo, Shard, ShardInfo},
+    suite::{SharedSetup, Suite},
+};
+
+/// What will run. Everything in it has been checked.
+pub struct Plan {
+    pub columns: Vec<PlannedColumn>,
+    pub setup: SharedSetup,
+    pub suites: Vec<Arc<Suite>>,
+    pub rerun: Rerun,
+    pub shard: Option<Shard>,
+}
+
+/// The jobs that one shard has on one column.
+pub struct Share<'a> {
+    pub planned: &'a PlannedColumn,
+    pub jobs: Vec<Job>,
+}
+
+impl Plan {
+    /// The columns that `shard` has a part in.
+    pub fn shares(&self, shard: Shard) -> Vec<Share<'_>> {
+        let all = Job::all_of(&self.suites);
+        let share = |(index, planned)| {
+            let jobs = all.iter().filter(|job| shard.owns(index, self.columns.len(), job.unit));
+            Share { planned, jobs: jobs.cloned().collect() }
+        };
+        self.columns
+            .iter()
+            .enumerate()
+            .map(share)
+            .filter(|share| !share.jobs.is_empty())
+            .collect()
+    }
+
+    pub fn count_skipped(&self, Share { planned, jobs }: &Share<'_>) -> usize {
+        jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_some()).count()
+    }
+
+    /// With more, some would be empty.
+    pub fn most_shards(&self) -> usize {
+        self.columns.len() * Job::all_of(&self.suites).last().map_or(1, |job| job.unit + 1)
+    }
+
+    /// What the results need to know of a run of `shares`.
+    pub fn describe(&self, shares: &[Share<'_>], started: SystemTime) -> RunInfo {
+        let jobs = Job::all_of(&self.suites);
+        RunInfo {
+            started_at: humantime::format_rfc3339_seconds(started).to_string(),
+            suites: self.suites.iter().map(|suite| suite.info()).collect(),
+            shard: self.shard.map(|shard| ShardInfo { shard, plan: self.digest(&jobs), entries: Vec::new() }),
+            open_jobs: jobs.iter().filter(|job| job.suite.finds_its_rows()).map(|job| job.index).collect(),
+            columns: shares.len(),
+            jobs: shares.iter().map(|share| share.jobs.len()).sum(),
+        }
+    }
+
+    fn digest(&self, jobs: &[Job]) -> String {
+        let columns: Vec<String> = self.columns.iter().map(|planned| planned.column.id()).collect();
+        let rows: Vec<_> = jobs.iter().map(|job| (&job.suite.name, &job.test.name, job.unit)).collect();
+        hex::encode(&Sha256::digest(serde_json::json!([columns, rows]).to_string())[..8])
+    }
+}

@@ -1,0 +1,140 @@
+//! Resolves a column spec to exact versions, and builds the provider for each.
+
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::{PlannedColumn, Planner, column_spec::ColumnSpec, upgrade};
+use crate::{
+    api::Access,
+    binaries::{Release, Resolver, Tool},
+    cluster::{
+        Existing, Image, Native, Provider,
+        container::{Catalog, ContainerHost},
+        k3s,
+        k3s::K3s,
+        kind::{Kind, KindConfig, KindRelease},
+    },
+    host::run_tool,
+    input::{Abort, InputError},
+    model::{Column, Fault, Problem, ProviderKind, ServerVersion, UpgradePath, Version},
+};
+
+pub(super) struct ProviderFactory<'a, 'store> {
+    pub spec: &'a ColumnSpec,
+    pub planner: &'a Planner,
+    pub resolver: &'a mut Resolver<'store>,
+}
+
+impl ProviderFactory<'_, '_> {
+    pub async fn columns(mut self) -> Result<Vec<PlannedColumn>, Abort> {
+        match self.spec.provider {
+            _ if let Some(path) = &self.spec.upgrade => self.upgraded(path).await,
+            ProviderKind::Native => self.native().await,
+            ProviderKind::K3s => self.k3s(),
+            ProviderKind::Kind => self.kind().await,
+            ProviderKind::Existing => self.existing().await,
+        }
+    }
+
+    async fn native(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
+        let releases = self.resolver.select(&self.spec.selection).await?;
+        let column = |release: Release| self.planned(self.column(release.version), self.native_provider(release, &[]));
+        Ok(releases.into_iter().map(column).collect())
+    }
+
+    /// Only a native cluster is ever started for it. With another provider its tests are skipped.
+    async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
+        let releases = upgrade::releases(path, self.resolver).await?;
+        upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
+        let [first, through @ .., last] = &releases[..] else { return Ok(Vec::new()) };
+        let column = Column {
+            upgraded_from: Some(first.version),
+            through: through.iter().map(|release| release.version).collect(),
+            ..self.column(last.version)
+        };
+        Ok(vec![self.planned(column, self.native_provider(first.clone(), &releases[1..]))])
+    }
+
+    fn k3s(&self) -> Result<Vec<PlannedColumn>, Abort> {
+        let settings = &self.spec.settings;
+        let registry = settings.k3s.registry.as_ref();
+        let catalog = Catalog {
+            key: "k3s",
+            table: k3s::images::table(registry),
+            own: settings.k3s.image.as_ref(),
+            guess: &|version| Some(k3s::images::first_build(registry, version)),
+        };
+        self.in_containers(&catalog, |host, version, image| K3s { host, version, image, settings: settings.clone() })
+    }
+
+    async fn kind(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
+        let tool = self.resolver.kind().await?;
+        let settings = &self.spec.settings;
+        let config = KindConfig::new(settings)?;
+        let printed = match &tool {
+            Tool::Installed(path) => run_tool(Command::new(path).arg("version"), Duration::from_secs(60)).await?,
+            Tool::Fetched(_, pinned) => pinned.version.clone(),
+        };
+        let release =
+            KindRelease::find_in(&printed).ok_or_else(|| Fault::bad_reply("`kind version` printed no version"))?;
+        let catalog = Catalog {
+            key: "kind",
+            table: release.images(settings.kind.registry.as_ref()),
+            own: settings.kind.image.as_ref(),
+            guess: &|_| None,
+        };
+        self.in_containers(&catalog, |host, version, image| Kind {
+            host,
+            tool: tool.clone(),
+            version,
+            image,
+            config: config.clone(),
+        })
+    }
+
+    async fn existing(&self) -> Result<Vec<PlannedColumn>, Abort> {
+        let settings = &self.spec.settings.existing;
+        let context = settings.context.as_deref().unwrap_or_default();
+        let access =
+            Access::of_context(settings.kubeconfig.as_deref(), context).map_err(|problem| self.error(problem))?;
+        let (provider, version) = Existing::connect(context, access).await?;
+        if !self.spec.selection.0.iter().any(|selector| selector.contains(version.release)) {
+            let message = format!("the context {context} is {version}, which is not the version asked for");
+            return Err(Fault::unavailable(message).into());
+        }
+        Ok(vec![self.planned(self.column(version), provider)])
+    }
+
+    fn in_containers<P: Provider + 'static>(
+        &self,
+        catalog: &Catalog<'_>,
+        provider: impl Fn(ContainerHost, Version, Image) -> P,
+    ) -> Result<Vec<PlannedColumn>, Abort> {
+        let mut columns = Vec::new();
+        for selector in &self.spec.selection.0 {
+            for (version, image) in catalog.select(selector).map_err(|problem| self.error(problem))? {
+                let host = ContainerHost::new(self.planner.store.clone(), self.spec.settings.load_images.clone());
+                columns.push(self.planned(self.column(version), provider(host, version, image)));
+            }
+        }
+        Ok(columns)
+    }
+
+    fn native_provider(&self, release: Release, upgrades: &[Release]) -> Native {
+        let settings = self.spec.settings.clone();
+        Native { store: self.planner.store.clone(), release, upgrades: upgrades.to_vec(), settings }
+    }
+
+    fn column(&self, version: impl Into<ServerVersion>) -> Column {
+        Column::new(version.into(), self.spec.provider, self.spec.name.clone())
+    }
+
+    fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
+        PlannedColumn { selecting: self.spec.selecting(&column), column, provider: Box::new(provider), kubectl: None }
+    }
+
+    fn error(&self, problem: Problem) -> Box<InputError> {
+        self.planner.project.error(self.spec.entry, problem)
+    }
+}

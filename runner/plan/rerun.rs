@@ -1,0 +1,41 @@
+//! The command that runs one cell again.
+
+use std::{env, path::PathBuf};
+
+use super::{Input, Job, PlannedColumn};
+use crate::model::ProviderKind;
+
+/// The flags of this run that a rerun needs too.
+#[derive(Clone, Default)]
+pub struct RerunFlags {
+    pub config: Option<PathBuf>,
+    pub out: PathBuf,
+}
+
+pub struct Rerun {
+    input: Input,
+    /// All but those that select the column and the test.
+    words: Vec<String>,
+}
+
+impl Rerun {
+    pub(super) fn new(input: &Input, flags: &RerunFlags, provider: Option<ProviderKind>) -> Self {
+        let by_cargo = env::var("CARGO_PKG_NAME").is_ok_and(|name| name == "kubematrix");
+        let program: &[&str] = if by_cargo { &["cargo", "run", "--"] } else { &["kubematrix"] };
+        let mut words: Vec<String> = program.iter().map(ToString::to_string).chain(input.command_line()).collect();
+        if let Some(config) = &flags.config {
+            words.extend(["--config".into(), config.display().to_string()]);
+        }
+        if let Some(provider) = provider {
+            words.extend(["--provider".into(), provider.to_string()]);
+        }
+        // A directory of its own, so that one cell does not replace the whole table.
+        let out = if flags.out.ends_with("rerun") { flags.out.clone() } else { flags.out.join("rerun") };
+        words.extend(["--out".into(), out.display().to_string()]);
+        Self { input: input.clone(), words }
+    }
+
+    pub fn command(&self, column: &PlannedColumn, job: &Job) -> String {
+        shell_words::join(self.words.iter().chain(&column.selecting).chain(&self.input.selecting(job)))
+    }
+}

@@ -1,0 +1,43 @@
+//! The releases that an upgrade goes through.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    binaries::{Release, Resolver},
+    input::Abort,
+    model::{Minor, Problem, UpgradePath, VersionSpec},
+};
+
+/// Those that are named, and between them the newest of each minor that is on offer.
+pub(super) async fn releases(path: &UpgradePath, resolver: &mut Resolver<'_>) -> Result<Vec<Release>, Abort> {
+    let mut releases: Vec<Release> = Vec::new();
+    for stop in &path.0 {
+        let release = resolver.named(*stop).await?;
+        if let Some(from) = releases.last().map(|last| last.version) {
+            if release.version <= from {
+                let problem =
+                    Problem::new(format!("{path} goes from {from} to {}, which is no upgrade", release.version));
+                return Err(problem.hint("a minor stands for its newest patch; name the patches").into());
+            }
+            if release.version.minor.0 > from.minor.0 + 1 {
+                let offered: BTreeSet<Minor> = resolver.offered().await?.iter().map(|version| version.minor).collect();
+                for minor in offered.range(Minor(from.minor.0 + 1)..release.version.minor) {
+                    releases.push(resolver.named(VersionSpec::Minor(*minor)).await?);
+                }
+            }
+        }
+        releases.push(release);
+    }
+    Ok(releases)
+}
+
+/// A warning for each jump over a minor.
+pub(super) fn jumps(releases: &[Release]) -> impl Iterator<Item = String> {
+    releases.windows(2).filter_map(|pair| {
+        let from = pair[0].version;
+        let to = pair[1].version;
+        let skipped: Vec<String> = (from.minor.0 + 1..to.minor.0).map(|minor| Minor(minor).to_string()).collect();
+        let cause = "which the first source lacks; Kubernetes does not support that";
+        (!skipped.is_empty()).then(|| format!("the upgrade from {from} to {to} skips {}, {cause}", skipped.join(", ")))
+    })
+}

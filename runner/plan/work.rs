@@ -1,0 +1,88 @@
+//! Everything that a run is to do, from the command line and `matrix.yaml` together.
+
+use std::{collections::BTreeSet, path::Path};
+
+use crate::{
+    input::{Document, InputError, Layout, data_files},
+    kuttl::{is_kuttl, load_kuttl},
+    model::Problem,
+    project::Project,
+    suite::{BUILTIN_PREFIX, SharedSetup, Suite, Test, builtin_paths, is_suite, load_suites},
+};
+
+#[derive(Clone, Default)]
+pub struct Work {
+    pub setup: SharedSetup,
+    pub suites: Vec<Suite>,
+    pub warnings: Vec<String>,
+}
+
+impl Work {
+    /// The suites at `paths`; or else the matrix file's suites and commands; or else the built-in suites.
+    pub fn load(paths: &[String], project: &Project) -> Result<Self, Box<InputError>> {
+        let setup = project.setup()?;
+        let is_whole_project = paths.is_empty();
+        let mut paths = if is_whole_project { listed_paths(project) } else { paths.to_vec() };
+        let mut warnings = Vec::new();
+        let kuttl_suites = load_kuttl(&mut paths, &project.file.kuttl, &mut warnings)?;
+        for mark in project.file.kuttl.unused_marks(&kuttl_suites) {
+            if is_whole_project {
+                return Err(project.error(Some(mark.at), mark.problem));
+            } else if mark.is_typo {
+                warnings.push(format!("matrix.yaml: {}", mark.problem.one_line()));
+            }
+        }
+        let mut suites = load_suites(&paths, &setup)?;
+        suites.extend(kuttl_suites);
+        if is_whole_project {
+            suites.extend(project.commands());
+        }
+        check_names(&suites, project)?;
+        Ok(Self { setup, suites, warnings })
+    }
+
+    /// Whether `path` is something for [`Self::load`], and not manifests.
+    pub fn is_suite(path: &str) -> bool {
+        let has_suite = |file: &Path| Document::read(file).is_ok_and(|document| is_suite(&document));
+        let on_disk = Path::new(path);
+        path.starts_with(BUILTIN_PREFIX)
+            || is_kuttl(on_disk)
+            || (Layout::of(on_disk).0 == Layout::Manifests
+                && data_files(on_disk).unwrap_or_default().iter().any(|file| has_suite(file)))
+    }
+
+    /// Keeps the tests that `keep` accepts, and the suites that still have one.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Suite, &Test) -> bool) {
+        for suite in &mut self.suites {
+            suite.tests = suite.tests.iter().filter(|test| keep(suite, test)).cloned().collect();
+        }
+        self.suites.retain(|suite| !suite.tests.is_empty());
+    }
+
+    /// Whether each cluster should have a kubectl that fits its version.
+    pub fn uses_kubectl(&self) -> bool {
+        self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands())
+            || self.suites.iter().any(Suite::runs_commands)
+    }
+}
+
+fn listed_paths(project: &Project) -> Vec<String> {
+    let rooted = |path: &str| match path.starts_with(BUILTIN_PREFIX) {
+        true => path.to_owned(),
+        false => project.dir().join(path).display().to_string(),
+    };
+    match &project.file.suites {
+        Some(listed) => listed.0.iter().map(|path| rooted(path)).collect(),
+        None if project.path.is_some() && project.dir().join("suites").is_dir() => vec![rooted("suites")],
+        None if project.file.commands.is_empty() => builtin_paths(),
+        None => Vec::new(),
+    }
+}
+
+fn check_names(suites: &[Suite], project: &Project) -> Result<(), Box<InputError>> {
+    let mut names = BTreeSet::new();
+    let Some(Suite { name, .. }) = suites.iter().find(|suite| !names.insert(&suite.name)) else { return Ok(()) };
+    let at = project.file.commands.iter().find(|entry| entry.name == *name).map(|entry| entry.at);
+    let problem = Problem::new(format!("another command or a suite is also named `{name}`"));
+    Err(project.error(at, problem.hint("rename one; a KUTTL suite takes a `metadata.name`")))
+}

@@ -1,0 +1,187 @@
+//! `matrix.yaml`: which clusters to start, and which suites to run on them.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    binaries::SourceSpec,
+    cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, Settings},
+    exec::CommandEntry,
+    input::{Document, InputError, Located, MATRIX_FILES, Position},
+    kuttl::KuttlOptions,
+    matching::Ignore,
+    model::{ColumnName, OneOrMany, Problem, ProviderKind, Selection, UpgradePath, VersionSpec},
+    suite::{SharedSetup, StepEntry, Suite},
+};
+
+/// Which clusters kubematrix starts, and which suites it runs on them.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "matrix.yaml")]
+pub struct MatrixFile {
+    /// One column for each of these versions. Default: `all`, unless `clusters` or `upgrades` has entries.
+    pub versions: Option<Selection>,
+    /// One more column for each of these paths, such as `1.33:1.34`.
+    #[serde(default)]
+    pub upgrades: Vec<UpgradePath>,
+    /// For `diff` and `bisect`.
+    #[serde(default)]
+    pub diff: DiffOptions,
+    /// What runs the clusters. Default: `native`.
+    pub provider: Option<ProviderKind>,
+    /// Suite files and directories, relative to this file, or `builtin:NAME`. Default: the built-in suites.
+    pub suites: Option<OneOrMany<String>>,
+    /// Where native binaries come from, in order.
+    pub sources: Option<OneOrMany<SourceSpec>>,
+    /// Steps that run once on each cluster, before all suites and commands.
+    #[serde(default)]
+    pub setup: Vec<Located<StepEntry>>,
+    /// Your own test commands.
+    #[serde(default)]
+    pub commands: Vec<Located<CommandEntry>>,
+    /// For KUTTL suites: run labels, template variables, and marks for cases.
+    #[serde(default)]
+    pub kuttl: KuttlOptions,
+    /// More columns, each with its own settings.
+    #[serde(default)]
+    pub clusters: Vec<Located<ClusterEntry>>,
+    /// Whether kube-controller-manager runs. Default: true.
+    controllers: Option<bool>,
+    /// Feature gates for every column.
+    #[serde(default)]
+    feature_gates: BTreeMap<String, bool>,
+    /// Extra flags for every column.
+    #[serde(default)]
+    flags: Flags,
+    /// Local images to load into k3s and kind clusters.
+    #[serde(default)]
+    load_images: Vec<Image>,
+    #[serde(default)]
+    kind: KindSettings,
+    #[serde(default)]
+    k3s: K3sSettings,
+    #[serde(default)]
+    existing: ExistingSettings,
+}
+
+/// One column with its own settings, which add to those at the top of the file.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ClusterEntry {
+    /// A minor or an exact release. An existing cluster needs none, but is checked against one.
+    pub version: Option<VersionSpec>,
+    /// In place of `version`: a path such as `1.33:1.34`.
+    pub upgrade: Option<UpgradePath>,
+    /// Tells this column from others of the same version, in tables and for `--cluster`.
+    pub name: Option<ColumnName>,
+    /// What runs this cluster.
+    pub provider: Option<ProviderKind>,
+    /// Whether kube-controller-manager runs.
+    controllers: Option<bool>,
+    /// Feature gates of the apiserver and the controller-manager.
+    #[serde(default)]
+    feature_gates: BTreeMap<String, bool>,
+    /// Extra flags.
+    #[serde(default)]
+    flags: Flags,
+    /// Local images to load into k3s and kind clusters.
+    #[serde(default)]
+    load_images: Vec<Image>,
+    #[serde(default)]
+    kind: KindSettings,
+    #[serde(default)]
+    k3s: K3sSettings,
+    #[serde(default)]
+    existing: ExistingSettings,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiffOptions {
+    /// Fields to leave out, as `PATH` or `KIND:PATH`. `*` stands for anything.
+    #[serde(default)]
+    pub ignore: Vec<Ignore>,
+}
+
+/// A `matrix.yaml`, or the defaults where there is none.
+#[derive(Debug, Default)]
+pub struct Project {
+    pub file: MatrixFile,
+    pub path: Option<PathBuf>,
+    pub document: Option<Document>,
+}
+
+impl Project {
+    /// Reads `path`, or else the `matrix.yaml` of the working directory if it has one.
+    pub fn load(path: Option<&Path>) -> Result<Self, Box<InputError>> {
+        let Some(path) = path.or_else(|| MATRIX_FILES.iter().map(Path::new).find(|path| path.exists())) else {
+            return Ok(Self::default());
+        };
+        let document = Document::read(path)?;
+        Ok(Self { file: document.parse()?.unwrap_or_default(), path: Some(path.to_owned()), document: Some(document) })
+    }
+
+    /// Places a problem in the file, if it is about a part of it.
+    pub fn error(&self, at: Option<Position>, problem: Problem) -> Box<InputError> {
+        match (&self.document, at) {
+            (Some(document), Some(at)) => document.error(at, problem),
+            _ => problem.into(),
+        }
+    }
+
+    /// The directory that the file's paths are relative to.
+    pub fn dir(&self) -> &Path {
+        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    pub fn setup(&self) -> Result<SharedSetup, Box<InputError>> {
+        match &self.document {
+            Some(document) => SharedSetup::load(document, self.dir(), self.file.setup.clone()),
+            None => Ok(SharedSetup::default()),
+        }
+    }
+
+    /// A suite for each of the file's `commands`.
+    pub fn commands(&self) -> Vec<Suite> {
+        self.file.commands.iter().map(|entry| entry.value.clone().suite(self.dir())).collect()
+    }
+
+    pub fn lock_path(&self) -> PathBuf {
+        self.dir().join("matrix.lock")
+    }
+
+    pub fn sources(&self) -> Vec<SourceSpec> {
+        let rooted = |source: &SourceSpec| match source {
+            SourceSpec::Local(dir) => SourceSpec::Local(self.dir().join(dir)),
+            remote @ SourceSpec::Remote { .. } => remote.clone(),
+        };
+        self.file
+            .sources
+            .as_ref()
+            .map_or_else(SourceSpec::defaults, |sources| sources.0.iter().map(rooted).collect())
+    }
+
+    /// The settings of a column: the file's, with those of its entry added.
+    pub fn settings(&self, entry: Option<&ClusterEntry>) -> Settings {
+        let file = &self.file;
+        let own = entry.cloned().unwrap_or_default();
+        Settings {
+            controllers: own.controllers.or(file.controllers).unwrap_or(true),
+            feature_gates: file.feature_gates.clone().into_iter().chain(own.feature_gates).collect(),
+            flags: Flags {
+                apiserver: [&file.flags.apiserver[..], &own.flags.apiserver].concat(),
+                controller_manager: [&file.flags.controller_manager[..], &own.flags.controller_manager].concat(),
+                etcd: [&file.flags.etcd[..], &own.flags.etcd].concat(),
+            },
+            load_images: [&file.load_images[..], &own.load_images].concat(),
+            kind: own.kind.over(file.kind.clone(), self.dir()),
+            k3s: own.k3s.over(file.k3s.clone()),
+            existing: own.existing.over(file.existing.clone(), self.dir()),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The files that a run leaves in `--out`, and the reading of `results.json` back.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::{badge, html, junit, markdown};
+use crate::{
+    host::write_together,
+    input::{Document, InputError, Position},
+    model::{Doing, Fault, Problem},
+    results::{FORMAT, Results, merge},
+};
+
+pub const FILES: [&str; 5] = ["results.json", "junit.xml", "compatibility.md", "index.html", "badge.svg"];
+
+/// Refuses a directory in which a report would replace a file that is not ours.
+pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
+    let marks =
+        ["\"format\"", "<testsuites", "Tested by kubematrix", "Made by kubematrix", "aria-label=\"kubernetes: "];
+    for (name, mark) in FILES.into_iter().zip(marks) {
+        let Ok(bytes) = fs::read(dir.join(name)) else { continue };
+        // Any tool may have written a junit.xml, but ours never comes alone.
+        let is_ours = memchr::memmem::find(&bytes, mark.as_bytes()).is_some()
+            && (name != FILES[1] || dir.join(FILES[0]).exists());
+        if !is_ours && !bytes.is_empty() {
+            let problem = Problem::new("a report would replace this file, which kubematrix did not write");
+            return Err(InputError::about(dir.join(name).display(), problem.hint("move it, or choose another --out")));
+        }
+    }
+    Ok(())
+}
+
+/// Writes every report into `dir`, or none.
+pub fn write_all(results: &Results, dir: &Path) -> Result<(), Fault> {
+    fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
+    let json = serde_json::to_string_pretty(results).doing("write results.json")? + "\n";
+    let contents =
+        [json, junit::render(results)?, markdown::render(results), html::render(results)?, badge::render(results)];
+    write_together(FILES.iter().zip(&contents).map(|(name, content)| (dir.join(name), content.as_bytes())))
+}
+
+/// Each path is a results.json, a directory with one, or a directory of such directories.
+pub fn read_results(paths: &[PathBuf]) -> Result<Results, Box<InputError>> {
+    let mut parts = Vec::new();
+    for path in paths {
+        let inside = |dir: &Path| Some(dir.join(FILES[0])).filter(|file| file.is_file());
+        let mut files: Vec<PathBuf> = match inside(path) {
+            None if path.is_dir() => fs::read_dir(path)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| inside(&entry.path()))
+                .collect(),
+            own => vec![own.unwrap_or_else(|| path.clone())],
+        };
+        if files.is_empty() {
+            return Err(InputError::about(path.display(), Problem::new("there is no results.json here")));
+        }
+        files.sort();
+        for file in files {
+            parts.push((file.display().to_string(), read(&file)?));
+        }
+    }
+    Ok(merge(parts)?)
+}
+
+fn read(path: &Path) -> Result<Results, Box<InputError>> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let bytes = fs::read(path).map_err(|cause| InputError::unreadable(path, &cause))?;
+    let document = Document::from_bytes(path.display().to_string(), &bytes)?;
+    let refuse = |cause: serde_json::Error| {
+        let said = cause.to_string();
+        let problem =
+            Problem::new(format!("this is not a results.json: {}", said.split(" at line ").next().unwrap_or_default()));
+        document.error(Position { line: cause.line(), column: cause.column() }, problem)
+    };
+    match serde_json::from_str::<Header>(document.text()).map_err(refuse)?.format {
+        FORMAT => serde_json::from_str(document.text()).map_err(refuse),
+        other => {
+            let problem = Problem::new(format!("this is format {other}, and this kubematrix reads format {FORMAT}"));
+            Err(InputError::about(path.display(), problem.hint("upgrade kubematrix")))
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Standard output and standard error. Unlike `println!`, these let a reader such as `head` close the pipe.
+
+use std::{
+    fmt,
+    io::{IsTerminal, Write},
+};
+
+use miette::{GraphicalReportHandler, GraphicalTheme};
+
+use super::inert;
+use crate::input::InputError;
+
+/// For our own text, and for formats such as JSON that must stay as they are.
+pub fn print_line(text: impl fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// For lines that hold a user's or a server's text, so that no CI system takes them for commands.
+pub fn print_text(text: impl fmt::Display) {
+    print_line(inert(&text.to_string()));
+}
+
+pub fn print_error(text: impl fmt::Display) {
+    to_stderr(format!("error: {text}").trim_end());
+}
+
+/// With the line that it is about, where that is known.
+pub fn print_input_error(error: &InputError) {
+    let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();
+    let mut theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+    theme.characters.error = "error:".into();
+    let mut text = String::new();
+    match GraphicalReportHandler::new_themed(theme)
+        .with_wrap_lines(false)
+        .render_report(&mut text, error)
+    {
+        Ok(()) => to_stderr(text.trim()),
+        Err(_) => print_error(error),
+    }
+}
+
+pub(super) fn to_stderr(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", inert(text));
+}

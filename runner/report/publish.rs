@@ -1,0 +1,54 @@
+//! What becomes of results, whether they are fresh or saved: the files, the closing lines, and GitHub's share.
+
+use std::{env, fs::File, io::Write, path::Path, time::Duration};
+
+use super::{baseline, baseline::ChangeList, files::FILES, github, print_line, print_text, terminal, write_all};
+use crate::{
+    compare::Comparison,
+    model::{Doing, Fault},
+    results::{Results, Tally},
+};
+
+pub struct Publication<'a> {
+    pub results: &'a Results,
+    pub comparison: Option<&'a Comparison<'a>>,
+    /// `None` for saved results.
+    pub took: Option<Duration>,
+    pub for_github: bool,
+}
+
+impl Publication<'_> {
+    /// The terminal gets the table even if the files cannot be written.
+    pub fn publish(&self, out: &Path) -> Result<(), Fault> {
+        let written = write_all(self.results, out);
+        print_table(self.results, self.took);
+        if written.is_ok() {
+            print_text(format_args!("reports in {}: {}", out.display(), FILES.join(", ")));
+        }
+        for ChangeList { heading, lines } in self.comparison.map(baseline::changes).unwrap_or_default() {
+            print_text(format_args!("against the baseline: {heading}"));
+            lines.iter().for_each(|line| print_text(format_args!("  - {line}")));
+        }
+        terminal::verdicts(self.results).iter().for_each(print_text);
+        if self.for_github {
+            self.send_to_github()?;
+        }
+        written
+    }
+
+    fn send_to_github(&self) -> Result<(), Fault> {
+        let top = env::var_os("GITHUB_WORKSPACE").and_then(|top| Path::new(&top).canonicalize().ok());
+        let base = top.and_then(|top| Some(env::current_dir().ok()?.strip_prefix(top).ok()?.to_owned()));
+        github::annotations(self.results, &base.unwrap_or_default()).iter().for_each(print_line);
+        let Some(path) = env::var_os("GITHUB_STEP_SUMMARY") else { return Ok(()) };
+        let summary = github::summary(self.results, self.comparison);
+        let file = File::options().create(true).append(true).open(path);
+        file.and_then(|mut file| file.write_all(summary.as_bytes()))
+            .doing("write the step summary")
+    }
+}
+
+pub fn print_table(results: &Results, took: Option<Duration>) {
+    let took = took.map(|took| format!(" in {:.1} s", took.as_secs_f64())).unwrap_or_default();
+    print_text(format_args!("\n{}\n{}{took}", terminal::closing(results), Tally::of(&results.results)));
+}

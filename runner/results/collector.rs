@@ -1,0 +1,105 @@
+//! Folds the events of one run into its results.
+
+use std::collections::BTreeMap;
+
+use super::{ClusterInfo, Entries, Entry, Event, FORMAT, Results, RunInfo, ShardInfo, Transcript, rows::line_up};
+
+#[derive(Default)]
+pub struct Collector {
+    run: Option<RunInfo>,
+    /// These two are by a column's position in the plan.
+    entries: BTreeMap<usize, Entries>,
+    clusters: BTreeMap<usize, ClusterInfo>,
+    transcripts: Vec<Transcript>,
+}
+
+pub struct Collected {
+    pub results: Results,
+    /// Empty unless the run was asked to record answers.
+    pub transcripts: Vec<Transcript>,
+}
+
+impl Collector {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted(run) => self.run = Some(run.clone()),
+            Event::JobFinished { column, job, entry } => {
+                self.entries.entry(*column).or_default().record(*job, entry.clone());
+            }
+            Event::Recorded(transcript) => self.transcripts.push(transcript.clone()),
+            Event::ColumnFinished { column, cluster, .. } => {
+                self.clusters.insert(*column, cluster.clone());
+            }
+            _ => {}
+        }
+    }
+
+    /// Secrets are hidden only here, since one that a later column learns may show in an earlier one's cell.
+    pub fn finish(mut self) -> Collected {
+        let mut by_job: BTreeMap<usize, Vec<Entry>> = BTreeMap::new();
+        for (column, cluster) in &self.clusters {
+            for (job, mut entry) in self.entries.remove(column).unwrap_or_default().into_jobs() {
+                entry.each_cell(|cell| {
+                    cell.column = cluster.column.clone();
+                    cell.redact();
+                });
+                by_job.entry(job).or_default().push(entry);
+            }
+        }
+        let mut results = Results {
+            format: FORMAT,
+            started_at: None,
+            shard: None,
+            clusters: self.clusters.into_values().collect(),
+            suites: Vec::new(),
+            results: by_job.values().flat_map(|entries| line_up(entries)).collect(),
+        };
+        if let Some(RunInfo { started_at, suites, shard, open_jobs, .. }) = self.run {
+            let open = by_job.into_iter().filter(|(job, _)| open_jobs.contains(job));
+            results.shard = shard.map(|shard| ShardInfo { entries: open.flat_map(|(_, all)| all).collect(), ..shard });
+            results.started_at = Some(started_at);
+            results.suites = suites;
+        }
+        Collected { results, transcripts: self.transcripts }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::{
+        FoundRow, Status, Tally,
+        sample::{cell, column},
+    };
+
+    fn finished(column: usize, job: usize, status: Status) -> Event {
+        let cell = cell(&format!("t{job}"), ["1.20.0", "1.21.0"][column], status);
+        Event::JobFinished { column, job, entry: Entry::Rows(vec![FoundRow { cell, incidental: false }]) }
+    }
+
+    fn column_finished(index: usize, version: &str) -> Event {
+        let cluster = ClusterInfo { column: column(version), logs: None };
+        Event::ColumnFinished { column: index, cluster, tally: Tally::default() }
+    }
+
+    #[test]
+    fn cells_come_in_the_plans_order_with_their_last_attempt_and_the_servers_version() {
+        let events = [
+            finished(1, 1, Status::Failed),
+            finished(1, 0, Status::Skipped),
+            finished(0, 1, Status::Failed),
+            finished(1, 1, Status::Passed),
+            column_finished(1, "1.21.0+k3s1"),
+            finished(0, 0, Status::Passed),
+            column_finished(0, "1.20.0"),
+        ];
+        let mut collector = Collector::default();
+        events.iter().for_each(|event| collector.apply(event));
+        let cells = collector.finish().results.results;
+        let shown: Vec<_> = cells
+            .iter()
+            .map(|cell| format!("{} {} {}", cell.test, cell.column, cell.status))
+            .collect();
+        assert_eq!(shown, ["t0 1.20.0 passed", "t0 1.21.0+k3s1 skipped", "t1 1.20.0 failed", "t1 1.21.0+k3s1 flaky"]);
+    }
+}

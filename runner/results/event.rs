@@ -1,0 +1,99 @@
+//! The one stream on which work reports what happens. Results are folded from it, and progress is shown from it.
+
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{ClusterInfo, Entry, ShardInfo, SuiteInfo, Tally, Transcript};
+use crate::model::Column;
+
+#[derive(Debug)]
+pub enum Event {
+    Download {
+        file: String,
+        progress: Progress,
+    },
+    Notice(String),
+    Warning {
+        column: Option<Column>,
+        text: String,
+    },
+    /// A first signal has come, and the work is winding down.
+    Interrupted,
+    RunStarted(RunInfo),
+    Booting(Column),
+    Ready {
+        column: Column,
+        /// `None` if it was warm.
+        took: Option<Duration>,
+    },
+    /// The cluster did not start, or was lost.
+    Broken {
+        column: Column,
+        cause: String,
+    },
+    /// One attempt at a test, an input or a command. `column` and `job` are positions in the plan.
+    JobFinished {
+        column: usize,
+        job: usize,
+        entry: Entry,
+    },
+    Recorded(Transcript),
+    /// `cluster` has the version as the server reported it, which may say more than the plan did.
+    ColumnFinished {
+        column: usize,
+        cluster: ClusterInfo,
+        tally: Tally,
+    },
+    /// Nothing follows.
+    End,
+}
+
+#[derive(Debug, Clone)]
+pub struct RunInfo {
+    /// RFC 3339.
+    pub started_at: String,
+    pub suites: Vec<SuiteInfo>,
+    pub shard: Option<ShardInfo>,
+    /// The jobs whose rows are known only once they have run.
+    pub open_jobs: BTreeSet<usize>,
+    pub columns: usize,
+    /// On all columns together.
+    pub jobs: usize,
+}
+
+/// What happens to one download.
+#[derive(Debug, Clone, Copy)]
+pub enum Progress {
+    Started { bytes: Option<u64> },
+    Received { bytes: u64 },
+    Unpacking,
+    Ended,
+}
+
+#[derive(Clone)]
+pub struct Events(UnboundedSender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, UnboundedReceiver<Event>) {
+        let (sender, receiver) = unbounded_channel();
+        (Self(sender), receiver)
+    }
+
+    /// A run does not depend on anyone listening.
+    pub fn send(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+
+    pub fn notice(&self, text: impl fmt::Display) {
+        self.send(Event::Notice(text.to_string()));
+    }
+
+    pub fn warn(&self, text: impl fmt::Display) {
+        self.send(Event::Warning { column: None, text: text.to_string() });
+    }
+
+    pub fn warn_about(&self, column: &Column, text: impl fmt::Display) {
+        self.send(Event::Warning { column: Some(column.clone()), text: text.to_string() });
+    }
+}

@@ -1,0 +1,40 @@
+//! Results for tests, written as a grid.
+
+use super::{Cell, ClusterInfo, FORMAT, Results, Status, SuiteInfo};
+use crate::model::{Column, ProviderKind};
+
+pub fn column(version: &str) -> Column {
+    Column::new(version.parse().unwrap(), ProviderKind::Native, None)
+}
+
+pub fn cell(test: &str, version: &str, status: Status) -> Cell {
+    Cell::new("s", test, &column(version), status)
+}
+
+/// Each row is a test's name, and a letter for each version: Passed, Failed, Known failure, Skipped, Error, or `.` for no cell.
+pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
+    let status = |letter| match letter {
+        'P' => Some(Status::Passed),
+        'F' => Some(Status::Failed),
+        'K' => Some(Status::KnownFailure),
+        'S' => Some(Status::Skipped),
+        'E' => Some(Status::Error),
+        _ => None,
+    };
+    let mut cells = Vec::new();
+    for (test, letters) in rows {
+        let row = versions.iter().zip(letters.chars());
+        cells.extend(row.filter_map(|(version, letter)| Some(cell(test, version, status(letter)?))));
+    }
+    Results {
+        format: FORMAT,
+        started_at: None,
+        shard: None,
+        clusters: versions
+            .iter()
+            .map(|version| ClusterInfo { column: column(version), logs: None })
+            .collect(),
+        suites: vec![SuiteInfo { name: "s".into(), description: None, install: false, tests: Vec::new() }],
+        results: cells,
+    }
+}

@@ -1,0 +1,49 @@
+//! Waits for a CustomResourceDefinition that a test wrote to take effect.
+
+use http::Method;
+
+use super::{Halt, Miss, Session, StepState, Target};
+use crate::api::{Call, Response};
+
+/// A write that may turn out to be a CRD's.
+pub struct CrdWrite {
+    /// The definition that was there before, whose dropped versions must go.
+    replaced: Option<Response>,
+}
+
+impl CrdWrite {
+    /// `None` unless `target` is a CRD itself. With `may_replace`, it reads the present definition.
+    pub async fn begin(session: &Session, target: &Target, may_replace: bool) -> Result<Option<Self>, Halt> {
+        if !target.object.is_crd() || target.subresource.is_some() {
+            return Ok(None);
+        }
+        let replaced = match may_replace {
+            true => Some(session.call(target.item(Method::GET)?).await?.response),
+            false => None,
+        };
+        Ok(Some(Self { replaced }))
+    }
+
+    pub async fn finish(self, session: &mut Session, state: &mut StepState, write: &Call) -> Result<(), Halt> {
+        if !write.response.is_success() || write.request.parameter("dryRun").is_some() {
+            return Ok(());
+        }
+        until_served(session, state, write, self.replaced.as_ref()).await
+    }
+}
+
+pub async fn until_served(
+    session: &mut Session,
+    state: &mut StepState,
+    write: &Call,
+    replaced: Option<&Response>,
+) -> Result<(), Halt> {
+    session.new_kinds.installed = true;
+    state.last_miss = Some(Miss::new("it was accepted, but is not served yet").seen_in(write));
+    match session.api().until_served(&write.response, replaced).await? {
+        Some(reason) => Err(Miss::new(format!("it was accepted, but will not be served: {reason}"))
+            .seen_in(write)
+            .into()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,49 @@
+//! The variables that point a user's command at a cluster.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    path::Path,
+};
+
+use tokio::process::Command;
+
+use crate::model::{Doing, Fault, Version};
+
+pub struct Environment(BTreeMap<&'static str, OsString>);
+
+impl Environment {
+    /// `programs` has this version's kubectl, and goes first on PATH.
+    pub fn new(kubeconfig: &Path, programs: &Path, scratch: &Path, version: Version) -> Result<Self, Fault> {
+        let mut environment = Self(BTreeMap::new());
+        environment.prepend_path(programs)?;
+        environment.set("KUBECONFIG", kubeconfig);
+        // Otherwise kubectl leaves a directory in the user's home for each cluster's port.
+        environment.set("KUBECACHEDIR", scratch.join("kubectl"));
+        environment.set("KUBEMATRIX_VERSION", version.to_string());
+        Ok(environment)
+    }
+
+    pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.0.insert(name, value.into());
+    }
+
+    /// As a command would see it.
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        self.0.get(name).cloned().or_else(|| env::var_os(name))
+    }
+
+    pub fn prepend_path(&mut self, dir: &Path) -> Result<(), Fault> {
+        let rest = self.get("PATH").unwrap_or_default();
+        let path = env::join_paths([dir.to_owned()].into_iter().chain(env::split_paths(&rest)));
+        self.set("PATH", path.doing("extend PATH")?);
+        Ok(())
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.envs(&self.0);
+        command
+    }
+}

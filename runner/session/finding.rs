@@ -1,0 +1,23 @@
+use std::time::Duration;
+
+use super::Stopped;
+
+/// How one row came out. A test has one; an install has one for each object, and a command for each of its tests.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub name: String,
+    pub outcome: Result<(), Stopped>,
+    pub took: Duration,
+    pub warnings: Vec<String>,
+    /// What a pass does not show.
+    pub note: Option<String>,
+    pub flaky: bool,
+    /// The other rows say all that this one does, so it is shown only if another column needs it.
+    pub incidental: bool,
+}
+
+impl Finding {
+    pub fn new(name: impl Into<String>, outcome: Result<(), Stopped>, took: Duration) -> Self {
+        Self { name: name.into(), outcome, took, warnings: Vec::new(), note: None, flaky: false, incidental: false }
+    }
+}

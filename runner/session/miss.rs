@@ -1,0 +1,155 @@
+//! The ways in which a step, and then a test, can fall short.
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    api::Call,
+    expression::EvalError,
+    matching::Mismatch,
+    model::{Fault, Place},
+    results::{Difference, Exchange, Failure, StepFailure, clip},
+    secrets,
+};
+
+/// Why a step did not succeed.
+#[derive(Debug)]
+pub enum Halt {
+    Missed(Box<Miss>),
+    OutOfTime,
+    /// It must not or cannot be tried here, for this reason.
+    Forbidden(String),
+    Fault(Fault),
+}
+
+/// Why a test, or one of its rows, did not pass.
+#[derive(Debug, Clone)]
+pub enum Stopped {
+    Failed(Box<Failure>),
+    Skipped(String),
+    Fault(Fault),
+}
+
+/// An answer other than the expected one.
+#[derive(Debug, Clone, Default)]
+pub struct Miss {
+    pub message: String,
+    pub exchange: Option<Exchange>,
+    pub differences: Vec<Difference>,
+    /// Set if it is about one part of a step.
+    pub origin: Option<Origin>,
+    /// An object is there that should not be.
+    pub still_exists: bool,
+    /// A time limit ran out: the step's, the server's or a command's own.
+    pub timed_out: bool,
+}
+
+/// What was being done, and where that is written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Origin {
+    pub activity: String,
+    pub place: Place,
+}
+
+impl Halt {
+    pub fn cannot_start(command: &tokio::process::Command, cause: &std::io::Error) -> Self {
+        Miss::new(format!("cannot start `{}`: {cause}", command.as_std().get_program().display())).into()
+    }
+}
+
+impl Stopped {
+    /// The time that ran out, if that is how it failed.
+    pub fn waited(&self) -> Option<Duration> {
+        if let Self::Failed(failure) = self { failure.waited } else { None }
+    }
+}
+
+impl Miss {
+    pub fn new(message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { message: message.into(), ..Self::default() })
+    }
+
+    /// A miss unless the call succeeded.
+    pub fn unless_success(call: &Call) -> Result<(), Box<Self>> {
+        match call.response.is_success() {
+            true => Ok(()),
+            false => Err(Self::new(format!("got {}", call.response)).seen_in(call)),
+        }
+    }
+
+    /// Puts `context` and a colon before the message.
+    pub fn context(mut self: Box<Self>, context: impl fmt::Display) -> Box<Self> {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+
+    pub fn with_exchange(mut self: Box<Self>, exchange: Exchange) -> Box<Self> {
+        self.exchange = Some(exchange);
+        self
+    }
+
+    /// Adds the request and its answer, without the data of any Secret.
+    pub fn seen_in(mut self: Box<Self>, Call { request, response }: &Call) -> Box<Self> {
+        let is_secret = secrets::is_secrets_path(&request.path);
+        let shown = |bytes: &[u8]| {
+            if is_secret { secrets::shown_body(bytes) } else { String::from_utf8_lossy(bytes).into_owned() }
+        };
+        let mut answer = vec![response.status.to_string()];
+        answer.extend(response.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        answer.push(shown(&response.raw));
+        if is_secret {
+            self.hide_secret_data();
+        }
+        self.timed_out |= response.timed_out();
+        let request = clip(&format!("{request}\n{}", shown(&request.body)));
+        self.with_exchange(Exchange { request, answer: clip(&answer.join("\n")) })
+    }
+
+    pub fn at(self, place: &Place) -> Stopped {
+        Stopped::Failed(self.into_failure(place))
+    }
+
+    pub fn into_failure(self, place: &Place) -> Box<Failure> {
+        let Self { message, exchange, differences, .. } = self;
+        let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
+        Box::new(Failure { message, step, log: None, waited: None })
+    }
+
+    fn hide_secret_data(&mut self) {
+        for difference in self.differences.iter_mut().filter(|difference| secrets::is_data(&difference.path)) {
+            let revealing = difference.to_string();
+            difference.expected = secrets::HIDDEN.into();
+            difference.actual = difference.actual.as_ref().map(|_| secrets::HIDDEN.into());
+            self.message = self.message.replace(&revealing, &difference.to_string());
+        }
+    }
+}
+
+impl From<Mismatch> for Box<Miss> {
+    fn from(Mismatch { message, differences }: Mismatch) -> Self {
+        Box::new(Miss { message, differences, ..Miss::default() })
+    }
+}
+
+impl From<Box<Miss>> for Halt {
+    fn from(miss: Box<Miss>) -> Self {
+        Self::Missed(miss)
+    }
+}
+
+impl From<Fault> for Halt {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<EvalError> for Box<Miss> {
+    fn from(error: EvalError) -> Self {
+        Miss::new(error.to_string())
+    }
+}
+
+impl From<EvalError> for Halt {
+    fn from(error: EvalError) -> Self {
+        Self::Missed(error.into())
+    }
+}

@@ -1,0 +1,117 @@
+//! A test's own namespace.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::Testbed;
+use crate::{
+    api::{Request, Resource},
+    host::random_name,
+    model::Fault,
+};
+
+pub const NAMESPACES: &str = "/api/v1/namespaces";
+const TEST_LABEL: &str = "kubematrix.dev/test";
+const SETUP_LABEL: &str = "kubematrix.dev/setup";
+
+pub struct Namespace {
+    /// Unique to the session. It is also the name, unless the test asks for another.
+    id: String,
+    name: String,
+    owner: Owner,
+}
+
+/// Whose namespace it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    /// The setup of matrix.yaml.
+    Cluster,
+    /// A suite's setup.
+    Suite,
+    Test,
+}
+
+impl Namespace {
+    pub(super) async fn create(
+        testbed: &Arc<Testbed>,
+        owner: Owner,
+        named: Option<&str>,
+        setup: Option<&Self>,
+    ) -> Result<Self, Fault> {
+        let id = random_name("km-");
+        // Others may share one that is named, so it is no session's to remove.
+        let (name, creator) = named.map_or((id.clone(), id.as_str()), |name| (name.to_owned(), ""));
+        let suite_setup = setup.filter(|setup| setup.owner == Owner::Suite);
+        let labels = json!({TEST_LABEL: name, SETUP_LABEL: suite_setup.map_or(&name, |setup| &setup.name)});
+        ensure(testbed, creator, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
+
+        add_default_account(testbed, creator, &name).await?;
+        Ok(Self { id, name, owner })
+    }
+
+    /// Creates another namespace on behalf of this one's session, unless it exists.
+    pub async fn ensure_other(&self, testbed: &Arc<Testbed>, name: &str) -> Result<(), Fault> {
+        ensure(testbed, &self.id, NAMESPACES, json!({"metadata": {"name": name}})).await?;
+        self.prepare_other(testbed, name).await
+    }
+
+    /// A Pod is admitted only once its namespace has the default ServiceAccount.
+    pub async fn prepare_other(&self, testbed: &Arc<Testbed>, name: &str) -> Result<(), Fault> {
+        let account = format!("{}/serviceaccounts/default", Resource::item_in(NAMESPACES, name));
+        if testbed.api().send(&Request::get(account)).await?.is_success() {
+            return Ok(());
+        }
+        add_default_account(testbed, &self.id, name).await
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn path(&self) -> String {
+        Resource::item_in(NAMESPACES, &self.name)
+    }
+
+    /// Selects this namespace, and those of the tests that its setup is for.
+    pub fn selector(&self) -> Value {
+        match self.owner {
+            Owner::Cluster => json!({"matchExpressions": [{"key": TEST_LABEL, "operator": "Exists"}]}),
+            Owner::Suite => json!({"matchLabels": {SETUP_LABEL: self.name}}),
+            Owner::Test => json!({"matchLabels": {TEST_LABEL: self.name}}),
+        }
+    }
+}
+
+/// The controller-manager would create it too, but later.
+async fn add_default_account(testbed: &Arc<Testbed>, creator: &str, name: &str) -> Result<(), Fault> {
+    if testbed.features.is_bare {
+        return Ok(());
+    }
+    let mut account = json!({"metadata": {"name": "default"}});
+    if !testbed.features.has_controllers && testbed.version().before(21) {
+        // These versions admit no Pod until its account has a token.
+        let token = json!({
+            "metadata": {"name": "default-token", "annotations": {"kubernetes.io/service-account.name": "default"}},
+            "type": "kubernetes.io/service-account-token",
+            "data": {"token": STANDARD.encode("unsigned")},
+        });
+        ensure(testbed, creator, &format!("{NAMESPACES}/{name}/secrets"), token).await?;
+        account["secrets"] = json!([{"name": "default-token"}]);
+    }
+    ensure(testbed, creator, &format!("{NAMESPACES}/{name}/serviceaccounts"), account).await
+}
+
+async fn ensure(testbed: &Arc<Testbed>, creator: &str, collection: &str, object: Value) -> Result<(), Fault> {
+    let response = testbed.send(creator, &Request::post(collection, &object)).await?;
+    if response.is_success() || response.status == StatusCode::CONFLICT {
+        return Ok(());
+    }
+    Err(Fault::bad_reply(format!("cannot prepare a namespace: {response}")))
+}

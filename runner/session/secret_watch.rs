@@ -1,0 +1,51 @@
+//! Learns the data of Secrets that commands and controllers create, so that it can be kept out of their output.
+
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Namespace, Testbed};
+use crate::{
+    api::{Api, Opened, Request},
+    host::Backoff,
+    secrets,
+};
+
+const SELECTOR: &str = "type!=kubernetes.io/service-account-token";
+const ALL_SECRETS: &str = "/api/v1/secrets";
+const LIST_LIMIT: Duration = Duration::from_secs(10);
+
+/// A Secret may be gone before its command ends. On a cluster that is not ours, other people's Secrets are not read.
+pub(super) fn start(testbed: &Testbed) {
+    if testbed.cluster.is_disposable() {
+        testbed
+            .secret_watch
+            .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(testbed.api().clone()))));
+    }
+}
+
+/// The client learns from every answer about Secrets, so asking is enough.
+pub(super) async fn list(testbed: &Testbed, namespace: &Namespace) {
+    let path = match testbed.cluster.is_disposable() {
+        true => ALL_SECRETS.to_owned(),
+        false => format!("{}/secrets", namespace.path()),
+    };
+    let request = Request::get(path).query("fieldSelector", SELECTOR);
+    let _ = tokio::time::timeout(LIST_LIMIT, testbed.api().send(&request)).await;
+}
+
+async fn watch(api: Api) {
+    let request = Request::get(ALL_SECRETS)
+        .query("watch", "true")
+        .query("resourceVersion", "0")
+        .query("fieldSelector", SELECTOR);
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    loop {
+        if let Ok(Opened::Stream(_, mut events)) = api.open(&request).await {
+            while let Ok(Some(event)) = events.next().await {
+                secrets::shown_body(&event);
+            }
+        }
+        backoff.pause().await;
+    }
+}

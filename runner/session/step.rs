@@ -1,0 +1,105 @@
+//! Runs one step of any format within its time limit, and turns what went wrong into a failure with a place.
+
+use async_trait::async_trait;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Halt, Miss, Origin, Session, Stopped, diagnostics};
+use crate::model::{Place, Timeout};
+
+/// One step, in our own format or another.
+#[async_trait]
+pub trait Operation: Sync {
+    fn place(&self) -> &Place;
+
+    /// What failure messages call it, in place of [`StepState::activity`].
+    fn name(&self) -> Option<&str> {
+        None
+    }
+
+    fn timing(&self) -> Timing;
+
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    /// It is dropped at its deadline.
+    Cancelled,
+    /// It watches its deadline itself, so that a command's output is kept.
+    SelfTimed,
+    /// It waits for other tests, and cannot be left half done.
+    Unlimited,
+}
+
+/// When time runs out, and how a message names that limit.
+#[derive(Clone)]
+pub struct Limit {
+    pub deadline: Instant,
+    pub name: String,
+}
+
+/// What a step has done so far. It outlives the step's future, which may be dropped at any point.
+pub struct StepState {
+    /// Such as `create Lease a`.
+    pub activity: String,
+    pub limit: Limit,
+    /// What a waiting step last saw, to report if its time runs out.
+    pub last_miss: Option<Box<Miss>>,
+}
+
+impl Limit {
+    pub fn after(timeout: Timeout) -> Self {
+        Self { deadline: Instant::now() + timeout.0, name: timeout.to_string() }
+    }
+}
+
+impl StepState {
+    pub fn new(limit: Limit) -> Self {
+        Self { activity: String::new(), limit, last_miss: None }
+    }
+
+    pub fn out_of_time(&mut self) -> Box<Miss> {
+        let timed_out = format!("timed out after {}", self.limit.name);
+        let mut miss = match self.last_miss.take() {
+            Some(miss) => miss.context(timed_out),
+            None => Miss::new(timed_out),
+        };
+        miss.timed_out = true;
+        miss
+    }
+}
+
+pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), Stopped> {
+    let began = Instant::now();
+    let deadline = limit.deadline;
+    let mut state = StepState::new(limit);
+    let processes = session.processes.inherit();
+    let work = step.perform(session, &mut state);
+    let outcome = match step.timing() {
+        Timing::Unlimited => Some(work.await),
+        Timing::SelfTimed => processes.while_alive(work).await,
+        Timing::Cancelled => processes.while_alive(timeout_at(deadline, work)).await.and_then(Result::ok),
+    };
+    let outcome = match hidden_cause(session) {
+        Some(cause) => Err(cause.into()),
+        None => outcome.unwrap_or(Err(Halt::OutOfTime)),
+    };
+    let miss = match outcome {
+        Ok(()) => return Ok(()),
+        Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
+        Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
+        Err(Halt::Missed(miss)) => miss,
+        Err(Halt::OutOfTime) => state.out_of_time(),
+    };
+    let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
+    Err(Stopped::Failed(diagnostics::explain(session, miss, origin, began.elapsed()).await))
+}
+
+/// A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.
+fn hidden_cause(session: &Session) -> Option<Box<Miss>> {
+    let webhook_error = || session.webhooks.iter().find_map(|webhook| webhook.0.error());
+    session
+        .processes
+        .death()
+        .or_else(|| webhook_error().map(|error| Miss::new(format!("a webhook {error}"))))
+}

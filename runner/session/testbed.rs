@@ -1,0 +1,190 @@
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use serde_json::{Value, json};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::{NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger};
+use crate::{
+    api::{Api, Request, Response},
+    cluster::Cluster,
+    expression::Scope,
+    host::random_name,
+    model::{Doing, Fault, Version},
+};
+
+/// What all the tests on one cluster share.
+pub struct Testbed {
+    pub cluster: Cluster,
+    /// Holds a restart back until no other test is running.
+    pub restart_gate: Gate,
+    /// Holds the upgrade back until every test that spans it has got there.
+    pub upgrade_gate: Gate,
+    pub features: Features,
+    pub dirs: Dirs,
+    version: Arc<Mutex<Version>>,
+    /// A restart is as heavy as a boot, and waits its turn like one.
+    boots: Arc<Semaphore>,
+    webhook_server: OnceCell<WebhookServer>,
+    pub(super) ledger: Ledger,
+    in_flight: TaskTracker,
+    /// Counts up before and after each restart or upgrade.
+    swaps: AtomicU64,
+    pub(super) secret_watch: OnceLock<AbortOnDropHandle<()>>,
+}
+
+pub struct Features {
+    pub has_controllers: bool,
+    pub has_pods: bool,
+    /// As under envtest, its namespaces get no ServiceAccount.
+    pub is_bare: bool,
+    /// The version that it has once any upgrade is done.
+    pub last_version: Version,
+    /// Whether sessions keep the server's answers.
+    pub records: bool,
+}
+
+pub struct Dirs {
+    pub scratch: PathBuf,
+    pub logs: PathBuf,
+    /// Links to this version's kubectl and control plane.
+    pub programs: PathBuf,
+}
+
+impl Testbed {
+    pub fn new(cluster: Cluster, version: Version, features: Features, dirs: Dirs, boots: Arc<Semaphore>) -> Self {
+        Self {
+            cluster,
+            restart_gate: Gate::default(),
+            upgrade_gate: Gate::default(),
+            features,
+            dirs,
+            version: Arc::new(Mutex::new(version)),
+            boots,
+            webhook_server: OnceCell::new(),
+            ledger: Ledger::default(),
+            in_flight: TaskTracker::new(),
+            swaps: AtomicU64::new(0),
+            secret_watch: OnceLock::new(),
+        }
+    }
+
+    /// The version that is running now.
+    pub fn version(&self) -> Version {
+        *self.version.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many times the apiserver has been replaced. `None` while it is being.
+    pub fn swaps(&self) -> Option<u64> {
+        Some(self.swaps.load(Ordering::SeqCst))
+            .filter(|count| count % 2 == 0)
+            .map(|count| count / 2)
+    }
+
+    async fn swap<T>(&self, work: impl Future<Output = T>) -> T {
+        self.swaps.fetch_add(1, Ordering::SeqCst);
+        let done = work.await;
+        self.swaps.fetch_add(1, Ordering::SeqCst);
+        done
+    }
+
+    pub async fn restart(&self) -> Result<(), Fault> {
+        self.swap(self.cluster.lifecycle()?.restart(&self.boots)).await
+    }
+
+    /// Starts the controllers, where that is left to the runner.
+    pub async fn start_controllers(&self) -> Result<(), Fault> {
+        let Some(controllers) = &self.cluster.controllers else { return Ok(()) };
+        controllers.start().await
+    }
+
+    /// Where it can, makes sure that the controllers know every CRD installed so far.
+    pub async fn resync_controllers(&self) -> Result<(), Fault> {
+        let Some(controllers) = &self.cluster.controllers else { return Ok(()) };
+        controllers.resync().await
+    }
+
+    /// Makes a namespace, and waits for the ServiceAccount that the controller-manager gives it.
+    pub async fn until_controllers_act(&self) -> Result<(), Fault> {
+        let name = random_name("km-");
+        let created = self.api().send(&Request::post(NAMESPACES, &json!({"metadata": {"name": name}}))).await?;
+        // If a test's own admission rules refuse it, there is nothing to go by.
+        if created.is_success() {
+            let accounts = format!("{NAMESPACES}/{name}/serviceaccounts");
+            let trial = Request::post(&accounts, &json!({"metadata": {"name": "default"}})).query("dryRun", "All");
+            if self.api().send(&trial).await?.is_success() {
+                self.api().until_found(&format!("{accounts}/default")).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// It starts on first use.
+    pub async fn webhook_server(&self) -> Result<&WebhookServer, Fault> {
+        self.webhook_server.get_or_try_init(|| WebhookServer::start(&self.cluster)).await
+    }
+
+    pub fn has_upgrade_ahead(&self) -> bool {
+        self.version() != self.features.last_version
+    }
+
+    /// Takes the cluster to the end of its path, if it is not there.
+    pub async fn upgrade(&self) -> Result<(), Fault> {
+        while self.has_upgrade_ahead() {
+            self.upgrade_once().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn upgrade_once(&self) -> Result<(), Fault> {
+        let version = self.swap(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
+        self.api().forget_kinds();
+        self.api().expect_version(version).await?;
+        *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;
+        Ok(())
+    }
+
+    /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.
+    pub(super) async fn send(self: &Arc<Self>, owner: &str, request: &Request) -> Result<Response, Fault> {
+        let testbed = self.clone();
+        let owner = owner.to_owned();
+        let request = request.clone();
+        let sending = self.in_flight.spawn(async move {
+            testbed
+                .api()
+                .send(&request)
+                .await
+                .inspect(|response| testbed.ledger.track(&owner, &request, response))
+        });
+        sending.await.doing("send a request")?
+    }
+
+    /// Removes all that the run created, for a cluster that outlives it.
+    pub async fn clean_up(&self) -> Result<(), Fault> {
+        self.in_flight.close();
+        // A watch sent by a `request` step never ends.
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
+        self.ledger.remove(self, None).await
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.cluster.api
+    }
+
+    pub(super) fn scope(&self) -> Scope {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        let env: Value = std::env::vars_os().filter_map(text).collect();
+        let mut scope = Scope::default().with("env", env);
+        let version = self.version.clone();
+        scope.set_live("version", move || version.lock().unwrap_or_else(PoisonError::into_inner).to_string().into());
+        scope
+    }
+}

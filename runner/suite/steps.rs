@@ -1,0 +1,68 @@
+//! A list of our own steps, as a test or as a setup.
+
+use std::{sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+
+use super::{Body, Setup, UpgradeRole};
+use crate::{
+    model::Timeout,
+    session::{Finding, Session, Stopped},
+    steps::{Action, Step, run_steps},
+};
+
+#[derive(Clone, Default)]
+pub struct Steps {
+    pub steps: Vec<Step>,
+    /// A limit on all of them together.
+    pub timeout: Option<Timeout>,
+}
+
+impl Steps {
+    /// `None` if there are no steps.
+    pub fn setup(steps: Vec<Step>) -> Option<Arc<dyn Setup>> {
+        if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None })) }
+    }
+
+    fn has_run_step(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Run(_)))
+    }
+}
+
+#[async_trait]
+impl Body for Steps {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        let began = Instant::now();
+        let outcome = run_steps(session, &self.steps, self.timeout).await;
+        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.has_run_step()
+    }
+
+    fn upgrade_role(&self) -> UpgradeRole<'_> {
+        let role = self.steps.iter().find_map(|step| match &step.action {
+            Action::Upgrade { from } => Some(UpgradeRole::Needs { from: from.as_ref() }),
+            _ => None,
+        });
+        role.unwrap_or(UpgradeRole::After)
+    }
+}
+
+#[async_trait]
+impl Setup for Steps {
+    async fn run(&self, session: &mut Session) -> Result<(), Stopped> {
+        run_steps(session, &self.steps, self.timeout).await
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.has_run_step()
+    }
+
+    fn only_installs_crds(&self) -> bool {
+        self.steps
+            .iter()
+            .all(|step| matches!(&step.action, Action::Objects(objects) if objects.only_installs_crds()))
+    }
+}
