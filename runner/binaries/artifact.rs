@@ -30,11 +30,11 @@ pub struct Programs(pub(super) BTreeMap<Program, PathBuf>);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Release {
     pub version: Version,
-    pub(super) origin: Origin,
+    pub(super) origin: Provenance,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) enum Origin {
+pub(super) enum Provenance {
     Remote(RemoteKind, Vec<Artifact>),
     Local(Programs),
 }
@@ -104,15 +104,15 @@ impl Programs {
 impl Release {
     pub fn provides(&self, program: Program) -> bool {
         match &self.origin {
-            Origin::Remote(_, artifacts) => artifacts.iter().any(|artifact| artifact.provides.contains(&program)),
-            Origin::Local(programs) => programs.0.contains_key(&program),
+            Provenance::Remote(_, artifacts) => artifacts.iter().any(|artifact| artifact.provides.contains(&program)),
+            Provenance::Local(programs) => programs.0.contains_key(&program),
         }
     }
 
     pub fn source(&self) -> String {
         match &self.origin {
-            Origin::Remote(kind, _) => kind.to_string(),
-            Origin::Local(_) => "local".into(),
+            Provenance::Remote(kind, _) => kind.to_string(),
+            Provenance::Local(_) => "local".into(),
         }
     }
 }

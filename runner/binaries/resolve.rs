@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Release, SourceSpec, Store, artifact::Origin, local, lock::Lock, source_spec::RemoteKind};
+use super::{Release, SourceSpec, Store, artifact::Provenance, local, lock::Lock, source_spec::RemoteKind};
 use crate::{
     input::{Abort, InputError},
     model::{Fault, Minor, Problem, Selection, Selector, Version, VersionSpec},
@@ -162,7 +162,7 @@ impl<'a> Resolver<'a> {
             SourceSpec::Remote { kind, .. } => *kind,
             SourceSpec::Local(dir) => {
                 let programs = local::releases(dir)?.remove(&version).unwrap_or_default();
-                return Ok(Release { version, origin: Origin::Local(programs) });
+                return Ok(Release { version, origin: Provenance::Local(programs) });
             }
         };
         let pinned = |lock: &Lock| lock.pins(kind)?.releases.get(&version).cloned();
@@ -171,7 +171,7 @@ impl<'a> Resolver<'a> {
             None => self.store.remote(kind).artifacts(version).await?,
         };
         self.lock.pins_mut(kind).releases.insert(version, artifacts.clone());
-        Ok(Release { version, origin: Origin::Remote(kind, artifacts) })
+        Ok(Release { version, origin: Provenance::Remote(kind, artifacts) })
     }
 }
 

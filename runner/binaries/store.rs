@@ -7,7 +7,7 @@ use std::{
 use futures::future::try_join_all;
 
 use super::{
-    Programs, Release, SourceSpec, Tool, artifact::Origin, cache::Cache, conda::CondaForge, download::Downloader,
+    Programs, Release, SourceSpec, Tool, artifact::Provenance, cache::Cache, conda::CondaForge, download::Downloader,
     envtest::Envtest, official::Official, source::Source, source_spec::RemoteKind,
 };
 use crate::{
@@ -69,16 +69,16 @@ impl Store {
 
     pub fn has(&self, release: &Release) -> bool {
         match &release.origin {
-            Origin::Remote(_, artifacts) => artifacts.iter().all(|artifact| self.cache.has(artifact)),
-            Origin::Local(_) => true,
+            Provenance::Remote(_, artifacts) => artifacts.iter().all(|artifact| self.cache.has(artifact)),
+            Provenance::Local(_) => true,
         }
     }
 
     /// The release's programs, downloaded first if the cache lacks them.
     pub async fn programs(&self, release: &Release) -> Result<Programs, Fault> {
         let (kind, artifacts) = match &release.origin {
-            Origin::Remote(kind, artifacts) => (*kind, artifacts),
-            Origin::Local(programs) => return Ok(programs.clone()),
+            Provenance::Remote(kind, artifacts) => (*kind, artifacts),
+            Provenance::Local(programs) => return Ok(programs.clone()),
         };
         let fetched = try_join_all(artifacts.iter().map(|artifact| async move {
             self.cache

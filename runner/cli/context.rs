@@ -46,16 +46,10 @@ impl EngineFlags {
     pub async fn with_context<T>(&self, work: impl AsyncFnOnce(&mut Context) -> Outcome<T>) -> Outcome<T> {
         let interrupt = Interrupt::listen()?;
         let live = Live::start();
-        let announce_interrupt = async {
-            interrupt.token().cancelled().await;
-            live.events.send(Event::Interrupted);
-            std::future::pending().await
-        };
-        let outcome = tokio::select! {
-            biased;
-            never = announce_interrupt => never,
-            outcome = async { work(&mut self.context(&live.events, &interrupt)?).await } => outcome,
-        };
+        // A task of its own, since `work` may block on standard input.
+        let announcer = tokio::spawn(announce(interrupt.clone(), live.events.clone()));
+        let outcome = async { work(&mut self.context(&live.events, &interrupt)?).await }.await;
+        announcer.abort();
         live.finish().await;
         outcome
     }
@@ -82,4 +76,9 @@ impl EngineFlags {
         };
         Ok(Context { planner, engine })
     }
+}
+
+async fn announce(interrupt: Interrupt, events: Events) {
+    interrupt.token().cancelled().await;
+    events.send(Event::Interrupted);
 }

@@ -34,9 +34,12 @@ pub(super) struct Args {
 pub(super) async fn shell(args: Args) -> Outcome {
     let open = async |Context { planner, engine }: &mut Context| {
         engine.pool.use_warm = true;
-        // A keeper removes a cluster of containers even if this process is killed.
-        engine.pool.keep_failed = true;
-        Ok(engine.interrupt.or(Shell::open(&args.column, args.provider, planner, engine)).await?)
+        // This starts it through a keeper, which removes it even if this process is killed.
+        engine.pool.keep_on_failure = true;
+        Ok(engine
+            .interrupt
+            .unless_received(Shell::open(&args.column, args.provider, planner, engine))
+            .await?)
     };
     let shell = EngineFlags::of(&args.config, &args.sources).with_context(open).await?;
     let own = env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());

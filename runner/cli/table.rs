@@ -57,7 +57,7 @@ impl RunFlags {
 
     pub async fn run(&self, Context { planner, engine }: &mut Context, input: &Input, work: &Work) -> Outcome<Results> {
         engine.pool.use_warm = !self.cold;
-        engine.pool.keep_failed = self.keep;
+        engine.pool.keep_on_failure = self.keep;
         engine.retries = self.retries;
         check_dir(&self.engine.out)?;
         let plan = Plan { shard: self.shard, ..planner.plan(input, work, &self.columns.choice()).await? };

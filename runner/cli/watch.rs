@@ -53,6 +53,6 @@ pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
         }
         interrupt.check()?;
         print_text(format_args!("watching {}; Ctrl-C stops", counted(watcher.count_tests(), "test")));
-        interrupt.or(watcher.until_change().map(Ok::<_, Fault>)).await?;
+        interrupt.unless_received(watcher.until_change().map(Ok::<_, Fault>)).await?;
     }
 }

@@ -73,7 +73,7 @@ pub(super) trait Reset: Send + Sync {
 pub(super) struct Deaths(watch::Sender<Option<Fault>>);
 
 impl Cluster {
-    /// A cluster that can only be asked.
+    /// One with an API, and none of the optional abilities.
     pub(super) fn new(api: Api) -> Self {
         Self {
             api,

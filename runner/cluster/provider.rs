@@ -38,7 +38,8 @@ pub trait Provider: Send + Sync {
     /// Gives a cluster whose API is ready.
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault>;
 
-    /// Removes whatever a start made outside the scratch directory. It follows every start, even one that failed or was dropped.
+    /// Removes whatever a start made outside the scratch directory. It follows every start, even one that failed or was
+    /// dropped.
     async fn clear(&self, _options: &StartOptions, _keep_logs: bool) -> Result<(), Fault> {
         Ok(())
     }

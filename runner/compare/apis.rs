@@ -15,12 +15,12 @@ struct OpenApi {
 
 #[derive(Deserialize)]
 struct PathItem {
-    get: Option<Operation>,
-    post: Option<Operation>,
+    get: Option<PathOperation>,
+    post: Option<PathOperation>,
 }
 
 #[derive(Deserialize)]
-struct Operation {
+struct PathOperation {
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kind: Option<Kind>,
 }

@@ -108,7 +108,7 @@ async fn offered(
     provider: ProviderKind,
 ) -> Result<BTreeSet<Version>, Abort> {
     if provider == ProviderKind::Native {
-        return planner.interrupt.or(planner.resolver()?.offered()).await;
+        return planner.interrupt.unless_received(planner.resolver()?.offered()).await;
     }
     let choice = ColumnChoice { versions: Some(Selection::all()), provider: Some(provider), ..ColumnChoice::default() };
     Ok(planner

@@ -134,7 +134,7 @@ async fn run_test(
     let mut finished = match open_session(&testbed, Owner::Test, test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
             session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
-            session.new_kinds.matter = relies_on_controllers;
+            session.new_kinds.test_needs_controllers = relies_on_controllers;
             let outcome = test.body.run(&test.name, &mut session).await;
             session.learn_secrets().await;
             Finished { job: index, outcome, session: Some(session) }

@@ -61,7 +61,7 @@ impl<'a> ColumnRun<'a> {
             }
         }
         if let Err(fault) = this.run_jobs(&runnable).await {
-            if !run.engine.interrupt.has_come() {
+            if !run.engine.interrupt.is_received() {
                 this.report_broken(&fault);
             }
             for job in &runnable {
@@ -99,7 +99,7 @@ impl<'a> ColumnRun<'a> {
 
     /// With `--keep`, marks the cluster of a failed job to be left as it is. Gives whether it did.
     pub fn keep_if_failed(&mut self, job: &Job, session: &Session) -> bool {
-        if !self.run.engine.pool.keep_failed || !self.reported.has_status(job.index, Status::Failed) {
+        if !self.run.engine.pool.keep_on_failure || !self.reported.has_status(job.index, Status::Failed) {
             return false;
         }
         if !job.suite.finds_its_rows() {
@@ -118,8 +118,11 @@ impl<'a> ColumnRun<'a> {
             return Ok(());
         }
         let Run { engine, limits, .. } = self.run;
-        engine.interrupt.or(self.planned.prepare(&engine.store)).await?;
-        let _permit = engine.interrupt.or(async { Ok::<_, Fault>(limits.clusters.acquire().await) }).await?;
+        engine.interrupt.unless_received(self.planned.prepare(&engine.store)).await?;
+        let _permit = engine
+            .interrupt
+            .unless_received(async { Ok::<_, Fault>(limits.clusters.acquire().await) })
+            .await?;
         let logs = self.run.logs.join(self.column.id());
         clear_logs(&logs)?;
         self.logs = Some(logs.clone());
@@ -130,7 +133,7 @@ impl<'a> ColumnRun<'a> {
             match self.run_on_new_cluster(&mut batch, &logs).await {
                 Ok(()) => {}
                 // If no test began, another cluster would fare no better.
-                Err(fault) if batch.waiting().len() == size || engine.interrupt.has_come() => return Err(fault),
+                Err(fault) if batch.waiting().len() == size || engine.interrupt.is_received() => return Err(fault),
                 Err(fault) => self.report_broken(&fault),
             }
             queue.put_back(batch);
@@ -148,7 +151,7 @@ impl<'a> ColumnRun<'a> {
         let scratch = Scratch::new()?;
         let bare = batch.waiting().front().is_some_and(|job| self.planned.is_bare_for(&job.suite));
         let options = StartOptions { scratch: scratch.path().to_owned(), logs: logs.to_owned(), bare };
-        let outcome = match interrupt.or(self.boot(&options)).await {
+        let outcome = match interrupt.unless_received(self.boot(&options)).await {
             Ok(cluster) => {
                 let outcome = self.run_batch(batch, &cluster, &options).await;
                 cluster.release().await;
@@ -157,7 +160,7 @@ impl<'a> ColumnRun<'a> {
             Err(fault) => Err(fault),
         };
         let had_trouble = outcome.is_err() || self.reported.tally().statuses().any(Status::needs_attention);
-        if let Err(fault) = self.planned.provider.clear(&options, had_trouble && !interrupt.has_come()).await {
+        if let Err(fault) = self.planned.provider.clear(&options, had_trouble && !interrupt.is_received()).await {
             self.warn_left_behind(&fault);
         }
         outcome
@@ -165,11 +168,11 @@ impl<'a> ColumnRun<'a> {
 
     async fn run_batch(&mut self, batch: &mut Batch, cluster: &Cluster, options: &StartOptions) -> Result<(), Fault> {
         let interrupt = &self.run.engine.interrupt;
-        let testbed = interrupt.or(self.testbed(cluster, options)).await?;
-        let outcome = interrupt.or(BatchRun::new(self, testbed.clone()).run(batch)).await;
+        let testbed = interrupt.unless_received(self.testbed(cluster, options)).await?;
+        let outcome = interrupt.unless_received(BatchRun::new(self, testbed.clone()).run(batch)).await;
         let is_kept = std::mem::take(&mut self.is_kept) && outcome.is_ok() && self.retries_left == 0;
         if is_kept {
-            self.hold(cluster).await;
+            self.leave_running(cluster).await;
         } else if !cluster.is_disposable() {
             let cleaned = tokio::time::timeout(FINAL_CLEAN_UP_LIMIT, testbed.clean_up()).await;
             if let Err(fault) = cleaned.unwrap_or_else(|_| Err(Fault::timeout("some objects are still being deleted")))
@@ -213,9 +216,9 @@ impl<'a> ColumnRun<'a> {
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, self.run.limits.boots.clone())))
     }
 
-    async fn hold(&self, cluster: &Cluster) {
+    async fn leave_running(&self, cluster: &Cluster) {
         if let Some(lease) = &cluster.lease
-            && lease.hold().await.is_ok()
+            && lease.leave_running().await.is_ok()
         {
             let advice = format!("`kubematrix shell {}` opens it, and `down` ends it", self.column.id());
             self.run.events.notice(format_args!("{}: kept; {advice}", self.column));

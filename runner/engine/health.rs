@@ -46,9 +46,12 @@ impl Health {
         let hung = async {
             loop {
                 sleep(PROBE_INTERVAL).await;
-                let swaps = testbed.swaps();
+                let restarts = testbed.restarts();
                 // A refusal may be transient. Whether it matters is settled after each test.
-                if matches!(self.probe(testbed).await, Reply::Silent) && swaps.is_some() && swaps == testbed.swaps() {
+                if matches!(self.probe(testbed).await, Reply::Silent)
+                    && restarts.is_some()
+                    && restarts == testbed.restarts()
+                {
                     return unhealthy(testbed, &no_answer());
                 }
             }
@@ -61,7 +64,8 @@ impl Health {
     }
 
     /// An outcome counts only if the cluster is still healthy after it: a dying etcd makes a healthy apiserver answer
-    /// 500. `waited` is set if the test timed out. Gives a fault for that test alone if a stall of the server is to blame.
+    /// 500. `waited` is set if the test timed out. Gives a fault for that test alone if a stall of the server is to
+    /// blame.
     pub async fn confirm(
         &self,
         testbed: &Testbed,
@@ -93,10 +97,10 @@ impl Health {
     /// A read that reaches etcd.
     async fn probe(&self, testbed: &Testbed) -> Reply {
         let began = Instant::now();
-        let swaps = testbed.swaps();
+        let restarts = testbed.restarts();
         let answer = timeout(REQUEST_LIMIT, testbed.api().send(&Request::get("/api/v1/namespaces/kube-system"))).await;
         let stall = Stall { length: began.elapsed(), end: Instant::now() };
-        if stall.length >= SHORTEST_STALL && swaps.is_some() && swaps == testbed.swaps() {
+        if stall.length >= SHORTEST_STALL && restarts.is_some() && restarts == testbed.restarts() {
             self.stalls.lock().unwrap_or_else(PoisonError::into_inner).push(stall);
         }
         match answer {

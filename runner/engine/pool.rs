@@ -25,7 +25,7 @@ pub struct Pool {
     /// Whether a cluster from `up` will do.
     pub use_warm: bool,
     /// Whether the cluster of a failed cell is left running.
-    pub keep_failed: bool,
+    pub keep_on_failure: bool,
     /// Set if new clusters are to last for as long as these links do.
     pub links: Option<Arc<Mutex<Vec<ParentLink>>>>,
 }
@@ -43,7 +43,7 @@ impl Pool {
     /// One that starts every cluster anew.
     pub fn cold(store: &Store) -> Self {
         let cache = store.cache_dir().to_owned();
-        Self { registry: Registry::open(&cache), cache, use_warm: false, keep_failed: false, links: None }
+        Self { registry: Registry::open(&cache), cache, use_warm: false, keep_on_failure: false, links: None }
     }
 
     /// A keeper that is busy or broken is no fault of the run's, which then starts a cluster of its own.
@@ -76,7 +76,7 @@ impl Pool {
                 links.lock().unwrap_or_else(PoisonError::into_inner).push(link);
                 Lease::take(&keeper, &options.logs, None).await
             }
-            None if self.keep_failed => {
+            None if self.keep_on_failure => {
                 let (keeper, link) = self.registry.start(&KeeperSpec { lifetime: Lifetime::OneRun, ..spec }).await?;
                 Lease::take(&keeper, &options.logs, Some(link)).await
             }

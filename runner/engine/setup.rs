@@ -83,7 +83,7 @@ impl SetupRun<'_, '_> {
             .report_answers(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
         let waited = outcome.as_ref().err().and_then(Stopped::waited);
         if waited.is_some() {
-            // The health check is about to look for them, and an early setup comes before they start.
+            // The health check is about to probe the controllers, which start only after an early setup.
             self.testbed.start_controllers().await?;
         }
         if let Some(stall) = self.health.confirm(self.testbed, waited, false).await? {

@@ -17,7 +17,8 @@ use crate::{
 /// Polling, unlike a file system's notifications, works the same for every editor and every mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// A file by its time and length. A directory by its subdirectories and data files, since tests may write others into it.
+/// A file by its time and length. A directory by its subdirectories and data files, since tests may write others into
+/// it.
 #[derive(Clone, PartialEq)]
 enum Stamp {
     File(Option<SystemTime>, u64),
@@ -53,7 +54,8 @@ impl Watcher {
         self.watched = stamps(self.watched.keys());
     }
 
-    /// The part of `work` that must run, and the stamps for [`Self::finish_round`]. `named` are the paths that were given.
+    /// The part of `work` that must run, and the stamps for [`Self::finish_round`]. `named` are the paths that were
+    /// given.
     pub fn select_changed(&mut self, work: &Work, named: &[String]) -> (Work, TestStamps) {
         self.watch_files_of(work, named);
         let mut changed = work.clone();

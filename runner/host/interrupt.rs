@@ -53,16 +53,16 @@ impl Interrupt {
         &self.token
     }
 
-    pub fn has_come(&self) -> bool {
+    pub fn is_received(&self) -> bool {
         self.token.is_cancelled()
     }
 
     pub fn check(&self) -> Result<(), Fault> {
-        if self.has_come() { Err(Fault::interrupted()) } else { Ok(()) }
+        if self.is_received() { Err(Fault::interrupted()) } else { Ok(()) }
     }
 
     /// Gives up `work` on a signal.
-    pub async fn or<T, E: From<Fault>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    pub async fn unless_received<T, E: From<Fault>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let outcome = self.token.run_until_cancelled(work).await;
         outcome.unwrap_or_else(|| Err(Fault::interrupted().into()))
     }

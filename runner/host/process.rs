@@ -69,7 +69,8 @@ impl Process {
         Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))
     }
 
-    /// Reads its output until it ends or `deadline` comes. With `linger`, what it left running goes on until it is dropped.
+    /// Reads its output until it ends or `deadline` comes. With `linger`, what it left running goes on until it is
+    /// dropped.
     pub async fn finish(&mut self, deadline: Instant, linger: bool) -> io::Result<Captured> {
         let pipes = (self.child.stdout.take(), self.child.stderr.take());
         let mut stdout = Vec::new();

@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 
@@ -13,7 +12,7 @@ use super::{
     KuttlOptions,
     assert::{Assert, Asserts, CelAsserts, Condition, ResourceRef},
     case_dir::{CaseDir, name_of, why_skipped},
-    entry::{Entry, Loaded, seconds},
+    entry::{KuttlDoc, Loaded, seconds},
     file::{Assertion, Reference, Selected, TestAssert, TestStep},
     name::{FileName, Role},
     step::{KuttlAction, KuttlStep},
@@ -43,11 +42,11 @@ pub(super) struct CaseLoader<'a> {
 /// What the files of one number hold.
 #[derive(Default)]
 struct StepFiles {
-    step: Option<(Entry, TestStep)>,
-    assert: Option<(Entry, TestAssert)>,
-    applies: Vec<Entry>,
-    asserts: Vec<Entry>,
-    errors: Vec<Entry>,
+    step: Option<(KuttlDoc, TestStep)>,
+    assert: Option<(KuttlDoc, TestAssert)>,
+    applies: Vec<KuttlDoc>,
+    asserts: Vec<KuttlDoc>,
+    errors: Vec<KuttlDoc>,
 }
 
 impl CaseLoader<'_> {
@@ -55,7 +54,7 @@ impl CaseLoader<'_> {
     pub fn load(&mut self, ignored: &[glob::Pattern]) -> Loaded<Result<Vec<KuttlStep>, &'static str>> {
         let mut found = CaseDir::read(self.dir, ignored)?;
         for path in std::mem::take(&mut found.others) {
-            let entries = Document::read(&path).and_then(|file| Entry::all_in(&file)).unwrap_or_default();
+            let entries = Document::read(&path).and_then(|file| KuttlDoc::all_in(&file)).unwrap_or_default();
             match entries.iter().find(|entry| entry.own_kind() == Some("TestCase")) {
                 Some(case) if self.is_selected(case)? => self.files.push(path),
                 Some(_) => return Ok(Err("its testRunSelector does not match the run's labels")),
@@ -78,7 +77,7 @@ impl CaseLoader<'_> {
     fn gather(&mut self, path: &Path, name: &FileName, index: u32, into: &mut StepFiles) -> Loaded<()> {
         let document = self.read(path, name.is_template)?;
         self.mentions += document.text();
-        let mut entries = Entry::all_in(&document)?;
+        let mut entries = KuttlDoc::all_in(&document)?;
         for marker in entries.extract_if(.., |entry| entry.own_kind() == Some("TestFile")).collect::<Vec<_>>() {
             if !self.is_selected(&marker)? {
                 return Ok(());
@@ -106,7 +105,7 @@ impl CaseLoader<'_> {
         more.into_iter().try_for_each(|(entry, role)| self.sort(entry, role, into))
     }
 
-    fn sort(&mut self, entry: Entry, role: Role, into: &mut StepFiles) -> Loaded<()> {
+    fn sort(&mut self, entry: KuttlDoc, role: Role, into: &mut StepFiles) -> Loaded<()> {
         let misplaced = |message: &str, hint| Err(entry.error(Problem::new(message).hint(hint)));
         match (entry.own_kind(), role) {
             (None, Role::Apply) => into.applies.push(entry),
@@ -158,7 +157,7 @@ impl CaseLoader<'_> {
         }
         steps.extend(applies.iter().map(|entry| entry.applied(self.timeout)));
 
-        let check = |entry: &Entry, condition| Assert { place: entry.place(), condition };
+        let check = |entry: &KuttlDoc, condition| Assert { place: entry.place(), condition };
         let mut checks: Vec<_> = asserts
             .iter()
             .map(|entry| check(entry, Condition::Present(entry.object.clone())))
@@ -189,7 +188,7 @@ impl CaseLoader<'_> {
     }
 
     /// The objects of a file, or of a directory's `*.yaml`, that a TestStep names.
-    fn named(&mut self, step: &Entry, written: &str) -> Loaded<Vec<Entry>> {
+    fn named(&mut self, step: &KuttlDoc, written: &str) -> Loaded<Vec<KuttlDoc>> {
         let expanded = expand_variables(written, |name| env::var(name).ok());
         if expanded.contains("://") {
             return Err(step.unsupported(written, "nothing is fetched from a URL; save the file beside the case"));
@@ -209,7 +208,7 @@ impl CaseLoader<'_> {
                 ));
             }
         }
-        let each = files.iter().map(|file| Entry::all_in(&self.read(file, false)?));
+        let each = files.iter().map(|file| KuttlDoc::all_in(&self.read(file, false)?));
         Ok(each.collect::<Loaded<Vec<_>>>()?.concat())
     }
 
@@ -227,30 +226,20 @@ impl CaseLoader<'_> {
         }
     }
 
-    fn is_selected(&mut self, marker: &Entry) -> Loaded<bool> {
+    fn is_selected(&mut self, marker: &KuttlDoc) -> Loaded<bool> {
         let written = marker.decode::<Selected>(self.warnings)?.test_run_selector;
-        let selector = Selector::try_from(with_values(written));
-        let refuse = |cause| marker.error(Problem::new(format!("`testRunSelector` is not valid: {cause}")));
-        Ok(selector.map_err(refuse)?.matches(&self.options.labels))
+        Ok(Selector::from(written).matches(&self.options.labels))
     }
 }
 
-/// A requirement with no `values` has none, as for every key that KUTTL's files leave out.
-fn with_values(mut selector: LabelSelector) -> LabelSelector {
-    for requirement in selector.match_expressions.iter_mut().flatten() {
-        requirement.values.get_or_insert_default();
-    }
-    selector
-}
-
-fn object(entry: &Entry, reference: &Reference) -> Loaded<Object> {
+fn object(entry: &KuttlDoc, reference: &Reference) -> Loaded<Object> {
     let Reference { api_version, kind, namespace, name, labels, .. } = reference;
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
     Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))
         .map_err(|cause| entry.error(Problem::new(format!("in a reference to an object: {cause}"))))
 }
 
-fn cel_asserts(entry: &Entry, assert: &TestAssert) -> Loaded<Option<CelAsserts>> {
+fn cel_asserts(entry: &KuttlDoc, assert: &TestAssert) -> Loaded<Option<CelAsserts>> {
     let bound = |reference: &Reference| match reference.name.is_empty() || reference.variable.is_empty() {
         true => Err(entry.error(Problem::new("each of `resourceRefs` needs a `name` and a `ref`"))),
         false => Ok(ResourceRef { variable: reference.variable.clone(), object: object(entry, reference)? }),

@@ -19,13 +19,13 @@ use crate::{
 pub(super) type Loaded<T> = Result<T, Box<InputError>>;
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct KuttlDoc {
     pub object: Object,
     document: Document,
     at: Position,
 }
 
-impl Entry {
+impl KuttlDoc {
     pub fn all_in(document: &Document) -> Loaded<Vec<Self>> {
         let objects = objects_in(document)?.into_iter();
         Ok(objects

@@ -1,8 +1,8 @@
 //! KUTTL's own kinds, as they are written. As in KUTTL, a missing key is a zero value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Expression, Selector};
 use serde::{Deserialize, de::IgnoredAny};
 
 pub(super) type Labels = BTreeMap<String, String>;
@@ -74,7 +74,7 @@ pub(super) struct TestStep {
 pub(super) struct TestAssert {
     pub timeout: i64,
     pub commands: Vec<Command>,
-    pub collectors: Vec<Collector>,
+    pub collectors: Vec<TestCollector>,
     pub resource_refs: Vec<Reference>,
     pub assert_all: Vec<Assertion>,
     pub assert_any: Vec<Assertion>,
@@ -101,7 +101,7 @@ pub(super) struct Command {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Collector {
+pub(super) struct TestCollector {
     #[serde(rename = "type")]
     kind: String,
     pod: String,
@@ -130,7 +130,45 @@ pub(super) struct Assertion {
     pub cel_expr: String,
 }
 
-impl Collector {
+/// Stricter than Kubernetes' own type, so that a mistake is named with its field.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct LabelSelector {
+    match_labels: Labels,
+    match_expressions: Vec<LabelRequirement>,
+}
+
+#[derive(Debug, Deserialize)]
+struct LabelRequirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl From<LabelSelector> for Selector {
+    fn from(written: LabelSelector) -> Self {
+        let expression = |LabelRequirement { key, operator, values }| match operator {
+            Operator::In => Expression::In(key, values),
+            Operator::NotIn => Expression::NotIn(key, values),
+            Operator::Exists => Expression::Exists(key),
+            Operator::DoesNotExist => Expression::DoesNotExist(key),
+        };
+        let mut selector = Self::from_iter(written.match_labels);
+        selector.extend(written.match_expressions.into_iter().map(expression));
+        selector
+    }
+}
+
+impl TestCollector {
     /// The command that collects, or why there is none.
     pub fn command(&self) -> Result<Command, String> {
         let Self { pod, container, selector, .. } = self;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     case_dir::{CaseDir, name_of},
-    entry::{Entry, Loaded},
+    entry::{KuttlDoc, Loaded},
     file::TestSuite,
     name::{FileName, Role},
 };
@@ -20,7 +20,7 @@ pub(super) struct SuiteSource {
 
 pub(super) struct SuiteConfig {
     pub path: PathBuf,
-    pub entry: Entry,
+    pub entry: KuttlDoc,
     pub suite: TestSuite,
     /// The directory that KUTTL would be started in.
     pub root: PathBuf,
@@ -38,7 +38,7 @@ pub(super) fn take(paths: &mut Vec<String>, warnings: &mut Vec<String>) -> Loade
             None => paths.push(text),
         }
     }
-    // As in `kuttl test --config FILE FOLDER…`.
+    // As in `kuttl test --config FILE DIR…`.
     if let [only] = &mut found[..] {
         only.dirs.append(&mut dirs);
     }
@@ -74,7 +74,8 @@ impl SuiteConfig {
         if !is_named && !document.text().contains("TestSuite") {
             return Ok(None);
         }
-        let entries = Entry::all_in(&document).or_else(|error| if is_named { Err(error) } else { Ok(Vec::new()) })?;
+        let entries =
+            KuttlDoc::all_in(&document).or_else(|error| if is_named { Err(error) } else { Ok(Vec::new()) })?;
         let Some(entry) = entries.into_iter().rfind(|entry| entry.own_kind() == Some("TestSuite")) else {
             return Ok(None);
         };
@@ -95,7 +96,8 @@ impl SuiteConfig {
         Ok(Some(Self { path: path.to_owned(), root, entry, suite }))
     }
 
-    /// The nearest one that lists this directory of cases, or this case's; or else, as for KUTTL, the working directory's.
+    /// The nearest one that lists this directory of cases, or this case's; or else, as for KUTTL, the working
+    /// directory's.
     fn above(dir: &Path, warnings: &mut Vec<String>) -> Loaded<Option<Self>> {
         let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
         let own = [real(dir), real(&dir.join(".."))];

@@ -11,7 +11,7 @@ use super::{
     KuttlOptions,
     case_dir::{CaseDir, name_of},
     case_load::CaseLoader,
-    entry::{Entry, Loaded, seconds},
+    entry::{KuttlDoc, Loaded, seconds},
     file::TestSuite,
     find,
     find::{SuiteConfig, SuiteSource},
@@ -140,7 +140,7 @@ impl SuiteConfig {
         let dirs = [(crd_dir, true)].into_iter().chain(manifest_dirs.iter().map(|dir| (dir, false)));
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
             for file in data_files(&self.existing(dir)?)? {
-                for entry in Entry::all_in(&Document::read(&file)?)? {
+                for entry in KuttlDoc::all_in(&Document::read(&file)?)? {
                     match only_crds && !entry.object.is_crd() {
                         true => warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.object))),
                         false => steps.push(entry.applied(DEFAULT_TIMEOUT)),

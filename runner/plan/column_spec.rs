@@ -36,7 +36,7 @@ impl ColumnChoice {
         Self { versions: Some(Selection::only(spec)), provider, ..Self::default() }
     }
 
-    fn replaces_the_files(&self) -> bool {
+    fn overrides_matrix_file(&self) -> bool {
         self.versions.is_some() || self.context.is_some() || !self.upgrades.is_empty()
     }
 }
@@ -61,7 +61,7 @@ impl ColumnSpec {
         let fallback = file.provider.or(for_kind.map(|_| ProviderKind::Kind)).unwrap_or_default();
         let provider = |own: Option<ProviderKind>| from_flags.or(own).unwrap_or(fallback);
 
-        let (entries, upgrades, has_versions) = match choice.replaces_the_files() {
+        let (entries, upgrades, has_versions) = match choice.overrides_matrix_file() {
             true => (&[][..], &choice.upgrades, choice.versions.is_some()),
             false => (&file.clusters[..], &file.upgrades, file.versions.is_some()),
         };

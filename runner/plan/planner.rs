@@ -33,7 +33,7 @@ impl Planner {
     }
 
     pub async fn load(&self, input: &Input) -> Result<Work, Abort> {
-        let work = self.interrupt.or(input.load(self)).await?;
+        let work = self.interrupt.unless_received(input.load(self)).await?;
         work.warnings.iter().for_each(|warning| self.events.warn(warning));
         Ok(work)
     }
@@ -61,7 +61,9 @@ impl Planner {
 
     /// The columns for `work`, oldest first. It brings matrix.lock up to date.
     pub async fn columns(&self, choice: &ColumnChoice, work: &Work) -> Result<Vec<PlannedColumn>, Abort> {
-        self.interrupt.or(self.resolve(choice, &work.suites, work.uses_kubectl())).await
+        self.interrupt
+            .unless_received(self.resolve(choice, &work.suites, work.uses_kubectl()))
+            .await
     }
 
     /// The first column of `choice`, with a kubectl.

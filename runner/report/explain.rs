@@ -9,12 +9,17 @@ const LABEL_WIDTH: usize = 10;
 
 /// Labelled lines. Each begins with our own text, so that none of a user's can pass for a CI command.
 pub(super) fn explain(results: &Results, cell: &Cell) -> String {
+    findings(results, cell) + &rerun(cell)
+}
+
+pub(super) fn rerun(cell: &Cell) -> String {
+    labelled("rerun", cell.rerun.as_deref().unwrap_or_default())
+}
+
+/// All but the rerun command.
+pub(super) fn findings(results: &Results, cell: &Cell) -> String {
     let mut text = String::new();
-    let mut field = |label: &str, value: &str| {
-        for (index, line) in printable(value).lines().enumerate() {
-            let _ = writeln!(text, "{:LABEL_WIDTH$}{line}", if index == 0 { label } else { "        |" });
-        }
-    };
+    let mut field = |label: &str, value: &str| text += &labelled(label, value);
     field("problem", cell.message.as_deref().unwrap_or_default());
     field("reason", cell.reason.as_deref().unwrap_or_default());
     if let Some(step) = &cell.step {
@@ -37,7 +42,14 @@ pub(super) fn explain(results: &Results, cell: &Cell) -> String {
     }
     field("log", cell.log.as_deref().unwrap_or_default());
     field("logs", results.logs(&cell.column).unwrap_or_default());
-    field("rerun", cell.rerun.as_deref().unwrap_or_default());
+    text
+}
+
+fn labelled(label: &str, value: &str) -> String {
+    let mut text = String::new();
+    for (index, line) in printable(value).lines().enumerate() {
+        let _ = writeln!(text, "{:LABEL_WIDTH$}{line}", if index == 0 { label } else { "        |" });
+    }
     text
 }
 

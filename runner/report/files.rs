@@ -15,17 +15,39 @@ use crate::{
     results::{FORMAT, Results, merge},
 };
 
-pub const FILES: [&str; 5] = ["results.json", "junit.xml", "compatibility.md", "index.html", "badge.svg"];
+const RESULTS: &str = "results.json";
+const JUNIT: &str = "junit.xml";
+
+pub(super) struct ReportFile {
+    pub name: &'static str,
+    /// Text that tells our file from another of that name.
+    mark: &'static str,
+    render: fn(&Results) -> Result<String, Fault>,
+}
+
+pub(super) const FILES: [ReportFile; 5] = [
+    ReportFile { name: RESULTS, mark: "\"format\"", render: json },
+    ReportFile { name: JUNIT, mark: "<testsuites", render: junit::render },
+    ReportFile {
+        name: "compatibility.md",
+        mark: "Tested by kubematrix",
+        render: |results| Ok(markdown::render(results)),
+    },
+    ReportFile { name: "index.html", mark: "Made by kubematrix", render: html::render },
+    ReportFile { name: "badge.svg", mark: "aria-label=\"kubernetes: ", render: |results| Ok(badge::render(results)) },
+];
+
+fn json(results: &Results) -> Result<String, Fault> {
+    Ok(serde_json::to_string_pretty(results).doing("write results.json")? + "\n")
+}
 
 /// Refuses a directory in which a report would replace a file that is not ours.
 pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
-    let marks =
-        ["\"format\"", "<testsuites", "Tested by kubematrix", "Made by kubematrix", "aria-label=\"kubernetes: "];
-    for (name, mark) in FILES.into_iter().zip(marks) {
+    for ReportFile { name, mark, .. } in FILES {
         let Ok(bytes) = fs::read(dir.join(name)) else { continue };
         // Any tool may have written a junit.xml, but ours never comes alone.
-        let is_ours = memchr::memmem::find(&bytes, mark.as_bytes()).is_some()
-            && (name != FILES[1] || dir.join(FILES[0]).exists());
+        let is_ours =
+            memchr::memmem::find(&bytes, mark.as_bytes()).is_some() && (name != JUNIT || dir.join(RESULTS).exists());
         if !is_ours && !bytes.is_empty() {
             let problem = Problem::new("a report would replace this file, which kubematrix did not write");
             return Err(InputError::about(dir.join(name).display(), problem.hint("move it, or choose another --out")));
@@ -37,17 +59,20 @@ pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
 /// Writes every report into `dir`, or none.
 pub fn write_all(results: &Results, dir: &Path) -> Result<(), Fault> {
     fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
-    let json = serde_json::to_string_pretty(results).doing("write results.json")? + "\n";
-    let contents =
-        [json, junit::render(results)?, markdown::render(results), html::render(results)?, badge::render(results)];
-    write_together(FILES.iter().zip(&contents).map(|(name, content)| (dir.join(name), content.as_bytes())))
+    let contents = FILES.iter().map(|file| (file.render)(results)).collect::<Result<Vec<_>, _>>()?;
+    write_together(
+        FILES
+            .iter()
+            .zip(&contents)
+            .map(|(file, content)| (dir.join(file.name), content.as_bytes())),
+    )
 }
 
 /// Each path is a results.json, a directory with one, or a directory of such directories.
 pub fn read_results(paths: &[PathBuf]) -> Result<Results, Box<InputError>> {
     let mut parts = Vec::new();
     for path in paths {
-        let inside = |dir: &Path| Some(dir.join(FILES[0])).filter(|file| file.is_file());
+        let inside = |dir: &Path| Some(dir.join(RESULTS)).filter(|file| file.is_file());
         let mut files: Vec<PathBuf> = match inside(path) {
             None if path.is_dir() => fs::read_dir(path)
                 .into_iter()

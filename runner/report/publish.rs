@@ -23,7 +23,7 @@ impl Publication<'_> {
         let written = write_all(self.results, out);
         print_table(self.results, self.took);
         if written.is_ok() {
-            print_text(format_args!("reports in {}: {}", out.display(), FILES.join(", ")));
+            print_text(format_args!("reports in {}: {}", out.display(), FILES.map(|file| file.name).join(", ")));
         }
         for ChangeList { heading, lines } in self.comparison.map(baseline::changes).unwrap_or_default() {
             print_text(format_args!("against the baseline: {heading}"));

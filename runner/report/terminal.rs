@@ -6,7 +6,7 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
     counted,
-    explain::{explain, group_problems},
+    explain::{findings, group_problems, rerun},
     one_line,
     text::{installs_on, meaning, symbol},
 };
@@ -100,12 +100,11 @@ fn problems(results: &Results) -> Vec<String> {
         };
         let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
         lines.push(format!("{status} {}/{} on {}{also}", one_line(&first.suite), one_line(&first.test), first.column));
-        let details = explain(results, first);
-        let shown = |line: &str| match line.starts_with("rerun") {
-            true => format!("  {line}"),
-            false => format!("  {}", console::truncate_str(line, WIDEST_LINE, "…")),
-        };
-        lines.extend(details.lines().map(shown).chain([String::new()]));
+        let cut = |line: &str| format!("  {}", console::truncate_str(line, WIDEST_LINE, "…"));
+        lines.extend(findings(results, first).lines().map(cut));
+        // A command that is cut would no longer work.
+        lines.extend(rerun(first).lines().map(|line| format!("  {line}")));
+        lines.push(String::new());
     }
     if left > 0 {
         lines.extend([

@@ -11,7 +11,8 @@ pub fn cell(test: &str, version: &str, status: Status) -> Cell {
     Cell::new("s", test, &column(version), status)
 }
 
-/// Each row is a test's name, and a letter for each version: Passed, Failed, Known failure, Skipped, Error, or `.` for no cell.
+/// Each row is a test's name, and a letter for each version: Passed, Failed, Known failure, Skipped, Error, or `.` for
+/// no cell.
 pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
     let status = |letter| match letter {
         'P' => Some(Status::Passed),

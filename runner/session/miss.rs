@@ -17,7 +17,7 @@ pub enum Halt {
     Missed(Box<Miss>),
     OutOfTime,
     /// It must not or cannot be tried here, for this reason.
-    Forbidden(String),
+    Skipped(String),
     Fault(Fault),
 }
 

@@ -65,15 +65,15 @@ pub struct Permits {
 pub struct NewKinds {
     /// Whether CRDs were installed since the controllers last started.
     pub installed: bool,
-    /// Whether the test says that it relies on controllers.
-    pub matter: bool,
+    pub test_needs_controllers: bool,
 }
 
 /// A webhook that is retired when the last session that has it ends.
 pub struct ServedWebhook(pub Arc<dyn Webhook>);
 
 impl Session {
-    /// Creates a namespace, or uses the one that is `named`. A test sees its `setup`'s variables, webhooks and processes.
+    /// Creates a namespace, or uses the one that is `named`. A test sees its `setup`'s variables, webhooks and
+    /// processes.
     pub async fn open(
         testbed: Arc<Testbed>,
         owner: Owner,
@@ -110,7 +110,7 @@ impl Session {
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
     pub async fn call(&self, request: Request) -> Result<Call, Halt> {
         if let Some(reason) = write_policy::refusal(&self.testbed, &request).await? {
-            return Err(Halt::Forbidden(reason));
+            return Err(Halt::Skipped(reason));
         }
         let response = self.testbed.send(self.namespace.id(), &request).await?;
         Ok(Call { request, response })

@@ -87,7 +87,7 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
     let miss = match outcome {
         Ok(()) => return Ok(()),
         Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
-        Err(Halt::Forbidden(reason)) => return Err(Stopped::Skipped(reason)),
+        Err(Halt::Skipped(reason)) => return Err(Stopped::Skipped(reason)),
         Err(Halt::Missed(miss)) => miss,
         Err(Halt::OutOfTime) => state.out_of_time(),
     };

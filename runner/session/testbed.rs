@@ -35,7 +35,7 @@ pub struct Testbed {
     pub(super) ledger: Ledger,
     in_flight: TaskTracker,
     /// Counts up before and after each restart or upgrade.
-    swaps: AtomicU64,
+    restarts: AtomicU64,
     pub(super) secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -70,7 +70,7 @@ impl Testbed {
             webhook_server: OnceCell::new(),
             ledger: Ledger::default(),
             in_flight: TaskTracker::new(),
-            swaps: AtomicU64::new(0),
+            restarts: AtomicU64::new(0),
             secret_watch: OnceLock::new(),
         }
     }
@@ -80,22 +80,22 @@ impl Testbed {
         *self.version.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many times the apiserver has been replaced. `None` while it is being.
-    pub fn swaps(&self) -> Option<u64> {
-        Some(self.swaps.load(Ordering::SeqCst))
+    /// How many times the apiserver has been restarted or upgraded. `None` while that is under way.
+    pub fn restarts(&self) -> Option<u64> {
+        Some(self.restarts.load(Ordering::SeqCst))
             .filter(|count| count % 2 == 0)
             .map(|count| count / 2)
     }
 
-    async fn swap<T>(&self, work: impl Future<Output = T>) -> T {
-        self.swaps.fetch_add(1, Ordering::SeqCst);
+    async fn count_restart<T>(&self, work: impl Future<Output = T>) -> T {
+        self.restarts.fetch_add(1, Ordering::SeqCst);
         let done = work.await;
-        self.swaps.fetch_add(1, Ordering::SeqCst);
+        self.restarts.fetch_add(1, Ordering::SeqCst);
         done
     }
 
     pub async fn restart(&self) -> Result<(), Fault> {
-        self.swap(self.cluster.lifecycle()?.restart(&self.boots)).await
+        self.count_restart(self.cluster.lifecycle()?.restart(&self.boots)).await
     }
 
     /// Starts the controllers, where that is left to the runner.
@@ -143,7 +143,7 @@ impl Testbed {
     }
 
     pub async fn upgrade_once(&self) -> Result<(), Fault> {
-        let version = self.swap(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
+        let version = self.count_restart(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
         self.api().forget_kinds();
         self.api().expect_version(version).await?;
         *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;

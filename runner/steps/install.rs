@@ -82,7 +82,7 @@ impl InstallStep {
         match first.finding.outcome {
             Ok(()) => Ok(()),
             Err(Stopped::Fault(fault)) => Err(fault.into()),
-            Err(Stopped::Skipped(reason)) => Err(Halt::Forbidden(reason)),
+            Err(Stopped::Skipped(reason)) => Err(Halt::Skipped(reason)),
             Err(Stopped::Failed(failure)) => {
                 let StepFailure { file, line, exchange, .. } = failure.step;
                 let message = format!("{} ({file}:{line}): {}", first.finding.name, failure.message);
@@ -145,7 +145,7 @@ impl Installer<'_> {
         Ok(match done {
             Ok(()) => Ok(()),
             Err(Halt::Fault(fault)) => return Err(fault),
-            Err(Halt::Forbidden(reason)) => Err(Stopped::Skipped(reason)),
+            Err(Halt::Skipped(reason)) => Err(Stopped::Skipped(reason)),
             Err(Halt::Missed(miss)) => Err(miss.at(&manifest.place)),
             Err(Halt::OutOfTime) if state.last_miss.is_none() => {
                 return Err(Fault::timeout(format!(
@@ -165,7 +165,7 @@ impl Installer<'_> {
         }
         let said = response.message();
         if response.status.is_server_error() && said.contains("conversion webhook for") {
-            return Err(Halt::Forbidden("not exercised: it needs a conversion webhook, which has no backend".into()));
+            return Err(Halt::Skipped("not exercised: it needs a conversion webhook, which has no backend".into()));
         }
         if response.status == StatusCode::GATEWAY_TIMEOUT || said.starts_with("etcdserver: request timed out") {
             return Err(Fault::timeout(format!("the server could not store {object}: {response}")).into());

@@ -149,7 +149,7 @@ impl ObjectStep {
             false => None,
         };
         let kinds = &mut session.new_kinds;
-        if matches!(self.verb, Verb::Delete) && std::mem::take(&mut kinds.installed) && kinds.matter {
+        if matches!(self.verb, Verb::Delete) && std::mem::take(&mut kinds.installed) && kinds.test_needs_controllers {
             session.testbed.resync_controllers().await?;
         }
         let call = self.verb.send(session, target).await?;

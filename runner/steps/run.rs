@@ -91,7 +91,7 @@ impl CommandOutput {
         let answer = self.answer(status);
         let Err(mismatch) = expect.judge(&answer, lists, scope) else { return Ok(answer.body) };
         let mut miss = self.shown_with(mismatch.into());
-        miss.timed_out = mentions_timeout(&answer.outcome);
+        miss.timed_out = mentions_timeout(if expect.message.is_some() { &answer.message } else { &answer.outcome });
         Err(miss.into())
     }
 

@@ -166,6 +166,7 @@ async fn is_open(address: SocketAddr) -> bool {
 }
 
 async fn get_succeeds(address: SocketAddr, path: &str) -> bool {
+    let path = if path.starts_with('/') { path.to_owned() } else { format!("/{path}") };
     let uri = http::Uri::builder()
         .scheme("http")
         .authority(address.to_string())

@@ -22,7 +22,8 @@ impl KindRelease {
         text.split_whitespace().find_map(number)
     }
 
-    /// The images that this release can run: its own, and those of earlier releases for the versions that it has none for.
+    /// The images that this release can run: its own, and those of earlier releases for the versions that it has none
+    /// for.
     pub fn images(self, registry: Option<&Image>) -> BTreeMap<Version, Image> {
         let row = |line: &str| {
             let (release, tag) = line.split_once(' ')?;

@@ -84,7 +84,8 @@ impl Provider for Native {
         for release in self.releases() {
             let mut settings = settings.clone();
             if !release.version.before(32) && !reports_watch_progress(first.path(Program::Etcd)?).await? {
-                // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
+                // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an
+                // etcd.
                 settings.feature_gates.entry("WatchList".into()).or_insert(false);
             }
             path.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });

@@ -28,6 +28,7 @@ const RESET_LIMIT: Duration = Duration::from_secs(20);
 /// Leaves the cores to the run's other columns, unless another run is waiting.
 const RESET_DELAY: Duration = Duration::from_secs(3);
 const SETTLE_LIMIT: Duration = Duration::from_secs(60);
+const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// How long a broken keeper stays, to tell its callers why.
 const FAILURE_GRACE: Duration = Duration::from_secs(1);
@@ -270,7 +271,7 @@ impl Keeper {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => drop(tokio::spawn(self.clone().answer(Connection::new(stream)))),
-                Err(_) => sleep(FAILURE_GRACE).await,
+                Err(_) => sleep(ACCEPT_PAUSE).await,
             }
         }
     }

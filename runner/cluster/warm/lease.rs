@@ -39,7 +39,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Waits while the cluster is being prepared. `None` if another run has it. Its logs are copied to `logs` at the end.
+    /// Waits while the cluster is being prepared. `None` if another run has it. Its logs are copied to `logs` at the
+    /// end.
     pub async fn take(keeper: &KeeperInfo, logs: &Path, link: Option<ParentLink>) -> Result<Option<Cluster>, Fault> {
         Self::open(keeper, Ask::Lease, logs, link).await
     }
@@ -50,7 +51,7 @@ impl Lease {
     }
 
     /// Leaves the cluster running after the run, for the user to look at.
-    pub async fn hold(&self) -> Result<(), Fault> {
+    pub async fn leave_running(&self) -> Result<(), Fault> {
         self.keeper.ask(Ask::Hold).await.map(drop)
     }
 

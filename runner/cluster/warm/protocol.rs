@@ -1,4 +1,5 @@
 //! What a run and a keeper say to each other: lines of JSON over loopback, each call on a connection of its own.
+//! A keeper may be of an earlier release than its caller, so the names on the wire never change.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -28,6 +29,7 @@ pub(super) struct Envelope {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Ask {
+    #[serde(rename = "Standing")]
     State,
     /// Answers once it is no longer `Preparing`.
     Settled,
@@ -38,6 +40,7 @@ pub(super) enum Ask {
     Stop,
     Hold,
     StartControllers,
+    #[serde(rename = "SyncControllers")]
     ResyncControllers,
     Restart,
     Upgrade,
@@ -47,6 +50,7 @@ pub(super) enum Ask {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Done,
+    #[serde(rename = "Standing")]
     State(KeeperState),
     Granted(Box<Grant>),
     Upgraded(Version),
@@ -56,6 +60,7 @@ pub(super) enum Reply {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum KeeperState {
+    #[serde(rename = "GettingReady")]
     Preparing,
     Free,
     InUse,
