@@ -39,7 +39,7 @@ pub struct Store {
 impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
         let root = options.cache.or_else(|| Some(dirs::cache_dir()?.join("kubematrix")));
-        let root = root.ok_or_else(|| Fault::unavailable("this user has no cache folder; set KUBEMATRIX_CACHE"))?;
+        let root = root.ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
         let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events));
         let mirror = |wanted| {
             options.sources.iter().find_map(|source| match source {
@@ -51,7 +51,7 @@ impl Store {
             conda_forge: CondaForge::new(mirror(RemoteKind::CondaForge), downloader.clone()),
             official: Official { mirror: mirror(RemoteKind::Official), downloader: downloader.clone() },
             envtest: Envtest::new(mirror(RemoteKind::Envtest), downloader.clone()),
-            cache: Cache::new(std::path::absolute(root).doing("find the cache folder")?, downloader.clone()),
+            cache: Cache::new(std::path::absolute(root).doing("find the cache directory")?, downloader.clone()),
             order: options.sources,
             offline: options.offline,
             downloader,

@@ -40,7 +40,7 @@ impl Chart {
 
     pub async fn render(&self, testbed: &Testbed, namespace: &str) -> Result<Rendered, Fault> {
         let began = Instant::now();
-        let dir = tempfile::tempdir_in(&testbed.dirs.scratch).doing("make a folder for the chart")?;
+        let dir = tempfile::tempdir_in(&testbed.dirs.scratch).doing("make a directory for the chart")?;
         let kubeconfig = dir.path().join("kubeconfig");
         let output = dir.path().join("rendered");
         testbed.api().access.write(&kubeconfig, namespace)?;

@@ -54,7 +54,7 @@ fn native(store: &Store) -> Result<String, Fault> {
     let cache = store.cache_dir();
     let writable = fs::create_dir_all(cache).and_then(|()| tempfile::tempfile_in(cache));
     let remedy = |variable: &'static str| {
-        move |fault: Fault| fault.remedy(format_args!("set {variable} to a folder that can be written"))
+        move |fault: Fault| fault.remedy(format_args!("set {variable} to a directory that can be written"))
     };
     writable
         .doing(format_args!("write to {}", cache.display()))

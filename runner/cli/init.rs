@@ -24,7 +24,7 @@ pub(super) fn init(args: &Args) -> Outcome {
     let dir = args.dir.clone().unwrap_or_default();
     let files = FILES.map(|(name, text)| (dir.join(name), text));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        let problem = Problem::new("it exists already, so nothing was written").hint("name another folder");
+        let problem = Problem::new("it exists already, so nothing was written").hint("name another directory");
         return Err(InputError::about(path.display(), problem).into());
     }
     let suites = dir.join("suites");

@@ -129,7 +129,7 @@ impl FromStr for Flag {
         let reserved = ["bind-address", "address", "port", "secure-port", "insecure-port", "etcd-servers", "data-dir"];
         if reserved.contains(&name.as_str()) || name.starts_with("listen-") {
             return Err(Problem::new(format!("`--{name}` cannot be changed"))
-                .hint("kubematrix chooses addresses and folders itself, to keep each cluster private"));
+                .hint("kubematrix chooses addresses and directories itself, to keep each cluster private"));
         }
         Ok(Self(text.to_owned()))
     }

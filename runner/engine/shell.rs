@@ -32,7 +32,7 @@ impl Shell {
         let scratch = Scratch::new()?;
         let options =
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
-        fs::create_dir(&options.logs).doing("make a folder for logs")?;
+        fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let version = name.parse::<VersionSpec>().ok();
         let (planned, cluster) = match visit_held(name, version, engine, &options).await? {
             Some((column, cluster)) => {

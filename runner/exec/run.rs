@@ -58,7 +58,7 @@ impl Exec {
     /// The finding named `own_row` is for the command itself.
     async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<Finding>, Fault> {
         let stem = session.testbed.dirs.logs.join(file_name_for(&self.name));
-        let out = std::path::absolute(stem.with_added_extension("out")).doing("find the output folder")?;
+        let out = std::path::absolute(stem.with_added_extension("out")).doing("find the output directory")?;
         let _ = fs::remove_dir_all(&out);
         fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
         let command = self.command(session, &out)?;

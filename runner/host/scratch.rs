@@ -34,7 +34,7 @@ impl Scratch {
             fs::rename(unnamed, dir.path().join(OWNER_FILE))?;
             Ok(Self { dir, _owner: owner })
         };
-        create().doing(format_args!("create a folder in {}", parent.display()))
+        create().doing(format_args!("create a directory in {}", parent.display()))
     }
 
     pub fn path(&self) -> &Path {

@@ -60,10 +60,10 @@ impl Manifest {
         } else if path.is_dir() {
             let files = data_files(path)?;
             if let Some(marker) = files.iter().find(|file| Layout::of(file).0 != Layout::Manifests) {
-                let problem = Problem::new("this marks a chart or a kustomization, inside a folder of manifests");
+                let problem = Problem::new("this marks a chart or a kustomization, inside a directory of manifests");
                 return Err(InputError::about(
                     marker.display(),
-                    problem.hint("name its folder as an input of its own"),
+                    problem.hint("name its directory as an input of its own"),
                 ));
             }
             files.iter().map(|file| Document::read(file)).collect::<Result<_, _>>()?

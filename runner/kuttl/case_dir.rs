@@ -27,8 +27,8 @@ impl CaseDir {
                 Some(FileName { index: Some(index), .. }) if path.is_dir() => {
                     for path in dir_entries(&path)?.into_iter().filter(visible) {
                         let name = FileName::parse(&name_of(&path)).filter(|_| path.is_file()).ok_or_else(|| {
-                            let problem = Problem::new("KUTTL fails on this, inside a step's folder");
-                            let hint = "such a folder holds only files named NAME.yaml, with no other dot";
+                            let problem = Problem::new("KUTTL fails on this, inside a step's directory");
+                            let hint = "such a directory holds only files named NAME.yaml, with no other dot";
                             InputError::about(path.display(), problem.hint(hint))
                         })?;
                         found.steps.entry(index).or_default().push((path, name));

@@ -196,7 +196,7 @@ impl CaseLoader<'_> {
         let path = self.dir.join(&expanded);
         if !path.exists() {
             let problem = Problem::new(format!("there is no {}", path.display()));
-            return Err(step.error(problem.hint("the path is relative to the case's folder")));
+            return Err(step.error(problem.hint("the path is relative to the case's directory")));
         }
         let mut files = if path.is_dir() { dir_entries(&path)? } else { vec![path.clone()] };
         for skipped in files.extract_if(.., |file| *file != path && file.extension().is_none_or(|end| end != "yaml")) {

@@ -119,7 +119,7 @@ fn case_dirs(config: Option<&SuiteConfig>, named: &[PathBuf]) -> Loaded<Vec<Path
             cases.extend(inside(&config.existing(dir)?)?);
         }
         if cases.is_empty() {
-            let hint = "list the folders that hold them in `testDirs`, or name those after this file";
+            let hint = "list the directories that hold them in `testDirs`, or name those after this file";
             return Err(InputError::about(config.path.display(), Problem::new("there are no cases").hint(hint)));
         }
     }
@@ -178,7 +178,7 @@ impl SuiteConfig {
         let path: PathBuf = self.root.join(written).components().filter(|part| *part != Component::CurDir).collect();
         let path = if path == Path::new("") { ".".into() } else { path };
         path.exists().then(|| path.clone()).ok_or_else(|| {
-            let hint = "the paths must all be relative to this file, or all to the working folder";
+            let hint = "the paths must all be relative to this file, or all to the working directory";
             self.entry.error(Problem::new(format!("there is no {}", path.display())).hint(hint))
         })
     }

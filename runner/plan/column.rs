@@ -39,7 +39,7 @@ impl PlannedColumn {
     /// A directory of links to this version's kubectl and control plane, inside `parent`.
     pub async fn link_programs(&self, store: &Store, parent: &Path) -> Result<PathBuf, Fault> {
         let dir = parent.join("bin");
-        fs::create_dir(&dir).doing("make a folder for kubectl")?;
+        fs::create_dir(&dir).doing("make a directory for kubectl")?;
         for program in self.provider.programs().await?.into_iter().chain(self.fetch_kubectl(store).await?) {
             symlink(&program, dir.join(program.file_name().unwrap_or_default())).doing("link a program")?;
         }

@@ -61,7 +61,7 @@ impl Start {
         state.activity = format!("start {}", self.name);
         let ports = Ports::choose(&self.ports)?;
         let dir = tempfile::tempdir_in(&session.testbed.dirs.scratch)
-            .doing("make a folder for the controller")?
+            .doing("make a directory for the controller")?
             .keep();
         let certs = dir.join(CERTIFICATES);
         let authority = write_certificates(&certs)?;
@@ -153,7 +153,7 @@ impl<'a> Ports<'a> {
 
 /// Gives the authority that signed them.
 fn write_certificates(dir: &Path) -> Result<Authority, Fault> {
-    fs::create_dir_all(dir).doing("make a folder for the certificates")?;
+    fs::create_dir_all(dir).doing("make a directory for the certificates")?;
     let authority = Authority::new("kubematrix controller")?;
     let identity = authority.server("controller", &["127.0.0.1", "localhost"])?;
     write_private(&dir.join("tls.crt"), identity.certificate.as_bytes())?;

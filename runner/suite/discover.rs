@@ -97,7 +97,7 @@ fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
     let read: Vec<_> = data_files(path)?.into_par_iter().map(suite_in_dir).collect();
     let files: Vec<_> = read.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
     if files.is_empty() {
-        let problem = Problem::new("this folder has no suite files")
+        let problem = Problem::new("this directory has no suite files")
             .hint("a suite file has `name` and `tests`; `kubematrix init` writes one");
         return Err(InputError::about(path.display(), problem));
     }

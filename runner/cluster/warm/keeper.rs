@@ -162,7 +162,7 @@ impl Keeper {
         idle: Duration,
     ) -> Result<Next, Fault> {
         self.state.send_replace(KeeperState::Preparing);
-        fs::create_dir(&options.logs).doing("make a folder for logs")?;
+        fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let cluster = provider.start(options).await?;
         let grant = Grant { access: (*cluster.api.access).clone(), logs: options.logs.clone() };
         self.running
