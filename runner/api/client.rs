@@ -1,7 +1,4 @@
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderValue, StatusCode, header};
@@ -11,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Access, Call, Request, Response, discovery::Discovery};
 use crate::{
-    host::Backoff,
+    host::{Backoff, Instant},
     model::{Doing, Fault, ServerVersion, Version},
     secrets,
 };

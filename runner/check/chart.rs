@@ -2,14 +2,14 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use tokio::process::Command;
 
 use super::Rendered;
 use crate::{
-    host::{Captured, Process, failure_line, judge_tool, run_captured},
+    host::{Captured, Instant, Process, failure_line, judge_tool, run_captured},
     input::{Document, InputError, Manifest},
     model::{Doing, Fault, Place},
     results::{Exchange, clip},
@@ -53,7 +53,7 @@ impl Chart {
         helm.env("KUBECACHEDIR", dir.path())
             .env_remove("HELM_KUBECONTEXT")
             .env_remove("HELM_KUBEAPISERVER");
-        let captured = Process::capture(&mut helm, (began + RENDER_LIMIT).into()).await.doing("run helm")?;
+        let captured = Process::capture(&mut helm, began + RENDER_LIMIT).await.doing("run helm")?;
         let errors = String::from_utf8_lossy(&captured.stderr);
         let manifests = match captured.status {
             None => return Err(Fault::timeout("helm did not end in time")),

@@ -5,11 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::Instant;
 
 use crate::{
     api::{Api, Request, Resource, media},
-    host::Backoff,
+    host::{Backoff, Instant},
     model::{Fault, Object},
 };
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Check, Rendered, rollout, rollout::Workload};
 use crate::{
     api::{Call, Request, media},
+    host::timeout_at,
     input::Manifest,
     model::{Fault, Object},
     session::{Finding, Halt, Miss, Stopped, Testbed},
@@ -83,8 +84,7 @@ impl Survivor {
     /// After the upgrade. `manifest` is the object as it is rendered now.
     async fn verify(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Fault> {
         let mut state = Installer::state();
-        let done =
-            tokio::time::timeout_at(state.limit.deadline, self.read_and_apply(installer, &manifest.object)).await;
+        let done = timeout_at(state.limit.deadline, self.read_and_apply(installer, &manifest.object)).await;
         self.finding.outcome = Installer::outcome(manifest, done.unwrap_or(Err(Halt::OutOfTime)), &mut state)?;
         Ok(())
     }

@@ -1,7 +1,5 @@
 //! What `run`, `check` and `exec` share: a table over the whole matrix.
 
-use std::time::Instant;
-
 use super::{
     Exit,
     context::{Context, EngineFlags},
@@ -10,7 +8,7 @@ use super::{
     publish::PublishFlags,
 };
 use crate::{
-    host::Interrupt,
+    host::{Instant, Interrupt},
     plan::{Input, Plan, Work},
     report::check_dir,
     results::{Results, Shard},

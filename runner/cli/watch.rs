@@ -1,6 +1,6 @@
 //! `run --watch`.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use futures::FutureExt;
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::Watcher,
-    host::Interrupt,
+    host::{Instant, Interrupt},
     input::Abort,
     model::Fault,
     report::{counted, print_input_error, print_table, print_text, write_all},

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::{Cluster, Provider, StartOptions};
 use crate::{
     api::{Access, Api},
+    host::timeout,
     model::{Fault, Requirement, ServerVersion},
 };
 
@@ -23,9 +24,7 @@ impl Existing {
             let api = Api::connect(access).await?;
             api.version().await.map(|version| (Self { api }, version))
         };
-        let answer = tokio::time::timeout(CONNECT_LIMIT, ask)
-            .await
-            .unwrap_or_else(|_| Err(Fault::timeout("no answer")));
+        let answer = timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::timeout("no answer")));
         answer.map_err(|fault| fault.context(format_args!("cannot reach the context {context}")))
     }
 }

@@ -1,15 +1,15 @@
 //! What has changed since an earlier run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     model::Column,
-    results::{Cell, Results},
+    results::{Cell, Results, Status},
 };
 
 #[derive(Debug, Default)]
 pub struct Comparison<'a> {
-    /// Cells that worked, and do not.
+    /// Cells that worked and do not, and new failures in a suite that worked or that lost rows.
     pub regressions: Vec<&'a Cell>,
     pub fixes: Vec<&'a Cell>,
     pub new_versions: Vec<NewVersion<'a>>,
@@ -24,9 +24,18 @@ pub struct NewVersion<'a> {
     pub replaces: Option<&'a Column>,
 }
 
+/// One suite on one column, in both runs.
+#[derive(Default)]
+struct SuiteOnColumn<'a> {
+    /// Both are by the row's name, and have no fillers.
+    before: HashMap<&'a str, &'a Cell>,
+    now: HashMap<&'a str, &'a Cell>,
+}
+
 impl<'a> Comparison<'a> {
     pub fn of(now: &'a Results, earlier: &'a Results) -> Self {
         let mut comparison = Self::default();
+        let mut pairs: HashMap<(&str, &Column), SuiteOnColumn<'_>> = HashMap::new();
         let mut counterparts = HashMap::new();
         for column in now.columns() {
             let similar = earlier.columns().into_iter().filter(|old| differ_only_in_patch(old, column));
@@ -35,30 +44,75 @@ impl<'a> Comparison<'a> {
                 .new_versions
                 .extend((old != Some(column)).then_some(NewVersion { column, replaces: old }));
             counterparts.insert(column, old);
-        }
-        let mut before: HashMap<_, _> = earlier
-            .results
-            .iter()
-            .map(|cell| ((&cell.suite, &cell.test, &cell.column), (cell, false)))
-            .collect();
-        for cell in &now.results {
-            let column = counterparts.get(&cell.column).copied().flatten();
-            let Some((old, has_verdict)) = column.and_then(|column| before.get_mut(&(&cell.suite, &cell.test, column)))
-            else {
-                continue;
-            };
-            *has_verdict |= cell.status.works().is_some();
-            match (old.status.works(), cell.status.works()) {
-                (Some(true), Some(false)) => comparison.regressions.push(cell),
-                (Some(false), Some(true)) => comparison.fixes.push(cell),
-                _ => {}
+            for cell in earlier.results.iter().filter(|cell| Some(&cell.column) == old && !cell.is_filler) {
+                pairs.entry((&cell.suite, column)).or_default().before.insert(&cell.test, cell);
             }
         }
-        comparison.lost = before
-            .values()
-            .filter(|(old, has_verdict)| !has_verdict && old.status.works() == Some(true))
+        let cells = || now.results.iter().filter(|cell| !cell.is_filler);
+        for cell in cells() {
+            pairs.entry((&cell.suite, &cell.column)).or_default().now.insert(&cell.test, cell);
+        }
+
+        let summaries: HashMap<_, _> = pairs.iter().map(|(key, pair)| (*key, pair.summary())).collect();
+        let mut with_verdict = HashSet::new();
+        for cell in cells() {
+            let key = (&*cell.suite, &cell.column);
+            let (Some(pair), Some(summary)) = (pairs.get(&key), summaries.get(&key)) else { continue };
+            let old = pair.before.get(&*cell.test).map(|old| old.status);
+            match (old.and_then(Status::works), cell.status.works()) {
+                (Some(false), Some(true)) => comparison.fixes.push(cell),
+                (_, Some(false)) if summary.is_regression(cell, old, now) => comparison.regressions.push(cell),
+                _ => {}
+            }
+            if cell.status.works().is_some() {
+                with_verdict.insert((&cell.suite, &cell.test, counterparts.get(&cell.column).copied().flatten()));
+            }
+        }
+        let is_lost = |old: &&Cell| !with_verdict.contains(&(&old.suite, &old.test, Some(&old.column)));
+        comparison.lost = earlier
+            .results
+            .iter()
+            .filter(|old| old.status.works() == Some(true))
+            .filter(is_lost)
             .count();
         comparison
+    }
+}
+
+/// What a failure in a suite is judged against.
+struct SuiteSummary {
+    /// Some row worked, and none failed unexpectedly.
+    worked: bool,
+    /// A row that worked has no verdict now.
+    lost_rows: bool,
+    /// Besides, only one row has a verdict now.
+    lost_all_rows: bool,
+}
+
+impl SuiteOnColumn<'_> {
+    fn summary(&self) -> SuiteSummary {
+        let working = || self.before.values().filter(|old| old.status.works() == Some(true));
+        let has_verdict = |cell: &&Cell| cell.status.works().is_some();
+        let lost_rows = working().any(|old| !self.now.get(&*old.test).is_some_and(has_verdict));
+        SuiteSummary {
+            worked: working().next().is_some() && self.before.values().all(|old| old.status != Status::Failed),
+            lost_rows,
+            lost_all_rows: lost_rows && self.now.values().copied().filter(has_verdict).count() == 1,
+        }
+    }
+}
+
+impl SuiteSummary {
+    /// `cell` does not work. `old` is what its row said in the baseline, if it was there.
+    fn is_regression(&self, cell: &Cell, old: Option<Status>, now: &Results) -> bool {
+        let is_unexpected = cell.status == Status::Failed;
+        match old {
+            Some(Status::Passed | Status::Flaky | Status::UnexpectedPass) => true,
+            None | Some(Status::Skipped) => is_unexpected && (self.worked || self.lost_rows),
+            // A command that failed before too, but now fails before it reports any test.
+            Some(Status::Failed | Status::KnownFailure) => self.lost_all_rows && now.is_own_row(cell),
+            Some(Status::Error) => false,
+        }
     }
 }
 
@@ -105,5 +159,37 @@ mod tests {
         let now = grid(&["1.30.0"], &[("a", "E"), ("b", "S"), ("d", "E")]);
         let comparison = Comparison::of(&now, &earlier);
         assert_eq!((comparison.lost, comparison.regressions.len()), (3, 0));
+    }
+
+    fn regressions(earlier: &[(&str, &str)], now: &[(&str, &str)]) -> Vec<String> {
+        let (earlier, now) = (grid(&["1.30.0"], earlier), grid(&["1.30.0"], now));
+        Comparison::of(&now, &earlier).regressions.iter().map(|cell| cell.test.clone()).collect()
+    }
+
+    #[test]
+    fn a_new_failure_is_a_regression_in_a_suite_that_worked_or_that_lost_rows() {
+        assert_eq!(regressions(&[("a", "P")], &[("a", "P"), ("new", "F")]), ["new"]);
+        assert_eq!(regressions(&[("a", "P"), ("b", "K"), ("c", "S")], &[("a", "P"), ("b", "K"), ("c", "F")]), ["c"]);
+        assert_eq!(regressions(&[("a", "P"), ("b", "F")], &[("crash", "F")]), ["crash"]);
+    }
+
+    #[test]
+    fn a_removed_a_renamed_and_a_newly_marked_test_are_no_regressions() {
+        let none: [&str; 0] = [];
+        assert_eq!(regressions(&[("a", "P"), ("b", "P")], &[("a", "P")]), none);
+        assert_eq!(regressions(&[("a", "P"), ("b", "F")], &[("b", "F")]), none);
+        assert_eq!(regressions(&[("a", "P")], &[("renamed", "P")]), none);
+        assert_eq!(regressions(&[("a", "P"), ("b", "F")], &[("a", "P"), ("renamed", "F")]), none);
+        assert_eq!(regressions(&[("a", "P")], &[("a", "P"), ("new", "K")]), none);
+        assert_eq!(regressions(&[("a", "P"), ("b", "E")], &[("a", "P"), ("b", "F")]), none);
+    }
+
+    #[test]
+    fn a_command_that_always_failed_regresses_when_it_stops_reporting_tests() {
+        let earlier = grid(&["1.30.0"], &[("a", "P"), ("command", "F")]);
+        let mut now = grid(&["1.30.0"], &[("command", "F")]);
+        now.suites[0].finds_rows = true;
+        now.suites[0].tests = vec![crate::results::TestInfo { name: "command".into(), description: None }];
+        assert_eq!(names(&Comparison::of(&now, &earlier).regressions), ["command 1.30.0"]);
     }
 }

@@ -1,10 +1,6 @@
 //! Runs a batch of tests on one cluster, until they end or the cluster is lost.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::task::JoinSet;
 
@@ -15,6 +11,7 @@ use super::{
     setup::{SetupRun, Setups, open_session},
 };
 use crate::{
+    host::{Instant, timeout},
     model::{Fault, Requirement},
     plan::Job,
     session::{Finding, Owner, Permit, Permits, Session, Stopped, Testbed},
@@ -153,6 +150,6 @@ async fn run_test(
 
 /// What cannot be removed could sway a later test, so the cluster is given up.
 async fn clean_up(session: Session) -> Result<(), Fault> {
-    let cleaned = tokio::time::timeout(CLEAN_UP_LIMIT, session.clean_up()).await;
+    let cleaned = timeout(CLEAN_UP_LIMIT, session.clean_up()).await;
     cleaned.unwrap_or_else(|_| Err(Fault::timeout("what a test created could not be removed")))
 }

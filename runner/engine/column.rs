@@ -1,11 +1,6 @@
 //! One column's life: fetch, boot, test, stop; and a new cluster if one is lost with tests still to run.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Run,
@@ -14,13 +9,12 @@ use super::{
     verdict,
 };
 use crate::{
-    binaries::Program,
     cluster::{Cluster, StartOptions},
-    host::Scratch,
-    model::{Column, Doing, Fault, Requirement},
+    host::{Instant, Scratch, timeout},
+    model::{Column, Fault, Requirement},
     plan::{Job, PlannedColumn, Share},
     results::{ClusterInfo, Entries, Event, Status, Transcript},
-    session::{Dirs, Features, Finding, Session, Stopped, Testbed},
+    session::{Dirs, Features, Finding, LogDir, Session, Stopped, Testbed},
 };
 
 const FINAL_CLEAN_UP_LIMIT: Duration = Duration::from_secs(300);
@@ -34,7 +28,7 @@ pub(super) struct ColumnRun<'a> {
     column: Column,
     /// What it has reported so far, to decide on retries and on keeping logs.
     reported: Entries,
-    logs: Option<PathBuf>,
+    logs: Option<Arc<LogDir>>,
     /// Whether the cluster in use holds a failed test's objects, for the user to look at.
     is_kept: bool,
     retries_left: u8,
@@ -70,7 +64,7 @@ impl<'a> ColumnRun<'a> {
                 }
             }
         }
-        let cluster = ClusterInfo { column: this.column, logs: this.logs.map(|dir| dir.display().to_string()) };
+        let cluster = ClusterInfo { column: this.column, logs: this.logs.map(|dir| dir.path().display().to_string()) };
         run.events
             .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.tally() });
     }
@@ -123,8 +117,7 @@ impl<'a> ColumnRun<'a> {
             .interrupt
             .unless_received(async { Ok::<_, Fault>(limits.clusters.acquire().await) })
             .await?;
-        let logs = self.run.logs.join(self.column.id());
-        clear_logs(&logs)?;
+        let logs = Arc::new(LogDir::create(self.run.logs.join(self.column.id()))?);
         self.logs = Some(logs.clone());
 
         let mut queue = Queue::new(jobs.to_vec(), limits.tests, self.column.upgraded_from.is_some());
@@ -146,14 +139,14 @@ impl<'a> ColumnRun<'a> {
         Ok(())
     }
 
-    async fn run_on_new_cluster(&mut self, batch: &mut Batch, logs: &Path) -> Result<(), Fault> {
+    async fn run_on_new_cluster(&mut self, batch: &mut Batch, logs: &Arc<LogDir>) -> Result<(), Fault> {
         let interrupt = &self.run.engine.interrupt;
         let scratch = Scratch::new()?;
         let bare = batch.waiting().front().is_some_and(|job| self.planned.is_bare_for(&job.suite));
-        let options = StartOptions { scratch: scratch.path().to_owned(), logs: logs.to_owned(), bare };
+        let options = StartOptions { scratch: scratch.path().to_owned(), logs: logs.path().to_owned(), bare };
         let outcome = match interrupt.unless_received(self.boot(&options)).await {
             Ok(cluster) => {
-                let outcome = self.run_batch(batch, &cluster, &options).await;
+                let outcome = self.run_batch(batch, &cluster, &options, logs).await;
                 cluster.release().await;
                 outcome
             }
@@ -166,15 +159,21 @@ impl<'a> ColumnRun<'a> {
         outcome
     }
 
-    async fn run_batch(&mut self, batch: &mut Batch, cluster: &Cluster, options: &StartOptions) -> Result<(), Fault> {
+    async fn run_batch(
+        &mut self,
+        batch: &mut Batch,
+        cluster: &Cluster,
+        options: &StartOptions,
+        logs: &Arc<LogDir>,
+    ) -> Result<(), Fault> {
         let interrupt = &self.run.engine.interrupt;
-        let testbed = interrupt.unless_received(self.testbed(cluster, options)).await?;
+        let testbed = interrupt.unless_received(self.testbed(cluster, options, logs)).await?;
         let outcome = interrupt.unless_received(BatchRun::new(self, testbed.clone()).run(batch)).await;
         let is_kept = std::mem::take(&mut self.is_kept) && outcome.is_ok() && self.retries_left == 0;
         if is_kept {
             self.leave_running(cluster).await;
         } else if !cluster.is_disposable() {
-            let cleaned = tokio::time::timeout(FINAL_CLEAN_UP_LIMIT, testbed.clean_up()).await;
+            let cleaned = timeout(FINAL_CLEAN_UP_LIMIT, testbed.clean_up()).await;
             if let Err(fault) = cleaned.unwrap_or_else(|_| Err(Fault::timeout("some objects are still being deleted")))
             {
                 self.warn_left_behind(&fault);
@@ -197,7 +196,12 @@ impl<'a> ColumnRun<'a> {
         Ok(cluster)
     }
 
-    async fn testbed(&mut self, cluster: &Cluster, options: &StartOptions) -> Result<Arc<Testbed>, Fault> {
+    async fn testbed(
+        &mut self,
+        cluster: &Cluster,
+        options: &StartOptions,
+        logs: &Arc<LogDir>,
+    ) -> Result<Arc<Testbed>, Fault> {
         let last_version = self.column.version.release;
         let version = cluster.api.expect_version(self.column.upgraded_from.unwrap_or(last_version)).await?;
         if self.column.upgraded_from.is_none() {
@@ -212,7 +216,7 @@ impl<'a> ColumnRun<'a> {
             records: self.run.engine.records,
         };
         let programs = self.planned.link_programs(&self.run.engine.store, &options.scratch).await?;
-        let dirs = Dirs { scratch: options.scratch.clone(), logs: options.logs.clone(), programs };
+        let dirs = Dirs { scratch: options.scratch.clone(), logs: logs.clone(), programs };
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, self.run.limits.boots.clone())))
     }
 
@@ -243,13 +247,4 @@ impl<'a> ColumnRun<'a> {
             .events
             .warn_about(&self.column, format_args!("not everything was removed: {fault}"));
     }
-}
-
-/// Servers append to their logs, so those of an earlier run must go. Anything else in the directory is not ours.
-fn clear_logs(dir: &Path) -> Result<(), Fault> {
-    fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
-    for program in Program::CONTROL_PLANE {
-        let _ = fs::remove_file(dir.join(format!("{program}.log")));
-    }
-    Ok(())
 }

@@ -7,9 +7,15 @@ use std::{
 
 use futures::FutureExt;
 use http::StatusCode;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
-use crate::{api::Request, binaries::Program, host::log_tail, model::Fault, session::Testbed};
+use crate::{
+    api::Request,
+    binaries::Program,
+    host::{Instant, log_tail, timeout},
+    model::Fault,
+    session::Testbed,
+};
 
 /// For the runner's own requests. A server that takes longer counts as hung.
 pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(30);
@@ -151,9 +157,11 @@ mod tests {
     use super::*;
     #[test]
     fn a_stall_is_blamed_if_it_took_much_of_the_wait() {
-        let ended = Instant::now() + Duration::from_secs(3600);
+        let start = Instant::now();
+        let ended = start + Duration::from_secs(3600);
         let blamed = |length, seconds_ago, waited| {
-            let stall = Stall { length: Duration::from_secs(length), end: ended - Duration::from_secs(seconds_ago) };
+            let stall =
+                Stall { length: Duration::from_secs(length), end: start + Duration::from_secs(3600 - seconds_ago) };
             stall_to_blame(&[stall], ended, Duration::from_secs(waited)).is_some()
         };
         assert!(blamed(2, 0, 4) && blamed(5, 100, 300));

@@ -10,6 +10,7 @@ use super::{
     queue::Batch,
 };
 use crate::{
+    host::timeout,
     model::Fault,
     session::{Owner, Session, Stopped, Testbed},
     suite::{Setup, Suite},
@@ -106,7 +107,7 @@ pub(super) async fn open_session(
     namespace: Option<&str>,
     setup: Option<&Session>,
 ) -> Result<Session, Fault> {
-    let opened = tokio::time::timeout(2 * REQUEST_LIMIT, Session::open(testbed.clone(), owner, namespace, setup)).await;
+    let opened = timeout(2 * REQUEST_LIMIT, Session::open(testbed.clone(), owner, namespace, setup)).await;
     opened.unwrap_or_else(|_| Err(Fault::timeout("the apiserver did not create the test's namespace in time")))
 }
 

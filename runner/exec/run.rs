@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
@@ -15,7 +15,7 @@ use super::{
     junit::{Case, CaseResult, read_junit},
 };
 use crate::{
-    host::{Process, describe_exit, file_name_for},
+    host::{Instant, Process, describe_exit},
     model::{Doing, Fault, Place},
     results::{Exchange, clip},
     session::{Finding, Limit, Miss, Session, Stopped},
@@ -57,8 +57,8 @@ impl Body for Exec {
 impl Exec {
     /// The finding named `own_row` is for the command itself.
     async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<Finding>, Fault> {
-        let stem = session.testbed.dirs.logs.join(file_name_for(&self.name));
-        let out = std::path::absolute(stem.with_added_extension("out")).doing("find the output directory")?;
+        let log = session.testbed.dirs.logs.new_log(&self.name);
+        let out = std::path::absolute(log.with_extension("out")).doing("find the output directory")?;
         let _ = fs::remove_dir_all(&out);
         fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
         let command = self.command(session, &out)?;
@@ -70,7 +70,6 @@ impl Exec {
         let earlier = report_files(self, &out);
         let began = Instant::now();
         let Ended { problem, is_complete, output } = self.wait(command).await;
-        let log = stem.with_added_extension("log");
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
         let mut files = report_files(self, &out);

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod capacity;
+mod clock;
 mod files;
 mod interrupt;
 mod locked_file;
@@ -13,6 +14,7 @@ mod tool;
 
 pub use backoff::Backoff;
 pub use capacity::Capacity;
+pub use clock::{Instant, timeout, timeout_at};
 pub use files::{write_atomically, write_private, write_together};
 pub use interrupt::{Interrupt, StopSignal};
 pub use locked_file::LockedFile;

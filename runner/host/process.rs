@@ -12,8 +12,9 @@ use nix::{
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::{Child, ChildStdin, ChildStdout, Command},
-    time::Instant,
 };
+
+use super::{Instant, timeout, timeout_at};
 
 /// How much of each output stream is kept. The rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
@@ -79,7 +80,7 @@ impl Process {
             let mut reading =
                 std::pin::pin!(async { tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr)) });
             let mut ending = std::pin::pin!(async {
-                let status = tokio::time::timeout_at(deadline, self.wait()).await.ok();
+                let status = timeout_at(deadline, self.wait()).await.ok();
                 if status.is_none() || !linger {
                     self.kill().await;
                 }
@@ -89,7 +90,7 @@ impl Process {
                 _ = &mut reading => ending.await,
                 status = &mut ending => {
                     // A daemon that left the group may hold the pipes open for ever.
-                    let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
+                    let _ = timeout(Duration::from_secs(1), reading).await;
                     status
                 }
             }

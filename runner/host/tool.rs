@@ -5,9 +5,9 @@ use std::{
     time::Duration,
 };
 
-use tokio::{process::Command, time::Instant};
+use tokio::process::Command;
 
-use super::{Captured, Process, describe_exit, log::tail};
+use super::{Captured, Instant, Process, describe_exit, log::tail};
 use crate::model::{Doing, Fault, FaultKind};
 
 /// The first program of that name on PATH.

@@ -3,12 +3,11 @@
 use std::{fmt, time::Duration};
 
 use futures::future::select_all;
-use tokio::time::Instant;
 
 use super::{command::KuttlCommand, step::RULES};
 use crate::{
     expression::{Expression, Scope},
-    host::{Backoff, Process},
+    host::{Backoff, Instant, Process, timeout},
     model::{Fault, Object, Place},
     results::{Failure, clip},
     session::{Changes, Halt, Lookup, Miss, Origin, Session, StepState, Target},
@@ -82,7 +81,7 @@ impl Asserts {
                 let changes = watches.iter_mut().zip(&watched).map(|(watch, target)| Box::pin(watch.next(target)));
                 let change = select_all(changes);
                 match self.has_commands() {
-                    true => drop(tokio::time::timeout(COMMAND_INTERVAL, change).await),
+                    true => drop(timeout(COMMAND_INTERVAL, change).await),
                     false => drop(change.await),
                 }
             }

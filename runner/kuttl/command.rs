@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::variables::expand_variables;
 use crate::{
     expression::Scope,
-    host::{Captured, Process, file_name_for},
+    host::{Captured, Process},
     matching::{Expect, Lists},
     session::{Environment, Halt, Miss, Session, StepState},
     steps::CommandOutput,
@@ -83,8 +83,7 @@ impl KuttlCommand {
     fn start_in_background(&self, command: tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
         let program = self.text().split_whitespace().next().unwrap_or_default();
         let name = program.rsplit('/').next().unwrap_or_default();
-        let log = format!("{}-{}-{}.log", file_name_for(name), session.namespace.id(), session.processes.count());
-        let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.join(log) };
+        let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.new_log(name) };
         session.processes.start_optional(name, command, log)
     }
 

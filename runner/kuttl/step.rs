@@ -1,7 +1,5 @@
 //! Runs the steps of a case, or of a suite's setup, as KUTTL does.
 
-use std::time::Instant;
-
 use async_trait::async_trait;
 use http::{Method, StatusCode};
 use serde_json::json;
@@ -9,6 +7,7 @@ use serde_json::json;
 use super::{assert::Asserts, command::KuttlCommand};
 use crate::{
     api::{Call, Request, media},
+    host::Instant,
     matching::{Lists, Rules},
     model::{Object, Place, Timeout},
     session::{

@@ -71,6 +71,9 @@ impl PlannedColumn {
         if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
             return Some(format!("only for {range}"));
         }
+        if !test.body.has_work_for(self.column.version.release) {
+            return Some("none of its steps is for this version".into());
+        }
         let mut needs = test.requires.iter().chain(&setup.requires);
         needs.find_map(|need| Some(format!("needs {need}: {}", self.provider.lacks(*need)?)))
     }

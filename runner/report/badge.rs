@@ -1,19 +1,25 @@
-//! `badge.svg`: the versions on which every test works.
+//! `badge.svg`: the versions on which every test that ran works.
 
 use minijinja::HtmlEscape;
 
-use super::{one_line, text::support};
-use crate::results::Results;
+use super::one_line;
+use crate::results::{Claim, Results};
 
 const LABEL: &str = "kubernetes";
+const GREEN: &str = "#1a7f37";
+const AMBER: &str = "#9a6700";
+const RED: &str = "#cf222e";
+const GREY: &str = "#6e7781";
 
 pub(super) fn render(results: &Results) -> String {
-    let verdicts = results.verdicts();
-    let (text, colour) = match (&results.shard, verdicts.is_empty(), support(verdicts)) {
-        (Some(_), ..) | (_, true, _) => ("unknown".to_owned(), "#6e7781"),
-        (.., Some(range)) => (one_line(&range), "#1a7f37"),
-        (.., None) => ("none".to_owned(), "#cf222e"),
+    let claim = if results.shard.is_some() { Claim::NotTested } else { results.scores().claim() };
+    let colour = match &claim {
+        Claim::NotTested => GREY,
+        Claim::Nowhere => RED,
+        Claim::Works { skips: Some(skips), .. } if skips.are_most() => AMBER,
+        Claim::Works { .. } => GREEN,
     };
+    let text = if claim == Claim::NotTested { "unknown".to_owned() } else { one_line(&claim.to_string()) };
     // `textLength` fits the text to this estimate, whatever the font.
     let [left, right] =
         [LABEL, &text].map(|text| text.chars().map(|c| if " .,".contains(c) { 4 } else { 7 }).sum::<usize>());

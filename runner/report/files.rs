@@ -87,7 +87,9 @@ pub fn read_results(paths: &[PathBuf]) -> Result<Results, Box<InputError>> {
         }
         files.sort();
         for file in files {
-            parts.push((file.display().to_string(), read(&file)?));
+            let mut part = read(&file)?;
+            part.mark_fillers();
+            parts.push((file.display().to_string(), part));
         }
     }
     Ok(merge(parts)?)

@@ -2,7 +2,7 @@
 
 use super::{
     markdown::{escape, head, introduction, line},
-    text::{score_mark, support},
+    text::{has_partial_mark, score_mark},
 };
 use crate::{model::Problem, results::Results};
 
@@ -18,14 +18,18 @@ pub(super) fn block(results: &Results) -> String {
     let mut differing = vec!["| test | works on |\n|---|---|".to_owned()];
     for section in &sections {
         let marks = (0..columns.len()).map(|index| score_mark(section.score(index)));
-        let range = support(section.verdicts(&columns)).map_or_else(|| "none".to_owned(), |range| escape(&range));
+        let range = escape(&section.scores(&columns).claim().to_string());
         table.push(line([escape(section.suite)].into_iter().chain(marks).chain([range]).collect()));
         let rows = section.rows.iter().filter(|row| row.differs());
         differing.extend(
             rows.map(|row| line(vec![escape(&format!("{}: {}", section.suite, row.test)), escape(&row.works_on())])),
         );
     }
-    let legend = "✓ every test works · ✗ n: so many do not · – skipped · ? unknown.";
+    let partial = match has_partial_mark(&sections, columns.len()) {
+        true => " · ✓ n/m: n of m work, and the rest were skipped",
+        false => "",
+    };
+    let legend = format!("✓ every test works{partial} · ✗ n: so many do not · – skipped · ? unknown.");
     let mut blocks = vec![table.join("\n"), format!("{legend} {}", introduction(&columns))];
     if differing.len() > 1 {
         blocks.push(format!(

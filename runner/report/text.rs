@@ -2,7 +2,7 @@
 
 use crate::{
     model::Column,
-    results::{Score, Section, Status, untested_minors, works_on},
+    results::{Claim, Score, Section, Status, untested_minors},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -31,21 +31,26 @@ pub(super) fn meaning(status: Status) -> &'static str {
 
 /// "installs on 1.21–1.24, 1.32–1.34; not tested: 1.26–1.28", for an input to `check`.
 pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<String> {
-    let verdicts = Some(section.verdicts(columns)).filter(|_| section.install)?;
-    let with_verdict: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
-    let untested = untested_minors(columns, &with_verdict)
+    let scores = section.install.then(|| section.scores(columns))?;
+    let verdicts = scores.verdicts();
+    let tested: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
+    let untested = untested_minors(columns, &tested)
         .map(|minors| format!("; not tested: {minors}"))
         .unwrap_or_default();
-    if columns.iter().all(|column| column.upgraded_from.is_some()) && !with_verdict.is_empty() {
-        let said = |(column, works): &(&Column, bool)| {
-            format!("{} {column}", if *works { "survives" } else { "does not survive" })
-        };
-        return Some(verdicts.iter().map(said).collect::<Vec<_>>().join("; "));
-    }
-    Some(match verdicts.iter().any(|(_, works)| *works) {
-        true => format!("installs on {}{untested}", works_on(verdicts)),
-        false if with_verdict.is_empty() => "was not tested on any version".to_owned(),
-        false => format!("installs on none of the versions tested{untested}"),
+    Some(match scores.claim() {
+        Claim::NotTested => "was not tested on any version".to_owned(),
+        claim if columns.iter().all(|column| column.upgraded_from.is_some()) => {
+            let said = |(column, works): &(&Column, bool)| {
+                format!("{} {column}", if *works { "survives" } else { "does not survive" })
+            };
+            let mut parts: Vec<String> = verdicts.iter().map(said).collect();
+            if let Claim::Works { skips: Some(skips), .. } = claim {
+                parts.push(skips.to_string());
+            }
+            parts.join("; ")
+        }
+        Claim::Nowhere => format!("installs on none of the versions tested{untested}"),
+        claim => format!("installs on {claim}{untested}"),
     })
 }
 
@@ -74,14 +79,10 @@ pub fn inert(text: &str) -> String {
     text.split('\n').map(line).collect::<Vec<_>>().join("\n").replace("##[", "##\\[")
 }
 
-/// "1.21–1.25", if it works anywhere.
-pub(super) fn support(verdicts: Vec<(&Column, bool)>) -> Option<String> {
-    verdicts.iter().any(|(_, works)| *works).then(|| works_on(verdicts))
-}
-
-/// A column of a suite in a sign or two: `✓`, or `✗ 3` for the tests that do not work.
+/// A column of a suite in a sign or two: `✓`, `✓ 1/5` if four tests were skipped, or `✗ 3` for those that do not work.
 pub(super) fn score_mark(score: Score) -> String {
     match score.works() {
+        Some(true) if score.skipped > 0 => format!("✓\u{a0}{}/{}", score.working, score.working + score.skipped),
         Some(true) => symbol(Status::Passed).to_owned(),
         Some(false) => format!("✗\u{a0}{}", score.broken),
         None => symbol(if score.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
@@ -90,4 +91,10 @@ pub(super) fn score_mark(score: Score) -> String {
 
 pub fn one_line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
+}
+
+/// Whether any suite's mark shows skipped tests, so that a legend must explain it.
+pub(super) fn has_partial_mark(sections: &[Section<'_>], columns: usize) -> bool {
+    let is_partial = |score: Score| score.works() == Some(true) && score.skipped > 0;
+    sections.iter().any(|section| (0..columns).any(|index| is_partial(section.score(index))))
 }

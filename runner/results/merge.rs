@@ -176,6 +176,7 @@ mod tests {
             name: name.into(),
             description: None,
             install: false,
+            finds_rows: false,
             tests: tests.into_iter().map(|name| TestInfo { name, description: None }).collect(),
         };
         Results {

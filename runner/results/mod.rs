@@ -21,5 +21,5 @@ pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, Status, SuiteInfo, Te
 pub use rows::{Entries, Entry, FoundRow};
 pub use shard::{Shard, ShardInfo};
 pub use summary::{Tally, untested_minors, works_on};
-pub use table::{Row, Score, Section};
+pub use table::{Claim, Row, Score, Section};
 pub use transcript::{Observation, Transcript};

@@ -8,6 +8,7 @@ use super::{ShardInfo, StepFailure};
 use crate::model::Column;
 
 pub const FORMAT: u32 = 1;
+/// Part of the format: it marks a filler in stored results.
 const NO_SUCH_ROW: &str = "there is no such row on this version";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,9 @@ pub struct SuiteInfo {
     /// Its rows are the objects of one input to `check`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub install: bool,
+    /// Its rows come from running it. `tests` then has the one row that stands for the input or command itself.
+    #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
+    pub finds_rows: bool,
     pub tests: Vec<TestInfo>,
 }
 
@@ -203,6 +207,19 @@ impl Status {
 }
 
 impl Results {
+    /// For results that were read from a file, where a filler is known by its message alone.
+    pub fn mark_fillers(&mut self) {
+        for cell in &mut self.results {
+            cell.is_filler = cell.status == Status::Skipped && cell.message.as_deref() == Some(NO_SUCH_ROW);
+        }
+    }
+
+    /// Whether `cell` stands for an input or a command as a whole, and not for one of the rows that it found.
+    pub fn is_own_row(&self, cell: &Cell) -> bool {
+        let suite = self.suites.iter().find(|suite| suite.name == cell.suite && suite.finds_rows);
+        suite.is_some_and(|suite| suite.tests.iter().any(|test| test.name == cell.test))
+    }
+
     pub fn logs(&self, column: &Column) -> Option<&str> {
         self.clusters.iter().find(|cluster| cluster.column == *column)?.logs.as_deref()
     }

@@ -35,7 +35,13 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
             .iter()
             .map(|version| ClusterInfo { column: column(version), logs: None })
             .collect(),
-        suites: vec![SuiteInfo { name: "s".into(), description: None, install: false, tests: Vec::new() }],
+        suites: vec![SuiteInfo {
+            name: "s".into(),
+            description: None,
+            install: false,
+            finds_rows: false,
+            tests: Vec::new(),
+        }],
         results: cells,
     }
 }

@@ -1,6 +1,6 @@
 //! Results laid out as tests against columns.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use super::{Cell, Results, Status, works_on};
 use crate::model::Column;
@@ -23,15 +23,17 @@ impl Results {
         self.clusters.iter().map(|cluster| &cluster.column).collect()
     }
 
-    /// For each column that tells, whether every row of every suite works there.
-    pub fn verdicts(&self) -> Vec<(&Column, bool)> {
+    /// For each column, how the rows of all suites came out.
+    pub fn scores(&self) -> Scores<'_> {
         let sections = self.sections();
-        let all = |index| sections.iter().map(|section| section.score(index)).fold(Score::default(), Score::and);
-        self.columns()
-            .into_iter()
-            .enumerate()
-            .filter_map(|(index, column)| Some((column, all(index).works()?)))
-            .collect()
+        let total = |index| sections.iter().map(|section| section.score(index)).fold(Score::default(), Score::and);
+        Scores(
+            self.columns()
+                .into_iter()
+                .enumerate()
+                .map(|(index, column)| (column, total(index)))
+                .collect(),
+        )
     }
 
     /// Suites and tests come in the order of their first cell.
@@ -66,13 +68,8 @@ impl Results {
 }
 
 impl Section<'_> {
-    /// For each column that tells, whether all of the rows work there.
-    pub fn verdicts<'a>(&self, columns: &[&'a Column]) -> Vec<(&'a Column, bool)> {
-        columns
-            .iter()
-            .enumerate()
-            .filter_map(|(index, column)| Some((*column, self.score(index).works()?)))
-            .collect()
+    pub fn scores<'a>(&self, columns: &[&'a Column]) -> Scores<'a> {
+        Scores(columns.iter().enumerate().map(|(index, column)| (*column, self.score(index))).collect())
     }
 
     pub fn score(&self, column: usize) -> Score {
@@ -82,6 +79,9 @@ impl Section<'_> {
         cells.fold(Score::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
             Some((_, Some(true))) => Score { working: sum.working + 1, ..sum },
             Some((_, Some(false))) => Score { broken: sum.broken + 1, ..sum },
+            Some((Status::Skipped, _)) if cell.is_some_and(|cell| !cell.is_filler) => {
+                Score { skipped: sum.skipped + 1, ..sum }
+            }
             Some((Status::Error, _)) => Score { unknown: sum.unknown + 1, ..sum },
             None if is_absent || !self.install => Score { unknown: sum.unknown + 1, ..sum },
             _ => sum,
@@ -89,12 +89,76 @@ impl Section<'_> {
     }
 }
 
-/// How the rows of one column came out, without those that were skipped.
+/// How the rows of one column came out.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Score {
     pub working: usize,
     pub broken: usize,
     pub unknown: usize,
+    pub skipped: usize,
+}
+
+pub struct Scores<'a>(Vec<(&'a Column, Score)>);
+
+/// What can be said of where something works.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Claim {
+    NotTested,
+    Nowhere,
+    Works { range: String, skips: Option<Skips> },
+}
+
+/// The most rows that were skipped on any version of a claim.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Skips {
+    pub count: usize,
+    /// With those that ran.
+    pub rows: usize,
+    /// Whether some of the versions had fewer.
+    pub varies: bool,
+}
+
+impl<'a> Scores<'a> {
+    /// For each column that tells, whether all that ran works there.
+    pub fn verdicts(&self) -> Vec<(&'a Column, bool)> {
+        self.0.iter().filter_map(|(column, score)| Some((*column, score.works()?))).collect()
+    }
+
+    pub fn claim(&self) -> Claim {
+        let working = || self.0.iter().map(|(_, score)| score).filter(|score| score.works() == Some(true));
+        let Some(most) = working().max_by_key(|score| score.skipped) else {
+            return if self.verdicts().is_empty() { Claim::NotTested } else { Claim::Nowhere };
+        };
+        let skips = (most.skipped > 0).then(|| Skips {
+            count: most.skipped,
+            rows: most.skipped + most.working,
+            varies: working().any(|score| score.skipped != most.skipped),
+        });
+        Claim::Works { range: works_on(self.verdicts()), skips }
+    }
+}
+
+impl Skips {
+    pub fn are_most(self) -> bool {
+        2 * self.count >= self.rows
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotTested => f.write_str("not tested"),
+            Self::Nowhere => f.write_str("none"),
+            Self::Works { range, skips: None } => f.write_str(range),
+            Self::Works { range, skips: Some(skips) } => write!(f, "{range} ({skips})"),
+        }
+    }
+}
+
+impl fmt::Display for Skips {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{} of {} skipped", if self.varies { "up to " } else { "" }, self.count, self.rows)
+    }
 }
 
 impl Score {
@@ -108,6 +172,7 @@ impl Score {
             working: self.working + other.working,
             broken: self.broken + other.broken,
             unknown: self.unknown + other.unknown,
+            skipped: self.skipped + other.skipped,
         }
     }
 }
@@ -133,7 +198,12 @@ mod tests {
     const VERSIONS: [&str; 5] = ["1.20.0", "1.21.0", "1.22.0", "1.23.0", "1.24.0"];
 
     fn verdicts(results: &Results) -> Vec<String> {
-        results.verdicts().iter().map(|(column, works)| format!("{column} {works}")).collect()
+        results
+            .scores()
+            .verdicts()
+            .iter()
+            .map(|(column, works)| format!("{column} {works}"))
+            .collect()
     }
 
     #[test]
@@ -156,5 +226,14 @@ mod tests {
         let rows = &results.sections()[0].rows;
         assert_eq!((rows[0].differs(), rows[0].works_on()), (true, "1.20–1.21, 1.23".to_owned()));
         assert_eq!((rows[1].differs(), rows[1].works_on()), (false, "1.20, 1.23".to_owned()));
+    }
+
+    #[test]
+    fn a_claim_says_what_was_skipped_on_its_own_versions() {
+        let claim = |rows: &[(&str, &str)]| grid(&VERSIONS[..2], rows).scores().claim().to_string();
+        assert_eq!(claim(&[("a", "PP"), ("b", "SS"), ("c", "SS")]), "1.20–1.21 (2 of 3 skipped)");
+        assert_eq!(claim(&[("a", "PP"), ("b", "SP")]), "1.20–1.21 (up to 1 of 2 skipped)");
+        assert_eq!(claim(&[("a", "FP"), ("b", "SP")]), "1.21");
+        assert_eq!([claim(&[("a", "SE")]), claim(&[("a", "SF")])], ["not tested", "none"]);
     }
 }

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use tokio::time::timeout;
 
 use super::{Miss, Origin, Session};
-use crate::{api::Request, results::Failure};
+use crate::{api::Request, host::timeout, results::Failure};
 
 const LIST_LIMIT: Duration = Duration::from_secs(30);
 const WORKLOADS: [&str; 5] = [

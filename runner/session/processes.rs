@@ -43,10 +43,6 @@ impl Processes {
         Self { background: self.background.clone(), lingering: Vec::new() }
     }
 
-    pub fn count(&self) -> usize {
-        self.background.len()
-    }
-
     /// Starts a process whose end fails the tests, such as the controller under test.
     pub fn start_vital(&mut self, name: &str, command: Command, log: PathBuf) -> Result<Arc<Background>, Halt> {
         self.start(name, command, log, true)

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Namespace, Testbed};
 use crate::{
     api::{Api, Opened, Request},
-    host::Backoff,
+    host::{Backoff, timeout},
     secrets,
 };
 
@@ -31,7 +31,7 @@ pub(super) async fn list(testbed: &Testbed, namespace: &Namespace) {
         false => format!("{}/secrets", namespace.path()),
     };
     let request = Request::get(path).query("fieldSelector", SELECTOR);
-    let _ = tokio::time::timeout(LIST_LIMIT, testbed.api().send(&request)).await;
+    let _ = timeout(LIST_LIMIT, testbed.api().send(&request)).await;
 }
 
 async fn watch(api: Api) {

@@ -1,10 +1,12 @@
 //! Runs one step of any format within its time limit, and turns what went wrong into a failure with a place.
 
 use async_trait::async_trait;
-use tokio::time::{Instant, timeout_at};
 
 use super::{Halt, Miss, Origin, Session, Stopped, diagnostics};
-use crate::model::{Place, Timeout};
+use crate::{
+    host::{Instant, timeout_at},
+    model::{Place, Timeout},
+};
 
 /// One step, in our own format or another.
 #[async_trait]

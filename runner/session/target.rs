@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Halt, Miss, Session, StepState};
 use crate::{
     api::{Api, Call, Lines, Opened, Request, Resource},
-    host::Backoff,
+    host::{Backoff, timeout},
     matching::{Answer, Mismatch, Rules, check_subset, matches},
     model::{Fault, Object},
 };
@@ -170,7 +170,7 @@ impl Changes {
             }
             return;
         };
-        let mut event = tokio::time::timeout(LONGEST_PAUSE, events.next()).await.ok();
+        let mut event = timeout(LONGEST_PAUSE, events.next()).await.ok();
         while let Some(Ok(Some(_))) = event {
             event = events.next().now_or_never();
         }

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::{NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger};
+use super::{LogDir, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger};
 use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
     expression::Scope,
-    host::random_name,
+    host::{random_name, timeout},
     model::{Doing, Fault, Version},
 };
 
@@ -52,7 +52,7 @@ pub struct Features {
 
 pub struct Dirs {
     pub scratch: PathBuf,
-    pub logs: PathBuf,
+    pub logs: Arc<LogDir>,
     /// Links to this version's kubectl and control plane.
     pub programs: PathBuf,
 }
@@ -169,7 +169,7 @@ impl Testbed {
     pub async fn clean_up(&self) -> Result<(), Fault> {
         self.in_flight.close();
         // A watch sent by a `request` step never ends.
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
+        let _ = timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
         self.ledger.remove(self, None).await
     }
 

@@ -1,10 +1,6 @@
 //! The `install` step, and the ordering and judging of objects that `check` shares with it.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::StatusCode;
 use serde_json::Value;
@@ -12,6 +8,7 @@ use serde_json::Value;
 use super::Verb;
 use crate::{
     api::{Call, Response},
+    host::{Instant, timeout_at},
     input::Manifest,
     matching::dropped_fields,
     model::{Fault, Object, Timeout},
@@ -119,7 +116,7 @@ impl Installer<'_> {
         let mut finding = Finding::new(row, Ok(()), Duration::ZERO);
         let mut state = Self::state();
         let deadline = state.limit.deadline;
-        let created = tokio::time::timeout_at(deadline, self.create(&manifest.object, &mut finding, &mut state)).await;
+        let created = timeout_at(deadline, self.create(&manifest.object, &mut finding, &mut state)).await;
         let created = created.unwrap_or(Err(Halt::OutOfTime));
         let name = created.as_ref().ok().cloned().flatten();
         let timed_out = match &created {

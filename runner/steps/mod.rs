@@ -20,15 +20,14 @@ pub use request::{RawBody, RawRequest};
 pub use run::{Command, CommandLine, CommandOutput};
 use serde_json::Value;
 pub use start::{Ready, ServiceAccount, Start};
-use tokio::time::Instant;
 pub use webhook::{Admission, Conversion, Hook};
 
 use crate::{
     api::Call,
     expression::Expression,
-    host::Backoff,
+    host::{Backoff, Instant},
     matching::{Answer, Expect, Lists},
-    model::{Place, Range, Requirement, Timeout},
+    model::{Place, Range, Requirement, Timeout, Version},
     session::{Halt, Limit, Miss, Operation, Session, StepState, Stopped, Timing, run_step},
 };
 
@@ -66,7 +65,7 @@ pub enum Action {
 pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), Stopped> {
     let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
     for step in steps {
-        if step.versions.as_ref().is_some_and(|range| !range.contains(session.testbed.version())) {
+        if !step.is_for(session.testbed.version()) {
             continue;
         }
         let began = Instant::now();
@@ -129,6 +128,10 @@ impl Step {
             timeout,
             retry: false,
         }
+    }
+
+    pub fn is_for(&self, version: Version) -> bool {
+        self.versions.as_ref().is_none_or(|range| range.contains(version))
     }
 
     pub fn requires(&self) -> Option<Requirement> {

@@ -20,7 +20,7 @@ use super::{Command, webhook};
 use crate::{
     api::{Request, Resource},
     cluster::pki::Authority,
-    host::{Backoff, file_name_for, free_port, write_private},
+    host::{Backoff, free_port, write_private},
     model::{Doing, Fault},
     session::{Background, Halt, Miss, NAMESPACES, Session, StepState},
 };
@@ -84,7 +84,7 @@ impl Start {
             webhook::redirect_all(session, state, ports.address(port), &authority.identity().certificate).await?;
         }
 
-        let log = session.testbed.dirs.logs.join(format!("{}.log", file_name_for(&self.name)));
+        let log = session.testbed.dirs.logs.new_log(&self.name);
         let process = session.processes.start_vital(&self.name, command, log)?;
         let mut backoff = Backoff::default();
         loop {

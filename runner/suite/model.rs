@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::KnownFailure;
 use crate::{
     cluster::Image,
-    model::{Range, Requirement},
+    model::{Range, Requirement, Version},
     results::{SuiteInfo, TestInfo},
     session::{Finding, Session, Stopped},
 };
@@ -89,6 +89,11 @@ pub trait Body: Send + Sync {
     fn upgrade_role(&self) -> UpgradeRole<'_> {
         UpgradeRole::After
     }
+
+    /// False if all that it does is meant for other versions.
+    fn has_work_for(&self, _version: Version) -> bool {
+        true
+    }
 }
 
 /// What runs on a cluster before the tests. Its session lasts as long as theirs.
@@ -142,6 +147,7 @@ impl Suite {
             name: self.name.clone(),
             description: self.description.clone(),
             install: self.rows == Rows::Objects,
+            finds_rows: self.finds_its_rows(),
             tests: self.tests.iter().map(test).collect(),
         }
     }

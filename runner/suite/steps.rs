@@ -1,12 +1,13 @@
 //! A list of our own steps, as a test or as a setup.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::{Body, Setup, UpgradeRole};
 use crate::{
-    model::Timeout,
+    host::Instant,
+    model::{Timeout, Version},
     session::{Finding, Session, Stopped},
     steps::{Action, Step, run_steps},
 };
@@ -39,6 +40,10 @@ impl Body for Steps {
 
     fn runs_commands(&self) -> bool {
         self.has_run_step()
+    }
+
+    fn has_work_for(&self, version: Version) -> bool {
+        self.steps.iter().any(|step| step.is_for(version))
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {

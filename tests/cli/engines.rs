@@ -1,7 +1,9 @@
 //! What goes wrong before a container starts. The engine and kind here are scripts that only inject the fault.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{
+        Permissions, {self},
+    },
     os::unix::fs::PermissionsExt,
 };
 

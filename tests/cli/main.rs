@@ -8,6 +8,7 @@ mod builtin;
 mod clusters;
 mod commands;
 mod engines;
+mod evidence;
 mod existing;
 mod explain;
 mod faults;

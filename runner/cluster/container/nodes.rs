@@ -11,7 +11,7 @@ use super::{Runtime, relay::Relay};
 use crate::{
     api::{Api, Request},
     cluster::{Cluster, handle::Lifecycle},
-    host::Backoff,
+    host::{Backoff, timeout},
     model::Fault,
 };
 
@@ -116,7 +116,7 @@ impl Nodes {
 
 async fn within(what: &str, ready: impl Future<Output = ()>) -> Result<(), Fault> {
     let late = || Fault::timeout(format!("{what} was not ready after {} s", READY_LIMIT.as_secs()));
-    tokio::time::timeout(READY_LIMIT, ready).await.map_err(|_| late())
+    timeout(READY_LIMIT, ready).await.map_err(|_| late())
 }
 
 #[async_trait]

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runtime;
 use crate::{
-    host::Process,
+    host::{Process, timeout},
     model::{Doing, Fault},
 };
 
@@ -62,7 +62,7 @@ impl Relay {
             || Fault::unavailable(format!("cannot relay webhooks: the node's image could not run `{listener}`"));
         let (Some(input), Some(output)) = process.pipes() else { return Err(failed()) };
         let mut calls = BufReader::new(output).lines();
-        if !matches!(tokio::time::timeout(START_LIMIT, calls.next_line()).await, Ok(Ok(Some(_)))) {
+        if !matches!(timeout(START_LIMIT, calls.next_line()).await, Ok(Ok(Some(_)))) {
             return Err(failed());
         }
         Ok(Self(AbortOnDropHandle::new(tokio::spawn(async move {

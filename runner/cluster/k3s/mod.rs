@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::{Access, Api},
-    host::{Backoff, free_port, log_tail, run_logged, run_tool},
+    host::{Backoff, free_port, log_tail, run_logged, run_tool, timeout},
     model::{Doing, Fault, Requirement, Version, causes},
 };
 
@@ -173,11 +173,11 @@ impl Provider for K3s {
         };
         let fault = match port {
             // Podman reports a container that has just ended in a state that testcontainers cannot read.
-            Err(fault) => tokio::time::timeout(Duration::from_secs(10), ended)
+            Err(fault) => timeout(Duration::from_secs(10), ended)
                 .await
                 .map_or(fault, |how| Fault::exited(format!("k3s {how}"))),
             Ok(port) => tokio::select! {
-                nodes = tokio::time::timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
+                nodes = timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
                     Ok(Ok(nodes)) => return Ok(nodes.into_cluster()),
                     Ok(Err(fault)) => fault,
                     Err(_) => Fault::timeout(format!("k3s did not write {KUBECONFIG} in time")),

@@ -2,8 +2,22 @@
 
 use std::{path::Path, time::Duration};
 
+use http::Method;
+use serde_json::json;
+
 use super::{flags, flags::FlagInputs};
-use crate::{api::Api, binaries::Program, cluster::Settings, host::Backoff};
+use crate::{
+    api::{Api, Request},
+    binaries::Program,
+    cluster::Settings,
+    host::{Backoff, Instant, random_name},
+    model::Fault,
+};
+
+const DEFAULT_ACCOUNT: &str = "/api/v1/namespaces/default/serviceaccounts/default";
+const PROBES: &str = "/api/v1/namespaces/kube-system/replicationcontrollers";
+/// The user's flags may have turned that one controller off.
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Component {
     pub program: Program,
@@ -36,6 +50,8 @@ pub(super) enum Readiness {
     Socket(&'static str),
     /// The apiserver answers a GET of each of these paths.
     Paths(&'static [&'static str]),
+    /// The controllers in it do their work.
+    Reconciles,
 }
 
 pub(super) static COMPONENTS: &[Component] = &[
@@ -73,7 +89,7 @@ pub(super) static COMPONENTS: &[Component] = &[
         flags: flags::controller_manager,
         env: &[],
         kubeconfig: Some(ClientConfig { user: "system:kube-controller-manager", file: flags::CONTROLLERS_KUBECONFIG }),
-        readiness: Readiness::Paths(&["/api/v1/namespaces/default/serviceaccounts/default"]),
+        readiness: Readiness::Reconciles,
     },
 ];
 
@@ -97,6 +113,36 @@ impl Readiness {
                     api.until_found(path).await;
                 }
             }
+            // On a new cluster, the first thing that the controllers make is sign enough.
+            Self::Reconciles => match api.send(&Request::get(DEFAULT_ACCOUNT)).await {
+                Ok(response) if response.is_success() => drop(until_probe_is_reconciled(api).await),
+                _ => api.until_found(DEFAULT_ACCOUNT).await,
+            },
         }
     }
+}
+
+/// A ReplicationController with no replicas gets a status and nothing else, so deleting it leaves no trace. If a
+/// test's own admission rules refuse it, there is nothing to go by.
+async fn until_probe_is_reconciled(api: &Api) -> Result<(), Fault> {
+    let name = random_name("km-");
+    let template = json!({
+        "metadata": {"labels": {"kubematrix.dev/probe": name}},
+        "spec": {"containers": [{"name": "none", "image": "none"}]},
+    });
+    let probe = json!({"metadata": {"name": name}, "spec": {"replicas": 0, "template": template}});
+    if !api.send(&Request::post(PROBES, &probe)).await?.is_success() {
+        return Ok(());
+    }
+    let path = format!("{PROBES}/{name}");
+    let deadline = Instant::now() + PROBE_LIMIT;
+    let mut backoff = Backoff::up_to(Duration::from_millis(50));
+    while api.send(&Request::get(&path)).await?.body()["status"]["observedGeneration"].is_null()
+        && Instant::now() < deadline
+    {
+        backoff.pause().await;
+    }
+    api.send(&Request::new(Method::DELETE, path).query("propagationPolicy", "Background"))
+        .await
+        .map(drop)
 }

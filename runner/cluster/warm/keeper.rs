@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tokio::{
     net::TcpListener,
     sync::{Mutex, RwLock, Semaphore, mpsc, watch},
-    time::{sleep, timeout},
+    time::sleep,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     binaries::{Store, StoreOptions},
     cluster::{Cluster, Provider, ProviderSpec, StartOptions, handle::Reset, pki},
-    host::Scratch,
+    host::{Scratch, timeout},
     model::{Column, Doing, Fault},
     results::Events,
 };

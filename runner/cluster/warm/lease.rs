@@ -22,6 +22,7 @@ use crate::{
         Cluster,
         handle::{Controllers, Deaths, Lifecycle, Upgrades},
     },
+    host::timeout,
     model::{Fault, ProviderKind, Version},
 };
 
@@ -119,7 +120,7 @@ impl Lifecycle for Lease {
             let _ = fs::copy(log.path(), self.our_logs.join(log.file_name()));
         }
         drop(self.give_back.lock().map(|mut sender| sender.take()));
-        let _ = tokio::time::timeout(RETURN_LIMIT, self.deaths.first()).await;
+        let _ = timeout(RETURN_LIMIT, self.deaths.first()).await;
     }
 }
 

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     process::{ChildStdin, Command},
-    time::timeout,
 };
 
 use super::{
@@ -19,7 +18,7 @@ use super::{
     protocol::{Ask, Connection, Reply},
 };
 use crate::{
-    host::{Backoff, LockedFile},
+    host::{Backoff, LockedFile, timeout},
     model::{Column, Doing, Fault},
 };
 

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::{
     one_line,
-    text::{meaning, printable, score_mark, support, symbol},
+    text::{has_partial_mark, meaning, printable, score_mark, symbol},
 };
 use crate::{
     model::{Column, Doing, Fault},
-    results::{Cell, Results, Row, Section, Status, Tally, untested_minors},
+    results::{Cell, Claim, Results, Row, Section, Status, Tally, untested_minors},
 };
 
 const WRITE: &str = "write index.html";
@@ -19,6 +19,10 @@ const WRITE: &str = "write index.html";
 #[derive(Serialize)]
 struct Page<'a> {
     supported: Option<String>,
+    /// What qualifies `supported`.
+    skips: Option<String>,
+    has_verdict: bool,
+    has_partial_mark: bool,
     untested: Option<String>,
     shard: Option<String>,
     started_at: Option<&'a str>,
@@ -51,7 +55,7 @@ struct Heading {
 struct SuiteView {
     name: String,
     paragraphs: Vec<String>,
-    supported: Option<String>,
+    works_on: String,
     scores: String,
     rows: Vec<RowView>,
 }
@@ -89,8 +93,16 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
         rows: rows.map(|row| row.cells.iter().map(|cell| cell.filter(telling)).collect()).collect(),
     };
     let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
+    let claim = results.scores().claim();
+    let (supported, skips) = match &claim {
+        Claim::Works { range, skips } => (Some(range.clone()), skips.map(|skips| skips.to_string())),
+        Claim::NotTested | Claim::Nowhere => (None, None),
+    };
     let page = Page {
-        supported: support(results.verdicts()),
+        supported,
+        skips,
+        has_verdict: claim != Claim::NotTested,
+        has_partial_mark: has_partial_mark(&sections, columns.len()),
         untested: untested_minors(&columns, &columns),
         shard: results.shard.as_ref().map(|info| info.shard.to_string()),
         started_at: results.started_at.as_deref().and_then(|time| time.get(..10)),
@@ -146,7 +158,7 @@ fn suite(section: &Section<'_>, columns: &[&Column], headings: &[Heading]) -> Su
     SuiteView {
         name: one_line(section.suite),
         paragraphs: section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect(),
-        supported: support(section.verdicts(columns)),
+        works_on: section.scores(columns).claim().to_string(),
         scores: across(headings, score),
         rows: section.rows.iter().map(|row| self::row(row, headings)).collect(),
     }
