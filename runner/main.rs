@@ -47,6 +47,7 @@ fn no_threads(cause: &std::io::Error) -> ExitCode {
 
 fn run() -> ExitCode {
     let cli = cli::Cli::parse();
+    host::raise_open_file_limit();
     set_up_tls();
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
     match tokio::runtime::Builder::new_multi_thread()

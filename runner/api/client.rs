@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderValue, StatusCode, header};
@@ -14,6 +17,8 @@ use crate::{
 };
 
 const MAX_BODY_BYTES: usize = 256 << 20;
+const DELAY_LIMIT: Duration = Duration::from_secs(20);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
 const WARM_UP_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
@@ -21,6 +26,15 @@ pub struct Api {
     client: kube::Client,
     pub(super) discovery: Arc<Discovery>,
     pub access: Arc<Access>,
+    /// Whether other clients' load can make the server turn a request away.
+    is_shared: bool,
+    last_delay: Arc<Mutex<Option<Delay>>>,
+}
+
+/// A refusal that said nothing about the request, which was therefore sent again.
+struct Delay {
+    at: Instant,
+    fault: Fault,
 }
 
 pub enum Opened {
@@ -54,7 +68,44 @@ impl Api {
         config.read_timeout = None;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
         let client = kube::Client::try_from(config).doing("set up the API client")?;
-        Ok(Self { client, discovery: Arc::default(), access: Arc::new(access) })
+        Ok(Self {
+            client,
+            discovery: Arc::default(),
+            access: Arc::new(access),
+            is_shared: false,
+            last_delay: Arc::default(),
+        })
+    }
+
+    /// For a server that others use too: a request that it throttles is sent again, as kubectl would.
+    #[must_use]
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    /// The same client, for which [`Self::ongoing_delay`] tells of its own requests alone.
+    #[must_use]
+    pub fn with_own_delays(&self) -> Self {
+        Self { last_delay: Arc::default(), ..self.clone() }
+    }
+
+    /// Why the server is holding a request up, if it is. A time-out is then no verdict.
+    pub fn ongoing_delay(&self) -> Option<Fault> {
+        let delay = self.last_delay.lock().unwrap_or_else(PoisonError::into_inner);
+        delay
+            .as_ref()
+            .filter(|delay| delay.at.elapsed() < 2 * LONGEST_RETRY_PAUSE)
+            .map(|delay| delay.fault.clone())
+    }
+
+    /// Pauses before another try, or gives `fault` if the first was too long ago.
+    pub(super) async fn delay(&self, fault: Fault, first_try: Instant, backoff: &mut Backoff) -> Result<(), Fault> {
+        if first_try.elapsed() > DELAY_LIMIT {
+            return Err(fault);
+        }
+        *self.last_delay.lock().unwrap_or_else(PoisonError::into_inner) = Some(Delay { at: Instant::now(), fault });
+        backoff.pause().await;
+        Ok(())
     }
 
     /// Any answer from the server is `Ok`. Only the lack of one is a fault.
@@ -75,6 +126,7 @@ impl Api {
     pub async fn open(&self, request: &Request) -> Result<Opened, Fault> {
         let began = Instant::now();
         let mut backoff = Backoff::default();
+        let mut throttled = Backoff::between(Duration::from_millis(100), LONGEST_RETRY_PAUSE);
         loop {
             let built = request.to_http().doing(format_args!("build {request}"))?;
             let sent = self.client.send(built).await;
@@ -84,6 +136,11 @@ impl Api {
                 return Ok(Opened::Stream(response, Lines { body, buffer: BytesMut::new() }));
             }
             let response = finish(response, body, request).await?;
+            if self.is_shared && is_throttled(&response) {
+                let fault = Fault::unavailable(format!("the server throttles {request}: {response}"));
+                self.delay(fault.remedy("lower --parallel"), began, &mut throttled).await?;
+                continue;
+            }
             if !is_warming_up(&response) || began.elapsed() > WARM_UP_LIMIT {
                 return Ok(Opened::Refused(response));
             }
@@ -129,6 +186,12 @@ fn is_warming_up(response: &Response) -> bool {
         status if status.is_server_error() => response.message().contains("No API token found for service account"),
         _ => false,
     }
+}
+
+/// Not the 429 of an eviction or a webhook, which is about the request. A proxy's answer is no `Status`.
+fn is_throttled(response: &Response) -> bool {
+    response.status == StatusCode::TOO_MANY_REQUESTS
+        && (response.body()["kind"] != "Status" || response.message().starts_with("Too many requests"))
 }
 
 async fn finish(head: Response, body: Body, request: &Request) -> Result<Response, Fault> {

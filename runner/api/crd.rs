@@ -49,7 +49,22 @@ struct Condition {
     kind: String,
     status: String,
     #[serde(default)]
+    reason: String,
+    #[serde(default)]
     message: String,
+}
+
+impl Condition {
+    /// Why the CRD will never be served, if this says so.
+    fn refusal(self) -> Option<String> {
+        match (&*self.kind, &*self.status, &*self.reason) {
+            ("NamesAccepted", "False", _) => Some(self.message),
+            // The first is said while the names are being checked.
+            ("Established", "False", "NotAccepted" | "Installing") => None,
+            ("Established", "False", reason) => Some(format!("{reason}: {}", self.message)),
+            _ => None,
+        }
+    }
 }
 
 impl Api {
@@ -89,9 +104,8 @@ impl Api {
                     return Ok(Some(current.to_string()));
                 }
                 let conditions = current.decode::<Crd>("read a CustomResourceDefinition")?.status.conditions;
-                let refused = |condition: &Condition| condition.kind == "NamesAccepted" && condition.status == "False";
-                if let Some(condition) = conditions.into_iter().flatten().find(refused) {
-                    return Ok(Some(condition.message));
+                if let Some(reason) = conditions.into_iter().flatten().find_map(Condition::refusal) {
+                    return Ok(Some(reason));
                 }
                 backoff.pause().await;
             }

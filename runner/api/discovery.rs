@@ -3,13 +3,18 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
+use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::{Api, Request};
-use crate::model::{Fault, Object};
+use crate::{
+    host::{Backoff, Instant},
+    model::{Fault, Object},
+};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -83,7 +88,17 @@ impl Api {
         struct List {
             resources: Option<Vec<Served>>,
         }
-        let response = self.send(&Request::get(root(api_version))).await?;
+        let began = Instant::now();
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let response = loop {
+            let response = self.send(&Request::get(root(api_version))).await?;
+            if !response.status.is_server_error() && response.status != StatusCode::TOO_MANY_REQUESTS {
+                break response;
+            }
+            // As for an aggregated API whose server is down: its kinds may well exist.
+            let fault = Fault::unavailable(format!("cannot find out what {api_version} serves: {response}"));
+            self.delay(fault, began, &mut backoff).await?;
+        };
         let list = serde_json::from_slice::<List>(&response.raw).ok().filter(|_| response.is_success());
         let served: Arc<[Served]> = list.and_then(|list| list.resources).unwrap_or_default().into();
         self.discovery.known().insert(api_version.to_owned(), served.clone());

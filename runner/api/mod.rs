@@ -1,11 +1,13 @@
 //! One client for every Kubernetes version. It keeps what typed clients drop: status, warnings and raw bytes.
 
+mod address;
 mod client;
 mod crd;
 mod discovery;
 mod exchange;
 mod kubeconfig;
 
+pub use address::Address;
 pub use client::{Api, Lines, Opened};
 pub use discovery::Resource;
 pub use exchange::{Call, Request, Response, media, mentions_timeout};

@@ -105,15 +105,21 @@ impl<'a> Resolver<'a> {
         self.offers(self.first_source()?).await
     }
 
-    /// Writes the lock, if anything in it changed.
-    pub fn finish(mut self) -> Result<(), Fault> {
+    /// Writes the lock, if anything in it changed. A checkout that cannot be written to is no reason to stop.
+    pub fn finish(mut self) {
         let before = self.seen.clone();
         self.seen.absorb(&self.lock);
         if self.seen != before && std::fs::create_dir_all(self.store.cache_dir()).is_ok() {
             // A read-only cache is still usable.
             let _ = self.seen.write(&seen_path(self.store));
         }
-        if self.lock == self.as_read { Ok(()) } else { self.lock.write(&self.path) }
+        if self.lock != self.as_read
+            && let Err(fault) = self.lock.write(&self.path)
+        {
+            self.store
+                .events
+                .warn(format_args!("{fault}; these versions are not pinned, so a later run may take others"));
+        }
     }
 
     fn first_source(&self) -> Result<&'a SourceSpec, Box<InputError>> {

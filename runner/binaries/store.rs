@@ -33,6 +33,7 @@ pub struct Store {
     official: Official,
     envtest: Envtest,
     downloader: Arc<Downloader>,
+    pub(super) events: Events,
     cache: Cache,
 }
 
@@ -40,7 +41,7 @@ impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
         let root = options.cache.or_else(|| Some(dirs::cache_dir()?.join("kubematrix")));
         let root = root.ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
-        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events));
+        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events.clone()));
         let mirror = |wanted| {
             options.sources.iter().find_map(|source| match source {
                 SourceSpec::Remote { kind, mirror } if *kind == wanted => mirror.clone(),
@@ -54,6 +55,7 @@ impl Store {
             cache: Cache::new(std::path::absolute(root).doing("find the cache directory")?, downloader.clone()),
             order: options.sources,
             offline: options.offline,
+            events: options.events,
             downloader,
         })
     }
@@ -88,6 +90,14 @@ impl Store {
             Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, dir.join(program.name()))))
         }));
         Ok(Programs(fetched.await?.into_iter().flatten().collect()))
+    }
+
+    /// Whether [`Self::tool`] could give it.
+    pub fn can_get(&self, tool: &Tool) -> bool {
+        match tool {
+            Tool::Installed(_) => true,
+            Tool::Fetched(_, pinned) => !self.offline || self.cache.has(&pinned.package),
+        }
     }
 
     /// The tool's path, downloaded first if need be.

@@ -57,6 +57,7 @@ impl Chart {
         let errors = String::from_utf8_lossy(&captured.stderr);
         let manifests = match captured.status {
             None => return Err(Fault::timeout("helm did not end in time")),
+            _ if let Some(shortage) = captured.shortage => return Err(shortage.fault().context("helm failed")),
             Some(status) if status.success() => read(&output, self).map_err(|error| error.message),
             Some(_) => Err(failure_line(&errors).unwrap_or("helm failed").to_owned()),
         };

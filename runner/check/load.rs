@@ -12,7 +12,7 @@ use crate::{
     binaries::{Resolver, Store},
     host::run_tool,
     input::{Abort, Document, InputError, Layout, Manifest},
-    model::{Fault, Problem},
+    model::{Fault, FaultKind, Problem},
     steps::InstallOptions,
     suite::{Rows, Suite, Test},
 };
@@ -72,8 +72,10 @@ impl CheckInput {
     }
 
     async fn content(&self, path: &Path, store: &Store, resolver: &mut Resolver<'_>) -> Result<Content, Abort> {
-        let refuse =
-            |fault: Fault| InputError::about(path.display(), Problem { message: fault.message, hint: fault.log });
+        let refuse = |fault: Fault| match fault.kind {
+            FaultKind::Shortage => Abort::Fault(fault),
+            _ => InputError::about(path.display(), Problem { message: fault.message, hint: fault.log }).into(),
+        };
         match Layout::of(path) {
             (Layout::Manifests, _) => Ok(Content::Objects(Manifest::read(path)?)),
             (Layout::Kustomization, dir) => {

@@ -24,7 +24,7 @@ pub(super) struct EngineFlags {
     /// How many clusters run at once [default: by cores and free memory]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZero<u16>>,
-    /// How many tests run at once on each cluster [default: 128]
+    /// How many tests run at once on each cluster [default: 128, or fewer if the limit on open files is low]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZero<u16>>,
     #[command(flatten)]

@@ -61,7 +61,7 @@ fn native(store: &Store) -> Result<String, Fault> {
         .map_err(remedy("KUBEMATRIX_CACHE"))?;
     Scratch::new().map_err(remedy("TMPDIR"))?;
     free_port()?;
-    let Capacity { cores, free_bytes } = Capacity::measure();
+    let Capacity { cores, free_bytes, .. } = Capacity::measure();
     Ok(format!("{cores} cores, {} GiB of memory free; the cache is {}", free_bytes >> 30, cache.display()))
 }
 

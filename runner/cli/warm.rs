@@ -48,7 +48,7 @@ pub(super) async fn up(args: UpArgs) -> Outcome {
     let start_all = async |Context { planner, engine }: &mut Context| {
         let work = planner.load(&Input::Suites { paths: args.paths.clone(), filter: None }).await?;
         let columns = planner.columns(&args.columns.choice(), &work).await?;
-        let limits = engine.limits();
+        let limits = engine.limits(columns.len());
         engine.sweep().await;
         let mut starts = Vec::new();
         for planned in &columns {

@@ -21,7 +21,7 @@ impl Existing {
     /// Also gives the server's version, which the column is named by.
     pub async fn connect(context: &str, access: Access) -> Result<(Self, ServerVersion), Fault> {
         let ask = async {
-            let api = Api::connect(access).await?;
+            let api = Api::connect(access).await?.shared();
             api.version().await.map(|version| (Self { api }, version))
         };
         let answer = timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::timeout("no answer")));

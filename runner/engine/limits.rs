@@ -7,6 +7,10 @@ use crate::host::Capacity;
 /// A control plane at the height of its tests.
 const CLUSTER_BYTES: u64 = 1 << 30;
 const DEFAULT_TESTS: usize = 128;
+/// File descriptors for the runner itself, for each cluster, and for each test with a command and a watch.
+const OWN_FILES: usize = 64;
+const CLUSTER_FILES: usize = 32;
+const TEST_FILES: usize = 10;
 
 /// What the user allows to run at once.
 #[derive(Debug, Clone, Copy, Default)]
@@ -25,14 +29,18 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(capacity: Capacity, Concurrency { clusters, tests }: Concurrency) -> Self {
+    pub fn new(capacity: Capacity, Concurrency { clusters, tests }: Concurrency, columns: usize) -> Self {
         let by_memory = usize::try_from(capacity.free_bytes / CLUSTER_BYTES).unwrap_or(usize::MAX);
         // Tests spend much of their time waiting, so there is room for more clusters than boots.
-        let fitting = by_memory.min(capacity.cores + capacity.cores.div_ceil(2)).max(1);
+        let by_cores = capacity.cores + capacity.cores.div_ceil(2);
+        let files = usize::try_from(capacity.open_files).unwrap_or(usize::MAX).saturating_sub(OWN_FILES);
+        let by_files = files / (CLUSTER_FILES + TEST_FILES);
+        let clusters = clusters.map_or(by_memory.min(by_cores).min(by_files).max(1), |limit| limit.get().into());
+        let fitting_tests = (files / clusters.min(columns).max(1)).saturating_sub(CLUSTER_FILES) / TEST_FILES;
         Self {
             boots: Arc::new(Semaphore::new(capacity.cores)),
-            clusters: Semaphore::new(clusters.map_or(fitting, |limit| limit.get().into())),
-            tests: tests.map_or(DEFAULT_TESTS, |limit| limit.get().into()),
+            clusters: Semaphore::new(clusters),
+            tests: tests.map_or(fitting_tests.clamp(1, DEFAULT_TESTS), |limit| limit.get().into()),
         }
     }
 }
@@ -44,10 +52,23 @@ mod tests {
     fn clusters_are_limited_by_cores_and_memory_unless_the_user_says() {
         let clusters = |cores, gib: u64, chosen| {
             let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
-            Limits::new(Capacity { cores, free_bytes: gib << 30 }, concurrency)
+            Limits::new(Capacity { cores, free_bytes: gib << 30, open_files: 65_536 }, concurrency, 14)
                 .clusters
                 .available_permits()
         };
         assert_eq!([clusters(2, 24, 0), clusters(16, 4, 0), clusters(2, 0, 0), clusters(2, 0, 9)], [3, 4, 1, 9]);
+    }
+
+    #[test]
+    fn the_tests_of_all_clusters_together_fit_into_the_limit_on_open_files() {
+        let limits = |open_files, columns| {
+            let limits =
+                Limits::new(Capacity { cores: 2, free_bytes: 24 << 30, open_files }, Concurrency::default(), columns);
+            (limits.clusters.available_permits(), limits.tests)
+        };
+        assert_eq!(
+            [limits(65_536, 14), limits(1024, 14), limits(1024, 1), limits(64, 14)],
+            [(3, 128), (3, 28), (3, 92), (1, 1)]
+        );
     }
 }

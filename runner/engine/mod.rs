@@ -68,7 +68,7 @@ impl Engine {
 
         let began = SystemTime::now();
         let (events, mut stream) = Events::channel();
-        let run = Run { engine: self, plan, limits: self.limits(), logs, events };
+        let run = Run { engine: self, plan, limits: self.limits(plan.columns.len()), logs, events };
         let dispatch = async {
             let mut collector = Collector::default();
             while let Some(event) = stream.recv().await {
@@ -86,8 +86,8 @@ impl Engine {
         Ok(collected)
     }
 
-    pub fn limits(&self) -> Limits {
-        Limits::new(Capacity::measure(), self.concurrency)
+    pub fn limits(&self, columns: usize) -> Limits {
+        Limits::new(Capacity::measure(), self.concurrency, columns)
     }
 
     /// Removes what runs that were killed have left.

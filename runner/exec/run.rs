@@ -15,10 +15,10 @@ use super::{
     junit::{Case, CaseResult, read_junit},
 };
 use crate::{
-    host::{Instant, Process, describe_exit},
+    host::{Instant, Process, describe_exit, log_tail},
     model::{Doing, Fault, Place},
     results::{Exchange, clip},
-    session::{Finding, Limit, Miss, Session, Stopped},
+    session::{Finding, Limit, Miss, Session, Stopped, machine},
     suite::Body,
 };
 
@@ -31,6 +31,7 @@ struct Ended {
     problem: Option<String>,
     /// Whether it ran to its end, so that its reports are complete.
     is_complete: bool,
+    machine_fault: Option<Fault>,
     output: String,
 }
 
@@ -69,9 +70,12 @@ impl Exec {
         };
         let earlier = report_files(self, &out);
         let began = Instant::now();
-        let Ended { problem, is_complete, output } = self.wait(command).await;
+        let Ended { problem, is_complete, machine_fault, output } = self.wait(command).await;
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
+        if let Some(fault) = machine_fault {
+            return Err(fault.context(&self.name).with_log(log_tail(&log)));
+        }
         let mut files = report_files(self, &out);
         files.retain(|path, written| earlier.get(path) != Some(written));
         let Reports { mut findings, unreadable } = read_all(self, files.keys(), problem.is_none());
@@ -117,7 +121,8 @@ impl Exec {
             Ok(captured) => captured,
             Err(cause) => {
                 let problem = Some(format!("cannot start it: {cause}"));
-                return Ended { problem, is_complete: false, output: String::new() };
+                let machine_fault = machine::fault_of_start(command.as_std().get_program(), &cause);
+                return Ended { problem, is_complete: false, machine_fault, output: String::new() };
             }
         };
         let problem = match captured.status {
@@ -125,7 +130,12 @@ impl Exec {
             Some(status) => (!status.success()).then(|| describe_exit(status)),
         };
         let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
-        Ended { problem, is_complete: captured.status.is_some(), output: captured.text() + cut }
+        Ended {
+            problem,
+            is_complete: captured.status.is_some_and(|status| status.code().is_some()),
+            machine_fault: machine::fault_of_exit(&captured),
+            output: captured.text() + cut,
+        }
     }
 }
 

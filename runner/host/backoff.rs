@@ -8,7 +8,11 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
-        Self { next: Duration::from_millis(5), longest }
+        Self::between(Duration::from_millis(5), longest)
+    }
+
+    pub fn between(first: Duration, longest: Duration) -> Self {
+        Self { next: first, longest }
     }
 
     pub async fn pause(&mut self) {

@@ -13,7 +13,7 @@ mod scratch;
 mod tool;
 
 pub use backoff::Backoff;
-pub use capacity::Capacity;
+pub use capacity::{Capacity, raise_open_file_limit};
 pub use clock::{Instant, timeout, timeout_at};
 pub use files::{write_atomically, write_private, write_together};
 pub use interrupt::{Interrupt, StopSignal};

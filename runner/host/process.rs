@@ -14,7 +14,8 @@ use tokio::{
     process::{Child, ChildStdin, ChildStdout, Command},
 };
 
-use super::{Instant, timeout, timeout_at};
+use super::{Instant, capacity::oom_kills, log::tail, timeout, timeout_at};
+use crate::model::Shortage;
 
 /// How much of each output stream is kept. The rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
@@ -28,6 +29,7 @@ pub struct Process {
     child: Child,
     /// Never waited for before the group is killed, so the group's id cannot have passed to a stranger.
     guard: Child,
+    earlier_oom_kills: Option<u64>,
 }
 
 /// What a finished process left.
@@ -37,9 +39,15 @@ pub struct Captured {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub truncated: bool,
+    /// Set if that is why it failed.
+    pub shortage: Option<Shortage>,
 }
 
 impl Captured {
+    pub fn last_line(&self) -> Option<String> {
+        self.text().lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
+    }
+
     /// Both streams, one after the other.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&[&self.stdout[..], &self.stderr].concat()).into_owned()
@@ -58,7 +66,7 @@ impl Process {
             .process_group(0)
             .spawn()?;
         let group = id_of(&guard).ok_or_else(|| io::Error::other("the guard process ended at once"))?;
-        Ok(Self { child: command.process_group(group.as_raw()).spawn()?, guard })
+        Ok(Self { child: command.process_group(group.as_raw()).spawn()?, guard, earlier_oom_kills: oom_kills() })
     }
 
     /// Runs a command with no input, to its end or to `deadline`, and then ends whatever it left running.
@@ -96,7 +104,22 @@ impl Process {
             }
         };
         let truncated = stdout.len().max(stderr.len()) >= MAX_OUTPUT_BYTES;
-        Ok(Captured { status: status.transpose()?, stdout, stderr, truncated })
+        let mut captured = Captured { status: status.transpose()?, stdout, stderr, truncated, shortage: None };
+        if let Some(status) = captured.status.filter(|status| !status.success()) {
+            captured.shortage = self.shortage(status, &tail(&captured.text()));
+        }
+        Ok(captured)
+    }
+
+    /// What the machine lacked, if that is why it ended so. `last_lines` are those of its output.
+    pub fn shortage(&self, status: ExitStatus, last_lines: &str) -> Option<Shortage> {
+        let killed = Signal::SIGKILL as i32;
+        // A shell reports a child's signal as its own exit code.
+        let was_killed = status.signal() == Some(killed) || status.code() == Some(128 + killed);
+        match self.earlier_oom_kills {
+            Some(earlier) if was_killed && oom_kills() > Some(earlier) => Some(Shortage::Memory),
+            _ => Shortage::reported_in(last_lines),
+        }
     }
 
     pub fn pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>) {

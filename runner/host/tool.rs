@@ -42,6 +42,9 @@ pub fn judge_tool(command: &Command, captured: &Captured) -> Result<(), Fault> {
     if captured.status.is_some_and(|status| status.success()) {
         return Ok(());
     }
+    if let Some(shortage) = captured.shortage {
+        return Err(shortage.fault().context(format_args!("`{}` failed", shown(command))));
+    }
     let errors = String::from_utf8_lossy(&captured.stderr);
     let cause = failure_line(&errors).map(|line| format!(": {line}")).unwrap_or_default();
     let how = captured.status.map_or_else(|| "did not end in time".to_owned(), describe_exit);

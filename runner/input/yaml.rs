@@ -16,6 +16,9 @@ const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
 const MAX_QUOTED_LINE: usize = 400;
 
+/// How far from an error to look for the odd space that caused it.
+const STRAY_SPACE_LINES: usize = 8;
+
 /// A line and column, both from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Position {
@@ -144,6 +147,10 @@ impl Document {
     }
 
     pub fn error(&self, at: Position, problem: Problem) -> Box<InputError> {
+        let problem = match self.stray_space(at.line) {
+            Some(stray) => problem.hint(stray),
+            None => problem,
+        };
         let mut error = InputError::about(format!("{}:{}:{}", self.name, at.line, at.column), problem);
         let mut lines = self.text.split_inclusive('\n');
         let start: usize = lines.by_ref().take(at.line.saturating_sub(1)).map(str::len).sum();
@@ -154,6 +161,23 @@ impl Document {
             error.span = Some((start + column, word.len()).into());
         }
         error
+    }
+
+    /// Text that is copied from a web page has spaces that YAML takes for letters. A parser trips over one some lines
+    /// later, and a mapping that has lost a key to one is blamed at its first line.
+    fn stray_space(&self, error_line: usize) -> Option<String> {
+        let is_odd = |c: char| c.is_whitespace() && !c.is_ascii();
+        let lines = self.text.lines().zip(1..).skip(error_line.saturating_sub(STRAY_SPACE_LINES + 1));
+        lines.take(2 * STRAY_SPACE_LINES + 1).find_map(|(line, number): (&str, usize)| {
+            let (before, rest) = line.split_at(line.find(is_odd)?);
+            let before = before.trim_end_matches(' ');
+            let is_syntax = before.trim_matches([' ', '-']).is_empty() || before.ends_with([':', ',', '{', '[']);
+            let code = u32::from(rest.chars().next()?);
+            let name = if code == 0xa0 { "a no-break space" } else { "an unusual space" };
+            is_syntax.then(|| {
+                format!("line {number} has {name} (U+{code:04X}), which YAML takes for a letter; type a plain space")
+            })
+        })
     }
 
     fn explain(&self, error: &Error) -> Box<InputError> {

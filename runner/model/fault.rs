@@ -4,6 +4,8 @@ use std::{error::Error, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use super::Shortage;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Fault {
@@ -26,6 +28,8 @@ pub enum FaultKind {
     Exited,
     /// A server ended because another program has its port.
     PortInUse,
+    /// The machine ran out of file descriptors, memory or processes.
+    Shortage,
     Timeout,
     /// A server or a download site gave an answer that the runner cannot use.
     BadReply,
@@ -89,9 +93,12 @@ pub trait Doing<T> {
     fn doing(self, what: impl fmt::Display) -> Result<T, Fault>;
 }
 
-impl<T, E: Error> Doing<T> for Result<T, E> {
+impl<T, E: Error + 'static> Doing<T> for Result<T, E> {
     fn doing(self, what: impl fmt::Display) -> Result<T, Fault> {
-        self.map_err(|error| Fault::io(format!("cannot {what}: {}", causes(&error))))
+        self.map_err(|error| {
+            let fault = Shortage::behind(&error).map_or_else(|| Fault::io(causes(&error)), Shortage::fault);
+            fault.context(format_args!("cannot {what}"))
+        })
     }
 }
 

@@ -9,6 +9,7 @@ mod range;
 mod requirement;
 mod scalar;
 mod selection;
+mod shortage;
 mod upgrade;
 mod version;
 
@@ -22,5 +23,6 @@ pub use requirement::Requirement;
 pub use scalar::{OneOrMany, Timeout};
 pub(crate) use scalar::{from_text, to_text, with_schema};
 pub use selection::{Selection, Selector};
+pub use shortage::Shortage;
 pub use upgrade::UpgradePath;
 pub use version::{Minor, ServerVersion, Version, VersionSpec};

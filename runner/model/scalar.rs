@@ -170,7 +170,14 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                Ok(vec![T::deserialize(de::value::StrDeserializer::new(text))?])
+                let as_number = |number| T::deserialize(de::value::U64Deserializer::<E>::new(number));
+                match T::deserialize(de::value::StrDeserializer::<E>::new(text)) {
+                    Err(_) if text.parse().is_ok_and(|number| as_number(number).is_ok()) => {
+                        let problem = Problem::new(format!("\"{text}\" is in quotes, so it is text and not a number"));
+                        Err(E::custom(problem.hint(format!("write {text} without the quotes"))))
+                    }
+                    one => Ok(vec![one?]),
+                }
             }
 
             fn visit_u64<E: de::Error>(self, number: u64) -> Result<Vec<T>, E> {

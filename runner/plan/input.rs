@@ -44,7 +44,7 @@ impl Input {
             Self::Manifests(input) => {
                 let mut resolver = planner.resolver()?;
                 let suites = input.load(&planner.store, &mut resolver).await?;
-                resolver.finish()?;
+                resolver.finish();
                 Ok(Work { suites, ..Work::default() })
             }
             Self::Command(input) => {

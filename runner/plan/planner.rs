@@ -87,13 +87,18 @@ impl Planner {
         for planned in columns.iter_mut().filter(|_| with_kubectl) {
             // A command may not need it, so where there is none to be had, it is left with what is on PATH.
             match resolver.kubectl(Some(planned.column.version.release.minor)).await {
-                Ok(tool) => planned.kubectl = Some(tool),
+                Ok(tool) if self.store.can_get(&tool) => planned.kubectl = Some(tool),
+                Ok(_) => {
+                    let cause = "it is not in the cache, and --offline is set";
+                    self.events
+                        .warn_about(&planned.column, format_args!("no kubectl of this version: {cause}"));
+                }
                 Err(fault) => self
                     .events
                     .warn_about(&planned.column, format_args!("no kubectl of this version: {fault}")),
             }
         }
-        resolver.finish()?;
+        resolver.finish();
         Ok(columns)
     }
 

@@ -1,69 +1,27 @@
-//! Adds to a failure what helps to explain it.
+//! Turns a step's miss into a failure with what helps to explain it, or into a fault if the cluster could never have passed.
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::{Miss, Origin, Session};
-use crate::{api::Request, host::timeout, results::Failure};
-
-const LIST_LIMIT: Duration = Duration::from_secs(30);
-const WORKLOADS: [&str; 5] = [
-    "/api/v1/pods",
-    "/apis/apps/v1/deployments",
-    "/apis/apps/v1/statefulsets",
-    "/apis/apps/v1/daemonsets",
-    "/apis/batch/v1/jobs",
-];
-
-#[derive(Deserialize)]
-struct List {
-    items: Vec<Item>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    namespace: String,
-}
+use super::{Miss, Origin, Session, Stopped, pod_wait};
+use crate::model::Fault;
 
 /// `step` is what the failure is about, unless the miss names a part of it.
-pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin, took: Duration) -> Box<Failure> {
+pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin, took: Duration) -> Stopped {
     let Origin { activity, place } = miss.origin.take().unwrap_or(step);
     let mut miss = miss.context(activity);
     if session.testbed.has_upgrade_ahead() {
         miss.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
     }
-    if miss.timed_out && lacked_pods(session, &miss).await {
-        miss.message += " (Pods do not run on a native cluster; if the test needs them, use --provider kind or k3s)";
+    if miss.timed_out && miss.machine_fault.is_none() && pod_wait::was_in_vain(session, &miss).await {
+        let remedy = "use --provider kind or k3s, or mark the test with `requires: pods`";
+        let fault = Fault::unavailable(format!("{place} waits for Pods, and no node of this cluster runs them"));
+        miss.machine_fault = Some(fault.remedy(remedy));
     }
     let waited = miss.timed_out.then_some(took);
-    let mut failure = miss.into_failure(&place);
-    failure.waited = waited;
-    session.processes.exits().for_each(|exit| failure.append_log(&exit));
-    failure
-}
-
-/// Whether a step that timed out may have been waiting for a Pod, on a cluster where none runs.
-async fn lacked_pods(session: &Session, miss: &Miss) -> bool {
-    let about_spec = miss.differences.iter().any(|difference| !difference.path.starts_with("status"));
-    if session.testbed.features.has_pods || about_spec || miss.still_exists {
-        return false;
+    let mut stopped = miss.at(&place);
+    if let Stopped::Failed(failure) = &mut stopped {
+        failure.waited = waited;
+        session.processes.exits().for_each(|exit| failure.append_log(&exit));
     }
-    // An operator under test would be outside the tests' namespaces.
-    let is_relevant = |item: &Item| {
-        item.metadata.namespace == session.namespace.name() || !item.metadata.namespace.starts_with("km-")
-    };
-    for path in WORKLOADS {
-        let response = timeout(LIST_LIMIT, session.api().send(&Request::get(path))).await;
-        let list = response.ok().and_then(|response| response.ok()?.decode::<List>("list workloads").ok());
-        if list.is_some_and(|list| list.items.iter().any(is_relevant)) {
-            return true;
-        }
-    }
-    false
+    stopped
 }

@@ -2,11 +2,14 @@
 
 use std::{fmt, time::Duration};
 
+use http::StatusCode;
+
+use super::machine;
 use crate::{
     api::Call,
     expression::EvalError,
     matching::Mismatch,
-    model::{Fault, Place},
+    model::{Fault, Place, Shortage},
     results::{Difference, Exchange, Failure, StepFailure, clip},
     secrets,
 };
@@ -41,6 +44,24 @@ pub struct Miss {
     pub still_exists: bool,
     /// A time limit ran out: the step's, the server's or a command's own.
     pub timed_out: bool,
+    pub source: Source,
+    /// Set if the machine is the cause, and not what is tested.
+    pub machine_fault: Option<Fault>,
+}
+
+/// What gave the answer.
+#[derive(Debug, Clone, Default)]
+pub enum Source {
+    #[default]
+    Other,
+    Server {
+        path: String,
+        status: StatusCode,
+    },
+    Command {
+        text: String,
+        last_line: String,
+    },
 }
 
 /// What was being done, and where that is written.
@@ -52,7 +73,12 @@ pub struct Origin {
 
 impl Halt {
     pub fn cannot_start(command: &tokio::process::Command, cause: &std::io::Error) -> Self {
-        Miss::new(format!("cannot start `{}`: {cause}", command.as_std().get_program().display())).into()
+        let program = command.as_std().get_program();
+        let context = format!("cannot start `{}`", program.display());
+        match machine::fault_of_start(program, cause) {
+            Some(fault) => fault.context(context).into(),
+            None => Miss::new(format!("{context}: {cause}")).into(),
+        }
     }
 }
 
@@ -100,15 +126,24 @@ impl Miss {
             self.hide_secret_data();
         }
         self.timed_out |= response.timed_out();
+        self.source = Source::Server { path: request.bare_path().to_owned(), status: response.status };
+        if response.status.is_server_error() {
+            self.machine_fault = Shortage::reported_in(&response.message()).map(Shortage::fault);
+        }
         let request = clip(&format!("{request}\n{}", shown(&request.body)));
         self.with_exchange(Exchange { request, answer: clip(&answer.join("\n")) })
     }
 
-    pub fn at(self, place: &Place) -> Stopped {
-        Stopped::Failed(self.into_failure(place))
+    pub fn at(mut self, place: &Place) -> Stopped {
+        match self.machine_fault.take() {
+            Some(fault) => {
+                Stopped::Fault(fault.context(&self.message).with_log(self.exchange.map(|exchange| exchange.answer)))
+            }
+            None => Stopped::Failed(self.into_failure(place)),
+        }
     }
 
-    pub fn into_failure(self, place: &Place) -> Box<Failure> {
+    fn into_failure(self, place: &Place) -> Box<Failure> {
         let Self { message, exchange, differences, .. } = self;
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
         Box::new(Failure { message, step, log: None, waited: None })

@@ -7,8 +7,10 @@ mod finding;
 mod gate;
 mod ledger;
 mod log_dir;
+pub mod machine;
 mod miss;
 mod namespace;
+mod pod_wait;
 mod processes;
 mod secret_watch;
 mod step;
@@ -24,7 +26,7 @@ pub use environment::Environment;
 pub use finding::Finding;
 pub use gate::Permit;
 pub use log_dir::LogDir;
-pub use miss::{Halt, Miss, Origin, Stopped};
+pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACES, Namespace, Owner};
 pub use processes::{Background, Processes};
 use serde_json::Value;
@@ -43,6 +45,8 @@ use crate::{
 /// One test, or one setup, on one cluster.
 pub struct Session {
     pub testbed: Arc<Testbed>,
+    /// The testbed's, with a record of its own of how the server delayed it.
+    api: Api,
     pub namespace: Namespace,
     pub scope: Scope,
     pub permits: Permits,
@@ -87,6 +91,7 @@ impl Session {
         scope.set("namespace", Value::from(namespace.name()));
         scope.set("id", Value::from(namespace.id()));
         Ok(Self {
+            api: testbed.api().with_own_delays(),
             testbed,
             namespace,
             scope,
@@ -106,7 +111,7 @@ impl Session {
     }
 
     pub fn api(&self) -> &Api {
-        self.testbed.api()
+        &self.api
     }
 
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
@@ -114,7 +119,7 @@ impl Session {
         if let Some(reason) = write_policy::refusal(&self.testbed, &request).await? {
             return Err(Halt::Skipped(reason));
         }
-        let response = self.testbed.send(self.namespace.id(), &request).await?;
+        let response = self.testbed.send(&self.api, self.namespace.id(), &request).await?;
         Ok(Call { request, response })
     }
 

@@ -109,7 +109,7 @@ async fn add_default_account(testbed: &Arc<Testbed>, creator: &str, name: &str) 
 }
 
 async fn ensure(testbed: &Arc<Testbed>, creator: &str, collection: &str, object: Value) -> Result<(), Fault> {
-    let response = testbed.send(creator, &Request::post(collection, &object)).await?;
+    let response = testbed.send(testbed.api(), creator, &Request::post(collection, &object)).await?;
     if response.is_success() || response.status == StatusCode::CONFLICT {
         return Ok(());
     }

@@ -11,10 +11,10 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{process::Command, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Halt, Miss, Stopped};
+use super::{Halt, Miss, Stopped, machine};
 use crate::{
     host::{Process, describe_exit, log_tail},
-    model::{Doing, Place},
+    model::{Doing, Place, Shortage},
     results::Exchange,
 };
 
@@ -33,8 +33,14 @@ pub struct Background {
     /// Whether its end fails the tests.
     vital: bool,
     /// How it ended, once it has.
-    exit: watch::Receiver<Option<String>>,
+    exit: watch::Receiver<Option<Ending>>,
     _supervisor: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone)]
+struct Ending {
+    how: String,
+    shortage: Option<Shortage>,
 }
 
 impl Processes {
@@ -80,7 +86,7 @@ impl Processes {
     /// How each optional process that has ended did so, with the end of its log.
     pub(super) fn exits(&self) -> impl Iterator<Item = String> {
         self.background.iter().filter(|process| !process.vital).filter_map(|process| {
-            let how = process.exit.borrow().clone()?;
+            let Ending { how, .. } = process.exit.borrow().clone()?;
             Some(format!("{} {how} in the background\n{}", process.name, log_tail(&process.log).unwrap_or_default()))
         })
     }
@@ -90,11 +96,23 @@ impl Processes {
         let (stdout, stderr) = file.doing(format_args!("write {}", log.display()))?;
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         let spawned = Process::spawn(&mut command);
-        let mut process = spawned.map_err(|cause| Miss::new(format!("cannot start it: {cause}")))?;
+        let mut process = spawned.map_err(|cause| -> Halt {
+            match machine::fault_of_start(command.as_std().get_program(), &cause) {
+                Some(fault) => fault.context(format_args!("cannot start {name}")).into(),
+                None => Miss::new(format!("cannot start it: {cause}")).into(),
+            }
+        })?;
+        let its_log = log.clone();
         let (exited, exit) = watch::channel(None);
         let supervisor = tokio::spawn(async move {
-            let how = process.wait().await.map_or_else(|cause| format!("was lost: {cause}"), describe_exit);
-            exited.send_replace(Some(how));
+            let ending = match process.wait().await {
+                Ok(status) => Ending {
+                    how: describe_exit(status),
+                    shortage: process.shortage(status, &log_tail(&its_log).unwrap_or_default()),
+                },
+                Err(cause) => Ending { how: format!("was lost: {cause}"), shortage: None },
+            };
+            exited.send_replace(Some(ending));
             // Its own children may go on.
             std::future::pending().await
         });
@@ -111,8 +129,10 @@ impl Background {
     }
 
     pub fn death(&self) -> Option<Box<Miss>> {
-        let how = self.exit.borrow().clone().filter(|_| self.vital)?;
-        Some(self.miss(format!("{} {how}", self.name)))
+        let Ending { how, shortage } = self.exit.borrow().clone().filter(|_| self.vital)?;
+        let mut miss = self.miss(format!("{} {how}", self.name));
+        miss.machine_fault = shortage.map(Shortage::fault);
+        Some(miss)
     }
 
     /// A miss that shows the end of its log.

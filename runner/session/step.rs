@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{Halt, Miss, Origin, Session, Stopped, diagnostics};
 use crate::{
     host::{Instant, timeout_at},
-    model::{Place, Timeout},
+    model::{Fault, Place, Timeout},
 };
 
 /// One step, in our own format or another.
@@ -90,11 +90,20 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         Ok(()) => return Ok(()),
         Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
         Err(Halt::Skipped(reason)) => return Err(Stopped::Skipped(reason)),
+        // The limits of servers and commands go on running while the runner is stopped.
+        Err(Halt::Missed(miss)) if miss.timed_out && began.was_stopped_since() => {
+            let fault = Fault::timeout("the runner was stopped meanwhile; run the test again");
+            Box::new(Miss { machine_fault: Some(fault), ..*miss })
+        }
         Err(Halt::Missed(miss)) => miss,
-        Err(Halt::OutOfTime) => state.out_of_time(),
+        Err(Halt::OutOfTime) => {
+            let mut miss = state.out_of_time();
+            miss.machine_fault = miss.machine_fault.take().or_else(|| session.api().ongoing_delay());
+            miss
+        }
     };
     let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
-    Err(Stopped::Failed(diagnostics::explain(session, miss, origin, began.elapsed()).await))
+    Err(diagnostics::explain(session, miss, origin, began.elapsed()).await)
 }
 
 /// A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.

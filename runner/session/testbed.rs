@@ -151,14 +151,13 @@ impl Testbed {
     }
 
     /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.
-    pub(super) async fn send(self: &Arc<Self>, owner: &str, request: &Request) -> Result<Response, Fault> {
+    pub(super) async fn send(self: &Arc<Self>, api: &Api, owner: &str, request: &Request) -> Result<Response, Fault> {
         let testbed = self.clone();
+        let api = api.clone();
         let owner = owner.to_owned();
         let request = request.clone();
         let sending = self.in_flight.spawn(async move {
-            testbed
-                .api()
-                .send(&request)
+            api.send(&request)
                 .await
                 .inspect(|response| testbed.ledger.track(&owner, &request, response))
         });

@@ -13,7 +13,7 @@ use crate::{
     host::{Captured, Process, describe_exit},
     matching::{Answer, Expect, Lists},
     results::{Exchange, clip},
-    session::{Halt, Miss, Session, StepState},
+    session::{Halt, Miss, Session, Source, StepState, machine},
 };
 
 #[derive(Debug, Clone)]
@@ -99,7 +99,7 @@ impl CommandOutput {
         let output = self.captured.text();
         let stdout = String::from_utf8_lossy(&self.captured.stdout);
         let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-        let outcome = match output.lines().rfind(|line| !line.trim().is_empty()) {
+        let outcome = match self.captured.last_line() {
             Some(last_line) => format!("exit code {code}: {last_line}"),
             None => format!("exit code {code}"),
         };
@@ -118,7 +118,10 @@ impl CommandOutput {
         }
     }
 
-    fn shown_with(&self, miss: Box<Miss>) -> Box<Miss> {
+    fn shown_with(&self, mut miss: Box<Miss>) -> Box<Miss> {
+        let last_line = self.captured.last_line().unwrap_or_default();
+        miss.source = Source::Command { text: self.shown.clone(), last_line };
+        miss.machine_fault = machine::fault_of_exit(&self.captured);
         let ended = self.captured.status.map_or_else(|| "was stopped".to_owned(), describe_exit);
         let answer = clip(&format!("{ended}\n{}", self.captured.text()));
         miss.with_exchange(Exchange { request: clip(&self.shown), answer })

@@ -21,7 +21,7 @@ use crate::{
     api::{Request, Resource},
     cluster::pki::Authority,
     host::{Backoff, free_port, write_private},
-    model::{Doing, Fault},
+    model::{Doing, Fault, Shortage},
     session::{Background, Halt, Miss, NAMESPACES, Session, StepState},
 };
 
@@ -88,7 +88,7 @@ impl Start {
         let process = session.processes.start_vital(&self.name, command, log)?;
         let mut backoff = Backoff::default();
         loop {
-            let is_ready = self.is_ready(&process, &ports).await;
+            let is_ready = self.is_ready(&process, &ports).await?;
             if let Some(death) = process.death() {
                 return Err(death.into());
             }
@@ -100,18 +100,19 @@ impl Start {
         }
     }
 
-    async fn is_ready(&self, process: &Background, ports: &Ports<'_>) -> bool {
+    async fn is_ready(&self, process: &Background, ports: &Ports<'_>) -> Result<bool, Fault> {
         let as_asked = match &self.ready {
             None => true,
             Some(Ready::Log(pattern)) => {
-                fs::read(process.log()).is_ok_and(|log| pattern.is_match(&String::from_utf8_lossy(&log)))
+                let log = fs::read(process.log()).doing(format_args!("read {}", process.log().display()))?;
+                pattern.is_match(&String::from_utf8_lossy(&log))
             }
-            Some(Ready::Port { name, path: None }) => is_open(ports.address(name)).await,
-            Some(Ready::Port { name, path: Some(path) }) => get_succeeds(ports.address(name), path).await,
+            Some(Ready::Port { name, path: None }) => is_open(ports.address(name)).await?,
+            Some(Ready::Port { name, path: Some(path) }) => get_succeeds(ports.address(name), path).await?,
         };
         match &self.webhook_port {
-            Some(name) => as_asked && is_open(ports.address(name)).await,
-            None => as_asked,
+            Some(name) if as_asked => is_open(ports.address(name)).await,
+            _ => Ok(as_asked),
         }
     }
 }
@@ -161,18 +162,26 @@ fn write_certificates(dir: &Path) -> Result<Authority, Fault> {
     Ok(authority)
 }
 
-async fn is_open(address: SocketAddr) -> bool {
-    TcpStream::connect(address).await.is_ok()
+async fn is_open(address: SocketAddr) -> Result<bool, Fault> {
+    Ok(unless_short(TcpStream::connect(address).await)?.is_some())
 }
 
-async fn get_succeeds(address: SocketAddr, path: &str) -> bool {
+async fn get_succeeds(address: SocketAddr, path: &str) -> Result<bool, Fault> {
     let path = if path.starts_with('/') { path.to_owned() } else { format!("/{path}") };
     let uri = http::Uri::builder()
         .scheme("http")
         .authority(address.to_string())
         .path_and_query(path)
         .build();
-    let Ok(uri) = uri else { return false };
+    let Ok(uri) = uri else { return Ok(false) };
     let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
-    client.get(uri).await.is_ok_and(|response| response.status().is_success())
+    Ok(unless_short(client.get(uri).await)?.is_some_and(|response| response.status().is_success()))
+}
+
+/// A probe that fails means "not ready", unless the runner could not even make it.
+fn unless_short<T>(probe: Result<T, impl std::error::Error + 'static>) -> Result<Option<T>, Fault> {
+    match probe.as_ref().err().and_then(|cause| Shortage::behind(cause)) {
+        Some(shortage) => Err(shortage.fault()),
+        None => Ok(probe.ok()),
+    }
 }

@@ -24,6 +24,7 @@ fn mistakes_in_a_step() {
         ("get: MAP\n        expect: {cel: bdy.a}", "6:23", "unknown variable `bdy`", "did you mean `body`?"),
         ("get: MAP\n        expect: {message: 'a('}", "6:27", "not a regular expression", "backslash"),
         ("get: MAP\n        expect: {status: 20}", "6:26", "not an HTTP status", "100 to 599"),
+        ("get: MAP\n        expect: {status: \"201\"}", "6:26", "is in quotes, so it is text", "write 201 without"),
         ("get: MAP\n        save: my-map", "6:15", "cannot name a saved value", "letters, digits"),
         ("get: MAP\n        force: true", "5:9", "`force` has no effect on this `get` step", "remove it"),
         ("get: MAP\n        delete: MAP", "5:9", "two actions", "step of its own"),
@@ -114,4 +115,20 @@ fn a_folder_may_hold_other_files_but_a_broken_suite_is_not_passed_over() {
         .run(&["validate", "s"])
         .exits(2)
         .says("s/c.yaml:");
+}
+
+#[test]
+fn a_no_break_space_is_named_wherever_it_takes_the_place_of_a_space() {
+    let suite = "name: s\ntests:\n  - name: t\n    steps:\n      - request: {path: /version, method: GET}\n";
+    let project = Project::new();
+    for (at, _) in suite.match_indices(' ') {
+        let line = suite[..at].matches('\n').count() + 1;
+        let text = format!("{}\u{a0}{}", &suite[..at], &suite[at + 1..]);
+        let output = project.write("s.yaml", text).run(&["validate", "s.yaml"]).exits(2);
+        output.says(&format!("line {line} has a no-break space (U+00A0)"));
+    }
+    project
+        .write("s.yaml", suite.replace("name: t", "name: a\u{a0}test"))
+        .run(&["validate", "s.yaml"])
+        .exits(0);
 }

@@ -45,7 +45,7 @@ fn every_feature_can_fail() {
         ("list", "metadata.finalizers is "),
         ("named-file", "^assert ConfigMap a: .* got 404"),
         ("null", "data.other is missing, expected null$"),
-        ("pod", r#"status.phase is "Pending", expected "Running" \(Pods do not run .* --provider kind"#),
+        ("pod", r#"status.phase is "Pending", expected "Running": e2e/pod/00-assert.yaml:5 waits .* --provider kind"#),
         ("reference", "ConfigMap a: got 404"),
         ("template", r#"data.k is "v", expected "km-"#),
         ("together", "timed out after 4s"),
@@ -56,14 +56,15 @@ fn every_feature_can_fail() {
     project.copy("tests/fixtures/kuttl/failing", "e2e");
     let output = project
         .run(&["run", "e2e", "--versions", NEWEST])
-        .exits(1)
+        .exits(3)
         .says("e2e/value/00-assert.yaml:11");
     output.says("collected in km-").says("exited with code 7 in the background");
     let cells = project.cells();
     assert_eq!(cells.len(), expected.len());
     for (cell, (name, pattern)) in cells.iter().zip(expected) {
-        let fits =
-            cell.test == name && cell.status == "failed" && Regex::new(pattern).unwrap().is_match(cell.message());
+        let fits = cell.test == name
+            && cell.status == if name == "pod" { "error" } else { "failed" }
+            && Regex::new(pattern).unwrap().is_match(cell.message());
         assert!(fits, "{cell:#?}\nshould match {pattern}");
     }
 }

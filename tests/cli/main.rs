@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod actions;
+mod blame;
 mod builtin;
 mod clusters;
 mod commands;
@@ -18,6 +19,7 @@ mod kuttl;
 mod mirror;
 mod own;
 mod project;
+mod proxy;
 mod released;
 mod reports;
 mod saved;

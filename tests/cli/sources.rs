@@ -127,3 +127,16 @@ fn runs_at_once_download_a_file_once() {
     runs.into_iter().for_each(|run| drop(Output::of(run).exits(0)));
     assert_eq!(mirror.requests().iter().filter(|path| path.ends_with(".tar.bz2")).count(), 3);
 }
+
+#[test]
+fn a_lock_that_cannot_be_written_is_a_warning() {
+    let mirror = Mirror::start();
+    mirror.conda(&["1.30.1"]);
+    let project = project(&mirror, &["conda-forge"]);
+    // Permissions would not stop root. Nobody can create a file in /proc.
+    let output = project.run(&["plan", "builtin:lease", "--config", "/proc/self/fd/0"]).exits(0);
+    output
+        .says("warning: cannot write /proc/self/fd/matrix.lock")
+        .says("not pinned")
+        .says("1.30.1: ");
+}

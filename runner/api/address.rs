@@ -1,0 +1,62 @@
+/// A path to a collection or an object, taken apart.
+#[derive(Debug, PartialEq)]
+pub struct Address<'a> {
+    /// Empty for the core group.
+    group: &'a str,
+    pub namespace: Option<&'a str>,
+    pub resource: &'a str,
+    pub name: Option<&'a str>,
+    /// The path of the object itself, without any subresource.
+    pub object: Option<String>,
+}
+
+impl<'a> Address<'a> {
+    /// Whether its group is not one of Kubernetes' own.
+    pub fn is_custom(&self) -> bool {
+        let is_built_in = self.group.ends_with(".k8s.io") && !self.group.ends_with("gateway.networking.k8s.io");
+        self.group.contains('.') && !is_built_in
+    }
+
+    pub fn of(path: &'a str) -> Option<Self> {
+        let segments: Vec<&str> = path.strip_prefix('/')?.trim_end_matches('/').split('/').collect();
+        // The server would decode or resolve these, and end up somewhere else.
+        if segments.iter().any(|segment| ["", ".", ".."].contains(segment)) || path.to_lowercase().contains("%2") {
+            return None;
+        }
+        let root = match *segments.first()? {
+            "api" => 2,
+            "apis" => 3,
+            _ => return None,
+        };
+        let (namespace, start) = match segments.get(root..)? {
+            ["namespaces", _, "status" | "finalize"] => (None, root),
+            ["namespaces", namespace, _, ..] => (Some(*namespace), root + 2),
+            _ => (None, root),
+        };
+        let object = segments.get(..start + 2).map(|segments| format!("/{}", segments.join("/")));
+        let group = if root == 3 { segments.get(1)? } else { "" };
+        Some(Self { group, namespace, resource: segments.get(start)?, name: segments.get(start + 1).copied(), object })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subresource_belongs_to_its_object_and_an_odd_path_to_nobody() {
+        let parts = |path| Address::of(path).map(|address| (address.namespace, address.resource, address.object));
+        let scale = "/apis/apps/v1/namespaces/a/deployments/b/scale";
+        assert_eq!(parts(scale), Some((Some("a"), "deployments", Some(scale.replace("/scale", "")))));
+        assert_eq!(
+            parts("/api/v1/namespaces/a/finalize"),
+            Some((None, "namespaces", Some("/api/v1/namespaces/a".into())))
+        );
+        assert_eq!(parts("/api/v1/namespaces/a/pods/"), Some((Some("a"), "pods", None)));
+        for path in
+            ["/api/v1/namespaces/a/../b/pods", "/api/v1/namespaces/a/%2e%2e/b", "/api/v1//nodes", "/debug/flags/v"]
+        {
+            assert_eq!(parts(path), None, "{path}");
+        }
+    }
+}

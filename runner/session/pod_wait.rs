@@ -1,0 +1,151 @@
+//! Tells whether a step that timed out was waiting for a Pod to run, on a cluster where none can.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Deserialize;
+
+use super::{Miss, Session, Source};
+use crate::{
+    api::{Address, Request},
+    host::timeout,
+};
+
+const LIST_LIMIT: Duration = Duration::from_secs(30);
+
+/// Each with its API's path.
+const WORKLOADS: [(&str, &str); 7] = [
+    ("pods", "/api/v1"),
+    ("replicationcontrollers", "/api/v1"),
+    ("deployments", "/apis/apps/v1"),
+    ("replicasets", "/apis/apps/v1"),
+    ("statefulsets", "/apis/apps/v1"),
+    ("daemonsets", "/apis/apps/v1"),
+    ("jobs", "/apis/batch/v1"),
+];
+/// These make a Pod only for a node, or only once the one before it is ready.
+const MAKE_PODS_LATE: [&str; 2] = ["statefulsets", "daemonsets"];
+/// Their content, and not their status, follows the readiness of Pods.
+const ENDPOINTS: [&str; 2] = ["endpoints", "endpointslices"];
+/// Other built-in kinds whose status follows Pods.
+const FOLLOW_PODS: [&str; 3] = ["cronjobs", "poddisruptionbudgets", "horizontalpodautoscalers"];
+
+#[derive(Deserialize)]
+struct List {
+    items: Vec<Workload>,
+}
+
+#[derive(Deserialize)]
+struct Workload {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: WorkloadStatus,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    replicas: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WorkloadStatus {
+    phase: Option<String>,
+    ready_replicas: u64,
+    number_ready: u64,
+    succeeded: u64,
+}
+
+/// The workloads that a wait could have depended on.
+#[derive(Debug, PartialEq)]
+struct Suspects<'a> {
+    namespace: &'a str,
+    resources: Vec<&'a str>,
+    name: Option<&'a str>,
+}
+
+pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
+    let has_controllers = session.testbed.features.has_controllers;
+    let Some(suspects) = Suspects::of(miss, session.namespace.name(), has_controllers) else { return false };
+    if session.testbed.features.has_pods
+        && list(session, "/api/v1/nodes?limit=1").await.is_none_or(|nodes| !nodes.is_empty())
+    {
+        return false;
+    }
+    for (resource, api) in WORKLOADS.iter().filter(|(resource, _)| suspects.resources.contains(resource)) {
+        let path = format!("{api}/namespaces/{}/{resource}", suspects.namespace);
+        let is_suspect = |workload: &&Workload| suspects.name.is_none_or(|name| name == workload.metadata.name);
+        if list(session, &path)
+            .await
+            .unwrap_or_default()
+            .iter()
+            .filter(is_suspect)
+            .any(Workload::is_waiting)
+        {
+            return true;
+        }
+    }
+    false
+}
+
+impl<'a> Suspects<'a> {
+    /// `None` if a node would have changed nothing.
+    fn of(miss: &'a Miss, own_namespace: &'a str, has_controllers: bool) -> Option<Self> {
+        let all_in =
+            |namespace| Self { namespace, resources: WORKLOADS.map(|(resource, _)| resource).into(), name: None };
+        let (address, status) = match &miss.source {
+            _ if miss.still_exists => return None,
+            Source::Other => return None,
+            Source::Command { last_line, .. } if last_line.contains("NotFound") => return None,
+            Source::Command { text, .. } => return Some(all_in(namespace_in(text).unwrap_or(own_namespace))),
+            Source::Server { path, status } => (Address::of(path)?, *status),
+        };
+        let all = all_in(address.namespace.unwrap_or(own_namespace));
+        let is_status = |path: &str| path.split(['.', '[']).any(|part| part == "status");
+        let is_about_status = miss.differences.iter().all(|difference| is_status(&difference.path));
+        let is_workload = all.resources.contains(&address.resource);
+        match address.resource {
+            "pods" if status == StatusCode::NOT_FOUND && has_controllers => {
+                Some(Self { resources: MAKE_PODS_LATE.into(), ..all })
+            }
+            "pods" if status == StatusCode::NOT_FOUND => Some(Self { resources: all.resources[1..].to_vec(), ..all }),
+            resource if ENDPOINTS.contains(&resource) && status.is_success() => Some(all),
+            _ if !status.is_success() || !is_about_status => None,
+            "pods" if address.name.is_none() => Some(all),
+            resource if is_workload => Some(Self { resources: vec![resource], name: address.name, ..all }),
+            resource if FOLLOW_PODS.contains(&resource) || address.is_custom() => Some(all),
+            _ => None,
+        }
+    }
+}
+
+impl Workload {
+    /// False if it wants no Pod, or if a test has played the kubelet's part.
+    fn is_waiting(&self) -> bool {
+        let WorkloadStatus { phase, ready_replicas, number_ready, succeeded } = &self.status;
+        self.spec.replicas != Some(0)
+            && phase.as_deref().is_none_or(|phase| phase == "Pending")
+            && [ready_replicas, number_ready, succeeded] == [&0; 3]
+    }
+}
+
+/// A namespace that a command names in so many words.
+fn namespace_in(command: &str) -> Option<&str> {
+    let mut words = command.split(|c: char| c.is_whitespace() || c == '=');
+    words.find(|word| ["-n", "--namespace"].contains(word))?;
+    words
+        .next()
+        .filter(|name| name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'))
+}
+
+async fn list(session: &Session, path: &str) -> Option<Vec<Workload>> {
+    let response = timeout(LIST_LIMIT, session.api().send(&Request::get(path))).await.ok()?.ok()?;
+    Some(response.decode::<List>("list workloads").ok()?.items)
+}
