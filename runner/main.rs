@@ -2,6 +2,7 @@
 
 mod api;
 mod binaries;
+mod chainsaw;
 mod check;
 mod cli;
 mod cluster;

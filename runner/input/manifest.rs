@@ -85,8 +85,13 @@ impl Manifest {
 
 /// The objects of a file in order, with each `List` replaced by its items.
 pub fn objects_in(document: &Document) -> Result<Vec<Located<Object>>, Box<InputError>> {
+    into_objects(document, document.parse_all()?)
+}
+
+/// The same, for `values` that have been parsed from `document` already.
+pub fn into_objects(document: &Document, values: Vec<Located<Value>>) -> Result<Vec<Located<Object>>, Box<InputError>> {
     let mut objects = Vec::new();
-    for Located { value, at } in document.parse_all::<Located<Value>>()? {
+    for Located { value, at } in values {
         for item in unlist(value) {
             let object = Object::try_from(item).map_err(|cause| {
                 document.error(at, Problem::new(cause.to_string()).hint("each document must be a Kubernetes object"))

@@ -7,5 +7,5 @@ mod yaml;
 
 pub use error::{Abort, InputError};
 pub use files::{MATRIX_FILES, Syntax, data_files, dir_entries};
-pub use manifest::{Layout, Manifest, objects_in};
-pub use yaml::{Document, Located, Position};
+pub use manifest::{Layout, Manifest, into_objects, objects_in};
+pub use yaml::{Document, Lenient, Located, Position};

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fs::File, io, io::Read, ops::Deref, path::Path, sync::Arc
 use miette::NamedSource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter, budget::BudgetBreach};
+use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
 use super::InputError;
 use crate::model::Problem;
@@ -75,6 +75,11 @@ pub struct Document {
     text: Arc<str>,
 }
 
+pub struct Lenient<T> {
+    pub documents: Vec<T>,
+    pub first_duplicate: Option<Box<InputError>>,
+}
+
 impl Document {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
         Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into() }
@@ -115,7 +120,25 @@ impl Document {
 
     /// Every document of the file that is not empty.
     pub fn parse_all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<InputError>> {
+        self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
+    }
+
+    /// As Kubernetes' own tools read it: of two equal keys, the last one wins.
+    pub fn parse_all_leniently<T: DeserializeOwned>(&self) -> Result<Lenient<T>, Box<InputError>> {
+        match self.parse_with(DuplicateKeyPolicy::Error) {
+            Ok(documents) => Ok(Lenient { documents, first_duplicate: None }),
+            Err(duplicate @ Error::DuplicateMappingKey { .. }) => {
+                let documents = self.parse_with(DuplicateKeyPolicy::LastWins).map_err(|error| self.explain(&error))?;
+                Ok(Lenient { documents, first_duplicate: Some(self.explain(&duplicate)) })
+            }
+            Err(other) => Err(self.explain(&other)),
+        }
+    }
+
+    #[expect(clippy::result_large_err, reason = "the parser's own type, which the callers take apart")]
+    fn parse_with<T: DeserializeOwned>(&self, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {
         let options = serde_saphyr::options! {
+            duplicate_keys: duplicate_keys,
             legacy_octal_numbers: true,
             emit_comments: false,
             with_snippet: false,
@@ -130,7 +153,7 @@ impl Document {
                 enforce_alias_anchor_ratio: false,
             },
         };
-        serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| self.explain(&error))
+        serde_saphyr::from_multiple_with_options(&self.text, options)
     }
 
     /// The file's only document, or `None` if it is empty.

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct CaseDir {
     pub steps: BTreeMap<u32, Vec<(PathBuf, FileName)>>,
-    /// YAML files that are no step.
+    /// The files that are no step, but are YAML or numbered like one.
     pub others: Vec<PathBuf>,
 }
 
@@ -37,7 +37,11 @@ impl CaseDir {
                 Some(name @ FileName { index: Some(index), .. }) => {
                     found.steps.entry(index).or_default().push((path, name));
                 }
-                _ if path.is_file() && Syntax::of(&path) == Some(Syntax::Yaml) => found.others.push(path),
+                _ if Syntax::of(&path) == Some(Syntax::Yaml)
+                    || name_of(&path).starts_with(|c: char| c.is_ascii_digit()) =>
+                {
+                    found.others.push(path)
+                }
                 _ => {}
             }
         }
@@ -56,6 +60,7 @@ impl CaseDir {
 /// Why KUTTL passes over this file.
 pub(super) fn why_skipped(path: &Path) -> &'static str {
     match FileName::parse(&name_of(path)) {
+        None if path.is_dir() => "its name has a dot or a dash too many",
         Some(_) => "its name does not begin with a number and a dash",
         None if path.extension().is_some_and(|extension| extension == "yaml") => {
             "its name has a dot or a dash too many"

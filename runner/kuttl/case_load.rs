@@ -16,12 +16,14 @@ use super::{
     file::{Assertion, Reference, Selected, TestAssert, TestStep},
     name::{FileName, Role},
     step::{KuttlAction, KuttlStep},
+    template,
     variables::expand_variables,
 };
 use crate::{
+    chainsaw::{is_chainsaw, refuse_chainsaw},
     expression::Expression,
     host::random_name,
-    input::{Document, InputError, dir_entries},
+    input::{Document, Syntax, dir_entries},
     model::{Object, Problem, Timeout},
 };
 
@@ -53,8 +55,18 @@ impl CaseLoader<'_> {
     /// Gives the steps, or why the case is skipped.
     pub fn load(&mut self, ignored: &[glob::Pattern]) -> Loaded<Result<Vec<KuttlStep>, &'static str>> {
         let mut found = CaseDir::read(self.dir, ignored)?;
+        let mut files = found.others.iter().chain(found.steps.values().flatten().map(|(path, _)| path));
+        if let Some(file) = files.find(|file| is_chainsaw(file)) {
+            return Err(refuse_chainsaw(file));
+        }
         for path in std::mem::take(&mut found.others) {
-            let entries = Document::read(&path).and_then(|file| KuttlDoc::all_in(&file)).unwrap_or_default();
+            if Syntax::of(&path).is_none() {
+                found.others.push(path);
+                continue;
+            }
+            let entries = Document::read(&path)
+                .and_then(|file| KuttlDoc::all_in(&file, &mut Vec::new()))
+                .unwrap_or_default();
             match entries.iter().find(|entry| entry.own_kind() == Some("TestCase")) {
                 Some(case) if self.is_selected(case)? => self.files.push(path),
                 Some(_) => return Ok(Err("its testRunSelector does not match the run's labels")),
@@ -77,7 +89,7 @@ impl CaseLoader<'_> {
     fn gather(&mut self, path: &Path, name: &FileName, index: u32, into: &mut StepFiles) -> Loaded<()> {
         let document = self.read(path, name.is_template)?;
         self.mentions += document.text();
-        let mut entries = KuttlDoc::all_in(&document)?;
+        let mut entries = KuttlDoc::all_in(&document, self.warnings)?;
         for marker in entries.extract_if(.., |entry| entry.own_kind() == Some("TestFile")).collect::<Vec<_>>() {
             if !self.is_selected(&marker)? {
                 return Ok(());
@@ -208,7 +220,7 @@ impl CaseLoader<'_> {
                 ));
             }
         }
-        let each = files.iter().map(|file| KuttlDoc::all_in(&self.read(file, false)?));
+        let each = files.iter().map(|file| KuttlDoc::all_in(&self.read(file, false)?, self.warnings));
         Ok(each.collect::<Loaded<Vec<_>>>()?.concat())
     }
 
@@ -219,11 +231,7 @@ impl CaseLoader<'_> {
             return Ok(document);
         }
         let namespace = self.namespace.get_or_insert_with(|| random_name("km-"));
-        let data = gotmpl::to_value(&json!({"Namespace": namespace, "Vars": self.options.vars}));
-        match data.and_then(|data| gotmpl::execute(document.text(), &data)) {
-            Ok(text) => Ok(Document::new(document.name(), &text)),
-            Err(cause) => Err(InputError::about(document.name(), Problem::new(format!("bad template: {cause}")))),
-        }
+        template::render(&document, &json!({"Namespace": namespace, "Vars": self.options.vars}))
     }
 
     fn is_selected(&mut self, marker: &KuttlDoc) -> Loaded<bool> {

@@ -12,7 +12,7 @@ use super::{
     step::{KuttlAction, KuttlStep},
 };
 use crate::{
-    input::{Document, InputError, Position, objects_in},
+    input::{Document, InputError, Lenient, Position, into_objects},
     model::{Object, Place, Problem, Timeout},
 };
 
@@ -26,8 +26,10 @@ pub(super) struct KuttlDoc {
 }
 
 impl KuttlDoc {
-    pub fn all_in(document: &Document) -> Loaded<Vec<Self>> {
-        let objects = objects_in(document)?.into_iter();
+    pub fn all_in(document: &Document, warnings: &mut Vec<String>) -> Loaded<Vec<Self>> {
+        let Lenient { documents, first_duplicate } = document.parse_all_leniently()?;
+        warnings.extend(first_duplicate.map(|error| format!("{error}; as in KUTTL, the last one wins")));
+        let objects = into_objects(document, documents)?.into_iter();
         Ok(objects
             .map(|object| Self { object: object.value, document: document.clone(), at: object.at })
             .collect())

@@ -74,8 +74,8 @@ impl SuiteConfig {
         if !is_named && !document.text().contains("TestSuite") {
             return Ok(None);
         }
-        let entries =
-            KuttlDoc::all_in(&document).or_else(|error| if is_named { Err(error) } else { Ok(Vec::new()) })?;
+        let entries = KuttlDoc::all_in(&document, warnings)
+            .or_else(|error| if is_named { Err(error) } else { Ok(Vec::new()) })?;
         let Some(entry) = entries.into_iter().rfind(|entry| entry.own_kind() == Some("TestSuite")) else {
             return Ok(None);
         };

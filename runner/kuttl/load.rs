@@ -15,11 +15,12 @@ use super::{
     file::TestSuite,
     find,
     find::{SuiteConfig, SuiteSource},
-    step::{KuttlStep, KuttlSteps},
+    step::{KuttlCase, KuttlStep, KuttlSteps},
+    teardown::Teardown,
 };
 use crate::{
     input::{Document, InputError, data_files, dir_entries},
-    model::{Problem, Timeout},
+    model::{Place, Problem, Timeout},
     suite::{ClusterNeed, Isolation, Suite, Test},
 };
 
@@ -63,10 +64,13 @@ fn suite(
                 .error(Problem::new(format!("a pattern of `ignoreFiles` is not valid: {}", cause.msg)))
         })?;
     }
+    // KUTTL deletes nothing on a control plane of its own, which has no namespace controller.
+    let clean_up = !written.skip_delete && written.delete_policy != "none" && !written.start_control_plane;
+    let timeout = seconds(written.timeout).unwrap_or(DEFAULT_TIMEOUT);
     suite.isolation = Some(Isolation {
         cluster: config.as_ref().map_or(Ok(ClusterNeed::Any), SuiteConfig::cluster)?,
         parallel: if written.parallel == 0 { DEFAULT_PARALLEL } else { written.parallel },
-        clean_up: !written.skip_delete && written.delete_policy != "none",
+        clean_up,
     });
 
     let cases = case_dirs(config.as_ref(), dirs)?;
@@ -81,7 +85,7 @@ fn suite(
         let mut loader = CaseLoader {
             dir,
             bin: &bin,
-            timeout: seconds(written.timeout).unwrap_or(DEFAULT_TIMEOUT),
+            timeout,
             options,
             namespace: Some(written.namespace.clone()).filter(|name| !name.is_empty()),
             warnings,
@@ -92,6 +96,9 @@ fn suite(
             Some(reason) => Err(reason),
             None => loader.load(&ignored)?.map_err(str::to_owned),
         };
+        // A namespace that the suite names is shared by its cases.
+        let teardown = (clean_up && written.namespace.is_empty())
+            .then(|| Teardown { place: Place::whole(dir.display()), timeout });
         suite.tests.push(Arc::new(Test {
             versions: marks.versions,
             known_failures: marks.known_failure.0,
@@ -100,7 +107,7 @@ fn suite(
             skip: steps.as_ref().err().cloned(),
             namespace: loader.namespace,
             files: loader.files,
-            ..Test::new(name, KuttlSteps(steps.unwrap_or_default()))
+            ..Test::new(name, KuttlCase { steps: KuttlSteps(steps.unwrap_or_default()), teardown })
         }));
     }
     Ok(suite)
@@ -140,7 +147,7 @@ impl SuiteConfig {
         let dirs = [(crd_dir, true)].into_iter().chain(manifest_dirs.iter().map(|dir| (dir, false)));
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
             for file in data_files(&self.existing(dir)?)? {
-                for entry in KuttlDoc::all_in(&Document::read(&file)?)? {
+                for entry in KuttlDoc::all_in(&Document::read(&file)?, warnings)? {
                     match only_crds && !entry.object.is_crd() {
                         true => warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.object))),
                         false => steps.push(entry.applied(DEFAULT_TIMEOUT)),

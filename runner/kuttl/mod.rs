@@ -11,6 +11,8 @@ mod load;
 mod name;
 mod options;
 mod step;
+mod teardown;
+mod template;
 mod variables;
 
 pub use find::is_kuttl;

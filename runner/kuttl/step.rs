@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{assert::Asserts, command::KuttlCommand};
+use super::{assert::Asserts, command::KuttlCommand, teardown::Teardown};
 use crate::{
     api::{Call, Request, media},
     host::Instant,
@@ -20,6 +20,12 @@ use crate::{
 pub(super) const RULES: Rules = Rules { lists: Lists::Ordered, null_matches_missing: false };
 
 pub(super) struct KuttlSteps(pub Vec<KuttlStep>);
+
+pub(super) struct KuttlCase {
+    pub steps: KuttlSteps,
+    /// `None` if its namespace is to stay.
+    pub teardown: Option<Teardown>,
+}
 
 /// One part of what KUTTL calls a step.
 pub(super) struct KuttlStep {
@@ -59,15 +65,23 @@ impl KuttlSteps {
 }
 
 #[async_trait]
-impl Body for KuttlSteps {
+impl Body for KuttlCase {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
         let began = Instant::now();
-        let outcome = self.run_all(session).await;
+        let mut outcome = self.steps.run_all(session).await;
+        // With no controllers, no namespace ever goes.
+        if let Some(teardown) = self
+            .teardown
+            .as_ref()
+            .filter(|_| outcome.is_ok() && session.testbed.features.has_controllers)
+        {
+            outcome = run_step(session, teardown, Limit::after(teardown.timeout)).await;
+        }
         Ok(vec![Finding::new(name, outcome, began.elapsed())])
     }
 
     fn runs_commands(&self) -> bool {
-        self.has_commands()
+        self.steps.has_commands()
     }
 }
 

@@ -1,8 +1,12 @@
 //! Everything that a run is to do, from the command line and `matrix.yaml` together.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use crate::{
+    chainsaw::{find_chainsaw, refuse_chainsaw},
     input::{Document, InputError, Layout, data_files},
     kuttl::{is_kuttl, load_kuttl},
     model::Problem,
@@ -32,6 +36,11 @@ impl Work {
                 warnings.push(format!("matrix.yaml: {}", mark.problem.one_line()));
             }
         }
+        // Our own suites may have Chainsaw's beside them.
+        let only_chainsaw = |path: &String| find_chainsaw(Path::new(path)).filter(|_| !Self::has_own_suite(path));
+        if let Some(file) = paths.iter().find_map(only_chainsaw) {
+            return Err(refuse_chainsaw(&file));
+        }
         let mut suites = load_suites(&paths, &setup)?;
         suites.extend(kuttl_suites);
         if is_whole_project {
@@ -43,12 +52,15 @@ impl Work {
 
     /// Whether `path` is something for [`Self::load`], and not manifests.
     pub fn is_suite(path: &str) -> bool {
-        let has_suite = |file: &Path| Document::read(file).is_ok_and(|document| is_suite(&document));
         let on_disk = Path::new(path);
-        path.starts_with(BUILTIN_PREFIX)
-            || is_kuttl(on_disk)
+        is_kuttl(on_disk)
             || (Layout::of(on_disk).0 == Layout::Manifests
-                && data_files(on_disk).unwrap_or_default().iter().any(|file| has_suite(file)))
+                && (Self::has_own_suite(path) || find_chainsaw(on_disk).is_some()))
+    }
+
+    fn has_own_suite(path: &str) -> bool {
+        let is_own = |file: &PathBuf| Document::read(file).is_ok_and(|document| is_suite(&document));
+        path.starts_with(BUILTIN_PREFIX) || data_files(Path::new(path)).unwrap_or_default().iter().any(is_own)
     }
 
     /// Keeps the tests that `keep` accepts, and the suites that still have one.

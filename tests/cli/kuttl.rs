@@ -100,7 +100,12 @@ fn what_kuttl_would_pass_over_gets_a_warning() {
         "cases/a/05-step.yaml",
         format!("{STEP}index: 1\ncommands:\n  - command: a\n    ignoreFailures: true\n"),
     );
+    project
+        .write("cases/a/06-assert.yaml.j2", MAP)
+        .write("cases/a/07-twice.yaml", format!("{MAP}kind: Secret\n"));
     let warnings = [
+        "06-assert.yaml.j2: KUTTL skips this file, since its name does not end in .yaml",
+        "07-twice.yaml:4:1: duplicate key `kind`; as in KUTTL, the last one wins",
         "kuttl-test.yaml:5: unknown key `timeuot` in a TestSuite",
         "crds/map.yaml:1: KUTTL skips ConfigMap a in `crdDir`",
         "00-error.yaml: KUTTL applies this file; to check it, begin its name with `errors`",
@@ -165,4 +170,59 @@ fn start_kind_chooses_kind_with_its_config_unless_a_provider_is_named() {
         .exits(2)
         .says("kind.yaml: it would publish a port");
     project.run(&["run", ".", "--versions", "1.34", "--provider", "native"]).exits(0);
+}
+
+#[test]
+fn a_case_fails_if_its_namespace_cannot_be_deleted_and_waits_for_a_finalizer_that_goes() {
+    let project = Project::new();
+    let held = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, finalizers: [example.com/a]}\n";
+    let release = "until kubectl -n $NAMESPACE get configmap a -o yaml | grep -q deletionTimestamp; do sleep 0.5; done; \
+                   kubectl -n $NAMESPACE patch configmap a -p \"metadata: {finalizers: null}\"";
+    project.write("kuttl-test.yaml", format!("{SUITE}timeout: 5\n"));
+    project
+        .write("cases/plain/00-a.yaml", MAP)
+        .write("cases/stuck/00-a.yaml", held)
+        .write("cases/released/00-a.yaml", held);
+    project.write("cases/released/01-b.yaml", format!("{STEP}commands: [{{script: '{release}', background: true}}]\n"));
+    project.run(&["run", ".", "--versions", NEWEST]).exits(1);
+    assert_eq!(project.statuses(), ["passed", "passed", "failed"]);
+    let message = project.cells()[2].message().to_owned();
+    assert!(
+        message.starts_with("delete the case's namespace: timed out after 5s") && message.contains("example.com/a"),
+        "{message}"
+    );
+}
+
+#[test]
+fn duplicate_keys_and_sprigs_functions_are_read_as_kuttl_reads_them() {
+    let project = Project::new();
+    project.write("kuttl-test.yaml", format!("{SUITE}skipDelete: true\n"));
+    project.write(
+        "cases/a/00-a.gotmpl.yaml",
+        format!("{MAP}data:\n  k: first\n  k: {{{{ .Vars.none | default 1 | quote }}}}\n"),
+    );
+    project.write("cases/a/00-assert.yaml", format!("{MAP}data: {{k: '1'}}\n"));
+    project.run(&["run", ".", "--versions", NEWEST]).exits(0);
+}
+
+#[test]
+fn chainsaw_tests_are_refused_by_name_however_they_are_laid_out() {
+    let project = Project::new();
+    let test = "apiVersion: chainsaw.kyverno.io/v1alpha1\nkind: Test\nmetadata: {name: a}\n";
+    project
+        .write("numbered/a/00-install.yaml", MAP)
+        .write("numbered/a/chainsaw-test.yaml", test);
+    project.write("nested/a/b/chainsaw-test.yaml", test).write("renamed/a/01-test.yaml", test);
+    for path in ["numbered", "numbered/a", "numbered/a/chainsaw-test.yaml", "nested", "renamed"] {
+        project
+            .run(&["run", path, "--offline"])
+            .exits(2)
+            .says("test.yaml: this is a Chainsaw test");
+    }
+    project
+        .run(&["diff", "1.33", "1.34", "numbered", "--offline"])
+        .exits(2)
+        .says("this is a Chainsaw test");
+    project.write("kuttl-test.yaml", SUITE.replace("cases", "numbered") + "ignoreFiles: [chainsaw-*]\n");
+    project.run(&["validate", "."]).exits(0).says("1 test, valid");
 }

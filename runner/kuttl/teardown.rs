@@ -1,0 +1,94 @@
+//! The end of a case: KUTTL deletes what it created and then its namespace, and fails the case if that does not go.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::{Method, StatusCode};
+use serde::Deserialize;
+
+use crate::{
+    api::Request,
+    host::{Backoff, Instant},
+    model::{Fault, Place, Timeout},
+    session::{Halt, Miss, Operation, Session, StepState, Timing},
+};
+
+/// The namespace controller waits this long before it begins. That is not the case's doing.
+const CONTROLLER_DELAY: Duration = Duration::from_secs(5);
+/// On a busy machine the controller may take longer still to get there.
+const CONTROLLER_LIMIT: Duration = Duration::from_secs(60);
+
+pub(super) struct Teardown {
+    /// The case's directory.
+    pub place: Place,
+    pub timeout: Timeout,
+}
+
+#[derive(Deserialize)]
+struct Terminating {
+    status: NamespaceStatus,
+}
+
+#[derive(Deserialize)]
+struct NamespaceStatus {
+    #[serde(default)]
+    conditions: Vec<NamespaceCondition>,
+}
+
+/// Each that is true names something that keeps the namespace.
+#[derive(Deserialize)]
+struct NamespaceCondition {
+    status: String,
+    #[serde(default)]
+    message: String,
+}
+
+#[async_trait]
+impl Operation for Teardown {
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn timing(&self) -> Timing {
+        Timing::SelfTimed
+    }
+
+    /// Finalizers are left alone, since whether their controller removes them is what this finds out.
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        let namespace = session.namespace.path();
+        let objects = session.created().into_iter().rev().filter(|path| *path != namespace);
+        // What the runner itself put into the namespace goes with it.
+        let own_account = format!("{namespace}/serviceaccounts/default");
+        for path in objects.filter(|path| *path != own_account).chain([namespace.clone()]) {
+            state.activity = format!("delete {path}");
+            let call = session.call(Request::new(Method::DELETE, path)).await?;
+            // A step may have deleted it already.
+            if ![StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&call.response.status) {
+                Miss::unless_success(&call)?;
+            }
+        }
+        "delete the case's namespace".clone_into(&mut state.activity);
+        let deadline = Instant::now() + CONTROLLER_DELAY + self.timeout.0;
+        let mut backoff = Backoff::up_to(Duration::from_millis(250));
+        loop {
+            let call = session.call(Request::get(&namespace)).await?;
+            if call.response.status == StatusCode::NOT_FOUND {
+                return Ok(());
+            }
+            if Instant::now() >= deadline {
+                let conditions = call.response.decode::<Terminating>("read a namespace")?.status.conditions;
+                let obstacles: Vec<_> =
+                    conditions.into_iter().filter(|one| one.status == "True").map(|one| one.message).collect();
+                if !obstacles.is_empty() {
+                    state.last_miss =
+                        Some(Box::new(Miss { still_exists: true, ..*Miss::new(obstacles.join("; ")) }).seen_in(&call));
+                    return Err(Halt::OutOfTime);
+                }
+                if deadline.elapsed() > CONTROLLER_LIMIT {
+                    return Err(Fault::timeout("the namespace controller did not get to the case's namespace").into());
+                }
+            }
+            backoff.pause().await;
+        }
+    }
+}
