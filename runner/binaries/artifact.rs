@@ -109,6 +109,12 @@ impl Release {
         }
     }
 
+    /// Those of a `local=` source, which no checksum pins.
+    pub fn local_programs(&self) -> impl Iterator<Item = PathBuf> {
+        let programs = if let Provenance::Local(programs) = &self.origin { Some(programs) } else { None };
+        programs.into_iter().flat_map(|programs| programs.0.values().cloned())
+    }
+
     pub fn source(&self) -> String {
         match &self.origin {
             Provenance::Remote(kind, _) => kind.to_string(),

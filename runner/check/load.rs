@@ -50,7 +50,7 @@ impl CheckInput {
 
     /// The subcommand and the flags that apply to every input.
     pub fn command_line(&self) -> Vec<String> {
-        let InstallOptions { namespace, server_side, strict } = &self.options;
+        let InstallOptions { namespace, server_side, strict, .. } = &self.options;
         let mut words = vec!["check".to_owned()];
         words.extend((namespace != "default").then(|| format!("--namespace={namespace}")));
         words.extend(server_side.then(|| "--server-side".into()));

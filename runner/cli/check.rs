@@ -12,11 +12,11 @@ pub(super) struct Args {
     flags: RunFlags,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, PartialEq, clap::Args)]
 pub(super) struct InstallFlags {
-    /// The namespace for objects that name none; it is created if need be
-    #[arg(short, long, value_name = "NAME", default_value = "default")]
-    namespace: String,
+    /// The namespace for objects that name none; it is created if need be [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
     /// Apply server-side, instead of creating
     #[arg(long)]
     server_side: bool,
@@ -38,6 +38,8 @@ pub(super) async fn check(Args { paths, options, flags }: Args) -> Outcome {
 impl InstallFlags {
     pub fn input(&self, paths: Vec<String>) -> Input {
         let Self { namespace, server_side, strict, values, set } = self.clone();
-        Input::Manifests(CheckInput { paths, options: InstallOptions { namespace, server_side, strict }, values, set })
+        let namespace = namespace.unwrap_or_else(|| "default".into());
+        let options = InstallOptions { namespace, server_side, strict, updates_setups_objects: true };
+        Input::Manifests(CheckInput { paths, options, values, set })
     }
 }

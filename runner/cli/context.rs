@@ -1,6 +1,9 @@
 //! What every command that resolves versions or starts clusters sets up around its own work.
 
-use std::{num::NonZero, path::PathBuf};
+use std::{
+    num::NonZero,
+    path::{Path, PathBuf},
+};
 
 use super::{
     exit::Outcome,
@@ -14,19 +17,21 @@ use crate::{
     results::{Event, Events},
 };
 
+const DEFAULT_OUT: &str = "results";
+
 #[derive(Default, clap::Args)]
 pub(super) struct EngineFlags {
     #[command(flatten)]
     pub config: ConfigFlag,
     /// The directory for reports and logs
-    #[arg(long, value_name = "DIR", default_value = "results")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub out: PathBuf,
     /// How many clusters run at once [default: by cores and free memory]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZero<u16>>,
     /// How many tests run at once on each cluster [default: 128, or fewer if the limit on open files is low]
     #[arg(long, value_name = "N")]
-    parallel: Option<NonZero<u16>>,
+    pub parallel: Option<NonZero<u16>>,
     #[command(flatten)]
     pub sources: SourceFlags,
 }
@@ -40,6 +45,10 @@ impl EngineFlags {
     /// For a command that writes no reports.
     pub fn of(config: &ConfigFlag, sources: &SourceFlags) -> Self {
         Self { config: config.clone(), sources: sources.clone(), ..Self::default() }
+    }
+
+    pub fn sets_how_to_run(&self) -> bool {
+        self.out != Path::new(DEFAULT_OUT) || self.jobs.is_some() || self.parallel.is_some()
     }
 
     /// Shows events while `work` runs. A command prints its own output afterwards.

@@ -4,7 +4,7 @@ use super::{
     Exit,
     check::InstallFlags,
     context::{Context, EngineFlags},
-    exit::Outcome,
+    exit::{Outcome, Stop},
 };
 use crate::{
     compare::Observer,
@@ -31,7 +31,7 @@ pub(super) struct Args {
 /// What `diff` and `bisect` share.
 #[derive(clap::Args)]
 pub(super) struct CompareFlags {
-    /// Only tests whose suite/test matches
+    /// Only the rows whose suite/test matches: tests, objects, or the tests that a command reports
     #[arg(long, value_name = "REGEX", value_parser = Pattern::regex)]
     filter: Option<Regex>,
     /// Leave out a field and all below it, as PATH or KIND:PATH, where * stands for anything; may be repeated
@@ -77,7 +77,7 @@ impl CompareFlags {
     pub fn input(&self, paths: Vec<String>) -> Outcome<Input> {
         let (suites, manifests): (Vec<_>, Vec<_>) = paths.iter().partition(|path| Work::is_suite(path));
         match (suites.first(), manifests.first()) {
-            (_, None) => Ok(Input::Suites { paths, filter: self.filter.clone() }),
+            (_, None) => Ok(Input::Suites { paths, filter: None }),
             (None, _) => Ok(self.install.input(paths)),
             (Some(suite), Some(other)) => {
                 let problem = Problem::new(format!("{suite} is a suite, and {other} is not"));
@@ -93,12 +93,26 @@ impl CompareFlags {
         subdir: &str,
         compare: impl AsyncFnOnce(&Observer<'_>) -> Outcome<T>,
     ) -> Outcome<T> {
+        if self.install != InstallFlags::default() && !matches!(input, Input::Manifests(_)) {
+            let problem =
+                Problem::new("--namespace, --server-side, --strict, --values and --set are for manifests and charts");
+            return Err(problem.hint("remove them, or name manifests").into());
+        }
+        if self.filter.is_some() && matches!(input, Input::Apis) {
+            return Err(Problem::new("--filter has no effect with no PATH")
+                .hint("leave fields out with --ignore")
+                .into());
+        }
         let work = async |Context { planner, engine }: &mut Context| {
             engine.records = true;
-            let work = planner.load(input).await?;
+            let mut work = planner.load(input).await?;
+            let row_filter = self.filter.clone().filter(|filter| work.filter_tests_or_rows(filter));
+            if work.suites.is_empty() {
+                return Err(Stop::nothing_to_run());
+            }
             let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
             let out = self.engine.out.join(subdir);
-            compare(&Observer { planner, engine, input, work, provider: self.provider, ignored, out }).await
+            compare(&Observer { planner, engine, input, work, row_filter, provider: self.provider, ignored, out }).await
         };
         self.engine.with_context(work).await
     }

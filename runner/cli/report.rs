@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     readme: Option<PathBuf>,
     /// Write nothing, and exit 1 if that table is stale
-    #[arg(long, requires = "readme")]
+    #[arg(long, requires = "readme", conflicts_with_all = ["out", "baseline", "fail_on", "github"])]
     check: bool,
     #[command(flatten)]
     flags: PublishFlags,

@@ -12,6 +12,7 @@ use crate::{
     plan::{Input, Plan, Work},
     report::check_dir,
     results::{Results, Shard},
+    suite::Suite,
 };
 
 #[derive(clap::Args)]
@@ -44,6 +45,12 @@ impl RunFlags {
             let work = context.planner.load(input).await?;
             if work.suites.is_empty() {
                 return Err(Stop::nothing_to_run());
+            }
+            if self.engine.parallel.is_some() && work.suites.iter().all(Suite::finds_its_rows) {
+                context
+                    .planner
+                    .events
+                    .warn("--parallel has no effect: each input or command has a cluster to itself");
             }
             self.run(context, input, &work).await
         };

@@ -20,7 +20,11 @@ pub(super) async fn validate(args: &Args) -> Outcome {
     check_columns(&project)?;
     let Work { suites, warnings, .. } = Work::load(&args.paths, &project)?;
     let live = Live::start();
-    warnings.iter().for_each(|warning| live.events.warn(warning));
+    project
+        .unread_settings()
+        .iter()
+        .chain(&warnings)
+        .for_each(|warning| live.events.warn(warning));
     live.finish().await;
     if let Some(path) = &project.path {
         print_line(format_args!("{}: valid", path.display()));

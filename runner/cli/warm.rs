@@ -78,6 +78,9 @@ pub(super) async fn up(args: UpArgs) -> Outcome {
 pub(super) async fn down(args: DownArgs) -> Outcome {
     let is_chosen = |column: &Column| args.versions.as_ref().is_none_or(|range| range.contains(column.version.release));
     let stop_all = async |Context { engine, .. }: &mut Context| {
+        if args.config.config.is_some() {
+            engine.events.warn("--config does not choose the clusters to end; --versions does");
+        }
         let registry = &engine.pool.registry;
         let mut keepers = registry.keepers();
         keepers.retain(|keeper| is_chosen(&keeper.column));

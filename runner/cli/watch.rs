@@ -21,7 +21,6 @@ use crate::{
 
 pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
     let input = suites.input();
-    flags.publish.open()?;
     let interrupt = Interrupt::listen()?;
     let mut watcher = Watcher::default();
     let links = Arc::default();

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cluster, Image, Native, Settings,
+    Cluster, Flag, Flags, Image, Native, Settings,
     container::ContainerHost,
     k3s::K3s,
     kind::{Kind, KindConfig},
@@ -54,7 +54,7 @@ pub struct StartOptions {
 }
 
 /// A provider as data, so that another process can start the same clusters.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum ProviderSpec {
     Native { release: Release, upgrades: Vec<Release>, settings: Settings },
     K3s { version: Version, image: Image, settings: Settings },
@@ -74,6 +74,24 @@ impl ProviderSpec {
             Self::Kind { tool, version, image, config, load_images } => {
                 Box::new(Kind { host: ContainerHost::new(store, load_images), tool, version, image, config })
             }
+        }
+    }
+
+    /// The files that its clusters depend on, and that it names by their path alone.
+    pub fn local_files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Native { release, settings, .. } => {
+                let Flags { apiserver, controller_manager, etcd } = &settings.flags;
+                let flags = [apiserver, controller_manager, etcd].into_iter().flatten().map(Flag::split);
+                // A log is the server's output, and not its input.
+                let named = flags.filter(|(name, _)| !name.contains("log")).map(|(_, value)| PathBuf::from(value));
+                release
+                    .local_programs()
+                    .chain(named.filter(|path| path.is_absolute() && path.is_file()))
+                    .collect()
+            }
+            Self::Kind { tool: Tool::Installed(path), .. } => vec![path.clone()],
+            Self::Kind { .. } | Self::K3s { .. } => Vec::new(),
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use regex::Regex;
+
 use super::{Diff, answers::compare_answers, apis::compare_apis};
 use crate::{
     engine::Engine,
@@ -18,6 +20,8 @@ pub struct Observer<'a> {
     pub engine: &'a Engine,
     pub input: &'a Input,
     pub work: Work,
+    /// Selects among the rows that the work finds.
+    pub row_filter: Option<Regex>,
     pub provider: Option<ProviderKind>,
     /// The fields to leave out of a diff.
     pub ignored: Vec<Ignore>,
@@ -71,6 +75,13 @@ impl Observer<'_> {
         let Collected { results, mut transcripts } = self.engine.run(&plan, &self.out).await?;
         self.engine.interrupt.check()?;
         let mut cells = results.results;
+        if let Some(filter) = &self.row_filter {
+            let selects = |suite: &str, row: &str| filter.is_match(&format!("{suite}/{row}"));
+            cells.retain(|cell| cell.status == Status::Error || selects(&cell.suite, &cell.test));
+            for Transcript { suite, observations, .. } in &mut transcripts {
+                observations.retain(|observation| selects(suite, &observation.source));
+            }
+        }
         let side = |ClusterInfo { column, .. }| Side {
             cells: cells.extract_if(.., |cell| cell.column == column).collect(),
             transcripts: transcripts.extract_if(.., |transcript| transcript.column == column).collect(),

@@ -143,8 +143,9 @@ impl<'a> ColumnRun<'a> {
         let interrupt = &self.run.engine.interrupt;
         let scratch = Scratch::new()?;
         let bare = batch.waiting().front().is_some_and(|job| self.planned.is_bare_for(&job.suite));
+        let needs_new_servers = batch.waiting().iter().any(|job| job.test.body.reads_history());
         let options = StartOptions { scratch: scratch.path().to_owned(), logs: logs.path().to_owned(), bare };
-        let outcome = match interrupt.unless_received(self.boot(&options)).await {
+        let outcome = match interrupt.unless_received(self.boot(&options, needs_new_servers)).await {
             Ok(cluster) => {
                 let outcome = self.run_batch(batch, &cluster, &options, logs).await;
                 cluster.release().await;
@@ -182,16 +183,19 @@ impl<'a> ColumnRun<'a> {
         outcome
     }
 
-    async fn boot(&self, options: &StartOptions) -> Result<Cluster, Fault> {
+    async fn boot(&self, options: &StartOptions, needs_new_servers: bool) -> Result<Cluster, Fault> {
         let Run { engine, limits, events, .. } = self.run;
-        if let Some(cluster) = engine.pool.borrow(self.planned, options).await {
+        if !needs_new_servers && let Some(cluster) = engine.pool.borrow(self.planned, options).await {
             events.send(Event::Ready { column: self.column.clone(), took: None });
             return Ok(cluster);
         }
         let _permit = limits.boots.acquire().await;
         events.send(Event::Booting(self.column.clone()));
         let began = Instant::now();
-        let cluster = engine.pool.start(self.planned, options).await?;
+        let cluster = match needs_new_servers && !engine.pool.keep_on_failure {
+            true => self.planned.provider.start(options).await?,
+            false => engine.pool.start(self.planned, options).await?,
+        };
         events.send(Event::Ready { column: self.column.clone(), took: Some(began.elapsed()) });
         Ok(cluster)
     }

@@ -159,7 +159,7 @@ mod tests {
     fn a_stall_is_blamed_if_it_took_much_of_the_wait() {
         let start = Instant::now();
         let ended = start + Duration::from_secs(3600);
-        let blamed = |length, seconds_ago, waited| {
+        let blamed = |length, seconds_ago: u64, waited| {
             let stall =
                 Stall { length: Duration::from_secs(length), end: start + Duration::from_secs(3600 - seconds_ago) };
             stall_to_blame(&[stall], ended, Duration::from_secs(waited)).is_some()

@@ -80,6 +80,7 @@ impl Engine {
         let ((), collector) = tokio::join!(run.all_columns(began), dispatch);
 
         let collected = collector.finish();
+        plan.unused_marks(&collected.results).iter().for_each(|warning| self.events.warn(warning));
         let log_dirs = collected.results.clusters.par_iter().filter_map(|cluster| cluster.logs.as_ref());
         // A file's time is coarser than the clock's.
         log_dirs.for_each(|dir| redact_logs(dir.as_ref(), began - Duration::from_secs(2)));

@@ -48,7 +48,11 @@ impl Pool {
 
     /// A keeper that is busy or broken is no fault of the run's, which then starts a cluster of its own.
     pub(super) async fn borrow(&self, planned: &PlannedColumn, options: &StartOptions) -> Option<Cluster> {
-        let key = self.spec(planned, options.bare).filter(|_| self.use_warm)?.key()?;
+        // The key may take a while to work out.
+        if !self.use_warm || self.registry.keepers().is_empty() {
+            return None;
+        }
+        let key = self.spec(planned, options.bare)?.key()?;
         for keeper in self.registry.matching(&key) {
             if !matches!(keeper.state().await, KeeperState::Held | KeeperState::Broken(_))
                 && let Ok(Some(cluster)) = Lease::take(&keeper, &options.logs, None).await
@@ -69,7 +73,7 @@ impl Pool {
 
     async fn start_keeper(&self, planned: &PlannedColumn, options: &StartOptions) -> Result<Option<Cluster>, Fault> {
         let Some(spec) = self.spec(planned, options.bare) else { return Ok(None) };
-        match self.links.as_ref().filter(|_| spec.key().is_some()) {
+        match self.links.as_ref().filter(|_| spec.provider.why_not_reusable().is_none()) {
             Some(links) => {
                 let (keeper, link) =
                     self.registry.start(&KeeperSpec { lifetime: Lifetime::WithParent, ..spec }).await?;

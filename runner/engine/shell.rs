@@ -34,7 +34,7 @@ impl Shell {
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let version = name.parse::<VersionSpec>().ok();
-        let (planned, cluster) = match visit_held(name, version, engine, &options).await? {
+        let (planned, cluster) = match visit_held(name, version, provider, engine, &options).await? {
             Some((column, cluster)) => {
                 let choice = ColumnChoice::version(VersionSpec::Exact(column.version.release), Some(column.provider));
                 (planner.one_column(&choice).await?, cluster)
@@ -60,6 +60,7 @@ impl Shell {
 async fn visit_held(
     name: &str,
     version: Option<VersionSpec>,
+    provider: Option<ProviderKind>,
     engine: &Engine,
     options: &StartOptions,
 ) -> Result<Option<(Column, Cluster)>, Fault> {
@@ -70,6 +71,7 @@ async fn visit_held(
         let fits =
             column.names().any(|own| own == name) || version.is_some_and(|spec| spec.matches(column.version.release));
         if fits
+            && provider.is_none_or(|provider| provider == column.provider)
             && keeper.state().await == KeeperState::Held
             && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?
         {

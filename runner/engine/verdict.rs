@@ -11,10 +11,29 @@ use crate::{
 
 /// An `Err` is for the job as a whole, which then `took` that long.
 pub(super) fn entry(job: &Job, column: &Column, outcome: Result<Vec<Finding>, Stopped>, took: Duration) -> Entry {
-    let row = |finding: Finding| FoundRow { incidental: finding.incidental, cell: cell(job, column, finding) };
+    let row = |finding: Finding| {
+        let incidental = finding.incidental;
+        let cell = cell(job, column, finding);
+        FoundRow { incidental: incidental && cell.status != Status::UnexpectedPass, cell }
+    };
     match outcome {
-        Ok(findings) => Entry::Rows(findings.into_iter().map(row).collect()),
+        Ok(findings) => {
+            let mut rows: Vec<FoundRow> = findings.into_iter().map(row).collect();
+            excuse_exit_code(&mut rows);
+            Entry::Rows(rows)
+        }
         Err(stopped) => Entry::Whole(Box::new(cell(job, column, Finding::new(&job.test.name, Err(stopped), took)))),
+    }
+}
+
+/// A command fails if one of its tests does. If all those are marked, its own row must not bring the failure back.
+fn excuse_exit_code(rows: &mut [FoundRow]) {
+    if rows.iter().any(|row| !row.incidental && row.cell.status == Status::Failed) {
+        return;
+    }
+    for FoundRow { cell, .. } in rows.iter_mut().filter(|row| row.incidental && row.cell.status == Status::Failed) {
+        let message = Some("its exit code says nothing, since a marked test fails".to_owned());
+        *cell = Cell { message, ..Cell::new(&cell.suite, &cell.test, &cell.column, Status::Skipped) };
     }
 }
 
@@ -22,12 +41,14 @@ fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
     let Finding { name, outcome, took, warnings, note, flaky, .. } = finding;
     let mut cell = Cell { warnings, ..Cell::new(&job.suite.name, &name, column, Status::Skipped) };
     cell.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
-    let mut known = job
-        .test
-        .known_failures
-        .iter()
-        .filter(|known| known.applies_to(column.version.release))
-        .peekable();
+    let version = column.version.release;
+    let marks = job.test.marks_of(&name);
+    let outcome = match (outcome, marks.and_then(|marks| marks.skip_reason(version))) {
+        (Ok(()) | Err(Stopped::Failed(_)), Some(reason)) => Err(Stopped::Skipped(reason)),
+        (outcome, _) => outcome,
+    };
+    let known_failures = marks.map_or(&job.test.known_failures, |marks| &marks.known_failure.0);
+    let mut known = known_failures.iter().filter(|known| known.applies_to(version)).peekable();
     match (outcome, known.peek().copied()) {
         (Ok(()), None) => Cell { status: if flaky { Status::Flaky } else { Status::Passed }, message: note, ..cell },
         (Ok(()), Some(known)) => Cell {

@@ -18,14 +18,15 @@ use tokio::sync::Mutex;
 
 use crate::{
     model::{OneOrMany, Problem, Range, Timeout, from_text},
-    suite::{Rows, Suite, Test},
+    suite::{KnownFailure, RowMarks, Rows, Suite, Test},
 };
 
+const OWN_ROW: &str = "the command succeeds";
 const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30 * 60));
 
 /// A command that runs once on each cluster, which it has to itself.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct CommandEntry {
     /// Names its part of the table.
     pub name: String,
@@ -38,6 +39,14 @@ pub struct CommandEntry {
     pub timeout: Option<Timeout>,
     /// The versions that it is for. It is skipped on the others.
     pub versions: Option<Range>,
+    /// For the command as a whole. A test that it reports is marked under `tests`.
+    #[serde(default)]
+    pub known_failure: OneOrMany<KnownFailure>,
+    /// Skip it everywhere, for this reason.
+    pub skip: Option<String>,
+    /// Marks for the tests that it reports, by the name of their row. `*` stands for anything.
+    #[serde(default)]
+    pub tests: BTreeMap<String, RowMarks>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
 }
@@ -97,7 +106,10 @@ from_text!(Glob, {"type": "string"});
 
 impl CommandEntry {
     pub fn suite(self, dir: &Path) -> Suite {
-        let Self { name, run, junit: OneOrMany(junit), timeout, versions, env } = self;
+        let Self { name, run, junit: OneOrMany(junit), timeout, versions, known_failure, skip, mut tests, env } = self;
+        if !known_failure.0.is_empty() {
+            tests.insert(OWN_ROW.to_owned(), RowMarks { versions: None, known_failure, skip: None });
+        }
         let is_script = matches!(run, Script::Shell(_));
         let (shown, words) = match run {
             Script::Shell(text) => (text.trim().to_owned(), vec!["/bin/sh".into(), "-ec".into(), text]),
@@ -114,7 +126,7 @@ impl CommandEntry {
             junit,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         };
-        Suite::single(name, Rows::Reported, Test { versions, ..Test::new("the command succeeds", exec) })
+        Suite::single(name, Rows::Reported, Test { versions, skip, row_marks: tests, ..Test::new(OWN_ROW, exec) })
     }
 }
 
@@ -129,6 +141,9 @@ impl ExecInput {
             junit: OneOrMany(self.junit.clone()),
             timeout: self.timeout,
             versions: None,
+            known_failure: OneOrMany::default(),
+            skip: None,
+            tests: BTreeMap::new(),
             env: BTreeMap::new(),
         };
         entry.suite(Path::new(""))

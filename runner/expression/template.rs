@@ -51,12 +51,27 @@ impl Template {
         fields.iter().find(|(key, _)| key.as_literal() == Some(name)).map(|(_, value)| value)
     }
 
-    /// The string in the field `name`, if it is known before the test runs.
-    pub fn literal_field(&self, name: &str) -> Option<&str> {
-        match (self, self.field(name)) {
-            (Self::Fixed(value), _) => value.get(name)?.as_str(),
-            (_, Some(Self::Text(text))) => text.as_literal(),
+    /// The string at the end of `path`, as it is written.
+    pub fn text_at(&self, path: &[&str]) -> Option<Text> {
+        match (self, path) {
+            (Self::Fixed(value), _) => {
+                path.iter().try_fold(&**value, |value, key| value.get(key))?.as_str().map(Text::literal)
+            }
+            (Self::Text(text), []) => Some(text.value.clone()),
+            (_, [key, rest @ ..]) => self.field(key)?.text_at(rest),
             _ => None,
+        }
+    }
+
+    /// Its value, if it has no expressions.
+    pub fn as_literal(&self) -> Option<Value> {
+        match self {
+            Self::Fixed(value) => Some(Value::clone(value)),
+            Self::Text(text) => text.as_literal().map(Value::from),
+            Self::List(items) => items.iter().map(Self::as_literal).collect(),
+            Self::Map(fields) => {
+                fields.iter().map(|(key, value)| Some((key.as_literal()?, value.as_literal()?))).collect()
+            }
         }
     }
 }

@@ -33,6 +33,12 @@ impl Text {
         }
     }
 
+    pub fn uses(&self, variable: &str) -> bool {
+        self.0
+            .iter()
+            .any(|piece| matches!(piece, Piece::Expression(expression) if expression.uses(variable)))
+    }
+
     pub fn check(&self, known: &[String]) -> Result<(), Problem> {
         self.0.iter().try_for_each(|piece| match piece {
             Piece::Literal(_) => Ok(()),

@@ -1,10 +1,12 @@
 use std::{
     fs::{File, Permissions},
     io,
-    io::Write,
+    io::{BufRead, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
+
+use sha2::{Digest, Sha256};
 
 use crate::model::{Doing, Fault};
 
@@ -44,4 +46,15 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
     file.and_then(|mut file| file.write_all(bytes))
         .doing(format_args!("write {}", path.display()))
+}
+
+pub fn file_digest(path: &Path) -> io::Result<String> {
+    let mut reader = io::BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    Ok(hex::encode(hasher.finalize()))
 }

@@ -15,7 +15,7 @@ mod tool;
 pub use backoff::Backoff;
 pub use capacity::{Capacity, raise_open_file_limit};
 pub use clock::{Instant, timeout, timeout_at};
-pub use files::{write_atomically, write_private, write_together};
+pub use files::{file_digest, write_atomically, write_private, write_together};
 pub use interrupt::{Interrupt, StopSignal};
 pub use locked_file::LockedFile;
 pub use log::{log_tail, redact_logs};

@@ -135,7 +135,6 @@ impl Document {
         }
     }
 
-    #[expect(clippy::result_large_err, reason = "the parser's own type, which the callers take apart")]
     fn parse_with<T: DeserializeOwned>(&self, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {
         let options = serde_saphyr::options! {
             duplicate_keys: duplicate_keys,

@@ -45,7 +45,7 @@ impl Input {
                 let mut resolver = planner.resolver()?;
                 let suites = input.load(&planner.store, &mut resolver).await?;
                 resolver.finish();
-                Ok(Work { suites, ..Work::default() })
+                Ok(Work { setup: project.setup()?, suites, ..Work::default() })
             }
             Self::Command(input) => {
                 Ok(Work { setup: project.setup()?, suites: vec![input.suite()], ..Work::default() })

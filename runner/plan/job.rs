@@ -8,6 +8,7 @@ pub struct Job {
     pub index: usize,
     /// Jobs of one unit stay in one shard. The tests of a suite with a cluster of its own may rely on one another.
     pub(super) unit: usize,
+    has_own_cluster: bool,
     pub suite: Arc<Suite>,
     pub test: Arc<Test>,
 }
@@ -16,9 +17,15 @@ impl Job {
     pub fn all_of(suites: &[Arc<Suite>]) -> Vec<Self> {
         let mut jobs = Vec::new();
         let mut unit = 0;
+        let mut sharing: Vec<&Suite> = Vec::new();
         for suite in suites {
+            let has_own_cluster = suite.isolation.is_some()
+                || sharing.iter().any(|other| other.footprint.conflicts_with(&suite.footprint));
+            if !has_own_cluster {
+                sharing.push(suite);
+            }
             for test in &suite.tests {
-                jobs.push(Self { index: jobs.len(), unit, suite: suite.clone(), test: test.clone() });
+                jobs.push(Self { index: jobs.len(), unit, has_own_cluster, suite: suite.clone(), test: test.clone() });
                 unit += usize::from(suite.isolation.is_none());
             }
             unit += usize::from(suite.isolation.is_some());
@@ -33,7 +40,7 @@ impl Job {
 
     /// Jobs can share a cluster if this is the same for both.
     pub fn cluster_group(&self) -> Option<&str> {
-        self.suite.isolation.as_ref().map(|_| self.suite.name.as_str())
+        self.has_own_cluster.then_some(&self.suite.name)
     }
 }
 

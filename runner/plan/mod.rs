@@ -10,7 +10,7 @@ mod rerun;
 mod upgrade;
 mod work;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
 pub use column::PlannedColumn;
 pub use column_spec::{ColumnChoice, check_columns};
@@ -23,8 +23,9 @@ pub use work::Work;
 
 use self::rerun::Rerun;
 use crate::{
-    results::{RunInfo, Shard, ShardInfo},
-    suite::{SharedSetup, Suite},
+    model::nearest,
+    results::{Results, RunInfo, Shard, ShardInfo},
+    suite::{RowMarks, SharedSetup, Suite},
 };
 
 /// What will run. Everything in it has been checked.
@@ -78,6 +79,26 @@ impl Plan {
             columns: shares.len(),
             jobs: shares.iter().map(|share| share.jobs.len()).sum(),
         }
+    }
+
+    /// A warning for each mark of a command that fits none of the tests that it reported. A shard may lack the column.
+    pub fn unused_marks(&self, results: &Results) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for suite in self.suites.iter().filter(|_| self.shard.is_none()) {
+            let reported = results
+                .results
+                .iter()
+                .filter(|cell| cell.suite == suite.name && !results.is_own_row(cell));
+            let rows: Vec<&str> = reported.map(|cell| &*cell.test).collect::<BTreeSet<_>>().into_iter().collect();
+            for test in suite.tests.iter().filter(|_| !rows.is_empty()) {
+                let is_used = |name: &str| name == test.name || rows.iter().any(|row| RowMarks::selects(name, row));
+                for name in test.row_marks.keys().filter(|name| !is_used(name)) {
+                    let hint = nearest(name, &rows).map(|row| format!("; did you mean `{row}`?")).unwrap_or_default();
+                    warnings.push(format!("matrix.yaml: `{}` reported no test `{name}`{hint}", suite.name));
+                }
+            }
+        }
+        warnings
     }
 
     fn digest(&self, jobs: &[Job]) -> String {

@@ -34,7 +34,11 @@ impl Planner {
 
     pub async fn load(&self, input: &Input) -> Result<Work, Abort> {
         let work = self.interrupt.unless_received(input.load(self)).await?;
-        work.warnings.iter().for_each(|warning| self.events.warn(warning));
+        self.project
+            .unread_settings()
+            .iter()
+            .chain(&work.warnings)
+            .for_each(|warning| self.events.warn(warning));
         Ok(work)
     }
 

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use regex::Regex;
+
 use crate::{
     chainsaw::{find_chainsaw, refuse_chainsaw},
     input::{Document, InputError, Layout, data_files},
@@ -69,6 +71,15 @@ impl Work {
             suite.tests = suite.tests.iter().filter(|test| keep(suite, test)).cloned().collect();
         }
         self.suites.retain(|suite| !suite.tests.is_empty());
+    }
+
+    /// Keeps the tests that `filter` selects. If there are none, it keeps the suites whose rows are not known yet, and
+    /// gives true: `filter` is then for those rows.
+    pub fn filter_tests_or_rows(&mut self, filter: &Regex) -> bool {
+        let selects = |suite: &Suite, test: &Test| filter.is_match(&format!("{}/{}", suite.name, test.name));
+        let selects_any = self.suites.iter().any(|suite| suite.tests.iter().any(|test| selects(suite, test)));
+        self.retain(|suite, test| if selects_any { selects(suite, test) } else { suite.finds_its_rows() });
+        !selects_any
     }
 
     /// Whether each cluster should have a kubectl that fits its version.

@@ -151,6 +151,28 @@ impl Project {
         self.file.commands.iter().map(|entry| entry.value.clone().suite(self.dir())).collect()
     }
 
+    /// A warning for each setting of an entry of `clusters` that its own provider never reads.
+    pub fn unread_settings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for entry in &self.file.clusters {
+            let provider = entry.provider.or(self.file.provider).unwrap_or_default();
+            let in_containers = matches!(provider, ProviderKind::K3s | ProviderKind::Kind);
+            let has_controllers = self.settings(Some(entry)).controllers;
+            let unread = [
+                ("kind", entry.kind != KindSettings::default() && provider != ProviderKind::Kind),
+                ("k3s", entry.k3s != K3sSettings::default() && provider != ProviderKind::K3s),
+                ("existing", entry.existing != ExistingSettings::default() && provider != ProviderKind::Existing),
+                ("loadImages", !entry.load_images.is_empty() && !in_containers),
+                ("flags.controllerManager", !entry.flags.controller_manager.is_empty() && !has_controllers),
+            ];
+            let file = self.document.as_ref().map(Document::name).unwrap_or_default();
+            for (key, _) in unread.into_iter().filter(|(_, is_unread)| *is_unread) {
+                warnings.push(format!("{file}:{}: `{key}` has no effect on this {provider} column", entry.at.line));
+            }
+        }
+        warnings
+    }
+
     pub fn lock_path(&self) -> PathBuf {
         self.dir().join("matrix.lock")
     }

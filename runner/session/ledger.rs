@@ -70,6 +70,13 @@ impl Ledger {
             .collect()
     }
 
+    pub(super) fn creator_of(&self, path: &str) -> Option<String> {
+        self.entries()
+            .iter()
+            .rfind(|created| created.path == path)
+            .map(|created| created.owner.clone())
+    }
+
     pub(super) fn has_uid(&self, uid: &str) -> bool {
         self.entries().iter().any(|created| created.uid == uid)
     }

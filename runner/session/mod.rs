@@ -13,6 +13,7 @@ mod namespace;
 mod pod_wait;
 mod processes;
 mod secret_watch;
+mod shared_creates;
 mod step;
 mod target;
 mod testbed;
@@ -119,7 +120,12 @@ impl Session {
         if let Some(reason) = write_policy::refusal(&self.testbed, &request).await? {
             return Err(Halt::Skipped(reason));
         }
-        let response = self.testbed.send(&self.api, self.namespace.id(), &request).await?;
+        let id = self.namespace.id();
+        let send = self.testbed.send(&self.api, id, &request);
+        let response = match self.namespace.owner() {
+            Owner::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
+            Owner::Cluster | Owner::Test => send.await?,
+        };
         Ok(Call { request, response })
     }
 
@@ -133,6 +139,11 @@ impl Session {
     /// The paths of the objects that it has created.
     pub fn created(&self) -> Vec<String> {
         self.testbed.ledger.paths_of(self.namespace.id())
+    }
+
+    /// Whether a setup of this run created the object at `path`.
+    pub fn setup_created(&self, path: &str) -> bool {
+        self.testbed.ledger.creator_of(path).is_some_and(|creator| creator != self.namespace.id())
     }
 
     /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.

@@ -67,6 +67,10 @@ impl Namespace {
         add_default_account(testbed, &self.id, name).await
     }
 
+    pub fn owner(&self) -> Owner {
+        self.owner
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::{LogDir, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger};
+use super::{LogDir, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger, shared_creates::SharedCreates};
 use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
@@ -33,6 +33,7 @@ pub struct Testbed {
     boots: Arc<Semaphore>,
     webhook_server: OnceCell<WebhookServer>,
     pub(super) ledger: Ledger,
+    pub(super) shared_creates: SharedCreates,
     in_flight: TaskTracker,
     /// Counts up before and after each restart or upgrade.
     restarts: AtomicU64,
@@ -69,6 +70,7 @@ impl Testbed {
             boots,
             webhook_server: OnceCell::new(),
             ledger: Ledger::default(),
+            shared_creates: SharedCreates::default(),
             in_flight: TaskTracker::new(),
             restarts: AtomicU64::new(0),
             secret_watch: OnceLock::new(),

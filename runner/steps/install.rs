@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use http::StatusCode;
 use serde_json::Value;
 
-use super::Verb;
+use super::{Patch, Verb};
 use crate::{
     api::{Call, Response},
     host::{Instant, timeout_at},
@@ -28,6 +28,8 @@ pub struct InstallOptions {
     pub server_side: bool,
     /// Whether a warning or a dropped field is a failure.
     pub strict: bool,
+    /// Whether an object that a setup of this run created is updated, instead of being a conflict.
+    pub updates_setups_objects: bool,
 }
 
 pub struct Installer<'a> {
@@ -73,7 +75,12 @@ impl Phase {
 impl InstallStep {
     /// Tries every object, and fails with the first that is not installed.
     pub(super) async fn run(&self, session: &mut Session) -> Result<(), Halt> {
-        let options = InstallOptions { namespace: "default".into(), server_side: false, strict: false };
+        let options = InstallOptions {
+            namespace: "default".into(),
+            server_side: false,
+            strict: false,
+            updates_setups_objects: false,
+        };
         let installed = Installer { options: &options, session }.install_all(self.0.to_vec()).await?;
         let Some(first) = installed.into_iter().find(|one| one.finding.outcome.is_err()) else { return Ok(()) };
         match first.finding.outcome {
@@ -181,11 +188,16 @@ impl Installer<'_> {
         finding: &mut Finding,
         state: &mut StepState,
     ) -> Result<Option<String>, Halt> {
-        let InstallOptions { namespace, server_side, strict } = self.options;
+        let InstallOptions { namespace, server_side, strict, .. } = self.options;
         let session = &mut *self.session;
         let target = Target::new(object.clone(), session.api().locate(object, namespace).await?);
         let verb = if *server_side { Verb::Apply { force: false } } else { Verb::Create };
-        let call = verb.send(session, &target).await?;
+        let mut call = verb.send(session, &target).await?;
+        // The setup may have installed the very files that are being checked.
+        let is_setups = |name| session.setup_created(&target.resource.item(name));
+        if self.options.updates_setups_objects && object.name().is_some_and(is_setups) && !call.response.is_success() {
+            call = Verb::Patch(Patch::Merge).send(session, &target).await?;
+        }
         session.record(&finding.name, &call);
         Self::check_accepted("", object, &call)?;
         match Phase::of(object) {

@@ -107,7 +107,11 @@ impl Verb {
 
 impl ObjectStep {
     pub fn only_installs_crds(&self) -> bool {
-        let is_crd = |object: &Template| object.literal_field("kind") == Some("CustomResourceDefinition");
+        let is_crd = |object: &Template| {
+            object
+                .text_at(&["kind"])
+                .is_some_and(|kind| kind.as_literal() == Some("CustomResourceDefinition"))
+        };
         matches!(self.verb, Verb::Create | Verb::Apply { .. }) && self.objects.iter().all(is_crd)
     }
 

@@ -39,6 +39,11 @@ impl RawRequest {
         }
     }
 
+    pub fn reads_history(&self) -> bool {
+        let path = self.path.to_string();
+        ["/metrics", "/debug/", "/statusz"].iter().any(|start| path.starts_with(start))
+    }
+
     pub(super) async fn run(
         &self,
         step: &Step,

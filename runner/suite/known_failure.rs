@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::{
     expression::Pattern,
-    model::{Range, Version},
+    model::{OneOrMany, Range, Version},
 };
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
@@ -32,5 +32,30 @@ impl KnownFailure {
 
     pub fn explains(&self, message: &str) -> bool {
         self.message.as_ref().is_none_or(|pattern| pattern.is_match(message))
+    }
+}
+
+/// Marks for a test that a command reports. The command runs it all the same.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RowMarks {
+    /// The versions that the test is for. On the others it counts as skipped, whatever its result.
+    pub versions: Option<Range>,
+    #[serde(default)]
+    pub known_failure: OneOrMany<KnownFailure>,
+    /// Count it as skipped everywhere, for this reason.
+    pub skip: Option<String>,
+}
+
+impl RowMarks {
+    /// Only `*` is special, since the names of tests are full of brackets.
+    pub fn selects(pattern: &str, row: &str) -> bool {
+        let expression = format!("(?s)^{}$", regex::escape(pattern).replace(r"\*", ".*"));
+        pattern == row || (pattern.contains('*') && Regex::new(&expression).is_ok_and(|pattern| pattern.is_match(row)))
+    }
+
+    pub fn skip_reason(&self, version: Version) -> Option<String> {
+        let outside = self.versions.as_ref().filter(|range| !range.contains(version));
+        self.skip.clone().or_else(|| outside.map(|range| format!("only for {range}")))
     }
 }

@@ -12,6 +12,7 @@ use super::{
     Setup, StepEntry, Steps, Suite, SuiteFile, Test,
     discover::{SourceFile, discover},
     file::TestEntry,
+    footprint::Footprint,
     step_load::{GIVEN_VARIABLES, StepLoader},
 };
 use crate::{
@@ -91,6 +92,7 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -
         suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
         variables = loader.variables;
     }
+    suite.footprint.add_setup(&setup);
     let mut places = BTreeMap::new();
     for (file, part) in parts {
         for entry in part.tests {
@@ -102,7 +104,7 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -
                 return Err(file.document.error(entry.name.at, problem));
             }
             let loader = StepLoader::new(file, variables.clone());
-            suite.tests.push(Arc::new(test(entry, loader, &setup)?));
+            suite.tests.push(Arc::new(test(entry, loader, &setup, &mut suite.footprint)?));
         }
     }
     Ok(Suite { setup: Steps::setup(setup), ..suite })
@@ -122,7 +124,12 @@ fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> 
     entries.into_iter().map(load).collect()
 }
 
-fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<Test, Box<InputError>> {
+fn test(
+    entry: TestEntry,
+    mut loader: StepLoader<'_>,
+    setup: &[Step],
+    footprint: &mut Footprint,
+) -> Result<Test, Box<InputError>> {
     if entry.steps.is_empty() {
         let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
         return Err(loader.file.document.error(entry.name.at, problem));
@@ -133,6 +140,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step]) -> Result<
             Problem::new("this test has two `upgrade` steps").hint("one takes the cluster along its whole path");
         return Err(loader.file.document.error(entry.name.at, problem));
     }
+    footprint.add_test(&steps);
     let implied = setup.iter().chain(&steps).filter_map(Step::requires);
     Ok(Test {
         description: entry.description,

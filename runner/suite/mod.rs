@@ -3,6 +3,7 @@
 mod builtin;
 mod discover;
 mod file;
+mod footprint;
 mod known_failure;
 mod load;
 mod model;
@@ -16,7 +17,7 @@ mod steps;
 pub use builtin::{BUILTIN_PREFIX, builtin_paths};
 pub use discover::is_suite;
 pub use file::SuiteFile;
-pub use known_failure::KnownFailure;
+pub use known_failure::{KnownFailure, RowMarks};
 pub use load::{SharedSetup, load_suites};
 pub use model::{Body, ClusterNeed, Isolation, Rows, Setup, Suite, Test, UpgradeRole};
 pub use step_file::StepEntry;

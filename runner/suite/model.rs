@@ -1,10 +1,14 @@
 //! What every kind of input is loaded into.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
-use super::KnownFailure;
+use super::{KnownFailure, RowMarks, footprint::Footprint};
 use crate::{
     cluster::Image,
     model::{Range, Requirement, Version},
@@ -22,6 +26,8 @@ pub struct Suite {
     pub rows: Rows,
     /// Set if it needs a cluster that nothing else has used or will use.
     pub isolation: Option<Isolation>,
+    /// For a suite with no `isolation`.
+    pub footprint: Footprint,
     /// The files that its setup was read from.
     pub files: Vec<PathBuf>,
 }
@@ -65,6 +71,8 @@ pub struct Test {
     pub description: Option<String>,
     pub versions: Option<Range>,
     pub known_failures: Vec<KnownFailure>,
+    /// For the rows that it finds, by a name in which `*` stands for anything.
+    pub row_marks: BTreeMap<String, RowMarks>,
     /// What the test lists, and what its steps and the suite's setup imply.
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
@@ -88,6 +96,11 @@ pub trait Body: Send + Sync {
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
         UpgradeRole::After
+    }
+
+    /// Whether it reads what a server has counted since it started, which no reset undoes.
+    fn reads_history(&self) -> bool {
+        false
     }
 
     /// False if all that it does is meant for other versions.
@@ -127,6 +140,7 @@ impl Suite {
             tests: Vec::new(),
             rows: Rows::Tests,
             isolation: None,
+            footprint: Footprint::default(),
             files: Vec::new(),
         }
     }
@@ -168,12 +182,25 @@ impl Suite {
 }
 
 impl Test {
+    /// The marks of that very name, or else of the first pattern that fits.
+    pub fn marks_of(&self, row: &str) -> Option<&RowMarks> {
+        let by_pattern = || {
+            self.row_marks
+                .iter()
+                .find(|(pattern, _)| RowMarks::selects(pattern, row))
+                .map(|(_, marks)| marks)
+        };
+        // A wide pattern must not excuse a crash of the command itself.
+        self.row_marks.get(row).or_else(|| if row == self.name { None } else { by_pattern() })
+    }
+
     pub fn new(name: impl Into<String>, body: impl Body + 'static) -> Self {
         Self {
             name: name.into(),
             description: None,
             versions: None,
             known_failures: Vec::new(),
+            row_marks: BTreeMap::new(),
             requires: BTreeSet::new(),
             exclusive: false,
             skip: None,

@@ -42,6 +42,12 @@ impl Body for Steps {
         self.has_run_step()
     }
 
+    fn reads_history(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(&step.action, Action::Request(request) if request.reads_history()))
+    }
+
     fn has_work_for(&self, version: Version) -> bool {
         self.steps.iter().any(|step| step.is_for(version))
     }

@@ -3,20 +3,64 @@
 
 use std::{collections::BTreeMap, fs, time::Instant};
 
-use nix::sys::signal::Signal;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
-use crate::project::{Output, Project, eventually, repeats, signal};
+use crate::project::{Cell, NEWEST, OLDEST, Output, Project, eventually, repeats, signal};
 
 const RUN: [&str; 6] = ["run", "builtin:lease", "builtin:trigger", "builtin:taint-apply", "--versions", "1.17,1.34"];
-/// With no server's name, the signal goes to the runner.
-const BLOWS: [(&str, Signal); 6] = [
-    ("", Signal::SIGINT),
-    ("", Signal::SIGTERM),
-    ("", Signal::SIGKILL),
-    ("etcd", Signal::SIGKILL),
-    ("kube-apiserver", Signal::SIGKILL),
-    ("kube-controller", Signal::SIGKILL),
-];
+const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
+const SERVERS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
+
+#[derive(Debug, Clone, Copy)]
+enum Blow {
+    Runner(Signal),
+    Server { program: &'static str, version: &'static str },
+}
+
+/// Gives whether there was such a server. It is known by the log that it writes to.
+fn kill_server(project: &Project, program: &str, version: &str) -> bool {
+    let log = format!("logs/{version}/{program}.log");
+    let is_it = |id: &i32| fs::read_link(format!("/proc/{id}/fd/1")).is_ok_and(|output| output.ends_with(&log));
+    let mut ids = project.processes().into_iter().map(|(_, id)| id);
+    ids.find(is_it).is_some_and(|id| kill(Pid::from_raw(id), Signal::SIGKILL).is_ok())
+}
+
+/// The versions whose columns the runner had not reported as finished when it saw the signal.
+fn unfinished(stderr: &str) -> Vec<&'static str> {
+    let Some((before, _)) = stderr.split_once("stopping; interrupt again") else { return vec![OLDEST, NEWEST] };
+    let has_tally = |version: &str| {
+        before.lines().any(|line| {
+            line.starts_with(&format!("{version}: ")) && line.contains(" passed") && !line.contains("error")
+        })
+    };
+    [OLDEST, NEWEST].into_iter().filter(|version| !has_tally(version)).collect()
+}
+
+/// The cells that differ from `right`, but for errors on the versions that were `hit`.
+fn wrong<'a>(cells: &'a [Cell], right: &[String], hit: &[&str]) -> Vec<&'a Cell> {
+    assert_eq!(cells.len(), right.len());
+    let is_excused = |cell: &Cell| cell.status == "error" && hit.contains(&&*cell.version);
+    cells
+        .iter()
+        .zip(right)
+        .filter(|(cell, right)| cell.status != **right && !is_excused(cell))
+        .map(|(cell, _)| cell)
+        .collect()
+}
+
+#[test]
+fn a_wrong_verdict_and_an_error_on_a_cluster_that_was_not_hit_are_both_caught() {
+    let is_wrong = |version: &str, status: &str| {
+        let cell =
+            serde_json::json!({"suite": "s", "test": "t", "version": version, "provider": "native", "status": status});
+        !wrong(&[serde_json::from_value(cell).unwrap()], &["passed".into()], &[OLDEST]).is_empty()
+    };
+    assert!(is_wrong(OLDEST, "failed") && is_wrong(NEWEST, "error"));
+    assert!(!is_wrong(OLDEST, "error") && !is_wrong(NEWEST, "passed"));
+}
 
 #[test]
 fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
@@ -30,28 +74,39 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
     for run in 0..repeats("SOAK_RUNS", 2) {
         let _ = fs::remove_file(project.path("results/results.json"));
         let _ = fs::remove_file(project.path("results/junit.xml"));
-        let ((server, sent), moment) = (random.choice(BLOWS).unwrap(), usual.mul_f64(random.f64()));
+        let blow = match run % 2 {
+            0 => Blow::Server {
+                program: random.choice(SERVERS).unwrap(),
+                version: random.choice([OLDEST, NEWEST]).unwrap(),
+            },
+            _ => Blow::Runner(random.choice(SIGNALS).unwrap()),
+        };
+        let moment = usual.mul_f64(random.f64());
         let child = project.command(&RUN).spawn().unwrap();
         std::thread::sleep(moment);
-        if server.is_empty() {
-            signal(&child, sent)
-        } else {
-            project.signal(server, sent)
-        }
+        let killed = match blow {
+            Blow::Runner(sent) => {
+                signal(&child, sent);
+                None
+            }
+            Blow::Server { program, version } => kill_server(&project, program, version).then_some(version),
+        };
         let output = Output::of(child);
-        let blow = format!("run {run}: {sent} for {server:?} after {moment:?}\n{}{}", output.stderr, output.stdout);
+        let hit = if matches!(blow, Blow::Runner(_)) { unfinished(&output.stderr) } else { Vec::from_iter(killed) };
+        let story = format!("run {run}: {blow:?} after {moment:?}\n{}{}", output.stderr, output.stdout);
         *exits.entry(output.code).or_default() += 1;
 
         if project.path("results/results.json").exists() {
             let cells = project.cells();
-            assert_eq!(cells.len(), right.len(), "{blow}");
-            for (cell, right) in cells.iter().zip(&right) {
-                assert!(cell.status == *right || cell.status == "error", "{cell:?}\n{blow}");
-                *if cell.status == "error" { &mut errors } else { &mut verdicts } += 1;
-            }
-            assert!(output.code != Some(0) || cells.iter().all(|cell| cell.status != "error"), "{blow}");
+            let wrong = wrong(&cells, &right, &hit);
+            assert!(wrong.is_empty(), "{wrong:?}\n{story}");
+            let marked = cells.iter().filter(|cell| cell.status == "error").count();
+            assert!(output.code != Some(0) || marked == 0, "{story}");
+            errors += marked;
+            verdicts += cells.len() - marked;
         } else {
-            assert!(server.is_empty() && (sent == Signal::SIGKILL || !output.stderr.contains("running")), "{blow}");
+            let never_began = matches!(blow, Blow::Runner(_)) && !output.stderr.contains("running");
+            assert!(never_began || matches!(blow, Blow::Runner(Signal::SIGKILL)), "{story}");
         }
         eventually("every process is gone", || project.processes().is_empty());
         if output.code.is_none() {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     binaries::{Store, StoreOptions},
     cluster::{Cluster, Provider, ProviderSpec, StartOptions, handle::Reset, pki},
-    host::{Scratch, timeout},
+    host::{Scratch, file_digest, timeout},
     model::{Column, Doing, Fault},
     results::Events,
 };
@@ -74,13 +74,15 @@ struct Running {
 }
 
 impl KeeperSpec {
-    /// The same for two specs whose clusters are alike. `None` if a cluster must not be used twice.
+    /// The same for two specs whose clusters are alike, down to the content of local files. `None` if a cluster must
+    /// not be used twice.
     pub fn key(&self) -> Option<String> {
-        let all = serde_json::json!([crate::USER_AGENT, self.provider, self.bare]);
-        self.provider
-            .why_not_reusable()
-            .is_none()
-            .then(|| hex::encode(Sha256::digest(all.to_string())))
+        if self.provider.why_not_reusable().is_some() {
+            return None;
+        }
+        let contents: Vec<_> = self.provider.local_files().iter().map(|file| file_digest(file).ok()).collect();
+        let all = serde_json::json!([crate::USER_AGENT, self.provider, self.bare, contents]);
+        Some(hex::encode(Sha256::digest(all.to_string())))
     }
 }
 
@@ -103,7 +105,7 @@ pub async fn keep(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.doing("listen on loopback")?;
     let info = KeeperInfo {
         column: spec.column.clone(),
-        key: spec.key().filter(|_| spec.lifetime != Lifetime::OneRun),
+        key: if spec.lifetime == Lifetime::OneRun { None } else { spec.key() },
         pid: std::process::id(),
         port: listener.local_addr().doing("listen on loopback")?.port(),
         token: hex::encode(Sha256::digest(pki::key_pair()?.0)),
@@ -120,12 +122,12 @@ pub async fn keep(
     });
     let _registration = spec.registry.register(&info)?;
     let _calls = AbortOnDropHandle::new(tokio::spawn(keeper.clone().take_calls(listener)));
-    let KeeperSpec { provider, bare, lifetime, idle, .. } = spec;
+    let KeeperSpec { bare, lifetime, idle, .. } = spec;
     let follow_parent = || AbortOnDropHandle::new(tokio::spawn(keeper.clone().stop_when(parent_gone)));
     let _parent = (lifetime != Lifetime::UntilIdle).then(follow_parent);
     announce(&info);
 
-    let provider = provider.provider(Arc::new(store));
+    let provider = spec.provider.clone().provider(Arc::new(store));
     loop {
         let scratch = Scratch::new()?;
         let options = StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare };
@@ -135,8 +137,9 @@ pub async fn keep(
         }
         provider.clear(&options, false).await?;
         match next {
-            Some(Ok(Next::Replace)) => {}
-            None | Some(Ok(Next::End)) => return Ok(()),
+            // A cluster from files that have changed since would not be the one that the key stands for.
+            Some(Ok(Next::Replace)) if spec.key() == info.key => {}
+            None | Some(Ok(_)) => return Ok(()),
             Some(Err(fault)) => {
                 keeper.state.send_replace(KeeperState::Broken(fault.clone()));
                 let explain = timeout(FAILURE_GRACE, keeper.refuse_borrowers(Reply::Failed(fault.clone())));

@@ -1,0 +1,181 @@
+//! What a suite writes outside its own namespaces, to tell which suites can share a cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    expression::{Template, Text},
+    input::Manifest,
+    steps::{Action, InstallStep, ObjectStep, Step, Verb},
+};
+
+/// Kinds that are namespaced, so that one with no namespace goes into its session's own.
+const NAMESPACED: [&str; 16] = [
+    "ConfigMap",
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Ingress",
+    "Job",
+    "Lease",
+    "LimitRange",
+    "PersistentVolumeClaim",
+    "Pod",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "StatefulSet",
+];
+
+#[derive(Clone, Default)]
+pub struct Footprint {
+    setup: BTreeMap<ObjectKey, Write>,
+    /// Whether the setup runs a command, a process or a raw request, whose writes are not known.
+    is_opaque: bool,
+    tests: BTreeSet<ObjectKey>,
+}
+
+/// As written, with any expressions unevaluated.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct ObjectKey {
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+}
+
+#[derive(Clone, PartialEq)]
+enum Write {
+    /// Just this object is written, by this verb. The same in two suites is done once.
+    Exactly(&'static str, Value),
+    Otherwise,
+}
+
+impl Footprint {
+    pub(super) fn add_setup(&mut self, steps: &[Step]) {
+        for step in steps {
+            self.is_opaque |= match &step.action {
+                Action::Run(_) | Action::Start(_) => true,
+                Action::Request(request) => !request.method.is_safe(),
+                _ => false,
+            };
+            for (key, write) in writes(step) {
+                self.setup.entry(key).and_modify(|first| *first = Write::Otherwise).or_insert(write);
+            }
+        }
+    }
+
+    pub(super) fn add_test(&mut self, steps: &[Step]) {
+        self.tests.extend(steps.iter().flat_map(writes).map(|(key, _)| key));
+    }
+
+    /// Whether either suite could get other cells beside the other than alone, through their setups.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.disturbs(other) || other.disturbs(self)
+    }
+
+    fn disturbs(&self, other: &Self) -> bool {
+        let differs = |(key, write): (&ObjectKey, &Write)| {
+            other.setup.get(key).is_some_and(|theirs| theirs != write || *write == Write::Otherwise)
+        };
+        (self.is_opaque && (other.is_opaque || !other.setup.is_empty()))
+            || self.setup.iter().any(differs)
+            || self.tests.iter().any(|key| other.setup.contains_key(key))
+    }
+}
+
+fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
+    let exactly = |verb, object: Option<Value>| match object {
+        Some(object) if step.expect.status.is_none() && step.versions.is_none() => Write::Exactly(verb, object),
+        _ => Write::Otherwise,
+    };
+    match &step.action {
+        Action::Objects(ObjectStep { verb, objects, options }) if verb.writes() || matches!(verb, Verb::Delete) => {
+            let is_plain = options.manager.is_none() && options.subresource.is_none() && options.query.is_empty();
+            let is_whole = is_plain && matches!(verb, Verb::Create | Verb::Apply { .. } | Verb::CreateOrReplace);
+            let write = |object: &Template| exactly(verb.key(), object.as_literal().filter(|_| is_whole));
+            objects
+                .iter()
+                .filter_map(|object| Some((ObjectKey::of(object, None)?, write(object))))
+                .collect()
+        }
+        Action::Install(InstallStep(manifests)) => {
+            let write = |manifest: &Manifest| {
+                let object = manifest.object.value();
+                let key = ObjectKey::of(&Template::Fixed(Arc::new(object.clone())), Some("default"))?;
+                Some((key, exactly(Verb::Create.key(), Some(object.clone()))))
+            };
+            manifests.iter().filter_map(write).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl ObjectKey {
+    /// `None` if no other session can name it. `default` is where it goes with no namespace, if not into the session's.
+    fn of(object: &Template, default: Option<&str>) -> Option<Self> {
+        let is_private = |text: &Text| text.uses("id") || text.uses("namespace");
+        let kind = object.text_at(&["kind"])?.to_string();
+        let name = object.text_at(&["metadata", "name"]).filter(|name| !is_private(name))?.to_string();
+        let namespace = match object.text_at(&["metadata", "namespace"]) {
+            Some(namespace) if is_private(&namespace) => return None,
+            Some(namespace) => Some(namespace.to_string()),
+            None if NAMESPACED.contains(&kind.as_str()) => Some(default?.to_owned()),
+            None => None,
+        };
+        // Whether any other kind is namespaced is not known here, so `default` and none count as the same.
+        Some(Self { namespace: namespace.filter(|namespace| namespace != "default"), kind, name })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::suite::{SharedSetup, load_suites};
+
+    const ROLE: &str = "{apiVersion: v1, kind: ClusterRole, metadata: {name: a}}";
+
+    /// Each suite is its setup's steps and its test's.
+    fn conflict(a: [&str; 2], b: [&str; 2]) -> bool {
+        let suite = |name, [setup, test]: [&str; 2]| {
+            format!("name: {name}\nsetup: [{setup}]\ntests: [{{name: t, steps: [{{assert: 'true'}}, {test}]}}]\n")
+                .replace("ROLE", ROLE)
+        };
+        let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
+        std::fs::write(file.path(), [suite("a", a), suite("b", b)].join("---\n")).unwrap();
+        let suites = load_suites(&[file.path().display().to_string()], &SharedSetup::default()).unwrap();
+        suites[0].footprint.conflicts_with(&suites[1].footprint)
+    }
+
+    #[test]
+    fn equal_objects_and_objects_in_a_setups_own_namespace_are_no_conflict() {
+        let private = [
+            "{create: {apiVersion: v1, kind: Secret, metadata: {name: a}, type: '${{ version }}'}}",
+            "{create: {apiVersion: v1, kind: ClusterRole, metadata: {name: 'a-${{ id }}'}}}",
+        ];
+        for setup in ["{create: ROLE}", "{apply: ROLE}", "{get: ROLE}"].into_iter().chain(private) {
+            assert!(!conflict([setup, ""], [setup, ""]), "{setup}");
+        }
+        assert!(!conflict(["{run: make install}", ""], ["", "{get: ROLE}"]));
+    }
+
+    #[test]
+    fn any_other_write_to_the_same_object_and_any_unknown_write_is_one() {
+        let others = [
+            "{create: {apiVersion: v1, kind: ClusterRole, metadata: {name: a}, rules: []}}",
+            "{create: {apiVersion: v1, kind: ClusterRole, metadata: {name: a}, x: '${{ id }}'}}",
+            "{create: ROLE}, {patch: ROLE}",
+            "{apply: ROLE}",
+            "{run: make install}",
+        ];
+        for setup in others {
+            assert!(conflict(["{create: ROLE}", ""], [setup, ""]), "{setup}");
+        }
+        assert!(conflict(["{create: ROLE}", ""], ["{create: ROLE}", "{delete: ROLE}"]));
+        assert!(conflict(["{run: make install}", ""], ["{run: make install}", ""]));
+    }
+}
