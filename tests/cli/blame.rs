@@ -35,7 +35,7 @@ fn a_low_limit_on_open_files_is_raised_or_respected_and_running_out_is_an_error(
     };
     run("-Sn 256", "--parallel 100").exits(0);
     run("-n 400", "").exits(0);
-    run("-n 200", "--parallel 100")
+    run("-n 300", "--parallel 100")
         .exits(3)
         .says("ran out of file descriptors; raise `ulimit -Hn`");
     assert!(!project.statuses().contains(&"failed".to_owned()));

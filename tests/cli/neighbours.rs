@@ -105,7 +105,7 @@ fn a_warm_cluster_is_not_used_for_a_rebuilt_binary_an_edited_policy_or_metrics()
         fs::write(&apiserver, format!("#!/bin/sh\n# {note}\nexec \"$0.real\" \"$@\"")).unwrap();
         fs::set_permissions(&apiserver, fs::Permissions::from_mode(0o755)).unwrap();
     };
-    let policy = |level| format!("{{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{{level: {level}}}]}}");
+    let policy = |level| format!("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{{level: {level}}}]");
     let flags = format!("flags: {{apiserver: ['--audit-policy-file={}']}}", project.path("policy.yaml").display());
     project
         .write("matrix.yaml", flags)
