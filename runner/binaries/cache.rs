@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
-    fs::{File, TryLockError},
+    fs::{self, File, TryLockError},
     path::PathBuf,
     sync::Arc,
 };

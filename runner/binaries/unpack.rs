@@ -1,10 +1,8 @@
 //! Takes programs out of a download. Where they go never depends on a name in the archive.
 
 use std::{
-    fs,
-    fs::File,
-    io,
-    io::{BufReader, BufWriter, Read},
+    fs::{self, File},
+    io::{self, BufReader, BufWriter, Read},
     os::unix::fs::OpenOptionsExt,
     path::Path,
 };

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Check, Rendered, rollout, rollout::Workload};
+use super::{
+    Check, Rendered,
+    rollout::{self, Workload},
+};
 use crate::{
     api::{Call, Request, media},
     host::timeout_at,

@@ -1,8 +1,8 @@
 use std::{fmt, sync::Arc};
 
 use serde::{
-    Deserialize, Deserializer, de,
-    de::{MapAccess, SeqAccess, Visitor},
+    Deserialize, Deserializer,
+    de::{self, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
 

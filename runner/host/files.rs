@@ -1,7 +1,6 @@
 use std::{
     fs::{File, Permissions},
-    io,
-    io::{BufRead, Write},
+    io::{self, BufRead, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };

@@ -1,8 +1,7 @@
 //! A record of something that a process owns. The file is locked while that process lives, however it ends.
 
 use std::{
-    fs,
-    fs::{DirBuilder, File},
+    fs::{self, DirBuilder, File},
     io::{BufReader, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},

@@ -1,8 +1,7 @@
 //! Log files: their last lines for a report, and their redaction.
 
 use std::{
-    fs,
-    fs::File,
+    fs::{self, File},
     io::{Read, Seek, SeekFrom},
     path::Path,
     time::SystemTime,

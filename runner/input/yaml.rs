@@ -1,6 +1,13 @@
 //! The one YAML reader. It reads scalars as kubectl does, and every error carries its place.
 
-use std::{borrow::Cow, fs::File, io, io::Read, ops::Deref, path::Path, sync::Arc};
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{self, Read},
+    ops::Deref,
+    path::Path,
+    sync::Arc,
+};
 
 use miette::NamedSource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};

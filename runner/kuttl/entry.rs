@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::{
     command::{KuttlCommand, Line},
-    file,
-    file::WITHOUT_EFFECT,
+    file::{self, WITHOUT_EFFECT},
     step::{KuttlAction, KuttlStep},
 };
 use crate::{

@@ -13,8 +13,7 @@ use super::{
     case_load::CaseLoader,
     entry::{KuttlDoc, Loaded, seconds},
     file::TestSuite,
-    find,
-    find::{SuiteConfig, SuiteSource},
+    find::{self, SuiteConfig, SuiteSource},
     step::{KuttlCase, KuttlStep, KuttlSteps},
     teardown::Teardown,
 };

@@ -11,8 +11,7 @@ use crate::{
     cluster::{
         Existing, Image, Native, Provider,
         container::{Catalog, ContainerHost},
-        k3s,
-        k3s::K3s,
+        k3s::{self, K3s},
         kind::{Kind, KindConfig, KindRelease},
     },
     host::run_tool,

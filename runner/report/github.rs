@@ -3,12 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{
-    baseline,
-    baseline::ChangeList,
+    baseline::{self, ChangeList},
     counted,
     explain::{explain, group_problems},
-    markdown,
-    markdown::paragraph,
+    markdown::{self, paragraph},
     one_line, readme,
 };
 use crate::{

@@ -2,7 +2,11 @@
 
 use std::{env, fs::File, io::Write, path::Path, time::Duration};
 
-use super::{baseline, baseline::ChangeList, files::FILES, github, print_line, print_text, terminal, write_all};
+use super::{
+    baseline::{self, ChangeList},
+    files::FILES,
+    github, print_line, print_text, terminal, write_all,
+};
 use crate::{
     compare::Comparison,
     model::{Doing, Fault},

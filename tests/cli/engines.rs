@@ -1,9 +1,7 @@
 //! What goes wrong before a container starts. The engine and kind here are scripts that only inject the fault.
 
 use std::{
-    fs::{
-        Permissions, {self},
-    },
+    fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
 };
 

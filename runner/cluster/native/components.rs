@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use http::Method;
 use serde_json::json;
 
-use super::{flags, flags::FlagInputs};
+use super::flags::{self, FlagInputs};
 use crate::{
     api::{Api, Request},
     binaries::Program,

@@ -1,6 +1,12 @@
 //! The process that keeps one cluster.
 
-use std::{fs, fs::File, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs::{self, File},
+    net::Ipv4Addr,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
