@@ -39,7 +39,7 @@ impl InstallFlags {
     pub fn input(&self, paths: Vec<String>) -> Input {
         let Self { namespace, server_side, strict, values, set } = self.clone();
         let namespace = namespace.unwrap_or_else(|| "default".into());
-        let options = InstallOptions { namespace, server_side, strict, updates_setups_objects: true };
+        let options = InstallOptions { namespace, server_side, strict, updates_existing: true };
         Input::Manifests(CheckInput { paths, options, values, set })
     }
 }

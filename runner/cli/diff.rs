@@ -12,7 +12,7 @@ use crate::{
     matching::Ignore,
     model::{Problem, ProviderKind, VersionSpec},
     plan::{Input, Work},
-    report::{diff_as_markdown, diff_as_text, inert, print_line},
+    report::{diff_as_markdown, diff_as_text, inert, print_line, print_warning},
 };
 
 #[derive(clap::Args)]
@@ -94,14 +94,10 @@ impl CompareFlags {
         compare: impl AsyncFnOnce(&Observer<'_>) -> Outcome<T>,
     ) -> Outcome<T> {
         if self.install != InstallFlags::default() && !matches!(input, Input::Manifests(_)) {
-            let problem =
-                Problem::new("--namespace, --server-side, --strict, --values and --set are for manifests and charts");
-            return Err(problem.hint("remove them, or name manifests").into());
+            print_warning("--namespace, --server-side, --strict, --values and --set have no effect but on manifests");
         }
         if self.filter.is_some() && matches!(input, Input::Apis) {
-            return Err(Problem::new("--filter has no effect with no PATH")
-                .hint("leave fields out with --ignore")
-                .into());
+            print_warning("--filter has no effect with no PATH; leave fields out with --ignore");
         }
         let work = async |Context { planner, engine }: &mut Context| {
             engine.records = true;

@@ -8,7 +8,7 @@ use std::{
 use super::{Exit, exit::Outcome};
 use crate::{
     compare::Comparison,
-    report::{Publication, read_results},
+    report::{Publication, print_warning, read_results},
     results::{Results, Status, Tally},
 };
 
@@ -41,6 +41,13 @@ pub(super) struct Publisher<'a> {
 }
 
 impl PublishFlags {
+    /// Says that these flags do nothing beside `other`, if any is given.
+    pub fn warn_unused_with(&self, other: &str) {
+        if self.baseline.is_some() || self.fail_on != FailOn::Failures || self.github {
+            print_warning(format_args!("--baseline, --fail-on and --github have no effect with {other}"));
+        }
+    }
+
     /// Reads the baseline at once: the run may be about to replace it.
     pub fn open(&self) -> Outcome<Publisher<'_>> {
         let baseline = self.baseline.as_ref().map(|path| read_results(std::slice::from_ref(path)));

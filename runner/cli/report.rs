@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     readme: Option<PathBuf>,
     /// Write nothing, and exit 1 if that table is stale
-    #[arg(long, requires = "readme", conflicts_with_all = ["out", "baseline", "fail_on", "github"])]
+    #[arg(long, requires = "readme")]
     check: bool,
     #[command(flatten)]
     flags: PublishFlags,
@@ -32,8 +32,9 @@ pub(super) struct Args {
 pub(super) fn report(args: &Args) -> Outcome {
     let results = read_results(&args.paths)?;
     let publisher = args.flags.open()?;
-    if !args.check {
-        check_dir(&args.out)?;
+    match args.check {
+        true => args.flags.warn_unused_with("--check"),
+        false => check_dir(&args.out)?,
     }
     let Some(readme) = &args.readme else { return publisher.publish(&results, &args.out, None) };
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;

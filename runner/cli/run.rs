@@ -5,7 +5,7 @@ pub(super) struct Args {
     #[command(flatten)]
     suites: SuiteFlags,
     /// Keep the clusters, and rerun the tests whose files change
-    #[arg(long, conflicts_with_all = ["shard", "keep", "cold", "baseline", "fail_on", "github"])]
+    #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
     watch: bool,
     #[command(flatten)]
     flags: RunFlags,

@@ -20,6 +20,7 @@ use crate::{
 };
 
 pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
+    flags.publish.warn_unused_with("--watch");
     let input = suites.input();
     let interrupt = Interrupt::listen()?;
     let mut watcher = Watcher::default();

@@ -87,6 +87,8 @@ struct SuiteSummary {
     lost_rows: bool,
     /// Besides, only one row has a verdict now.
     lost_all_rows: bool,
+    /// No more failing rows have appeared than have gone, so they may be the same under new names.
+    failures_are_renamed: bool,
 }
 
 impl SuiteOnColumn<'_> {
@@ -94,7 +96,15 @@ impl SuiteOnColumn<'_> {
         let working = || self.before.values().filter(|old| old.status.works() == Some(true));
         let has_verdict = |cell: &&Cell| cell.status.works().is_some();
         let lost_rows = working().any(|old| !self.now.get(&*old.test).is_some_and(has_verdict));
+        let failures_only_in = |these: &HashMap<&str, &Cell>, others: &HashMap<&str, &Cell>| {
+            these
+                .iter()
+                .filter(|(row, cell)| cell.status == Status::Failed && !others.contains_key(*row))
+                .count()
+        };
         SuiteSummary {
+            failures_are_renamed: failures_only_in(&self.now, &self.before)
+                <= failures_only_in(&self.before, &self.now),
             worked: working().next().is_some() && self.before.values().all(|old| old.status != Status::Failed),
             lost_rows,
             lost_all_rows: lost_rows && self.now.values().copied().filter(has_verdict).count() == 1,
@@ -108,6 +118,7 @@ impl SuiteSummary {
         let is_unexpected = cell.status == Status::Failed;
         match old {
             Some(Status::Passed | Status::Flaky | Status::UnexpectedPass) => true,
+            None if self.failures_are_renamed && !self.lost_all_rows && !now.is_own_row(cell) => false,
             None | Some(Status::Skipped) => is_unexpected && (self.worked || self.lost_rows),
             // A command that failed before too, but now fails before it reports any test.
             Some(Status::Failed | Status::KnownFailure) => self.lost_all_rows && now.is_own_row(cell),
@@ -180,6 +191,7 @@ mod tests {
         assert_eq!(regressions(&[("a", "P"), ("b", "F")], &[("b", "F")]), none);
         assert_eq!(regressions(&[("a", "P")], &[("renamed", "P")]), none);
         assert_eq!(regressions(&[("a", "P"), ("b", "F")], &[("a", "P"), ("renamed", "F")]), none);
+        assert_eq!(regressions(&[("a", "P"), ("gone", "P"), ("b", "F")], &[("a", "P"), ("renamed", "F")]), none);
         assert_eq!(regressions(&[("a", "P")], &[("a", "P"), ("new", "K")]), none);
         assert_eq!(regressions(&[("a", "P"), ("b", "E")], &[("a", "P"), ("b", "F")]), none);
     }

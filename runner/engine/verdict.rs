@@ -47,6 +47,8 @@ fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
         (Ok(()) | Err(Stopped::Failed(_)), Some(reason)) => Err(Stopped::Skipped(reason)),
         (outcome, _) => outcome,
     };
+    // A command that is known to fail may do so through any of its tests, while others pass.
+    let marks = marks.or_else(|| job.test.row_marks.get(&job.test.name).filter(|_| outcome.is_err()));
     let known_failures = marks.map_or(&job.test.known_failures, |marks| &marks.known_failure.0);
     let mut known = known_failures.iter().filter(|known| known.applies_to(version)).peekable();
     match (outcome, known.peek().copied()) {

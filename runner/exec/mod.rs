@@ -39,7 +39,7 @@ pub struct CommandEntry {
     pub timeout: Option<Timeout>,
     /// The versions that it is for. It is skipped on the others.
     pub versions: Option<Range>,
-    /// For the command as a whole. A test that it reports is marked under `tests`.
+    /// For the command as a whole, and for any of its tests that fails and has no mark under `tests`.
     #[serde(default)]
     pub known_failure: OneOrMany<KnownFailure>,
     /// Skip it everywhere, for this reason.

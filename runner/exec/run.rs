@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     host::{Instant, Process, describe_exit, log_tail},
-    model::{Doing, Fault, Place},
+    model::{Doing, Fault, Place, Shortage},
     results::{Exchange, clip},
     session::{Finding, Limit, Miss, Session, Stopped, machine},
     suite::Body,
@@ -24,6 +24,8 @@ use crate::{
 
 /// A quicker command is taken to have waited this long, so that only a long stall of the server excuses its failure.
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+/// From this exit code up, a shell says that a program could not start or was killed.
+const SHELL_CODES: i32 = 126;
 
 /// How the command ended.
 struct Ended {
@@ -73,23 +75,34 @@ impl Exec {
         let Ended { problem, is_complete, machine_fault, output } = self.wait(command).await;
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
-        if let Some(fault) = machine_fault {
-            return Err(fault.context(&self.name).with_log(log_tail(&log)));
-        }
         let mut files = report_files(self, &out);
         files.retain(|path, written| earlier.get(path) != Some(written));
         let Reports { mut findings, unreadable } = read_all(self, files.keys(), problem.is_none());
-        let has_failure = findings.iter().any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_))));
+        let has_failure = findings
+            .iter()
+            .any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_) | Stopped::Fault(_))));
+        let is_explained = is_complete && has_failure && unreadable.is_none();
+        let machine_fault = machine_fault
+            .filter(|_| !is_explained)
+            .map(|fault| fault.context(&self.name).with_log(log_tail(&log)));
         let missing = (files.is_empty() && !self.junit.is_empty()).then(|| {
             "it wrote no JUnit file that matches; write them to $KUBEMATRIX_OUT, or begin the pattern with ./"
                 .to_owned()
         });
-        let outcome = match problem.or(unreadable).or(missing) {
-            Some(problem) => Err(failed(self, problem, &output, &log)),
-            None if findings.is_empty() && !self.junit.is_empty() => Err(Stopped::Skipped("it ran no tests".into())),
-            None => Ok(()),
+        let problem = [problem, unreadable]
+            .into_iter()
+            .flatten()
+            .reduce(|ending, report| format!("{ending}, and {report}"));
+        let outcome = match (machine_fault, problem.or(missing)) {
+            (Some(fault), _) if findings.is_empty() => return Err(fault),
+            (Some(fault), _) => Err(Stopped::Fault(fault)),
+            (None, Some(problem)) => Err(failed(self, problem, &output, &log)),
+            (None, None) if findings.is_empty() && !self.junit.is_empty() => {
+                Err(Stopped::Skipped("it ran no tests".into()))
+            }
+            (None, None) => Ok(()),
         };
-        let incidental = (is_complete && has_failure) || (outcome.is_ok() && !findings.is_empty());
+        let incidental = is_explained || (outcome.is_ok() && !findings.is_empty());
         findings.push(Finding { incidental, ..Finding::new(own_row, outcome, began.elapsed()) });
         // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
         for finding in &mut findings {
@@ -132,7 +145,7 @@ impl Exec {
         let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
         Ended {
             problem,
-            is_complete: captured.status.is_some_and(|status| status.code().is_some()),
+            is_complete: captured.status.and_then(|status| status.code()).is_some_and(|code| code < SHELL_CODES),
             machine_fault: machine::fault_of_exit(&captured),
             output: captured.text() + cut,
         }
@@ -170,7 +183,12 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded
             let outcome = match result {
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),
                 CaseResult::Skipped(reason) => Err(Stopped::Skipped(reason)),
-                CaseResult::Failed { message, details } => Err(failed(exec, message, &details, file)),
+                CaseResult::Failed { message, details } => {
+                    match Shortage::reported_in(&format!("{message}\n{details}")) {
+                        Some(shortage) => Err(Stopped::Fault(shortage.fault().with_log(Some(clip(&details))))),
+                        None => Err(failed(exec, message, &details, file)),
+                    }
+                }
             };
             let new = Finding { flaky, ..Finding::new(&name, outcome, took) };
             let row = *rows.entry(name).or_insert(findings.len());
@@ -180,8 +198,10 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded
             };
             // A name that comes twice is a rerun if the command then succeeded. Otherwise the worse result stands.
             match (&old.outcome, &new.outcome) {
-                (Err(Stopped::Failed(_)), Ok(())) if succeeded => *old = Finding { flaky: true, ..new },
-                (Err(Stopped::Skipped(_)), _) | (Ok(()), Err(Stopped::Failed(_))) => *old = new,
+                (Err(Stopped::Failed(_) | Stopped::Fault(_)), Ok(())) if succeeded => {
+                    *old = Finding { flaky: true, ..new }
+                }
+                (Err(Stopped::Skipped(_)), _) | (Ok(()), Err(Stopped::Failed(_) | Stopped::Fault(_))) => *old = new,
                 _ => {}
             }
         }

@@ -175,9 +175,11 @@ impl CelAsserts {
         let read = reads
             .iter()
             .find(|(variable, _)| culprits.iter().any(|expression| expression.uses(variable)));
+        let expressions = culprits.iter().map(Expression::to_string).collect();
+        let miss = Box::new(Miss { message, expressions, ..Miss::default() });
         Ok(Err(match read {
-            Some((_, call)) => Miss::new(message).seen_in(call),
-            None => Miss::new(message),
+            Some((_, call)) => miss.seen_in(call),
+            None => miss,
         }))
     }
 

@@ -25,6 +25,7 @@ use crate::{
     host::random_name,
     input::{Document, Syntax, dir_entries},
     model::{Object, Problem, Timeout},
+    session::NAMESPACE_PREFIX,
 };
 
 pub(super) struct CaseLoader<'a> {
@@ -230,7 +231,7 @@ impl CaseLoader<'_> {
         if !is_template {
             return Ok(document);
         }
-        let namespace = self.namespace.get_or_insert_with(|| random_name("km-"));
+        let namespace = self.namespace.get_or_insert_with(|| random_name(NAMESPACE_PREFIX));
         template::render(&document, &json!({"Namespace": namespace, "Vars": self.options.vars}))
     }
 

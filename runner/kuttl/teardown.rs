@@ -67,6 +67,12 @@ impl Operation for Teardown {
                 Miss::unless_success(&call)?;
             }
         }
+        if !session.testbed.features.has_pods {
+            // No kubelet will confirm the end of a Pod that the case bound to a Node.
+            session
+                .call(Request::new(Method::DELETE, format!("{namespace}/pods")).query("gracePeriodSeconds", "0"))
+                .await?;
+        }
         "delete the case's namespace".clone_into(&mut state.activity);
         let deadline = Instant::now() + CONTROLLER_DELAY + self.timeout.0;
         let mut backoff = Backoff::up_to(Duration::from_millis(250));

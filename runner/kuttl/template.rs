@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// For `repeat`, `indent` and `until`, whose result a small template can make as large as it likes.
-const MOST_REPEATS: usize = 1 << 16;
+const MOST_BYTES: usize = 1 << 24;
 
 type Function = fn(&Arguments<'_>) -> gotmpl::Result<Value>;
 
@@ -40,15 +40,15 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("contains", |args| Ok(Value::Bool(args.text(1)?.contains(args.text(0)?)))),
     ("hasPrefix", |args| Ok(Value::Bool(args.text(1)?.starts_with(args.text(0)?)))),
     ("hasSuffix", |args| Ok(Value::Bool(args.text(1)?.ends_with(args.text(0)?)))),
-    ("repeat", |args| text(args.text(1)?.repeat(args.count(0)?))),
-    ("indent", |args| text(indent(args.text(1)?, args.count(0)?))),
-    ("nindent", |args| text(format!("\n{}", indent(args.text(1)?, args.count(0)?)))),
+    ("repeat", |args| text(args.text(1)?.repeat(args.copies(args.text(1)?.len())?))),
+    ("indent", |args| text(args.indented()?)),
+    ("nindent", |args| text(format!("\n{}", args.indented()?))),
     ("b64enc", |args| text(STANDARD.encode(args.text(0)?))),
     ("b64dec", |args| text(String::from_utf8_lossy(&STANDARD.decode(args.text(0)?).map_err(failure)?))),
     ("sha256sum", |args| text(hex::encode(Sha256::digest(args.text(0)?)))),
     ("toJson", |args| text(as_go_writes(&to_json(args.value(0)?)))),
     ("list", |args| Ok(Value::List(args.0.into()))),
-    ("until", |args| Ok(Value::List((0..).take(args.count(0)?).map(Value::Int).collect()))),
+    ("until", |args| Ok(Value::List((0..).take(args.copies(size_of::<Value>())?).map(Value::Int).collect()))),
     ("first", |args| Ok(args.list(0)?.first().cloned().unwrap_or(Value::Nil))),
     ("last", |args| Ok(args.list(0)?.last().cloned().unwrap_or(Value::Nil))),
     ("has", |args| Ok(Value::Bool(args.list(1)?.contains(args.value(0)?)))),
@@ -123,9 +123,18 @@ impl Arguments<'_> {
         })
     }
 
-    fn count(&self, index: usize) -> gotmpl::Result<usize> {
-        let count = usize::try_from(self.integer(index)?).ok().filter(|count| *count <= MOST_REPEATS);
-        count.ok_or_else(|| failure(format_args!("a count must be from 0 to {MOST_REPEATS}")))
+    /// The first argument, as a count of copies that take `bytes` each.
+    fn copies(&self, bytes: usize) -> gotmpl::Result<usize> {
+        let count = usize::try_from(self.integer(0)?)
+            .ok()
+            .filter(|count| count.saturating_mul(bytes) <= MOST_BYTES);
+        count.ok_or_else(|| failure("a count is negative, or the result would be over 16 MiB"))
+    }
+
+    fn indented(&self) -> gotmpl::Result<String> {
+        let text = self.text(1)?;
+        let padding = " ".repeat(self.copies(text.split('\n').count())?);
+        Ok(format!("{padding}{}", text.replace('\n', &format!("\n{padding}"))))
     }
 
     fn fold(&self, operation: fn(i64, i64) -> Option<i64>) -> gotmpl::Result<Value> {
@@ -161,11 +170,6 @@ fn truncate(text: &str, length: i64) -> &str {
         0.. => &text[..text.floor_char_boundary(bytes)],
         _ => &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..],
     }
-}
-
-fn indent(text: &str, spaces: usize) -> String {
-    let padding = " ".repeat(spaces);
-    format!("{padding}{}", text.replace('\n', &format!("\n{padding}")))
 }
 
 fn to_json(value: &Value) -> serde_json::Value {
@@ -208,7 +212,15 @@ mod tests {
     #[test]
     fn any_other_function_is_named_and_a_misuse_is_an_error() {
         assert_eq!(rendered("{{ randAlpha 3 }}").unwrap_err(), "t: the template function `randAlpha` is not supported");
-        for misuse in ["upper 1", "div 1 0", "fail \"no\"", "trunc 1", "repeat -1 \"a\"", "until 99999999"] {
+        for misuse in [
+            "upper 1",
+            "div 1 0",
+            "fail \"no\"",
+            "trunc 1",
+            "repeat -1 \"a\"",
+            "until 99999999",
+            "repeat 9999 (repeat 9999 \"a\")",
+        ] {
             assert!(rendered(&format!("{{{{ {misuse} }}}}")).unwrap_err().starts_with("t: bad template"), "{misuse}");
         }
     }

@@ -4,10 +4,7 @@ use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use schemars::JsonSchema;
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, Visitor},
-};
+use serde::{Deserialize, Deserializer, de, de::Visitor};
 use serde_json::Value;
 
 use super::{Lists, check_subset};
@@ -72,17 +69,19 @@ pub struct Answer {
 pub struct Mismatch {
     pub message: String,
     pub differences: Vec<Difference>,
+    /// Those that do not hold, as written.
+    pub expressions: Vec<String>,
 }
 
 impl Mismatch {
     fn new(message: String) -> Self {
-        Self { message, differences: Vec::new() }
+        Self { message, differences: Vec::new(), expressions: Vec::new() }
     }
 }
 
 impl From<EvalError> for Mismatch {
     fn from(error: EvalError) -> Self {
-        Self::new(error.to_string())
+        Self { expressions: vec![error.expression.clone()], ..Self::new(error.to_string()) }
     }
 }
 
@@ -159,7 +158,8 @@ impl Expect {
                 .with("status", Value::from(answer.status))
                 .with("warnings", Value::from(answer.warnings.clone()));
             if !expression.holds(&scope)? {
-                return Err(Mismatch::new(format!("`{expression}` is false")));
+                let message = format!("`{expression}` is false");
+                return Err(Mismatch { expressions: vec![expression.to_string()], ..Mismatch::new(message) });
             }
         }
         Ok(())

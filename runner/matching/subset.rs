@@ -40,7 +40,7 @@ pub fn check_subset(expected: &Value, actual: &Value, rules: impl Into<Rules>) -
         [only] => only.to_string(),
         [first, rest @ ..] => format!("{first} (and {} more)", rest.len()),
     };
-    Err(Mismatch { message, differences })
+    Err(Mismatch { message, differences, expressions: Vec::new() })
 }
 
 pub fn matches(expected: &Value, actual: &Value, rules: impl Into<Rules>) -> bool {

@@ -19,7 +19,7 @@ mod text;
 pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
 pub use files::{check_dir, read_results, write_all};
 pub use live::Live;
-pub use print::{print_error, print_input_error, print_line, print_text};
+pub use print::{print_error, print_input_error, print_line, print_text, print_warning};
 pub use publish::{Publication, print_table};
 pub use readme::with_block;
 pub use text::{counted, inert, one_line};

@@ -24,6 +24,11 @@ pub fn print_error(text: impl fmt::Display) {
     to_stderr(format!("error: {text}").trim_end());
 }
 
+/// For a command that has no run, and so no events.
+pub fn print_warning(text: impl fmt::Display) {
+    to_stderr(&format!("warning: {text}"));
+}
+
 /// With the line that it is about, where that is known.
 pub fn print_input_error(error: &InputError) {
     let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();

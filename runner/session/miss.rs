@@ -38,6 +38,8 @@ pub struct Miss {
     pub message: String,
     pub exchange: Option<Exchange>,
     pub differences: Vec<Difference>,
+    /// Those about the answer that do not hold, as written.
+    pub expressions: Vec<String>,
     /// Set if it is about one part of a step.
     pub origin: Option<Origin>,
     /// An object is there that should not be.
@@ -160,8 +162,8 @@ impl Miss {
 }
 
 impl From<Mismatch> for Box<Miss> {
-    fn from(Mismatch { message, differences }: Mismatch) -> Self {
-        Box::new(Miss { message, differences, ..Miss::default() })
+    fn from(Mismatch { message, differences, expressions }: Mismatch) -> Self {
+        Box::new(Miss { message, differences, expressions, ..Miss::default() })
     }
 }
 

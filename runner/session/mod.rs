@@ -28,7 +28,7 @@ pub use finding::Finding;
 pub use gate::Permit;
 pub use log_dir::LogDir;
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
-pub use namespace::{NAMESPACES, Namespace, Owner};
+pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Owner};
 pub use processes::{Background, Processes};
 use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
@@ -141,9 +141,10 @@ impl Session {
         self.testbed.ledger.paths_of(self.namespace.id())
     }
 
-    /// Whether a setup of this run created the object at `path`.
-    pub fn setup_created(&self, path: &str) -> bool {
-        self.testbed.ledger.creator_of(path).is_some_and(|creator| creator != self.namespace.id())
+    /// Whether an object at `path` would be a setup's or, on a cluster of our own, anyone's but this session's.
+    pub fn may_update_anothers(&self, path: &str) -> bool {
+        let creator = self.testbed.ledger.creator_of(path);
+        creator.map_or(self.testbed.cluster.is_disposable(), |creator| creator != self.namespace.id())
     }
 
     /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.

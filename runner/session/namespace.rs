@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const NAMESPACES: &str = "/api/v1/namespaces";
+/// Of the namespaces that the runner names.
+pub const NAMESPACE_PREFIX: &str = "km-";
 const TEST_LABEL: &str = "kubematrix.dev/test";
 const SETUP_LABEL: &str = "kubematrix.dev/setup";
 
@@ -41,7 +43,7 @@ impl Namespace {
         named: Option<&str>,
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
-        let id = random_name("km-");
+        let id = random_name(NAMESPACE_PREFIX);
         // Others may share one that is named, so it is no session's to remove.
         let (name, creator) = named.map_or((id.clone(), id.as_str()), |name| (name.to_owned(), ""));
         let suite_setup = setup.filter(|setup| setup.owner == Owner::Suite);

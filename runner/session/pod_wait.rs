@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::Deserialize;
 
-use super::{Miss, Session, Source};
+use super::{Miss, NAMESPACE_PREFIX, Session, Source};
 use crate::{
     api::{Address, Request},
     host::timeout,
@@ -30,6 +30,13 @@ const ENDPOINTS: [&str; 2] = ["endpoints", "endpointslices"];
 /// Other built-in kinds whose status follows Pods.
 const FOLLOW_PODS: [&str; 3] = ["cronjobs", "poddisruptionbudgets", "horizontalpodautoscalers"];
 
+/// Fields of a status that are set with no kubelet.
+const SET_WITHOUT_NODES: [&str; 5] =
+    ["qosClass", "observedGeneration", "collisionCount", "fullyLabeledReplicas", "selector"];
+/// A command that has none of these, and whose last line has none, is not taken to wait for a Pod.
+const WAITING_WORDS: [&str; 9] =
+    ["wait", "rollout", "ready", "running", "available", "pending", " exec ", " logs ", "port-forward"];
+
 #[derive(Deserialize)]
 struct List {
     items: Vec<Workload>,
@@ -47,6 +54,8 @@ struct Workload {
 #[derive(Deserialize)]
 struct Metadata {
     name: String,
+    #[serde(default)]
+    namespace: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,27 +81,41 @@ struct Suspects<'a> {
 }
 
 pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
-    let has_controllers = session.testbed.features.has_controllers;
-    let Some(suspects) = Suspects::of(miss, session.namespace.name(), has_controllers) else { return false };
-    if session.testbed.features.has_pods
-        && list(session, "/api/v1/nodes?limit=1").await.is_none_or(|nodes| !nodes.is_empty())
+    let features = &session.testbed.features;
+    let suspects = Suspects::of(miss, session.namespace.name(), features.has_controllers);
+    let awaits_operator = awaits_operator(session, miss);
+    if (suspects.is_none() && !awaits_operator)
+        || (features.has_pods && list(session, "/api/v1/nodes?limit=1").await.is_none_or(|nodes| !nodes.is_empty()))
     {
         return false;
     }
-    for (resource, api) in WORKLOADS.iter().filter(|(resource, _)| suspects.resources.contains(resource)) {
-        let path = format!("{api}/namespaces/{}/{resource}", suspects.namespace);
-        let is_suspect = |workload: &&Workload| suspects.name.is_none_or(|name| name == workload.metadata.name);
-        if list(session, &path)
-            .await
-            .unwrap_or_default()
-            .iter()
-            .filter(is_suspect)
-            .any(Workload::is_waiting)
-        {
+    for (resource, api) in WORKLOADS {
+        let is_suspect = |Metadata { name, namespace }: &Metadata| {
+            let is_awaited = |suspects: &Suspects<'_>| {
+                suspects.resources.contains(&resource)
+                    && suspects.namespace == namespace
+                    && suspects.name.is_none_or(|awaited| awaited == name)
+            };
+            // What lies in a test's namespace is not taken for the operator.
+            suspects.as_ref().is_some_and(is_awaited) || (awaits_operator && !namespace.starts_with(NAMESPACE_PREFIX))
+        };
+        let workloads = list(session, &format!("{api}/{resource}")).await.unwrap_or_default();
+        if workloads.iter().any(|workload| is_suspect(&workload.metadata) && workload.is_waiting()) {
             return true;
         }
     }
     false
+}
+
+/// Whether it waited for what an operator does about a custom resource, with no process of its own to be that operator.
+fn awaits_operator(session: &Session, miss: &Miss) -> bool {
+    let Source::Server { path, status } = &miss.source else { return false };
+    let is_custom = |path: &str| Address::of(path).is_some_and(|address| address.is_custom());
+    let is_operators_work = match is_custom(path) && status.is_success() {
+        true => is_about_status(miss),
+        false => *status == StatusCode::NOT_FOUND && session.created().iter().any(|path| is_custom(path)),
+    };
+    is_operators_work && !miss.still_exists && session.processes.has_no_background()
 }
 
 impl<'a> Suspects<'a> {
@@ -104,20 +127,25 @@ impl<'a> Suspects<'a> {
             _ if miss.still_exists => return None,
             Source::Other => return None,
             Source::Command { last_line, .. } if last_line.contains("NotFound") => return None,
-            Source::Command { text, .. } => return Some(all_in(namespace_in(text).unwrap_or(own_namespace))),
+            Source::Command { text, last_line } => {
+                let said = format!("{text} {last_line}").to_lowercase();
+                let waits = WAITING_WORDS.iter().any(|word| said.contains(word));
+                return waits.then(|| all_in(namespace_in(text).unwrap_or(own_namespace)));
+            }
             Source::Server { path, status } => (Address::of(path)?, *status),
         };
         let all = all_in(address.namespace.unwrap_or(own_namespace));
-        let is_status = |path: &str| path.split(['.', '[']).any(|part| part == "status");
-        let is_about_status = miss.differences.iter().all(|difference| is_status(&difference.path));
+        let is_absent = status == StatusCode::NOT_FOUND
+            || (status.is_success()
+                && address.name.is_none()
+                && miss.differences.is_empty()
+                && miss.expressions.is_empty());
         let is_workload = all.resources.contains(&address.resource);
         match address.resource {
-            "pods" if status == StatusCode::NOT_FOUND && has_controllers => {
-                Some(Self { resources: MAKE_PODS_LATE.into(), ..all })
-            }
-            "pods" if status == StatusCode::NOT_FOUND => Some(Self { resources: all.resources[1..].to_vec(), ..all }),
+            "pods" if is_absent && has_controllers => Some(Self { resources: MAKE_PODS_LATE.into(), ..all }),
+            "pods" if is_absent => Some(Self { resources: all.resources[1..].to_vec(), ..all }),
             resource if ENDPOINTS.contains(&resource) && status.is_success() => Some(all),
-            _ if !status.is_success() || !is_about_status => None,
+            _ if !status.is_success() || !is_about_status(miss) => None,
             "pods" if address.name.is_none() => Some(all),
             resource if is_workload => Some(Self { resources: vec![resource], name: address.name, ..all }),
             resource if FOLLOW_PODS.contains(&resource) || address.is_custom() => Some(all),
@@ -134,6 +162,15 @@ impl Workload {
             && phase.as_deref().is_none_or(|phase| phase == "Pending")
             && [ready_replicas, number_ready, succeeded] == [&0; 3]
     }
+}
+
+/// Whether all that differs is in a status, and some of that needs a kubelet.
+fn is_about_status(miss: &Miss) -> bool {
+    let has =
+        |text: &str, fields: &[&str]| text.split(|c: char| !c.is_alphanumeric()).any(|word| fields.contains(&word));
+    let paths = miss.differences.iter().map(|difference| &difference.path);
+    let mut compared = paths.chain(&miss.expressions);
+    compared.clone().all(|text| has(text, &["status"])) && compared.any(|text| !has(text, &SET_WITHOUT_NODES))
 }
 
 /// A namespace that a command names in so many words.

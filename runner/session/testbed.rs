@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::{LogDir, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger, shared_creates::SharedCreates};
+use super::{
+    LogDir, NAMESPACE_PREFIX, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger, shared_creates::SharedCreates,
+};
 use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
@@ -114,7 +116,7 @@ impl Testbed {
 
     /// Makes a namespace, and waits for the ServiceAccount that the controller-manager gives it.
     pub async fn until_controllers_act(&self) -> Result<(), Fault> {
-        let name = random_name("km-");
+        let name = random_name(NAMESPACE_PREFIX);
         let created = self.api().send(&Request::post(NAMESPACES, &json!({"metadata": {"name": name}}))).await?;
         // If a test's own admission rules refuse it, there is nothing to go by.
         if created.is_success() {

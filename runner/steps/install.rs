@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use serde_json::Value;
 
 use super::{Patch, Verb};
 use crate::{
-    api::{Call, Response},
+    api::{Call, Response, media},
     host::{Instant, timeout_at},
     input::Manifest,
     matching::dropped_fields,
@@ -28,8 +28,8 @@ pub struct InstallOptions {
     pub server_side: bool,
     /// Whether a warning or a dropped field is a failure.
     pub strict: bool,
-    /// Whether an object that a setup of this run created is updated, instead of being a conflict.
-    pub updates_setups_objects: bool,
+    /// Whether an object that a setup or Kubernetes itself has created is updated, instead of being a conflict.
+    pub updates_existing: bool,
 }
 
 pub struct Installer<'a> {
@@ -75,12 +75,8 @@ impl Phase {
 impl InstallStep {
     /// Tries every object, and fails with the first that is not installed.
     pub(super) async fn run(&self, session: &mut Session) -> Result<(), Halt> {
-        let options = InstallOptions {
-            namespace: "default".into(),
-            server_side: false,
-            strict: false,
-            updates_setups_objects: false,
-        };
+        let options =
+            InstallOptions { namespace: "default".into(), server_side: false, strict: false, updates_existing: false };
         let installed = Installer { options: &options, session }.install_all(self.0.to_vec()).await?;
         let Some(first) = installed.into_iter().find(|one| one.finding.outcome.is_err()) else { return Ok(()) };
         match first.finding.outcome {
@@ -194,9 +190,12 @@ impl Installer<'_> {
         let verb = if *server_side { Verb::Apply { force: false } } else { Verb::Create };
         let mut call = verb.send(session, &target).await?;
         // The setup may have installed the very files that are being checked.
-        let is_setups = |name| session.setup_created(&target.resource.item(name));
-        if self.options.updates_setups_objects && object.name().is_some_and(is_setups) && !call.response.is_success() {
-            call = Verb::Patch(Patch::Merge).send(session, &target).await?;
+        let may_update = |name| session.may_update_anothers(&target.resource.item(name));
+        if self.options.updates_existing
+            && call.response.status != StatusCode::CREATED
+            && object.name().is_some_and(may_update)
+        {
+            call = update_existing(session, &target, call, *server_side).await?;
         }
         session.record(&finding.name, &call);
         Self::check_accepted("", object, &call)?;
@@ -217,6 +216,31 @@ impl Installer<'_> {
         }
         finding.warnings = warnings;
         Ok(call.response.body()["metadata"]["name"].as_str().map(str::to_owned))
+    }
+}
+
+/// `first` created nothing. What is stored would fill in the fields that the object lacks, so it must also be valid alone.
+async fn update_existing(session: &Session, target: &Target, first: Call, server_side: bool) -> Result<Call, Halt> {
+    // A create is validated before its name is looked up, but after a Service's address and ports are taken.
+    let is_taken = |call: &Call| {
+        call.response.status == StatusCode::CONFLICT
+            || (target.object.kind() == "Service" && call.response.message().contains("already allocated"))
+    };
+    if !server_side {
+        let exists = is_taken(&first) && Verb::Get.send(session, target).await?.response.is_success();
+        return if exists { Verb::Patch(Patch::Merge).send(session, target).await } else { Ok(first) };
+    }
+    if !first.response.is_success() && first.response.status != StatusCode::CONFLICT {
+        return Ok(first);
+    }
+    let trial = target
+        .collection(Method::POST)
+        .json(media::JSON, target.object.value())
+        .query("dryRun", "All");
+    let alone = session.call(trial).await?;
+    match alone.response.is_success() || is_taken(&alone) {
+        true => Verb::Apply { force: true }.send(session, target).await,
+        false => Ok(alone),
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Kinds that are namespaced, so that one with no namespace goes into its session's own.
-const NAMESPACED: [&str; 16] = [
+const NAMESPACED: [&str; 17] = [
     "ConfigMap",
     "CronJob",
     "DaemonSet",
@@ -25,6 +25,7 @@ const NAMESPACED: [&str; 16] = [
     "LimitRange",
     "PersistentVolumeClaim",
     "Pod",
+    "ResourceQuota",
     "Role",
     "RoleBinding",
     "Secret",
@@ -33,12 +34,34 @@ const NAMESPACED: [&str; 16] = [
     "StatefulSet",
 ];
 
+/// Kinds that change the answers to requests which do not name them.
+const INTERCEPTORS: [&str; 7] = [
+    "APIService",
+    "LimitRange",
+    "MutatingAdmissionPolicyBinding",
+    "MutatingWebhookConfiguration",
+    "ResourceQuota",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+];
+
 #[derive(Clone, Default)]
 pub struct Footprint {
     setup: BTreeMap<ObjectKey, Write>,
     /// Whether the setup runs a command, a process or a raw request, whose writes are not known.
     is_opaque: bool,
     tests: BTreeSet<ObjectKey>,
+    mentions: Mentions,
+}
+
+/// What any step of a suite reads or writes, and so might find in another suite's setup.
+#[derive(Clone, Default)]
+struct Mentions {
+    groups: BTreeSet<String>,
+    /// Of objects and of their namespaces.
+    names: BTreeSet<String>,
+    /// Whether a command may use anything at all.
+    anything: bool,
 }
 
 /// As written, with any expressions unevaluated.
@@ -58,6 +81,7 @@ enum Write {
 
 impl Footprint {
     pub(super) fn add_setup(&mut self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.mentions.add(step));
         for step in steps {
             self.is_opaque |= match &step.action {
                 Action::Run(_) | Action::Start(_) => true,
@@ -71,6 +95,7 @@ impl Footprint {
     }
 
     pub(super) fn add_test(&mut self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.mentions.add(step));
         self.tests.extend(steps.iter().flat_map(writes).map(|(key, _)| key));
     }
 
@@ -80,13 +105,50 @@ impl Footprint {
     }
 
     fn disturbs(&self, other: &Self) -> bool {
-        let differs = |(key, write): (&ObjectKey, &Write)| {
-            other.setup.get(key).is_some_and(|theirs| theirs != write || *write == Write::Otherwise)
+        let is_felt = |(key, write): (&ObjectKey, &Write)| match other.setup.get(key) {
+            Some(theirs) => theirs != write || *write == Write::Otherwise,
+            None => INTERCEPTORS.contains(&&*key.kind) || other.mentions.include(key),
         };
-        (self.is_opaque && (other.is_opaque || !other.setup.is_empty()))
-            || self.setup.iter().any(differs)
-            || self.tests.iter().any(|key| other.setup.contains_key(key))
+        self.is_opaque || self.setup.iter().any(is_felt) || self.tests.iter().any(|key| other.setup.contains_key(key))
     }
+}
+
+impl Mentions {
+    fn add(&mut self, step: &Step) {
+        match &step.action {
+            Action::Objects(step) => step.objects.iter().for_each(|object| self.add_object(object)),
+            Action::Install(InstallStep(manifests)) => manifests.iter().for_each(|one| self.add_object(&fixed(one))),
+            Action::Request(request) => {
+                let segments: Vec<String> = request.path.to_string().split(['/', '?']).map(str::to_owned).collect();
+                self.groups.extend(segments.clone());
+                self.names.extend(segments);
+            }
+            Action::Run(_) | Action::Start(_) => self.anything = true,
+            Action::Until(_) | Action::Webhook(_) | Action::Restart | Action::Upgrade { .. } => {}
+        }
+    }
+
+    fn add_object(&mut self, object: &Template) {
+        let text = |path: &[&str]| object.text_at(path).map(|text| text.to_string());
+        self.groups
+            .extend(text(&["apiVersion"]).and_then(|api| Some(api.split_once('/')?.0.to_owned())));
+        self.names.extend(ObjectKey::of(object, None).map(|key| key.name));
+        self.names.extend(text(&["metadata", "namespace"]));
+    }
+
+    fn include(&self, ObjectKey { kind, namespace, name }: &ObjectKey) -> bool {
+        let group = name
+            .split_once('.')
+            .filter(|_| kind == "CustomResourceDefinition")
+            .map(|(_, group)| group);
+        self.anything
+            || group.is_some_and(|group| self.groups.contains(group))
+            || namespace.iter().chain([name]).any(|name| self.names.contains(name))
+    }
+}
+
+fn fixed(manifest: &Manifest) -> Template {
+    Template::Fixed(Arc::new(manifest.object.value().clone()))
 }
 
 fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
@@ -106,9 +168,8 @@ fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
         }
         Action::Install(InstallStep(manifests)) => {
             let write = |manifest: &Manifest| {
-                let object = manifest.object.value();
-                let key = ObjectKey::of(&Template::Fixed(Arc::new(object.clone())), Some("default"))?;
-                Some((key, exactly(Verb::Create.key(), Some(object.clone()))))
+                let key = ObjectKey::of(&fixed(manifest), Some("default"))?;
+                Some((key, exactly(Verb::Create.key(), Some(manifest.object.value().clone()))))
             };
             manifests.iter().filter_map(write).collect()
         }
@@ -160,7 +221,28 @@ mod tests {
         for setup in ["{create: ROLE}", "{apply: ROLE}", "{get: ROLE}"].into_iter().chain(private) {
             assert!(!conflict([setup, ""], [setup, ""]), "{setup}");
         }
-        assert!(!conflict(["{run: make install}", ""], ["", "{get: ROLE}"]));
+    }
+
+    #[test]
+    fn a_suite_is_kept_from_what_only_anothers_setup_has_if_it_could_notice() {
+        let create =
+            |kind: &str, metadata: &str| format!("{{create: {{apiVersion: v1, kind: {kind}, metadata: {metadata}}}}}");
+        let crd = create("CustomResourceDefinition", "{name: widgets.example.com}");
+        let custom = |group: &str| format!("{{list: {{apiVersion: {group}/v1, kind: Widget}}}}");
+        let noticed = [
+            ("{run: make install}".to_owned(), String::new()),
+            (create("ValidatingWebhookConfiguration", "{name: a}"), String::new()),
+            ("{create: ROLE}".to_owned(), "{get: ROLE}".to_owned()),
+            (create("Secret", "{name: a, namespace: shared}"), create("Pod", "{name: b, namespace: shared}")),
+            (crd.clone(), custom("example.com")),
+            (crd.clone(), "{request: {path: /apis/example.com/v1}}".to_owned()),
+            (crd.clone(), "{run: kubectl get widgets}".to_owned()),
+        ];
+        for (setup, test) in noticed {
+            assert!(conflict([&setup, ""], ["", &test]), "{setup} {test}");
+        }
+        assert!(!conflict([&crd, ""], ["", &custom("example.org")]));
+        assert!(!conflict([&crd, ""], [&crd, "{run: kubectl get widgets}"]));
     }
 
     #[test]

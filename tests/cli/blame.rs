@@ -98,7 +98,8 @@ fn waiting_for_a_pod_with_no_node_is_an_error_and_any_other_wait_a_failure() {
         let has_remedy = cell
             .message()
             .contains("use --provider kind or k3s, or mark the test with `requires: pods`");
-        assert_eq!((&*cell.status, has_remedy), (&*cell.suite, cell.suite == "error"), "{cell:#?}");
+        let status = cell.suite.split(' ').next().unwrap();
+        assert_eq!((&*cell.status, has_remedy), (status, status == "error"), "{cell:#?}");
     }
 }
 

@@ -5,36 +5,36 @@ use crate::project::{NEWEST, Project, TRIVIAL};
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
 
 #[test]
-fn a_flag_that_would_be_ignored_is_refused_or_warned_about() {
+fn a_flag_that_has_no_effect_gets_a_warning() {
     let project = Project::new();
-    project.write("s.yaml", TRIVIAL).write("map.yaml", MAP).write("results.json", "{}");
-    let refused = [
-        ("diff 1.33 1.34 --filter a", "--filter has no effect with no PATH"),
-        ("diff 1.33 1.34 --strict", "are for manifests and charts"),
-        ("diff 1.33 1.34 s.yaml --set a=b", "are for manifests and charts"),
-        ("bisect --good 1.33 --bad 1.34 -n a -- true", "are for manifests and charts"),
-        ("run s.yaml --watch --github", "cannot be used with"),
-        ("run s.yaml --watch --baseline results.json", "cannot be used with"),
-        ("report results.json --readme README.md --check --github", "cannot be used with"),
-    ];
-    for (command, cause) in refused {
-        project.run(&command.split(' ').collect::<Vec<_>>()).exits(2).says(cause);
-    }
     project
-        .run(&["diff", "1.33", "1.34", "s.yaml", "--filter", "none"])
-        .exits(4)
-        .says("nothing ran");
-    project
-        .run(&["plan", "s.yaml", "--jobs", "1"])
-        .exits(0)
-        .says("warning: --out, --jobs and --parallel do not");
+        .write("s.yaml", TRIVIAL)
+        .write("README.md", "<!-- kubematrix:start -->\n<!-- kubematrix:end -->\n");
+    project.copy("tests/fixtures/format-1", "old");
     project.write("other.yaml", "clusters: [{version: 1.34, kind: {nodes: 2}}]");
-    project
-        .run(&["down", "-c", "other.yaml"])
-        .exits(0)
-        .says("warning: --config does not choose");
-    let output = project.run(&["validate", "-c", "other.yaml"]).exits(0);
-    output.says("warning: other.yaml:1: `kind` has no effect on this native column");
+    let cases = [
+        ("diff 1.34 1.34 --filter a", 0, "--filter has no effect with no PATH"),
+        (
+            "diff 1.33 1.34 s.yaml --set a=b --filter none",
+            4,
+            "--namespace, --server-side, --strict, --values and --set have no",
+        ),
+        ("run missing.yaml --watch --github", 2, "--baseline, --fail-on and --github have no effect with --watch"),
+        (
+            "report old/results.json --readme README.md --check --github",
+            1,
+            "--baseline, --fail-on and --github have no",
+        ),
+        ("plan s.yaml --jobs 1", 0, "--out, --jobs and --parallel do not"),
+        ("down -c other.yaml", 0, "--config does not choose"),
+        ("validate -c other.yaml", 0, "other.yaml:1: `kind` has no effect on this native column"),
+    ];
+    for (command, exit, warning) in cases {
+        project
+            .run(&command.split(' ').collect::<Vec<_>>())
+            .exits(exit)
+            .says(&format!("warning: {warning}"));
+    }
 }
 
 #[test]
@@ -49,9 +49,9 @@ exit 1"#,
     let bisect = "bisect --good 1.34.0 --bad 1.34.3 --junit r.xml --filter sought -- sh tests.sh";
     project.run(&bisect.split(' ').collect::<Vec<_>>()).exits(0).says("first bad: 1.34.3");
 
-    project.write("two.yaml", [MAP, &MAP.replace("name: a", "name: b")].join("\n---\n"));
+    project.write("two.yaml", [MAP, &MAP.replace("name: a", "name: installer")].join("\n---\n"));
     project
-        .run(&["diff", NEWEST, NEWEST, "two.yaml", "--filter", "ConfigMap b"])
+        .run(&["diff", NEWEST, NEWEST, "two.yaml", "--filter", "install"])
         .exits(0)
         .says("in 1 comparison");
 }
@@ -65,6 +65,44 @@ fn check_runs_the_setup_and_can_check_the_files_that_the_setup_installs() {
     project.write("widget.yaml", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}");
     project.run(&["check", "widget.yaml", "widgets.yaml"]).exits(0);
     assert_eq!(project.statuses(), ["passed", "passed"]);
+}
+
+#[test]
+fn an_object_that_the_setup_made_must_still_be_valid_alone() {
+    let project = Project::new();
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: NodePort, ports: [{port: 1, nodePort: 30001}]}}";
+    project.copy("tests/fixtures/pods", "").write("service.yaml", service);
+    let setup = "[{install: deployment.yaml}, {run: kubectl apply -n default -f service.yaml}]";
+    project.write("matrix.yaml", format!("versions: 1.34\nsetup: {setup}"));
+    let part = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}}";
+    project.write("all.yaml", format!("{part}\n---\n{service}"));
+    for flags in [&[][..], &["--server-side"]] {
+        project.run(&[&["check", "all.yaml"], flags].concat()).exits(1).says("got 422");
+        assert_eq!(project.statuses(), ["failed", "passed"], "{flags:?}");
+    }
+}
+
+#[test]
+fn a_mark_excuses_no_crash_and_a_commands_own_mark_covers_the_tests_that_fail() {
+    let project = Project::new();
+    project.write("r.xml", "<testsuite><testcase name='a'/><testcase name='old'><failure/></testcase></testsuite>");
+    let command = |name, ending, mark| {
+        format!("  - {{name: {name}, junit: '*.xml', run: 'cp r.xml \"$KUBEMATRIX_OUT\"; {ending}', {mark}}}\n")
+    };
+    let commands = [
+        command("crashes", "exit 139", "tests: {old: {skip: a}}"),
+        command("cut", r#"echo "<testsuite" >"$KUBEMATRIX_OUT/z.xml"; exit 1"#, "tests: {old: {skip: a}}"),
+        command("known", "exit 1", "knownFailure: {reason: a}"),
+        command("quotes", "echo want too many open files; exit 1", "env: {}"),
+    ];
+    project.write("matrix.yaml", format!("versions: 1.34\ncommands:\n{}", commands.concat()));
+    project.run(&["run"]).exits(1).says("z.xml is not JUnit");
+    let rows = |suite| {
+        let cells = project.cells().into_iter().filter(|cell| cell.suite == suite);
+        cells.map(|cell| cell.status).collect::<Vec<_>>().join(" ")
+    };
+    let expected = ["passed skipped failed", "passed skipped failed", "passed known-failure", "passed failed"];
+    assert_eq!(["crashes", "cut", "known", "quotes"].map(rows), expected);
 }
 
 #[test]

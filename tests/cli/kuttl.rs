@@ -184,8 +184,11 @@ fn a_case_fails_if_its_namespace_cannot_be_deleted_and_waits_for_a_finalizer_tha
         .write("cases/stuck/00-a.yaml", held)
         .write("cases/released/00-a.yaml", held);
     project.write("cases/released/01-b.yaml", format!("{STEP}commands: [{{script: '{release}', background: true}}]\n"));
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {nodeName: a, containers: [{name: a, image: a}]}";
+    project
+        .write("cases/with-node/00-a.yaml", format!("apiVersion: v1\nkind: Node\nmetadata: {{name: a}}\n---\n{pod}"));
     project.run(&["run", ".", "--versions", NEWEST]).exits(1);
-    assert_eq!(project.statuses(), ["passed", "passed", "failed"]);
+    assert_eq!(project.statuses(), ["passed", "passed", "failed", "passed"]);
     let message = project.cells()[2].message().to_owned();
     assert!(
         message.starts_with("delete the case's namespace: timed out after 5s") && message.contains("example.com/a"),

@@ -54,6 +54,9 @@ fn generate(random: &mut fastrand::Rng) -> (String, Table) {
             expected.insert(format!("s{index}/t{test}"), if passes { "passed" } else { "failed" }.into());
         }
     }
+    let widget = "{create: {apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}}";
+    text += &format!("---\nname: no-setup\ntests: [{{name: t, steps: [{widget}]}}]\n");
+    expected.insert("no-setup/t".into(), "failed".into());
     (text, expected)
 }
 
@@ -85,13 +88,17 @@ fn the_cells_are_the_same_whole_alone_in_shards_and_warm() {
 }
 
 #[test]
-fn equal_setups_share_a_cluster() {
+fn equal_and_unrelated_setups_share_a_cluster() {
     let project = Project::new();
     let test = "tests: [{name: t, steps: [{create: {apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}}]}]";
     project.write("s/crd.yaml", crd(1));
     project.write("s/a.yaml", format!("name: a\nsetup: [{{create: {{file: crd.yaml}}}}]\n{test}"));
     project.write("s/b.yaml", format!("name: b\nsetup: [{{install: crd.yaml}}]\n{test}"));
-    let output = project.run(&["run", "s", "--versions", NEWEST]).exits(0);
+    let builtin =
+        ["lease", "trigger", "taint-apply", "crd-upgrade", "create-or-replace"].map(|name| format!("builtin:{name}"));
+    let output = project
+        .run(&[&["run", "s", "--versions", NEWEST][..], &builtin.each_ref().map(String::as_str)].concat())
+        .exits(0);
     assert_eq!(output.stderr.matches("ready in").count(), 1, "{}", output.stderr);
 }
 
