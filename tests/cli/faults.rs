@@ -2,7 +2,10 @@
 
 use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 
-use nix::sys::signal::Signal;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::Value;
 
 use crate::project::{NEWEST, Output, Project, TRIVIAL, eventually, signal};
@@ -36,7 +39,10 @@ fn hit(suite: &str, hits: &[(&str, Signal)]) -> Vec<Project> {
             .spawn()
             .unwrap();
         eventually("the test waits", || project.path("waiting").exists());
+        let (_, id) = project.processes().into_iter().find(|(name, _)| name.starts_with(program)).unwrap();
         project.signal(program, *sent);
+        // On a busy machine a large process takes longer to die than the test takes to end.
+        eventually("it is gone", || *sent != Signal::SIGKILL || kill(Pid::from_raw(id), None).is_err());
         project.write("go", "");
         (project, child)
     };
