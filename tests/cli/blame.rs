@@ -25,13 +25,7 @@ fn a_low_limit_on_open_files_is_raised_or_respected_and_running_out_is_an_error(
     project.write("s.yaml", format!("name: s\ntests:\n{tests}"));
     let run = |limit: &str, flags: &str| {
         let script = format!("ulimit {limit}; exec \"$0\" run s.yaml --versions {NEWEST} {flags}");
-        Output::of(
-            project
-                .command_for("sh")
-                .args(["-c", &script, env!("CARGO_BIN_EXE_kubematrix")])
-                .spawn()
-                .unwrap(),
-        )
+        project.run_script(&script)
     };
     run("-Sn 256", "--parallel 100").exits(0);
     run("-n 400", "").exits(0);

@@ -189,6 +189,16 @@ impl Project {
         }
     }
 
+    /// Runs a shell script in which `$0` is kubematrix.
+    pub fn run_script(&self, script: &str) -> Output {
+        Output::of(
+            self.command_for("sh")
+                .args(["-c", script, env!("CARGO_BIN_EXE_kubematrix")])
+                .spawn()
+                .unwrap(),
+        )
+    }
+
     /// Links the real programs of `version` into `bin/`, as the `local` source takes them.
     pub fn link_programs(&self, version: &str) {
         let folder = self.path(&format!("bin/{version}"));

@@ -61,13 +61,7 @@ fn capped(project: &Project, arguments: &str) -> Output {
     let script = format!(
         "ulimit -d 1572864; ulimit -t 60; export RAYON_NUM_THREADS=2 TOKIO_WORKER_THREADS=2; exec \"$0\" {arguments}"
     );
-    Output::of(
-        project
-            .command_for("sh")
-            .args(["-c", &script, env!("CARGO_BIN_EXE_kubematrix")])
-            .spawn()
-            .unwrap(),
-    )
+    project.run_script(&script)
 }
 
 #[test]
