@@ -34,6 +34,9 @@ const USER_AGENT: &str = concat!("kubematrix/", env!("CARGO_PKG_VERSION"));
 const STACK_BYTES: usize = 32 << 20;
 
 fn main() -> ExitCode {
+    if host::is_supervisor() {
+        return if host::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     // The first thread's stack cannot be made larger.
     match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
         Ok(thread) => thread.join().unwrap_or(ExitCode::from(cli::Exit::Infrastructure as u8)),

@@ -2,10 +2,11 @@
 #[derive(Debug, PartialEq)]
 pub struct Address<'a> {
     /// Empty for the core group.
-    group: &'a str,
+    pub group: &'a str,
     pub namespace: Option<&'a str>,
     pub resource: &'a str,
     pub name: Option<&'a str>,
+    pub subresource: Option<&'a str>,
     /// The path of the object itself, without any subresource.
     pub object: Option<String>,
 }
@@ -13,14 +14,19 @@ pub struct Address<'a> {
 impl<'a> Address<'a> {
     /// Whether its group is not one of Kubernetes' own.
     pub fn is_custom(&self) -> bool {
-        let is_built_in = self.group.ends_with(".k8s.io") && !self.group.ends_with("gateway.networking.k8s.io");
-        self.group.contains('.') && !is_built_in
+        is_custom_group(self.group)
+    }
+
+    /// As kubectl takes it, such as `ingresses.networking.k8s.io`.
+    pub fn qualified_resource(&self) -> String {
+        if self.group.is_empty() { self.resource.to_owned() } else { format!("{}.{}", self.resource, self.group) }
     }
 
     pub fn of(path: &'a str) -> Option<Self> {
         let segments: Vec<&str> = path.strip_prefix('/')?.trim_end_matches('/').split('/').collect();
         // The server would decode or resolve these, and end up somewhere else.
-        if segments.iter().any(|segment| ["", ".", ".."].contains(segment)) || path.to_lowercase().contains("%2") {
+        let is_odd = |segment: &&str| ["", ".", ".."].contains(segment) || segment.contains('#');
+        if segments.iter().any(is_odd) || path.to_lowercase().contains("%2") {
             return None;
         }
         let root = match *segments.first()? {
@@ -35,8 +41,22 @@ impl<'a> Address<'a> {
         };
         let object = segments.get(..start + 2).map(|segments| format!("/{}", segments.join("/")));
         let group = if root == 3 { segments.get(1)? } else { "" };
-        Some(Self { group, namespace, resource: segments.get(start)?, name: segments.get(start + 1).copied(), object })
+        let [name, subresource] = [1, 2].map(|offset| segments.get(start + offset).copied());
+        let resource = segments.get(start)?;
+        (!group.contains('%') && !resource.contains('%')).then_some(Self {
+            group,
+            namespace,
+            resource,
+            name,
+            subresource,
+            object,
+        })
     }
+}
+
+pub(super) fn is_custom_group(group: &str) -> bool {
+    let is_built_in = group.ends_with(".k8s.io") && !group.ends_with("gateway.networking.k8s.io");
+    group.contains('.') && !is_built_in
 }
 
 #[cfg(test)]
@@ -53,9 +73,14 @@ mod tests {
             Some((None, "namespaces", Some("/api/v1/namespaces/a".into())))
         );
         assert_eq!(parts("/api/v1/namespaces/a/pods/"), Some((Some("a"), "pods", None)));
-        for path in
-            ["/api/v1/namespaces/a/../b/pods", "/api/v1/namespaces/a/%2e%2e/b", "/api/v1//nodes", "/debug/flags/v"]
-        {
+        for path in [
+            "/api/v1/namespaces/a/../b/pods",
+            "/api/v1/namespaces/a/%2e%2e/b",
+            "/api/v1//nodes",
+            "/api/v1/nodes#",
+            "/api/v1/%6eodes",
+            "/debug/flags/v",
+        ] {
             assert_eq!(parts(path), None, "{path}");
         }
     }

@@ -1,16 +1,17 @@
 //! Maps a kind to its URL. One group-version is asked at a time, since whole-cluster discovery fails if any group does.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Api, Request};
+use super::{Api, Request, address::is_custom_group};
 use crate::{
     host::{Backoff, Instant},
     model::{Fault, Object},
@@ -27,6 +28,8 @@ pub(super) struct Served {
     pub name: String,
     kind: String,
     namespaced: bool,
+    #[serde(default)]
+    verbs: Vec<String>,
     pub storage_version_hash: Option<String>,
 }
 
@@ -36,6 +39,27 @@ pub struct Resource {
     pub collection: String,
     /// False if discovery does not list the kind, and the path is a guess.
     pub served: bool,
+}
+
+/// A kind whose objects can be listed and deleted.
+pub struct StoredKind {
+    root: String,
+    plural: String,
+    pub kind: String,
+    pub namespaced: bool,
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Option<Vec<Served>>,
+}
+
+impl StoredKind {
+    /// With no `namespace`, that of the whole cluster.
+    pub fn collection(&self, namespace: Option<&str>) -> String {
+        let base = namespace.map(|namespace| Resource::item_in(&format!("{}/namespaces", self.root), namespace));
+        Resource::item_in(base.as_ref().unwrap_or(&self.root), &self.plural)
+    }
 }
 
 impl Discovery {
@@ -82,12 +106,45 @@ impl Api {
         Ok(Resource { collection: Resource::item_in(&base, &plural), served })
     }
 
+    /// Each kind once, in its group's preferred version if that has it. A group that does not answer is left out.
+    pub async fn stored_kinds(&self, only_custom: bool) -> Result<Vec<StoredKind>, Fault> {
+        let groups = self.send(&Request::get("/apis")).await?;
+        let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
+        let mut api_versions = if only_custom { Vec::new() } else { vec![(String::new(), "v1".to_owned())] };
+        for group in groups.into_iter().filter(|group| !only_custom || is_custom_group(&group.name)) {
+            api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));
+        }
+        let mut seen = HashSet::new();
+        let mut kinds = Vec::new();
+        for (group, api_version) in api_versions {
+            let known = self.discovery.known().get(&api_version).cloned();
+            let served = match known.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
+                Some(served) => served,
+                None => {
+                    let response = self.send(&Request::get(root(&api_version))).await?;
+                    let list = serde_json::from_slice::<ResourceList>(&response.raw).ok();
+                    let Some(served) = list.and_then(|list| list.resources) else { continue };
+                    self.discovery
+                        .known()
+                        .entry(api_version.clone())
+                        .insert_entry(served.into())
+                        .get()
+                        .clone()
+                }
+            };
+            for Served { name, kind, namespaced, verbs, .. } in served.iter() {
+                let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
+                if is_stored && seen.insert((group.clone(), name.clone())) {
+                    let root = root(&api_version);
+                    kinds.push(StoredKind { root, plural: name.clone(), kind: kind.clone(), namespaced: *namespaced });
+                }
+            }
+        }
+        Ok(kinds)
+    }
+
     /// Asks anew what a group-version serves.
     pub(super) async fn discover(&self, api_version: &str) -> Result<Arc<[Served]>, Fault> {
-        #[derive(Deserialize)]
-        struct List {
-            resources: Option<Vec<Served>>,
-        }
         let began = Instant::now();
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let response = loop {
@@ -99,7 +156,9 @@ impl Api {
             let fault = Fault::unavailable(format!("cannot find out what {api_version} serves: {response}"));
             self.delay(fault, began, &mut backoff).await?;
         };
-        let list = serde_json::from_slice::<List>(&response.raw).ok().filter(|_| response.is_success());
+        let list = serde_json::from_slice::<ResourceList>(&response.raw)
+            .ok()
+            .filter(|_| response.is_success());
         let served: Arc<[Served]> = list.and_then(|list| list.resources).unwrap_or_default().into();
         self.discovery.known().insert(api_version.to_owned(), served.clone());
         Ok(served)

@@ -9,6 +9,8 @@ use crate::model::{Doing, Fault};
 
 pub mod media {
     pub const JSON: &str = "application/json";
+    /// A list without the objects' contents, where the server can do that.
+    pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
     pub const APPLY: &str = "application/apply-patch+yaml";
     pub const MERGE_PATCH: &str = "application/merge-patch+json";
     pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";

@@ -14,7 +14,7 @@ use self::chart::Chart;
 use crate::{
     input::Manifest,
     model::Fault,
-    session::{Finding, Session, Stopped, Testbed},
+    session::{Finding, Session, Stopped},
     steps::{InstallOptions, Installer},
     suite::{Body, UpgradeRole},
 };
@@ -42,7 +42,13 @@ struct Rendered {
 impl Body for Check {
     async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
         let has_upgrade_ahead = session.testbed.has_upgrade_ahead();
-        let mut installer = Installer { options: &self.options, session };
+        let mut options = self.options.clone();
+        if !session.testbed.cluster.is_disposable() && options.namespace == "default" {
+            // Other people's Pods may be there, for a workload to adopt or a Service to select.
+            session.namespace.name().clone_into(&mut options.namespace);
+        }
+        session.may_grant_access = false;
+        let mut installer = Installer { options: &options, session };
         let findings = match has_upgrade_ahead {
             true => upgrade::install_and_upgrade(self, &mut installer).await,
             false => self.install(&mut installer).await,
@@ -62,15 +68,15 @@ impl Body for Check {
 
 impl Check {
     async fn install(&self, installer: &mut Installer<'_>) -> Result<Vec<Finding>, Fault> {
-        let Rendered { finding, manifests } = self.render(&installer.session.testbed).await?;
+        let Rendered { finding, manifests } = self.render(installer).await?;
         let installed = installer.install_all(manifests).await?;
         Ok(finding.into_iter().chain(installed.into_iter().map(|one| one.finding)).collect())
     }
 
-    async fn render(&self, testbed: &Testbed) -> Result<Rendered, Fault> {
+    async fn render(&self, installer: &Installer<'_>) -> Result<Rendered, Fault> {
         match &self.content {
             Content::Objects(manifests) => Ok(Rendered { finding: None, manifests: manifests.to_vec() }),
-            Content::Chart(chart) => chart.render(testbed, &self.options.namespace).await,
+            Content::Chart(chart) => chart.render(&installer.session.testbed, &installer.options.namespace).await,
         }
     }
 }

@@ -31,7 +31,7 @@ struct Survivor {
 
 pub(super) async fn install_and_upgrade(check: &Check, installer: &mut Installer<'_>) -> Result<Vec<Finding>, Fault> {
     let testbed = installer.session.testbed.clone();
-    let Rendered { finding: mut rendering, manifests } = check.render(&testbed).await?;
+    let Rendered { finding: mut rendering, manifests } = check.render(installer).await?;
     let mut survivors = Vec::new();
     for named in installer.prepare(manifests).await? {
         survivors.push(Survivor::install(installer, with_webhooks_ignored(named)).await?);
@@ -48,7 +48,7 @@ pub(super) async fn install_and_upgrade(check: &Check, installer: &mut Installer
     }
 
     // A chart is rendered anew, as `helm upgrade` would.
-    let again = check.render(&testbed).await?;
+    let again = check.render(installer).await?;
     if rendering.as_ref().is_none_or(|finding| finding.outcome.is_ok()) {
         rendering = again.finding;
     }

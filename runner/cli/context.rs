@@ -12,6 +12,7 @@ use super::{
 use crate::{
     engine::{Concurrency, Engine, Pool},
     host::Interrupt,
+    model::Timeout,
     plan::{Planner, RerunFlags},
     report::Live,
     results::{Event, Events},
@@ -32,6 +33,9 @@ pub(super) struct EngineFlags {
     /// How many tests run at once on each cluster [default: 128, or fewer if the limit on open files is low]
     #[arg(long, value_name = "N")]
     pub parallel: Option<NonZero<u16>>,
+    /// How long a controller has to remove its finalizers from what a test created [default: 30s]
+    #[arg(long, value_name = "TIME")]
+    cleanup_timeout: Option<Timeout>,
     #[command(flatten)]
     pub sources: SourceFlags,
 }
@@ -48,7 +52,10 @@ impl EngineFlags {
     }
 
     pub fn sets_how_to_run(&self) -> bool {
-        self.out != Path::new(DEFAULT_OUT) || self.jobs.is_some() || self.parallel.is_some()
+        self.out != Path::new(DEFAULT_OUT)
+            || self.jobs.is_some()
+            || self.parallel.is_some()
+            || self.cleanup_timeout.is_some()
     }
 
     /// Shows events while `work` runs. A command prints its own output afterwards.
@@ -74,6 +81,7 @@ impl EngineFlags {
             concurrency: Concurrency { clusters: self.jobs, tests: self.parallel },
             retries: 0,
             records: false,
+            cleanup_timeout: self.cleanup_timeout.unwrap_or(project.cleanup_timeout()),
         };
         let planner = Planner {
             project,

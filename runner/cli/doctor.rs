@@ -82,7 +82,7 @@ async fn existing(project: &Project) -> Result<String, Fault> {
         let Some(context) = settings.context else { continue };
         let access = Access::of_context(settings.kubeconfig.as_deref(), &context);
         let access = access.map_err(|problem| Fault::unavailable(problem.one_line()))?;
-        found.push(format!("{context} is {}", Existing::connect(&context, access).await?.1));
+        found.push(format!("{context} is {}", Existing::connect(&context, access, Vec::new()).await?.1));
     }
     if found.is_empty() {
         return Err(Fault::unavailable(

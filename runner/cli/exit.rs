@@ -13,7 +13,7 @@ Exit codes:
   2  bad usage or input
   3  a download or a cluster failed
   4  nothing ran
-  130, 143  interrupted; the reports are still written";
+  129, 130, 143  interrupted; the reports are still written";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -22,6 +22,7 @@ pub enum Exit {
     BadInput = 2,
     Infrastructure = 3,
     NothingRan = 4,
+    HungUp = 129,
     Interrupted = 130,
     Terminated = 143,
 }
@@ -52,6 +53,7 @@ impl Exit {
 impl From<StopSignal> for Exit {
     fn from(signal: StopSignal) -> Self {
         match signal {
+            StopSignal::HangUp => Self::HungUp,
             StopSignal::Interrupt => Self::Interrupted,
             StopSignal::Terminate => Self::Terminated,
         }

@@ -1,7 +1,5 @@
 use std::{env, ffi::OsString};
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::{
     Exit,
     context::{Context, EngineFlags},
@@ -10,7 +8,7 @@ use super::{
 };
 use crate::{
     engine::Shell,
-    host::Interrupt,
+    host::{Interrupt, Terminations},
     model::{Doing, ProviderKind},
 };
 
@@ -46,16 +44,18 @@ pub(super) async fn shell(args: Args) -> Outcome {
     let (program, arguments) = args.command.split_first().unwrap_or((&own, &[]));
     let mut command = shell.environment.command(program);
     command.args(arguments).kill_on_drop(true);
-    let mut terminations = signal(SignalKind::terminate()).doing("listen for signals")?;
+    let mut terminations = Terminations::listen()?;
     Interrupt::stop_listening();
     let status = tokio::select! {
-        status = command.status() => Some(status),
-        _ = terminations.recv() => None,
+        status = command.status() => Ok(status),
+        signal = terminations.next() => Err(signal),
     };
     shell.cluster.release().await;
-    Ok(match status.transpose().doing(format_args!("run {}", program.display()))? {
-        None => Exit::Terminated,
-        Some(status) if status.success() => Exit::Success,
-        Some(_) => Exit::TestsFailed,
+    Ok(match status {
+        Err(signal) => signal.into(),
+        Ok(status) => match status.doing(format_args!("run {}", program.display()))?.success() {
+            true => Exit::Success,
+            false => Exit::TestsFailed,
+        },
     })
 }

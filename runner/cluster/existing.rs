@@ -15,14 +15,15 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Existing {
     api: Api,
+    allowed: Vec<String>,
 }
 
 impl Existing {
     /// Also gives the server's version, which the column is named by.
-    pub async fn connect(context: &str, access: Access) -> Result<(Self, ServerVersion), Fault> {
+    pub async fn connect(context: &str, access: Access, allowed: Vec<String>) -> Result<(Self, ServerVersion), Fault> {
         let ask = async {
             let api = Api::connect(access).await?.shared();
-            api.version().await.map(|version| (Self { api }, version))
+            api.version().await.map(|version| (Self { api, allowed }, version))
         };
         let answer = timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::timeout("no answer")));
         answer.map_err(|fault| fault.context(format_args!("cannot reach the context {context}")))
@@ -44,6 +45,6 @@ impl Provider for Existing {
     }
 
     async fn start(&self, _: &StartOptions) -> Result<Cluster, Fault> {
-        Ok(Cluster::new(self.api.clone()))
+        Ok(Cluster { allowed: self.allowed.clone(), ..Cluster::new(self.api.clone()) })
     }
 }

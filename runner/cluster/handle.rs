@@ -26,6 +26,8 @@ pub struct Cluster {
     pub(super) reset: Option<Arc<dyn Reset>>,
     /// Set if a keeper has lent it to this run.
     pub lease: Option<Arc<Lease>>,
+    /// On an existing cluster: the resources that its owner lets steps create, although they may affect others.
+    pub allowed: Vec<String>,
 }
 
 /// For a cluster that kubematrix started.
@@ -84,6 +86,7 @@ impl Cluster {
             upgrades: None,
             reset: None,
             lease: None,
+            allowed: Vec::new(),
         }
     }
 

@@ -84,6 +84,9 @@ pub struct ExistingSettings {
     pub context: Option<String>,
     /// The file that has it, relative to this one. Default: KUBECONFIG or ~/.kube/config.
     pub kubeconfig: Option<PathBuf>,
+    /// Resources that steps may create although they could affect others, such as `ingresses` or `clusterissuers.cert-manager.io`.
+    #[serde(default)]
+    pub allow: Vec<String>,
 }
 
 impl Settings {
@@ -165,6 +168,7 @@ impl ExistingSettings {
         Self {
             context: self.context.or(base.context),
             kubeconfig: self.kubeconfig.or(base.kubeconfig).map(|path| dir.join(path)),
+            allow: [base.allow, self.allow].concat(),
         }
     }
 }

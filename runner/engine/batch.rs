@@ -11,14 +11,12 @@ use super::{
     setup::{SetupRun, Setups, open_session},
 };
 use crate::{
-    host::{Instant, timeout},
+    host::Instant,
     model::{Fault, Requirement},
     plan::Job,
-    session::{Finding, Owner, Permit, Permits, Session, Stopped, Testbed},
+    session::{Cleaned, Extent, Finding, Owner, Permit, Permits, Session, Stopped, Testbed},
     suite::UpgradeRole,
 };
-
-const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct BatchRun<'a, 'run> {
     column: &'a mut ColumnRun<'run>,
@@ -27,12 +25,18 @@ pub(super) struct BatchRun<'a, 'run> {
     /// By the job's index.
     running: BTreeMap<usize, Started>,
     /// Tests and cleanups. An `Err` means that the cluster is lost.
-    tasks: JoinSet<Result<Option<Finished>, Fault>>,
+    tasks: JoinSet<Result<Done, Fault>>,
 }
 
 struct Started {
     job: Job,
     at: Instant,
+}
+
+enum Done {
+    Test(Box<Finished>),
+    /// Of the job with that index.
+    Cleanup(usize, Cleaned),
 }
 
 struct Finished {
@@ -46,12 +50,14 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         Self { column, testbed, health: Arc::default(), running: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
-    /// If the cluster is lost, the tests that were running get an error, and those not begun stay in `batch`.
+    /// If the cluster is lost or a signal comes, the tests that were running get an error, and those not begun stay in `batch`.
     pub async fn run(mut self, batch: &mut Batch) -> Result<(), Fault> {
         let testbed = self.testbed.clone();
         let health = self.health.clone();
+        let interrupt = self.column.run.engine.interrupt.clone();
         let outcome = tokio::select! {
             biased;
+            () = interrupt.token().cancelled() => Err(Fault::interrupted()),
             fault = health.lost(&testbed) => Err(fault),
             outcome = self.run_all(batch) => outcome,
         };
@@ -91,8 +97,9 @@ impl<'a, 'run> BatchRun<'a, 'run> {
             upgrade_permit = None;
             let Some(joined) = self.tasks.join_next().await else { return Ok(()) };
             let task = joined.map_err(|cause| Fault::bug(format!("a bug in kubematrix stopped a test: {cause}")))?;
-            if let Some(finished) = task? {
-                self.finish(finished, batch);
+            match task? {
+                Done::Test(finished) => self.finish(*finished, batch),
+                Done::Cleanup(job, cleaned) => self.note_cleanup(job, cleaned, batch)?,
             }
         }
     }
@@ -102,7 +109,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         let waits_for_upgrade = matches!(job.test.body.upgrade_role(), UpgradeRole::Needs { .. });
         let upgrade_permit = upgrade_permit.filter(|_| waits_for_upgrade).cloned();
         let test = run_test(self.testbed.clone(), self.health.clone(), setup, job, upgrade_permit);
-        self.tasks.spawn(async move { test.await.map(Some) });
+        self.tasks.spawn(async move { test.await.map(|finished| Done::Test(Box::new(finished))) });
     }
 
     fn finish(&mut self, Finished { job, outcome, session }: Finished, batch: &Batch) {
@@ -111,11 +118,27 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         let Some(mut session) = session else { return };
         self.column.report_answers(&job.suite.name, &job.test.name, &mut session);
         let is_kept = self.column.keep_if_failed(&job, &session);
-        let cleans_up = job.suite.isolation.as_ref().is_none_or(|isolation| isolation.clean_up);
-        // Once no test is left to start, the end of the column does the cleaning.
-        if !is_kept && cleans_up && !batch.waiting().is_empty() {
-            self.tasks.spawn(async move { clean_up(session).await.map(|()| None) });
+
+        let is_last = batch.waiting().is_empty() && self.testbed.cluster.is_disposable();
+        let extent = if is_last { Extent::Finalized } else { Extent::Everything };
+        self.tasks.spawn(async move {
+            if job.suite.cleans_up() && !is_kept {
+                return Ok(Done::Cleanup(job.index, session.clean_up(extent).await));
+            }
+            session.close().await;
+            Ok(Done::Cleanup(job.index, Cleaned::default()))
+        });
+    }
+
+    /// What cannot be removed could sway a later test, so a cluster of our own is then given up.
+    fn note_cleanup(&mut self, job: usize, Cleaned { forced, left }: Cleaned, batch: &Batch) -> Result<(), Fault> {
+        self.column.warn_on(job, forced);
+        if !self.testbed.cluster.is_disposable() {
+            self.column.warn_on(job, left);
+        } else if !left.is_empty() && !(batch.waiting().is_empty() && self.running.is_empty()) {
+            return Err(Fault::timeout(format!("what a test created could not be removed: {}", left.join("; "))));
         }
+        Ok(())
     }
 }
 
@@ -146,10 +169,4 @@ async fn run_test(
         finished.outcome = Err(Stopped::Fault(stall));
     }
     Ok(finished)
-}
-
-/// What cannot be removed could sway a later test, so the cluster is given up.
-async fn clean_up(session: Session) -> Result<(), Fault> {
-    let cleaned = timeout(CLEAN_UP_LIMIT, session.clean_up()).await;
-    cleaned.unwrap_or_else(|_| Err(Fault::timeout("what a test created could not be removed")))
 }

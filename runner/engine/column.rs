@@ -14,10 +14,10 @@ use crate::{
     model::{Column, Fault, Requirement},
     plan::{Job, PlannedColumn, Share},
     results::{ClusterInfo, Entries, Event, Status, Transcript},
-    session::{Dirs, Features, Finding, LogDir, Session, Stopped, Testbed},
+    session::{Cleaned, Dirs, Extent, Features, Finding, LogDir, Session, Stopped, Testbed},
 };
 
-const FINAL_CLEAN_UP_LIMIT: Duration = Duration::from_secs(300);
+const LOST_CLUSTER_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct ColumnRun<'a> {
     pub run: &'a Run<'a>,
@@ -78,6 +78,13 @@ impl<'a> ColumnRun<'a> {
         });
         self.reported.record(job.index, entry.clone());
         self.run.events.send(Event::JobFinished { column: self.index, job: job.index, entry });
+    }
+
+    /// Adds to what has been reported for the job with that index.
+    pub fn warn_on(&self, job: usize, warnings: Vec<String>) {
+        if !warnings.is_empty() {
+            self.run.events.send(Event::CleanupWarnings { column: self.index, job, warnings });
+        }
     }
 
     pub fn report_answers(&self, suite: &str, test: &str, session: &mut Session) {
@@ -169,17 +176,23 @@ impl<'a> ColumnRun<'a> {
     ) -> Result<(), Fault> {
         let interrupt = &self.run.engine.interrupt;
         let testbed = interrupt.unless_received(self.testbed(cluster, options, logs)).await?;
-        let outcome = interrupt.unless_received(BatchRun::new(self, testbed.clone()).run(batch)).await;
+        let jobs: Vec<Job> = batch.waiting().iter().cloned().collect();
+        let outcome = BatchRun::new(self, testbed.clone()).run(batch).await;
         let is_kept = std::mem::take(&mut self.is_kept) && outcome.is_ok() && self.retries_left == 0;
+        let is_lost = outcome.is_err() && !interrupt.is_received();
         if is_kept {
             self.leave_running(cluster).await;
         } else if !cluster.is_disposable() {
-            let cleaned = timeout(FINAL_CLEAN_UP_LIMIT, testbed.clean_up()).await;
-            if let Err(fault) = cleaned.unwrap_or_else(|_| Err(Fault::timeout("some objects are still being deleted")))
-            {
-                self.warn_left_behind(&fault);
+            self.report_cleanup(testbed.clean_up(Extent::Everything).await, &jobs);
+        } else if jobs.iter().all(|job| job.suite.cleans_up()) {
+            // After a fault the cluster may still work, but is not worth a long wait.
+            let limit = if is_lost { LOST_CLUSTER_LIMIT } else { Duration::MAX };
+            if let Ok(Cleaned { forced, .. }) = timeout(limit, testbed.clean_up(Extent::Finalized)).await {
+                self.report_cleanup(Cleaned { forced, left: Vec::new() }, &jobs);
             }
         }
+        // While the cluster is up, since a trap may need it.
+        testbed.commands.stop_all().await;
         outcome
     }
 
@@ -218,6 +231,7 @@ impl<'a> ColumnRun<'a> {
             is_bare: options.bare,
             last_version,
             records: self.run.engine.records,
+            cleanup_timeout: self.run.engine.cleanup_timeout,
         };
         let programs = self.planned.link_programs(&self.run.engine.store, &options.scratch).await?;
         let dirs = Dirs { scratch: options.scratch.clone(), logs: logs.clone(), programs };
@@ -243,6 +257,15 @@ impl<'a> ColumnRun<'a> {
         self.run
             .events
             .send(Event::Broken { column: self.column.clone(), cause: fault.message.clone() });
+    }
+
+    /// What no test's own cleanup reached belongs to a test only if that had the cluster to itself.
+    fn report_cleanup(&self, Cleaned { forced, left }: Cleaned, jobs: &[Job]) {
+        match jobs {
+            [job] if self.reported.contains(job.index) => self.warn_on(job.index, forced),
+            _ => forced.iter().for_each(|text| self.run.events.warn_about(&self.column, text)),
+        }
+        left.iter().for_each(|text| self.run.events.warn_about(&self.column, text));
     }
 
     /// The cells are right all the same, so this is no error.

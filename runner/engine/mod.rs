@@ -30,7 +30,7 @@ use crate::{
     binaries::Store,
     cluster::container,
     host::{Capacity, Interrupt, Scratch, redact_logs},
-    model::{Doing, Fault},
+    model::{Doing, Fault, Timeout},
     plan::Plan,
     results::{Collected, Collector, Event, Events, Shard},
 };
@@ -46,6 +46,8 @@ pub struct Engine {
     pub retries: u8,
     /// Whether the server's answers are kept, for `diff` and `bisect`.
     pub records: bool,
+    /// How long a controller has to remove its finalizers from what a test created.
+    pub cleanup_timeout: Timeout,
 }
 
 /// What every column of one run shares.

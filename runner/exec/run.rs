@@ -15,7 +15,7 @@ use super::{
     junit::{Case, CaseResult, read_junit},
 };
 use crate::{
-    host::{Instant, Process, describe_exit, log_tail},
+    host::{Instant, describe_exit, log_tail},
     model::{Doing, Fault, Place, Shortage},
     results::{Exchange, clip},
     session::{Finding, Limit, Miss, Session, Stopped, machine},
@@ -72,7 +72,7 @@ impl Exec {
         };
         let earlier = report_files(self, &out);
         let began = Instant::now();
-        let Ended { problem, is_complete, machine_fault, output } = self.wait(command).await;
+        let Ended { problem, is_complete, machine_fault, output } = self.wait(session, &command).await;
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
         let mut files = report_files(self, &out);
@@ -129,8 +129,8 @@ impl Exec {
         Ok(command)
     }
 
-    async fn wait(&self, mut command: Command) -> Ended {
-        let captured = match Process::capture(&mut command, Limit::after(self.timeout).deadline).await {
+    async fn wait(&self, session: &Session, command: &Command) -> Ended {
+        let captured = match session.testbed.commands.capture(command, Limit::after(self.timeout).deadline).await {
             Ok(captured) => captured,
             Err(cause) => {
                 let problem = Some(format!("cannot start it: {cause}"));

@@ -1,9 +1,11 @@
-//! The first Ctrl-C or SIGTERM winds the work down. The second exits at once, and the guards kill what is left.
+//! The first Ctrl-C, SIGTERM or SIGHUP winds the work down. The second exits at once, and leaves the children to their
+//! guards and supervisors.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use nix::sys::signal::{SIGHUP, SigHandler};
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     task::AbortHandle,
 };
 use tokio_util::sync::CancellationToken;
@@ -19,8 +21,15 @@ pub struct Interrupt {
 /// Each has the exit code that a shell would give.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StopSignal {
+    HangUp = 129,
     Interrupt = 130,
     Terminate = 143,
+}
+
+/// SIGTERM, and SIGHUP unless the runner was started under `nohup`.
+pub struct Terminations {
+    terminations: Signal,
+    hang_ups: Option<Signal>,
 }
 
 struct Listener {
@@ -37,7 +46,7 @@ impl Interrupt {
         listener.map(|listener| listener.interrupt.clone()).map_err(Fault::clone)
     }
 
-    /// From here on both signals are ignored, so that Ctrl-C is left to the program in the foreground.
+    /// From here on these signals are ignored, so that Ctrl-C is left to the program in the foreground.
     pub fn stop_listening() {
         if let Some(Ok(listener)) = LISTENER.get() {
             listener.task.abort();
@@ -68,19 +77,41 @@ impl Interrupt {
     }
 }
 
+impl Terminations {
+    pub fn listen() -> Result<Self, Fault> {
+        static IS_UNDER_NOHUP: LazyLock<bool> = LazyLock::new(|| {
+            #[allow(unsafe_code, reason = "the only portable way to read a disposition is to set one")]
+            // SAFETY: no handler is installed, and nothing has installed one for SIGHUP before this.
+            let earlier = unsafe { nix::sys::signal::signal(SIGHUP, SigHandler::SigIgn) };
+            matches!(earlier, Ok(SigHandler::SigIgn))
+        });
+        let listen = |kind| signal(kind).doing("listen for signals");
+        let hang_ups = if *IS_UNDER_NOHUP { None } else { Some(listen(SignalKind::hangup())?) };
+        Ok(Self { terminations: listen(SignalKind::terminate())?, hang_ups })
+    }
+
+    pub async fn next(&mut self) -> StopSignal {
+        tokio::select! {
+            _ = self.terminations.recv() => StopSignal::Terminate,
+            Some(()) = async { self.hang_ups.as_mut()?.recv().await } => StopSignal::HangUp,
+        }
+    }
+}
+
 impl Listener {
     fn start() -> Result<Self, Fault> {
         let mut interrupts = signal(SignalKind::interrupt()).doing("listen for signals")?;
-        let mut terminations = signal(SignalKind::terminate()).doing("listen for signals")?;
+        let mut terminations = Terminations::listen()?;
         let interrupt = Interrupt::default();
         let Interrupt { token, first } = interrupt.clone();
         let task = tokio::spawn(async move {
             loop {
                 let received = tokio::select! {
                     _ = interrupts.recv() => StopSignal::Interrupt,
-                    _ = terminations.recv() => StopSignal::Terminate,
+                    received = terminations.next() => received,
                 };
-                if first.set(received).is_err() {
+                // A terminal that closes may send SIGHUP twice: once itself, and once through the shell.
+                if first.set(received).is_err() && received != StopSignal::HangUp {
                     std::process::exit(received as i32);
                 }
                 token.cancel();

@@ -7,7 +7,7 @@ use futures::future::select_all;
 use super::{command::KuttlCommand, step::RULES};
 use crate::{
     expression::{Expression, Scope},
-    host::{Backoff, Instant, Process, timeout},
+    host::{Backoff, Instant, timeout},
     model::{Fault, Object, Place},
     results::{Failure, clip},
     session::{Changes, Halt, Lookup, Miss, Origin, Session, StepState, Target},
@@ -91,8 +91,8 @@ impl Asserts {
 
     pub async fn collect(&self, session: &Session, failure: &mut Failure) {
         for collector in &self.collectors {
-            let Ok(mut command) = collector.prepare(session) else { continue };
-            let output = match Process::capture(&mut command, Instant::now() + COLLECTOR_LIMIT).await {
+            let Ok(command) = collector.prepare(session) else { continue };
+            let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT).await {
                 Ok(captured) => captured.text(),
                 Err(cause) => cause.to_string(),
             };

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::variables::expand_variables;
 use crate::{
     expression::Scope,
-    host::{Captured, Process},
+    host::Captured,
     matching::{Expect, Lists},
-    session::{Environment, Halt, Miss, Session, StepState},
+    session::{Background, Environment, Halt, Miss, Session, StepState},
     steps::CommandOutput,
 };
 
@@ -42,22 +42,20 @@ impl KuttlCommand {
     /// What it leaves running goes on until the case ends.
     pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
         state.activity = CommandOutput::activity(self.text());
-        let mut command = self.prepare(session)?;
+        let command = self.prepare(session)?;
         if self.background {
-            return self.start_in_background(command, session);
+            return self.start_in_background(&command, session).await;
         }
-        let mut process = Process::piped(&mut command).map_err(|cause| Halt::cannot_start(&command, &cause))?;
-        let captured = process.finish(state.limit.deadline, true).await;
-        let captured = captured.map_err(|cause| Halt::cannot_start(&command, &cause))?;
-        session.processes.let_linger(process);
+        let tree = session.testbed.commands.piped(&command).await;
+        let mut tree = tree.map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        let captured = tree.capture_and_linger(state.limit.deadline).await;
+        session.processes.let_linger(tree);
         if self.ignore_failure { Ok(()) } else { self.judge(captured, state) }
     }
 
     /// As one of the checks of a TestAssert.
     pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
-        let mut command = self.prepare(session)?;
-        let captured = Process::capture(&mut command, state.limit.deadline).await;
-        self.judge(captured.map_err(|cause| Halt::cannot_start(&command, &cause))?, state)
+        self.judge(session.capture(&self.prepare(session)?, state.limit.deadline).await?, state)
     }
 
     /// As in KUTTL, its kubeconfig does not name the case's namespace.
@@ -80,11 +78,14 @@ impl KuttlCommand {
         Ok(command)
     }
 
-    fn start_in_background(&self, command: tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
+    async fn start_in_background(&self, command: &tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
         let program = self.text().split_whitespace().next().unwrap_or_default();
         let name = program.rsplit('/').next().unwrap_or_default();
         let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.new_log(name) };
-        session.processes.start_optional(name, command, log)
+        let tree = session.testbed.commands.logged(command, &log).await;
+        let tree = tree.map_err(|cause| Halt::cannot_start(command, &cause))?;
+        session.processes.add(Background { name: name.to_owned(), log, vital: false, tree });
+        Ok(())
     }
 
     fn judge(&self, mut captured: Captured, state: &mut StepState) -> Result<(), Halt> {

@@ -97,7 +97,7 @@ impl ProviderFactory<'_, '_> {
         let context = settings.context.as_deref().unwrap_or_default();
         let access =
             Access::of_context(settings.kubeconfig.as_deref(), context).map_err(|problem| self.error(problem))?;
-        let (provider, version) = Existing::connect(context, access).await?;
+        let (provider, version) = Existing::connect(context, access, settings.allow.clone()).await?;
         if !self.spec.selection.0.iter().any(|selector| selector.contains(version.release)) {
             let message = format!("the context {context} is {version}, which is not the version asked for");
             return Err(Fault::unavailable(message).into());

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use schemars::JsonSchema;
@@ -15,7 +16,7 @@ use crate::{
     input::{Document, InputError, Located, MATRIX_FILES, Position},
     kuttl::KuttlOptions,
     matching::Ignore,
-    model::{ColumnName, OneOrMany, Problem, ProviderKind, Selection, UpgradePath, VersionSpec},
+    model::{ColumnName, OneOrMany, Problem, ProviderKind, Selection, Timeout, UpgradePath, VersionSpec},
     suite::{SharedSetup, StepEntry, Suite},
 };
 
@@ -41,6 +42,8 @@ pub struct MatrixFile {
     /// Steps that run once on each cluster, before all suites and commands.
     #[serde(default)]
     pub setup: Vec<Located<StepEntry>>,
+    /// How long a controller has to remove its finalizers from what a test created. Default: 30s.
+    cleanup_timeout: Option<Timeout>,
     /// Your own test commands.
     #[serde(default)]
     pub commands: Vec<Located<CommandEntry>>,
@@ -171,6 +174,10 @@ impl Project {
             }
         }
         warnings
+    }
+
+    pub fn cleanup_timeout(&self) -> Timeout {
+        self.file.cleanup_timeout.unwrap_or(Timeout(Duration::from_secs(30)))
     }
 
     pub fn lock_path(&self) -> PathBuf {

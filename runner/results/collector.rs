@@ -26,6 +26,9 @@ impl Collector {
             Event::JobFinished { column, job, entry } => {
                 self.entries.entry(*column).or_default().record(*job, entry.clone());
             }
+            Event::CleanupWarnings { column, job, warnings } => {
+                self.entries.entry(*column).or_default().warn(*job, warnings)
+            }
             Event::Recorded(transcript) => self.transcripts.push(transcript.clone()),
             Event::ColumnFinished { column, cluster, .. } => {
                 self.clusters.insert(*column, cluster.clone());

@@ -38,6 +38,12 @@ pub enum Event {
         job: usize,
         entry: Entry,
     },
+    /// They belong to the attempt that was reported last.
+    CleanupWarnings {
+        column: usize,
+        job: usize,
+        warnings: Vec<String>,
+    },
     Recorded(Transcript),
     /// `cluster` has the version as the server reported it, which may say more than the plan did.
     ColumnFinished {

@@ -69,7 +69,7 @@ pub struct Cell {
     /// What went wrong, why the test was skipped, or what a pass does not show.
     #[serde(default)]
     pub message: Option<String>,
-    /// The server's warnings about an installed object, and the fields that it dropped.
+    /// The server's warnings about an installed object, the fields that it dropped, and what a cleanup forced or left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The `reason` of the known failure that applied.

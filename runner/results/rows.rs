@@ -37,6 +37,23 @@ impl Entries {
         self.0.insert(job, entry);
     }
 
+    /// On the row for the job itself if that passed, and else on the last that is shown.
+    pub(super) fn warn(&mut self, job: usize, warnings: &[String]) {
+        let cell = match self.0.get_mut(&job) {
+            Some(Entry::Whole(cell)) => cell,
+            Some(Entry::Rows(rows)) => {
+                let Some(row) = rows.iter_mut().rfind(|row| !row.incidental || row.cell.status == Status::Passed)
+                else {
+                    return;
+                };
+                row.incidental = false;
+                &mut row.cell
+            }
+            None => return,
+        };
+        cell.warnings.extend_from_slice(warnings);
+    }
+
     pub fn contains(&self, job: usize) -> bool {
         self.0.contains_key(&job)
     }

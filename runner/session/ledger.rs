@@ -1,152 +1,86 @@
-//! What the run has created on a cluster, and its removal.
+//! What the run has created on a cluster.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use http::{Method, StatusCode};
-use serde::Deserialize;
-use serde_json::json;
 
-use super::{NAMESPACES, Testbed};
-use crate::{
-    api::{Api, Request, Resource, Response, media},
-    host::Backoff,
-    model::Fault,
-};
+use super::{NAMESPACES, stored::Stored};
+use crate::api::{Request, Resource, Response};
 
 #[derive(Default)]
-pub struct Ledger(Mutex<Vec<Created>>);
+pub struct Ledger {
+    created: Mutex<Vec<Created>>,
+    /// What a cleanup has waited for in vain, and the next need not.
+    overdue: Mutex<Vec<Stored>>,
+}
 
 #[derive(Clone)]
 pub(super) struct Created {
     /// The namespace of the session that created it.
-    owner: String,
-    path: String,
-    uid: String,
-    /// Those that it was created with.
-    finalizers: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Stored {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    uid: String,
-    #[serde(default)]
-    finalizers: Vec<String>,
+    pub owner: String,
+    pub object: Stored,
+    /// Those that the run's own requests gave it.
+    own_finalizers: Vec<String>,
 }
 
 impl Ledger {
     fn entries(&self) -> MutexGuard<'_, Vec<Created>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.created.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes the object that `request` created, if it created one.
+    /// Notes the object that `request` created, if it created one, and the finalizers that it set.
     pub(super) fn track(&self, owner: &str, request: &Request, response: &Response) {
-        if response.status != StatusCode::CREATED || request.parameter("dryRun").is_some() {
+        if !response.is_success() || request.body.is_empty() || request.parameter("dryRun").is_some() {
             return;
         }
-        if let Ok(Stored { metadata }) = serde_json::from_slice(&response.raw) {
-            let path = request.bare_path();
-            let path =
-                if request.method == Method::POST { Resource::item_in(path, &metadata.name) } else { path.into() };
-            self.entries().push(Created {
-                owner: owner.to_owned(),
-                path,
-                uid: metadata.uid,
-                finalizers: metadata.finalizers,
-            });
+        let Some(mut object) = Stored::of(response, request.bare_path()) else { return };
+        let mut own_finalizers = object.metadata.finalizers.clone();
+        own_finalizers.retain(|name| memchr::memmem::find(&request.body, name.as_bytes()).is_some());
+        let mut entries = self.entries();
+        if response.status == StatusCode::CREATED {
+            if request.method == Method::POST {
+                object.path = Resource::item_in(&object.path, &object.metadata.name);
+            }
+            entries.push(Created { owner: owner.to_owned(), object, own_finalizers });
+        } else if let Some(created) = entries.iter_mut().find(|created| created.object.uid() == object.uid()) {
+            // A step that reads and writes back repeats the finalizers of others.
+            created
+                .own_finalizers
+                .extend(own_finalizers.into_iter().filter(|_| request.method == Method::PATCH));
         }
     }
 
-    pub(super) fn paths_of(&self, owner: &str) -> Vec<String> {
-        self.entries()
-            .iter()
-            .filter(|created| created.owner == owner)
-            .map(|created| created.path.clone())
-            .collect()
+    /// What `owner` created, or everything, newest first.
+    pub(super) fn of(&self, owner: Option<&str>) -> Vec<Created> {
+        let is_theirs = |created: &&Created| owner.is_none_or(|owner| created.owner == owner);
+        self.entries().iter().rev().filter(is_theirs).cloned().collect()
     }
 
     pub(super) fn creator_of(&self, path: &str) -> Option<String> {
         self.entries()
             .iter()
-            .rfind(|created| created.path == path)
+            .rfind(|created| created.object.path == path)
             .map(|created| created.owner.clone())
     }
 
     pub(super) fn has_uid(&self, uid: &str) -> bool {
-        self.entries().iter().any(|created| created.uid == uid)
+        self.entries().iter().any(|created| created.object.uid() == uid)
     }
 
     pub(super) fn has_namespace(&self, name: &str) -> bool {
-        let path = Resource::item_in(NAMESPACES, name);
-        self.entries().iter().any(|created| created.path == path)
+        self.creator_of(&Resource::item_in(NAMESPACES, name)).is_some()
     }
 
-    /// Deletes what `owner` created, or everything, newest first. Objects outside a session's namespace are waited
-    /// for, since a later test may use their names.
-    pub(super) async fn remove(&self, testbed: &Testbed, owner: Option<&str>) -> Result<(), Fault> {
-        let is_theirs = |created: &Created| owner.is_none_or(|owner| created.owner == owner);
-        let theirs: Vec<Created> = self.entries().iter().rev().filter(|created| is_theirs(created)).cloned().collect();
-        for created in &theirs {
-            created.delete(testbed.api(), testbed.cluster.is_disposable()).await?;
-        }
-        for created in theirs.iter().filter(|created| !created.goes_with_namespace()) {
-            created.until_gone(testbed.api(), testbed.features.has_controllers).await?;
-        }
-        self.entries().retain(|created| !is_theirs(created));
-        Ok(())
-    }
-}
-
-impl Created {
-    fn goes_with_namespace(&self) -> bool {
-        format!("{}/", self.path).contains(&format!("/namespaces/{}/", self.owner))
+    pub(super) fn has_set(&self, finalizer: &str, on: &Stored) -> bool {
+        let has_it = |created: &Created| created.own_finalizers.iter().any(|name| name == finalizer);
+        self.entries().iter().any(|created| created.object.uid() == on.uid() && has_it(created))
     }
 
-    async fn delete(&self, api: &Api, disposable: bool) -> Result<(), Fault> {
-        // The uid spares another's object that has since taken the name.
-        let mut options = json!({"preconditions": {"uid": self.uid}, "propagationPolicy": "Background"});
-        if !self.goes_with_namespace() {
-            options["gracePeriodSeconds"] = 0.into();
-        }
-        let response = api.send(&Request::new(Method::DELETE, &self.path).json(media::JSON, &options)).await?;
-        // The test may have set a finalizer that nothing is left to remove. Kubernetes removes its own, and on
-        // a shared cluster so must the controller that added one.
-        let Ok(Stored { metadata }) = serde_json::from_slice(&response.raw) else { return Ok(()) };
-        let (kept, dropped): (Vec<_>, Vec<_>) = metadata.finalizers.iter().partition(|name| {
-            let domain = name.split('/').next().unwrap_or_default();
-            domain.ends_with("k8s.io")
-                || domain.ends_with("kubernetes.io")
-                || !(disposable || self.finalizers.contains(name))
-        });
-        if !dropped.is_empty() {
-            let patch = json!({"metadata": {"uid": self.uid, "finalizers": kept}});
-            api.send(&Request::new(Method::PATCH, &self.path).json(media::MERGE_PATCH, &patch))
-                .await?;
-        }
-        Ok(())
+    pub(super) fn overdue(&self) -> MutexGuard<'_, Vec<Stored>> {
+        self.overdue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn until_gone(&self, api: &Api, has_controllers: bool) -> Result<(), Fault> {
-        let is_namespace = self.path.rsplit_once('/').is_some_and(|(collection, _)| collection == NAMESPACES);
-        if is_namespace && !has_controllers {
-            // Nothing would ever finish its deletion.
-            let name = self.path.rsplit('/').next();
-            let finalize = Request::new(Method::PUT, format!("{}/finalize", self.path));
-            api.send(&finalize.json(media::JSON, &json!({"metadata": {"name": name, "uid": self.uid}})))
-                .await?;
-        }
-        let mut backoff = Backoff::default();
-        loop {
-            let response = api.send(&Request::get(&self.path)).await?;
-            if !serde_json::from_slice::<Stored>(&response.raw).is_ok_and(|stored| stored.metadata.uid == self.uid) {
-                return Ok(());
-            }
-            backoff.pause().await;
-        }
+    pub(super) fn forget(&self, object: &Stored) {
+        self.entries().retain(|created| created.object.uid() != object.uid());
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use crate::{
-    host::Captured,
+    host::{Captured, NotStarted},
     model::{Fault, Shortage},
 };
 
@@ -11,7 +11,11 @@ const KUBECTL: &str = "kubectl";
 /// A shell's exit code for a program that is not there.
 const NOT_FOUND: i32 = 127;
 
-pub fn fault_of_start(program: &OsStr, cause: &std::io::Error) -> Option<Fault> {
+pub fn fault_of_start(program: &OsStr, cause: &NotStarted) -> Option<Fault> {
+    let cause = match cause {
+        NotStarted::Command(cause) => cause,
+        NotStarted::Fault(fault) => return Some(fault.clone()),
+    };
     let lacks_kubectl = program == KUBECTL && cause.kind() == std::io::ErrorKind::NotFound;
     Shortage::behind(cause).map(Shortage::fault).or_else(|| lacks_kubectl.then(no_kubectl))
 }

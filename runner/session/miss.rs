@@ -8,6 +8,7 @@ use super::machine;
 use crate::{
     api::Call,
     expression::EvalError,
+    host::NotStarted,
     matching::Mismatch,
     model::{Fault, Place, Shortage},
     results::{Difference, Exchange, Failure, StepFailure, clip},
@@ -74,7 +75,7 @@ pub struct Origin {
 }
 
 impl Halt {
-    pub fn cannot_start(command: &tokio::process::Command, cause: &std::io::Error) -> Self {
+    pub fn cannot_start(command: &tokio::process::Command, cause: &NotStarted) -> Self {
         let program = command.as_std().get_program();
         let context = format!("cannot start `{}`", program.display());
         match machine::fault_of_start(program, cause) {

@@ -1,5 +1,6 @@
 //! A test's context on a cluster: its namespace, variables and processes, and what it may write.
 
+mod cleanup;
 mod crd;
 mod diagnostics;
 mod environment;
@@ -15,6 +16,7 @@ mod processes;
 mod secret_watch;
 mod shared_creates;
 mod step;
+mod stored;
 mod target;
 mod testbed;
 mod webhook_server;
@@ -22,6 +24,8 @@ mod write_policy;
 
 use std::{path::PathBuf, sync::Arc};
 
+use cleanup::Cleanup;
+pub use cleanup::{Cleaned, Extent};
 pub use crd::{CrdWrite, until_served};
 pub use environment::Environment;
 pub use finding::Finding;
@@ -34,11 +38,14 @@ use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
 pub use testbed::{Dirs, Features, Testbed};
+use tokio::process::Command;
 pub use webhook_server::{Webhook, WebhookServer};
+use write_policy::Ruling;
 
 use crate::{
     api::{Api, Call, Request},
     expression::Scope,
+    host::{Captured, Instant},
     model::Fault,
     results::Observation,
 };
@@ -57,6 +64,8 @@ pub struct Session {
     pub new_kinds: NewKinds,
     /// The server's answers, if the testbed records them.
     pub observations: Vec<Observation>,
+    /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
+    pub may_grant_access: bool,
 }
 
 /// What keeps the apiserver from being replaced under a test.
@@ -101,14 +110,24 @@ impl Session {
             webhooks: setup.map(|setup| setup.webhooks.clone()).unwrap_or_default(),
             new_kinds: NewKinds::default(),
             observations: Vec::new(),
+            may_grant_access: true,
         })
     }
 
-    /// Deletes what the session created, and then its namespace.
-    pub async fn clean_up(mut self) -> Result<(), Fault> {
+    /// Deletes what the session created, and only then ends its processes.
+    pub async fn clean_up(mut self, extent: Extent) -> Cleaned {
         self.webhooks.clear();
-        self.processes = Processes::default();
-        self.testbed.ledger.remove(&self.testbed, Some(self.namespace.id())).await
+        let ran_commands = self.kubeconfig().exists();
+        let cleaned = Cleanup::new(&self.testbed, Some(self.namespace.id()), &self.processes, ran_commands)
+            .run(extent)
+            .await;
+        self.close().await;
+        cleaned
+    }
+
+    /// Ends its processes, and leaves its objects.
+    pub async fn close(mut self) {
+        std::mem::take(&mut self.processes).stop().await;
     }
 
     pub fn api(&self) -> &Api {
@@ -117,8 +136,10 @@ impl Session {
 
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
     pub async fn call(&self, request: Request) -> Result<Call, Halt> {
-        if let Some(reason) = write_policy::refusal(&self.testbed, &request).await? {
-            return Err(Halt::Skipped(reason));
+        match write_policy::review(self, &request).await? {
+            Ruling::Send => {}
+            Ruling::Skip(reason) => return Err(Halt::Skipped(reason)),
+            Ruling::Refused(response) => return Ok(Call { request, response }),
         }
         let id = self.namespace.id();
         let send = self.testbed.send(&self.api, id, &request);
@@ -138,13 +159,24 @@ impl Session {
 
     /// The paths of the objects that it has created.
     pub fn created(&self) -> Vec<String> {
-        self.testbed.ledger.paths_of(self.namespace.id())
+        self.testbed
+            .ledger
+            .of(Some(self.namespace.id()))
+            .into_iter()
+            .rev()
+            .map(|created| created.object.path)
+            .collect()
     }
 
     /// Whether an object at `path` would be a setup's or, on a cluster of our own, anyone's but this session's.
     pub fn may_update_anothers(&self, path: &str) -> bool {
         let creator = self.testbed.ledger.creator_of(path);
         creator.map_or(self.testbed.cluster.is_disposable(), |creator| creator != self.namespace.id())
+    }
+
+    /// Whether an object at `path` would be someone else's, on a cluster that is not ours.
+    pub fn is_foreign(&self, path: &str) -> bool {
+        !self.testbed.cluster.is_disposable() && self.testbed.ledger.creator_of(path).is_none()
     }
 
     /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.
@@ -160,6 +192,12 @@ impl Session {
         Ok(environment)
     }
 
+    /// Runs a command of the test's to its end or to `deadline`, and then ends whatever it left running.
+    pub async fn capture(&self, command: &Command, deadline: Instant) -> Result<Captured, Halt> {
+        let captured = self.testbed.commands.capture(command, deadline).await;
+        captured.map_err(|cause| Halt::cannot_start(command, &cause))
+    }
+
     /// Learns the Secrets that its commands made, in case the watch has not brought them yet.
     pub async fn learn_secrets(&self) {
         if self.kubeconfig().exists() {
@@ -169,6 +207,13 @@ impl Session {
 
     fn kubeconfig(&self) -> PathBuf {
         self.testbed.dirs.scratch.join(format!("{}.kubeconfig", self.namespace.id()))
+    }
+}
+
+/// A setup's controller, or that of an interrupted test, is needed until the cluster has been cleaned up.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.testbed.adopt(std::mem::take(&mut self.processes));
     }
 }
 

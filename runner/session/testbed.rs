@@ -11,14 +11,15 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
-    LogDir, NAMESPACE_PREFIX, NAMESPACES, WebhookServer, gate::Gate, ledger::Ledger, shared_creates::SharedCreates,
+    Cleaned, Cleanup, Extent, LogDir, NAMESPACE_PREFIX, NAMESPACES, Processes, WebhookServer, gate::Gate,
+    ledger::Ledger, shared_creates::SharedCreates,
 };
 use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
     expression::Scope,
-    host::{random_name, timeout},
-    model::{Doing, Fault, Version},
+    host::{ProcessTrees, random_name, timeout},
+    model::{Doing, Fault, Timeout, Version},
 };
 
 /// What all the tests on one cluster share.
@@ -30,10 +31,13 @@ pub struct Testbed {
     pub upgrade_gate: Gate,
     pub features: Features,
     pub dirs: Dirs,
+    /// The user's.
+    pub commands: ProcessTrees,
     version: Arc<Mutex<Version>>,
     /// A restart is as heavy as a boot, and waits its turn like one.
     boots: Arc<Semaphore>,
     webhook_server: OnceCell<WebhookServer>,
+    adopted: Mutex<Processes>,
     pub(super) ledger: Ledger,
     pub(super) shared_creates: SharedCreates,
     in_flight: TaskTracker,
@@ -51,6 +55,8 @@ pub struct Features {
     pub last_version: Version,
     /// Whether sessions keep the server's answers.
     pub records: bool,
+    /// How long a controller has to remove its finalizers.
+    pub cleanup_timeout: Timeout,
 }
 
 pub struct Dirs {
@@ -68,9 +74,11 @@ impl Testbed {
             upgrade_gate: Gate::default(),
             features,
             dirs,
+            commands: ProcessTrees::default(),
             version: Arc::new(Mutex::new(version)),
             boots,
             webhook_server: OnceCell::new(),
+            adopted: Mutex::default(),
             ledger: Ledger::default(),
             shared_creates: SharedCreates::default(),
             in_flight: TaskTracker::new(),
@@ -168,12 +176,20 @@ impl Testbed {
         sending.await.doing("send a request")?
     }
 
-    /// Removes all that the run created, for a cluster that outlives it.
-    pub async fn clean_up(&self) -> Result<(), Fault> {
+    /// Keeps the processes of a session that has ended until [`Self::clean_up`].
+    pub(super) fn adopt(&self, processes: Processes) {
+        self.adopted.lock().unwrap_or_else(PoisonError::into_inner).absorb(processes);
+    }
+
+    /// For the whole run, once its sessions have ended.
+    pub async fn clean_up(&self, extent: Extent) -> Cleaned {
         self.in_flight.close();
-        // A watch sent by a `request` step never ends.
-        let _ = timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
-        self.ledger.remove(self, None).await
+        if extent == Extent::Everything {
+            // A watch sent by a `request` step never ends.
+            let _ = timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
+        }
+        let processes = self.adopted.lock().unwrap_or_else(PoisonError::into_inner).inherit();
+        Cleanup::new(self, None, &processes, true).run(extent).await
     }
 
     pub fn api(&self) -> &Api {

@@ -110,7 +110,11 @@ impl Installer<'_> {
             self.session.namespace.ensure_other(&self.session.testbed, namespace).await?;
         }
         let mut seen = HashMap::new();
-        let name = |manifest: Manifest| NamedManifest { row: row_name(&manifest.object, &mut seen), manifest };
+        // Where the session's namespace stands in for `default`, rows must still line up with other columns'.
+        let own = self.session.namespace.name();
+        let stand_in = (own == namespace && own == self.session.namespace.id()).then_some(own);
+        let name =
+            |manifest: Manifest| NamedManifest { row: row_name(&manifest.object, stand_in, &mut seen), manifest };
         Ok(manifests.into_iter().map(name).collect())
     }
 
@@ -197,6 +201,11 @@ impl Installer<'_> {
         {
             call = update_existing(session, &target, call, *server_side).await?;
         }
+        let is_foreign = |name| session.is_foreign(&target.resource.item(name));
+        if self.options.updates_existing && is_taken(object, &call) && object.name().is_some_and(is_foreign) {
+            let reason = format!("it would replace what this run did not create: got {}", call.response);
+            return Err(Halt::Skipped(reason));
+        }
         session.record(&finding.name, &call);
         Self::check_accepted("", object, &call)?;
         match Phase::of(object) {
@@ -221,13 +230,8 @@ impl Installer<'_> {
 
 /// `first` created nothing. What is stored would fill in the fields that the object lacks, so it must also be valid alone.
 async fn update_existing(session: &Session, target: &Target, first: Call, server_side: bool) -> Result<Call, Halt> {
-    // A create is validated before its name is looked up, but after a Service's address and ports are taken.
-    let is_taken = |call: &Call| {
-        call.response.status == StatusCode::CONFLICT
-            || (target.object.kind() == "Service" && call.response.message().contains("already allocated"))
-    };
     if !server_side {
-        let exists = is_taken(&first) && Verb::Get.send(session, target).await?.response.is_success();
+        let exists = is_taken(&target.object, &first) && Verb::Get.send(session, target).await?.response.is_success();
         return if exists { Verb::Patch(Patch::Merge).send(session, target).await } else { Ok(first) };
     }
     if !first.response.is_success() && first.response.status != StatusCode::CONFLICT {
@@ -238,10 +242,16 @@ async fn update_existing(session: &Session, target: &Target, first: Call, server
         .json(media::JSON, target.object.value())
         .query("dryRun", "All");
     let alone = session.call(trial).await?;
-    match alone.response.is_success() || is_taken(&alone) {
+    match alone.response.is_success() || is_taken(&target.object, &alone) {
         true => Verb::Apply { force: true }.send(session, target).await,
         false => Ok(alone),
     }
+}
+
+/// A create is validated before its name is looked up, but after a Service's address and ports are taken.
+fn is_taken(object: &Object, call: &Call) -> bool {
+    call.response.status == StatusCode::CONFLICT
+        || (object.kind() == "Service" && call.response.message().contains("already allocated"))
 }
 
 /// The answer to a write is the object as it was stored, before any controller could change it.
@@ -268,10 +278,11 @@ fn unexercised(object: &Object) -> Option<&'static str> {
 }
 
 /// Without the API version, so that a chart's branches for one object share a row.
-fn row_name(object: &Object, seen: &mut HashMap<String, usize>) -> String {
+fn row_name(object: &Object, stand_in: Option<&str>, seen: &mut HashMap<String, usize>) -> String {
     let generated = || format!("{}*", object.value()["metadata"]["generateName"].as_str().unwrap_or_default());
     let namespace = object.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
     let name = format!("{} {namespace}{}", object.kind(), object.name().map_or_else(generated, str::to_owned));
+    let name = stand_in.map_or_else(|| name.clone(), |stand_in| name.replace(stand_in, "default"));
     match seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
         1 => name,
         count => format!("{name} #{count}"),

@@ -10,7 +10,7 @@ use super::{Step, script};
 use crate::{
     api::mentions_timeout,
     expression::{Scope, Text},
-    host::{Captured, Process, describe_exit},
+    host::{Captured, describe_exit},
     matching::{Answer, Expect, Lists},
     results::{Exchange, clip},
     session::{Halt, Miss, Session, Source, StepState, machine},
@@ -38,11 +38,10 @@ pub struct CommandOutput {
 
 impl Command {
     pub(super) async fn run(&self, step: &Step, session: &Session, state: &mut StepState) -> Result<Arc<Value>, Halt> {
-        let mut process = self.prepare(session, &session.scope)?;
+        let process = self.prepare(session, &session.scope)?;
         let shown = self.line.to_string();
         state.activity = CommandOutput::activity(&shown);
-        let captured = Process::capture(&mut process, state.limit.deadline).await;
-        let captured = captured.map_err(|cause| Halt::cannot_start(&process, &cause))?;
+        let captured = session.capture(&process, state.limit.deadline).await?;
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 

@@ -85,7 +85,9 @@ impl Start {
         }
 
         let log = session.testbed.dirs.logs.new_log(&self.name);
-        let process = session.processes.start_vital(&self.name, command, log)?;
+        let tree = session.testbed.commands.logged(&command, &log).await;
+        let tree = tree.map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        let process = session.processes.add(Background { name: self.name.clone(), log, vital: true, tree });
         let mut backoff = Backoff::default();
         loop {
             let is_ready = self.is_ready(&process, &ports).await?;
@@ -104,7 +106,7 @@ impl Start {
         let as_asked = match &self.ready {
             None => true,
             Some(Ready::Log(pattern)) => {
-                let log = fs::read(process.log()).doing(format_args!("read {}", process.log().display()))?;
+                let log = fs::read(&process.log).doing(format_args!("read {}", process.log.display()))?;
                 pattern.is_match(&String::from_utf8_lossy(&log))
             }
             Some(Ready::Port { name, path: None }) => is_open(ports.address(name)).await?,

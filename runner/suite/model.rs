@@ -171,6 +171,10 @@ impl Suite {
         self.rows != Rows::Tests
     }
 
+    pub fn cleans_up(&self) -> bool {
+        self.isolation.as_ref().is_none_or(|isolation| isolation.clean_up)
+    }
+
     pub fn cluster_need(&self) -> &ClusterNeed {
         self.isolation.as_ref().map_or(&ClusterNeed::Any, |isolation| &isolation.cluster)
     }

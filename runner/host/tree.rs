@@ -1,0 +1,232 @@
+//! A user's command with all its descendants, as the runner sees them through their [`supervisor`].
+
+use std::{
+    fs::File,
+    io,
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    path::{Path, PathBuf},
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    process::{Child, Command},
+    sync::watch,
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{
+    Captured, Exit, Instant, describe_exit,
+    output::{OomKills, Output},
+    process::id_of,
+    supervisor::{self, GRACE, KILL_LIMIT, Report, Spec},
+    timeout, timeout_at,
+};
+use crate::model::{Doing, Fault};
+
+const START: &str = "start a command's supervisor";
+/// Past this, the supervisor itself is stuck.
+const STOP_LIMIT: Duration = GRACE.saturating_add(KILL_LIMIT).saturating_add(Duration::from_secs(3));
+
+/// Starts commands, and knows which are not yet gone.
+#[derive(Default)]
+pub struct ProcessTrees {
+    tasks: TaskTracker,
+    stop_all: CancellationToken,
+}
+
+/// Dropping it ends the command and its descendants: SIGTERM first, and SIGKILL after a grace.
+pub struct ProcessTree {
+    state: watch::Receiver<State>,
+    stop: DropGuard,
+    output: Output,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotStarted {
+    /// Such as a program that is not there.
+    #[error(transparent)]
+    Command(io::Error),
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    exit: Option<Exit>,
+    is_gone: bool,
+}
+
+/// The runner's side of a supervisor.
+struct Link {
+    supervisor: Child,
+    reports: Lines<BufReader<OwnedReadHalf>>,
+    /// Closing it is the order to stop.
+    orders: OwnedWriteHalf,
+}
+
+impl ProcessTrees {
+    /// Runs a command to its end or to `deadline`, and then ends whatever it left running.
+    pub async fn capture(&self, command: &Command, deadline: Instant) -> Result<Captured, NotStarted> {
+        let mut tree = self.piped(command).await?;
+        let exit = timeout_at(deadline, tree.exited()).await.ok().flatten();
+        tree.stop().await;
+        Ok(tree.output.capture(exit).await)
+    }
+
+    /// For [`ProcessTree::capture_and_linger`].
+    pub async fn piped(&self, command: &Command) -> Result<ProcessTree, NotStarted> {
+        self.spawn(command, Stdio::piped(), Stdio::piped()).await
+    }
+
+    pub async fn logged(&self, command: &Command, log: &Path) -> Result<ProcessTree, NotStarted> {
+        let files = File::create(log).and_then(|file| Ok((file.try_clone()?, file)));
+        let (stdout, stderr) = files.doing(format_args!("write {}", log.display()))?;
+        self.spawn(command, stdout.into(), stderr.into()).await
+    }
+
+    /// Ends them all, and waits until they are gone.
+    pub async fn stop_all(&self) {
+        self.stop_all.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    async fn spawn(&self, command: &Command, stdout: Stdio, stderr: Stdio) -> Result<ProcessTree, NotStarted> {
+        let oom_kills = OomKills::now();
+        let mut link = Link::open(stdout, stderr).doing(START)?;
+        let output = Output::of(&mut link.supervisor);
+        let spec = serde_json::to_string(&Spec::of(command.as_std())).doing(START)? + "\n";
+        let stop = self.stop_all.child_token();
+        let (changes, state) = watch::channel(State::default());
+        let (started, outcome) = tokio::sync::oneshot::channel();
+        let stopping = stop.clone();
+        // A task from the first moment, so that a caller which is cancelled leaves nothing untracked.
+        self.tasks.spawn(async move {
+            let _ = started.send(link.start(&spec).await);
+            link.follow(&stopping, |status| {
+                changes.send_modify(|state| state.exit = state.exit.or_else(|| Some(oom_kills.exit(status))));
+            })
+            .await;
+            changes.send_modify(|state| state.is_gone = true);
+        });
+        let tree = ProcessTree { state, stop: stop.drop_guard(), output };
+        outcome.await.doing(START)?.map(|()| tree)
+    }
+}
+
+impl ProcessTree {
+    /// How the command itself ended, if it has.
+    pub fn exit(&self) -> Option<Exit> {
+        self.state.borrow().exit
+    }
+
+    /// Whether the command or any descendant still runs.
+    pub fn is_alive(&self) -> bool {
+        !self.state.borrow().is_gone
+    }
+
+    pub async fn exited(&self) -> Option<Exit> {
+        self.state.clone().wait_for(|state| state.exit.is_some()).await.ok()?.exit
+    }
+
+    /// What the command leaves running goes on until this is dropped, unless its time ran out.
+    pub async fn capture_and_linger(&mut self, deadline: Instant) -> Captured {
+        let exit = timeout_at(deadline, self.exited()).await.ok().flatten();
+        if exit.is_none() {
+            self.stop().await;
+        }
+        self.output.capture(exit).await
+    }
+
+    /// Returns once all are gone.
+    pub async fn stop(&self) {
+        self.stop.token().cancel();
+        let _ = self.state.clone().wait_for(|state| state.is_gone).await;
+    }
+}
+
+impl Link {
+    fn open(stdout: Stdio, stderr: Stdio) -> io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
+        let supervisor = Command::new(own_program()?)
+            .arg0(supervisor::NAME)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { supervisor, reports: BufReader::new(reports).lines(), orders })
+    }
+
+    async fn start(&mut self, spec: &str) -> Result<(), NotStarted> {
+        let _ = self.orders.write_all(spec.as_bytes()).await;
+        match next_report(&mut self.reports).await {
+            Some(Report::NotStarted { errno, cause }) => {
+                Err(NotStarted::Command(errno.map_or_else(|| io::Error::other(cause), io::Error::from_raw_os_error)))
+            }
+            Some(_) => Ok(()),
+            None => match self.kill_group().await {
+                // A command can kill its whole group before the report is sent.
+                status if status.signal() == Some(Signal::SIGKILL as i32) => Ok(()),
+                status => Err(Fault::exited(format!("cannot {START}: it {}", describe_exit(status))).into()),
+            },
+        }
+    }
+
+    /// Returns once the supervisor is gone. The first call of `exited` says how the command ended.
+    async fn follow(mut self, stop: &CancellationToken, exited: impl Fn(ExitStatus)) {
+        let Self { supervisor, reports, orders } = &mut self;
+        let reading = async {
+            while let Some(report) = next_report(reports).await {
+                if let Report::Exited(status) = report {
+                    exited(ExitStatus::from_raw(status));
+                }
+            }
+        };
+        let stopping = async {
+            stop.cancelled().await;
+            let _ = orders.shutdown().await;
+            let _ = id_of(supervisor).map(|supervisor| kill(supervisor, Signal::SIGCONT));
+            let _ = timeout(STOP_LIMIT, std::future::pending::<()>()).await;
+        };
+        tokio::select! {
+            () = reading => {}
+            () = stopping => {}
+        }
+        let status = self.kill_group().await;
+        // With no report, the command went with its supervisor.
+        exited(if status.success() { killed() } else { status });
+    }
+
+    /// For when the supervisor was killed or is stuck. Until it is waited for, the group's id cannot be a stranger's.
+    async fn kill_group(&mut self) -> ExitStatus {
+        let _ = id_of(&self.supervisor).map(|group| killpg(group, Signal::SIGKILL));
+        self.supervisor.wait().await.unwrap_or_else(|_| killed())
+    }
+}
+
+async fn next_report(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Report> {
+    serde_json::from_str(&reports.next_line().await.ok()??).ok()
+}
+
+fn killed() -> ExitStatus {
+    ExitStatus::from_raw(Signal::SIGKILL as i32)
+}
+
+/// On Linux it still works once a build has replaced the file.
+fn own_program() -> io::Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { Ok(link.to_owned()) } else { std::env::current_exe() }
+}

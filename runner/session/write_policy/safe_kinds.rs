@@ -1,0 +1,106 @@
+//! The list of what can be written to a shared cluster without affecting anyone else. What is not on it cannot.
+
+use super::contents::Check;
+use crate::api::Address;
+
+/// They act on the object alone, which is the run's own.
+const SUBRESOURCES: [&str; 8] = ["status", "scale", "token", "eviction", "binding", "resize", "finalize", "proxy"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Location {
+    /// One that the run created.
+    OwnNamespace,
+    OtherNamespace,
+    /// Where a ConfigMap or a Secret can configure the cluster.
+    SystemNamespace,
+    Cluster,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Safety {
+    Safe,
+    Depends(Check),
+    /// With what could go wrong.
+    Unknown(&'static str),
+}
+
+pub(super) fn safety(address: &Address<'_>, location: Location) -> Safety {
+    let known = match (address.subresource, location) {
+        (Some(subresource), _) => SUBRESOURCES.contains(&subresource).then_some(Safety::Safe),
+        (None, Location::OwnNamespace) => in_own_namespace(address),
+        (None, Location::OtherNamespace) => in_other_namespace(address).or_else(|| anywhere(address)),
+        (None, Location::SystemNamespace) => anywhere(address),
+        (None, Location::Cluster) => in_cluster(address),
+    };
+    known.unwrap_or(Safety::Unknown(match location {
+        Location::OtherNamespace | Location::SystemNamespace => {
+            "it could select, adopt or restrict what others have in its namespace, which this run did not create"
+        }
+        Location::OwnNamespace | Location::Cluster => {
+            "it is not known to leave other people's objects and requests alone"
+        }
+    }))
+}
+
+fn anywhere(address: &Address<'_>) -> Option<Safety> {
+    match (address.group, address.resource) {
+        ("" | "events.k8s.io", "events")
+        | ("coordination.k8s.io", "leases")
+        | ("rbac.authorization.k8s.io", "roles")
+        | ("authorization.k8s.io", "localsubjectaccessreviews") => Some(Safety::Safe),
+        _ => None,
+    }
+}
+
+fn in_other_namespace(address: &Address<'_>) -> Option<Safety> {
+    match (address.group, address.resource) {
+        ("", "configmaps" | "secrets" | "serviceaccounts") => Some(Safety::Safe),
+        ("rbac.authorization.k8s.io", "rolebindings") => Some(Safety::Depends(Check::Binding)),
+        _ => None,
+    }
+}
+
+fn in_own_namespace(address: &Address<'_>) -> Option<Safety> {
+    Some(match (address.group, address.resource) {
+        (
+            "",
+            "configmaps" | "secrets" | "serviceaccounts" | "endpoints" | "podtemplates" | "limitranges"
+            | "resourcequotas",
+        )
+        | ("apps", "controllerrevisions")
+        | ("autoscaling", "horizontalpodautoscalers")
+        | ("discovery.k8s.io", "endpointslices")
+        | ("networking.k8s.io" | "extensions", "networkpolicies")
+        | ("policy", "poddisruptionbudgets")
+        | ("rbac.authorization.k8s.io", "rolebindings") => Safety::Safe,
+        ("", "pods") => Safety::Depends(Check::Pods("/spec")),
+        ("", "replicationcontrollers")
+        | ("apps" | "extensions", "deployments" | "replicasets" | "daemonsets" | "statefulsets")
+        | ("batch", "jobs") => Safety::Depends(Check::Pods("/spec/template/spec")),
+        ("batch", "cronjobs") => Safety::Depends(Check::Pods("/spec/jobTemplate/spec/template/spec")),
+        ("", "persistentvolumeclaims") => Safety::Depends(Check::Claim),
+        ("", "services") => Safety::Depends(Check::Service),
+        ("networking.k8s.io" | "extensions", "ingresses") => Safety::Depends(Check::Ingress),
+        // An operator's own resources, which are what people come to test. Gateway API's routes claim host names.
+        (group, _) if address.is_custom() && !group.ends_with("networking.k8s.io") => Safety::Safe,
+        _ => return anywhere(address),
+    })
+}
+
+fn in_cluster(address: &Address<'_>) -> Option<Safety> {
+    Some(match (address.group, address.resource) {
+        ("", "namespaces")
+        | ("apiextensions.k8s.io", "customresourcedefinitions")
+        | ("node.k8s.io", "runtimeclasses")
+        | ("authentication.k8s.io", "tokenreviews" | "selfsubjectreviews")
+        | ("authorization.k8s.io", "subjectaccessreviews" | "selfsubjectaccessreviews" | "selfsubjectrulesreviews") => {
+            Safety::Safe
+        }
+        ("rbac.authorization.k8s.io", "clusterroles") => Safety::Depends(Check::ClusterRole),
+        ("rbac.authorization.k8s.io", "clusterrolebindings") => Safety::Depends(Check::Binding),
+        ("storage.k8s.io", "storageclasses")
+        | ("networking.k8s.io", "ingressclasses")
+        | ("scheduling.k8s.io", "priorityclasses") => Safety::Depends(Check::Class),
+        _ => return None,
+    })
+}
