@@ -100,10 +100,12 @@ fn read(output: &Path, chart: &Chart) -> Result<Vec<Manifest>, Box<InputError>> 
     }
     // Hooks for tests, upgrades and deletion are no part of an install.
     manifests.retain(|manifest| {
-        manifest.object.value()["metadata"]["annotations"]["helm.sh/hook"]
-            .as_str()
-            .is_none_or(|hooks| hooks.contains("-install"))
+        manifest.object().is_none_or(|object| {
+            object.value()["metadata"]["annotations"]["helm.sh/hook"]
+                .as_str()
+                .is_none_or(|hooks| hooks.contains("-install"))
+        })
     });
-    manifests.sort_by_key(|manifest| !EARLY_KINDS.contains(&manifest.object.kind()));
+    manifests.sort_by_key(|manifest| !EARLY_KINDS.contains(&manifest.header.kind()));
     Ok(manifests)
 }

@@ -13,6 +13,7 @@ use crate::{
     host::run_tool,
     input::{Abort, Document, InputError, Layout, Manifest},
     model::{Fault, FaultKind, Problem},
+    secrets,
     steps::InstallOptions,
     suite::{Rows, Suite, Test},
 };
@@ -36,6 +37,7 @@ impl CheckInput {
             let problem = Problem::new("--values and --set are for charts, and no PATH is one");
             return Err(problem.hint("a chart has a Chart.yaml").into());
         }
+        self.set.iter().for_each(|setting| secrets::learn_setting(setting));
         let mut suites: Vec<Suite> = Vec::new();
         for path in &self.paths {
             let name = if path == "-" { STDIN } else { path };
@@ -66,6 +68,11 @@ impl CheckInput {
         words
     }
 
+    /// As a report may show it.
+    pub fn without_values(&self) -> Self {
+        Self { set: self.set.iter().map(|setting| secrets::stored_setting(setting)).collect(), ..self.clone() }
+    }
+
     fn helm_flags(&self) -> Vec<String> {
         let values = self.values.iter().map(|file| format!("--values={file}"));
         values.chain(self.set.iter().map(|value| format!("--set={value}"))).collect()
@@ -83,7 +90,7 @@ impl CheckInput {
                 let built = run_tool(kubectl.arg("kustomize").arg(dir), RENDER_LIMIT).await.map_err(refuse)?;
                 let name = path.display().to_string();
                 let document = Document::new(format!("{name} as built"), &built);
-                Ok(Content::Objects(Manifest::some_in(&[document], &name)?))
+                Ok(Content::Objects(Manifest::at_least_one(Manifest::all_in(&document)?, &name)?))
             }
             (Layout::Chart, path) => {
                 let helm = store.tool(&resolver.helm().await?).await?;

@@ -73,8 +73,7 @@ impl Survivor {
         let Installed { finding, name, .. } = installer.install(&named).await?;
         let mut survivor =
             Self { finding, manifest: named.manifest, name, could_be_applied_again: false, workload: None };
-        if let Some(name) = &survivor.name {
-            let object = &survivor.manifest.object;
+        if let (Some(name), Some(object)) = (&survivor.name, &survivor.manifest.object()) {
             let namespace = &installer.options.namespace;
             let path = installer.session.api().locate(object, namespace).await?.item(name);
             let trial = apply_again(installer, &format!("{path}?dryRun=All"), object, name).await?;
@@ -87,12 +86,13 @@ impl Survivor {
     /// After the upgrade. `manifest` is the object as it is rendered now.
     async fn verify(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Fault> {
         let mut state = Installer::state();
-        let done = timeout_at(state.limit.deadline, self.read_and_apply(installer, &manifest.object)).await;
+        let done = timeout_at(state.limit.deadline, self.read_and_apply(installer, manifest)).await;
         self.finding.outcome = Installer::outcome(manifest, done.unwrap_or(Err(Halt::OutOfTime)), &mut state)?;
         Ok(())
     }
 
-    async fn read_and_apply(&mut self, installer: &Installer<'_>, object: &Object) -> Result<(), Halt> {
+    async fn read_and_apply(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Halt> {
+        let object = &manifest.object().ok_or_else(|| Miss::new("it is now too large for any apiserver"))?;
         let api = installer.session.api();
         let name = self.name.as_deref().unwrap_or_default();
         let path = api.locate(object, &installer.options.namespace).await?.item(name);
@@ -157,14 +157,15 @@ async fn apply_again(installer: &Installer<'_>, path: &str, object: &Object, nam
 
 /// A webhook has no backend here, and would otherwise refuse every write after it.
 fn with_webhooks_ignored(mut named: NamedManifest) -> NamedManifest {
-    let object = &mut named.manifest.object;
-    if object.kind().ends_with("WebhookConfiguration") {
-        let mut value = object.value().clone();
+    if named.manifest.header.kind().ends_with("WebhookConfiguration")
+        && let Some(object) = named.manifest.object()
+    {
+        let mut value = object.into_value();
         for webhook in value.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
             json_patch::merge(webhook, &json!({"failurePolicy": "Ignore", "timeoutSeconds": 1}));
         }
         if let Ok(changed) = Object::try_from(value) {
-            *object = changed;
+            named.manifest = Manifest::of(&changed, named.manifest.place);
         }
     }
     named

@@ -12,7 +12,7 @@ use crate::{
     cluster::{Cluster, StartOptions},
     host::{Instant, Scratch, timeout},
     model::{Column, Fault, Requirement},
-    plan::{Job, PlannedColumn, Share},
+    plan::{Audience, Job, PlannedColumn, Share},
     results::{ClusterInfo, Entries, Event, Status, Transcript},
     session::{Cleaned, Dirs, Extent, Features, Finding, LogDir, Session, Stopped, Testbed},
 };
@@ -73,7 +73,9 @@ impl<'a> ColumnRun<'a> {
         let mut entry = verdict::entry(job, &self.column, outcome, took);
         entry.each_cell(|cell| {
             if !matches!(cell.status, Status::Passed | Status::Skipped) {
-                cell.rerun = Some(self.run.plan.rerun.command(self.planned, job));
+                let command = |audience| Some(self.run.plan.rerun.command(self.planned, job, audience));
+                cell.rerun = command(Audience::Public);
+                cell.full_rerun = command(Audience::User);
             }
         });
         self.reported.record(job.index, entry.clone());

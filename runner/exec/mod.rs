@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     model::{OneOrMany, Problem, Range, Timeout, from_text},
+    secrets,
     suite::{KnownFailure, RowMarks, Rows, Suite, Test},
 };
 
@@ -106,14 +107,22 @@ from_text!(Glob, {"type": "string"});
 
 impl CommandEntry {
     pub fn suite(self, dir: &Path) -> Suite {
+        let shown = match &self.run {
+            Script::Shell(text) => text.trim().to_owned(),
+            Script::Words(words) => shell_words::join(words),
+        };
+        self.suite_shown_as(shown, dir)
+    }
+
+    fn suite_shown_as(self, shown: String, dir: &Path) -> Suite {
         let Self { name, run, junit: OneOrMany(junit), timeout, versions, known_failure, skip, mut tests, env } = self;
         if !known_failure.0.is_empty() {
             tests.insert(OWN_ROW.to_owned(), RowMarks { versions: None, known_failure, skip: None });
         }
         let is_script = matches!(run, Script::Shell(_));
-        let (shown, words) = match run {
-            Script::Shell(text) => (text.trim().to_owned(), vec!["/bin/sh".into(), "-ec".into(), text]),
-            Script::Words(words) => (shell_words::join(&words), words),
+        let words = match run {
+            Script::Shell(text) => vec!["/bin/sh".into(), "-ec".into(), text],
+            Script::Words(words) => words,
         };
         let exec = Exec {
             name: name.clone(),
@@ -146,7 +155,8 @@ impl ExecInput {
             tests: BTreeMap::new(),
             env: BTreeMap::new(),
         };
-        entry.suite(Path::new(""))
+        secrets::learn_command(&self.words);
+        entry.suite_shown_as(shell_words::join(secrets::stored_command(&self.words)), Path::new(""))
     }
 
     /// The subcommand and its flags, without the user's command.

@@ -18,6 +18,7 @@ use crate::{
     host::{Instant, describe_exit, log_tail},
     model::{Doing, Fault, Place, Shortage},
     results::{Exchange, clip},
+    secrets,
     session::{Finding, Limit, Miss, Session, Stopped, machine},
     suite::Body,
 };
@@ -179,6 +180,7 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded
                     Vec::new()
                 });
         for Case { name, took, result } in cases {
+            secrets::note_reported_name(&name);
             let flaky = result == CaseResult::Flaky;
             let outcome = match result {
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),

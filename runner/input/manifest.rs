@@ -5,15 +5,44 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Document, InputError, Located, data_files};
-use crate::model::{Object, Place, Problem};
+use super::{Document, InputError, Located, Position, data_files, packed::Packed};
+use crate::model::{NotAnObject, Object, Place, Problem};
 
+/// Larger than any request that an apiserver takes. As a tree it could need a hundred times that.
+const MAX_UNPACKED_BYTES: usize = 4 << 20;
+
+/// An object of a file. It is kept as text, and is a tree only while it is in use.
 #[derive(Debug, Clone)]
 pub struct Manifest {
-    pub object: Object,
+    /// Its `apiVersion`, `kind` and names alone.
+    pub header: Arc<Object>,
+    pub json: Bytes,
     pub place: Place,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Option<Names>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Names {
+    name: Option<String>,
+    generate_name: Option<String>,
+    namespace: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct List {
+    items: Vec<Packed>,
 }
 
 /// What a path given to `check` is.
@@ -43,20 +72,58 @@ impl Layout {
 }
 
 impl Manifest {
+    /// The objects of a file in order, with each `List` replaced by its items.
     pub fn all_in(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
         let file: Arc<str> = document.name().into();
-        let objects = objects_in(document)?.into_iter();
-        Ok(objects
-            .map(|object| Self { place: Place { file: file.clone(), line: object.at.line }, object: object.value })
-            .collect())
+        let mut manifests = Vec::new();
+        for Located { value: Packed(json), at } in document.parse_all()? {
+            let place = Place { file: file.clone(), line: at.line };
+            Self::add(&mut manifests, json, &place).map_err(|cause| not_an_object(document, at, &cause))?;
+        }
+        Ok(manifests)
+    }
+
+    pub fn of(object: &Object, place: Place) -> Self {
+        Self {
+            header: Arc::new(object.header()),
+            json: object.value().to_string().into_boxed_str().into_boxed_bytes().into(),
+            place,
+        }
+    }
+
+    /// `None` if it is too large for any server, which must be left to say so.
+    pub fn object(&self) -> Option<Object> {
+        unpack(&self.json)?.try_into().ok()
+    }
+
+    fn add(manifests: &mut Vec<Self>, json: Bytes, place: &Place) -> Result<(), NotAnObject> {
+        let header = serde_json::from_slice::<Header>(&json).ok().filter(|_| json.starts_with(b"{"));
+        let is_list = header
+            .as_ref()
+            .and_then(|header| header.kind.as_ref())
+            .is_some_and(|kind| kind.ends_with("List"));
+        if is_list && let Ok(List { items }) = serde_json::from_slice(&json) {
+            drop(json);
+            return items.into_iter().try_for_each(|Packed(item)| Self::add(manifests, item, place));
+        }
+        let Some(Header { api_version, kind, metadata }) = header else {
+            // The tree tells what is wrong with it, if anything is.
+            for item in unlist(unpack(&json).ok_or(NotAnObject::NotAMapping)?) {
+                manifests.push(Self::of(&item.try_into()?, place.clone()));
+            }
+            return Ok(());
+        };
+        let header = Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))?;
+        manifests.push(Self { header: Arc::new(header), json, place: place.clone() });
+        Ok(())
     }
 
     /// The objects of a file, of a directory at any depth, or for `-` of standard input. There must be some.
     pub fn read(path: &Path) -> Result<Arc<[Self]>, Box<InputError>> {
-        let documents = if path == Path::new("-") {
+        let manifests = if path == Path::new("-") {
             let bytes = Document::read_limited(std::io::stdin())
                 .map_err(|cause| InputError::unreadable(Path::new("stdin"), &cause))?;
-            vec![Document::from_bytes("stdin".into(), &bytes)?]
+            Self::all_in(&Document::from_bytes("stdin".into(), &bytes)?)?
         } else if path.is_dir() {
             let files = data_files(path)?;
             if let Some(marker) = files.iter().find(|file| Layout::of(file).0 != Layout::Manifests) {
@@ -66,24 +133,27 @@ impl Manifest {
                     problem.hint("name its directory as an input of its own"),
                 ));
             }
-            files.iter().map(|file| Document::read(file)).collect::<Result<_, _>>()?
+            files
+                .iter()
+                .map(|file| Self::all_in(&Document::read(file)?))
+                .collect::<Result<Vec<_>, _>>()?
+                .concat()
         } else {
-            vec![Document::read(path)?]
+            Self::all_in(&Document::read(path)?)?
         };
-        Self::some_in(&documents, &path.display().to_string())
+        Self::at_least_one(manifests, &path.display().to_string())
     }
 
-    pub fn some_in(documents: &[Document], input: &str) -> Result<Arc<[Self]>, Box<InputError>> {
-        let objects = documents.iter().map(Self::all_in).collect::<Result<Vec<_>, _>>()?.concat();
-        if objects.is_empty() {
+    pub fn at_least_one(manifests: Vec<Self>, input: &str) -> Result<Arc<[Self]>, Box<InputError>> {
+        if manifests.is_empty() {
             let hint = "give .yaml, .yml or .json manifests, a kustomization or a chart";
             return Err(InputError::about(input, Problem::new("there are no Kubernetes objects here").hint(hint)));
         }
-        Ok(objects.into())
+        Ok(manifests.into())
     }
 }
 
-/// The objects of a file in order, with each `List` replaced by its items.
+/// As [`Manifest::all_in`], but as trees.
 pub fn objects_in(document: &Document) -> Result<Vec<Located<Object>>, Box<InputError>> {
     into_objects(document, document.parse_all()?)
 }
@@ -93,13 +163,19 @@ pub fn into_objects(document: &Document, values: Vec<Located<Value>>) -> Result<
     let mut objects = Vec::new();
     for Located { value, at } in values {
         for item in unlist(value) {
-            let object = Object::try_from(item).map_err(|cause| {
-                document.error(at, Problem::new(cause.to_string()).hint("each document must be a Kubernetes object"))
-            })?;
+            let object = Object::try_from(item).map_err(|cause| not_an_object(document, at, &cause))?;
             objects.push(Located { value: object, at });
         }
     }
     Ok(objects)
+}
+
+fn not_an_object(document: &Document, at: Position, cause: &NotAnObject) -> Box<InputError> {
+    document.error(at, Problem::new(cause.to_string()).hint("each document must be a Kubernetes object"))
+}
+
+fn unpack(json: &[u8]) -> Option<Value> {
+    (json.len() <= MAX_UNPACKED_BYTES).then(|| serde_json::from_slice(json).ok())?
 }
 
 fn unlist(mut value: Value) -> Vec<Value> {

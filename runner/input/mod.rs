@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod manifest;
+mod packed;
 mod yaml;
 
 pub use error::{Abort, InputError};

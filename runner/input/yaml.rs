@@ -18,6 +18,7 @@ use super::InputError;
 use crate::model::Problem;
 
 const MAX_FILE_BYTES: usize = 128 << 20;
+const MAX_VALUES: usize = MAX_FILE_BYTES / 8;
 const MAX_DEPTH: usize = 128;
 const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
@@ -151,7 +152,7 @@ impl Document {
             budget: serde_saphyr::budget! {
                 max_depth: MAX_DEPTH,
                 max_events: MAX_FILE_BYTES / 4,
-                max_nodes: MAX_FILE_BYTES / 8,
+                max_nodes: MAX_VALUES,
                 max_documents: MAX_DOCUMENTS,
                 max_merge_keys: 1_000_000,
                 max_aliases: 1_000_000,
@@ -230,6 +231,9 @@ impl Document {
             Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
             Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
                 Problem::new(format!("this file is over the limit of {MAX_DOCUMENTS} documents")).hint("split it")
+            }
+            Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
+                Problem::new(format!("this file is over the limit of {MAX_VALUES} keys and values")).hint("split it")
             }
             Error::Budget { .. }
             | Error::AliasReplayLimitExceeded { .. }

@@ -15,7 +15,7 @@ mod version;
 
 pub use column::{Column, ColumnName, ProviderKind};
 pub use fault::{Doing, Fault, FaultKind, causes};
-pub use object::Object;
+pub use object::{NotAnObject, Object};
 pub use place::Place;
 pub use problem::{Problem, nearest};
 pub use range::Range;

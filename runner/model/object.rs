@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +42,13 @@ impl Object {
 
     pub fn is_crd(&self) -> bool {
         self.kind() == "CustomResourceDefinition" && self.api_version().starts_with("apiextensions.k8s.io/")
+    }
+
+    /// Its `apiVersion`, `kind` and names alone.
+    #[must_use]
+    pub fn header(&self) -> Self {
+        let names = json!({"name": self.name(), "generateName": self.text("/metadata/generateName"), "namespace": self.namespace()});
+        Self(json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": names}))
     }
 
     pub fn value(&self) -> &Value {

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::{Job, Planner, Work};
+use super::{Audience, Job, Planner, Work};
 use crate::{
     check::CheckInput,
     exec::ExecInput,
     input::Abort,
     model::{Place, Problem, Timeout},
+    secrets,
     steps::{Action, RawRequest, Step},
     suite::{Rows, Steps, Suite, Test},
 };
@@ -71,9 +72,13 @@ impl Input {
     }
 
     /// The words that end a command line, and select one job.
-    pub(super) fn selecting(&self, Job { suite, test, .. }: &Job) -> Vec<String> {
+    pub(super) fn selecting(&self, Job { suite, test, .. }: &Job, audience: Audience) -> Vec<String> {
         match self {
+            Self::Manifests(input) if audience == Audience::Public => input.without_values().selecting(suite),
             Self::Manifests(input) => input.selecting(suite),
+            Self::Command(input) if audience == Audience::Public => {
+                [vec!["--".to_owned()], secrets::stored_command(&input.words)].concat()
+            }
             Self::Command(input) => [&["--".to_owned()], &input.words[..]].concat(),
             Self::Suites { .. } | Self::ListedCommands | Self::Apis => {
                 // `regex::escape` also escapes `-`, which only makes the command harder to read.

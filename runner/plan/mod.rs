@@ -6,6 +6,7 @@ mod input;
 mod job;
 mod planner;
 mod providers;
+mod public_names;
 mod rerun;
 mod upgrade;
 mod work;
@@ -17,7 +18,7 @@ pub use column_spec::{ColumnChoice, check_columns};
 pub use input::Input;
 pub use job::Job;
 pub use planner::Planner;
-pub use rerun::RerunFlags;
+pub use rerun::{Audience, RerunFlags};
 use sha2::{Digest, Sha256};
 pub use work::Work;
 

@@ -54,6 +54,7 @@ impl Planner {
         columns: Vec<PlannedColumn>,
         provider: Option<ProviderKind>,
     ) -> Plan {
+        super::public_names::note_all(work, &columns, &self.rerun.out);
         Plan {
             columns,
             setup: work.setup.clone(),

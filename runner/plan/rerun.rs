@@ -12,6 +12,14 @@ pub struct RerunFlags {
     pub out: PathBuf,
 }
 
+/// Who will read a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    User,
+    /// The values of `--set` and a command's arguments may be secrets.
+    Public,
+}
+
 pub struct Rerun {
     input: Input,
     /// All but those that select the column and the test.
@@ -35,7 +43,7 @@ impl Rerun {
         Self { input: input.clone(), words }
     }
 
-    pub fn command(&self, column: &PlannedColumn, job: &Job) -> String {
-        shell_words::join(self.words.iter().chain(&column.selecting).chain(&self.input.selecting(job)))
+    pub fn command(&self, column: &PlannedColumn, job: &Job, audience: Audience) -> String {
+        shell_words::join(self.words.iter().chain(&column.selecting).chain(&self.input.selecting(job, audience)))
     }
 }

@@ -9,11 +9,11 @@ const LABEL_WIDTH: usize = 10;
 
 /// Labelled lines. Each begins with our own text, so that none of a user's can pass for a CI command.
 pub(super) fn explain(results: &Results, cell: &Cell) -> String {
-    findings(results, cell) + &rerun(cell)
+    findings(results, cell) + &rerun(cell.rerun.as_ref())
 }
 
-pub(super) fn rerun(cell: &Cell) -> String {
-    labelled("rerun", cell.rerun.as_deref().unwrap_or_default())
+pub(super) fn rerun(command: Option<&String>) -> String {
+    labelled("rerun", command.map(String::as_str).unwrap_or_default())
 }
 
 /// All but the rerun command.

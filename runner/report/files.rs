@@ -20,34 +20,41 @@ const JUNIT: &str = "junit.xml";
 
 pub(super) struct ReportFile {
     pub name: &'static str,
-    /// Text that tells our file from another of that name.
-    mark: &'static str,
+    /// Tells our file from another of that name.
+    is_ours: fn(&[u8]) -> bool,
     render: fn(&Results) -> Result<String, Fault>,
 }
 
 pub(super) const FILES: [ReportFile; 5] = [
-    ReportFile { name: RESULTS, mark: "\"format\"", render: json },
-    ReportFile { name: JUNIT, mark: "<testsuites", render: junit::render },
+    ReportFile { name: RESULTS, is_ours: |bytes| serde_json::from_slice::<Results>(bytes).is_ok(), render: json },
+    ReportFile { name: JUNIT, is_ours: junit::is_ours, render: junit::render },
     ReportFile {
         name: "compatibility.md",
-        mark: "Tested by kubematrix",
+        is_ours: |bytes| has(bytes, "Tested by kubematrix"),
         render: |results| Ok(markdown::render(results)),
     },
-    ReportFile { name: "index.html", mark: "Made by kubematrix", render: html::render },
-    ReportFile { name: "badge.svg", mark: "aria-label=\"kubernetes: ", render: |results| Ok(badge::render(results)) },
+    ReportFile { name: "index.html", is_ours: |bytes| has(bytes, "Made by kubematrix"), render: html::render },
+    ReportFile {
+        name: "badge.svg",
+        is_ours: |bytes| has(bytes, "aria-label=\"kubernetes: "),
+        render: |results| Ok(badge::render(results)),
+    },
 ];
 
 fn json(results: &Results) -> Result<String, Fault> {
     Ok(serde_json::to_string_pretty(results).doing("write results.json")? + "\n")
 }
 
+fn has(bytes: &[u8], mark: &str) -> bool {
+    memchr::memmem::find(bytes, mark.as_bytes()).is_some()
+}
+
 /// Refuses a directory in which a report would replace a file that is not ours.
 pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
-    for ReportFile { name, mark, .. } in FILES {
+    for ReportFile { name, is_ours, .. } in FILES {
         let Ok(bytes) = fs::read(dir.join(name)) else { continue };
-        // Any tool may have written a junit.xml, but ours never comes alone.
-        let is_ours =
-            memchr::memmem::find(&bytes, mark.as_bytes()).is_some() && (name != JUNIT || dir.join(RESULTS).exists());
+        // Our junit.xml never comes alone.
+        let is_ours = is_ours(&bytes) && (name != JUNIT || dir.join(RESULTS).exists());
         if !is_ours && !bytes.is_empty() {
             let problem = Problem::new("a report would replace this file, which kubematrix did not write");
             return Err(InputError::about(dir.join(name).display(), problem.hint("move it, or choose another --out")));
@@ -56,9 +63,10 @@ pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
     Ok(())
 }
 
-/// Writes every report into `dir`, or none.
+/// Writes every report into `dir`, or none. A user's command may have put a file of its own there during the run.
 pub fn write_all(results: &Results, dir: &Path) -> Result<(), Fault> {
     fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
+    check_dir(dir).map_err(|error| Fault::io(error.message).remedy("choose another --out"))?;
     let contents = FILES.iter().map(|file| (file.render)(results)).collect::<Result<Vec<_>, _>>()?;
     write_together(
         FILES

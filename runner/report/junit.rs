@@ -39,6 +39,14 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
     Ok(times.replace_all(&String::from_utf8_lossy(&xml), round).into_owned() + "\n")
 }
 
+/// Any tool may write a junit.xml. Each suite of ours has the package `testsuite/SUITE on VERSION`.
+pub(super) fn is_ours(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let first_suite = text.split('<').find(|tag| tag.starts_with("testsuite "));
+    text.contains("<testsuites")
+        && first_suite.is_none_or(|tag| tag.contains(" package=\"testsuite/") && tag.contains(" on "))
+}
+
 fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
     let name = one_line(&cell.test);
     let time = Duration::milliseconds(cell.duration_ms.try_into().unwrap_or_default());

@@ -118,6 +118,6 @@ impl Screen {
     }
 
     fn say(&self, line: &str) {
-        self.bars.suspend(|| to_stderr(line));
+        self.bars.suspend(|| to_stderr(&crate::secrets::redact(line)));
     }
 }

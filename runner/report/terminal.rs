@@ -103,7 +103,11 @@ fn problems(results: &Results) -> Vec<String> {
         let cut = |line: &str| format!("  {}", console::truncate_str(line, WIDEST_LINE, "…"));
         lines.extend(findings(results, first).lines().map(cut));
         // A command that is cut would no longer work.
-        lines.extend(rerun(first).lines().map(|line| format!("  {line}")));
+        lines.extend(
+            rerun(first.full_rerun.as_ref().or(first.rerun.as_ref()))
+                .lines()
+                .map(|line| format!("  {line}")),
+        );
         lines.push(String::new());
     }
     if left > 0 {

@@ -42,10 +42,8 @@ impl Collector {
         let mut by_job: BTreeMap<usize, Vec<Entry>> = BTreeMap::new();
         for (column, cluster) in &self.clusters {
             for (job, mut entry) in self.entries.remove(column).unwrap_or_default().into_jobs() {
-                entry.each_cell(|cell| {
-                    cell.column = cluster.column.clone();
-                    cell.redact();
-                });
+                entry.each_cell(|cell| cell.column = cluster.column.clone());
+                entry.redact();
                 by_job.entry(job).or_default().push(entry);
             }
         }

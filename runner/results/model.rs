@@ -82,9 +82,12 @@ pub struct Cell {
     /// For an error, the end of the log of whatever failed; for a failure, what collectors printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
-    /// A command that runs this cell alone.
+    /// A command that runs this cell alone, without the values that were given on the command line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
+    /// The same with those values, for the terminal alone.
+    #[serde(skip)]
+    pub full_rerun: Option<String>,
     /// With `--retries`, the attempts that came before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Cell>,
@@ -134,6 +137,7 @@ impl Cell {
             step: None,
             log: None,
             rerun: None,
+            full_rerun: None,
             attempts: Vec::new(),
             is_filler: false,
         }
@@ -155,16 +159,19 @@ impl Cell {
                 Some(format!("passed on a retry, after: {}", failure.message.as_deref().unwrap_or_default()));
             self.status = Status::Flaky;
             self.rerun = failure.rerun.clone();
+            self.full_rerun = failure.full_rerun.clone();
         }
     }
 
     pub(super) fn redact(&mut self) {
-        let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log, &mut self.rerun]
+        let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log]
             .into_iter()
             .flatten()
             .chain(&mut self.warnings)
+            .chain([&mut self.test])
             .collect();
         if let Some(step) = &mut self.step {
+            texts.push(&mut step.file);
             texts.extend(
                 step.exchange
                     .iter_mut()
@@ -173,7 +180,7 @@ impl Cell {
             texts.extend(
                 step.differences
                     .iter_mut()
-                    .flat_map(|one| [&mut one.expected].into_iter().chain(&mut one.actual)),
+                    .flat_map(|one| [&mut one.path, &mut one.expected].into_iter().chain(&mut one.actual)),
             );
         }
         texts.into_iter().for_each(|text| *text = crate::secrets::redact(text));

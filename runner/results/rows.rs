@@ -112,6 +112,19 @@ impl Entry {
         }
     }
 
+    /// Names that differed only in a secret must still be two rows.
+    pub(super) fn redact(&mut self) {
+        let mut seen = HashMap::<String, usize>::new();
+        self.each_cell(|cell| {
+            cell.redact();
+            let count = seen.entry(cell.test.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                cell.test += &format!(" #{count}");
+            }
+        });
+    }
+
     /// This, as a retry of `earlier`. An error says nothing, so it does not replace a verdict.
     #[must_use]
     fn after(mut self, mut earlier: Self) -> Self {

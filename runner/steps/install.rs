@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::{Patch, Verb};
 use crate::{
-    api::{Call, Response, media},
+    api::{Call, Request, Response, media},
     host::{Instant, timeout_at},
     input::Manifest,
     matching::dropped_fields,
     model::{Fault, Object, Timeout},
     results::StepFailure,
+    secrets,
     session::{Finding, Halt, Limit, Miss, Session, StepState, Stopped, Target, until_served},
 };
 
@@ -103,10 +104,10 @@ impl Installer<'_> {
 
     /// Puts the objects in order and names their rows. Creates the default namespace, unless one of them is it.
     pub async fn prepare(&mut self, mut manifests: Vec<Manifest>) -> Result<Vec<NamedManifest>, Fault> {
-        manifests.sort_by_key(|manifest| Phase::of(&manifest.object));
+        manifests.sort_by_key(|manifest| Phase::of(&manifest.header));
         let namespace = self.options.namespace.as_str();
         let is_namespace = |object: &Object| Phase::of(object) == Phase::Namespaces && object.name() == Some(namespace);
-        if !manifests.iter().any(|manifest| is_namespace(&manifest.object)) {
+        if !manifests.iter().any(|manifest| is_namespace(&manifest.header)) {
             self.session.namespace.ensure_other(&self.session.testbed, namespace).await?;
         }
         let mut seen = HashMap::new();
@@ -114,8 +115,12 @@ impl Installer<'_> {
         let own = self.session.namespace.name();
         let stand_in = (own == namespace && own == self.session.namespace.id()).then_some(own);
         let name =
-            |manifest: Manifest| NamedManifest { row: row_name(&manifest.object, stand_in, &mut seen), manifest };
-        Ok(manifests.into_iter().map(name).collect())
+            |manifest: Manifest| NamedManifest { row: row_name(&manifest.header, stand_in, &mut seen), manifest };
+        Ok(manifests
+            .into_iter()
+            .map(name)
+            .inspect(|named| secrets::note_public(&named.row))
+            .collect())
     }
 
     pub async fn install(&mut self, NamedManifest { row, manifest }: &NamedManifest) -> Result<Installed, Fault> {
@@ -123,7 +128,7 @@ impl Installer<'_> {
         let mut finding = Finding::new(row, Ok(()), Duration::ZERO);
         let mut state = Self::state();
         let deadline = state.limit.deadline;
-        let created = timeout_at(deadline, self.create(&manifest.object, &mut finding, &mut state)).await;
+        let created = timeout_at(deadline, self.create(manifest, &mut finding, &mut state)).await;
         let created = created.unwrap_or(Err(Halt::OutOfTime));
         let name = created.as_ref().ok().cloned().flatten();
         let timed_out = match &created {
@@ -154,7 +159,7 @@ impl Installer<'_> {
             Err(Halt::OutOfTime) if state.last_miss.is_none() => {
                 return Err(Fault::timeout(format!(
                     "the server gave no answer about {} in 2 minutes",
-                    manifest.object
+                    manifest.header
                 )));
             }
             Err(Halt::OutOfTime) => Err(state.out_of_time().at(&manifest.place)),
@@ -184,13 +189,19 @@ impl Installer<'_> {
     /// Gives the name that the server stored it under.
     async fn create(
         &mut self,
-        object: &Object,
+        manifest: &Manifest,
         finding: &mut Finding,
         state: &mut StepState,
     ) -> Result<Option<String>, Halt> {
         let InstallOptions { namespace, server_side, strict, .. } = self.options;
         let session = &mut *self.session;
-        let target = Target::new(object.clone(), session.api().locate(object, namespace).await?);
+        let resource = session.api().locate(&manifest.header, namespace).await?;
+        let Some(object) = manifest.object() else {
+            let post = Request::new(Method::POST, resource.collection).bytes(media::JSON, manifest.json.clone());
+            return Self::check_accepted("", &manifest.header, &session.call(post).await?).map(|()| None);
+        };
+        let target = Target::new(object, resource);
+        let object = &target.object;
         let verb = if *server_side { Verb::Apply { force: false } } else { Verb::Create };
         let mut call = verb.send(session, &target).await?;
         // The setup may have installed the very files that are being checked.

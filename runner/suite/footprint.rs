@@ -6,10 +6,12 @@ use std::{
 };
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::{
     expression::{Template, Text},
     input::Manifest,
+    model::Object,
     steps::{Action, InstallStep, ObjectStep, Step, Verb},
 };
 
@@ -74,8 +76,8 @@ struct ObjectKey {
 
 #[derive(Clone, PartialEq)]
 enum Write {
-    /// Just this object is written, by this verb. The same in two suites is done once.
-    Exactly(&'static str, Value),
+    /// Just the object of this digest is written, by this verb. The same in two suites is done once.
+    Exactly(&'static str, [u8; 32]),
     Otherwise,
 }
 
@@ -148,12 +150,15 @@ impl Mentions {
 }
 
 fn fixed(manifest: &Manifest) -> Template {
-    Template::Fixed(Arc::new(manifest.object.value().clone()))
+    Template::Fixed(Arc::new(manifest.header.value().clone()))
 }
 
 fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
     let exactly = |verb, object: Option<Value>| match object {
-        Some(object) if step.expect.status.is_none() && step.versions.is_none() => Write::Exactly(verb, object),
+        Some(mut object) if step.expect.status.is_none() && step.versions.is_none() => {
+            object.sort_all_objects();
+            Write::Exactly(verb, Sha256::digest(object.to_string()).into())
+        }
         _ => Write::Otherwise,
     };
     match &step.action {
@@ -169,7 +174,7 @@ fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
         Action::Install(InstallStep(manifests)) => {
             let write = |manifest: &Manifest| {
                 let key = ObjectKey::of(&fixed(manifest), Some("default"))?;
-                Some((key, exactly(Verb::Create.key(), Some(manifest.object.value().clone()))))
+                Some((key, exactly(Verb::Create.key(), manifest.object().map(Object::into_value))))
             };
             manifests.iter().filter_map(write).collect()
         }

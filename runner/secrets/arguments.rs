@@ -1,0 +1,137 @@
+//! The values of `--set`, and the arguments of a command that is given on the command line.
+
+use std::path::Path;
+
+use super::{HIDDEN, SHORTEST, learn, learn_argument};
+
+/// In the name of a flag, a variable or a chart's value.
+const CREDENTIAL_WORDS: [&str; 7] = ["pass", "pwd", "token", "secret", "key", "credential", "auth"];
+
+/// One word of a command.
+enum Word<'a> {
+    /// A flag's name, a file, or a path in the command's own output directory.
+    Harmless,
+    /// `prefix` is empty, or such as `--name=` and `NAME=`.
+    Value { prefix: &'a str, value: &'a str },
+}
+
+impl<'a> Word<'a> {
+    fn of(word: &'a str) -> Self {
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let is_flag = match word.strip_prefix("--") {
+            Some(name) => name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(c)),
+            None => word.starts_with('-') && word.len() <= 2,
+        };
+        let assigned = word.split_once('=').filter(|(name, value)| {
+            let is_named = name.starts_with('-') || !name.contains(char::is_lowercase);
+            // Otherwise it may be the padding of base64.
+            is_named && is_name(name) && !value.is_empty() && !value.starts_with('=')
+        });
+        let (prefix, value) = word.split_at(assigned.map_or(0, |(name, _)| name.len() + 1));
+        let is_path = value.starts_with("{out}") || Path::new(value.trim_end_matches("/...")).exists();
+        if is_flag || is_path || value == "{version}" { Self::Harmless } else { Self::Value { prefix, value } }
+    }
+}
+
+/// A program and its arguments, as a report may show them.
+pub fn stored_command(words: &[String]) -> Vec<String> {
+    let stored = |(index, word): (usize, &String)| {
+        let is_subcommand = index == 1 && word.len() < SHORTEST && word.chars().all(|c| c.is_ascii_lowercase());
+        match Word::of(word) {
+            Word::Value { prefix, .. } if index > 0 && !is_subcommand => format!("{prefix}{HIDDEN}"),
+            _ => word.clone(),
+        }
+    };
+    words.iter().enumerate().map(stored).collect()
+}
+
+/// For when the command prints its arguments. A plain word, such as the name of a target, is hidden only in the command.
+pub fn learn_command(words: &[String]) {
+    for (previous, word) in words.iter().zip(words.iter().skip(1)) {
+        let Word::Value { prefix, value } = Word::of(word) else { continue };
+        if is_credential(if prefix.is_empty() && previous.starts_with('-') && !previous.contains('=') {
+            previous
+        } else {
+            prefix
+        }) {
+            learn(value);
+        } else if !value.chars().all(char::is_alphabetic) {
+            learn_argument(value);
+        }
+        learn_parts(word);
+    }
+}
+
+/// The credentials in a script, a header or a URL.
+fn learn_parts(value: &str) {
+    let words = shell_words::split(&value.replace(';', " ")).unwrap_or_default();
+    let after_flag = words
+        .iter()
+        .zip(words.iter().skip(1))
+        .filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
+    let assigned = words.iter().filter_map(|word| word.split_once('='));
+    for (name, value) in after_flag.map(|(flag, value)| (&**flag, &**value)).chain(assigned) {
+        if is_credential(name) && !value.starts_with(['-', '$']) && !Path::new(value).exists() {
+            learn(value);
+        }
+    }
+    let urls = words.iter().filter_map(|word| url::Url::parse(word).ok());
+    urls.for_each(|url| url.password().into_iter().for_each(learn));
+}
+
+/// A `--set`, as a report may show it.
+pub fn stored_setting(setting: &str) -> String {
+    setting
+        .split_once('=')
+        .map_or_else(|| HIDDEN.to_owned(), |(key, _)| format!("{key}={HIDDEN}"))
+}
+
+/// helm takes `a=1,b={2,3}`, and a backslash before a comma that is part of a value.
+pub fn learn_setting(setting: &str) {
+    let mut parts = vec![String::new()];
+    let mut characters = setting.chars();
+    while let Some(character) = characters.next() {
+        match (character, parts.last_mut()) {
+            ('\\', Some(part)) => part.extend(characters.next()),
+            (',', _) | (_, None) => parts.push(String::new()),
+            (other, Some(part)) => part.push(other),
+        }
+    }
+    for part in &parts {
+        // The second may be an item of a list that only ends in `=`.
+        for value in part.split_once('=').map(|(_, value)| value).into_iter().chain([&**part]) {
+            learn_argument(value.trim_matches(['{', '}']));
+        }
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secrets::redact;
+
+    #[test]
+    fn a_stored_command_keeps_flags_and_files_but_no_value() {
+        let words = "go test ./... -v -pPIN --pin 1234 --url=u A_B=c QUJD== runner --junit={out}/a.xml".split(' ');
+        let stored = stored_command(&words.map(String::from).collect::<Vec<_>>())
+            .join(" ")
+            .replace(HIDDEN, "…");
+        assert_eq!(stored, "go test ./... -v … --pin … --url=… A_B=… … runner --junit={out}/a.xml");
+    }
+
+    #[test]
+    fn values_are_learnt_from_lists_scripts_and_urls() {
+        learn_setting(r"a=first\,value,b={second-value,third-value}");
+        learn_command(
+            &["make", "integration", "TOKEN=fourthvalue; login --password fifthvalue", "x://u:sixthvalue@h"]
+                .map(String::from),
+        );
+        let shown = redact("first,value second-value third-value integration fourthvalue; fifthvalue sixthvalue");
+        assert_eq!(shown.replace(HIDDEN, "…"), "… … … integration …; … …");
+    }
+}

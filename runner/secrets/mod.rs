@@ -1,0 +1,196 @@
+//! Keeps tokens, keys, Secret data and the values on the command line out of whatever gets published.
+//!
+//! The values that a run has seen are kept for the whole process, since one column's Secret may show in another's log.
+
+mod arguments;
+mod dumps;
+mod escapes;
+mod forms;
+mod objects;
+mod shapes;
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    ops::Range,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use aho_corasick::AhoCorasick;
+pub use arguments::{learn_command, learn_setting, stored_command, stored_setting};
+pub use objects::{is_data, is_secrets_path, shown_body, take_from};
+
+pub const HIDDEN: &str = "[hidden]";
+/// A shorter value would blot out ordinary words. It is still hidden where it is known to be a Secret's data.
+const SHORTEST: usize = 6;
+/// What any report may show.
+const ALWAYS_PUBLIC: &str = "kubematrix kubernetes default kube-system hidden";
+
+static KNOWN: LazyLock<Mutex<Known>> =
+    LazyLock::new(|| Mutex::new(Known { public: ALWAYS_PUBLIC.into(), ..Known::default() }));
+
+#[derive(Default)]
+struct Known {
+    secrets: BTreeSet<String>,
+    /// Values from the command line, which may as well be the name of a test.
+    arguments: BTreeSet<String>,
+    /// Of both.
+    forms: BTreeSet<Vec<u8>>,
+    finder: Option<Arc<AhoCorasick>>,
+    /// The names that the reports show anyway. Hiding a part of one would only give it away.
+    public: String,
+}
+
+fn known() -> MutexGuard<'static, Known> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Known {
+    fn add_forms(&mut self, value: &str) {
+        let before = self.forms.len();
+        self.forms.extend(forms::of(value));
+        if self.forms.len() > before {
+            self.finder = None;
+        }
+    }
+
+    fn finder(&mut self) -> Option<Arc<AhoCorasick>> {
+        if self.finder.is_none() && !self.forms.is_empty() {
+            self.finder = AhoCorasick::new(&self.forms).ok().map(Arc::new);
+        }
+        self.finder.clone()
+    }
+}
+
+pub fn learn(value: &str) {
+    let mut known = known();
+    if known.secrets.insert(value.to_owned()) {
+        known.add_forms(value);
+    }
+}
+
+fn learn_argument(value: &str) {
+    let mut known = known();
+    if known.arguments.insert(value.to_owned()) {
+        known.add_forms(value);
+    }
+}
+
+/// For a name from the user's own files: of a suite, a test, an object or a file.
+pub fn note_public(name: &str) {
+    known().public.extend(["\0", name]);
+}
+
+/// For the name of a test that a command reported. An argument in it selected that test, but a secret stays one.
+pub fn note_reported_name(name: &str) {
+    let mut known = known();
+    let Known { arguments, secrets, public, .. } = &mut *known;
+    for argument in arguments.extract_if(.., |argument| name.contains(argument) && !secrets.contains(argument)) {
+        public.extend(["\0", &argument]);
+    }
+}
+
+pub fn redact(text: &str) -> String {
+    String::from_utf8_lossy(&redact_bytes(text.as_bytes())).into_owned()
+}
+
+/// It borrows if there is nothing to hide.
+pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let mut spans = shapes::find(bytes);
+    dumps::find(bytes, &mut spans);
+    let finder = known().finder();
+    if let Some(finder) = finder {
+        spans.extend(escapes::find_through(bytes, &|text| find_known(&finder, text)));
+    }
+    if spans.is_empty() { Cow::Borrowed(bytes) } else { Cow::Owned(hide(bytes, spans)) }
+}
+
+fn find_known(finder: &AhoCorasick, text: &[u8]) -> Vec<Range<usize>> {
+    let is_public =
+        |span: &Range<usize>| memchr::memmem::find(known().public.as_bytes(), &text[span.clone()]).is_some();
+    finder
+        .find_overlapping_iter(text)
+        .map(|found| found.range())
+        .filter(|span| !is_public(span))
+        .collect()
+}
+
+/// Spans that overlap get one mark.
+fn hide(bytes: &[u8], mut spans: Vec<Range<usize>>) -> Vec<u8> {
+    spans.sort_by_key(|span| span.start);
+    let mut hidden = Vec::with_capacity(bytes.len());
+    let mut done = 0;
+    for span in spans.into_iter().filter(|span| !span.is_empty()) {
+        if span.start >= done {
+            hidden.extend_from_slice(&bytes[done..span.start]);
+            hidden.extend_from_slice(HIDDEN.as_bytes());
+        }
+        done = done.max(span.end);
+    }
+    hidden.extend_from_slice(&bytes[done..]);
+    hidden
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::{Engine, engine::general_purpose::STANDARD};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// As Go, Python, an XML writer and a URL would.
+    fn escaped(text: &str, how: u8) -> String {
+        let one = |c: char| match (how, c) {
+            (_, 'a'..='z' | 'A'..='Z' | '0'..='9') => c.to_string(),
+            (0 | 1, '"' | '\\') => format!("\\{c}"),
+            (0, '&' | '<' | '>') | (1, '\u{80}'..) => {
+                c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+            }
+            (2, '&') => "&amp;".into(),
+            (2, '<') => "&lt;".into(),
+            (2, '"') => "&#34;".into(),
+            (2, '\u{80}'..) => format!("&#x{:X};", u32::from(c)),
+            (3, _) => c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+            _ => c.to_string(),
+        };
+        text.chars().map(one).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_value_is_found_under_up_to_three_escapes(
+            middle in r#"([a&<>"\\/%é😀 ]|%41|&lt;|\\n){1,6}"#,
+            ways in prop::collection::vec(0..4u8, 0..=3),
+        ) {
+            let value = format!("Qx7{middle}7xQ");
+            learn(&value);
+            let text = ways.iter().fold(value, |text, how| escaped(&text, *how));
+            prop_assert_eq!(redact(&format!("a\\n&amp; {text} %20b")), "a\\n&amp; [hidden] %20b");
+        }
+    }
+
+    #[test]
+    fn a_value_is_found_inside_base64_wherever_it_begins() {
+        learn("inside-base64");
+        for user in ["a:", "ab:", "abc:"] {
+            let shown = redact(&STANDARD.encode(format!("{user}inside-base64@host")));
+            assert!(shown.replace(HIDDEN, "").len() <= 16, "{shown}");
+        }
+    }
+
+    #[test]
+    fn what_a_name_shows_is_no_secret_but_a_longer_value_is() {
+        ["mariadb", "mariadb-s3cret", "default"].into_iter().for_each(learn);
+        note_public("tests/mariadb.yaml");
+        assert_eq!(redact("default mariadb, mariadb-s3cret"), "default mariadb, [hidden]");
+    }
+
+    #[test]
+    fn a_reported_name_reveals_an_argument_but_never_a_credential() {
+        learn_command(&["pytest", "-k", "test_renewal", "--token", "t0ken-in-name", "other-arg-1"].map(String::from));
+        let name = "test_renewal[t0ken-in-name]";
+        note_reported_name(name);
+        assert_eq!(redact(&format!("{name} other-arg-1")), "test_renewal[[hidden]] [hidden]");
+    }
+}
