@@ -100,7 +100,7 @@ fn read(output: &Path, chart: &Chart) -> Result<Vec<Manifest>, Box<InputError>> 
     }
     // Hooks for tests, upgrades and deletion are no part of an install.
     manifests.retain(|manifest| {
-        manifest.object().is_none_or(|object| {
+        manifest.object().ok().is_none_or(|object| {
             object.value()["metadata"]["annotations"]["helm.sh/hook"]
                 .as_str()
                 .is_none_or(|hooks| hooks.contains("-install"))

@@ -73,7 +73,7 @@ impl Survivor {
         let Installed { finding, name, .. } = installer.install(&named).await?;
         let mut survivor =
             Self { finding, manifest: named.manifest, name, could_be_applied_again: false, workload: None };
-        if let (Some(name), Some(object)) = (&survivor.name, &survivor.manifest.object()) {
+        if let (Some(name), Ok(object)) = (&survivor.name, &survivor.manifest.object()) {
             let namespace = &installer.options.namespace;
             let path = installer.session.api().locate(object, namespace).await?.item(name);
             let trial = apply_again(installer, &format!("{path}?dryRun=All"), object, name).await?;
@@ -92,7 +92,7 @@ impl Survivor {
     }
 
     async fn read_and_apply(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Halt> {
-        let object = &manifest.object().ok_or_else(|| Miss::new("it is now too large for any apiserver"))?;
+        let object = &manifest.object()?;
         let api = installer.session.api();
         let name = self.name.as_deref().unwrap_or_default();
         let path = api.locate(object, &installer.options.namespace).await?.item(name);
@@ -158,7 +158,7 @@ async fn apply_again(installer: &Installer<'_>, path: &str, object: &Object, nam
 /// A webhook has no backend here, and would otherwise refuse every write after it.
 fn with_webhooks_ignored(mut named: NamedManifest) -> NamedManifest {
     if named.manifest.header.kind().ends_with("WebhookConfiguration")
-        && let Some(object) = named.manifest.object()
+        && let Ok(object) = named.manifest.object()
     {
         let mut value = object.into_value();
         for webhook in value.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {

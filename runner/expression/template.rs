@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{EvalError, Scope, Text};
 use crate::{
-    input::Located,
-    model::{Problem, with_schema},
+    input::{Located, Manifest},
+    model::{Object, Problem, with_schema},
 };
 
 /// JSON whose strings and keys may hold `${{ CEL }}`.
@@ -17,15 +17,21 @@ use crate::{
 pub enum Template {
     /// Taken as it is, whatever its strings hold.
     Fixed(Arc<Value>),
+    /// The same for an object of a file.
+    File(Manifest),
     Text(Located<Text>),
-    List(Vec<Template>),
-    Map(Vec<(Located<Text>, Template)>),
+    List(Box<[Template]>),
+    Map(Box<[(Located<Text>, Template)]>),
 }
 
 impl Template {
     pub fn render(&self, scope: &Scope) -> Result<Value, EvalError> {
         match self {
             Self::Fixed(value) => Ok(Value::clone(value)),
+            Self::File(manifest) => manifest
+                .object()
+                .map(Object::into_value)
+                .map_err(|cause| EvalError { expression: manifest.place.to_string(), cause: cause.to_string() }),
             Self::Text(text) => text.value(scope),
             Self::List(items) => items.iter().map(|item| item.render(scope)).collect(),
             Self::Map(fields) => {
@@ -37,7 +43,7 @@ impl Template {
     pub fn check(&self, known: &[String]) -> Result<(), Located<Problem>> {
         let check = |text: &Located<Text>| text.check(known).map_err(|value| Located { value, at: text.at });
         match self {
-            Self::Fixed(_) => Ok(()),
+            Self::Fixed(_) | Self::File(_) => Ok(()),
             Self::Text(text) => check(text),
             Self::List(items) => items.iter().try_for_each(|item| item.check(known)),
             Self::Map(fields) => {
@@ -51,12 +57,13 @@ impl Template {
         fields.iter().find(|(key, _)| key.as_literal() == Some(name)).map(|(_, value)| value)
     }
 
-    /// The string at the end of `path`, as it is written.
+    /// The string at the end of `path`, as it is written. It is for an object's `apiVersion`, `kind` and names.
     pub fn text_at(&self, path: &[&str]) -> Option<Text> {
         match (self, path) {
             (Self::Fixed(value), _) => {
                 path.iter().try_fold(&**value, |value, key| value.get(key))?.as_str().map(Text::literal)
             }
+            (Self::File(manifest), _) => Self::Fixed(Arc::new(manifest.header.value().clone())).text_at(path),
             (Self::Text(text), []) => Some(text.value.clone()),
             (_, [key, rest @ ..]) => self.field(key)?.text_at(rest),
             _ => None,
@@ -67,6 +74,7 @@ impl Template {
     pub fn as_literal(&self) -> Option<Value> {
         match self {
             Self::Fixed(value) => Some(Value::clone(value)),
+            Self::File(manifest) => manifest.object().ok().map(Object::into_value),
             Self::Text(text) => text.as_literal().map(Value::from),
             Self::List(items) => items.iter().map(Self::as_literal).collect(),
             Self::Map(fields) => {
@@ -139,7 +147,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Node, A::Error> {
-        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(|items| Node::Other(Template::List(items)))
+        Box::deserialize(de::value::SeqAccessDeserializer::new(items)).map(|items| Node::Other(Template::List(items)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {

@@ -9,11 +9,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Document, InputError, Located, Position, data_files, packed::Packed};
+use super::{Document, InputError, Lenient, Located, data_files, packed::Packed};
 use crate::model::{NotAnObject, Object, Place, Problem};
 
-/// Larger than any request that an apiserver takes. As a tree it could need a hundred times that.
-const MAX_UNPACKED_BYTES: usize = 4 << 20;
+/// More than fit in the 3 MiB that an apiserver takes. In a tree each needs up to 300 bytes.
+const MAX_UNPACKED_VALUES: usize = 2 << 20;
 
 /// An object of a file. It is kept as text, and is a tree only while it is in use.
 #[derive(Debug, Clone)]
@@ -23,6 +23,10 @@ pub struct Manifest {
     pub json: Bytes,
     pub place: Place,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the object is larger than any apiserver takes")]
+pub struct TooLarge;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,13 +78,29 @@ impl Layout {
 impl Manifest {
     /// The objects of a file in order, with each `List` replaced by its items.
     pub fn all_in(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
+        Ok(Self::located(document, document.pack_all()?)?
+            .into_iter()
+            .map(|manifest| manifest.value)
+            .collect())
+    }
+
+    /// The same, but of two equal keys the last one wins.
+    pub fn all_in_leniently(document: &Document) -> Result<Lenient<Located<Self>>, Box<InputError>> {
+        let Lenient { documents, first_duplicate } = document.pack_all_leniently()?;
+        Ok(Lenient { documents: Self::located(document, documents)?, first_duplicate })
+    }
+
+    fn located(document: &Document, parts: Vec<Located<Packed>>) -> Result<Vec<Located<Self>>, Box<InputError>> {
         let file: Arc<str> = document.name().into();
-        let mut manifests = Vec::new();
-        for Located { value: Packed(json), at } in document.parse_all()? {
-            let place = Place { file: file.clone(), line: at.line };
-            Self::add(&mut manifests, json, &place).map_err(|cause| not_an_object(document, at, &cause))?;
+        let mut located = Vec::new();
+        for Located { value: Packed(json), at } in parts {
+            let mut manifests = Vec::new();
+            Self::add(&mut manifests, json, &Place { file: file.clone(), line: at.line }).map_err(|cause| {
+                document.error(at, Problem::new(cause.to_string()).hint("each document must be a Kubernetes object"))
+            })?;
+            located.extend(manifests.into_iter().map(|value| Located { value, at }));
         }
-        Ok(manifests)
+        Ok(located)
     }
 
     pub fn of(object: &Object, place: Place) -> Self {
@@ -91,9 +111,8 @@ impl Manifest {
         }
     }
 
-    /// `None` if it is too large for any server, which must be left to say so.
-    pub fn object(&self) -> Option<Object> {
-        unpack(&self.json)?.try_into().ok()
+    pub fn object(&self) -> Result<Object, TooLarge> {
+        unpack(&self.json).and_then(|value| value.try_into().ok()).ok_or(TooLarge)
     }
 
     fn add(manifests: &mut Vec<Self>, json: Bytes, place: &Place) -> Result<(), NotAnObject> {
@@ -153,29 +172,9 @@ impl Manifest {
     }
 }
 
-/// As [`Manifest::all_in`], but as trees.
-pub fn objects_in(document: &Document) -> Result<Vec<Located<Object>>, Box<InputError>> {
-    into_objects(document, document.parse_all()?)
-}
-
-/// The same, for `values` that have been parsed from `document` already.
-pub fn into_objects(document: &Document, values: Vec<Located<Value>>) -> Result<Vec<Located<Object>>, Box<InputError>> {
-    let mut objects = Vec::new();
-    for Located { value, at } in values {
-        for item in unlist(value) {
-            let object = Object::try_from(item).map_err(|cause| not_an_object(document, at, &cause))?;
-            objects.push(Located { value: object, at });
-        }
-    }
-    Ok(objects)
-}
-
-fn not_an_object(document: &Document, at: Position, cause: &NotAnObject) -> Box<InputError> {
-    document.error(at, Problem::new(cause.to_string()).hint("each document must be a Kubernetes object"))
-}
-
 fn unpack(json: &[u8]) -> Option<Value> {
-    (json.len() <= MAX_UNPACKED_BYTES).then(|| serde_json::from_slice(json).ok())?
+    let at_most = memchr::memchr3_iter(b',', b'[', b'{', json).count();
+    (at_most <= MAX_UNPACKED_VALUES).then(|| serde_json::from_slice(json).ok())?
 }
 
 fn unlist(mut value: Value) -> Vec<Value> {

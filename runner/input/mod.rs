@@ -8,5 +8,5 @@ mod yaml;
 
 pub use error::{Abort, InputError};
 pub use files::{MATRIX_FILES, Syntax, data_files, dir_entries};
-pub use manifest::{Layout, Manifest, into_objects, objects_in};
+pub use manifest::{Layout, Manifest, TooLarge};
 pub use yaml::{Document, Lenient, Located, Position};

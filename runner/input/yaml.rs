@@ -12,13 +12,18 @@ use std::{
 use miette::NamedSource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Spanned, UserMessageFormatter, budget::BudgetBreach};
+use serde_saphyr::{
+    Budget, DuplicateKeyPolicy, Error, Location, Spanned, UserMessageFormatter,
+    budget::{BudgetBreach, EnforcingPolicy, check_yaml_budget},
+};
 
-use super::InputError;
+use super::{InputError, packed::Packed};
 use crate::model::Problem;
 
 const MAX_FILE_BYTES: usize = 128 << 20;
 const MAX_VALUES: usize = MAX_FILE_BYTES / 8;
+/// For a file that is held as a tree, such as a suite. So many still fit in 2 GiB.
+const MAX_TREE_EVENTS: usize = 1 << 23;
 const MAX_DEPTH: usize = 128;
 const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
@@ -128,11 +133,17 @@ impl Document {
 
     /// Every document of the file that is not empty.
     pub fn parse_all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<InputError>> {
+        self.check_tree_size()?;
+        self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
+    }
+
+    /// The same as text, which can be far larger than a tree.
+    pub(super) fn pack_all(&self) -> Result<Vec<Located<Packed>>, Box<InputError>> {
         self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
     }
 
     /// As Kubernetes' own tools read it: of two equal keys, the last one wins.
-    pub fn parse_all_leniently<T: DeserializeOwned>(&self) -> Result<Lenient<T>, Box<InputError>> {
+    pub(super) fn pack_all_leniently(&self) -> Result<Lenient<Located<Packed>>, Box<InputError>> {
         match self.parse_with(DuplicateKeyPolicy::Error) {
             Ok(documents) => Ok(Lenient { documents, first_duplicate: None }),
             Err(duplicate @ Error::DuplicateMappingKey { .. }) => {
@@ -143,22 +154,28 @@ impl Document {
         }
     }
 
+    /// Counting is much quicker than building, and takes no memory.
+    fn check_tree_size(&self) -> Result<(), Box<InputError>> {
+        // `{a,a}` has the most events for its length.
+        if self.text.len() < MAX_TREE_EVENTS / 2 {
+            return Ok(());
+        }
+        let mut budget = budget();
+        budget.max_events = MAX_TREE_EVENTS;
+        let report = check_yaml_budget(&self.text, budget, EnforcingPolicy::AllContent);
+        let Ok(Some(BudgetBreach::Events { .. })) = report.map(|report| report.breached) else { return Ok(()) };
+        let problem =
+            Problem::new(format!("this file is over the limit of {MAX_TREE_EVENTS} keys, values and brackets"));
+        Err(InputError::about(&self.name, problem.hint("split it, or move its objects to files of their own")))
+    }
+
     fn parse_with<T: DeserializeOwned>(&self, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {
         let options = serde_saphyr::options! {
             duplicate_keys: duplicate_keys,
             legacy_octal_numbers: true,
             emit_comments: false,
             with_snippet: false,
-            budget: serde_saphyr::budget! {
-                max_depth: MAX_DEPTH,
-                max_events: MAX_FILE_BYTES / 4,
-                max_nodes: MAX_VALUES,
-                max_documents: MAX_DOCUMENTS,
-                max_merge_keys: 1_000_000,
-                max_aliases: 1_000_000,
-                max_total_scalar_bytes: MAX_FILE_BYTES,
-                enforce_alias_anchor_ratio: false,
-            },
+            budget: Some(budget()),
         };
         serde_saphyr::from_multiple_with_options(&self.text, options)
     }
@@ -273,6 +290,20 @@ impl Document {
     }
 }
 
+fn budget() -> Budget {
+    let budget = serde_saphyr::budget! {
+                    max_depth: MAX_DEPTH,
+                    max_events: MAX_FILE_BYTES / 4,
+                    max_nodes: MAX_VALUES,
+                    max_documents: MAX_DOCUMENTS,
+                    max_merge_keys: 1_000_000,
+                    max_aliases: 1_000_000,
+                    max_total_scalar_bytes: MAX_FILE_BYTES,
+                    enforce_alias_anchor_ratio: false,
+    };
+    budget.unwrap_or_default()
+}
+
 fn too_deep() -> Problem {
     Problem::new(format!("this nests deeper than the limit of {MAX_DEPTH}"))
 }
@@ -340,5 +371,14 @@ mod tests {
         assert_eq!(read(b"a: 1\na: 2\n").unwrap_err().message, "a.yaml:2:1: duplicate key `a`");
         assert!(read(b"a:\n\tb: 1\n").unwrap_err().hint.unwrap().contains("tabs"));
         assert_eq!(read(b"a: 1\nb: \xe9\n").unwrap_err().message, "a.yaml: line 2 is not UTF-8 text");
+    }
+
+    #[test]
+    fn a_file_that_is_too_large_for_a_tree_is_refused_before_one_is_built() {
+        let text = format!("[{}]", "[],".repeat(MAX_TREE_EVENTS / 2));
+        assert_eq!(
+            read(text.as_bytes()).unwrap_err().message,
+            "a.yaml: this file is over the limit of 8388608 keys, values and brackets"
+        );
     }
 }

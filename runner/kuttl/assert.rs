@@ -8,6 +8,7 @@ use super::{command::KuttlCommand, step::RULES};
 use crate::{
     expression::{Expression, Scope},
     host::{Backoff, Instant, timeout},
+    input::Manifest,
     model::{Fault, Object, Place},
     results::{Failure, clip},
     session::{Changes, Halt, Lookup, Miss, Origin, Session, StepState, Target},
@@ -29,8 +30,8 @@ pub(super) struct Assert {
 }
 
 pub(super) enum Condition {
-    Present(Object),
-    Absent(Object),
+    Present(Manifest),
+    Absent(Manifest),
     Succeeds(KuttlCommand),
     True(CelAsserts),
 }
@@ -132,8 +133,8 @@ impl Condition {
     async fn check(&self, session: &Session, state: &mut StepState) -> Result<Option<Unmet>, Halt> {
         let mut watched = Vec::new();
         let outcome = match self {
-            Self::Present(object) | Self::Absent(object) => {
-                let mut target = Target::locate(session, object.clone()).await?;
+            Self::Present(manifest) | Self::Absent(manifest) => {
+                let mut target = Target::locate(session, manifest.object()?).await?;
                 let lookup = target.look_up(session).await?;
                 let outcome = match self {
                     Self::Present(_) => target.find_match(lookup, RULES, |_| Ok(())).map(drop),
@@ -201,8 +202,8 @@ impl CelAsserts {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Present(object) => write!(f, "assert {object}"),
-            Self::Absent(object) => write!(f, "errors {object}"),
+            Self::Present(manifest) => write!(f, "assert {}", manifest.header),
+            Self::Absent(manifest) => write!(f, "errors {}", manifest.header),
             Self::Succeeds(command) => write!(f, "assert `{}`", command.text().lines().next().unwrap_or_default()),
             Self::True(_) => f.write_str("assert"),
         }

@@ -173,7 +173,7 @@ impl CaseLoader<'_> {
         let check = |entry: &KuttlDoc, condition| Assert { place: entry.place(), condition };
         let mut checks: Vec<_> = asserts
             .iter()
-            .map(|entry| check(entry, Condition::Present(entry.object.clone())))
+            .map(|entry| check(entry, Condition::Present(entry.manifest.clone())))
             .collect();
         let mut collectors = Vec::new();
         if let Some((entry, assert)) = &assert {
@@ -192,7 +192,7 @@ impl CaseLoader<'_> {
                 }
             }
         }
-        checks.extend(errors.iter().map(|entry| check(entry, Condition::Absent(entry.object.clone()))));
+        checks.extend(errors.iter().map(|entry| check(entry, Condition::Absent(entry.manifest.clone()))));
         if let Some(place) = checks.first().map(|first| first.place.clone()) {
             let action = KuttlAction::Assert(Asserts { checks, collectors });
             steps.push(KuttlStep { place, timeout: assert_timeout, action });

@@ -11,38 +11,38 @@ use super::{
     step::{KuttlAction, KuttlStep},
 };
 use crate::{
-    input::{Document, InputError, Lenient, Position, into_objects},
-    model::{Object, Place, Problem, Timeout},
+    input::{Document, InputError, Lenient, Located, Manifest, Position},
+    model::{Place, Problem, Timeout},
 };
 
 pub(super) type Loaded<T> = Result<T, Box<InputError>>;
 
 #[derive(Clone)]
 pub(super) struct KuttlDoc {
-    pub object: Object,
+    pub manifest: Manifest,
     document: Document,
     at: Position,
 }
 
 impl KuttlDoc {
     pub fn all_in(document: &Document, warnings: &mut Vec<String>) -> Loaded<Vec<Self>> {
-        let Lenient { documents, first_duplicate } = document.parse_all_leniently()?;
+        let Lenient { documents, first_duplicate } = Manifest::all_in_leniently(document)?;
         warnings.extend(first_duplicate.map(|error| format!("{error}; as in KUTTL, the last one wins")));
-        let objects = into_objects(document, documents)?.into_iter();
-        Ok(objects
-            .map(|object| Self { object: object.value, document: document.clone(), at: object.at })
+        let manifests = documents.into_iter();
+        Ok(manifests
+            .map(|Located { value, at }| Self { manifest: value, document: document.clone(), at })
             .collect())
     }
 
     /// Its kind, if it is one of KUTTL's own. Those were in KUDO's group at first.
     pub fn own_kind(&self) -> Option<&str> {
-        let group = self.object.api_version().split('/').next();
-        Some(self.object.kind())
+        let group = self.manifest.header.api_version().split('/').next();
+        Some(self.manifest.header.kind())
             .filter(|kind| matches!(group, Some("kuttl.dev" | "kudo.dev")) && kind.starts_with("Test"))
     }
 
     pub fn place(&self) -> Place {
-        Place { file: self.document.name().into(), line: self.at.line }
+        self.manifest.place.clone()
     }
 
     pub fn error(&self, problem: Problem) -> Box<InputError> {
@@ -59,7 +59,7 @@ impl KuttlDoc {
     }
 
     pub fn decode<T: DeserializeOwned>(&self, warnings: &mut Vec<String>) -> Loaded<T> {
-        let kind = self.object.kind();
+        let kind = self.manifest.header.kind();
         let mut unknown = |path: serde_ignored::Path<'_>| {
             let path = path.to_string();
             let key = path.rsplit('.').next().unwrap_or_default();
@@ -69,7 +69,8 @@ impl KuttlDoc {
                 warnings.push(format!("{file}:{line}: unknown key `{key}` in a {kind}; KUTTL ignores it too"));
             }
         };
-        let watched = serde_ignored::Deserializer::new(without_nulls(self.object.value()), &mut unknown);
+        let object = self.manifest.object().map_err(|cause| self.error(Problem::new(cause.to_string())))?;
+        let watched = serde_ignored::Deserializer::new(without_nulls(object.value()), &mut unknown);
         serde_path_to_error::deserialize(watched).map_err(|error| {
             let path = error.path().to_string();
             let key = path.rsplit('.').next().and_then(|key| key.split('[').next()).unwrap_or_default();
@@ -84,7 +85,7 @@ impl KuttlDoc {
     }
 
     pub fn applied(&self, timeout: Timeout) -> KuttlStep {
-        self.step(KuttlAction::Apply(self.object.clone()), timeout)
+        self.step(KuttlAction::Apply(self.manifest.clone()), timeout)
     }
 
     /// `bin` goes first on its PATH.

@@ -147,8 +147,10 @@ impl SuiteConfig {
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
             for file in data_files(&self.existing(dir)?)? {
                 for entry in KuttlDoc::all_in(&Document::read(&file)?, warnings)? {
-                    match only_crds && !entry.object.is_crd() {
-                        true => warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.object))),
+                    match only_crds && !entry.manifest.header.is_crd() {
+                        true => {
+                            warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.manifest.header)))
+                        }
                         false => steps.push(entry.applied(DEFAULT_TIMEOUT)),
                     }
                 }

@@ -8,6 +8,7 @@ use super::{assert::Asserts, command::KuttlCommand, teardown::Teardown};
 use crate::{
     api::{Call, Request, media},
     host::Instant,
+    input::Manifest,
     matching::{Lists, Rules},
     model::{Object, Place, Timeout},
     session::{
@@ -39,7 +40,7 @@ pub(super) enum KuttlAction {
     Delete(Vec<Object>),
     Run(KuttlCommand),
     /// Creates the object, or merge-patches it if it exists.
-    Apply(Object),
+    Apply(Manifest),
     Assert(Asserts),
 }
 
@@ -98,7 +99,7 @@ impl Setup for KuttlSteps {
     fn only_installs_crds(&self) -> bool {
         self.0
             .iter()
-            .all(|step| matches!(&step.action, KuttlAction::Apply(object) if object.is_crd()))
+            .all(|step| matches!(&step.action, KuttlAction::Apply(manifest) if manifest.header.is_crd()))
     }
 }
 
@@ -116,16 +117,16 @@ impl Operation for KuttlStep {
         match &self.action {
             KuttlAction::Delete(objects) => self.delete(objects, session, state).await,
             KuttlAction::Run(command) => command.run_as_step(session, state).await,
-            KuttlAction::Apply(object) => self.apply(object, session, state).await,
+            KuttlAction::Apply(manifest) => self.apply(manifest.object()?, session, state).await,
             KuttlAction::Assert(asserts) => asserts.until_all_hold(session, state).await,
         }
     }
 }
 
 impl KuttlStep {
-    async fn apply(&self, object: &Object, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn apply(&self, object: Object, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
         state.activity = format!("apply {object}");
-        let target = Target::locate(session, object.clone()).await?;
+        let target = Target::locate(session, object).await?;
         let crd_write = CrdWrite::begin(session, &target, true).await?;
         let call = create_or_patch(session, &target).await?;
         self.require_success(session, &call)?;

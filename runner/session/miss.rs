@@ -9,6 +9,7 @@ use crate::{
     api::Call,
     expression::EvalError,
     host::NotStarted,
+    input::TooLarge,
     matching::Mismatch,
     model::{Fault, Place, Shortage},
     results::{Difference, Exchange, Failure, StepFailure, clip},
@@ -183,6 +184,12 @@ impl From<Fault> for Halt {
 impl From<EvalError> for Box<Miss> {
     fn from(error: EvalError) -> Self {
         Miss::new(error.to_string())
+    }
+}
+
+impl From<TooLarge> for Halt {
+    fn from(error: TooLarge) -> Self {
+        Miss::new(error.to_string()).into()
     }
 }
 

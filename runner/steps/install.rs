@@ -196,7 +196,7 @@ impl Installer<'_> {
         let InstallOptions { namespace, server_side, strict, .. } = self.options;
         let session = &mut *self.session;
         let resource = session.api().locate(&manifest.header, namespace).await?;
-        let Some(object) = manifest.object() else {
+        let Ok(object) = manifest.object() else {
             let post = Request::new(Method::POST, resource.collection).bytes(media::JSON, manifest.json.clone());
             return Self::check_accepted("", &manifest.header, &session.call(post).await?).map(|()| None);
         };

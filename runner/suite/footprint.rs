@@ -1,9 +1,6 @@
 //! What a suite writes outside its own namespaces, to tell which suites can share a cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -11,7 +8,6 @@ use sha2::{Digest, Sha256};
 use crate::{
     expression::{Template, Text},
     input::Manifest,
-    model::Object,
     steps::{Action, InstallStep, ObjectStep, Step, Verb},
 };
 
@@ -119,7 +115,9 @@ impl Mentions {
     fn add(&mut self, step: &Step) {
         match &step.action {
             Action::Objects(step) => step.objects.iter().for_each(|object| self.add_object(object)),
-            Action::Install(InstallStep(manifests)) => manifests.iter().for_each(|one| self.add_object(&fixed(one))),
+            Action::Install(InstallStep(manifests)) => {
+                manifests.iter().for_each(|one| self.add_object(&Template::File(one.clone())))
+            }
             Action::Request(request) => {
                 let segments: Vec<String> = request.path.to_string().split(['/', '?']).map(str::to_owned).collect();
                 self.groups.extend(segments.clone());
@@ -149,10 +147,6 @@ impl Mentions {
     }
 }
 
-fn fixed(manifest: &Manifest) -> Template {
-    Template::Fixed(Arc::new(manifest.header.value().clone()))
-}
-
 fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
     let exactly = |verb, object: Option<Value>| match object {
         Some(mut object) if step.expect.status.is_none() && step.versions.is_none() => {
@@ -173,8 +167,9 @@ fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
         }
         Action::Install(InstallStep(manifests)) => {
             let write = |manifest: &Manifest| {
-                let key = ObjectKey::of(&fixed(manifest), Some("default"))?;
-                Some((key, exactly(Verb::Create.key(), manifest.object().map(Object::into_value))))
+                let object = Template::File(manifest.clone());
+                let key = ObjectKey::of(&object, Some("default"))?;
+                Some((key, exactly(Verb::Create.key(), object.as_literal())))
             };
             manifests.iter().filter_map(write).collect()
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     expression::{Expression, Template, Text},
-    input::{Document, InputError, Located, Manifest, Position, objects_in},
+    input::{Document, InputError, Located, Manifest, Position},
     matching::{Expect, Warning},
     model::{Place, Problem, Timeout},
     steps::{
@@ -170,14 +170,11 @@ impl<'a> StepLoader<'a> {
         };
         let objects = match self.referenced_file(&object)? {
             Some((name, bytes)) => {
-                let objects = objects_in(&Document::from_bytes(name.clone(), &bytes)?)?;
+                let objects = Manifest::all_in(&Document::from_bytes(name.clone(), &bytes)?)?;
                 if objects.is_empty() {
                     return Err(self.refuse(at, format!("{name} holds no objects"), "check the path"));
                 }
-                objects
-                    .into_iter()
-                    .map(|object| Template::Fixed(Arc::new(object.value.into_value())))
-                    .collect()
+                objects.into_iter().map(Template::File).collect()
             }
             None => {
                 self.check_object(&verb, &object, at)?;
@@ -331,7 +328,7 @@ impl<'a> StepLoader<'a> {
             Template::Text(text) => text.as_literal() == Some("apiserver"),
             Template::Fixed(value) => value.is_null() || value.as_bool() == Some(true),
             Template::Map(fields) => fields.is_empty(),
-            Template::List(_) => false,
+            Template::List(_) | Template::File(_) => false,
         };
         understood
             .then_some(Action::Restart)

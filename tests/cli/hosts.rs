@@ -83,8 +83,25 @@ fn out_must_be_writable_and_others_files_there_are_spared() {
     run("docs").exits(2).says("docs/compatibility.md: a report would replace this file");
     assert_eq!(project.read("docs/compatibility.md"), "by hand");
 
+    project.write("bench/results.json", r#"{"format": 1, "results": [1.5]}"#);
+    run("bench").exits(2).says("bench/results.json: a report would replace this file");
+
     let theirs = ["out/notes.txt", "out/logs/notes.txt", "out/logs/1.34.3/notes.log"];
     theirs.iter().for_each(|file| _ = project.write(file, "mine"));
     run("out").exits(0);
     assert!(theirs.iter().all(|file| project.read(file) == "mine"));
+
+    let overwrites = [
+        "exec",
+        "--versions",
+        NEWEST,
+        "--out",
+        "out",
+        "--",
+        "sh",
+        "-c",
+        "echo '<testsuites><testsuite name=\"a\"/></testsuites>' >out/junit.xml",
+    ];
+    project.run(&overwrites).exits(3).says("out/junit.xml: a report would replace this file");
+    assert!(project.read("out/junit.xml").starts_with("<testsuites><testsuite name"));
 }

@@ -1,6 +1,6 @@
 //! Mistakes are refused with their place and a hint, before any cluster starts.
 
-use crate::project::{Project, TRIVIAL};
+use crate::project::{NEWEST, Project, TRIVIAL};
 
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
 
@@ -131,4 +131,29 @@ fn a_no_break_space_is_named_wherever_it_takes_the_place_of_a_space() {
         .write("s.yaml", suite.replace("name: t", "name: a\u{a0}test"))
         .run(&["validate", "s.yaml"])
         .exits(0);
+}
+
+#[test]
+fn memory_follows_the_text_of_a_manifest_and_not_its_tree() {
+    let object = |items: usize| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, x: [{}]}}\n", "{a},".repeat(items))
+    };
+    let project = Project::new();
+    project
+        .write("one.yaml", object(500_000))
+        .write("many.yaml", vec![object(1_000); 500].join("---\n"));
+    // As trees, the two take 500 MB. Threads and their arenas count towards the cap too.
+    let few_threads = "export RAYON_NUM_THREADS=1 TOKIO_WORKER_THREADS=1 MALLOC_ARENA_MAX=1";
+    let script = format!("{few_threads}; ulimit -v 600000; $0 check one.yaml many.yaml --offline --versions 1.99");
+    project.run_script(&script).exits(2).says("no source has Kubernetes 1.99");
+
+    project.write(
+        "large.yaml",
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{a: '{}'}}}}", "x,".repeat(3 << 20)),
+    );
+    project
+        .run(&["check", "large.yaml", "--versions", NEWEST])
+        .exits(1)
+        .says("ConfigMap a")
+        .says("got 413");
 }

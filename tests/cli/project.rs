@@ -50,6 +50,8 @@ pub struct Cell {
     pub cluster: Option<String>,
     pub status: String,
     pub message: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub log: Option<String>,
     pub rerun: Option<String>,
 }

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::project::{NEWEST, Project};
+use crate::project::{NEWEST, OLDEST, Project};
 
 const SUITE: &str = r#"name: s
 tests:
@@ -57,4 +57,57 @@ fn no_report_log_or_diff_holds_a_secret() {
         );
     }
     assert!(project.read("results/logs/1.34.3/talker.log").contains("[hidden]"));
+}
+
+#[test]
+fn a_secret_that_is_planted_by_any_route_in_any_encoding_is_nowhere_under_out() {
+    let project = Project::new();
+    project.copy("tests/fixtures/secrets", "");
+    let command = ["sh", "leak.sh", "--token", "PLANTflag", "--url=x://u:PLANT-url@h", "PLANT-word", "PIN=PLANT6"];
+    let exec =
+        ["exec", "--versions", &format!("{OLDEST},{NEWEST}"), "--junit", "report.xml", "--out", "out/exec", "--"];
+    project.run(&[&exec[..], &command].concat()).exits(1).says("--token PLANTflag");
+    let set = "--set=greeting=PLANThello,db.password=PLANTset";
+    project
+        .run(&["check", "chart", set, "--versions", NEWEST, "--out", "out/check"])
+        .exits(1)
+        .says(set);
+
+    // The last three are parts of base64, at each alignment.
+    let traces = ["PLANT", "P\0L\0A\0N\0T", "504c414e54", "UExBTl", "BMQU5U", "QTEFOV"];
+    for file in walkdir::WalkDir::new(project.path("out"))
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_type().is_file())
+    {
+        let bytes = std::fs::read(file.path()).unwrap();
+        for line in String::from_utf8_lossy(&bytes).lines() {
+            assert!(!traces.iter().any(|trace| line.contains(trace)), "{}: {line}", file.path().display());
+        }
+    }
+    let rows: Vec<_> = project.cells_in("out/exec").into_iter().filter(|cell| cell.version == NEWEST).collect();
+    let rows: Vec<_> = rows.iter().map(|cell| (&*cell.test, &*cell.status)).collect();
+    assert_eq!(rows, [("s logs in with [hidden]", "passed"), ("s logs in with [hidden] #2", "failed")]);
+    assert!(project.read(&format!("out/exec/logs/{NEWEST}/sh.log")).contains("illegal base64 data"), "the cause stays");
+    assert!(
+        project.cells_in("out/check")[1]
+            .rerun
+            .as_ref()
+            .unwrap()
+            .ends_with("'--set=greeting=[hidden]' chart")
+    );
+}
+
+#[test]
+fn what_the_users_own_names_show_is_not_hidden() {
+    let project = Project::new();
+    project
+        .copy("tests/fixtures/secrets", "")
+        .run(&["run", "postgres.yaml", "--versions", NEWEST])
+        .exits(1);
+    let results = project.read("results/results.json");
+    assert!(results.contains("GET /api/v1/namespaces/default/services/postgres?note=[hidden]"), "{results}");
+    assert_eq!(results.matches("[hidden]").count(), 1);
+    let rerun = project.cells().remove(1).rerun.unwrap();
+    project.run_script(&rerun.replacen("kubematrix", "\"$0\"", 1)).exits(1).says("1 failed");
 }
