@@ -54,6 +54,24 @@ struct ResourceList {
     resources: Option<Vec<Served>>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Kinds<'a> {
+    All,
+    Custom,
+    /// By the name of its CRD.
+    Named(&'a str),
+}
+
+impl Kinds<'_> {
+    fn has_group(self, group: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Custom => is_custom_group(group),
+            Self::Named(qualified) => qualified.split_once('.').is_some_and(|(_, own)| own == group),
+        }
+    }
+}
+
 impl StoredKind {
     /// With no `namespace`, that of the whole cluster.
     pub fn collection(&self, namespace: Option<&str>) -> String {
@@ -107,11 +125,11 @@ impl Api {
     }
 
     /// Each kind once, in its group's preferred version if that has it. A group that does not answer is left out.
-    pub async fn stored_kinds(&self, only_custom: bool) -> Result<Vec<StoredKind>, Fault> {
+    pub async fn stored_kinds(&self, wanted: Kinds<'_>) -> Result<Vec<StoredKind>, Fault> {
         let groups = self.send(&Request::get("/apis")).await?;
         let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
-        let mut api_versions = if only_custom { Vec::new() } else { vec![(String::new(), "v1".to_owned())] };
-        for group in groups.into_iter().filter(|group| !only_custom || is_custom_group(&group.name)) {
+        let mut api_versions = Vec::from_iter(wanted.has_group("").then(|| (String::new(), "v1".to_owned())));
+        for group in groups.into_iter().filter(|group| wanted.has_group(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));
         }
         let mut seen = HashSet::new();
@@ -134,7 +152,8 @@ impl Api {
             };
             for Served { name, kind, namespaced, verbs, .. } in served.iter() {
                 let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
-                if is_stored && seen.insert((group.clone(), name.clone())) {
+                let is_wanted = !matches!(wanted, Kinds::Named(qualified) if qualified != format!("{name}.{group}"));
+                if is_stored && is_wanted && seen.insert((group.clone(), name.clone())) {
                     let root = root(&api_version);
                     kinds.push(StoredKind { root, plural: name.clone(), kind: kind.clone(), namespaced: *namespaced });
                 }

@@ -9,6 +9,6 @@ mod kubeconfig;
 
 pub use address::Address;
 pub use client::{Api, Lines, Opened};
-pub use discovery::Resource;
+pub use discovery::{Kinds, Resource};
 pub use exchange::{Call, Request, Response, media, mentions_timeout};
 pub use kubeconfig::Access;

@@ -118,7 +118,7 @@ mod tests {
         secrets::learn("across-chunks");
         let dir = tempfile::tempdir().unwrap();
         let log = dir.path().join("a.log");
-        for before in (0..2 * CHUNK_BYTES as usize).map(|count| "\0\n".repeat(count)) {
+        for before in (0..2 * CHUNK_BYTES as usize).map(|count| ".\n".repeat(count)) {
             let key = "-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY-----";
             fs::write(&log, format!("{before}across-chunks\n{before}{key}\n{before}")).unwrap();
             redact_logs(dir.path(), UNIX_EPOCH);

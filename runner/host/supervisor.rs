@@ -12,7 +12,7 @@ use std::{
         fd::AsFd,
         unix::{net::UnixStream, process::ExitStatusExt},
     },
-    process::{Command, ExitStatus, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -76,7 +76,8 @@ pub(super) enum Report {
 
 struct Supervisor {
     runner: UnixStream,
-    command: Pid,
+    command: Child,
+    has_exited: bool,
 }
 
 impl Spec {
@@ -89,7 +90,7 @@ impl Spec {
         }
     }
 
-    fn spawn(self) -> io::Result<Pid> {
+    fn spawn(self) -> io::Result<Child> {
         let mut command = Command::new(self.program);
         command.args(self.arguments).stdin(Stdio::null());
         if let Some(dir) = self.dir {
@@ -101,7 +102,7 @@ impl Spec {
                 None => command.env_remove(name),
             };
         }
-        Ok(Pid::from_raw(command.spawn()?.id().cast_signed()))
+        command.spawn()
     }
 }
 
@@ -135,7 +136,7 @@ pub fn supervise() -> io::Result<()> {
                 // The runner reads the output to its end, which must not wait for this process.
                 let _ = unistd::dup2_stdout(&null).and(unistd::dup2_stderr(&null));
                 send(&mut runner, &Report::Started);
-                Supervisor { runner, command }.watch(deaths, orders).await;
+                Supervisor { runner, command, has_exited: false }.watch(deaths, orders).await;
             }
             Err(cause) => {
                 send(&mut runner, &Report::NotStarted { errno: cause.raw_os_error(), cause: cause.to_string() })
@@ -178,16 +179,28 @@ impl Supervisor {
 
     /// Collects the children that have ended, and gives whether any descendant is left.
     fn reap(&mut self) -> bool {
+        let command = Pid::from_raw(self.command.id().cast_signed());
+        // This knows every signal, where nix has no name for a real-time one.
+        if !self.has_exited
+            && let Ok(Some(status)) = self.command.try_wait()
+        {
+            self.report_exit(status);
+        }
         loop {
             let status = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(process, code)) if process == self.command => ExitStatus::from_raw(code << 8),
-                Ok(WaitStatus::Signaled(process, signal, _)) if process == self.command => {
-                    ExitStatus::from_raw(signal as i32)
-                }
+                Ok(WaitStatus::Exited(process, code)) if process == command => code << 8,
+                Ok(WaitStatus::Signaled(process, signal, _)) if process == command => signal as i32,
+                Err(Errno::EINVAL) if kill(command, None).is_err() => Signal::SIGKILL as i32,
                 Ok(WaitStatus::StillAlive) => return true,
                 Err(Errno::ECHILD) => return !ADOPTS_ORPHANS && !descendants().is_empty(),
                 _ => continue,
             };
+            self.report_exit(ExitStatus::from_raw(status));
+        }
+    }
+
+    fn report_exit(&mut self, status: ExitStatus) {
+        if !std::mem::replace(&mut self.has_exited, true) {
             send(&mut self.runner, &Report::Exited(status.into_raw()));
         }
     }

@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use super::{HIDDEN, SHORTEST, learn, learn_argument};
+use super::{HIDDEN, SHORTEST, learn, learn_selector};
 
 /// In the name of a flag, a variable or a chart's value.
 const CREDENTIAL_WORDS: [&str; 7] = ["pass", "pwd", "token", "secret", "key", "credential", "auth"];
+
+/// By which pytest, Go, Ginkgo, Jest, Maven, Gradle and others select tests.
+const SELECTOR_FLAGS: [&str; 9] = ["k", "t", "run", "test", "tests", "Dtest", "filter", "focus", "ginkgo.focus"];
 
 /// One word of a command.
 enum Word<'a> {
@@ -49,14 +52,16 @@ pub fn stored_command(words: &[String]) -> Vec<String> {
 pub fn learn_command(words: &[String]) {
     for (previous, word) in words.iter().zip(words.iter().skip(1)) {
         let Word::Value { prefix, value } = Word::of(word) else { continue };
-        if is_credential(if prefix.is_empty() && previous.starts_with('-') && !previous.contains('=') {
-            previous
-        } else {
-            prefix
-        }) {
-            learn(value);
-        } else if !value.chars().all(char::is_alphabetic) {
-            learn_argument(value);
+        let flag =
+            if prefix.is_empty() && previous.starts_with('-') && !previous.contains('=') { previous } else { prefix };
+        let is_identifier = value.chars().all(|c| c.is_alphabetic() || "_:./".contains(c));
+        match value {
+            _ if is_credential(flag) => learn(value),
+            word if word.chars().all(char::is_alphabetic) => {}
+            _ if SELECTOR_FLAGS.contains(&flag.trim_matches(['-', '='])) || (flag.is_empty() && is_identifier) => {
+                learn_selector(value)
+            }
+            _ => learn(value),
         }
         learn_parts(word);
     }
@@ -100,7 +105,7 @@ pub fn learn_setting(setting: &str) {
     for part in &parts {
         // The second may be an item of a list that only ends in `=`.
         for value in part.split_once('=').map(|(_, value)| value).into_iter().chain([&**part]) {
-            learn_argument(value.trim_matches(['{', '}']));
+            learn(value.trim_matches(['{', '}']));
         }
     }
 }

@@ -25,7 +25,7 @@ impl Patterns {
             )
             .ok()?,
             data: Regex::new(r#"(?-u)(?:^|[^A-Za-z:])(data|stringData)(\\*)("?): ?(\{|map\[)"#).ok()?,
-            excerpt: Regex::new(r"(?-u)byte of \.\.\.\|(?:(.*)\|\.\.\.\W*$|(.*))|\{Value:([^}]*)").ok()?,
+            excerpt: Regex::new(r"(?-u)byte of \.\.\.\|(?:(.*)\|\.\.\.\W*$|(.*))|expected \w+, got (.*)").ok()?,
         })
     }
 }
@@ -116,7 +116,7 @@ mod tests {
             r#"Object: &{map["kind":"Secret" "stringData":map["a":"«x] y»" "b":"«z»"] "type":"Opaque"]}"#,
             r#"patch: Invalid value: "map[data:map[«a:x]y b:z]»]": why"#,
             r#"as a Secret: why, error found in #10 byte of ...|«x"},"k|..., bigger context ...|abc»|..."#,
-            r#"(default/a; /v1, Kind=Secret): .stringData.n: expected string, got &value.valueUnstructured{Value:«12»}"#,
+            r#"(default/a; /v1, Kind=Secret): .stringData.n: expected string, got «&value.valueUnstructured{Value:12}»"#,
             r#"{"kind":"ConfigMap","data":{"a":"the Secret's name"}}"#,
         ];
         let marked = regex::Regex::new("«[^»]*»").unwrap();

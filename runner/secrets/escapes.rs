@@ -4,6 +4,7 @@ use std::ops::Range;
 
 /// Such as JSON in a string in XML.
 const MAX_LAYERS: usize = 3;
+const SHORTEST_WRAP: usize = 60;
 
 /// Each is the byte that begins an escape, and a reader of what follows it. Only one kind is undone at a time, since a
 /// value may itself hold what looks like another.
@@ -27,6 +28,7 @@ struct Unescaped {
 /// What `find` finds in `text`, and under its escapes.
 pub(super) fn find_through(text: &[u8], find: Find<'_>) -> Vec<Range<usize>> {
     let mut spans = find(text);
+    spans.extend(across_lines(text, find));
     let mut start = 0;
     // Most lines have no escape, and few have several kinds.
     for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
@@ -44,12 +46,42 @@ fn under(text: &[u8], layers: usize, find: Find<'_>) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     for (first, read) in KINDS.into_iter().filter(|_| layers > 0) {
         if let Some(plain) = Unescaped::of(text, first, read) {
-            let found = find(&plain.text).into_iter().chain(under(&plain.text, layers - 1, find));
+            let found = find(&plain.text).into_iter().chain(across_lines(&plain.text, find)).chain(under(
+                &plain.text,
+                layers - 1,
+                find,
+            ));
             spans.extend(found.map(|span| plain.original(span.start)..plain.original(span.end).min(text.len())));
         }
     }
     spans.retain(|span| span.start < span.end);
     spans
+}
+
+/// `base64` and PEM break their output into lines.
+fn across_lines(text: &[u8], find: Find<'_>) -> Vec<Range<usize>> {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    let mut plain = Unescaped { text: Vec::new(), ends: Vec::new() };
+    let mut done = 0;
+    for at in memchr::memchr_iter(b'\n', text) {
+        let line = text[..at].strip_suffix(b"\r").unwrap_or(&text[..at]);
+        let next = text.len() - text[at..].trim_ascii_start().len();
+        if line.last_chunk::<SHORTEST_WRAP>().is_some_and(|end| end.iter().all(is_base64))
+            && text.get(next).is_some_and(is_base64)
+        {
+            plain.text.extend_from_slice(&text[done..line.len()]);
+            done = next;
+            plain.ends.push((plain.text.len(), done));
+        }
+    }
+    if done == 0 {
+        return Vec::new();
+    }
+    plain.text.extend_from_slice(&text[done..]);
+    find(&plain.text)
+        .into_iter()
+        .map(|span| plain.original(span.start)..plain.original(span.end - 1) + 1)
+        .collect()
 }
 
 impl Unescaped {

@@ -32,8 +32,8 @@ static KNOWN: LazyLock<Mutex<Known>> =
 #[derive(Default)]
 struct Known {
     secrets: BTreeSet<String>,
-    /// Values from the command line, which may as well be the name of a test.
-    arguments: BTreeSet<String>,
+    /// Arguments of a command that may be there to select tests.
+    selectors: BTreeSet<String>,
     /// Of both.
     forms: BTreeSet<Vec<u8>>,
     finder: Option<Arc<AhoCorasick>>,
@@ -69,9 +69,9 @@ pub fn learn(value: &str) {
     }
 }
 
-fn learn_argument(value: &str) {
+fn learn_selector(value: &str) {
     let mut known = known();
-    if known.arguments.insert(value.to_owned()) {
+    if known.selectors.insert(value.to_owned()) {
         known.add_forms(value);
     }
 }
@@ -81,11 +81,11 @@ pub fn note_public(name: &str) {
     known().public.extend(["\0", name]);
 }
 
-/// For the name of a test that a command reported. An argument in it selected that test, but a secret stays one.
+/// For the name of a test that a command reported. A selector in it is no secret, unless it is a Secret's value too.
 pub fn note_reported_name(name: &str) {
     let mut known = known();
-    let Known { arguments, secrets, public, .. } = &mut *known;
-    for argument in arguments.extract_if(.., |argument| name.contains(argument) && !secrets.contains(argument)) {
+    let Known { selectors, secrets, public, .. } = &mut *known;
+    for argument in selectors.extract_if(.., |argument| name.contains(argument) && !secrets.contains(argument)) {
         public.extend(["\0", &argument]);
     }
 }
@@ -94,7 +94,7 @@ pub fn redact(text: &str) -> String {
     String::from_utf8_lossy(&redact_bytes(text.as_bytes())).into_owned()
 }
 
-/// It borrows if there is nothing to hide.
+/// It borrows if there is nothing to hide. Binary data keeps its length, and so its offsets.
 pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     let mut spans = shapes::find(bytes);
     dumps::find(bytes, &mut spans);
@@ -119,6 +119,7 @@ fn find_known(finder: &AhoCorasick, text: &[u8]) -> Vec<Range<usize>> {
 fn hide(bytes: &[u8], mut spans: Vec<Range<usize>>) -> Vec<u8> {
     spans.sort_by_key(|span| span.start);
     let mut hidden = Vec::with_capacity(bytes.len());
+    let keeps_length = memchr::memchr(0, bytes).is_some();
     let mut done = 0;
     for span in spans.into_iter().filter(|span| !span.is_empty()) {
         if span.start >= done {
@@ -126,6 +127,9 @@ fn hide(bytes: &[u8], mut spans: Vec<Range<usize>>) -> Vec<u8> {
             hidden.extend_from_slice(HIDDEN.as_bytes());
         }
         done = done.max(span.end);
+        if keeps_length {
+            hidden.resize(done, b'*');
+        }
     }
     hidden.extend_from_slice(&bytes[done..]);
     hidden
@@ -187,10 +191,21 @@ mod tests {
     }
 
     #[test]
-    fn a_reported_name_reveals_an_argument_but_never_a_credential() {
-        learn_command(&["pytest", "-k", "test_renewal", "--token", "t0ken-in-name", "other-arg-1"].map(String::from));
+    fn a_reported_name_reveals_a_selector_but_no_other_argument() {
+        learn_command(&["pytest", "-k", "test_renewal", "--dsn", "t0ken-in-name", "other-arg-1"].map(String::from));
         let name = "test_renewal[t0ken-in-name]";
         note_reported_name(name);
         assert_eq!(redact(&format!("{name} other-arg-1")), "test_renewal[[hidden]] [hidden]");
+    }
+
+    #[test]
+    fn base64_is_found_across_the_lines_that_it_is_wrapped_into() {
+        let value = "wrapped-".repeat(20);
+        learn(&value);
+        let encoded = STANDARD.encode(&value);
+        for line_break in ["\n", "\r\n  ", "\\n"] {
+            let wrapped = [&encoded[..76], &encoded[76..152], &encoded[152..]].join(line_break);
+            assert_eq!(redact(&format!("a\n{wrapped}\nb")), "a\n[hidden]\nb");
+        }
     }
 }

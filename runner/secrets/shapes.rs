@@ -6,7 +6,10 @@ use regex::bytes::Regex;
 
 /// Each is a mark that is quick to look for, and a pattern whose group is the secret.
 const SHAPES: [(&str, &str); 6] = [
-    ("PRIVATE KEY", r"(?s-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))"),
+    (
+        "PRIVATE KEY",
+        r"(?s-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*))",
+    ),
     // The same, and certificates, in base64 as in a kubeconfig.
     ("LS0tLS1CRUdJTi", r"(LS0tLS1CRUdJTi[A-Za-z0-9+/=]+)"),
     ("eyJ", r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)"),
@@ -38,6 +41,7 @@ mod tests {
         let hidden = [
             "-----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC PRIVATE KEY-----".to_owned(),
             STANDARD.encode("-----BEGIN PRIVATE KEY-----\nabc"),
+            "-----BEGIN PRIVATE KEY-----\nitsEndWasCutOff0123".to_owned(),
             "eyJhbGciOiJFUzI1.eyJhdWQiOlsi.c2ln".to_owned(),
             format!("K10{}::server:abc", "0".repeat(64)),
         ];

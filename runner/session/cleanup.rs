@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Processes, Testbed, ledger::Created, stored::Stored};
 use crate::{
-    api::{Request, Response, media},
+    api::{Address, Kinds, Request, Response, media},
     host::{Backoff, Instant, Interrupt, timeout},
     model::Fault,
 };
@@ -116,10 +116,9 @@ impl<'a> Cleanup<'a> {
 
     /// The objects that this cleanup is for, as they are now.
     async fn survey(&self) -> Result<Vec<Stored>, Fault> {
-        let list =
-            |namespaces, only_custom| within_limit(Stored::list_all(self.testbed.api(), namespaces, only_custom));
+        let list = |namespaces, kinds| within_limit(Stored::list_all(self.testbed.api(), namespaces, kinds));
         if self.owner.is_none() && self.testbed.cluster.is_disposable() {
-            let mut all = list(None, false).await?;
+            let mut all = list(None, Kinds::All).await?;
             // k3s has finalizers and custom resources of its own there.
             all.retain(|object| !object.is_node() && !object.goes_with("kube-system"));
             return Ok(all);
@@ -132,7 +131,7 @@ impl<'a> Cleanup<'a> {
         let is_open = |object: &&Stored| object.is_namespace() && object.metadata.deletion_timestamp.is_none();
         let namespaces: Vec<&str> = objects.iter().filter(is_open).map(|object| &*object.metadata.name).collect();
         if !namespaces.is_empty() && (self.ran_commands || !self.processes.is_empty()) {
-            objects.extend(list(Some(&namespaces), !self.ran_commands).await?);
+            objects.extend(list(Some(&namespaces), if self.ran_commands { Kinds::All } else { Kinds::Custom }).await?);
         }
         Ok(objects)
     }
@@ -144,6 +143,10 @@ impl<'a> Cleanup<'a> {
         let mut awaited = Vec::new();
         for Created { owner, object, .. } in self.testbed.ledger.of(self.owner) {
             if self.left.contains_key(object.uid()) {
+                continue;
+            }
+            if let Some(theirs) = self.anothers_instance(&object).await? {
+                self.give_up(object, format!("deleting it would delete {theirs}, which this run did not create"));
                 continue;
             }
             let deletion = self.delete(&object).await?;
@@ -167,6 +170,24 @@ impl<'a> Cleanup<'a> {
             }
         }
         Ok(())
+    }
+
+    /// An object of the kind that `crd` defines, if that is a CRD and the object cannot be the run's own.
+    async fn anothers_instance(&self, crd: &Stored) -> Result<Option<Stored>, Fault> {
+        let Testbed { cluster, ledger, commands, .. } = self.testbed;
+        if cluster.is_disposable() || commands.has_started_any() || !crd.is_crd() {
+            return Ok(None);
+        }
+        let is_anothers = |object: &Stored| {
+            Address::of(&object.path).is_some_and(|address| {
+                address.qualified_resource() == crd.metadata.name
+                    && !address.namespace.is_some_and(|name| ledger.has_namespace(name))
+            }) && object.metadata.deletion_timestamp.is_none()
+                && object.metadata.owner_references.is_empty()
+                && !ledger.has_uid(object.uid())
+        };
+        let all = within_limit(Stored::list_all(self.testbed.api(), None, Kinds::Named(&crd.metadata.name))).await?;
+        Ok(all.into_iter().find(is_anothers))
     }
 
     /// Waits for the controllers whose finalizers a deleted object has, and then does without them where it may.
@@ -198,7 +219,9 @@ impl<'a> Cleanup<'a> {
         };
         // Meanwhile the controller of an earlier object may have had the time for this one.
         let Some(object) = self.read(&object).await? else { return Ok(()) };
-        let may_force = |name: &&str| cluster.is_disposable() || !self.processes.is_empty() || is_by_run(&object, name);
+        // On a shared cluster, a finalizer may be the only thing that tells someone else's controller to clean up.
+        let is_of_own_kind = Address::of(&object.path).is_some_and(|address| ledger.crd_of(&address).is_some());
+        let may_force = |name: &&str| cluster.is_disposable() || is_of_own_kind || is_by_run(&object, name);
         let (forced, kept): (Vec<_>, Vec<_>) = self.finalizers(&object).into_iter().partition(may_force);
         if !forced.is_empty() {
             let remaining: Vec<_> =

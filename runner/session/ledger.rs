@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use http::{Method, StatusCode};
 
 use super::{NAMESPACES, stored::Stored};
-use crate::api::{Request, Resource, Response};
+use crate::api::{Address, Request, Resource, Response};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -69,6 +69,17 @@ impl Ledger {
 
     pub(super) fn has_namespace(&self, name: &str) -> bool {
         self.creator_of(&Resource::item_in(NAMESPACES, name)).is_some()
+    }
+
+    /// The path of the CRD that defines what is at `address`, if the run created that.
+    pub(super) fn crd_of(&self, address: &Address<'_>) -> Option<String> {
+        let name = address.qualified_resource();
+        let is_it = |object: &&Stored| object.metadata.name == name && object.is_crd();
+        self.entries()
+            .iter()
+            .map(|created| &created.object)
+            .find(is_it)
+            .map(|crd| crd.path.clone())
     }
 
     pub(super) fn has_set(&self, finalizer: &str, on: &Stored) -> bool {

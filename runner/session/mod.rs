@@ -22,7 +22,10 @@ mod testbed;
 mod webhook_server;
 mod write_policy;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use cleanup::Cleanup;
 pub use cleanup::{Cleaned, Extent};
@@ -39,6 +42,7 @@ pub use step::{Limit, Operation, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
 pub use testbed::{Dirs, Features, Testbed};
 use tokio::process::Command;
+use tokio_util::task::AbortOnDropHandle;
 pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Ruling;
 
@@ -66,6 +70,7 @@ pub struct Session {
     pub observations: Vec<Observation>,
     /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
+    secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
 /// What keeps the apiserver from being replaced under a test.
@@ -111,6 +116,7 @@ impl Session {
             new_kinds: NewKinds::default(),
             observations: Vec::new(),
             may_grant_access: true,
+            secret_watch: OnceLock::new(),
         })
     }
 
@@ -183,7 +189,7 @@ impl Session {
     pub fn environment(&self, default_namespace: &str) -> Result<Environment, Fault> {
         let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
-            secret_watch::start(&self.testbed);
+            secret_watch::start(self);
             self.api().access.write(&kubeconfig, default_namespace)?;
         }
         let Dirs { scratch, programs, .. } = &self.testbed.dirs;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Namespace, Testbed};
+use super::{Namespace, Session, Testbed};
 use crate::{
     api::{Api, Opened, Request},
     host::{Backoff, timeout},
@@ -16,26 +16,28 @@ const ALL_SECRETS: &str = "/api/v1/secrets";
 const LIST_LIMIT: Duration = Duration::from_secs(10);
 
 /// A Secret may be gone before its command ends. On a cluster that is not ours, other people's Secrets are not read.
-pub(super) fn start(testbed: &Testbed) {
-    if testbed.cluster.is_disposable() {
-        testbed
-            .secret_watch
-            .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(testbed.api().clone()))));
+pub(super) fn start(session: &Session) {
+    let Session { testbed, namespace, .. } = session;
+    let running = if testbed.cluster.is_disposable() { &testbed.secret_watch } else { &session.secret_watch };
+    running
+        .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(testbed.api().clone(), path(testbed, namespace)))));
+}
+
+fn path(testbed: &Testbed, namespace: &Namespace) -> String {
+    match testbed.cluster.is_disposable() {
+        true => ALL_SECRETS.to_owned(),
+        false => format!("{}/secrets", namespace.path()),
     }
 }
 
 /// The client learns from every answer about Secrets, so asking is enough.
 pub(super) async fn list(testbed: &Testbed, namespace: &Namespace) {
-    let path = match testbed.cluster.is_disposable() {
-        true => ALL_SECRETS.to_owned(),
-        false => format!("{}/secrets", namespace.path()),
-    };
-    let request = Request::get(path).query("fieldSelector", SELECTOR);
+    let request = Request::get(path(testbed, namespace)).query("fieldSelector", SELECTOR);
     let _ = timeout(LIST_LIMIT, testbed.api().send(&request)).await;
 }
 
-async fn watch(api: Api) {
-    let request = Request::get(ALL_SECRETS)
+async fn watch(api: Api, path: String) {
+    let request = Request::get(path)
         .query("watch", "true")
         .query("resourceVersion", "0")
         .query("fieldSelector", SELECTOR);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::NAMESPACES;
 use crate::{
-    api::{Address, Api, Request, Resource, Response, media},
+    api::{Address, Api, Kinds, Request, Resource, Response, media},
     model::Fault,
 };
 
@@ -66,9 +66,9 @@ impl Stored {
     }
 
     /// All in `namespaces`, or else in the whole cluster, but for events. A kind that cannot be listed is left out.
-    pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, only_custom: bool) -> Result<Vec<Self>, Fault> {
+    pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, kinds: Kinds<'_>) -> Result<Vec<Self>, Fault> {
         let mut all = Vec::new();
-        for kind in api.stored_kinds(only_custom).await?.iter().filter(|kind| kind.kind != "Event") {
+        for kind in api.stored_kinds(kinds).await?.iter().filter(|kind| kind.kind != "Event") {
             let collections = match namespaces {
                 None => vec![kind.collection(None)],
                 Some(namespaces) if kind.namespaced => {
@@ -99,6 +99,11 @@ impl Stored {
 
     pub fn is_namespace(&self) -> bool {
         self.path.rsplit_once('/').is_some_and(|(collection, _)| collection == NAMESPACES)
+    }
+
+    pub fn is_crd(&self) -> bool {
+        Address::of(&self.path)
+            .is_some_and(|address| address.qualified_resource() == "customresourcedefinitions.apiextensions.k8s.io")
     }
 
     pub fn is_node(&self) -> bool {

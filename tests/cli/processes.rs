@@ -27,6 +27,8 @@ tests:
     steps: [{run: "(trap '' TERM; touch deaf; exec setsid sleep 600) & until test -e deaf; do sleep 0.05; done"}]
   - name: a script ends its own group
     steps: [{run: "trap '' TERM; sleep 600 & kill 0; kill -9 $!; exit 7", expect: {status: 7}}]
+  - name: a real-time signal
+    steps: [{run: "sleep 600 & kill -34 $$", expect: {status: 162}}]
   - name: a controller
     steps:
       - start:
@@ -46,7 +48,7 @@ fn all_descendants_of_a_step_end_and_nobody_else() {
     let project = project();
     let mut bystander = project.command_for("sleep").arg("600").spawn().unwrap();
     project.write("s.yaml", SUITE).run(&["run", "s.yaml", "--versions", NEWEST]).exits(1);
-    assert_eq!(project.statuses(), ["passed", "failed", "passed", "passed", "passed"]);
+    assert_eq!(project.statuses(), ["passed", "failed", "passed", "passed", "passed", "passed"]);
     for trap in ["step-trap", "start-trap"] {
         assert!(project.read(trap).contains(NEWEST), "{trap}");
     }

@@ -6,7 +6,7 @@ use crate::project::{Cell, NEWEST, Output, Project, eventually};
 const MORE_INPUTS: &str = "SHARED_CLUSTER_INPUTS";
 
 const MATRIX: &str = "cleanupTimeout: 2s
-clusters: [{provider: existing, existing: {context: kubematrix, allow: [rules.their.example.com]}}]
+clusters: [{provider: existing, existing: {context: kubematrix, allow: [rules.their.example.com, replicasets]}}]
 ";
 
 #[test]
@@ -53,7 +53,7 @@ fn check_hazards(visitor: &Project) {
         .exits(1);
     let cells = visitor.cells();
     let (hazards, examples): (Vec<&Cell>, Vec<&Cell>) = cells.iter().partition(|cell| cell.suite == "hazards.yaml");
-    assert_eq!(hazards.len(), 24);
+    assert_eq!(hazards.len(), 30);
     for cell in hazards {
         let status = ["passed", "failed"]
             .into_iter()
@@ -83,11 +83,12 @@ fn run_steps(visitor: &Project) {
     let held =
         "ConfigMap default/held was left: it still had the finalizer their.example.com/b 2s after it was deleted";
     let output = visitor.write("matrix.yaml", MATRIX).run(&["run", "steps.yaml"]).exits(0);
-    assert_eq!(visitor.statuses(), [["skipped"; 3].as_slice(), &["passed"; 5]].concat());
+    assert_eq!(visitor.statuses(), [["skipped"; 4].as_slice(), &["passed"; 5], &["known-failure"]].concat());
     assert_eq!(output.stderr.matches(" was left: ").count(), 2, "{}", output.stderr);
+    assert!(!visitor.read("results/results.json").contains("short42lived"));
     let warnings: Vec<_> = visitor.cells().into_iter().map(|cell| cell.warnings.concat()).collect();
     assert!(
-        warnings[..6].concat().is_empty() && warnings[6].starts_with(refused) && warnings[7] == held,
+        warnings[..7].concat().is_empty() && warnings[7].starts_with(refused) && warnings[8] == held,
         "{warnings:?}"
     );
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::{
     api::{
         core::v1::{Container, PersistentVolume, PodSpec, ServiceSpec},
-        rbac::v1::{ClusterRole, Subject},
+        rbac::v1::{ClusterRole, ClusterRoleBinding, Subject},
         scheduling::v1::PriorityClass,
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -20,6 +20,25 @@ use crate::{
 
 /// Names that RFC 2606 keeps from real use.
 const RESERVED_DOMAINS: [&str; 6] = ["example", "invalid", "test", "example.com", "example.net", "example.org"];
+/// They end at the Pod's own namespaces: those of the baseline Pod Security Standard, and those that sidecars need.
+const CONFINED_CAPABILITIES: [&str; 16] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+    "IPC_LOCK",
+    "NET_ADMIN",
+    "NET_RAW",
+];
 const UNREADABLE: &str = "what it would affect cannot be found out";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +49,7 @@ pub(super) enum Check {
     Service,
     Ingress,
     Class,
+    Crd,
     ClusterRole,
     Binding,
 }
@@ -68,6 +88,14 @@ impl Check {
             Self::Ingress => part(object, "/spec").map(|spec| of_ingress(&spec)),
             Self::Class => {
                 part(object, "/metadata").map(|metadata| of_class(metadata, object["globalDefault"] == true))
+            }
+            Self::Crd => {
+                let is_converted_anew =
+                    object["spec"]["conversion"]["strategy"] == "Webhook" && object["metadata"]["generation"] != 1;
+                Some(
+                    is_converted_anew
+                        .then_some("its objects could not be deleted if its conversion webhook does not answer"),
+                )
             }
             Self::ClusterRole => match part(object, "/metadata") {
                 Some(metadata) => Some(of_cluster_role(session, metadata).await?),
@@ -109,10 +137,12 @@ async fn of_pods(session: &Session, spec: &PodSpec, has_claim_templates: bool) -
 
 fn reaches_node(spec: &PodSpec) -> bool {
     let reaches = |container: &Container| {
-        container
-            .security_context
-            .as_ref()
-            .is_some_and(|context| context.privileged == Some(true))
+        let context = container.security_context.as_ref();
+        let mut added = context
+            .into_iter()
+            .flat_map(|context| context.capabilities.iter().flat_map(|all| all.add.iter().flatten()));
+        context.is_some_and(|context| context.privileged == Some(true))
+            || added.any(|capability| !CONFINED_CAPABILITIES.contains(&capability.trim_start_matches("CAP_")))
             || container.ports.iter().flatten().any(|port| port.host_port.is_some_and(|port| port != 0))
     };
     [spec.host_network, spec.host_pid, spec.host_ipc].contains(&Some(true))
@@ -125,7 +155,13 @@ async fn of_claims(session: &Session) -> Result<Hazard, Fault> {
     let list = get(session, "/api/v1/persistentvolumes".into()).await?;
     let Some(volumes) = part::<Vec<PersistentVolume>>(&list, "/items") else { return Ok(Some(UNREADABLE)) };
     let is_at_risk = |volume: &PersistentVolume| {
-        volume.spec.as_ref().is_some_and(|spec| spec.claim_ref.is_none()) && !is_ours(session, &volume.metadata)
+        let claim = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref());
+        // One that is reserved for a claim of some name takes any claim of that name.
+        let is_within_reach = claim.is_none_or(|claim| {
+            claim.uid.is_none()
+                && claim.namespace.as_ref().is_some_and(|name| session.testbed.ledger.has_namespace(name))
+        });
+        is_within_reach && !is_ours(session, &volume.metadata)
     };
     Ok(volumes
         .iter()
@@ -154,6 +190,14 @@ fn of_class(metadata: ObjectMeta, is_global_default: bool) -> Hazard {
 }
 
 async fn of_cluster_role(session: &Session, metadata: ObjectMeta) -> Result<Hazard, Fault> {
+    let list = get(session, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings".into()).await?;
+    let Some(bindings) = part::<Vec<ClusterRoleBinding>>(&list, "/items") else { return Ok(Some(UNREADABLE)) };
+    if bindings
+        .iter()
+        .any(|binding| Some(&binding.role_ref.name) == metadata.name.as_ref() && !is_ours(session, &binding.metadata))
+    {
+        return Ok(Some("someone else's binding names it, and would grant its rules"));
+    }
     let labels = metadata.labels.unwrap_or_default();
     let list = get(session, "/apis/rbac.authorization.k8s.io/v1/clusterroles".into()).await?;
     let Some(roles) = part::<Vec<ClusterRole>>(&list, "/items") else { return Ok(Some(UNREADABLE)) };
@@ -172,6 +216,7 @@ async fn of_binding(session: &Session, subjects: Vec<Subject>) -> Result<Hazard,
         let namespace = namespace.filter(|_| kind == "ServiceAccount");
         let is_runs_own = match namespace {
             Some(namespace) if session.testbed.ledger.has_namespace(&namespace) => true,
+            Some(namespace) if namespace.starts_with("kube-") => false,
             Some(namespace) => {
                 let accounts = format!("{}/serviceaccounts", Resource::item_in(NAMESPACES, &namespace));
                 let account = get(session, Resource::item_in(&accounts, &name)).await?;

@@ -34,6 +34,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
     let location = match address.namespace {
         None => Location::Cluster,
         Some(namespace) if testbed.ledger.has_namespace(namespace) => Location::OwnNamespace,
+        Some("kube-node-lease") if address.resource == "leases" => Location::OtherNamespace,
         Some(namespace) if namespace.starts_with("kube-") => Location::SystemNamespace,
         Some(_) => Location::OtherNamespace,
     };
@@ -42,13 +43,19 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
     }
     let qualified = address.qualified_resource();
     let is_allowed = testbed.cluster.allowed.iter().any(|name| *name == qualified || name == address.resource);
-    if request.method == Method::DELETE || is_allowed {
+    // A workload there would adopt other people's Pods, and its deletion would take them along.
+    let can_be_allowed = address.is_custom() || matches!(location, Location::OwnNamespace | Location::Cluster);
+    if request.method == Method::DELETE || (is_allowed && can_be_allowed) {
         return Ok(Ruling::Send);
     }
     let safety = safety_by_own_crd(testbed, &address)
         .await?
         .unwrap_or_else(|| safe_kinds::safety(&address, location));
-    review_write(session, &address, request, safety).await
+    let remedy = match can_be_allowed {
+        true => format!("to let it through, list {qualified} in `existing.allow`"),
+        false => "put it into a namespace that the run creates".to_owned(),
+    };
+    review_write(session, &address, request, safety, &remedy).await
 }
 
 async fn review_write(
@@ -56,11 +63,9 @@ async fn review_write(
     address: &Address<'_>,
     request: &Request,
     safety: Safety,
+    remedy: &str,
 ) -> Result<Ruling, Fault> {
-    let skip = |hazard: &str, trial: &str| {
-        let remedy = format!("to let it through, list {} in `existing.allow`", address.qualified_resource());
-        Ruling::Skip(format!("on an existing cluster, {hazard}{trial}; {remedy}"))
-    };
+    let skip = |hazard: &str, trial: &str| Ruling::Skip(format!("on an existing cluster, {hazard}{trial}; {remedy}"));
     // An aggregated server, or a subresource, might take a dry run for the real thing.
     let honours_dry_run = !address.is_custom() && address.subresource.is_none();
     match safety {
@@ -71,6 +76,10 @@ async fn review_write(
     }
     // The server works out what would be stored, whatever kind of patch or encoding this is.
     let trial = session.api().send(&dry_run(request)).await?;
+    // Admission may only miss something that was skipped before it.
+    if let (Safety::Unknown(hazard), StatusCode::FORBIDDEN) = (safety, trial.status) {
+        return Ok(skip(hazard, ""));
+    }
     if !trial.is_success() {
         return Ok(match trial.message().contains("does not support dry run") {
             true => skip("an admission webhook refuses the dry run that would show whether it is safe", ""),
@@ -94,10 +103,7 @@ async fn changes_anothers(testbed: &Testbed, address: &Address<'_>, request: &Re
 
 /// `None` unless the run created its CRD, in which case nobody else acts on it.
 async fn safety_by_own_crd(testbed: &Testbed, address: &Address<'_>) -> Result<Option<Safety>, Fault> {
-    let name = address.qualified_resource();
-    let paths = ["v1", "v1beta1"]
-        .map(|version| format!("/apis/apiextensions.k8s.io/{version}/customresourcedefinitions/{name}"));
-    let Some(path) = paths.into_iter().find(|path| testbed.ledger.creator_of(path).is_some()) else { return Ok(None) };
+    let Some(path) = testbed.ledger.crd_of(address) else { return Ok(None) };
     let crd = testbed.api().send(&Request::get(path)).await?;
     Ok(Some(match crd.body()["spec"]["conversion"]["strategy"] == "Webhook" {
         true => Safety::Unknown("it would stall the garbage collector if its conversion webhook does not answer"),

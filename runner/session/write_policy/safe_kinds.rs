@@ -26,6 +26,8 @@ pub(super) enum Safety {
 
 pub(super) fn safety(address: &Address<'_>, location: Location) -> Safety {
     let known = match (address.subresource, location) {
+        // Nodes take the traffic for the addresses there.
+        (Some("status"), _) if address.resource == "services" => None,
         (Some(subresource), _) => SUBRESOURCES.contains(&subresource).then_some(Safety::Safe),
         (None, Location::OwnNamespace) => in_own_namespace(address),
         (None, Location::OtherNamespace) => in_other_namespace(address).or_else(|| anywhere(address)),
@@ -45,7 +47,6 @@ pub(super) fn safety(address: &Address<'_>, location: Location) -> Safety {
 fn anywhere(address: &Address<'_>) -> Option<Safety> {
     match (address.group, address.resource) {
         ("" | "events.k8s.io", "events")
-        | ("coordination.k8s.io", "leases")
         | ("rbac.authorization.k8s.io", "roles")
         | ("authorization.k8s.io", "localsubjectaccessreviews") => Some(Safety::Safe),
         _ => None,
@@ -54,7 +55,7 @@ fn anywhere(address: &Address<'_>) -> Option<Safety> {
 
 fn in_other_namespace(address: &Address<'_>) -> Option<Safety> {
     match (address.group, address.resource) {
-        ("", "configmaps" | "secrets" | "serviceaccounts") => Some(Safety::Safe),
+        ("", "configmaps" | "secrets" | "serviceaccounts") | ("coordination.k8s.io", "leases") => Some(Safety::Safe),
         ("rbac.authorization.k8s.io", "rolebindings") => Some(Safety::Depends(Check::Binding)),
         _ => None,
     }
@@ -68,6 +69,7 @@ fn in_own_namespace(address: &Address<'_>) -> Option<Safety> {
             | "resourcequotas",
         )
         | ("apps", "controllerrevisions")
+        | ("coordination.k8s.io", "leases")
         | ("autoscaling", "horizontalpodautoscalers")
         | ("discovery.k8s.io", "endpointslices")
         | ("networking.k8s.io" | "extensions", "networkpolicies")
@@ -90,12 +92,13 @@ fn in_own_namespace(address: &Address<'_>) -> Option<Safety> {
 fn in_cluster(address: &Address<'_>) -> Option<Safety> {
     Some(match (address.group, address.resource) {
         ("", "namespaces")
-        | ("apiextensions.k8s.io", "customresourcedefinitions")
         | ("node.k8s.io", "runtimeclasses")
         | ("authentication.k8s.io", "tokenreviews" | "selfsubjectreviews")
         | ("authorization.k8s.io", "subjectaccessreviews" | "selfsubjectaccessreviews" | "selfsubjectrulesreviews") => {
             Safety::Safe
         }
+        ("apiextensions.k8s.io", "customresourcedefinitions") if address.name.is_none() => Safety::Safe,
+        ("apiextensions.k8s.io", "customresourcedefinitions") => Safety::Depends(Check::Crd),
         ("rbac.authorization.k8s.io", "clusterroles") => Safety::Depends(Check::ClusterRole),
         ("rbac.authorization.k8s.io", "clusterrolebindings") => Safety::Depends(Check::Binding),
         ("storage.k8s.io", "storageclasses")
