@@ -17,6 +17,7 @@ pub enum Program {
     Etcd,
     KubeApiserver,
     KubeControllerManager,
+    KubeScheduler,
     Kind,
     Kubectl,
     Helm,
@@ -78,13 +79,15 @@ pub(super) enum Hasher {
 }
 
 impl Program {
-    pub const CONTROL_PLANE: [Self; 3] = [Self::Etcd, Self::KubeApiserver, Self::KubeControllerManager];
+    pub const CONTROL_PLANE: [Self; 4] =
+        [Self::Etcd, Self::KubeApiserver, Self::KubeControllerManager, Self::KubeScheduler];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
             Self::KubeControllerManager => "kube-controller-manager",
+            Self::KubeScheduler => "kube-scheduler",
             Self::Kind => "kind",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use url::Url;
 
 use super::{
-    artifact::{Artifact, Checksum},
+    artifact::{Artifact, Checksum, Program},
     download::Downloader,
     unpack::unpack,
 };
@@ -28,8 +28,8 @@ type Attempt = Arc<OnceCell<Result<(), Fault>>>;
 pub(super) struct Cache {
     pub root: PathBuf,
     downloader: Arc<Downloader>,
-    /// One attempt for each file in a run, however many versions share it.
-    attempts: Mutex<BTreeMap<Checksum, Attempt>>,
+    /// One attempt for each file and set of programs in a run, however many versions share it.
+    attempts: Mutex<BTreeMap<(Checksum, Vec<Program>), Attempt>>,
     downloads: Semaphore,
     unpacking: Semaphore,
 }
@@ -54,7 +54,13 @@ impl Cache {
     }
 
     pub async fn fetch(&self, artifact: &Artifact, url: &Url) -> Result<(), Fault> {
-        let attempt = self.attempts.lock().await.entry(artifact.checksum.clone()).or_default().clone();
+        let attempt = self
+            .attempts
+            .lock()
+            .await
+            .entry((artifact.checksum.clone(), artifact.provides.clone()))
+            .or_default()
+            .clone();
         attempt.get_or_init(|| self.fill(artifact, url)).await.clone()
     }
 
@@ -77,7 +83,8 @@ impl Cache {
             drop(permit);
             self.downloader.report(artifact.file.as_str(), Progress::Unpacking);
             let _permit = self.unpacking.acquire().await;
-            let owned = artifact.clone();
+            let mut owned = artifact.clone();
+            owned.provides.retain(|program| !dir.join(program.name()).is_file());
             let download = download.clone();
             let unpacked = tokio::task::spawn_blocking(move || unpack(&owned, &download, &dir)).await;
             unpacked

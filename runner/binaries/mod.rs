@@ -8,7 +8,7 @@ mod envtest;
 mod local;
 mod lock;
 mod official;
-mod platform;
+pub mod platform;
 mod resolve;
 mod source;
 mod source_spec;

@@ -43,7 +43,7 @@ impl Official {
         marker.as_deref().map(marked_version).transpose()
     }
 
-    async fn program(&self, version: Version, program: Program) -> Result<Artifact, Fault> {
+    pub async fn program(&self, version: Version, program: Program) -> Result<Artifact, Fault> {
         let sum = self
             .downloader
             .required_text(&self.program_url(version, &format!("{program}.sha256"))?)

@@ -5,7 +5,13 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Release, SourceSpec, Store, artifact::Provenance, local, lock::Lock, source_spec::RemoteKind};
+use super::{
+    Program, Release, SourceSpec, Store,
+    artifact::{Artifact, Provenance},
+    local,
+    lock::Lock,
+    source_spec::RemoteKind,
+};
 use crate::{
     input::{Abort, InputError},
     model::{Fault, Minor, Problem, Selection, Selector, Version, VersionSpec},
@@ -177,8 +183,41 @@ impl<'a> Resolver<'a> {
             None => self.store.remote(kind).artifacts(version).await?,
         };
         self.lock.pins_mut(kind).releases.insert(version, artifacts.clone());
+        let artifacts = artifacts.into_iter().filter(|artifact| !is_scheduler(artifact)).collect();
         Ok(Release { version, origin: Provenance::Remote(kind, artifacts) })
     }
+
+    /// Adds kube-scheduler, if the release's source has it. Only a file of its own needs a new entry in the lock.
+    pub async fn add_scheduler(&mut self, release: &mut Release) -> Result<(), Fault> {
+        match &mut release.origin {
+            Provenance::Remote(RemoteKind::CondaForge, artifacts) => {
+                let servers = artifacts.iter_mut().find(|artifact| artifact.provides.contains(&Program::KubeApiserver));
+                servers.into_iter().for_each(|servers| servers.provides.push(Program::KubeScheduler));
+            }
+            Provenance::Remote(kind @ RemoteKind::Official, artifacts) => {
+                let pinned = |lock: &Lock| {
+                    lock.pins(*kind)?
+                        .releases
+                        .get(&release.version)?
+                        .iter()
+                        .find(|one| is_scheduler(one))
+                        .cloned()
+                };
+                let scheduler = match pinned(&self.lock).or_else(|| pinned(&self.seen).filter(|_| self.store.offline)) {
+                    Some(scheduler) => scheduler,
+                    None => self.store.official.program(release.version, Program::KubeScheduler).await?,
+                };
+                artifacts.push(scheduler);
+                self.lock.pins_mut(*kind).releases.insert(release.version, artifacts.clone());
+            }
+            Provenance::Remote(RemoteKind::Envtest, _) | Provenance::Local(_) => {}
+        }
+        Ok(())
+    }
+}
+
+fn is_scheduler(artifact: &Artifact) -> bool {
+    artifact.provides == [Program::KubeScheduler]
 }
 
 fn seen_path(store: &Store) -> PathBuf {

@@ -30,7 +30,7 @@ pub struct Store {
     pub(super) order: Vec<SourceSpec>,
     pub offline: bool,
     pub(super) conda_forge: CondaForge,
-    official: Official,
+    pub(super) official: Official,
     envtest: Envtest,
     downloader: Arc<Downloader>,
     pub(super) events: Events,

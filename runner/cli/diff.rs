@@ -5,12 +5,13 @@ use super::{
     check::InstallFlags,
     context::{Context, EngineFlags},
     exit::{Outcome, Stop},
+    options::ClusterFlags,
 };
 use crate::{
     compare::Observer,
     expression::Pattern,
     matching::Ignore,
-    model::{Problem, ProviderKind, VersionSpec},
+    model::{Problem, VersionSpec},
     plan::{Input, Work},
     report::{diff_as_markdown, diff_as_text, inert, print_line, print_warning},
 };
@@ -42,9 +43,8 @@ pub(super) struct CompareFlags {
     /// Short for --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// What runs the clusters, whatever the matrix file says
-    #[arg(long)]
-    pub provider: Option<ProviderKind>,
+    #[command(flatten)]
+    clusters: ClusterFlags,
     #[command(flatten)]
     pub install: InstallFlags,
     #[command(flatten)]
@@ -108,7 +108,17 @@ impl CompareFlags {
             }
             let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
             let out = self.engine.out.join(subdir);
-            compare(&Observer { planner, engine, input, work, row_filter, provider: self.provider, ignored, out }).await
+            compare(&Observer {
+                planner,
+                engine,
+                input,
+                work,
+                row_filter,
+                choice: self.clusters.choice(),
+                ignored,
+                out,
+            })
+            .await
         };
         self.engine.with_context(work).await
     }

@@ -42,15 +42,24 @@ pub(super) struct ColumnFlags {
     /// A column that starts as FROM and is upgraded in place to TO, instead of the matrix file's columns; may be repeated
     #[arg(long = "upgrade", value_name = "FROM:TO", conflicts_with_all = ["context", "clusters"])]
     pub upgrades: Vec<UpgradePath>,
-    /// What runs the clusters, whatever the matrix file says
-    #[arg(long)]
-    pub provider: Option<ProviderKind>,
+    #[command(flatten)]
+    kind: ClusterFlags,
     /// Run on the existing cluster of this kubeconfig context, instead of the matrix file's columns
     #[arg(long, value_name = "NAME", conflicts_with = "clusters")]
     pub context: Option<String>,
     /// Only this column of the matrix file, by its name or as in logs/; may be repeated
     #[arg(long = "cluster", value_name = "NAME", conflicts_with = "versions")]
     pub clusters: Vec<String>,
+}
+
+#[derive(Clone, clap::Args)]
+pub(super) struct ClusterFlags {
+    /// What runs the clusters, whatever the matrix file says
+    #[arg(long)]
+    provider: Option<ProviderKind>,
+    /// Give each native cluster a scheduler and N simulated nodes, so that workloads get ready
+    #[arg(long, value_name = "N")]
+    nodes: Option<u16>,
 }
 
 #[derive(clap::Args)]
@@ -71,8 +80,14 @@ impl SuiteFlags {
 
 impl ColumnFlags {
     pub fn choice(&self) -> ColumnChoice {
-        let Self { versions, upgrades, provider, context, clusters } = self.clone();
-        ColumnChoice { versions, upgrades, provider, context, clusters }
+        let Self { versions, upgrades, kind, context, clusters } = self.clone();
+        ColumnChoice { versions, upgrades, context, clusters, ..kind.choice() }
+    }
+}
+
+impl ClusterFlags {
+    pub fn choice(&self) -> ColumnChoice {
+        ColumnChoice { provider: self.provider, nodes: self.nodes, ..ColumnChoice::default() }
     }
 }
 

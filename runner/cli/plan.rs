@@ -64,7 +64,7 @@ pub(super) async fn plan(args: Args) -> Outcome {
     let make_plan = async |Context { planner, .. }: &mut Context| {
         if args.engine.sets_how_to_run() {
             planner.events.warn(
-                "--cleanup-timeout, --out, --jobs and --parallel do not change a plan; they take effect in the run",
+                "--out, --jobs and --parallel do not change a plan, nor does --cleanup-timeout; they take effect in the run",
             );
         }
         let work = planner.load(&input).await?;

@@ -4,12 +4,12 @@ use super::{
     Exit,
     context::{Context, EngineFlags},
     exit::Outcome,
-    options::{ConfigFlag, SourceFlags},
+    options::{ClusterFlags, ConfigFlag, SourceFlags},
 };
 use crate::{
     engine::Shell,
     host::{Interrupt, Terminations},
-    model::{Doing, ProviderKind},
+    model::Doing,
 };
 
 #[derive(clap::Args)]
@@ -17,9 +17,8 @@ pub(super) struct Args {
     /// A version, or a column by its name or as in logs/. A cluster that --keep left is preferred
     #[arg(value_name = "VERSION")]
     column: String,
-    /// What runs the cluster, whatever the matrix file says
-    #[arg(long)]
-    provider: Option<ProviderKind>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
     #[command(flatten)]
     config: ConfigFlag,
     #[command(flatten)]
@@ -36,7 +35,7 @@ pub(super) async fn shell(args: Args) -> Outcome {
         engine.pool.keep_on_failure = true;
         Ok(engine
             .interrupt
-            .unless_received(Shell::open(&args.column, args.provider, planner, engine))
+            .unless_received(Shell::open(&args.column, &args.cluster.choice(), planner, engine))
             .await?)
     };
     let shell = EngineFlags::of(&args.config, &args.sources).with_context(open).await?;

@@ -36,7 +36,7 @@ impl Provider for Existing {
         match requirement {
             Requirement::Restart => Some("an existing cluster is never restarted"),
             Requirement::Webhooks => Some("an existing cluster cannot reach the runner"),
-            Requirement::Pods | Requirement::Controllers => None,
+            Requirement::Nodes | Requirement::Pods | Requirement::Controllers => None,
         }
     }
 

@@ -81,8 +81,8 @@ impl ProviderSpec {
     pub fn local_files(&self) -> Vec<PathBuf> {
         match self {
             Self::Native { release, settings, .. } => {
-                let Flags { apiserver, controller_manager, etcd } = &settings.flags;
-                let flags = [apiserver, controller_manager, etcd].into_iter().flatten().map(Flag::split);
+                let Flags { apiserver, controller_manager, etcd, scheduler } = &settings.flags;
+                let flags = [apiserver, controller_manager, etcd, scheduler].into_iter().flatten().map(Flag::split);
                 // A log is the server's output, and not its input.
                 let named = flags.filter(|(name, _)| !name.contains("log")).map(|(_, value)| PathBuf::from(value));
                 release

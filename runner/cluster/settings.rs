@@ -11,13 +11,14 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Image;
+use super::{Image, NodePool};
 use crate::model::{Problem, ProviderKind, from_text};
 
 /// How one column's cluster is set up.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub controllers: bool,
+    pub nodes: Vec<NodePool>,
     pub feature_gates: BTreeMap<String, bool>,
     pub flags: Flags,
     pub load_images: Vec<Image>,
@@ -36,6 +37,9 @@ pub struct Flags {
     pub controller_manager: Vec<Flag>,
     #[serde(default)]
     pub etcd: Vec<Flag>,
+    /// For a native cluster with `nodes`.
+    #[serde(default)]
+    pub scheduler: Vec<Flag>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -96,11 +100,17 @@ impl Settings {
         (!gates.is_empty()).then(|| gates.join(","))
     }
 
+    pub fn node_count(&self) -> u32 {
+        self.nodes.iter().map(|pool| u32::from(pool.count)).sum()
+    }
+
     /// A key that would change answers, but that `provider` cannot honour.
     pub fn unsupported_by(&self, provider: ProviderKind) -> Option<&'static str> {
         let existing = provider == ProviderKind::Existing;
         let keys = [
             ("controllers: false", !self.controllers && provider != ProviderKind::Native),
+            ("nodes", provider != ProviderKind::Native && !self.nodes.iter().all(NodePool::is_plain)),
+            ("flags.scheduler", provider != ProviderKind::Native && !self.flags.scheduler.is_empty()),
             ("featureGates", existing && !self.feature_gates.is_empty()),
             ("flags", existing && self.flags != Flags::default()),
             ("flags.etcd", provider == ProviderKind::K3s && !self.flags.etcd.is_empty()),

@@ -9,7 +9,7 @@ use crate::{
     engine::Engine,
     input::Abort,
     matching::Ignore,
-    model::{Column, Fault, ProviderKind, VersionSpec},
+    model::{Column, Fault, VersionSpec},
     plan::{ColumnChoice, Input, PlannedColumn, Planner, Work},
     results::{Cell, ClusterInfo, Collected, Status, Transcript},
 };
@@ -22,7 +22,7 @@ pub struct Observer<'a> {
     pub work: Work,
     /// Selects among the rows that the work finds.
     pub row_filter: Option<Regex>,
-    pub provider: Option<ProviderKind>,
+    pub choice: ColumnChoice,
     /// The fields to leave out of a diff.
     pub ignored: Vec<Ignore>,
     /// For the logs.
@@ -63,15 +63,14 @@ impl Observer<'_> {
     pub(super) async fn observe(&self, versions: &[VersionSpec]) -> Result<Vec<Side>, Abort> {
         let mut columns: Vec<PlannedColumn> = Vec::new();
         for version in versions {
-            for mut planned in self.planner.columns(&ColumnChoice::version(*version, self.provider), &self.work).await?
-            {
+            for mut planned in self.planner.columns(&self.choice.of_version(*version), &self.work).await? {
                 if columns.iter().any(|other| other.column == planned.column) {
                     planned.column.name = "again".parse().ok();
                 }
                 columns.push(planned);
             }
         }
-        let plan = self.planner.plan_on(self.input, &self.work, columns, self.provider);
+        let plan = self.planner.plan_on(self.input, &self.work, columns, self.choice.provider);
         let Collected { results, mut transcripts } = self.engine.run(&plan, &self.out).await?;
         self.engine.interrupt.check()?;
         let mut cells = results.results;

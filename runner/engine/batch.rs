@@ -6,15 +6,15 @@ use tokio::task::JoinSet;
 
 use super::{
     column::ColumnRun,
-    health::Health,
+    health::{Health, REQUEST_LIMIT},
     queue::Batch,
     setup::{SetupRun, Setups, open_session},
 };
 use crate::{
-    host::Instant,
-    model::{Fault, Requirement},
+    host::{Instant, timeout},
+    model::{Doing, Fault, Requirement},
     plan::Job,
-    session::{Cleaned, Extent, Finding, Owner, Permit, Permits, Session, Stopped, Testbed},
+    session::{Cleaned, Extent, Finding, NodeSnapshot, Owner, Permit, Permits, Session, Stopped, Testbed},
     suite::UpgradeRole,
 };
 
@@ -43,6 +43,8 @@ struct Finished {
     job: usize,
     outcome: Result<Vec<Finding>, Stopped>,
     session: Option<Session>,
+    /// Set if it had the cluster to itself.
+    nodes: Option<NodeSnapshot>,
 }
 
 impl<'a, 'run> BatchRun<'a, 'run> {
@@ -112,7 +114,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         self.tasks.spawn(async move { test.await.map(|finished| Done::Test(Box::new(finished))) });
     }
 
-    fn finish(&mut self, Finished { job, outcome, session }: Finished, batch: &Batch) {
+    fn finish(&mut self, Finished { job, outcome, session, nodes }: Finished, batch: &Batch) {
         let Some(Started { job, at }) = self.running.remove(&job) else { return };
         self.column.report(&job, outcome, at.elapsed());
         let Some(mut session) = session else { return };
@@ -121,9 +123,16 @@ impl<'a, 'run> BatchRun<'a, 'run> {
 
         let is_last = batch.waiting().is_empty() && self.testbed.cluster.is_disposable();
         let extent = if is_last { Extent::Finalized } else { Extent::Everything };
+        let testbed = self.testbed.clone();
         self.tasks.spawn(async move {
             if job.suite.cleans_up() && !is_kept {
-                return Ok(Done::Cleanup(job.index, session.clean_up(extent).await));
+                let cleaned = session.clean_up(extent).await;
+                if let Some(nodes) = nodes.filter(|_| !is_last) {
+                    timeout(REQUEST_LIMIT, nodes.restore(&testbed))
+                        .await
+                        .doing("put the simulated nodes back")??;
+                }
+                return Ok(Done::Cleanup(job.index, cleaned));
             }
             session.close().await;
             Ok(Done::Cleanup(job.index, Cleaned::default()))
@@ -150,6 +159,7 @@ async fn run_test(
     upgrade_permit: Option<Permit>,
 ) -> Result<Finished, Fault> {
     let restart_permit = testbed.restart_gate.enter().await;
+    let nodes = if test.exclusive { Some(NodeSnapshot::take(&testbed).await?) } else { None };
     let relies_on_controllers = test.requires.contains(&Requirement::Controllers);
     let mut finished = match open_session(&testbed, Owner::Test, test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
@@ -157,9 +167,9 @@ async fn run_test(
             session.new_kinds.test_needs_controllers = relies_on_controllers;
             let outcome = test.body.run(&test.name, &mut session).await;
             session.learn_secrets().await;
-            Finished { job: index, outcome, session: Some(session) }
+            Finished { job: index, outcome, session: Some(session), nodes }
         }
-        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None },
+        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None, nodes },
     };
     let waited = match &finished.outcome {
         Ok(findings) => findings.iter().filter_map(|finding| finding.outcome.as_ref().err()?.waited()).max(),

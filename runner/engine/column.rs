@@ -230,6 +230,7 @@ impl<'a> ColumnRun<'a> {
         let features = Features {
             has_controllers: has(Requirement::Controllers) && !options.bare,
             has_pods: has(Requirement::Pods),
+            has_simulated_nodes: self.column.simulated_nodes.is_some() && !options.bare,
             is_bare: options.bare,
             last_version,
             records: self.run.engine.records,

@@ -122,11 +122,18 @@ impl Health {
         let mut checked = self.controllers_checked.lock().await;
         if checked.is_none_or(|checked| checked < since) {
             let began = Instant::now();
-            timeout(REQUEST_LIMIT, testbed.until_controllers_act()).await.map_err(|_| {
-                let program = Program::KubeControllerManager;
-                let message = format!("{program} did nothing for {} s", REQUEST_LIMIT.as_secs());
-                Fault::timeout(message).with_log(log_of(testbed, program))
-            })??;
+            let hung = |program: Program| {
+                Fault::timeout(format!("{program} did nothing for {} s", REQUEST_LIMIT.as_secs()))
+                    .with_log(log_of(testbed, program))
+            };
+            timeout(REQUEST_LIMIT, testbed.until_controllers_act())
+                .await
+                .map_err(|_| hung(Program::KubeControllerManager))??;
+            if testbed.features.has_simulated_nodes {
+                timeout(REQUEST_LIMIT, testbed.until_scheduler_acts())
+                    .await
+                    .map_err(|_| hung(Program::KubeScheduler))??;
+            }
             *checked = Some(began);
         }
         Ok(())

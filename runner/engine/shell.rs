@@ -23,26 +23,24 @@ pub struct Shell {
 
 impl Shell {
     /// `name` is a version, or a column's name. A cluster that `--keep` left is preferred, and then a warm one.
-    pub async fn open(
-        name: &str,
-        provider: Option<ProviderKind>,
-        planner: &Planner,
-        engine: &Engine,
-    ) -> Result<Self, Abort> {
+    pub async fn open(name: &str, flags: &ColumnChoice, planner: &Planner, engine: &Engine) -> Result<Self, Abort> {
         let scratch = Scratch::new()?;
         let options =
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let version = name.parse::<VersionSpec>().ok();
-        let (planned, cluster) = match visit_held(name, version, provider, engine, &options).await? {
+        let (planned, cluster) = match visit_held(name, version, flags.provider, engine, &options).await? {
             Some((column, cluster)) => {
-                let choice = ColumnChoice::version(VersionSpec::Exact(column.version.release), Some(column.provider));
+                let choice = ColumnChoice {
+                    provider: Some(column.provider),
+                    ..flags.of_version(VersionSpec::Exact(column.version.release))
+                };
                 (planner.one_column(&choice).await?, cluster)
             }
             None => {
                 let choice = match version {
-                    Some(version) => ColumnChoice::version(version, provider),
-                    None => ColumnChoice { clusters: vec![name.to_owned()], provider, ..ColumnChoice::default() },
+                    Some(version) => flags.of_version(version),
+                    None => ColumnChoice { clusters: vec![name.to_owned()], ..flags.clone() },
                 };
                 let planned = planner.one_column(&choice).await?;
                 let cluster = borrow_or_start(&planned, engine, &options).await?;

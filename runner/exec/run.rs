@@ -107,8 +107,12 @@ impl Exec {
         findings.push(Finding { incidental, ..Finding::new(own_row, outcome, began.elapsed()) });
         // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
         for finding in &mut findings {
-            if let Err(Stopped::Failed(failure)) = &mut finding.outcome {
-                failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
+            let Err(Stopped::Failed(failure)) = &mut finding.outcome else { continue };
+            failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
+            // Which of its tests asked a simulated node for a container cannot be told.
+            let output = failure.step.exchange.as_ref().map(|exchange| exchange.answer.clone());
+            if let Some(fault) = session.simulation_fault(output.as_deref().unwrap_or_default()) {
+                finding.outcome = Err(Stopped::Fault(fault.context(&failure.message).with_log(output)));
             }
         }
         Ok(findings)

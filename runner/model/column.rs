@@ -1,6 +1,6 @@
 //! A column of the table: one version, provider and set of settings.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, num::NonZero, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub struct Column {
     /// The versions that the upgrade went through.
     #[serde(rename = "upgradedThrough", default, skip_serializing_if = "Vec::is_empty")]
     pub through: Vec<Version>,
+    /// How many, if it had any.
+    #[serde(rename = "simulatedNodes", default, skip_serializing_if = "Option::is_none")]
+    pub simulated_nodes: Option<NonZero<u32>>,
 }
 
 #[derive(
@@ -55,7 +58,7 @@ pub struct ColumnName(String);
 
 impl Column {
     pub fn new(version: ServerVersion, provider: ProviderKind, name: Option<ColumnName>) -> Self {
-        Self { upgraded_from: None, version, provider, name, through: Vec::new() }
+        Self { upgraded_from: None, version, provider, name, through: Vec::new(), simulated_nodes: None }
     }
 
     /// Whether it speaks for its minor: it has no settings of its own, and no history.
@@ -77,6 +80,18 @@ impl Column {
         provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
     }
 
+    /// What follows the version in a table's heading, among `all`.
+    pub fn captions(&self, all: &[&Self]) -> Vec<String> {
+        let provider = all.iter().any(|other| other.provider != self.provider).then(|| self.provider.to_string());
+        let is_mixed = all.iter().any(|other| other.simulated_nodes.is_none());
+        let nodes = self.simulated_nodes.filter(|_| is_mixed).map(|_| "simulated".to_owned());
+        provider
+            .into_iter()
+            .chain(self.name.as_ref().map(ToString::to_string))
+            .chain(nodes)
+            .collect()
+    }
+
     /// What `--cluster` and `shell` know it by.
     pub fn names(&self) -> impl Iterator<Item = String> {
         [self.id()].into_iter().chain(self.name.as_ref().map(ToString::to_string))
@@ -94,7 +109,8 @@ impl Column {
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.versions())?;
-        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))
+        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))?;
+        self.simulated_nodes.map_or(Ok(()), |_| f.write_str(" (simulated nodes)"))
     }
 }
 

@@ -7,8 +7,10 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Requirement {
-    /// Pods are scheduled and run.
+    /// Pods' containers really run.
     Pods,
+    /// Pods are scheduled and get ready, on real or simulated nodes.
+    Nodes,
     /// kube-controller-manager runs.
     Controllers,
     /// The apiserver can be restarted.
@@ -21,6 +23,7 @@ impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Pods => "pods",
+            Self::Nodes => "nodes",
             Self::Controllers => "controllers",
             Self::Restart => "restart",
             Self::Webhooks => "webhooks",

@@ -65,8 +65,11 @@ impl PlannedColumn {
             }
             _ => {}
         }
-        if self.is_bare_for(suite) && test.requires.contains(&Requirement::Controllers) {
-            return Some("needs controllers: `startControlPlane` starts none".into());
+        let absent_if_bare = [Requirement::Controllers, Requirement::Nodes]
+            .into_iter()
+            .find(|need| test.requires.contains(need));
+        if let Some(need) = absent_if_bare.filter(|_| self.is_bare_for(suite)) {
+            return Some(format!("needs {need}: `startControlPlane` starts none"));
         }
         if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
             return Some(format!("only for {range}"));

@@ -1,7 +1,9 @@
 //! Which columns the matrix file and the flags ask for, before their versions are resolved.
 
+use std::num::NonZero;
+
 use crate::{
-    cluster::{Settings, kind::KindConfig},
+    cluster::{NodePool, Settings, kind::KindConfig},
     input::{InputError, Located, Position},
     model::{Column, ColumnName, Problem, ProviderKind, Selection, UpgradePath, Version, VersionSpec},
     project::{ClusterEntry, Project},
@@ -15,6 +17,8 @@ pub struct ColumnChoice {
     pub upgrades: Vec<UpgradePath>,
     pub provider: Option<ProviderKind>,
     pub context: Option<String>,
+    /// How many simulated nodes each native column has.
+    pub nodes: Option<u16>,
     /// Only these of the matrix file's columns.
     pub clusters: Vec<String>,
 }
@@ -29,11 +33,13 @@ pub(super) struct ColumnSpec {
     pub settings: Settings,
     /// The entry of `clusters` that it comes from.
     pub entry: Option<Position>,
+    /// As the command line gives it.
+    nodes_flag: Option<u16>,
 }
 
 impl ColumnChoice {
-    pub fn version(spec: VersionSpec, provider: Option<ProviderKind>) -> Self {
-        Self { versions: Some(Selection::only(spec)), provider, ..Self::default() }
+    pub fn of_version(&self, spec: VersionSpec) -> Self {
+        Self { versions: Some(Selection::only(spec)), ..self.clone() }
     }
 
     fn overrides_matrix_file(&self) -> bool {
@@ -55,10 +61,15 @@ impl ColumnSpec {
         let file = &project.file;
         let from_flags = choice.provider.or(choice.context.as_ref().map(|_| ProviderKind::Existing));
         let for_kind = suites.iter().find(|suite| matches!(suite.cluster_need(), ClusterNeed::Kind { .. }));
-        if let Some(suite) = for_kind.filter(|_| from_flags.or(file.provider).is_none()) {
+        // Whoever asks for simulated nodes wants them in place of kind.
+        let has_nodes = choice.nodes.map_or(project.settings(None).node_count() > 0, |count| count > 0);
+        if let Some(suite) = for_kind.filter(|_| from_flags.or(file.provider).is_none() && !has_nodes) {
             check_same_need(suite, suites)?;
         }
-        let fallback = file.provider.or(for_kind.map(|_| ProviderKind::Kind)).unwrap_or_default();
+        let fallback = file
+            .provider
+            .or(for_kind.filter(|_| !has_nodes).map(|_| ProviderKind::Kind))
+            .unwrap_or_default();
         let provider = |own: Option<ProviderKind>| from_flags.or(own).unwrap_or(fallback);
 
         let (entries, upgrades, has_versions) = match choice.overrides_matrix_file() {
@@ -81,6 +92,12 @@ impl ColumnSpec {
                 settings.load_images.extend_from_slice(images);
             }
         }
+        if let Some(count) = choice.nodes {
+            for Self { settings, nodes_flag, .. } in &mut specs {
+                settings.nodes = vec![NodePool { count, ..settings.nodes.first().cloned().unwrap_or_default() }];
+                *nodes_flag = Some(count);
+            }
+        }
         specs
             .iter()
             .try_for_each(|spec| spec.check().map_err(|problem| project.error(spec.entry, problem)))?;
@@ -89,7 +106,15 @@ impl ColumnSpec {
 
     fn plain(project: &Project, provider: ProviderKind) -> Self {
         let settings = project.settings(None);
-        Self { provider, selection: Selection::all(), upgrade: None, name: None, settings, entry: None }
+        Self {
+            provider,
+            selection: Selection::all(),
+            upgrade: None,
+            name: None,
+            settings,
+            entry: None,
+            nodes_flag: None,
+        }
     }
 
     fn of_versions(project: &Project, choice: &ColumnChoice, provider: ProviderKind) -> Result<Self, Problem> {
@@ -125,6 +150,7 @@ impl ColumnSpec {
             name: entry.name.clone(),
             settings: project.settings(Some(entry)),
             entry: Some(entry.at),
+            nodes_flag: None,
         })
     }
 
@@ -132,6 +158,10 @@ impl ColumnSpec {
         if let Some(key) = self.settings.unsupported_by(self.provider) {
             let problem = Problem::new(format!("the {} provider cannot honour `{key}`", self.provider));
             return Err(problem.hint("move it into the entries of `clusters` that can"));
+        }
+        if self.simulated_nodes().is_some() && !self.settings.controllers {
+            return Err(Problem::new("simulated nodes need the controller-manager")
+                .hint("remove `controllers: false`, or set `nodes: 0`"));
         }
         if self.provider == ProviderKind::Existing && self.settings.existing.context.is_none() {
             let problem = Problem::new("an existing cluster must be named: the current context is never assumed");
@@ -148,7 +178,16 @@ impl ColumnSpec {
         self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
     }
 
+    pub fn simulated_nodes(&self) -> Option<NonZero<u32>> {
+        NonZero::new(self.settings.node_count()).filter(|_| self.provider == ProviderKind::Native)
+    }
+
     pub fn selecting(&self, column: &Column) -> Vec<String> {
+        let nodes = self.nodes_flag.iter().flat_map(|count| ["--nodes".into(), count.to_string()]);
+        self.selecting_version(column).into_iter().chain(nodes).collect()
+    }
+
+    fn selecting_version(&self, column: &Column) -> Vec<String> {
         match (self.entry, &self.settings.existing.context) {
             (Some(_), _) => vec!["--cluster".into(), column.id()],
             (None, _) if let Some(from) = column.upgraded_from => {

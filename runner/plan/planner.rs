@@ -86,6 +86,10 @@ impl Planner {
         let mut resolver = self.resolver()?;
         let mut specs = ColumnSpec::all(&self.project, choice, suites)?;
         specs.retain(|spec| choice.clusters.is_empty() || choice.clusters.iter().any(|name| spec.may_be(name)));
+        if choice.nodes.is_some_and(|count| count > 0) && specs.iter().all(|spec| spec.provider != ProviderKind::Native)
+        {
+            self.events.warn("--nodes has no effect: only a native cluster has simulated nodes");
+        }
         let mut columns = self.distinct_columns(&specs, &mut resolver).await?;
         columns.sort_by(|a, b| a.column.cmp(&b.column));
         self.keep_named(&mut columns, &choice.clusters)?;

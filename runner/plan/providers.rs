@@ -7,7 +7,7 @@ use tokio::process::Command;
 use super::{PlannedColumn, Planner, column_spec::ColumnSpec, upgrade};
 use crate::{
     api::Access,
-    binaries::{Release, Resolver, Tool},
+    binaries::{Program, Release, Resolver, Tool},
     cluster::{
         Existing, Image, Native, Provider,
         container::{Catalog, ContainerHost},
@@ -37,14 +37,16 @@ impl ProviderFactory<'_, '_> {
     }
 
     async fn native(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
-        let releases = self.resolver.select(&self.spec.selection).await?;
+        let mut releases = self.resolver.select(&self.spec.selection).await?;
+        self.add_schedulers(&mut releases).await?;
         let column = |release: Release| self.planned(self.column(release.version), self.native_provider(release, &[]));
         Ok(releases.into_iter().map(column).collect())
     }
 
     /// Only a native cluster is ever started for it. With another provider its tests are skipped.
     async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
-        let releases = upgrade::releases(path, self.resolver).await?;
+        let mut releases = upgrade::releases(path, self.resolver).await?;
+        self.add_schedulers(&mut releases).await?;
         upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
         let [first, through @ .., last] = &releases[..] else { return Ok(Vec::new()) };
         let column = Column {
@@ -53,6 +55,26 @@ impl ProviderFactory<'_, '_> {
             ..self.column(last.version)
         };
         Ok(vec![self.planned(column, self.native_provider(first.clone(), &releases[1..]))])
+    }
+
+    async fn add_schedulers(&mut self, releases: &mut [Release]) -> Result<(), Abort> {
+        for release in releases.iter_mut().filter(|_| self.spec.simulated_nodes().is_some()) {
+            self.resolver.add_scheduler(release).await?;
+            if let Some(program) = [Program::KubeScheduler, Program::KubeControllerManager]
+                .into_iter()
+                .find(|program| !release.provides(*program))
+            {
+                let lack = format!(
+                    "simulated nodes need {program}, which the {} source lacks for {}",
+                    release.source(),
+                    release.version
+                );
+                return Err(self
+                    .error(Problem::new(lack).hint("conda-forge and official have it: list one first in `sources`"))
+                    .into());
+            }
+        }
+        Ok(())
     }
 
     fn k3s(&self) -> Result<Vec<PlannedColumn>, Abort> {
@@ -126,7 +148,10 @@ impl ProviderFactory<'_, '_> {
     }
 
     fn column(&self, version: impl Into<ServerVersion>) -> Column {
-        Column::new(version.into(), self.spec.provider, self.spec.name.clone())
+        Column {
+            simulated_nodes: self.spec.simulated_nodes(),
+            ..Column::new(version.into(), self.spec.provider, self.spec.name.clone())
+        }
     }
 
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {

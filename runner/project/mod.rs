@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     binaries::SourceSpec,
-    cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, Settings},
+    cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, Settings},
     exec::CommandEntry,
     input::{Document, InputError, Located, MATRIX_FILES, Position},
     kuttl::KuttlOptions,
@@ -55,6 +55,8 @@ pub struct MatrixFile {
     pub clusters: Vec<Located<ClusterEntry>>,
     /// Whether kube-controller-manager runs. Default: true.
     controllers: Option<bool>,
+    /// Simulated nodes for every native column: a number, a pool, or a list of pools. Default: none.
+    nodes: Option<OneOrMany<NodeEntry>>,
     /// Feature gates for every column.
     #[serde(default)]
     feature_gates: BTreeMap<String, bool>,
@@ -86,6 +88,8 @@ pub struct ClusterEntry {
     pub provider: Option<ProviderKind>,
     /// Whether kube-controller-manager runs.
     controllers: Option<bool>,
+    /// Simulated nodes, in place of those at the top of the file.
+    nodes: Option<OneOrMany<NodeEntry>>,
     /// Feature gates of the apiserver and the controller-manager.
     #[serde(default)]
     feature_gates: BTreeMap<String, bool>,
@@ -165,6 +169,8 @@ impl Project {
                 ("kind", entry.kind != KindSettings::default() && provider != ProviderKind::Kind),
                 ("k3s", entry.k3s != K3sSettings::default() && provider != ProviderKind::K3s),
                 ("existing", entry.existing != ExistingSettings::default() && provider != ProviderKind::Existing),
+                ("nodes", entry.nodes.is_some() && provider != ProviderKind::Native),
+                ("flags.scheduler", !entry.flags.scheduler.is_empty() && self.settings(Some(entry)).node_count() == 0),
                 ("loadImages", !entry.load_images.is_empty() && !in_containers),
                 ("flags.controllerManager", !entry.flags.controller_manager.is_empty() && !has_controllers),
             ];
@@ -201,10 +207,19 @@ impl Project {
         let own = entry.cloned().unwrap_or_default();
         Settings {
             controllers: own.controllers.or(file.controllers).unwrap_or(true),
+            nodes: own
+                .nodes
+                .or(file.nodes.clone())
+                .unwrap_or_default()
+                .0
+                .into_iter()
+                .map(|NodeEntry(pool)| pool)
+                .collect(),
             feature_gates: file.feature_gates.clone().into_iter().chain(own.feature_gates).collect(),
             flags: Flags {
                 apiserver: [&file.flags.apiserver[..], &own.flags.apiserver].concat(),
                 controller_manager: [&file.flags.controller_manager[..], &own.flags.controller_manager].concat(),
+                scheduler: [&file.flags.scheduler[..], &own.flags.scheduler].concat(),
                 etcd: [&file.flags.etcd[..], &own.flags.etcd].concat(),
             },
             load_images: [&file.load_images[..], &own.load_images].concat(),

@@ -19,7 +19,10 @@ pub(super) fn render(results: &Results) -> String {
         Claim::Works { skips: Some(skips), .. } if skips.are_most() => AMBER,
         Claim::Works { .. } => GREEN,
     };
-    let text = if claim == Claim::NotTested { "unknown".to_owned() } else { one_line(&claim.to_string()) };
+    let mut text = if claim == Claim::NotTested { "unknown".to_owned() } else { one_line(&claim.to_string()) };
+    if results.columns().iter().any(|column| column.simulated_nodes.is_some()) {
+        text += " (simulated nodes)";
+    }
     // `textLength` fits the text to this estimate, whatever the font.
     let [left, right] =
         [LABEL, &text].map(|text| text.chars().map(|c| if " .,".contains(c) { 4 } else { 7 }).sum::<usize>());

@@ -40,7 +40,8 @@ pub(super) fn introduction(columns: &[&Column]) -> String {
     let untested = untested_minors(columns, columns)
         .map(|minors| format!(" Not tested: {minors}."))
         .unwrap_or_default();
-    format!("Tested by kubematrix on {providers} clusters.{untested}")
+    let simulated = super::text::simulation_note(columns).map(|note| format!(" {note}")).unwrap_or_default();
+    format!("Tested by kubematrix on {providers} clusters.{simulated}{untested}")
 }
 
 pub(super) fn line(cells: Vec<String>) -> String {
@@ -49,13 +50,8 @@ pub(super) fn line(cells: Vec<String>) -> String {
 
 /// The first two lines of a table whose rows are each a `noun`.
 pub(super) fn head(noun: &str, columns: &[&Column]) -> Vec<String> {
-    let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
     let headings = columns.iter().map(|column| {
-        let provider = mixed.then(|| column.provider.to_string());
-        let words = [column.versions()]
-            .into_iter()
-            .chain(provider)
-            .chain(column.name.as_ref().map(ToString::to_string));
+        let words = [column.versions()].into_iter().chain(column.captions(columns));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
     });
     vec![

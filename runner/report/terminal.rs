@@ -8,7 +8,7 @@ use super::{
     counted,
     explain::{findings, group_problems, rerun},
     one_line,
-    text::{installs_on, meaning, symbol},
+    text::{installs_on, meaning, simulation_note, symbol},
 };
 use crate::{
     model::Column,
@@ -28,6 +28,7 @@ pub fn closing(results: &Results) -> String {
     let tally = Tally::of(&results.results);
     let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
     lines.extend([String::new(), legend.join("   ")]);
+    lines.extend(simulation_note(&results.columns()).map(str::to_owned));
     let untested =
         untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}"));
     lines.extend(
@@ -162,19 +163,15 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
     let minors: HashSet<_> = columns.iter().map(|column| column.version.release.minor).collect();
     let releases: HashSet<_> = columns.iter().map(|column| column.version.release).collect();
     let exact = columns.len() <= 6 || minors.len() < releases.len();
-    let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
+
     let heading = |column: &&Column| {
         let release = column.version.release;
         let version = if exact { release.to_string() } else { release.minor.to_string() };
-        let provider = mixed.then(|| column.provider.to_string());
+
         let from = column
             .upgraded_from
             .map(|_| format!("{}→", column.versions().rsplit_once('→').unwrap_or_default().0));
-        from.into_iter()
-            .chain([version])
-            .chain(provider)
-            .chain(column.name.as_ref().map(ToString::to_string))
-            .collect()
+        from.into_iter().chain([version]).chain(column.captions(columns)).collect()
     };
     columns.iter().map(heading).collect()
 }

@@ -98,3 +98,11 @@ pub(super) fn has_partial_mark(sections: &[Section<'_>], columns: usize) -> bool
     let is_partial = |score: Score| score.works() == Some(true) && score.skipped > 0;
     sections.iter().any(|section| (0..columns).any(|index| is_partial(section.score(index))))
 }
+
+pub(super) fn simulation_note(columns: &[&Column]) -> Option<&'static str> {
+    match columns.iter().filter(|column| column.simulated_nodes.is_some()).count() {
+        0 => None,
+        all if all == columns.len() => Some("The nodes were simulated: no container ran."),
+        _ => Some("In the columns marked so, the nodes were simulated: no container ran."),
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Miss, Origin, Session, Stopped, pod_wait};
+use super::{Miss, Origin, Session, Stopped, node_requests::needs_containers, pod_wait};
 use crate::model::Fault;
 
 /// `step` is what the failure is about, unless the miss names a part of it.
@@ -12,10 +12,13 @@ pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin
     if session.testbed.has_upgrade_ahead() {
         miss.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
     }
+    miss.machine_fault = miss.machine_fault.take().or_else(|| session.simulation_fault(&miss.message));
     if miss.timed_out && miss.machine_fault.is_none() && pod_wait::was_in_vain(session, &miss).await {
-        let remedy = "use --provider kind or k3s, or mark the test with `requires: pods`";
-        let fault = Fault::unavailable(format!("{place} waits for Pods, and no node of this cluster runs them"));
-        miss.machine_fault = Some(fault.remedy(remedy));
+        miss.machine_fault = Some(match session.testbed.features.has_simulated_nodes {
+            true => needs_containers(&format!("{place} waits for an operator that is a Pod")),
+            false => Fault::unavailable(format!("{place} waits for Pods, and no node of this cluster runs them"))
+                .remedy("pass --nodes 1 to simulate one, use --provider kind or k3s, or mark the test with `requires: pods`"),
+        });
     }
     let waited = miss.timed_out.then_some(took);
     let mut stopped = miss.at(&place);

@@ -9,6 +9,7 @@ use std::{
 
 use crate::{
     binaries::Program,
+    cluster::NODE_REQUESTS_LOG,
     host::file_name_for,
     model::{Doing, Fault},
 };
@@ -30,7 +31,13 @@ impl LogDir {
         for server in servers {
             let _ = fs::remove_file(path.join(format!("{server}.log")));
         }
-        let taken = servers.into_iter().chain(PROVIDER_LOGS).map(str::to_owned).collect();
+        let _ = fs::remove_file(path.join(NODE_REQUESTS_LOG));
+        let taken = servers
+            .into_iter()
+            .chain(PROVIDER_LOGS)
+            .chain(NODE_REQUESTS_LOG.strip_suffix(".log"))
+            .map(str::to_owned)
+            .collect();
         Ok(Self { path, taken: Mutex::new(taken) })
     }
 

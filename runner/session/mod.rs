@@ -11,6 +11,8 @@ mod log_dir;
 pub mod machine;
 mod miss;
 mod namespace;
+mod node_requests;
+mod nodes;
 mod pod_wait;
 mod processes;
 mod secret_watch;
@@ -36,6 +38,8 @@ pub use gate::Permit;
 pub use log_dir::LogDir;
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Owner};
+use node_requests::NodeRequests;
+pub use nodes::NodeSnapshot;
 pub use processes::{Background, Processes};
 use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
@@ -47,7 +51,7 @@ pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Ruling;
 
 use crate::{
-    api::{Api, Call, Request},
+    api::{Address, Api, Call, Request},
     expression::Scope,
     host::{Captured, Instant},
     model::Fault,
@@ -70,6 +74,9 @@ pub struct Session {
     pub observations: Vec<Observation>,
     /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
+    node_requests: Option<NodeRequests>,
+    has_sent_node_request: OnceLock<()>,
+    setup_namespace: Option<String>,
     secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -107,6 +114,9 @@ impl Session {
         scope.set("id", Value::from(namespace.id()));
         Ok(Self {
             api: testbed.api().with_own_delays(),
+            node_requests: NodeRequests::from_now(&testbed),
+            has_sent_node_request: OnceLock::new(),
+            setup_namespace: setup.map(|setup| setup.namespace.name().to_owned()),
             testbed,
             namespace,
             scope,
@@ -146,6 +156,9 @@ impl Session {
             Ruling::Send => {}
             Ruling::Skip(reason) => return Err(Halt::Skipped(reason)),
             Ruling::Refused(response) => return Ok(Call { request, response }),
+        }
+        if Address::of(request.bare_path()).is_some_and(|address| address.reaches_node()) {
+            let _ = self.has_sent_node_request.set(());
         }
         let id = self.namespace.id();
         let send = self.testbed.send(&self.api, id, &request);

@@ -82,8 +82,13 @@ struct Suspects<'a> {
 
 pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
     let features = &session.testbed.features;
-    let suspects = Suspects::of(miss, session.namespace.name(), features.has_controllers);
+    // Simulated Pods get ready, so what remains is an operator among them, in the test's namespace or outside.
+    let is_simulated = features.has_simulated_nodes;
     let awaits_operator = awaits_operator(session, miss);
+    let suspects = match is_simulated {
+        true => (awaits_operator && is_about_custom_status(miss)).then(|| Suspects::all_in(session.namespace.name())),
+        false => Suspects::of(miss, session.namespace.name(), features.has_controllers),
+    };
     if (suspects.is_none() && !awaits_operator)
         || (features.has_pods && list(session, "/api/v1/nodes?limit=1").await.is_none_or(|nodes| !nodes.is_empty()))
     {
@@ -100,7 +105,10 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
             suspects.as_ref().is_some_and(is_awaited) || (awaits_operator && !namespace.starts_with(NAMESPACE_PREFIX))
         };
         let workloads = list(session, &format!("{api}/{resource}")).await.unwrap_or_default();
-        if workloads.iter().any(|workload| is_suspect(&workload.metadata) && workload.is_waiting()) {
+        if workloads.iter().any(|workload| {
+            is_suspect(&workload.metadata)
+                && if is_simulated { workload.spec.replicas != Some(0) } else { workload.is_waiting() }
+        }) {
             return true;
         }
     }
@@ -118,11 +126,18 @@ fn awaits_operator(session: &Session, miss: &Miss) -> bool {
     is_operators_work && !miss.still_exists && session.processes.has_no_background()
 }
 
+fn is_about_custom_status(miss: &Miss) -> bool {
+    matches!(&miss.source, Source::Server { path, .. } if Address::of(path).is_some_and(|address| address.is_custom()))
+}
+
 impl<'a> Suspects<'a> {
+    fn all_in(namespace: &'a str) -> Self {
+        Self { namespace, resources: WORKLOADS.map(|(resource, _)| resource).into(), name: None }
+    }
+
     /// `None` if a node would have changed nothing.
     fn of(miss: &'a Miss, own_namespace: &'a str, has_controllers: bool) -> Option<Self> {
-        let all_in =
-            |namespace| Self { namespace, resources: WORKLOADS.map(|(resource, _)| resource).into(), name: None };
+        let all_in = Self::all_in;
         let (address, status) = match &miss.source {
             _ if miss.still_exists => return None,
             Source::Other => return None,

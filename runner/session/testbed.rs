@@ -18,7 +18,7 @@ use crate::{
     api::{Api, Request, Response},
     cluster::Cluster,
     expression::Scope,
-    host::{ProcessTrees, random_name, timeout},
+    host::{Backoff, ProcessTrees, random_name, timeout},
     model::{Doing, Fault, Timeout, Version},
 };
 
@@ -49,6 +49,7 @@ pub struct Testbed {
 pub struct Features {
     pub has_controllers: bool,
     pub has_pods: bool,
+    pub has_simulated_nodes: bool,
     /// As under envtest, its namespaces get no ServiceAccount.
     pub is_bare: bool,
     /// The version that it has once any upgrade is done.
@@ -133,6 +134,29 @@ impl Testbed {
             if self.api().send(&trial).await?.is_success() {
                 self.api().until_found(&format!("{accounts}/default")).await;
             }
+        }
+        Ok(())
+    }
+
+    /// Waits for the scheduler to say that a Pod fits nowhere.
+    pub async fn until_scheduler_acts(&self) -> Result<(), Fault> {
+        let name = random_name(NAMESPACE_PREFIX);
+        let pods = format!("{NAMESPACES}/kube-system/pods");
+        let spec =
+            json!({"nodeSelector": {"kubematrix.dev/probe": name}, "containers": [{"name": "none", "image": "none"}]});
+        // If a test's own admission rules refuse it, there is nothing to go by.
+        if self
+            .api()
+            .send(&Request::post(&pods, &json!({"metadata": {"name": name}, "spec": spec})))
+            .await?
+            .is_success()
+        {
+            let mut backoff = Backoff::default();
+            let path = format!("{pods}/{name}");
+            while self.api().send(&Request::get(&path)).await?.body()["status"]["conditions"].is_null() {
+                backoff.pause().await;
+            }
+            self.api().send(&Request::new(http::Method::DELETE, path)).await?;
         }
         Ok(())
     }

@@ -64,7 +64,13 @@ fn they_end_however_a_command_is_stopped() {
     let start = |flags: &[&str]| {
         let project = project();
         let arguments = [&["exec", "--versions", NEWEST], flags, &["--", "sh", "-c", script]].concat();
-        let child = project.command(&arguments).spawn().unwrap();
+        // The tests themselves may run under nohup.
+        let mut command = project.command_for("env");
+        let child = command
+            .args(["--default-signal=HUP", env!("CARGO_BIN_EXE_kubematrix")])
+            .args(arguments)
+            .spawn()
+            .unwrap();
         eventually("the command waits", || project.path("waiting").exists());
         (project, child)
     };

@@ -91,6 +91,16 @@ pub(super) static COMPONENTS: &[Component] = &[
         kubeconfig: Some(ClientConfig { user: "system:kube-controller-manager", file: flags::CONTROLLERS_KUBECONFIG }),
         readiness: Readiness::Reconciles,
     },
+    Component {
+        program: Program::KubeScheduler,
+        tier: Tier::Controllers,
+        is_enabled: |settings| settings.node_count() > 0,
+        flags: flags::scheduler,
+        env: &[],
+        kubeconfig: Some(ClientConfig { user: "system:kube-scheduler", file: flags::SCHEDULER_KUBECONFIG }),
+        // A Pod waits for it, and it is quicker than the controller-manager.
+        readiness: Readiness::Paths(&[]),
+    },
 ];
 
 impl Tier {

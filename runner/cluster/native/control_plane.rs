@@ -19,6 +19,7 @@ use super::{
     credentials::Credentials,
     etcd::Etcd,
     flags::FlagInputs,
+    nodes::Simulator,
     reset::Snapshot,
     server::{Launch, Server},
 };
@@ -29,8 +30,8 @@ use crate::{
         Cluster, Settings, StartOptions,
         handle::{Controllers, Deaths, Lifecycle, Reset, Upgrades},
     },
-    host::{free_port, log_tail},
-    model::{Fault, FaultKind, Version},
+    host::{free_port, log_tail, timeout},
+    model::{Doing, Fault, FaultKind, Version},
 };
 
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
@@ -53,6 +54,7 @@ pub(super) struct ControlPlane {
     port: u16,
     api: Api,
     servers: Mutex<BTreeMap<Program, Server>>,
+    simulator: Mutex<Option<Simulator>>,
     deaths: Deaths,
     snapshot: Mutex<Option<Snapshot>>,
 }
@@ -70,6 +72,7 @@ impl ControlPlane {
             port,
             api: Api::connect(credentials.access(ADMIN_USER, port)?).await?,
             servers: Mutex::default(),
+            simulator: Mutex::default(),
             deaths: Deaths::default(),
             snapshot: Mutex::default(),
         };
@@ -115,6 +118,13 @@ impl ControlPlane {
         for component in self.enabled(tier)? {
             self.launch(component).await?;
         }
+        let Build { version, settings, .. } = self.build()?;
+        let mut simulator = self.simulator.lock().await;
+        if tier == Tier::Controllers && settings.node_count() > 0 && simulator.is_none() {
+            let starting = Simulator::start(self.api.clone(), *version, &settings.nodes, self.deaths.clone());
+            *simulator = Some(timeout(BOOT_LIMIT, starting).await.doing("register the simulated nodes")??);
+        }
+        drop(simulator);
         for component in self.enabled(tier)? {
             self.until_ready(component).await?;
         }
@@ -122,6 +132,9 @@ impl ControlPlane {
     }
 
     async fn stop_tier(&self, tier: Tier) {
+        if tier == Tier::Controllers {
+            *self.simulator.lock().await = None;
+        }
         for component in tier.components().rev() {
             let server = self.servers.lock().await.remove(&component.program);
             if let Some(server) = server {

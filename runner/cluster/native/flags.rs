@@ -1,8 +1,13 @@
 //! Command lines. Every path is relative to the cluster's private directory, which is the servers' working directory.
 
+use std::fs::File;
+
+use serde_json::json;
+
 use crate::{
-    cluster::{Flag, Settings},
-    model::Version,
+    cluster::{Flag, Settings, StartOptions},
+    host::write_private,
+    model::{Doing, Fault, Version},
 };
 
 /// A Unix socket in the private directory keeps other users out of etcd. etcd wants it shaped like a host and port, and
@@ -11,8 +16,14 @@ pub(super) const ETCD_SOCKET: &str = "localhost:2379";
 
 /// The apiserver dials webhook Services at their ClusterIP, which with the usual range would be the user's network.
 const SERVICE_RANGE: &str = "127.96.0.0/16";
+pub const SERVICE_NETWORK: &str = "127.96.";
 pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
 pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
+
+pub(super) const SCHEDULER_KUBECONFIG: &str = "scheduler.kubeconfig";
+/// Among a cluster's logs: an audit log of the requests that only a real node or container could answer.
+pub const NODE_REQUESTS_LOG: &str = "node-requests.log";
+const AUDIT_POLICY: &str = "audit-policy.json";
 
 /// What a component's command line depends on.
 #[derive(Clone, Copy)]
@@ -92,9 +103,52 @@ pub(super) fn controller_manager(FlagInputs { version, settings, .. }: FlagInput
     with_extra(flags, &settings.flags.controller_manager)
 }
 
+pub(super) fn scheduler(FlagInputs { version, settings, .. }: FlagInputs<'_>) -> Vec<String> {
+    let mut flags = owned(&["--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000"]);
+    flags.push(format!("--kubeconfig={SCHEDULER_KUBECONFIG}"));
+    flags.extend(version.before(23).then(|| "--port=0".to_owned()));
+    flags.extend(feature_gates(settings));
+    with_extra(flags, &settings.flags.scheduler)
+}
+
+pub(super) fn for_simulated_nodes(settings: &mut Settings, options: &StartOptions) -> Result<(), Fault> {
+    let resources =
+        ["pods/log", "pods/exec", "pods/attach", "pods/portforward", "pods/proxy", "services/proxy", "nodes/proxy"];
+    let rule = json!({"level": "Metadata", "omitStages": ["RequestReceived"], "resources": [{"resources": resources}]});
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
+    write_private(&options.scratch.join(AUDIT_POLICY), policy.to_string().as_bytes())?;
+    let log = std::path::absolute(options.logs.join(NODE_REQUESTS_LOG)).doing("find the directory for logs")?;
+    // The apiserver appends only to a file that is there, and a keeper empties the logs between runs.
+    File::options()
+        .create(true)
+        .append(true)
+        .open(&log)
+        .doing(format_args!("write {}", log.display()))?;
+    let apiserver = vec![
+        // By default a node's name comes first, and would be looked up in the user's DNS.
+        "--kubelet-preferred-address-types=InternalIP".to_owned(),
+        format!("--audit-policy-file={AUDIT_POLICY}"),
+        format!("--audit-log-path={}", log.display()),
+    ];
+    let controllers = owned(&[
+        // With no heartbeats, a cluster that is not in use stays quiet.
+        "--node-monitor-grace-period=1000h",
+        "--node-monitor-period=1s",
+        // A claim that loses a race waits for this.
+        "--pvclaimbinder-sync-period=1s",
+    ]);
+    for (ours, theirs) in
+        [(apiserver, &mut settings.flags.apiserver), (controllers, &mut settings.flags.controller_manager)]
+    {
+        *theirs = with_extra(ours, theirs).into_iter().map(Flag).collect();
+    }
+    Ok(())
+}
+
 /// No controllers, and so no admission that relies on them.
 pub(super) fn as_envtest(settings: &mut Settings) {
     settings.controllers = false;
+    settings.nodes.clear();
     let flags =
         ["--authorization-mode=RBAC", "--enable-admission-plugins=", "--disable-admission-plugins=ServiceAccount"];
     settings.flags.apiserver = with_extra(owned(&flags), &settings.flags.apiserver).into_iter().map(Flag).collect();

@@ -1,10 +1,11 @@
-//! etcd, kube-apiserver and kube-controller-manager as child processes.
+//! etcd, kube-apiserver and kube-controller-manager as child processes; with simulated nodes, kube-scheduler too.
 
 mod components;
 mod control_plane;
 mod credentials;
 mod etcd;
 mod flags;
+mod nodes;
 mod reset;
 mod server;
 
@@ -19,6 +20,10 @@ use futures::future::try_join_all;
 use tokio::process::Command;
 
 use self::control_plane::{Build, ControlPlane};
+pub use self::{
+    flags::{NODE_REQUESTS_LOG, SERVICE_NETWORK},
+    nodes::SIMULATE_ANNOTATION,
+};
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
     binaries::{Program, Release, Store},
@@ -39,13 +44,14 @@ impl Provider for Native {
     fn lacks(&self, requirement: Requirement) -> Option<&'static str> {
         match requirement {
             Requirement::Pods => Some("Pods do not run on a native cluster"),
+            Requirement::Nodes if self.settings.node_count() == 0 => Some("this column has none; pass --nodes 1"),
             Requirement::Controllers if !self.settings.controllers => Some("this column has `controllers: false`"),
             Requirement::Controllers
                 if !self.releases().all(|release| release.provides(Program::KubeControllerManager)) =>
             {
                 Some("the source of this version has no kube-controller-manager")
             }
-            Requirement::Controllers | Requirement::Restart | Requirement::Webhooks => None,
+            Requirement::Nodes | Requirement::Controllers | Requirement::Restart | Requirement::Webhooks => None,
         }
     }
 
@@ -78,6 +84,9 @@ impl Provider for Native {
             Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
         if options.bare {
             flags::as_envtest(&mut settings);
+        }
+        if settings.node_count() > 0 {
+            flags::for_simulated_nodes(&mut settings, options)?;
         }
         let first = self.store.programs(&self.release).await?;
         let mut path = Vec::new();

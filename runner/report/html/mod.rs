@@ -28,6 +28,7 @@ struct Page<'a> {
     started_at: Option<&'a str>,
     tally: String,
     providers: String,
+    simulation_note: Option<&'static str>,
     headings: Vec<Heading>,
     legend: Vec<(Status, &'static str, &'static str)>,
     suites: Vec<SuiteView>,
@@ -108,6 +109,7 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
         started_at: results.started_at.as_deref().and_then(|time| time.get(..10)),
         tally: tally.to_string(),
         providers: Vec::from_iter(providers).join(" and "),
+        simulation_note: super::text::simulation_note(&columns),
         legend: tally.statuses().map(|status| (status, symbol(status), meaning(status))).collect(),
         suites: sections.iter().map(|section| suite(section, &columns, &headings)).collect(),
         headings,
@@ -124,7 +126,6 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
 }
 
 fn headings(columns: &[&Column]) -> Vec<Heading> {
-    let mixed = columns.iter().any(|column| column.provider != columns[0].provider);
     let mut headings = Vec::new();
     for (index, column) in columns.iter().enumerate() {
         let pair = &columns[index.saturating_sub(1)..=index];
@@ -132,17 +133,14 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
             headings.push(Heading { name: format!("{gap}: not tested"), minor: gap, ..Heading::default() });
         }
         let minor = column.version.release.minor.to_string();
-        let qualifiers = mixed
-            .then(|| column.provider.to_string())
-            .into_iter()
-            .chain(column.name.as_ref().map(ToString::to_string));
+
         headings.push(Heading {
             id: column.id(),
             name: one_line(&format!("{} ({})", column, column.provider)),
             from: column.versions().rsplit_once('→').map(|(from, _)| format!("{from}→")),
             patch: one_line(column.version.to_string().trim_start_matches(&minor)),
             minor,
-            qualifiers: qualifiers.collect::<Vec<_>>().join(" "),
+            qualifiers: column.captions(columns).join(" "),
             column: Some(index),
         });
     }

@@ -1,0 +1,99 @@
+//! What a simulated Pod's containers do once they have started, and the annotation by which a test chooses that.
+
+use async_trait::async_trait;
+use k8s_openapi::{
+    api::core::v1::{Namespace, Pod},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use tokio::sync::watch;
+
+use super::controller::{Controller, Next};
+use crate::{api::Api, model::Fault};
+
+pub const ANNOTATION: &str = "kubematrix.dev/simulate";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Behaviour {
+    Run,
+    Unready,
+    /// With this code. The Pod's `restartPolicy` decides what follows.
+    Exit(i32),
+}
+
+/// Wakes the kubelets when a namespace's annotation changes.
+pub(super) struct Namespaces {
+    pub changes: watch::Sender<()>,
+}
+
+pub(super) fn annotation(metadata: &ObjectMeta) -> Option<&str> {
+    metadata.annotations.as_ref()?.get(ANNOTATION).map(String::as_str)
+}
+
+impl Behaviour {
+    /// An error says what is wrong with the annotation.
+    pub fn of(pod: &Pod, namespace: &ObjectMeta) -> Result<Self, String> {
+        for text in [&pod.metadata, namespace].into_iter().filter_map(annotation) {
+            let (word, selector) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
+            let unknown = || {
+                format!(
+                    "{ANNOTATION} is `{text}`; write run, unready, succeed, fail or crash-loop, and then any LABEL=VALUE"
+                )
+            };
+            let behaviour = match word {
+                "run" => Self::Run,
+                "unready" => Self::Unready,
+                "succeed" => Self::Exit(0),
+                "fail" | "crash-loop" => Self::Exit(1),
+                _ => return Err(unknown()),
+            };
+            let wanted = selector
+                .split([' ', ','])
+                .filter(|pair| !pair.is_empty())
+                .map(|pair| pair.split_once('='));
+            let has = |(key, value): &(&str, &str)| {
+                pod.metadata
+                    .labels
+                    .as_ref()
+                    .and_then(|labels| labels.get(*key))
+                    .is_some_and(|own| own == value)
+            };
+            if wanted.collect::<Option<Vec<_>>>().ok_or_else(unknown)?.iter().all(has) {
+                return Ok(behaviour);
+            }
+        }
+        Ok(if is_meant_to_finish(pod) { Self::Exit(0) } else { Self::Run })
+    }
+}
+
+/// A bare Pod that is never restarted may be a one-off task, or a server or a `sleep` that a test needs.
+fn is_meant_to_finish(Pod { metadata, spec, .. }: &Pod) -> bool {
+    let Some(spec) = spec.as_ref().filter(|spec| spec.restart_policy.as_deref() != Some("Always")) else {
+        return false;
+    };
+    let mut words = spec
+        .containers
+        .iter()
+        .flat_map(|container| container.command.iter().chain(&container.args).flatten())
+        .peekable();
+    metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Job")
+        || metadata
+            .annotations
+            .as_ref()
+            .is_some_and(|annotations| annotations.contains_key("helm.sh/hook"))
+        || (words.peek().is_some() && !words.any(|word| word.contains("sleep")))
+}
+
+#[async_trait]
+impl Controller for Namespaces {
+    type Object = Namespace;
+    type Memory = Option<String>;
+
+    async fn sync(&self, _: &Api, namespace: &Namespace, known: &mut Option<String>) -> Result<Next, Fault> {
+        let now = annotation(&namespace.metadata).map(str::to_owned);
+        if now != *known {
+            *known = now;
+            self.changes.send_replace(());
+        }
+        Ok(Next::Never)
+    }
+}

@@ -1,0 +1,69 @@
+//! Simulated nodes: what the kubelets, a volume provisioner and a load balancer would write, with no container run.
+//!
+//! All its state is in the cluster's own objects, so it can be stopped and started with the other controllers.
+
+mod addresses;
+mod behaviour;
+mod conditions;
+mod containers;
+mod controller;
+mod image;
+mod kubelet;
+mod load_balancer;
+mod node;
+mod pod_status;
+mod references;
+mod volumes;
+
+use std::{sync::Arc, time::SystemTime};
+
+pub use behaviour::ANNOTATION as SIMULATE_ANNOTATION;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{
+    behaviour::Namespaces,
+    controller::run,
+    kubelet::Kubelets,
+    load_balancer::LoadBalancers,
+    node::Nodes,
+    volumes::{Provisioner, Reclaimer},
+};
+use crate::{
+    api::Api,
+    cluster::{NodePool, handle::Deaths},
+    model::{Fault, Version},
+};
+
+/// Dropping it stops it.
+pub(super) struct Simulator(#[expect(dead_code, reason = "held to keep it running")] AbortOnDropHandle<()>);
+
+impl Simulator {
+    /// Returns once the nodes are registered, and Pods can be scheduled to them.
+    pub async fn start(api: Api, version: Version, pools: &[NodePool], deaths: Deaths) -> Result<Self, Fault> {
+        let changes = watch::Sender::new(());
+        let (nodes, ()) =
+            tokio::try_join!(Nodes::register(&api, version, pools, changes.clone()), volumes::add_default_class(&api))?;
+        let nodes = Arc::new(nodes);
+        let kubelets = Kubelets { version, nodes: nodes.clone(), changes: changes.subscribe() };
+        let task = tokio::spawn(async move {
+            let fault = tokio::select! {
+                fault = run(&api, nodes) => fault,
+                fault = run(&api, Arc::new(kubelets)) => fault,
+                fault = run(&api, Arc::new(Namespaces { changes })) => fault,
+                fault = run(&api, Arc::new(Provisioner)) => fault,
+                fault = run(&api, Arc::new(Reclaimer)) => fault,
+                fault = run(&api, Arc::new(LoadBalancers)) => fault,
+            };
+            deaths.report(fault.context("the simulated nodes stopped"));
+        });
+        Ok(Self(AbortOnDropHandle::new(task)))
+    }
+}
+
+/// In whole seconds, as the server stores it.
+fn now() -> Time {
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    Time(Timestamp::from_second(seconds.cast_signed()).unwrap_or_default())
+}

@@ -1,0 +1,181 @@
+//! The Node objects.
+
+use std::{
+    collections::BTreeMap,
+    net::Ipv4Addr,
+    sync::{Mutex, PoisonError},
+};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{Method, StatusCode};
+use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{
+    addresses, behaviour,
+    controller::{Controller, Next, name, patch_status},
+    now,
+};
+use crate::{
+    api::{Api, Request, Resource, media},
+    binaries::platform,
+    cluster::NodePool,
+    model::{Fault, Version},
+};
+
+const NODES: &str = "/api/v1/nodes";
+const PARALLEL_REGISTRATIONS: usize = 8;
+const AMPLE: [(&str, &str); 4] = [("cpu", "1000"), ("memory", "4Ti"), ("ephemeral-storage", "10Ti"), ("pods", "5000")];
+/// Each with its usual status, reason and message.
+const HEALTHY: [[&str; 4]; 4] = [
+    ["MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"],
+    ["DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"],
+    ["PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available"],
+    ["Ready", "True", "KubeletReady", "kubelet is posting ready status"],
+];
+const NOT_READY: [&str; 4] = ["Ready", "False", "KubeletNotReady", "a test has asked for this"];
+
+pub(super) struct Nodes {
+    /// The simulated ones, by name. Any other is a test's own.
+    states: Mutex<BTreeMap<String, NodeState>>,
+    changes: watch::Sender<()>,
+}
+
+/// What a node's Pods depend on.
+#[derive(Clone, PartialEq)]
+pub(super) struct NodeState {
+    pub address: Ipv4Addr,
+    pub labels: BTreeMap<String, String>,
+    pub is_ready: bool,
+}
+
+impl Nodes {
+    /// As a kubelet does when it starts: a node that is there keeps what has been done to it.
+    pub async fn register(
+        api: &Api,
+        version: Version,
+        pools: &[NodePool],
+        changes: watch::Sender<()>,
+    ) -> Result<Self, Fault> {
+        let each = pools.iter().flat_map(|pool| std::iter::repeat_n(pool, pool.count.into()));
+        let registrations: Vec<_> =
+            each.zip(1..).map(|(pool, number)| register_one(api, version, pool, number)).collect();
+        let states = stream::iter(registrations).buffered(PARALLEL_REGISTRATIONS).try_collect().await?;
+        Ok(Self { states: Mutex::new(states), changes })
+    }
+
+    /// `None` if it is not simulated.
+    pub fn state(&self, name: &str) -> Option<NodeState> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+}
+
+impl NodeState {
+    fn of(node: &Node, address: Ipv4Addr) -> Self {
+        let is_ready = behaviour::annotation(&node.metadata) != Some("not-ready");
+        Self { address, labels: node.metadata.labels.clone().unwrap_or_default(), is_ready }
+    }
+}
+
+#[async_trait]
+impl Controller for Nodes {
+    type Object = Node;
+    type Memory = ();
+
+    /// Only a change of the annotation is acted on, so that a status which a test writes stays.
+    async fn sync(&self, api: &Api, node: &Node, (): &mut ()) -> Result<Next, Fault> {
+        let Some(earlier) = self.state(name(node)) else { return Ok(Next::Never) };
+        let state = NodeState::of(node, earlier.address);
+        let is_ready = state.is_ready;
+        if state != earlier {
+            self.states
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(name(node).to_owned(), state);
+            self.changes.send_replace(());
+        }
+        let mut conditions = node.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_default();
+        let Some(ready) = conditions.iter_mut().find(|condition| condition.type_ == "Ready") else {
+            return Ok(Next::Never);
+        };
+        let is_marked = ready.message.as_deref() == Some(NOT_READY[3]);
+        if is_marked == is_ready {
+            *ready = condition(if is_ready { HEALTHY[3] } else { NOT_READY });
+            patch_status(api, node, json!({"conditions": conditions})).await?;
+        }
+        Ok(Next::Never)
+    }
+}
+
+async fn register_one(api: &Api, version: Version, pool: &NodePool, number: u32) -> Result<(String, NodeState), Fault> {
+    let name = format!("simulated-{number}");
+    let path = Resource::item_in(NODES, &name);
+    let wanted = describe(&name, version, pool, number);
+    let mut response = api.send(&Request::get(&path)).await?;
+    let patch = |path: &str, patch| Request::new(Method::PATCH, path).json(media::MERGE_PATCH, &patch);
+    if response.status == StatusCode::NOT_FOUND {
+        api.send(&Request::post(NODES, &wanted))
+            .await?
+            .decode::<Node>(format_args!("register the node {name}"))?;
+        // Admission taints a new node, and the controller-manager would take seconds to see that it is ready.
+        response = api.send(&patch(&path, json!({"spec": wanted["spec"]}))).await?;
+    } else if response.body()["status"]["nodeInfo"]["kubeletVersion"] != wanted["status"]["nodeInfo"]["kubeletVersion"]
+    {
+        let status = json!({"status": {"nodeInfo": wanted["status"]["nodeInfo"]}});
+        response = api.send(&patch(&format!("{path}/status"), status)).await?;
+    }
+    let node = response.decode(format_args!("register the node {name}"))?;
+    Ok((name, NodeState::of(&node, addresses::of_node(number))))
+}
+
+fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value {
+    let zone = format!("zone-{}", ('a'..='z').cycle().nth(number as usize - 1).unwrap_or('a'));
+    let mut labels = json!({
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": platform::arch(),
+        "beta.kubernetes.io/os": "linux",
+        "beta.kubernetes.io/arch": platform::arch(),
+        "topology.kubernetes.io/region": "simulated",
+        "topology.kubernetes.io/zone": zone,
+        "failure-domain.beta.kubernetes.io/region": "simulated",
+        "failure-domain.beta.kubernetes.io/zone": zone,
+        "node.kubernetes.io/instance-type": "simulated",
+    });
+    json_patch::merge(&mut labels, &json!(pool.labels));
+    let mut capacity: Value = AMPLE.into_iter().collect();
+    json_patch::merge(&mut capacity, &json!(pool.capacity));
+    let release = format!("v{version}");
+    json!({
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"taints": pool.taints},
+        "status": {
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": HEALTHY.map(condition),
+            "addresses": [{"type": "InternalIP", "address": addresses::of_node(number)}, {"type": "Hostname", "address": name}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
+            "nodeInfo": {
+                "kubeletVersion": release,
+                "kubeProxyVersion": if version.before(33) { &*release } else { "" },
+                "operatingSystem": labels["kubernetes.io/os"],
+                "architecture": labels["kubernetes.io/arch"],
+                "osImage": "simulated by kubematrix",
+                "containerRuntimeVersion": "simulated://1",
+            },
+        },
+    })
+}
+
+fn condition([kind, status, reason, message]: [&str; 4]) -> NodeCondition {
+    NodeCondition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: Some(reason.into()),
+        message: Some(message.into()),
+        last_heartbeat_time: Some(now()),
+        last_transition_time: Some(now()),
+    }
+}

@@ -1,0 +1,253 @@
+//! What keeps a kubelet from mounting a Pod's volumes or from creating a container, in a kubelet's words.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use http::StatusCode;
+use k8s_openapi::api::core::v1::{Container, KeyToPath, Pod, PodSpec, Volume};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    controller::{collection, name},
+    image,
+};
+use crate::{
+    api::{Api, Request, Resource},
+    model::{Fault, Version},
+};
+
+/// Why a container is not created.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Obstacle {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// Looks each object up once.
+pub(super) struct References<'a> {
+    api: &'a Api,
+    pod: &'a Pod,
+    /// The keys of each, if it exists.
+    known: HashMap<(Kind, String), Option<BTreeSet<String>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    ConfigMap,
+    Secret,
+}
+
+struct Reference<'a> {
+    kind: Kind,
+    name: &'a str,
+    keys: Vec<&'a str>,
+    optional: Option<bool>,
+}
+
+enum Missing<'a> {
+    Object(String),
+    Key(&'a str),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data {
+    #[serde(default)]
+    data: BTreeMap<String, IgnoredAny>,
+    #[serde(default)]
+    binary_data: BTreeMap<String, IgnoredAny>,
+}
+
+impl Obstacle {
+    pub fn config(message: String) -> Self {
+        Self { reason: "CreateContainerConfigError", message }
+    }
+}
+
+impl<'a> References<'a> {
+    pub fn of(api: &'a Api, pod: &'a Pod) -> Self {
+        Self { api, pod, known: HashMap::new() }
+    }
+
+    /// The message of a `FailedMount` event. A volume that no container uses is not mounted.
+    pub async fn mount_failure(&mut self, spec: &PodSpec) -> Result<Option<String>, Fault> {
+        let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
+        let mounts =
+            containers().flat_map(|container| container.volume_mounts.iter().flatten().map(|mount| &mount.name));
+        let devices =
+            containers().flat_map(|container| container.volume_devices.iter().flatten().map(|device| &device.name));
+        let used: BTreeSet<_> = mounts.chain(devices).collect();
+        for volume in spec.volumes.iter().flatten().filter(|volume| used.contains(&volume.name)) {
+            if let Some(failure) = self.claim_failure(volume).await? {
+                return Ok(Some(failure));
+            }
+            for reference in in_volume(volume) {
+                let cause = match (self.missing(&reference).await?, reference.kind) {
+                    (None, _) => continue,
+                    (Some(Missing::Object(cause)), _) => cause,
+                    (Some(Missing::Key(key)), Kind::ConfigMap) => {
+                        format!("configmap references non-existent config key: {key}")
+                    }
+                    (Some(Missing::Key(key)), Kind::Secret) => format!("references non-existent secret key: {key}"),
+                };
+                return Ok(Some(format!("MountVolume.SetUp failed for volume \"{}\" : {cause}", volume.name)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn obstacle(
+        &mut self,
+        spec: &PodSpec,
+        container: &Container,
+        version: Version,
+    ) -> Result<Option<Obstacle>, Fault> {
+        let image = container.image.as_deref().unwrap_or_default();
+        if let Err(cause) = image::normalise(image) {
+            let noun = if version.before(28) { "reference" } else { "name" };
+            let message =
+                format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
+            return Ok(Some(Obstacle { reason: "InvalidImageName", message }));
+        }
+        let namespace = self.namespace();
+        for reference in in_environment(container) {
+            let kind = if reference.kind == Kind::Secret { "Secret" } else { "ConfigMap" };
+            return Ok(Some(Obstacle::config(match self.missing(&reference).await? {
+                None => continue,
+                Some(Missing::Object(cause)) => cause,
+                Some(Missing::Key(key)) => format!("couldn't find key {key} in {kind} {namespace}/{}", reference.name),
+            })));
+        }
+        let (own, pods) = (container.security_context.as_ref(), spec.security_context.as_ref());
+        let must_not_be_root = own.and_then(|own| own.run_as_non_root).or(pods.and_then(|pods| pods.run_as_non_root));
+        let user = own.and_then(|own| own.run_as_user).or(pods.and_then(|pods| pods.run_as_user));
+        if (must_not_be_root, user) != (Some(true), Some(0)) {
+            return Ok(None);
+        }
+        let mut message = "container's runAsUser breaks non-root policy".to_owned();
+        if !version.before(20) {
+            let uid = self.pod.metadata.uid.as_deref().unwrap_or_default();
+            message += &format!(" (pod: \"{}_{namespace}({uid})\", container: {})", name(self.pod), container.name);
+        }
+        Ok(Some(Obstacle::config(message)))
+    }
+
+    /// The scheduler holds such a Pod back, unless it names its node itself.
+    async fn claim_failure(&self, volume: &Volume) -> Result<Option<String>, Fault> {
+        let claim = match (&volume.persistent_volume_claim, &volume.ephemeral) {
+            (Some(source), _) => source.claim_name.clone(),
+            (None, Some(_)) => format!("{}-{}", name(self.pod), volume.name),
+            (None, None) => return Ok(None),
+        };
+        let response = self.api.send(&self.get("persistentvolumeclaims", &claim)).await?;
+        let cause = match response.is_success() {
+            true if response.body()["status"]["phase"] == "Bound" => return Ok(None),
+            true => "PVC is not bound".to_owned(),
+            false => format!("failed to fetch PVC from API server: {}", response.message()),
+        };
+        let (volume, namespace) = (&volume.name, self.namespace());
+        Ok(Some(format!(
+            "Unable to attach or mount volumes: unmounted volumes=[{volume}]: error processing PVC {namespace}/{claim}: {cause}"
+        )))
+    }
+
+    async fn missing<'r>(&mut self, reference: &Reference<'r>) -> Result<Option<Missing<'r>>, Fault> {
+        if reference.optional == Some(true) {
+            return Ok(None);
+        }
+        let singular = if reference.kind == Kind::Secret { "secret" } else { "configmap" };
+        let id = (reference.kind, reference.name.to_owned());
+        if !self.known.contains_key(&id) {
+            let response = self.api.send(&self.get(&format!("{singular}s"), reference.name)).await?;
+            let keys = match response.status {
+                StatusCode::NOT_FOUND => None,
+                _ => Some(response.decode(format_args!("read a {singular}"))?),
+            };
+            self.known.insert(
+                id.clone(),
+                keys.map(|Data { data, binary_data }| data.into_keys().chain(binary_data.into_keys()).collect()),
+            );
+        }
+        Ok(match self.known.get(&id).and_then(Option::as_ref) {
+            None => Some(Missing::Object(format!("{singular} \"{}\" not found", reference.name))),
+            Some(keys) => reference.keys.iter().copied().find(|key| !keys.contains(*key)).map(Missing::Key),
+        })
+    }
+
+    fn get(&self, resource: &str, name: &str) -> Request {
+        Request::get(Resource::item_in(&collection(Some(self.namespace()), resource), name))
+    }
+
+    fn namespace(&self) -> &'a str {
+        self.pod.metadata.namespace.as_deref().unwrap_or_default()
+    }
+}
+
+fn in_volume<'a>(volume: &'a Volume) -> Vec<Reference<'a>> {
+    let reference = |kind, name: &'a str, items: &'a Option<Vec<KeyToPath>>, optional| Reference {
+        kind,
+        name,
+        keys: items.iter().flatten().map(|item| &*item.key).collect(),
+        optional,
+    };
+    let mut all = Vec::new();
+    all.extend(
+        volume
+            .config_map
+            .iter()
+            .map(|one| reference(Kind::ConfigMap, &one.name, &one.items, one.optional)),
+    );
+    all.extend(
+        volume.secret.iter().map(|one| {
+            reference(Kind::Secret, one.secret_name.as_deref().unwrap_or_default(), &one.items, one.optional)
+        }),
+    );
+    for source in volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten()) {
+        all.extend(
+            source
+                .config_map
+                .iter()
+                .map(|one| reference(Kind::ConfigMap, &one.name, &one.items, one.optional)),
+        );
+        all.extend(
+            source
+                .secret
+                .iter()
+                .map(|one| reference(Kind::Secret, &one.name, &one.items, one.optional)),
+        );
+    }
+    all
+}
+
+fn in_environment<'a>(container: &'a Container) -> Vec<Reference<'a>> {
+    let reference = |kind, name: &'a str, key: Option<&'a str>, optional| Reference {
+        kind,
+        name,
+        keys: Vec::from_iter(key),
+        optional,
+    };
+    let mut all = Vec::new();
+    for source in container.env_from.iter().flatten() {
+        all.extend(
+            source
+                .config_map_ref
+                .iter()
+                .map(|one| reference(Kind::ConfigMap, &one.name, None, one.optional)),
+        );
+        all.extend(source.secret_ref.iter().map(|one| reference(Kind::Secret, &one.name, None, one.optional)));
+    }
+    for source in container.env.iter().flatten().filter_map(|variable| variable.value_from.as_ref()) {
+        all.extend(
+            source
+                .config_map_key_ref
+                .iter()
+                .map(|one| reference(Kind::ConfigMap, &one.name, Some(&one.key), one.optional)),
+        );
+        all.extend(
+            source
+                .secret_key_ref
+                .iter()
+                .map(|one| reference(Kind::Secret, &one.name, Some(&one.key), one.optional)),
+        );
+    }
+    all
+}

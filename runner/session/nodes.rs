@@ -1,0 +1,73 @@
+//! Puts simulated nodes back after a test that had the cluster to itself, and may have cordoned or failed them.
+
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::Testbed;
+use crate::{
+    api::{Request, Resource, media},
+    cluster::SIMULATE_ANNOTATION,
+    host::Backoff,
+    model::Fault,
+};
+
+const NODES: &str = "/api/v1/nodes";
+
+/// The nodes as they were before a test.
+pub struct NodeSnapshot(Vec<Value>);
+
+impl NodeSnapshot {
+    /// It is empty unless the nodes are simulated.
+    pub async fn take(testbed: &Testbed) -> Result<Self, Fault> {
+        if !testbed.features.has_simulated_nodes {
+            return Ok(Self(Vec::new()));
+        }
+        let list = testbed.api().send(&Request::get(NODES)).await?.body();
+        let is_simulated = |node: &&Value| node["status"]["nodeInfo"]["containerRuntimeVersion"] == "simulated://1";
+        Ok(Self(list["items"].as_array().into_iter().flatten().filter(is_simulated).cloned().collect()))
+    }
+
+    /// Returns once the controller-manager has lifted any taints of its own, too. The caller limits the time.
+    pub async fn restore(self, testbed: &Testbed) -> Result<(), Fault> {
+        let api = testbed.api();
+        for mut node in self.0 {
+            let path = Resource::item_in(NODES, node["metadata"]["name"].as_str().unwrap_or_default());
+            json_patch::merge(
+                &mut node,
+                &json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}),
+            );
+            let mut backoff = Backoff::default();
+            loop {
+                let current = api.send(&Request::get(&path)).await?;
+                if current.status == StatusCode::NOT_FOUND {
+                    api.send(&Request::post(NODES, &node)).await?;
+                } else if essence(&current.body()) == essence(&node) {
+                    break;
+                } else {
+                    // The server takes only the status from the first, and all but that from the second.
+                    json_patch::merge(
+                        &mut node,
+                        &json!({"status": {"nodeInfo": current.body()["status"]["nodeInfo"]}}),
+                    );
+                    for path in [format!("{path}/status"), path.clone()] {
+                        api.send(&Request::new(Method::PUT, path).json(media::JSON, &node)).await?;
+                    }
+                }
+                backoff.pause().await;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What decides whether Pods run on it.
+fn essence(node: &Value) -> [&Value; 5] {
+    let (metadata, status) = (&node["metadata"], &node["status"]);
+    [
+        &metadata["labels"],
+        &metadata["annotations"][SIMULATE_ANNOTATION],
+        &node["spec"],
+        &status["conditions"],
+        &status["allocatable"],
+    ]
+}
