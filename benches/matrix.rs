@@ -15,8 +15,10 @@ use serde::Deserialize;
 const KUBEMATRIX: &str = env!("CARGO_BIN_EXE_kubematrix");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DEFAULT_ROUNDS: usize = 3;
-const GROUPS: [(&str, Group); 5] =
-    [("suites", suites), ("check", check), ("cache", cache), ("scale", scale), ("kind", kind)];
+const BOOT: &str = "name: boot\ntests: [{name: boot, steps: [{request: {path: /version}}]}]\n";
+const SLEEP_IMAGE: &str = "localhost/kubematrix-sleep:local";
+const GROUPS: [(&str, Group); 6] =
+    [("suites", suites), ("check", check), ("cache", cache), ("scale", scale), ("kind", kind), ("nodes", nodes)];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 type Group = fn(&Bench) -> Outcome<Vec<(&'static str, f64)>>;
@@ -63,7 +65,7 @@ fn main() -> Outcome {
 }
 
 fn suites(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
-    fs::write(bench.path("boot.yaml"), "name: boot\ntests: [{name: boot, steps: [{request: {path: /version}}]}]\n")?;
+    fs::write(bench.path("boot.yaml"), BOOT)?;
     let boot = bench
         .run(&["run", "boot.yaml"])?
         .seconds
@@ -149,24 +151,38 @@ fn scale(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
     ])
 }
 
-/// Both run inside `.ci/containers`, whose own set-up is left out by taking the time that the run prints.
 fn kind(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
-    let config = bench.path("containers/matrix.yaml").display().to_string();
-    fs::create_dir_all(bench.path("containers"))?;
-    for file in ["tests/containers/matrix.yaml", "tests/containers/kind.yaml", "matrix.lock"].map(Path::new) {
-        fs::copy(Path::new(ROOT).join(file), bench.path("containers").join(file.file_name().unwrap_or_default()))?;
-    }
-    bench.run(&["fetch", "--config", &config, "--cluster", "1.30.3"])?;
-    let run = |column| -> Outcome<f64> {
-        let out = bench.path("results").display().to_string();
-        let words = [KUBEMATRIX, "run", "--config", &config, "--cluster", column, "--out", &out];
-        let printed = bench.measure(&format!("{ROOT}/.ci/containers"), &words)?.printed;
-        let seconds = printed
-            .lines()
-            .find_map(|line| line.strip_suffix(" s")?.rsplit(" in ").next()?.parse().ok());
-        Ok(seconds.ok_or("the run printed no time")?)
-    };
+    let run = |column| bench.in_containers("", &["--cluster", column]);
     Ok(vec![("five suites on 1.30, kind / native", run("1.30.3-kind")? / run("1.30.3")?)])
+}
+
+fn nodes(bench: &Bench) -> Outcome<Vec<(&'static str, f64)>> {
+    let suite = |replicas: u32| -> Outcome<String> {
+        let deployment = "apiVersion: apps/v1, kind: Deployment, metadata: {name: a}";
+        let template =
+            format!("{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: '{SLEEP_IMAGE}'}}]}}}}");
+        let create = format!(
+            "{{create: {{{deployment}, spec: {{replicas: {replicas}, selector: {{matchLabels: {{a: b}}}}, template: {template}}}}}}}"
+        );
+        let assert = format!("{{assert: {{{deployment}, status: {{readyReplicas: {replicas}}}}}, timeout: 10m}}");
+        let path = bench.path(&format!("ready-{replicas}.yaml"));
+        fs::write(&path, format!("name: ready\ntests: [{{name: ready, steps: [{create}, {assert}]}}]\n"))?;
+        Ok(path.display().to_string())
+    };
+    fs::write(bench.path("boot.yaml"), BOOT)?;
+    bench.run(&["fetch", "--versions", "1.30.3", "--nodes", "1"])?;
+    let (one, thousand) = (suite(1)?, suite(1000)?);
+    let boot = bench.run(&["run", "boot.yaml", "--versions", "1.30.3"])?.seconds;
+    let simulated = |suite| bench.run(&["run", suite, "--versions", "1.30.3", "--nodes", "1"]);
+    let (ready, many) = (simulated(&one)?.seconds, simulated(&thousand)?);
+    let on_kind =
+        bench.in_containers(&format!("loadImages: [{SLEEP_IMAGE}]\n"), &[&one, "--cluster", "1.30.3-kind"])?;
+    Ok(vec![
+        ("a ready Deployment, kind / simulated nodes", on_kind / ready),
+        ("a ready Deployment, simulated nodes / booting only", ready / boot),
+        ("1,000 ready Pods / booting only", many.seconds / boot),
+        ("1,000 ready Pods, the runner's peak memory, MB", many.megabytes),
+    ])
 }
 
 #[derive(Deserialize)]
@@ -202,6 +218,25 @@ impl Bench {
 
     fn run(&self, arguments: &[&str]) -> Outcome<Sample> {
         self.measure(KUBEMATRIX, arguments)
+    }
+
+    /// Runs inside `.ci/containers`, whose own set-up is left out by taking the time that the run prints. `settings` add
+    /// to the container tests' matrix.yaml.
+    fn in_containers(&self, settings: &str, arguments: &[&str]) -> Outcome<f64> {
+        let config = self.path("containers/matrix.yaml").display().to_string();
+        fs::create_dir_all(self.path("containers"))?;
+        for file in ["tests/containers/kind.yaml", "matrix.lock"].map(Path::new) {
+            fs::copy(Path::new(ROOT).join(file), self.path("containers").join(file.file_name().unwrap_or_default()))?;
+        }
+        fs::write(&config, fs::read_to_string(Path::new(ROOT).join("tests/containers/matrix.yaml"))? + settings)?;
+        self.run(&["fetch", "--config", &config, "--cluster", "1.30.3"])?;
+        let out = self.path("results").display().to_string();
+        let words = [&[KUBEMATRIX, "run", "--config", &config, "--out", &out], arguments].concat();
+        let printed = self.measure(&format!("{ROOT}/.ci/containers"), &words)?.printed;
+        let seconds = printed
+            .lines()
+            .find_map(|line| line.strip_suffix(" s")?.rsplit(" in ").next()?.parse().ok());
+        Ok(seconds.ok_or("the run printed no time")?)
     }
 
     fn measure(&self, program: &str, arguments: &[&str]) -> Outcome<Sample> {

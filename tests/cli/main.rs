@@ -20,6 +20,7 @@ mod input;
 mod kuttl;
 mod mirror;
 mod neighbours;
+mod nodes;
 mod own;
 mod processes;
 mod project;

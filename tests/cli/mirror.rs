@@ -69,7 +69,11 @@ impl Mirror {
     pub fn conda(&self, versions: &[&str]) {
         let mut packages = json!({"other-1.0-0.tar.bz2": {"name": "other", "version": "1.0", "depends": ["a"]}});
         let servers = versions.iter().map(|version| {
-            ("kubernetes-server", *version, &["kube-apiserver", "kube-controller-manager", "mounter"][..])
+            (
+                "kubernetes-server",
+                *version,
+                &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "mounter"][..],
+            )
         });
         for (name, version, programs) in
             servers.chain([("etcd", "3.4.9", &["etcd"][..]), ("etcd", "3.4.16", &["etcd"])])
@@ -92,7 +96,7 @@ impl Mirror {
         for version in versions {
             self.put("release/stable.txt", format!("v{version}"));
             self.put(&format!("release/stable-{}.txt", version.rsplit_once('.').unwrap().0), format!("v{version}\n"));
-            for program in ["kube-apiserver", "kube-controller-manager"] {
+            for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
                 let (path, content) =
                     (format!("release/v{version}/bin/linux/{ARCH}/{program}"), format!("{program} {version}"));
                 self.put(&format!("{path}.sha256"), sha256(content.as_bytes()));

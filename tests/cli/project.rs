@@ -220,6 +220,16 @@ impl Project {
             .map_or_else(|| dirs::cache_dir().unwrap().join("kubematrix"), PathBuf::from)
     }
 
+    /// The one on PATH, or else the one that this project's lock pins.
+    pub fn fetched_tool(&self, name: &str) -> PathBuf {
+        let lock = self.read("matrix.lock");
+        let pinned = lock
+            .split("sha256:")
+            .skip(1)
+            .map(|rest| Self::cache().join("bin").join(&rest[..64]).join(name));
+        which::which(name).into_iter().chain(pinned).find(|path| path.is_file()).unwrap()
+    }
+
     /// The real programs of `version`, from the user's cache.
     pub fn real_programs(version: &str) -> Vec<PathBuf> {
         let project = Self::new();

@@ -42,6 +42,29 @@ fn each_source_gives_just_the_programs_that_are_needed() {
 }
 
 #[test]
+fn a_scheduler_is_added_to_an_existing_lock_and_cache_only_for_nodes() {
+    let mirror = Mirror::start();
+    mirror.conda(&["1.30.2"]);
+    mirror.official(&["1.30.2"]);
+    mirror.envtest("1.30.2");
+    let with_nodes = ["fetch", "--versions", "1.30", "--nodes", "1"];
+    for source in ["conda-forge", "official"] {
+        let project = project(&mirror, &[source]);
+        project.run(&with_nodes[..3]).exits(0);
+        project.run(&with_nodes).exits(0);
+        assert!(cached(&project).contains(&"kube-scheduler 1.30.2".into()), "{source}");
+        assert_eq!(project.read("matrix.lock").contains("kube-scheduler"), source == "official");
+        mirror.requests();
+        project.run(&with_nodes).exits(0);
+        assert_eq!(mirror.requests(), [""; 0]);
+    }
+    project(&mirror, &["envtest"])
+        .run(&with_nodes)
+        .exits(2)
+        .says("which the envtest source lacks for 1.30.2");
+}
+
+#[test]
 fn a_later_source_is_asked_only_for_a_named_version_that_the_first_lacks() {
     let mirror = Mirror::start();
     mirror.conda(&["1.25.3", "1.29.4"]);

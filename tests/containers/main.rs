@@ -75,6 +75,28 @@ fn kind_and_k3s_give_the_verdicts_of_native_and_kind_runs_a_pod_of_a_local_image
 }
 
 #[test]
+fn workloads_get_the_same_verdicts_on_simulated_nodes_and_on_kind() {
+    let project = project(&format!("loadImages: [{SLEEP}]\nnodes: 1\n"));
+    let workloads = repository("tests/fixtures/nodes/workloads.yaml").display().to_string();
+    project
+        .run(&["run", &workloads, "--cluster", "1.30.3", "--cluster", "1.30.3-kind"])
+        .exits(0);
+    let passed = |provider: &str| {
+        project
+            .cells()
+            .iter()
+            .filter(|cell| cell.provider == provider && cell.status == "passed")
+            .count()
+    };
+    assert_eq!([passed("native"), passed("kind")], [33, 33]);
+    assert!(
+        project
+            .read("results/compatibility.md")
+            .contains("| 1.30.3<br>native<br>simulated | 1.30.3<br>kind |")
+    );
+}
+
+#[test]
 fn kind_takes_nodes_gates_and_flags_and_keeps_its_logs_on_failure() {
     let before = inventory();
     let project = project(
