@@ -17,11 +17,6 @@ impl<'a> Address<'a> {
         is_custom_group(self.group)
     }
 
-    /// Whether the apiserver passes it on to a kubelet or a container.
-    pub fn reaches_node(&self) -> bool {
-        self.group.is_empty() && matches!(self.subresource, Some("log" | "exec" | "attach" | "portforward" | "proxy"))
-    }
-
     /// As kubectl takes it, such as `ingresses.networking.k8s.io`.
     pub fn qualified_resource(&self) -> String {
         if self.group.is_empty() { self.resource.to_owned() } else { format!("{}.{}", self.resource, self.group) }

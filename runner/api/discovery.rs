@@ -73,6 +73,10 @@ impl Kinds<'_> {
 }
 
 impl StoredKind {
+    pub fn is_called(&self, word: &str) -> bool {
+        word == self.plural || word.eq_ignore_ascii_case(&self.kind)
+    }
+
     /// With no `namespace`, that of the whole cluster.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let base = namespace.map(|namespace| Resource::item_in(&format!("{}/namespaces", self.root), namespace));

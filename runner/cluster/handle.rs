@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::warm::Lease;
 use crate::{
-    api::Api,
+    api::{Access, Api},
     model::{Fault, Version},
 };
 
@@ -38,6 +38,11 @@ pub trait Lifecycle: Send + Sync {
 
     /// Restarts the apiserver over the same data. It boots when `boots` has room.
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault>;
+
+    /// Full access with `group` added, by which the audit log tells its holder. `None` where there is no such log.
+    async fn access_as(&self, _group: &str) -> Result<Option<Access>, Fault> {
+        Ok(None)
+    }
 
     async fn stop(&self);
 }

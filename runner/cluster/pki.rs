@@ -37,8 +37,12 @@ impl Authority {
         self.issue(params(name, hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
-    pub fn client(&self, user: &str, group: &str) -> Result<Identity, Fault> {
+    pub fn client(&self, user: &str, group: &str, second_group: Option<&str>) -> Result<Identity, Fault> {
         let mut params = params(user, &[])?;
+        if let Some(group) = second_group {
+            // The crate keeps one value for each type, so this one is named by its number.
+            params.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 10]), group);
+        }
         params.distinguished_name.push(DnType::OrganizationName, group);
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }

@@ -141,10 +141,11 @@ impl<'a, 'run> BatchRun<'a, 'run> {
 
     /// What cannot be removed could sway a later test, so a cluster of our own is then given up.
     fn note_cleanup(&mut self, job: usize, Cleaned { forced, left }: Cleaned, batch: &Batch) -> Result<(), Fault> {
+        let has_more_tests = !batch.waiting().is_empty() || !self.running.is_empty();
         self.column.warn_on(job, forced);
         if !self.testbed.cluster.is_disposable() {
             self.column.warn_on(job, left);
-        } else if !left.is_empty() && !(batch.waiting().is_empty() && self.running.is_empty()) {
+        } else if !left.is_empty() && has_more_tests {
             return Err(Fault::timeout(format!("what a test created could not be removed: {}", left.join("; "))));
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::{
     },
     host::Scratch,
     input::Abort,
-    model::{Column, Doing, Fault, ProviderKind, VersionSpec},
+    model::{Column, Doing, Fault, VersionSpec},
     plan::{ColumnChoice, PlannedColumn, Planner},
     session::Environment,
 };
@@ -29,7 +29,7 @@ impl Shell {
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let version = name.parse::<VersionSpec>().ok();
-        let (planned, cluster) = match visit_held(name, version, flags.provider, engine, &options).await? {
+        let (planned, cluster) = match visit_held(name, version, flags, engine, &options).await? {
             Some((column, cluster)) => {
                 let choice = ColumnChoice {
                     provider: Some(column.provider),
@@ -58,7 +58,7 @@ impl Shell {
 async fn visit_held(
     name: &str,
     version: Option<VersionSpec>,
-    provider: Option<ProviderKind>,
+    flags: &ColumnChoice,
     engine: &Engine,
     options: &StartOptions,
 ) -> Result<Option<(Column, Cluster)>, Fault> {
@@ -69,7 +69,10 @@ async fn visit_held(
         let fits =
             column.names().any(|own| own == name) || version.is_some_and(|spec| spec.matches(column.version.release));
         if fits
-            && provider.is_none_or(|provider| provider == column.provider)
+            && flags.provider.is_none_or(|provider| provider == column.provider)
+            && flags
+                .nodes
+                .is_none_or(|count| u32::from(count) == column.simulated_nodes.map_or(0, Into::into))
             && keeper.state().await == KeeperState::Held
             && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?
         {

@@ -21,7 +21,7 @@ impl Patterns {
     fn new() -> Option<Self> {
         Some(Self {
             about_secret: Regex::new(
-                r#"(?-u)[kK]ind\\*"?[:=] ?\\*"?Secret(?:List)?\b|as a Secret|v1\.Secret\b|patch: Invalid value"#,
+                r#"(?-u)[kK]ind\\*"?[:=] ?\\*"?Secret(?:List)?\b|as a Secret|v1\.Secret\b|patch: Invalid value|patch object: \.(?:data|stringData)\b"#,
             )
             .ok()?,
             data: Regex::new(r#"(?-u)(?:^|[^A-Za-z:])(data|stringData)(\\*)("?): ?(\{|map\[)"#).ok()?,
@@ -32,7 +32,11 @@ impl Patterns {
 
 pub(super) fn find(text: &[u8], spans: &mut Vec<Range<usize>>) {
     let has = |line: &[u8], mark: &str| memmem::find(line, mark.as_bytes()).is_some();
-    let is_suspect = |line: &[u8]| ["Secret", "stringData", "patch: Invalid"].iter().any(|mark| has(line, mark));
+    let is_suspect = |line: &[u8]| {
+        ["Secret", "stringData", "patch: Invalid", "patch object: .data"]
+            .iter()
+            .any(|mark| has(line, mark))
+    };
     let Some(patterns) = is_suspect(text).then(|| PATTERNS.as_ref()).flatten() else { return };
     let mut start = 0;
     for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {

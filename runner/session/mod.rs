@@ -51,7 +51,7 @@ pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Ruling;
 
 use crate::{
-    api::{Address, Api, Call, Request},
+    api::{Api, Call, Request},
     expression::Scope,
     host::{Captured, Instant},
     model::Fault,
@@ -75,8 +75,6 @@ pub struct Session {
     /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
     node_requests: Option<NodeRequests>,
-    has_sent_node_request: OnceLock<()>,
-    setup_namespace: Option<String>,
     secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -114,9 +112,12 @@ impl Session {
         scope.set("id", Value::from(namespace.id()));
         Ok(Self {
             api: testbed.api().with_own_delays(),
-            node_requests: NodeRequests::from_now(&testbed),
-            has_sent_node_request: OnceLock::new(),
-            setup_namespace: setup.map(|setup| setup.namespace.name().to_owned()),
+            node_requests: NodeRequests::begin(
+                &testbed,
+                namespace.id(),
+                setup.and_then(|setup| setup.node_requests.as_ref()),
+            )
+            .await?,
             testbed,
             namespace,
             scope,
@@ -157,15 +158,14 @@ impl Session {
             Ruling::Skip(reason) => return Err(Halt::Skipped(reason)),
             Ruling::Refused(response) => return Ok(Call { request, response }),
         }
-        if Address::of(request.bare_path()).is_some_and(|address| address.reaches_node()) {
-            let _ = self.has_sent_node_request.set(());
-        }
+
         let id = self.namespace.id();
         let send = self.testbed.send(&self.api, id, &request);
         let response = match self.namespace.owner() {
             Owner::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
             Owner::Cluster | Owner::Test => send.await?,
         };
+        self.node_requests.iter().for_each(|requests| requests.note(&request, &response));
         Ok(Call { request, response })
     }
 
@@ -203,7 +203,10 @@ impl Session {
         let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
             secret_watch::start(self);
-            self.api().access.write(&kubeconfig, default_namespace)?;
+            self.node_requests
+                .as_ref()
+                .map_or(&*self.api().access, |requests| &requests.access)
+                .write(&kubeconfig, default_namespace)?;
         }
         let Dirs { scratch, programs, .. } = &self.testbed.dirs;
         let mut environment = Environment::new(&kubeconfig, programs, scratch, self.testbed.version())?;

@@ -4,31 +4,46 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
+    sync::OnceLock,
 };
 
 use serde::Deserialize;
 
 use super::{NAMESPACE_PREFIX, NAMESPACES, Session, Testbed};
 use crate::{
-    api::Resource,
+    api::{Access, Address, Request, Resource, Response},
     cluster::{NODE_REQUESTS_LOG, SERVICE_NETWORK},
     model::Fault,
 };
 
-/// A real node would not have been asked either.
-const REFUSED_BY_APISERVER: [u16; 3] = [401, 403, 404];
+/// Followed by a session's id, this is the group that its commands are in.
+const GROUP_PREFIX: &str = "kubematrix:";
 
-/// The apiserver's log of such requests, from when a session began.
+/// One session's requests for logs, exec, attach, port-forwards and proxies.
 pub(super) struct NodeRequests {
+    /// The apiserver's log of them, and its length when the session began.
     log: PathBuf,
     start: u64,
+    /// For its commands.
+    pub access: Access,
+    /// Its own, and those of its setups.
+    groups: Vec<String>,
+    /// The first that one of its steps made itself.
+    by_step: OnceLock<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct AuditEvent {
+    user: User,
     object_ref: ObjectRef,
     response_status: ResponseStatus,
+}
+
+#[derive(Deserialize)]
+struct User {
+    username: String,
+    groups: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,14 +61,32 @@ struct ResponseStatus {
 
 impl NodeRequests {
     /// `None` unless the nodes are simulated.
-    pub fn from_now(testbed: &Testbed) -> Option<Self> {
-        let log = testbed
-            .cluster
-            .logs
-            .as_ref()
-            .filter(|_| testbed.features.has_simulated_nodes)?
-            .join(NODE_REQUESTS_LOG);
-        Some(Self { start: log.metadata().map_or(0, |about| about.len()), log })
+    pub async fn begin(testbed: &Testbed, id: &str, setup: Option<&Self>) -> Result<Option<Self>, Fault> {
+        let Some(logs) = testbed.cluster.logs.as_ref().filter(|_| testbed.features.has_simulated_nodes) else {
+            return Ok(None);
+        };
+        let group = format!("{GROUP_PREFIX}{id}");
+        let Some(access) = testbed.cluster.lifecycle()?.access_as(&group).await? else { return Ok(None) };
+        let groups = setup.into_iter().flat_map(|setup| setup.groups.clone()).chain([group]).collect();
+        let log = logs.join(NODE_REQUESTS_LOG);
+        Ok(Some(Self {
+            start: log.metadata().map_or(0, |about| about.len()),
+            log,
+            access,
+            groups,
+            by_step: OnceLock::new(),
+        }))
+    }
+
+    pub fn note(&self, request: &Request, response: &Response) {
+        let Some(Address { group: "", resource, name: Some(name), subresource: Some(subresource), .. }) =
+            Address::of(request.bare_path())
+        else {
+            return;
+        };
+        if needed_node(subresource, response.status.as_u16()) {
+            self.by_step.get_or_init(|| describe(resource, subresource, name));
+        }
     }
 
     fn events(&self) -> Option<impl Iterator<Item = AuditEvent>> {
@@ -72,34 +105,57 @@ impl Session {
     /// Why a failure that says `message` is no verdict on simulated nodes, if it is none.
     pub fn simulation_fault(&self, message: &str) -> Option<Fault> {
         let requests = self.node_requests.as_ref()?;
-        let is_own = |event: &AuditEvent| {
-            !REFUSED_BY_APISERVER.contains(&event.response_status.code)
-                && self.may_have_asked_in(event.object_ref.namespace.as_deref())
+        let by_command = || {
+            let ObjectRef { resource, subresource, name, .. } =
+                requests.events()?.find(|event| self.is_behind(event, requests))?.object_ref;
+            Some(describe(&resource, &subresource, &name))
         };
-        let cause = match requests.events().and_then(|mut events| events.find(is_own)) {
-            Some(AuditEvent { object_ref: ObjectRef { resource, subresource, name, .. }, .. }) => {
-                format!("it asked for {resource}/{subresource} of {name}")
-            }
-            // The apiserver says so in words alone.
-            None if message.contains("webhook") && message.contains(&format!("dial tcp {SERVICE_NETWORK}")) => {
-                "the apiserver called a webhook's Service".to_owned()
-            }
-            None => return None,
-        };
-        Some(needs_containers(&cause))
+        // The apiserver says so in words alone.
+        let called_webhook = message.contains("webhook") && message.contains(&format!("dial tcp {SERVICE_NETWORK}"));
+        let by_server = || called_webhook.then(|| "the apiserver called a webhook's Service".to_owned());
+        requests
+            .by_step
+            .get()
+            .cloned()
+            .or_else(by_command)
+            .or_else(by_server)
+            .map(|cause| needs_containers(&cause))
     }
 
-    /// All sessions are one user to the server, so a request is known by its namespace.
-    fn may_have_asked_in(&self, namespace: Option<&str>) -> bool {
-        let could_ask_anywhere =
-            self.kubeconfig().exists() || !self.processes.is_empty() || self.has_sent_node_request.get().is_some();
-        let Some(namespace) = namespace else { return could_ask_anywhere };
-        match self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace)) {
-            creator if namespace == self.namespace.name() || creator.as_deref() == Some(self.namespace.id()) => true,
-            _ if namespace.starts_with(NAMESPACE_PREFIX) && self.setup_namespace.as_deref() != Some(namespace) => false,
-            _ => could_ask_anywhere,
-        }
+    fn is_behind(
+        &self,
+        AuditEvent { user, object_ref, response_status }: &AuditEvent,
+        requests: &NodeRequests,
+    ) -> bool {
+        let namespace = object_ref.namespace.as_deref().unwrap_or_default();
+        let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace));
+        let is_in_own_namespace = creator.as_deref() == Some(self.namespace.id());
+        let is_in_another_tests = namespace.starts_with(NAMESPACE_PREFIX) && !is_in_own_namespace;
+        let is_ours = match user.groups.iter().find(|group| group.starts_with(GROUP_PREFIX)) {
+            Some(group) if Some(group) == requests.groups.last() => true,
+            // A setup's controller works for every test.
+            Some(group) => requests.groups.contains(group) && !is_in_another_tests,
+            // Whose ServiceAccount token it was cannot be told.
+            None => {
+                let could_have_one = self.kubeconfig().exists() || !self.processes.is_empty();
+                user.username.starts_with("system:serviceaccount:") && could_have_one && !is_in_another_tests
+            }
+        };
+        is_ours && needed_node(&object_ref.subresource, response_status.code)
     }
+}
+
+/// False if the apiserver turned it away before any node came into it. It refuses to proxy to a simulated address.
+fn needed_node(subresource: &str, status: u16) -> bool {
+    match subresource {
+        "proxy" => status == 400 || status >= 500,
+        "log" | "exec" | "attach" | "portforward" => !(400..500).contains(&status),
+        _ => false,
+    }
+}
+
+fn describe(resource: &str, subresource: &str, name: &str) -> String {
+    format!("it asked for {resource}/{subresource} of {name}")
 }
 
 pub(super) fn needs_containers(cause: &str) -> Fault {

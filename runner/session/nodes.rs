@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Testbed;
 use crate::{
     api::{Request, Resource, media},
-    cluster::SIMULATE_ANNOTATION,
+    cluster::SIMULATED_RUNTIME,
     host::Backoff,
     model::Fault,
 };
@@ -23,7 +23,7 @@ impl NodeSnapshot {
             return Ok(Self(Vec::new()));
         }
         let list = testbed.api().send(&Request::get(NODES)).await?.body();
-        let is_simulated = |node: &&Value| node["status"]["nodeInfo"]["containerRuntimeVersion"] == "simulated://1";
+        let is_simulated = |node: &&Value| node["status"]["nodeInfo"]["containerRuntimeVersion"] == SIMULATED_RUNTIME;
         Ok(Self(list["items"].as_array().into_iter().flatten().filter(is_simulated).cloned().collect()))
     }
 
@@ -49,8 +49,11 @@ impl NodeSnapshot {
                         &mut node,
                         &json!({"status": {"nodeInfo": current.body()["status"]["nodeInfo"]}}),
                     );
-                    for path in [format!("{path}/status"), path.clone()] {
-                        api.send(&Request::new(Method::PUT, path).json(media::JSON, &node)).await?;
+                    let put = |path: String| Request::new(Method::PUT, path).json(media::JSON, &node);
+                    api.send(&put(format!("{path}/status"))).await?;
+                    // Some fields cannot be unset again.
+                    if api.send(&put(path.clone())).await?.status == StatusCode::UNPROCESSABLE_ENTITY {
+                        api.send(&Request::new(Method::DELETE, &path)).await?;
                     }
                 }
                 backoff.pause().await;
@@ -60,14 +63,12 @@ impl NodeSnapshot {
     }
 }
 
-/// What decides whether Pods run on it.
-fn essence(node: &Value) -> [&Value; 5] {
-    let (metadata, status) = (&node["metadata"], &node["status"]);
-    [
-        &metadata["labels"],
-        &metadata["annotations"][SIMULATE_ANNOTATION],
-        &node["spec"],
-        &status["conditions"],
-        &status["allocatable"],
-    ]
+/// All that a test could have changed. The controller-manager sets the one annotation in its own time.
+fn essence(node: &Value) -> Value {
+    let mut all = json!({"spec": node["spec"], "status": node["status"]});
+    for key in ["labels", "annotations", "finalizers"] {
+        all[key] = node["metadata"][key].clone();
+    }
+    json_patch::merge(&mut all, &json!({"annotations": {"node.alpha.kubernetes.io/ttl": null}}));
+    all
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Miss, NAMESPACE_PREFIX, Session, Source};
 use crate::{
-    api::{Address, Request},
+    api::{Address, Kinds, Request},
     host::timeout,
 };
 
@@ -84,9 +84,11 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
     let features = &session.testbed.features;
     // Simulated Pods get ready, so what remains is an operator among them, in the test's namespace or outside.
     let is_simulated = features.has_simulated_nodes;
-    let awaits_operator = awaits_operator(session, miss);
+    let awaits_by_command = is_simulated && command_awaits_operator(session, miss).await;
+    let awaits_operator = awaits_by_command || awaits_operator(session, miss);
     let suspects = match is_simulated {
-        true => (awaits_operator && is_about_custom_status(miss)).then(|| Suspects::all_in(session.namespace.name())),
+        true => (awaits_by_command || (awaits_operator && is_about_custom_status(miss)))
+            .then(|| Suspects::all_in(session.namespace.name())),
         false => Suspects::of(miss, session.namespace.name(), features.has_controllers),
     };
     if (suspects.is_none() && !awaits_operator)
@@ -124,6 +126,15 @@ fn awaits_operator(session: &Session, miss: &Miss) -> bool {
         false => *status == StatusCode::NOT_FOUND && session.created().iter().any(|path| is_custom(path)),
     };
     is_operators_work && !miss.still_exists && session.processes.has_no_background()
+}
+
+/// The same for a command such as `kubectl wait`, which names the custom resource's kind.
+async fn command_awaits_operator(session: &Session, miss: &Miss) -> bool {
+    let Source::Command { text, last_line } = &miss.source else { return false };
+    let Ok(Ok(kinds)) = timeout(LIST_LIMIT, session.api().stored_kinds(Kinds::Custom)).await else { return false };
+    let said = format!("{text} {last_line}").to_lowercase();
+    let mut words = said.split(|c: char| !c.is_alphanumeric());
+    session.processes.has_no_background() && words.any(|word| kinds.iter().any(|kind| kind.is_called(word)))
 }
 
 fn is_about_custom_status(miss: &Miss) -> bool {

@@ -18,7 +18,7 @@ fn workloads_get_ready_or_are_refused_as_on_a_real_node_and_every_report_says_ho
     let output = project
         .run(&["run", "workloads.yaml", "simulated.yaml", "--versions", &format!("{OLDEST},{NEWEST}")])
         .exits(0);
-    output.says("86 passed, 2 skipped").says("The nodes were simulated");
+    output.says("89 passed, 3 skipped").says("The nodes were simulated");
     for report in ["compatibility.md", "index.html", "junit.xml", "badge.svg"] {
         let text = project.read(&format!("results/{report}"));
         assert!(text.contains("nodes were simulated") || text.contains("(simulated nodes)"), "{report}");
@@ -104,11 +104,18 @@ fn a_warm_cluster_gets_its_nodes_back_and_serves_a_shell() {
 }
 
 #[test]
-fn a_scheduler_that_dies_gives_an_error() {
+fn a_scheduler_that_dies_or_a_pod_that_cannot_be_read_gives_an_error() {
     let project = Project::new();
     let child = project.start_waiting(&["--versions", NEWEST, "--nodes", "1"]);
     project.signal("kube-scheduler", Signal::SIGKILL);
     Output::of(child).exits(3).says("kube-scheduler was killed");
+
+    let status = r#"{"status": {"startTime": "9999-12-31T23:59:59Z"}}"#;
+    let script = format!("kubectl run a --image=x; kubectl patch pod a --subresource=status -p '{status}'; sleep 120");
+    project
+        .run(&["exec", "--versions", NEWEST, "--nodes", "1", "--", "sh", "-c", &script])
+        .exits(3)
+        .says("the simulated nodes stopped: cannot read the Pod \"a\"");
 }
 
 #[test]

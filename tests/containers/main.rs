@@ -88,7 +88,7 @@ fn workloads_get_the_same_verdicts_on_simulated_nodes_and_on_kind() {
             .filter(|cell| cell.provider == provider && cell.status == "passed")
             .count()
     };
-    assert_eq!([passed("native"), passed("kind")], [33, 33]);
+    assert_eq!([passed("native"), passed("kind")], [34, 34]);
     assert!(
         project
             .read("results/compatibility.md")

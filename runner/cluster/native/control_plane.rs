@@ -24,7 +24,7 @@ use super::{
     server::{Launch, Server},
 };
 use crate::{
-    api::Api,
+    api::{Access, Api},
     binaries::{Program, Programs},
     cluster::{
         Cluster, Settings, StartOptions,
@@ -52,6 +52,7 @@ pub(super) struct ControlPlane {
     dir: PathBuf,
     logs: PathBuf,
     port: u16,
+    credentials: Credentials,
     api: Api,
     servers: Mutex<BTreeMap<Program, Server>>,
     simulator: Mutex<Option<Simulator>>,
@@ -70,13 +71,14 @@ impl ControlPlane {
             dir: options.scratch.clone(),
             logs: options.logs.clone(),
             port,
-            api: Api::connect(credentials.access(ADMIN_USER, port)?).await?,
+            api: Api::connect(credentials.access(ADMIN_USER, None, port)?).await?,
+            credentials,
             servers: Mutex::default(),
             simulator: Mutex::default(),
             deaths: Deaths::default(),
             snapshot: Mutex::default(),
         };
-        if let Err(fault) = plane.bring_up(&credentials).await {
+        if let Err(fault) = plane.bring_up().await {
             plane.stop().await;
             return Err(fault);
         }
@@ -93,7 +95,7 @@ impl ControlPlane {
         })
     }
 
-    async fn bring_up(&mut self, credentials: &Credentials) -> Result<(), Fault> {
+    async fn bring_up(&mut self) -> Result<(), Fault> {
         self.start_tier(Tier::Storage).await?;
         let mut attempt = 1;
         while let Err(fault) = self.start_tier(Tier::Api).await {
@@ -103,11 +105,11 @@ impl ControlPlane {
             attempt += 1;
             self.deaths.forget();
             self.port = free_port()?;
-            self.api = Api::connect(credentials.access(ADMIN_USER, self.port)?).await?;
+            self.api = Api::connect(self.credentials.access(ADMIN_USER, None, self.port)?).await?;
         }
         for client in COMPONENTS.iter().filter_map(|component| component.kubeconfig.as_ref()) {
-            credentials
-                .access(client.user, self.port)?
+            self.credentials
+                .access(client.user, None, self.port)?
                 .write(&self.dir.join(client.file), "default")?;
         }
         Ok(())
@@ -203,6 +205,10 @@ impl Lifecycle for ControlPlane {
         let _permit = boots.acquire().await;
         self.start_tier(Tier::Api).await?;
         self.start_tier(Tier::Controllers).await
+    }
+
+    async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
+        self.credentials.access(ADMIN_USER, Some(group), self.port).map(Some)
     }
 
     async fn stop(&self) {

@@ -23,7 +23,7 @@ impl Credentials {
             ("ca", authority.identity()),
             ("apiserver", authority.server("kube-apiserver", &hosts)?),
             ("front-proxy-ca", front_proxy.identity()),
-            ("front-proxy", front_proxy.client("front-proxy-client", "kubematrix")?),
+            ("front-proxy", front_proxy.client("front-proxy-client", "kubematrix", None)?),
         ];
         for (name, Identity { certificate, key }) in identities {
             write_private(&dir.join(format!("{name}.crt")), certificate.as_bytes())?;
@@ -35,9 +35,9 @@ impl Credentials {
         Ok(Self { authority })
     }
 
-    /// Full access, under the name `user`.
-    pub fn access(&self, user: &str, port: u16) -> Result<Access, Fault> {
-        let Identity { certificate, key } = self.authority.client(user, "system:masters")?;
+    /// Full access, under the name `user`, and in `group` too.
+    pub fn access(&self, user: &str, group: Option<&str>, port: u16) -> Result<Access, Fault> {
+        let Identity { certificate, key } = self.authority.client(user, "system:masters", group)?;
         let server = format!("https://127.0.0.1:{port}");
         Access::with_certificate(&server, &self.authority.identity().certificate, &certificate, &key)
     }

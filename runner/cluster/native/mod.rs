@@ -22,7 +22,7 @@ use tokio::process::Command;
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
     flags::{NODE_REQUESTS_LOG, SERVICE_NETWORK},
-    nodes::SIMULATE_ANNOTATION,
+    nodes::SIMULATED_RUNTIME,
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{

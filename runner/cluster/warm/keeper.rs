@@ -320,6 +320,9 @@ impl Keeper {
             Ask::Restart => cluster.lifecycle()?.restart(&boots).await?,
             Ask::Upgrade => return cluster.upgrades()?.upgrade(&boots).await.map(Reply::Upgraded),
             Ask::Expose(server) => return cluster.lifecycle()?.expose(server).await.map(Reply::Exposed),
+            Ask::AccessAs(group) => {
+                return Ok(Reply::Access(cluster.lifecycle()?.access_as(&group).await?.map(Box::new)));
+            }
             Ask::Hold => drop(self.state.send_replace(KeeperState::Held)),
             Ask::Visit if self.is_held() => {
                 connection.send(&Reply::Granted(Box::new(grant))).await?;

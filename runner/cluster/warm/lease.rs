@@ -17,7 +17,7 @@ use super::{
     protocol::{Ask, Connection, Reply},
 };
 use crate::{
-    api::Api,
+    api::{Access, Api},
     cluster::{
         Cluster,
         handle::{Controllers, Deaths, Lifecycle, Upgrades},
@@ -106,6 +106,13 @@ impl Lifecycle for Lease {
         match self.keeper.ask(Ask::Expose(server)).await? {
             Reply::Exposed(address) => Ok(address),
             _ => Err(Fault::bad_reply("the kept cluster gave no address")),
+        }
+    }
+
+    async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
+        match self.keeper.ask(Ask::AccessAs(group.to_owned())).await? {
+            Reply::Access(access) => Ok(access.map(|access| *access)),
+            _ => Err(Fault::bad_reply("the kept cluster gave no credentials")),
         }
     }
 

@@ -45,6 +45,7 @@ pub(super) enum Ask {
     Restart,
     Upgrade,
     Expose(SocketAddr),
+    AccessAs(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +56,7 @@ pub(super) enum Reply {
     Granted(Box<Grant>),
     Upgraded(Version),
     Exposed(SocketAddr),
+    Access(Option<Box<Access>>),
     Failed(Fault),
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::controller::{Controller, Next};
 use crate::{api::Api, model::Fault};
 
-pub const ANNOTATION: &str = "kubematrix.dev/simulate";
+const ANNOTATION: &str = "kubematrix.dev/simulate";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Behaviour {

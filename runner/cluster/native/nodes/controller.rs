@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use http::{Method, StatusCode};
 use k8s_openapi::{Metadata, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
@@ -68,15 +68,15 @@ struct Workers<C: Controller> {
     tasks: JoinSet<()>,
 }
 
-/// It ends only through a bug. The kind must be in the core group.
+/// It ends only through a bug, or an object that it cannot read. The kind must be in the core group.
 pub(super) async fn run<C: Controller>(api: &Api, controller: Arc<C>) -> Fault {
     let permits = Arc::new(Semaphore::new(PARALLEL_SYNCS));
     let mut workers = Workers { api: api.clone(), controller, permits, objects: HashMap::new(), tasks: JoinSet::new() };
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     loop {
         // A server that is down is noticed by whoever started it.
-        if let Ok(Some(bug)) = workers.list_and_watch().await {
-            return bug;
+        if let Ok(Some(fault)) = workers.list_and_watch().await {
+            return fault;
         }
         backoff.pause().await;
     }
@@ -85,9 +85,13 @@ pub(super) async fn run<C: Controller>(api: &Api, controller: Arc<C>) -> Fault {
 impl<C: Controller> Workers<C> {
     async fn list_and_watch(&mut self) -> Result<Option<Fault>, Fault> {
         let collection = format!("/api/v1/{}", <C::Object as k8s_openapi::Resource>::URL_PATH_SEGMENT);
-        let List::<C::Object> { metadata, items } = self.api.send(&Request::get(&collection)).await?.decode("list")?;
+        let List::<Value> { metadata, items } = self.api.send(&Request::get(&collection)).await?.decode("list")?;
         let mut earlier = std::mem::take(&mut self.objects);
-        for object in items {
+        for item in items {
+            let object = match decode::<C::Object>(&item) {
+                Ok(object) => object,
+                Err(fault) => return Ok(Some(fault)),
+            };
             self.objects.extend(earlier.remove_entry(uid(&object)));
             self.update(object);
         }
@@ -148,6 +152,11 @@ async fn work<C: Controller>(
             () = backoff.pause(), if next == Next::Soon => {}
         }
     }
+}
+
+/// A watch that meets such an object ends, and the list that follows finds it.
+fn decode<T: Metadata<Ty = ObjectMeta> + DeserializeOwned>(item: &Value) -> Result<T, Fault> {
+    T::deserialize(item).doing(format_args!("read the {} {}", T::KIND, item["metadata"]["name"]))
 }
 
 fn uid(object: &impl Metadata<Ty = ObjectMeta>) -> &str {

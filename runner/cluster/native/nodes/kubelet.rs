@@ -57,9 +57,12 @@ impl Controller for Kubelets {
         let Some(node) = spec.node_name.as_ref().and_then(|name| self.nodes.state(name)) else {
             return Ok(Next::Never);
         };
+        if !node.is_ready {
+            return mark_unready(api, pod).await.map(|()| Next::Never);
+        }
         let is_deleted = pod.metadata.deletion_timestamp.is_some();
         let mut next = Next::Never;
-        if !Phase::is_final(pod.status.as_ref()) && (node.is_ready || is_deleted) {
+        if !Phase::is_final(pod.status.as_ref()) {
             let Update { status, events, is_waiting } = self.update(api, pod, spec, node).await?;
             if pod.status.as_ref() != Some(&status) {
                 patch_status(api, pod, status).await?;
@@ -140,6 +143,16 @@ impl Kubelets {
         );
         Ok(update)
     }
+}
+
+/// As the controller-manager does for the Pods of a node that it has lost. Nothing else happens to them.
+async fn mark_unready(api: &Api, pod: &Pod) -> Result<(), Fault> {
+    let mut conditions = pod.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_default();
+    let Some(ready) = conditions.iter_mut().find(|one| one.type_ == "Ready" && one.status == "True") else {
+        return Ok(());
+    };
+    (ready.status, ready.last_transition_time) = ("False".into(), Some(now()));
+    patch_status(api, pod, json!({"conditions": conditions})).await
 }
 
 /// The reason and the cause for which a kubelet would not admit it.

@@ -17,8 +17,8 @@ mod volumes;
 
 use std::{sync::Arc, time::SystemTime};
 
-pub use behaviour::ANNOTATION as SIMULATE_ANNOTATION;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+pub use node::SIMULATED_RUNTIME;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 

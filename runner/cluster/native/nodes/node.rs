@@ -25,9 +25,17 @@ use crate::{
     model::{Fault, Version},
 };
 
+/// What a simulated node gives as its container runtime.
+pub const SIMULATED_RUNTIME: &str = "simulated://1";
 const NODES: &str = "/api/v1/nodes";
 const PARALLEL_REGISTRATIONS: usize = 8;
 const AMPLE: [(&str, &str); 4] = [("cpu", "1000"), ("memory", "4Ti"), ("ephemeral-storage", "10Ti"), ("pods", "5000")];
+const BETA_LABELS: [(&str, &str); 4] = [
+    ("beta.kubernetes.io/os", "kubernetes.io/os"),
+    ("beta.kubernetes.io/arch", "kubernetes.io/arch"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+];
 /// Each with its usual status, reason and message.
 const HEALTHY: [[&str; 4]; 4] = [
     ["MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"],
@@ -74,7 +82,8 @@ impl Nodes {
 
 impl NodeState {
     fn of(node: &Node, address: Ipv4Addr) -> Self {
-        let is_ready = behaviour::annotation(&node.metadata) != Some("not-ready");
+        // There is nothing else to ask of a node, so no spelling is passed over.
+        let is_ready = behaviour::annotation(&node.metadata).is_none_or(str::is_empty);
         Self { address, labels: node.metadata.labels.clone().unwrap_or_default(), is_ready }
     }
 }
@@ -136,15 +145,15 @@ fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": platform::arch(),
-        "beta.kubernetes.io/os": "linux",
-        "beta.kubernetes.io/arch": platform::arch(),
         "topology.kubernetes.io/region": "simulated",
         "topology.kubernetes.io/zone": zone,
-        "failure-domain.beta.kubernetes.io/region": "simulated",
-        "failure-domain.beta.kubernetes.io/zone": zone,
         "node.kubernetes.io/instance-type": "simulated",
     });
     json_patch::merge(&mut labels, &json!(pool.labels));
+    // Old controller-managers copy these over their successors.
+    for (beta, stable) in BETA_LABELS {
+        labels[beta] = labels[stable].clone();
+    }
     let mut capacity: Value = AMPLE.into_iter().collect();
     json_patch::merge(&mut capacity, &json!(pool.capacity));
     let release = format!("v{version}");
@@ -163,7 +172,7 @@ fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value
                 "operatingSystem": labels["kubernetes.io/os"],
                 "architecture": labels["kubernetes.io/arch"],
                 "osImage": "simulated by kubematrix",
-                "containerRuntimeVersion": "simulated://1",
+                "containerRuntimeVersion": SIMULATED_RUNTIME,
             },
         },
     })

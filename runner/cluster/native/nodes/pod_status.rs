@@ -251,7 +251,9 @@ impl Step<'_> {
 
     fn create(&mut self, container: &mut Simulated<'_>) {
         let spec = Some(container.spec);
-        let Some(Obstacle { reason, message }) = self.facts.obstacles.get(&container.spec.name) else {
+        let by_image = Obstacle::of_image(container.spec, self.facts.version);
+        let Some(Obstacle { reason, message }) = by_image.as_ref().or(self.facts.obstacles.get(&container.spec.name))
+        else {
             container.start(&self.facts.now);
             let message = format!("Started container {}", container.spec.name);
             return self

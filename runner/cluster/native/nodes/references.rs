@@ -26,8 +26,8 @@ pub(super) struct Obstacle {
 pub(super) struct References<'a> {
     api: &'a Api,
     pod: &'a Pod,
-    /// The keys of each, if it exists.
-    known: HashMap<(Kind, String), Option<BTreeSet<String>>>,
+    /// `None` for one that does not exist.
+    known: HashMap<(Kind, String), Option<Data>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,6 +41,8 @@ struct Reference<'a> {
     name: &'a str,
     keys: Vec<&'a str>,
     optional: Option<bool>,
+    /// Only a volume can hold a ConfigMap's `binaryData`.
+    is_volume: bool,
 }
 
 enum Missing<'a> {
@@ -60,6 +62,15 @@ struct Data {
 impl Obstacle {
     pub fn config(message: String) -> Self {
         Self { reason: "CreateContainerConfigError", message }
+    }
+
+    pub fn of_image(container: &Container, version: Version) -> Option<Self> {
+        let image = container.image.as_deref().unwrap_or_default();
+        let cause = image::normalise(image).err()?;
+        let noun = if version.before(28) { "reference" } else { "name" };
+        let message =
+            format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
+        Some(Self { reason: "InvalidImageName", message })
     }
 }
 
@@ -101,13 +112,6 @@ impl<'a> References<'a> {
         container: &Container,
         version: Version,
     ) -> Result<Option<Obstacle>, Fault> {
-        let image = container.image.as_deref().unwrap_or_default();
-        if let Err(cause) = image::normalise(image) {
-            let noun = if version.before(28) { "reference" } else { "name" };
-            let message =
-                format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
-            return Ok(Some(Obstacle { reason: "InvalidImageName", message }));
-        }
         let namespace = self.namespace();
         for reference in in_environment(container) {
             let kind = if reference.kind == Kind::Secret { "Secret" } else { "ConfigMap" };
@@ -162,14 +166,15 @@ impl<'a> References<'a> {
                 StatusCode::NOT_FOUND => None,
                 _ => Some(response.decode(format_args!("read a {singular}"))?),
             };
-            self.known.insert(
-                id.clone(),
-                keys.map(|Data { data, binary_data }| data.into_keys().chain(binary_data.into_keys()).collect()),
-            );
+            self.known.insert(id.clone(), keys);
         }
         Ok(match self.known.get(&id).and_then(Option::as_ref) {
             None => Some(Missing::Object(format!("{singular} \"{}\" not found", reference.name))),
-            Some(keys) => reference.keys.iter().copied().find(|key| !keys.contains(*key)).map(Missing::Key),
+            Some(Data { data, binary_data }) => {
+                let is_there =
+                    |key: &str| data.contains_key(key) || (reference.is_volume && binary_data.contains_key(key));
+                reference.keys.iter().copied().find(|key| !is_there(key)).map(Missing::Key)
+            }
         })
     }
 
@@ -188,6 +193,7 @@ fn in_volume<'a>(volume: &'a Volume) -> Vec<Reference<'a>> {
         name,
         keys: items.iter().flatten().map(|item| &*item.key).collect(),
         optional,
+        is_volume: true,
     };
     let mut all = Vec::new();
     all.extend(
@@ -223,6 +229,7 @@ fn in_environment<'a>(container: &'a Container) -> Vec<Reference<'a>> {
         kind,
         name,
         keys: Vec::from_iter(key),
+        is_volume: false,
         optional,
     };
     let mut all = Vec::new();
