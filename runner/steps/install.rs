@@ -5,9 +5,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use http::{Method, StatusCode};
 use serde_json::Value;
 
-use super::{Patch, Verb};
+use super::{Patch, Verb, withheld::excuse_if_dependent};
 use crate::{
-    api::{Call, Request, Resource, Response, media},
+    api::{Call, Request, Response, media},
     host::{Instant, timeout_at},
     input::Manifest,
     matching::dropped_fields,
@@ -100,7 +100,7 @@ impl Installer<'_> {
         for named in self.prepare(manifests).await? {
             let mut one = self.install(&named).await?;
             if !self.session.testbed.cluster.is_disposable() {
-                self.excuse_if_dependent(&mut one.finding, &withheld).await?;
+                excuse_if_dependent(self.session, &mut one.finding, &withheld).await?;
             }
             if matches!(one.finding.outcome, Err(Stopped::Skipped(_))) {
                 withheld.push(named.manifest.header);
@@ -108,35 +108,6 @@ impl Installer<'_> {
             installed.push(one);
         }
         Ok(installed)
-    }
-
-    /// On an existing cluster, admission may miss an object that the runner has held back, or has put elsewhere.
-    async fn excuse_if_dependent(&self, finding: &mut Finding, withheld: &[Arc<Object>]) -> Result<(), Fault> {
-        let Err(Stopped::Failed(failure)) = &finding.outcome else { return Ok(()) };
-        let Some(cause) = failure
-            .message
-            .strip_prefix("got 403")
-            .and_then(|said| said.split_once(" is forbidden: "))
-        else {
-            return Ok(());
-        };
-        let words: Vec<_> = cause.1.split([' ', '"', '/', ':', ',']).collect();
-        let is_named = |object: &&Arc<Object>| {
-            cause.1.to_lowercase().contains(&object.kind().to_lowercase())
-                && object.name().is_some_and(|name| words.contains(&name))
-        };
-        let mut needed = withheld.iter().find(is_named).map(|object| format!("{object}, which was skipped"));
-        let own = self.session.namespace.id();
-        if let Some(&[_, _, name]) = words.windows(3).find(|three| three[..2] == ["account", own]) {
-            let account = Resource::item_in("/api/v1/namespaces/default/serviceaccounts", name);
-            if self.session.api().send(&Request::get(account)).await?.is_success() {
-                needed = Some(format!("ServiceAccount {name} of `default`, where it may not be created"));
-            }
-        }
-        if let Some(needed) = needed {
-            finding.outcome = Err(Stopped::Skipped(format!("on an existing cluster, it needs {needed}")));
-        }
-        Ok(())
     }
 
     /// Puts the objects in order and names their rows. Creates the default namespace, unless one of them is it.

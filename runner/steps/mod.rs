@@ -10,6 +10,7 @@ mod start;
 mod wait;
 mod watch;
 mod webhook;
+mod withheld;
 
 use std::{sync::Arc, time::Duration};
 
