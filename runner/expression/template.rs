@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{EvalError, Scope, Text};
 use crate::{
-    input::{Located, Manifest},
+    input::{Located, Manifest, check_key_count},
     model::{Object, Problem, with_schema},
 };
 
@@ -67,6 +67,15 @@ impl Template {
             (Self::Text(text), []) => Some(text.value.clone()),
             (_, [key, rest @ ..]) => self.field(key)?.text_at(rest),
             _ => None,
+        }
+    }
+
+    /// How many values are written in it.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Fixed(_) | Self::File(_) | Self::Text(_) => 1,
+            Self::List(items) => 1 + items.iter().map(Self::size).sum::<usize>(),
+            Self::Map(fields) => 1 + fields.iter().map(|(_, value)| value.size()).sum::<usize>(),
         }
     }
 
@@ -151,8 +160,12 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let fields = std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
-        Ok(Node::Other(Template::Map(fields)))
+        let mut fields = Vec::new();
+        while let Some(field) = map.next_entry()? {
+            fields.push(field);
+            check_key_count(fields.len())?;
+        }
+        Ok(Node::Other(Template::Map(fields.into())))
     }
 }
 

@@ -8,17 +8,17 @@ use crate::model::{Problem, from_text};
 
 /// A string in which each `${{ CEL }}` is replaced by its value.
 #[derive(Debug, Clone)]
-pub struct Text(Vec<Piece>);
+pub struct Text(Box<[Piece]>);
 
 #[derive(Debug, Clone)]
 pub enum Piece {
     Literal(String),
-    Expression(Expression),
+    Expression(Box<Expression>),
 }
 
 impl Text {
     pub fn literal(text: &str) -> Self {
-        Self(vec![Piece::Literal(text.to_owned())])
+        Self(Box::new([Piece::Literal(text.to_owned())]))
     }
 
     pub fn pieces(&self) -> &[Piece] {
@@ -82,11 +82,11 @@ impl FromStr for Text {
                     .hint("for the three characters themselves, write `${{ '${{' }}`")
             })?;
             pieces.extend((!before.is_empty()).then(|| Piece::Literal(before.to_owned())));
-            pieces.push(Piece::Expression(inside[..end].parse()?));
+            pieces.push(Piece::Expression(Box::new(inside[..end].parse()?)));
             rest = &inside[end + 2..];
         }
         pieces.extend((!rest.is_empty()).then(|| Piece::Literal(rest.to_owned())));
-        Ok(Self(pieces))
+        Ok(Self(pieces.into()))
     }
 }
 

@@ -9,4 +9,4 @@ mod yaml;
 pub use error::{Abort, InputError};
 pub use files::{MATRIX_FILES, Syntax, data_files, dir_entries};
 pub use manifest::{Layout, Manifest, TooLarge};
-pub use yaml::{Document, Lenient, Located, Position};
+pub use yaml::{Document, Lenient, Located, Position, check_key_count};

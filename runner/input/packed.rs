@@ -102,7 +102,10 @@ impl<'de> Visitor<'de> for Writer<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         self.0.push(b'{');
+        let mut keys = 0;
         while entries.next_key_seed(KeyWriter(self.0))?.is_some() {
+            keys += 1;
+            super::check_key_count(keys)?;
             self.0.push(b':');
             entries.next_value_seed(Writer(self.0))?;
             self.0.push(b',');

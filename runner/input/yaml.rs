@@ -24,6 +24,8 @@ const MAX_FILE_BYTES: usize = 128 << 20;
 const MAX_VALUES: usize = MAX_FILE_BYTES / 8;
 /// For a file that is held as a tree, such as a suite. So many still fit in 2 GiB.
 const MAX_TREE_EVENTS: usize = 1 << 23;
+/// Of one mapping. With more, the parser's table of keys doubles to a size that does not fit in 2 GiB.
+const MAX_KEYS: usize = 3_670_000;
 const MAX_DEPTH: usize = 128;
 const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
@@ -302,6 +304,12 @@ fn budget() -> Budget {
                     enforce_alias_anchor_ratio: false,
     };
     budget.unwrap_or_default()
+}
+
+/// For a reader that has come to the key with that number in one mapping.
+pub fn check_key_count<E: serde::de::Error>(keys: usize) -> Result<(), E> {
+    let problem = || Problem::new(format!("this mapping is over the limit of {MAX_KEYS} keys")).hint("split it");
+    if keys > MAX_KEYS { Err(E::custom(problem())) } else { Ok(()) }
 }
 
 fn too_deep() -> Problem {

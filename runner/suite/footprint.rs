@@ -43,6 +43,9 @@ const INTERCEPTORS: [&str; 7] = [
     "ValidatingWebhookConfiguration",
 ];
 
+/// An object of more values is not worth a second copy in memory, to see if another suite has the same.
+const LARGEST_COMPARED: usize = 1 << 20;
+
 #[derive(Clone, Default)]
 pub struct Footprint {
     setup: BTreeMap<ObjectKey, Write>,
@@ -159,7 +162,12 @@ fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
         Action::Objects(ObjectStep { verb, objects, options }) if verb.writes() || matches!(verb, Verb::Delete) => {
             let is_plain = options.manager.is_none() && options.subresource.is_none() && options.query.is_empty();
             let is_whole = is_plain && matches!(verb, Verb::Create | Verb::Apply { .. } | Verb::CreateOrReplace);
-            let write = |object: &Template| exactly(verb.key(), object.as_literal().filter(|_| is_whole));
+            let write = |object: &Template| {
+                exactly(
+                    verb.key(),
+                    (is_whole && object.size() <= LARGEST_COMPARED).then(|| object.as_literal()).flatten(),
+                )
+            };
             objects
                 .iter()
                 .filter_map(|object| Some((ObjectKey::of(object, None)?, write(object))))
