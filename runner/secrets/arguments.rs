@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{HIDDEN, SHORTEST, learn, learn_selector};
 
-/// In the name of a flag, a variable or a chart's value.
+/// In the name of a flag or a variable.
 const CREDENTIAL_WORDS: [&str; 7] = ["pass", "pwd", "token", "secret", "key", "credential", "auth"];
 
 /// By which pytest, Go, Ginkgo, Jest, Maven, Gradle and others select tests.

@@ -87,7 +87,7 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
     let awaits_by_command = is_simulated && command_awaits_operator(session, miss).await;
     let awaits_operator = awaits_by_command || awaits_operator(session, miss);
     let suspects = match is_simulated {
-        true => (awaits_by_command || (awaits_operator && is_about_custom_status(miss)))
+        true => (awaits_by_command || (awaits_operator && is_about_custom_resource(miss)))
             .then(|| Suspects::all_in(session.namespace.name())),
         false => Suspects::of(miss, session.namespace.name(), features.has_controllers),
     };
@@ -120,7 +120,6 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
 /// Whether it waited for what an operator does about a custom resource, with no process of its own to be that operator.
 fn awaits_operator(session: &Session, miss: &Miss) -> bool {
     let Source::Server { path, status } = &miss.source else { return false };
-    let is_custom = |path: &str| Address::of(path).is_some_and(|address| address.is_custom());
     let is_operators_work = match is_custom(path) && status.is_success() {
         true => is_about_status(miss),
         false => *status == StatusCode::NOT_FOUND && session.created().iter().any(|path| is_custom(path)),
@@ -137,8 +136,12 @@ async fn command_awaits_operator(session: &Session, miss: &Miss) -> bool {
     session.processes.has_no_background() && words.any(|word| kinds.iter().any(|kind| kind.is_called(word)))
 }
 
-fn is_about_custom_status(miss: &Miss) -> bool {
-    matches!(&miss.source, Source::Server { path, .. } if Address::of(path).is_some_and(|address| address.is_custom()))
+fn is_about_custom_resource(miss: &Miss) -> bool {
+    matches!(&miss.source, Source::Server { path, .. } if is_custom(path))
+}
+
+fn is_custom(path: &str) -> bool {
+    Address::of(path).is_some_and(|address| address.is_custom())
 }
 
 impl<'a> Suspects<'a> {

@@ -9,7 +9,10 @@ use k8s_openapi::{
 };
 use sha2::{Digest, Sha256};
 
-use super::{controller::name, image};
+use super::{
+    controller::{name, uid},
+    image,
+};
 
 const FIRST_BACK_OFF_SECONDS: i64 = 10;
 const LONGEST_BACK_OFF_SECONDS: i64 = 300;
@@ -86,7 +89,7 @@ impl<'a> Simulated<'a> {
             "{repository}@{}",
             pinned.map_or_else(|| format!("sha256:{}", digest(image.clone())), str::to_owned)
         );
-        let instance = format!("{} {} {}", self.uid(), self.spec.name, self.status.restart_count);
+        let instance = format!("{} {} {}", uid(self.pod), self.spec.name, self.status.restart_count);
         self.status.container_id = Some(format!("simulated://{}", digest(instance)));
         self.status.image = image;
         let running = Some(ContainerStateRunning { started_at: Some(now.clone()) });
@@ -108,12 +111,7 @@ impl<'a> Simulated<'a> {
 
     /// For one that has exited and is to be restarted. The first restart comes at once.
     pub fn back_off(&mut self) {
-        let pod = format!(
-            "{}_{}({})",
-            name(self.pod),
-            self.pod.metadata.namespace.as_deref().unwrap_or_default(),
-            self.uid()
-        );
+        let pod = describe_pod(self.pod);
         let pause = match self.back_off_seconds() {
             seconds @ ..60 => format!("{seconds}s"),
             seconds => format!("{}m{}s", seconds / 60, seconds % 60),
@@ -152,8 +150,9 @@ impl<'a> Simulated<'a> {
     fn image(&self) -> Result<String, &'static str> {
         image::normalise(self.spec.image.as_deref().unwrap_or_default())
     }
+}
 
-    fn uid(&self) -> &str {
-        self.pod.metadata.uid.as_deref().unwrap_or_default()
-    }
+/// As a kubelet names a Pod in its messages.
+pub(super) fn describe_pod(pod: &Pod) -> String {
+    format!("{}_{}({})", name(pod), pod.metadata.namespace.as_deref().unwrap_or_default(), uid(pod))
 }

@@ -54,9 +54,9 @@ enum Event<T> {
 }
 
 #[derive(Deserialize)]
-struct List<T> {
+struct List {
     metadata: ObjectMeta,
-    items: Vec<T>,
+    items: Vec<Value>,
 }
 
 struct Workers<C: Controller> {
@@ -85,7 +85,7 @@ pub(super) async fn run<C: Controller>(api: &Api, controller: Arc<C>) -> Fault {
 impl<C: Controller> Workers<C> {
     async fn list_and_watch(&mut self) -> Result<Option<Fault>, Fault> {
         let collection = format!("/api/v1/{}", <C::Object as k8s_openapi::Resource>::URL_PATH_SEGMENT);
-        let List::<Value> { metadata, items } = self.api.send(&Request::get(&collection)).await?.decode("list")?;
+        let List { metadata, items } = self.api.send(&Request::get(&collection)).await?.decode("list")?;
         let mut earlier = std::mem::take(&mut self.objects);
         for item in items {
             let object = match decode::<C::Object>(&item) {
@@ -159,7 +159,7 @@ fn decode<T: Metadata<Ty = ObjectMeta> + DeserializeOwned>(item: &Value) -> Resu
     T::deserialize(item).doing(format_args!("read the {} {}", T::KIND, item["metadata"]["name"]))
 }
 
-fn uid(object: &impl Metadata<Ty = ObjectMeta>) -> &str {
+pub(super) fn uid(object: &impl Metadata<Ty = ObjectMeta>) -> &str {
     object.metadata().uid.as_deref().unwrap_or_default()
 }
 

@@ -72,6 +72,10 @@ impl Phase {
 }
 
 impl PodEvent {
+    fn normal(reason: &'static str, message: String, container: Option<&Container>) -> Self {
+        Self { is_warning: false, ..Self::warning(reason, message, container) }
+    }
+
     pub fn warning(reason: &'static str, message: String, container: Option<&Container>) -> Self {
         Self { is_warning: true, reason, message, container: container.map(|container| container.name.clone()) }
     }
@@ -136,8 +140,7 @@ pub(super) fn next(pod: &Pod, spec: &PodSpec, facts: &Facts) -> Update {
     if is_overdue {
         let message = "Pod was active on the node longer than the specified deadline";
         (phase, status.reason, status.message) = (Phase::Failed, Some("DeadlineExceeded".into()), Some(message.into()));
-        step.events
-            .push(PodEvent { is_warning: false, ..PodEvent::warning("DeadlineExceeded", message.into(), None) });
+        step.events.push(PodEvent::normal("DeadlineExceeded", message.into(), None));
     }
 
     let is_initialized = main.iter().any(Simulated::has_ever_started);
@@ -256,9 +259,7 @@ impl Step<'_> {
         else {
             container.start(&self.facts.now);
             let message = format!("Started container {}", container.spec.name);
-            return self
-                .events
-                .push(PodEvent { is_warning: false, ..PodEvent::warning("Started", message, spec) });
+            return self.events.push(PodEvent::normal("Started", message, spec));
         };
         container.wait(reason, Some(message.clone()));
         let is_about_image = *reason == "InvalidImageName";
@@ -284,8 +285,7 @@ impl Step<'_> {
         for one in init.iter_mut().chain(&mut *main).chain(debug).filter(|one| one.state() == State::Running) {
             one.exit(if is_server || one.is_sidecar() { 0 } else { TERMINATED }, &self.facts.now);
             let message = format!("Stopping container {}", one.spec.name);
-            self.events
-                .push(PodEvent { is_warning: false, ..PodEvent::warning("Killing", message, Some(one.spec)) });
+            self.events.push(PodEvent::normal("Killing", message, Some(one.spec)));
         }
         match phase_of(main) {
             _ if matches!(phase, Phase::Succeeded | Phase::Failed) => phase,

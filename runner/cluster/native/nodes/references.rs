@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Container, KeyToPath, Pod, PodSpec, Volume};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
+    containers::describe_pod,
     controller::{collection, name},
     image,
 };
@@ -129,8 +130,7 @@ impl<'a> References<'a> {
         }
         let mut message = "container's runAsUser breaks non-root policy".to_owned();
         if !version.before(20) {
-            let uid = self.pod.metadata.uid.as_deref().unwrap_or_default();
-            message += &format!(" (pod: \"{}_{namespace}({uid})\", container: {})", name(self.pod), container.name);
+            message += &format!(" (pod: \"{}\", container: {})", describe_pod(self.pod), container.name);
         }
         Ok(Some(Obstacle::config(message)))
     }
