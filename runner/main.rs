@@ -12,6 +12,7 @@ mod exec;
 mod expression;
 mod host;
 mod input;
+mod install;
 mod kuttl;
 mod matching;
 mod model;

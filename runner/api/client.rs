@@ -148,6 +148,12 @@ impl Api {
         }
     }
 
+    /// Passes on another client's request, with our credentials.
+    pub async fn forward(&self, request: http::Request<Body>) -> Result<http::Response<Body>, Fault> {
+        let asked = format!("{} {}", request.method(), request.uri());
+        self.client.send(request).await.doing(format_args!("get an answer to {asked}"))
+    }
+
     pub async fn version(&self) -> Result<ServerVersion, Fault> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -198,7 +204,7 @@ async fn finish(head: Response, body: Body, request: &Request) -> Result<Respons
     match Limited::new(body, MAX_BODY_BYTES).collect().await {
         Ok(body) => {
             let raw = body.to_bytes();
-            if secrets::is_secrets_path(&request.path) {
+            if secrets::is_secrets_path(&request.path) && !request.is_private {
                 [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::shown_body(bytes)));
             }
             Ok(Response { raw, ..head })

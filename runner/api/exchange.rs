@@ -24,6 +24,8 @@ pub struct Request {
     pub path: String,
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
+    /// Neither it nor its answer is ever shown, so the secrets in them need not be learnt.
+    pub is_private: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -41,7 +43,7 @@ pub struct Call {
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), headers: Vec::new(), body: Bytes::new() }
+        Self { method, path: path.into(), headers: Vec::new(), body: Bytes::new(), is_private: false }
     }
 
     pub fn get(path: impl Into<String>) -> Self {

@@ -19,6 +19,16 @@ pub struct Access {
 impl Access {
     /// The arguments after `server` are PEM.
     pub fn with_certificate(server: &str, authority: &str, certificate: &str, key: &str) -> Result<Self, Fault> {
+        let user =
+            json!({"client-certificate-data": STANDARD.encode(certificate), "client-key-data": STANDARD.encode(key)});
+        Self::new(server, authority, &user)
+    }
+
+    pub fn with_bearer(server: &str, authority: &str, token: &str) -> Result<Self, Fault> {
+        Self::new(server, authority, &json!({"token": token}))
+    }
+
+    fn new(server: &str, authority: &str, user: &serde_json::Value) -> Result<Self, Fault> {
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -28,13 +38,7 @@ impl Access {
                 "name": "kubematrix",
                 "cluster": {"server": server, "certificate-authority-data": STANDARD.encode(authority)},
             }],
-            "users": [{
-                "name": "kubematrix",
-                "user": {
-                    "client-certificate-data": STANDARD.encode(certificate),
-                    "client-key-data": STANDARD.encode(key),
-                },
-            }],
+            "users": [{"name": "kubematrix", "user": user}],
         });
         Ok(Self { kubeconfig: serde_json::from_value(kubeconfig).doing("build a kubeconfig")? })
     }

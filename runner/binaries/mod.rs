@@ -21,3 +21,4 @@ pub use lock::check_lock;
 pub use resolve::Resolver;
 pub use source_spec::SourceSpec;
 pub use store::{Store, StoreOptions};
+pub use tools::{HelmChoice, HelmVersion, version_of_helm};

@@ -1,6 +1,11 @@
 //! kind, helm and kubectl: the user's own if it will do, or else one to fetch.
 
-use std::{path::Path, time::Duration};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tokio::process::Command;
@@ -8,18 +13,86 @@ use tokio::process::Command;
 use super::{Program, Resolver, SourceSpec, Tool, lock::Lock, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
-    model::{Fault, Minor, ServerVersion, Version},
+    model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
 };
 
 const KUBECTL: &str = "kubernetes-client";
+const HELM: &str = "kubernetes-helm";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum HelmChoice {
+    /// Such as `3`, `3.19` or `3.19.0`.
+    Version(String),
+    Program(PathBuf),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HelmVersion {
+    pub major: u16,
+    pub minor: u16,
+    patch: u16,
+}
+
+impl FromStr for HelmChoice {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let version = text.trim_start_matches('v');
+        let numbers: Option<Vec<u16>> = version.split('.').map(|number| number.parse().ok()).collect();
+        match numbers.as_deref() {
+            _ if text.contains('/') => Ok(Self::Program(text.into())),
+            Some([major, rest @ ..]) if *major >= 3 && rest.len() <= 2 => Ok(Self::Version(version.to_owned())),
+            _ => Err(Problem::new(format!("`{text}` is not a helm that can be used"))
+                .hint("give a version from 3 on, such as 3, 4 or 3.19.0, or a path such as ./helm")),
+        }
+    }
+}
+
+impl HelmChoice {
+    #[must_use]
+    pub fn relative_to(self, dir: &Path) -> Self {
+        if let Self::Program(path) = &self { Self::Program(dir.join(path)) } else { self }
+    }
+}
+
+impl fmt::Display for HelmChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Version(version) => version.fmt(f),
+            Self::Program(path) => path.display().fmt(f),
+        }
+    }
+}
+
+from_text!(HelmChoice, {"type": ["string", "number"], "examples": [3, "3.19.0", "./bin/helm"]});
+
+impl fmt::Display for HelmVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
 
 impl Resolver<'_> {
     pub async fn kind(&mut self) -> Result<Tool, Fault> {
         self.any(Program::Kind, "kubernetes-kind").await
     }
 
-    pub async fn helm(&mut self) -> Result<Tool, Fault> {
-        self.any(Program::Helm, "kubernetes-helm").await
+    pub async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Tool, Fault> {
+        let wanted = match choice {
+            None => return self.any(Program::Helm, HELM).await,
+            Some(HelmChoice::Program(path)) => {
+                return std::path::absolute(path).map(Tool::Installed).doing("find --helm");
+            }
+            Some(HelmChoice::Version(wanted)) => wanted,
+        };
+        let fits = |offered: &str| format!("{offered}.").starts_with(&format!("{wanted}."));
+        if let Some(path) = find_program(Program::Helm.name())
+            && version_of_helm(&path).await.is_ok_and(|own| fits(&own.to_string()))
+        {
+            return Ok(Tool::Installed(path));
+        }
+        let fetched = self.tool(Program::Helm, HELM, &format!("helm-{wanted}"), fits).await;
+        fetched.map_err(|fault| fault.context(format_args!("cannot get helm {wanted}")))
     }
 
     /// Within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
@@ -78,6 +151,18 @@ impl Resolver<'_> {
         };
         self.lock.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
         Ok(Tool::Fetched(program, tool))
+    }
+}
+
+pub async fn version_of_helm(path: &Path) -> Result<HelmVersion, Fault> {
+    let mut command = Command::new(path);
+    command.args(["version", "--short"]).env("KUBECONFIG", "/dev/null");
+    let printed = run_tool(&mut command, Duration::from_secs(60)).await?;
+    let parts = printed.trim().trim_start_matches('v').split(['.', '+', '-']);
+    match parts.map_while(|number| number.parse().ok()).collect::<Vec<u16>>()[..] {
+        [major, minor] => Ok(HelmVersion { major, minor, patch: 0 }),
+        [major, minor, patch, ..] => Ok(HelmVersion { major, minor, patch }),
+        _ => Err(Fault::bad_reply(format!("`{} version` printed no version of helm 3 or later", path.display()))),
     }
 }
 

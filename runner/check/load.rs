@@ -1,108 +1,287 @@
-//! Turns the paths given to `check` into suites.
+//! Turns the inputs of `check` into suites. One that cannot be used does not stop the others.
 
-use std::path::Path;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use tokio::process::Command;
+use regex::Regex;
 
 use super::{
-    Check, Content,
-    chart::{Chart, RENDER_LIMIT},
+    Check, CheckEntry, CheckFlags, OWN_ROW, Origin,
+    expand::{Run, STDIN, name_of, runs_of},
+    previous::{Checkouts, Previous},
 };
 use crate::{
-    binaries::{Resolver, Store},
-    host::run_tool,
-    input::{Abort, Document, InputError, Layout, Manifest},
-    model::{Fault, FaultKind, Problem},
-    secrets,
-    steps::InstallOptions,
-    suite::{Rows, Suite, Test},
+    binaries::HelmChoice,
+    input::{Abort, InputError, Layout},
+    install::{DEFAULT_TIMEOUT, Loaded, Loader, Options, Package, Source},
+    model::{PathOr, Problem, Requirement},
+    suite::{RowMarks, Rows, Steps, Suite, Test},
 };
-
-const STDIN: &str = "stdin";
 
 #[derive(Clone)]
 pub struct CheckInput {
+    /// With none, the matrix file's `checks`.
     pub paths: Vec<String>,
-    pub options: InstallOptions,
-    /// Values files, for charts.
-    pub values: Vec<String>,
-    /// `KEY=VALUE`, for charts.
-    pub set: Vec<String>,
+    pub flags: CheckFlags,
+    /// For the names of inputs.
+    pub filter: Option<Regex>,
+}
+
+#[derive(Default)]
+pub struct Checks {
+    pub suites: Vec<Suite>,
+    pub warnings: Vec<String>,
+    /// Why some inputs cannot be used. Each has a suite that is skipped.
+    pub unusable: Vec<Arc<InputError>>,
+    pub may_have_pods: bool,
+}
+
+struct Builder<'a, 'b, 'store> {
+    loader: &'a mut Loader<'b, 'store>,
+    checkouts: Checkouts,
+    checks: Checks,
 }
 
 impl CheckInput {
-    /// One suite for each path. `resolver` finds helm and kubectl, if they are needed.
-    pub async fn load(&self, store: &Store, resolver: &mut Resolver<'_>) -> Result<Vec<Suite>, Abort> {
-        if !self.helm_flags().is_empty() && !self.paths.iter().any(|path| is_chart(path)) {
+    /// `listed` and `helm` are from the matrix file.
+    pub async fn load(
+        &self,
+        listed: Vec<CheckEntry>,
+        helm: Option<HelmChoice>,
+        loader: &mut Loader<'_, '_>,
+    ) -> Result<Checks, Abort> {
+        let mut builder = Builder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
+        let mut names = BTreeSet::new();
+        let mut has_chart = false;
+        for entry in self.entries(listed)? {
+            let entry = CheckEntry { helm: entry.helm.clone().or(helm.clone()), ..entry };
+            let mut runs = match runs_of(&entry, builder.loader, &mut builder.checks.warnings) {
+                Ok(runs) => runs,
+                Err(error) => {
+                    builder.refuse(name_of(&entry), error);
+                    continue;
+                }
+            };
+            has_chart |= runs.iter().any(|run| {
+                Layout::of(&run.entry.path).0 == Layout::Chart || !run.entry.path.exists() && run.name != STDIN
+            });
+            runs.retain(|run| self.filter.as_ref().is_none_or(|filter| filter.is_match(&run.name)));
+            if let Some(Run { name, .. }) = runs.iter().find(|run| self.paths.is_empty() && names.contains(&run.name)) {
+                return Err(Problem::new(format!("two of `checks` are named `{name}`"))
+                    .hint("give one a `name`")
+                    .into());
+            }
+            runs.retain(|run| names.insert(run.name.clone()));
+            builder.add_all(&entry, runs).await?;
+        }
+        if !has_chart && !self.flags.value_words().is_empty() {
             let problem = Problem::new("--values and --set are for charts, and no PATH is one");
             return Err(problem.hint("a chart has a Chart.yaml").into());
         }
-        self.set.iter().for_each(|setting| secrets::learn_setting(setting));
-        let mut suites: Vec<Suite> = Vec::new();
-        for path in &self.paths {
-            let name = if path == "-" { STDIN } else { path };
-            if suites.iter().all(|suite| suite.name != name) {
-                let content = self.content(Path::new(path), store, resolver).await?;
-                let test = Test::new("it installs", Check { content, options: self.options.clone() });
-                suites.push(Suite::single(name.to_owned(), Rows::Objects, test));
-            }
+        let unused = self.flags.chart_words().into_iter().filter(|_| !has_chart);
+        builder
+            .checks
+            .warnings
+            .extend(unused.map(|flag| format!("{flag} has no effect: no input is a chart")));
+        Ok(builder.checks)
+    }
+
+    fn entries(&self, listed: Vec<CheckEntry>) -> Result<Vec<CheckEntry>, Problem> {
+        let entries = match self.paths.is_empty() {
+            true => listed,
+            false => self.paths.iter().map(|path| PathBuf::from(path).into()).collect(),
+        };
+        if entries.is_empty() {
+            return Err(Problem::new("there is nothing to check").hint("give a PATH, or list `checks` in matrix.yaml"));
         }
-        Ok(suites)
+        if entries.len() > 1 && matches!(self.flags.from, Some(Previous::Path(_))) {
+            let hint = "give one input or a directory of charts, use git:REF, or set `from` for each of `checks`";
+            return Err(Problem::new("--from names one path, and there are several inputs").hint(hint));
+        }
+        let entries: Vec<_> = entries.into_iter().map(|entry| self.flags.over(entry)).collect();
+        match entries.iter().any(|entry| entry.from.is_none() && !entry.stored.0.is_empty()) {
+            true => Err(Problem::new("--stored is for an upgrade").hint("add --from OLD")),
+            false => Ok(entries),
+        }
     }
 
     /// The subcommand and the flags that apply to every input.
     pub fn command_line(&self) -> Vec<String> {
-        let InstallOptions { namespace, server_side, strict, .. } = &self.options;
-        let mut words = vec!["check".to_owned()];
-        words.extend((namespace != "default").then(|| format!("--namespace={namespace}")));
-        words.extend(server_side.then(|| "--server-side".into()));
-        words.extend(strict.then(|| "--strict".into()));
-        words
+        [vec!["check".to_owned()], self.flags.general_words()].concat()
     }
 
     /// The words that select one input.
     pub fn selecting(&self, suite: &Suite) -> Vec<String> {
+        let mut words = Vec::new();
+        if suite.helm.is_some() {
+            words.extend([self.flags.value_words(), self.flags.chart_words()].concat());
+        }
         let path = if suite.name == STDIN { "-" } else { &suite.name };
-        let mut words = if is_chart(path) { self.helm_flags() } else { Vec::new() };
-        words.push(path.to_owned());
+        let is_named = self.paths.iter().any(|own| own == path);
+        if !is_named || (self.flags.each_values && suite.helm.is_some()) {
+            words.push(format!("--filter=^{}$", regex::escape(&suite.name).replace(r"\-", "-")));
+        }
+        let holds_it = |own: &&String| suite.files.iter().any(|file| file.starts_with(own));
+        words.extend(if is_named { Some(path.to_owned()) } else { self.paths.iter().find(holds_it).cloned() });
         words
     }
 
     /// As a report may show it.
     pub fn without_values(&self) -> Self {
-        Self { set: self.set.iter().map(|setting| secrets::stored_setting(setting)).collect(), ..self.clone() }
-    }
-
-    fn helm_flags(&self) -> Vec<String> {
-        let values = self.values.iter().map(|file| format!("--values={file}"));
-        values.chain(self.set.iter().map(|value| format!("--set={value}"))).collect()
-    }
-
-    async fn content(&self, path: &Path, store: &Store, resolver: &mut Resolver<'_>) -> Result<Content, Abort> {
-        let refuse = |fault: Fault| match fault.kind {
-            FaultKind::Shortage => Abort::Fault(fault),
-            _ => InputError::about(path.display(), Problem { message: fault.message, hint: fault.log }).into(),
-        };
-        match Layout::of(path) {
-            (Layout::Manifests, _) => Ok(Content::Objects(Manifest::read(path)?)),
-            (Layout::Kustomization, dir) => {
-                let mut kubectl = Command::new(store.tool(&resolver.kubectl(None).await?).await?);
-                let built = run_tool(kubectl.arg("kustomize").arg(dir), RENDER_LIMIT).await.map_err(refuse)?;
-                let name = path.display().to_string();
-                let document = Document::new(format!("{name} as built"), &built);
-                Ok(Content::Objects(Manifest::at_least_one(Manifest::all_in(&document)?, &name)?))
-            }
-            (Layout::Chart, path) => {
-                let helm = store.tool(&resolver.helm().await?).await?;
-                let path = Path::new(".").join(path).components().collect();
-                let chart = Chart { helm, path, flags: self.helm_flags() };
-                chart.check_syntax(&self.options.namespace).await.map_err(refuse)?;
-                Ok(Content::Chart(chart))
-            }
-        }
+        Self { flags: self.flags.without_values(), ..self.clone() }
     }
 }
 
-fn is_chart(path: &str) -> bool {
-    Layout::of(Path::new(path)).0 == Layout::Chart
+impl Builder<'_, '_, '_> {
+    async fn add_all(&mut self, entry: &CheckEntry, runs: Vec<Run>) -> Result<(), Abort> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let companions = match self.companions(entry).await {
+            Ok(companions) => companions,
+            Err(Abort::Input(error)) => {
+                self.refuse(name_of(entry), error);
+                return Ok(());
+            }
+            Err(fault) => return Err(fault),
+        };
+        for run in runs {
+            match self.check(&run, &companions).await {
+                Ok(Some(check)) => self.add(run, check),
+                Ok(None) => self.skip(run.name, "a library chart cannot be installed".into()),
+                // As under chart-testing, a chart with CI values need not work with its own.
+                Err(Abort::Input(error)) if run.has_variants => {
+                    self.skip(run.name, format!("it needs values: {error}"))
+                }
+                Err(Abort::Input(error)) => self.refuse(run.name, error),
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(())
+    }
+
+    /// What `with` and `stored` name.
+    async fn companions(&mut self, entry: &CheckEntry) -> Result<[Vec<(String, Package)>; 2], Abort> {
+        let with = entry.with.0.iter().map(|PathOr(source)| source.clone()).collect();
+        let stored = entry.stored.0.iter().cloned().map(Source::from).collect::<Vec<_>>();
+        let mut lists = [Vec::new(), Vec::new()];
+        for (sources, list) in [with, stored].into_iter().zip(&mut lists) {
+            for mut source in sources {
+                source.namespace = source.namespace.or(entry.namespace.clone());
+                source.exclude.0.extend(entry.exclude.0.clone());
+                let packages = self.loader.load_all(&source, entry.helm.as_ref()).await?;
+                list.extend(packages.into_iter().map(|package| (source.path.display().to_string(), package)));
+            }
+        }
+        Ok(lists)
+    }
+
+    /// `None` for a library chart.
+    async fn check(&mut self, run: &Run, [with, stored]: &[Vec<(String, Package)>; 2]) -> Result<Option<Check>, Abort> {
+        let entry = &run.entry;
+        let Loaded::Package(package) = self.package(run, &entry.path).await? else { return Ok(None) };
+        if entry.server_side && package.helm_version().is_some_and(|version| version.major < 4) {
+            self.checks
+                .warnings
+                .push(format!("{}: --server-side has no effect with helm 3", run.name));
+        }
+        let timeout = entry.wait_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Ok(Some(Check {
+            from: self.origin(run, &package).await?,
+            package,
+            with: with.clone(),
+            stored: stored.clone(),
+            options: Options { server_side: entry.server_side, wait: entry.wait, timeout },
+            strict: entry.strict,
+            declared: entry.declared,
+        }))
+    }
+
+    /// The run's input as it is at `path`. An earlier release has its own CI values, if it has the file.
+    async fn package(&mut self, run: &Run, path: &Path) -> Result<Loaded, Abort> {
+        let mut source = Source { path: path.to_owned(), ..run.entry.source() };
+        if let Some(file) = &run.ci_values {
+            source.values.0.insert(
+                0,
+                Some(path.join(file))
+                    .filter(|own| own.is_file())
+                    .unwrap_or_else(|| run.entry.path.join(file)),
+            );
+        }
+        self.loader.load(&source, run.entry.helm.as_ref()).await
+    }
+
+    async fn origin(&mut self, run: &Run, new: &Package) -> Result<Option<Origin>, Abort> {
+        let (path, checkout) = match &run.entry.from {
+            None => return Ok(None),
+            Some(Previous::Path(path)) => (path.clone(), None),
+            Some(Previous::Git(reference)) => {
+                let (path, checkout) = self.checkouts.locate(reference, &run.entry.path).await?;
+                (path, Some(checkout))
+            }
+        };
+        let label = checkout
+            .as_ref()
+            .map_or_else(|| path.display().to_string(), |checkout| checkout.shown(&path.to_string_lossy()));
+        if !path.exists() && (checkout.is_some() || run.was_found) {
+            self.checks
+                .warnings
+                .push(format!("{}: there is no {label}, so it is only installed", run.name));
+            return Ok(None);
+        }
+        let loaded = self.package(run, &path).await.map_err(|abort| match (abort, &checkout) {
+            (Abort::Input(mut error), Some(checkout)) => {
+                error.message = checkout.shown(&error.message);
+                error.into()
+            }
+            (other, _) => other,
+        });
+        match loaded? {
+            Loaded::Package(package) if package.is_chart() == new.is_chart() => {
+                Ok(Some(Origin { package, label, checkout }))
+            }
+            _ => {
+                let problem = Problem::new(format!("this cannot be upgraded to {}", run.name));
+                Err(InputError::about(label, problem.hint("both must be charts that install, or neither a chart"))
+                    .into())
+            }
+        }
+    }
+
+    fn add(&mut self, Run { name, entry, .. }: Run, check: Check) {
+        self.checks.may_have_pods |= check.packages().any(Package::may_have_pods);
+        let helm = check.package.helm_version().map(|version| version.to_string());
+        let has_pods = check.package.may_have_pods();
+        let marks = RowMarks { versions: None, known_failure: entry.known_failure, skip: None };
+        let test = Test {
+            versions: entry.versions,
+            row_marks: (!marks.known_failure.0.is_empty())
+                .then(|| (OWN_ROW.to_owned(), marks))
+                .into_iter()
+                .collect(),
+            requires: (entry.wait && has_pods).then_some(Requirement::Nodes).into_iter().collect(),
+            ..Test::new(OWN_ROW, check)
+        };
+        self.checks
+            .suites
+            .push(Suite { helm, files: vec![entry.path], ..Suite::single(name, Rows::Objects, test) });
+    }
+
+    fn skip(&mut self, name: String, reason: String) {
+        self.checks.warnings.push(format!("{name} is skipped: {reason}"));
+        self.add_skipped(name, reason);
+    }
+
+    fn refuse(&mut self, name: String, error: Box<InputError>) {
+        self.add_skipped(name, format!("it cannot be used: {error}"));
+        self.checks.unusable.push(error.into());
+    }
+
+    fn add_skipped(&mut self, name: String, reason: String) {
+        let test = Test { skip: Some(reason), ..Test::new(OWN_ROW, Steps::default()) };
+        self.checks.suites.push(Suite::single(name, Rows::Objects, test));
+    }
 }

@@ -1,64 +1,65 @@
-//! `check`: installs manifests, a kustomization or a chart, with a row for each object.
+//! `check`: installs manifests, a kustomization or a chart, or upgrades to it, with a row for each object.
 
-mod chart;
+mod custom_resources;
+mod entry;
+mod expand;
+mod flags;
 mod load;
+mod previous;
 mod rollout;
 mod upgrade;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-pub use load::CheckInput;
+pub use entry::CheckEntry;
+pub use flags::CheckFlags;
+pub use load::{CheckInput, Checks};
 
-use self::chart::Chart;
+use self::previous::Checkout;
 use crate::{
-    input::Manifest,
-    model::Fault,
-    session::{Finding, Session, Stopped},
-    steps::{InstallOptions, Installer},
+    install::{Installation, Installer, OUTSIDE_KUBE_VERSION, Options, Package},
+    session::{Finding, Miss, Session, Stopped},
     suite::{Body, UpgradeRole},
 };
 
-/// One input, which is installed alone.
+/// The row for the input as a whole.
+const OWN_ROW: &str = "it installs";
+
+/// One input, which has a cluster to itself.
 struct Check {
-    content: Content,
-    options: InstallOptions,
+    package: Package,
+    /// These two are each with its path.
+    with: Vec<(String, Package)>,
+    stored: Vec<(String, Package)>,
+    from: Option<Origin>,
+    options: Options,
+    strict: bool,
+    declared: bool,
 }
 
-enum Content {
-    Objects(Arc<[Manifest]>),
-    /// Rendered anew for each cluster.
-    Chart(Chart),
-}
-
-/// An input's objects, as they are for one cluster.
-struct Rendered {
-    /// For a chart, the row for the rendering itself.
-    finding: Option<Finding>,
-    manifests: Vec<Manifest>,
+/// The release to upgrade from.
+struct Origin {
+    package: Package,
+    label: String,
+    checkout: Option<Arc<Checkout>>,
 }
 
 #[async_trait]
 impl Body for Check {
     async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
-        let has_upgrade_ahead = session.testbed.has_upgrade_ahead();
-        let mut options = self.options.clone();
-        if !session.testbed.cluster.is_disposable() && options.namespace == "default" {
-            // Other people's Pods may be there, for a workload to adopt or a Service to select.
-            session.namespace.name().clone_into(&mut options.namespace);
-        }
         session.may_grant_access = false;
-        let mut installer = Installer { options: &options, session };
-        let findings = match has_upgrade_ahead {
-            true => upgrade::install_and_upgrade(self, &mut installer).await,
-            false => self.install(&mut installer).await,
-        };
+        // Other people's Pods may be in `default`, for a workload to adopt or a Service to select.
+        let stand_in = (!session.testbed.cluster.is_disposable()).then(|| session.namespace.name().to_owned());
+        let mut installer = Installer::new(session, self.options);
+        installer.default_namespace = stand_in.unwrap_or(installer.default_namespace);
+        let installation = self.install(&mut installer).await;
         session.processes.check_alive()?;
-        findings.map_err(Stopped::Fault)
+        installation.map(|installation| self.findings(installation))
     }
 
     fn runs_commands(&self) -> bool {
-        false
+        self.packages().any(|package| !package.is_chart())
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
@@ -67,16 +68,73 @@ impl Body for Check {
 }
 
 impl Check {
-    async fn install(&self, installer: &mut Installer<'_>) -> Result<Vec<Finding>, Fault> {
-        let Rendered { finding, manifests } = self.render(installer).await?;
-        let installed = installer.install_all(manifests).await?;
-        Ok(finding.into_iter().chain(installed.into_iter().map(|one| one.finding)).collect())
+    fn packages(&self) -> impl Iterator<Item = &Package> {
+        let companions = self.with.iter().chain(&self.stored).map(|(_, package)| package);
+        companions.chain(self.from.as_ref().map(|from| &from.package)).chain([&self.package])
     }
 
-    async fn render(&self, installer: &Installer<'_>) -> Result<Rendered, Fault> {
-        match &self.content {
-            Content::Objects(manifests) => Ok(Rendered { finding: None, manifests: manifests.to_vec() }),
-            Content::Chart(chart) => chart.render(&installer.session.testbed, &installer.options.namespace).await,
+    async fn install(&self, installer: &mut Installer<'_>) -> Result<Installation, Stopped> {
+        for (path, package) in &self.with {
+            install_companion(installer, "--with", path, package).await?;
         }
+        if self.from.is_some() || installer.session.testbed.has_upgrade_ahead() {
+            return upgrade::install_and_upgrade(self, installer).await;
+        }
+        let mut installation = installer.install(&self.package).await?;
+        installer.check_pods(&mut installation).await?;
+        Ok(installation)
     }
+
+    fn findings(&self, mut installation: Installation) -> Vec<Finding> {
+        for row in &mut installation.rows {
+            let lacks_crd = row.lacks_crd;
+            if let Some(failure) = row.failure().filter(|_| lacks_crd) {
+                failure.message += "; if its CRD comes from elsewhere, install that first with --with PATH";
+            }
+            if self.strict && row.finding.outcome.is_ok() && !row.finding.warnings.is_empty() {
+                let warnings = std::mem::take(&mut row.finding.warnings);
+                row.fail(Miss::new(format!("--strict: {}", warnings.join("; "))));
+            }
+        }
+        let outcome = installation.shortfall().map_or(Ok(()), Err);
+        let incidental = installation.refusal.is_none_or(|refusal| refusal.is_explained);
+        let own = Finding { incidental, ..Finding::new(OWN_ROW, outcome, Duration::ZERO) };
+        let rows = installation.rows.into_iter().map(|row| row.finding);
+        let mut findings: Vec<Finding> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
+        for finding in findings.iter_mut().filter(|_| self.declared) {
+            if let Err(Stopped::Failed(failure)) = &finding.outcome
+                && let Some((_, range)) = failure.message.split_once(OUTSIDE_KUBE_VERSION)
+            {
+                let range = range.trim_start_matches([':', ' ']).split(" which is").next().unwrap_or_default();
+                finding.known_failure = Some(format!("the chart declares kubeVersion {range}"));
+            }
+        }
+        findings
+    }
+}
+
+/// For what `flag` names.
+async fn install_companion(
+    installer: &mut Installer<'_>,
+    flag: &str,
+    path: &str,
+    package: &Package,
+) -> Result<Installation, Stopped> {
+    let mut installation = installer.install(package).await?;
+    match installation.shortfall() {
+        Some(Stopped::Failed(mut failure)) => {
+            failure.message.insert_str(0, &format!("{flag} {path}: "));
+            return Err(Stopped::Failed(failure));
+        }
+        Some(Stopped::Skipped(_)) | None => {}
+        Some(fault) => return Err(fault),
+    }
+    let testbed = &installer.session.testbed;
+    if testbed.features.has_pods && testbed.cluster.is_disposable() {
+        // Its webhooks and operators must be up. If they never are, what needs them says so.
+        let waits = std::mem::replace(&mut installer.options.wait, true);
+        installer.check_pods(&mut installation).await?;
+        installer.options.wait = waits;
+    }
+    Ok(installation)
 }

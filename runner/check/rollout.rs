@@ -1,15 +1,16 @@
-//! Tells whether a workload's controller has started a rollout: it then makes a new revision.
+//! Tells whether a workload's Pods would restart: its template has changed, or its controller has made a new revision.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use http::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Api, Request, Resource, media},
     host::{Backoff, Instant},
-    model::{Fault, Object},
+    install::Row,
+    model::Fault,
 };
 
 /// A controller that cannot create Pods may never write its status, but makes its revision all the same.
@@ -23,6 +24,9 @@ pub(super) struct Workload {
     /// The newest, when it was last looked at.
     pub revision: Option<String>,
 }
+
+/// The Pod templates of workloads, by their paths.
+pub(super) struct Templates(BTreeMap<String, Value>);
 
 #[derive(Deserialize)]
 struct Revisions {
@@ -53,19 +57,20 @@ struct OwnerReference {
 
 impl Workload {
     /// `None` for anything whose Pods a new revision would not restart.
-    pub fn of(object: &Object, namespace: &str, name: &str) -> Option<Self> {
-        let (plural, revisions) = match (object.api_version(), object.kind()) {
-            ("apps/v1", "Deployment") => ("deployments", "replicasets"),
-            ("apps/v1", "StatefulSet") => ("statefulsets", "controllerrevisions"),
-            ("apps/v1", "DaemonSet") => ("daemonsets", "controllerrevisions"),
+    pub fn of(row: &Row) -> Option<Self> {
+        let object = row.manifest.object().ok().filter(|object| object.api_version() == "apps/v1")?;
+        let revisions = match object.kind() {
+            "Deployment" => "replicasets",
+            "StatefulSet" | "DaemonSet" => "controllerrevisions",
             _ => return None,
         };
         let spec = &object.value()["spec"];
-        let root = Resource::item_in("/apis/apps/v1/namespaces", object.namespace().unwrap_or(namespace));
+        let path = &row.stored.as_ref()?.path;
+        let root = Resource::item_in("/apis/apps/v1/namespaces", row.object_namespace());
         (spec["updateStrategy"]["type"] != "OnDelete" && spec["paused"] != true).then(|| Self {
-            path: Resource::item_in(&format!("{root}/{plural}"), name),
+            path: path.clone(),
             kind: object.kind().to_owned(),
-            name: name.to_owned(),
+            name: path.rsplit('/').next().unwrap_or_default().to_owned(),
             revisions: format!("{root}/{revisions}"),
             revision: None,
         })
@@ -82,6 +87,47 @@ impl Workload {
         let ours = all.items.into_iter().filter(|one| one.metadata.owner_references.iter().any(is_ours));
         let newest = ours.max_by_key(number).map(|one| one.metadata.name);
         Ok(std::mem::replace(&mut self.revision, newest).filter(|earlier| Some(earlier) != self.revision.as_ref()))
+    }
+}
+
+impl Templates {
+    pub async fn read(api: &Api, rows: &[Row]) -> Result<Self, Fault> {
+        let mut templates = BTreeMap::new();
+        for Workload { path, .. } in rows.iter().filter_map(Workload::of) {
+            let template = api.send(&Request::get(&path)).await?.body()["spec"]["template"].clone();
+            templates.insert(path, template);
+        }
+        Ok(Self(templates))
+    }
+
+    pub async fn note_restarts(&self, api: &Api, rows: &mut [Row]) -> Result<(), Fault> {
+        let Self(now) = Self::read(api, rows).await?;
+        for row in rows {
+            let Some(Workload { path, .. }) = Workload::of(row) else { continue };
+            if let Some(field) = self.0.get(&path).zip(now.get(&path)).and_then(|(old, new)| first_change(old, new)) {
+                row.note(&format!("its Pods would restart, since spec.template{field} changes"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The path to a difference. One in the spec says more than one in the labels.
+fn first_change(old: &Value, new: &Value) -> Option<String> {
+    match (old, new) {
+        _ if old == new => None,
+        (Value::Object(a), Value::Object(b)) => {
+            let mut keys: Vec<&String> = a.keys().chain(b.keys()).collect();
+            keys.sort_by_key(|key| *key == "metadata");
+            keys.into_iter()
+                .find_map(|key| Some(format!(".{key}{}", first_change(&old[key], &new[key])?)))
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => a
+            .iter()
+            .zip(b)
+            .enumerate()
+            .find_map(|(index, (a, b))| Some(format!("[{index}]{}", first_change(a, b)?))),
+        _ => Some(String::new()),
     }
 }
 

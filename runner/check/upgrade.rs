@@ -1,172 +1,197 @@
-//! `check --upgrade`: installs objects, upgrades the cluster under them, and applies them again.
-
-use std::collections::BTreeMap;
-
-use http::{Method, StatusCode};
-use serde_json::{Value, json};
+//! `check --from` and `--upgrade`: installs one release, upgrades the cluster under it if the column says so, and then
+//! upgrades the release.
 
 use super::{
-    Check, Rendered,
-    rollout::{self, Workload},
+    Check, Origin,
+    custom_resources::StoredResources,
+    install_companion,
+    rollout::{self, Templates, Workload},
 };
 use crate::{
-    api::{Call, Request, media},
-    host::timeout_at,
-    input::Manifest,
-    model::{Fault, Object},
-    session::{Finding, Halt, Miss, Stopped, Testbed},
-    steps::{Installed, Installer, NamedManifest},
+    api::Request,
+    install::{Content, Installation, Installer, Package, Row, check_accepted},
+    model::Fault,
+    session::{Halt, Miss, Stopped, Testbed},
 };
 
-/// An object that was installed before the upgrade.
-struct Survivor {
-    finding: Finding,
-    manifest: Manifest,
-    /// As the server stored it.
-    name: Option<String>,
-    /// Some objects cannot be applied twice on any version.
-    could_be_applied_again: bool,
-    workload: Option<Workload>,
+pub(super) async fn install_and_upgrade(check: &Check, installer: &mut Installer<'_>) -> Result<Installation, Stopped> {
+    match &check.from {
+        Some(origin) => from_earlier_release(check, origin, installer).await,
+        None => Ok(same_release(&check.package, installer).await?),
+    }
 }
 
-pub(super) async fn install_and_upgrade(check: &Check, installer: &mut Installer<'_>) -> Result<Vec<Finding>, Fault> {
-    let testbed = installer.session.testbed.clone();
-    let Rendered { finding: mut rendering, manifests } = check.render(installer).await?;
-    let mut survivors = Vec::new();
-    for named in installer.prepare(manifests).await? {
-        survivors.push(Survivor::install(installer, with_webhooks_ignored(named)).await?);
+async fn from_earlier_release(
+    check: &Check,
+    origin: &Origin,
+    installer: &mut Installer<'_>,
+) -> Result<Installation, Stopped> {
+    // The earlier release is not on trial.
+    let waits = std::mem::take(&mut installer.options.wait);
+    let mut before = installer.install(&origin.package).await?;
+    let reason = match before.shortfall() {
+        None => None,
+        Some(Stopped::Failed(failure)) => Some(failure.message),
+        Some(Stopped::Skipped(reason)) => Some(reason),
+        Some(fault) => return Err(fault),
+    };
+    if let Some(reason) = reason {
+        let version = installer.session.testbed.version();
+        return Err(Stopped::Skipped(origin.shown(&format!(
+            "{} does not install on {version}, so there is nothing to upgrade: {reason}",
+            origin.label
+        ))));
     }
-    for finding in rendering.iter_mut().chain(survivors.iter_mut().map(|one| &mut one.finding)) {
-        if let Err(Stopped::Failed(failure)) = &mut finding.outcome {
+    installer.check_pods(&mut before).await?;
+    for (path, package) in &check.stored {
+        before.rows.extend(install_companion(installer, "--stored", path, package).await?.rows);
+    }
+    for row in &mut before.rows {
+        row.finding.warnings.clear();
+        (row.finding.note, row.finding.pods_blocked) = (None, false);
+        row.manifest.place.file = origin.shown(&row.manifest.place.file).into();
+    }
+    upgrade_cluster(&installer.session.testbed, &mut before.rows).await?;
+
+    let api = installer.session.api().clone();
+    let templates = Templates::read(&api, &before.rows).await?;
+    let resources = StoredResources::read(installer, &before.rows).await?;
+    installer.options.wait = waits;
+    let mut after = installer.upgrade(&check.package, &before).await?;
+    installer.check_pods(&mut after).await?;
+    templates.note_restarts(&api, &mut after.rows).await?;
+    resources.verify(installer, &mut after.rows).await?;
+    before.rows.retain(|row| row.finding.has_failed());
+    Ok(combined(before, after))
+}
+
+async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Result<Installation, Fault> {
+    let testbed = installer.session.testbed.clone();
+    let mut before = installer.install(package).await?;
+    installer.check_pods(&mut before).await?;
+    let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.stopped);
+    let findings = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
+    for stopped in findings.filter_map(|finding| finding.outcome.as_mut().err()).chain(refusal) {
+        if let Stopped::Failed(failure) = stopped {
             failure.message += &format!(" (on {}, before the upgrade)", testbed.version());
         }
     }
-    look_for_rollouts(&testbed, &mut survivors).await?;
-    while testbed.has_upgrade_ahead() {
-        testbed.upgrade_once().await?;
-        look_for_rollouts(&testbed, &mut survivors).await?;
+    if before.refusal.is_some() {
+        return Ok(before);
+    }
+    if package.is_chart() {
+        upgrade_cluster(&testbed, &mut before.rows).await?;
+        let mut after = installer.upgrade(package, &before).await?;
+        installer.check_pods(&mut after).await?;
+        return Ok(combined(before, after));
     }
 
-    // A chart is rendered anew, as `helm upgrade` would.
-    let again = check.render(installer).await?;
-    if rendering.as_ref().is_none_or(|finding| finding.outcome.is_ok()) {
-        rendering = again.finding;
-    }
-    let by_row: BTreeMap<String, usize> = survivors.iter().map(|one| one.finding.name.clone()).zip(0..).collect();
-    let mut added = Vec::new();
-    for named in installer.prepare(again.manifests).await?.into_iter().map(with_webhooks_ignored) {
-        match by_row.get(&named.row).and_then(|index| survivors.get_mut(*index)) {
-            None => added.push(installer.install(&named).await?.finding),
-            Some(survivor) if survivor.finding.outcome.is_ok() => survivor.verify(installer, &named.manifest).await?,
-            Some(_) => {}
+    // Some objects cannot be applied twice on any version.
+    let twice = apply_again(installer, package, &before.rows).await?;
+    let once_only: Vec<usize> = twice
+        .iter()
+        .filter(|(_, row)| row.finding.has_failed())
+        .map(|(index, _)| *index)
+        .collect();
+    upgrade_cluster(&testbed, &mut before.rows).await?;
+    for row in before.rows.iter_mut().filter(|row| row.finding.outcome.is_ok()) {
+        let Some(stored) = &row.stored else { continue };
+        let read = installer.session.api().call(Request::get(&stored.path)).await?;
+        match check_accepted("it can no longer be read: ", &row.manifest.header, &read) {
+            Ok(()) | Err(Halt::OutOfTime) => {}
+            Err(Halt::Missed(miss)) => row.fail(miss),
+            Err(Halt::Skipped(reason)) => row.skip(reason),
+            Err(Halt::Fault(fault)) => return Err(fault),
         }
     }
-    Ok(rendering
-        .into_iter()
-        .chain(survivors.into_iter().map(|one| one.finding))
-        .chain(added)
-        .collect())
+    for (index, mut again) in apply_again(installer, package, &before.rows).await? {
+        let Some(row) = before.rows.get_mut(index) else { continue };
+        match again.failure() {
+            Some(_) if once_only.contains(&index) => {
+                row.note("it cannot be applied a second time, before the upgrade or after")
+            }
+            Some(failure) => {
+                failure.message.insert_str(0, "it can no longer be applied: ");
+                row.finding.outcome = again.finding.outcome;
+            }
+            None => again.finding.warnings.into_iter().for_each(|warning| row.warn(warning)),
+        }
+    }
+    Ok(before)
 }
 
-impl Survivor {
-    async fn install(installer: &mut Installer<'_>, named: NamedManifest) -> Result<Self, Fault> {
-        let Installed { finding, name, .. } = installer.install(&named).await?;
-        let mut survivor =
-            Self { finding, manifest: named.manifest, name, could_be_applied_again: false, workload: None };
-        if let (Some(name), Ok(object)) = (&survivor.name, &survivor.manifest.object()) {
-            let namespace = &installer.options.namespace;
-            let path = installer.session.api().locate(object, namespace).await?.item(name);
-            let trial = apply_again(installer, &format!("{path}?dryRun=All"), object, name).await?;
-            survivor.could_be_applied_again = trial.response.is_success();
-            survivor.workload = Workload::of(object, namespace, name);
-        }
-        Ok(survivor)
-    }
-
-    /// After the upgrade. `manifest` is the object as it is rendered now.
-    async fn verify(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Fault> {
-        let mut state = Installer::state();
-        let done = timeout_at(state.limit.deadline, self.read_and_apply(installer, manifest)).await;
-        self.finding.outcome = Installer::outcome(manifest, done.unwrap_or(Err(Halt::OutOfTime)), &mut state)?;
-        Ok(())
-    }
-
-    async fn read_and_apply(&mut self, installer: &Installer<'_>, manifest: &Manifest) -> Result<(), Halt> {
-        let object = &manifest.object()?;
-        let api = installer.session.api();
-        let name = self.name.as_deref().unwrap_or_default();
-        let path = api.locate(object, &installer.options.namespace).await?.item(name);
-        Installer::check_accepted("it can no longer be read: ", object, &api.call(Request::get(&path)).await?)?;
-        let applied = apply_again(installer, &path, object, name).await?;
-        if !self.could_be_applied_again && !applied.response.is_success() {
-            self.finding.note = Some("it cannot be applied a second time, before the upgrade or after".into());
-            return Ok(());
-        }
-        Installer::check_accepted("it can no longer be applied: ", object, &applied)?;
-        let mut new_warnings = applied.response.warnings.clone();
-        new_warnings.retain(|warning| !self.finding.warnings.contains(warning));
-        if installer.options.strict && !new_warnings.is_empty() {
-            return Err(Miss::new(format!("--strict: {}", new_warnings.join("; "))).seen_in(&applied).into());
-        }
-        self.finding.warnings.extend(new_warnings);
-        Ok(())
-    }
+/// Applies the rows that have a name and no failure. Gives a new row for each, with its index.
+async fn apply_again(
+    installer: &mut Installer<'_>,
+    package: &Package,
+    rows: &[Row],
+) -> Result<Vec<(usize, Row)>, Fault> {
+    let is_due = |(_, row): &(usize, &Row)| row.finding.outcome.is_ok() && row.manifest.header.name().is_some();
+    let (indices, manifests): (Vec<usize>, Vec<_>) = rows
+        .iter()
+        .enumerate()
+        .filter(is_due)
+        .map(|(index, row)| (index, row.manifest.clone()))
+        .unzip();
+    let again = installer
+        .install(&Package { content: Content::Manifests(manifests.into()), ..package.clone() })
+        .await?;
+    Ok(indices.into_iter().zip(again.rows).collect())
 }
 
-async fn look_for_rollouts(testbed: &Testbed, survivors: &mut [Survivor]) -> Result<(), Fault> {
-    if !testbed.features.has_controllers {
-        for survivor in survivors.iter_mut().filter(|one| one.workload.is_some()) {
-            survivor.finding.note = Some("with no controllers, whether it would roll is not known".into());
-        }
+/// Takes the cluster along its column's path, and fails each workload whose Pods would restart on the way.
+async fn upgrade_cluster(testbed: &Testbed, rows: &mut [Row]) -> Result<(), Fault> {
+    if !testbed.has_upgrade_ahead() {
         return Ok(());
     }
-    rollout::until_synced(testbed.api(), survivors.iter().filter_map(|one| one.workload.as_ref()).collect()).await?;
-    for Survivor { finding, manifest, workload, .. } in survivors {
-        let Some(workload) = workload else { continue };
-        match (workload.replaced_revision(testbed.api()).await?, &workload.revision) {
-            (Some(earlier), Some(now)) if finding.outcome.is_ok() => {
-                let version = testbed.version();
-                let message = format!(
-                    "its Pods would restart: on {version} its controller replaces the revision {earlier} with {now}"
-                );
-                finding.outcome = Err(Miss::new(message).at(&manifest.place));
-            }
-            (_, None) => {
-                finding.note = Some("its controller made no revision, so whether it would roll is not known".into());
-            }
-            _ => {}
+    let mut workloads: Vec<(Workload, &mut Row)> =
+        rows.iter_mut().filter_map(|row| Some((Workload::of(row)?, row))).collect();
+    if !testbed.features.has_controllers {
+        workloads
+            .iter_mut()
+            .for_each(|(_, row)| row.note("with no controllers, whether it would roll is not known"));
+        return testbed.upgrade().await;
+    }
+    look_for_rollouts(testbed, &mut workloads).await?;
+    while testbed.has_upgrade_ahead() {
+        testbed.upgrade_once().await?;
+        look_for_rollouts(testbed, &mut workloads).await?;
+    }
+    for (_, row) in workloads.iter_mut().filter(|(workload, _)| workload.revision.is_none()) {
+        row.note("its controller made no revision, so whether it would roll is not known");
+    }
+    Ok(())
+}
+
+async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(Workload, &mut Row)]) -> Result<(), Fault> {
+    rollout::until_synced(testbed.api(), workloads.iter().map(|(workload, _)| workload).collect()).await?;
+    for (workload, row) in workloads {
+        if let (Some(earlier), Some(now)) = (workload.replaced_revision(testbed.api()).await?, &workload.revision)
+            && row.finding.outcome.is_ok()
+        {
+            let version = testbed.version();
+            row.fail(Miss::new(format!(
+                "its Pods would restart: on {version} its controller replaces the revision {earlier} with {now}"
+            )));
         }
     }
     Ok(())
 }
 
-/// As `kubectl apply` would: a strategic patch where the kind takes one, and else a merge patch.
-async fn apply_again(installer: &Installer<'_>, path: &str, object: &Object, name: &str) -> Result<Call, Fault> {
-    let api = installer.session.api();
-    let mut body = object.value().clone();
-    json_patch::merge(&mut body, &json!({"metadata": {"name": name, "creationTimestamp": null}}));
-    let patch = |kind| Request::new(Method::PATCH, path).query("fieldManager", "kubematrix").json(kind, &body);
-    let call = api
-        .call(patch(if installer.options.server_side { media::APPLY } else { media::STRATEGIC_PATCH }))
-        .await?;
-    match call.response.status {
-        StatusCode::UNSUPPORTED_MEDIA_TYPE => api.call(patch(media::MERGE_PATCH)).await,
-        _ => Ok(call),
+/// A row fails if it did at either time. One that only `before` has stays.
+fn combined(before: Installation, mut after: Installation) -> Installation {
+    for old in before.rows {
+        match after.rows.iter_mut().find(|row| row.finding.name == old.finding.name) {
+            None => after.rows.push(old),
+            Some(row) if old.finding.has_failed() => *row = old,
+            Some(row) => old.finding.warnings.into_iter().for_each(|warning| row.warn(warning)),
+        }
     }
+    after
 }
 
-/// A webhook has no backend here, and would otherwise refuse every write after it.
-fn with_webhooks_ignored(mut named: NamedManifest) -> NamedManifest {
-    if named.manifest.header.kind().ends_with("WebhookConfiguration")
-        && let Ok(object) = named.manifest.object()
-    {
-        let mut value = object.into_value();
-        for webhook in value.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-            json_patch::merge(webhook, &json!({"failurePolicy": "Ignore", "timeoutSeconds": 1}));
-        }
-        if let Ok(changed) = Object::try_from(value) {
-            named.manifest = Manifest::of(&changed, named.manifest.place);
-        }
+impl Origin {
+    fn shown(&self, text: &str) -> String {
+        self.checkout.as_ref().map_or_else(|| text.to_owned(), |checkout| checkout.shown(text))
     }
-    named
 }

@@ -37,7 +37,7 @@ pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Arg
     let input = match command.input() {
         Some(command) => command,
         None if check.is_empty() => flags.input(paths)?,
-        None => flags.install.input(check),
+        None => flags.manifests(check),
     };
     let search = async |observer: &Observer<'_>| Bisection::run(observer, good, bad).await.map_err(stop);
     let bisection = flags.observe(&input, "bisect", search).await?;

@@ -1,45 +1,29 @@
+use regex::Regex;
+
 use super::{exit::Outcome, table::RunFlags};
-use crate::{check::CheckInput, plan::Input, steps::InstallOptions};
+use crate::{
+    check::{CheckFlags, CheckInput},
+    expression::Pattern,
+    plan::Input,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Manifest files or directories, kustomizations, Helm charts, or - for standard input. Each is installed alone
-    #[arg(value_name = "PATH", required = true)]
+    /// Manifest files or directories, kustomizations, Helm charts, directories of charts, or - for standard input. Each
+    /// is installed alone [default: the `checks` of the matrix file]
+    #[arg(value_name = "PATH")]
     paths: Vec<String>,
-    #[command(flatten)]
-    options: InstallFlags,
+    /// Only inputs whose name matches
+    #[arg(long, value_name = "REGEX", value_parser = Pattern::regex)]
+    filter: Option<Regex>,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    install: CheckFlags,
 }
 
-#[derive(Clone, Default, PartialEq, clap::Args)]
-pub(super) struct InstallFlags {
-    /// The namespace for objects that name none; it is created if need be [default: default]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-    /// Apply server-side, instead of creating
-    #[arg(long)]
-    server_side: bool,
-    /// Fail on a warning, or on a field that the server dropped
-    #[arg(long)]
-    strict: bool,
-    /// A values file for charts; may be repeated
-    #[arg(short = 'f', long, value_name = "FILE")]
-    values: Vec<String>,
-    /// A value for charts; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-}
-
-pub(super) async fn check(Args { paths, options, flags }: Args) -> Outcome {
-    flags.tabulate(&options.input(paths)).await
-}
-
-impl InstallFlags {
-    pub fn input(&self, paths: Vec<String>) -> Input {
-        let Self { namespace, server_side, strict, values, set } = self.clone();
-        let namespace = namespace.unwrap_or_else(|| "default".into());
-        let options = InstallOptions { namespace, server_side, strict, updates_existing: true };
-        Input::Manifests(CheckInput { paths, options, values, set })
-    }
+pub(super) async fn check(Args { paths, filter, flags, install }: Args) -> Outcome {
+    flags
+        .tabulate(&Input::Manifests(Box::new(CheckInput { paths, flags: install, filter })))
+        .await
 }

@@ -2,12 +2,12 @@ use regex::Regex;
 
 use super::{
     Exit,
-    check::InstallFlags,
     context::{Context, EngineFlags},
     exit::{Outcome, Stop},
     options::ClusterFlags,
 };
 use crate::{
+    check::{CheckFlags, CheckInput},
     compare::Observer,
     expression::Pattern,
     matching::Ignore,
@@ -46,9 +46,9 @@ pub(super) struct CompareFlags {
     #[command(flatten)]
     clusters: ClusterFlags,
     #[command(flatten)]
-    pub install: InstallFlags,
-    #[command(flatten)]
     pub engine: EngineFlags,
+    #[command(flatten)]
+    install: CheckFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -78,12 +78,16 @@ impl CompareFlags {
         let (suites, manifests): (Vec<_>, Vec<_>) = paths.iter().partition(|path| Work::is_suite(path));
         match (suites.first(), manifests.first()) {
             (_, None) => Ok(Input::Suites { paths, filter: None }),
-            (None, _) => Ok(self.install.input(paths)),
+            (None, _) => Ok(self.manifests(paths)),
             (Some(suite), Some(other)) => {
                 let problem = Problem::new(format!("{suite} is a suite, and {other} is not"));
                 Err(problem.hint("give either suites or manifests").into())
             }
         }
+    }
+
+    pub fn manifests(&self, paths: Vec<String>) -> Input {
+        Input::Manifests(Box::new(CheckInput { paths, flags: self.install.clone(), filter: None }))
     }
 
     /// Logs go under `subdir` in `--out`.
@@ -93,8 +97,10 @@ impl CompareFlags {
         subdir: &str,
         compare: impl AsyncFnOnce(&Observer<'_>) -> Outcome<T>,
     ) -> Outcome<T> {
-        if self.install != InstallFlags::default() && !matches!(input, Input::Manifests(_)) {
-            print_warning("--namespace, --server-side, --strict, --values and --set have no effect but on manifests");
+        if self.install != CheckFlags::default() && !matches!(input, Input::Manifests(_)) {
+            print_warning(
+                "--namespace, --strict, --set and the other flags for installing have no effect but on manifests",
+            );
         }
         if self.filter.is_some() && matches!(input, Input::Apis) {
             print_warning("--filter has no effect with no PATH; leave fields out with --ignore");
@@ -102,6 +108,9 @@ impl CompareFlags {
         let work = async |Context { planner, engine }: &mut Context| {
             engine.records = true;
             let mut work = planner.load(input).await?;
+            if !work.unusable.is_empty() {
+                return Err(Stop::Unusable(work.unusable));
+            }
             let row_filter = self.filter.clone().filter(|filter| work.filter_tests_or_rows(filter));
             if work.suites.is_empty() {
                 return Err(Stop::nothing_to_run());

@@ -1,6 +1,8 @@
+use std::sync::Arc;
+
 use crate::{
     host::{Interrupt, StopSignal},
-    input::Abort,
+    input::{Abort, InputError},
     model::{Fault, FaultKind},
     report::{one_line, print_error, print_input_error},
     results::{Status, Tally},
@@ -30,6 +32,8 @@ pub enum Exit {
 /// Why a command could not do its job.
 pub(super) enum Stop {
     Abort(Abort),
+    /// These inputs to `check` cannot be used.
+    Unusable(Vec<Arc<InputError>>),
     /// The clusters worked, but their answers leave nothing to go on with.
     Verdict(Exit, String),
 }
@@ -69,6 +73,10 @@ impl Stop {
         match self {
             Self::Abort(Abort::Input(error)) => {
                 print_input_error(&error);
+                Exit::BadInput
+            }
+            Self::Unusable(errors) => {
+                errors.iter().for_each(|error| print_input_error(error));
                 Exit::BadInput
             }
             Self::Abort(Abort::Fault(fault)) if fault.kind == FaultKind::Interrupted => {

@@ -7,8 +7,9 @@ use super::{
     options::{ColumnFlags, ConfigFlag, SourceFlags},
 };
 use crate::{
+    check::{CheckFlags, CheckInput},
     model::Fault,
-    plan::{PlannedColumn, Work},
+    plan::{Input, PlannedColumn, Work},
     report::print_line,
 };
 
@@ -24,7 +25,12 @@ pub(super) struct Args {
 
 pub(super) async fn fetch(args: Args) -> Outcome {
     let prepare_all = async |Context { planner, .. }: &mut Context| {
-        let work = Work::load(&[], &planner.project)?;
+        let mut work = planner.load(&Input::Suites { paths: Vec::new(), filter: None }).await?;
+        if !planner.project.checks().is_empty() {
+            let listed = CheckInput { paths: Vec::new(), flags: CheckFlags::default(), filter: None };
+            let checks = planner.load(&Input::Manifests(Box::new(listed))).await?;
+            work = Work { suites: [work.suites, checks.suites].concat(), ..checks };
+        }
         let columns = planner.columns(&args.columns.choice(), &work).await?;
         let prepared = join_all(columns.iter().map(|planned| planned.prepare(&planner.store)));
         let outcomes = planner.interrupt.unless_received(prepared.map(Ok::<_, Fault>)).await?;

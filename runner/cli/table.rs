@@ -43,6 +43,9 @@ impl RunFlags {
         let publisher = self.publish.open()?;
         let run = async |context: &mut Context| {
             let work = context.planner.load(input).await?;
+            if work.is_wholly_unusable() {
+                return Err(Stop::Unusable(work.unusable));
+            }
             if work.suites.is_empty() {
                 return Err(Stop::nothing_to_run());
             }
@@ -52,11 +55,12 @@ impl RunFlags {
                     .events
                     .warn("--parallel has no effect: each input or command has a cluster to itself");
             }
-            self.run(context, input, &work).await
+            Ok((self.run(context, input, &work).await?, work.unusable))
         };
-        let results = self.engine.with_context(run).await?;
+        let (results, unusable) = self.engine.with_context(run).await?;
         let signal = Interrupt::signal();
         let exit = publisher.publish(&results, &self.engine.out, Some(began.elapsed()))?;
+        let exit = if unusable.is_empty() { exit } else { Stop::Unusable(unusable).report() };
         Ok(signal.map_or(exit, Exit::from))
     }
 

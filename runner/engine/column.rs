@@ -237,7 +237,11 @@ impl<'a> ColumnRun<'a> {
             cleanup_timeout: self.run.engine.cleanup_timeout,
         };
         let programs = self.planned.link_programs(&self.run.engine.store, &options.scratch).await?;
-        let dirs = Dirs { scratch: options.scratch.clone(), logs: logs.clone(), programs };
+        let first_kubectl = match &self.planned.first_kubectl {
+            Some(tool) => Some(self.run.engine.store.tool(tool).await?),
+            None => None,
+        };
+        let dirs = Dirs { scratch: options.scratch.clone(), logs: logs.clone(), programs, first_kubectl };
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, self.run.limits.boots.clone())))
     }
 

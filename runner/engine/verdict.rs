@@ -38,8 +38,8 @@ fn excuse_exit_code(rows: &mut [FoundRow]) {
 }
 
 fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
-    let Finding { name, outcome, took, warnings, note, flaky, .. } = finding;
-    let mut cell = Cell { warnings, ..Cell::new(&job.suite.name, &name, column, Status::Skipped) };
+    let Finding { name, outcome, took, warnings, note, flaky, known_failure, pods_blocked, .. } = finding;
+    let mut cell = Cell { warnings, pods_blocked, ..Cell::new(&job.suite.name, &name, column, Status::Skipped) };
     cell.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
     let version = column.version.release;
     let marks = job.test.marks_of(&name);
@@ -64,16 +64,17 @@ fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
         }
         (Err(Stopped::Failed(failure)), first) => {
             let explained = known.find(|known| known.explains(&failure.message));
-            let message = match (explained, first.and_then(|known| known.message.as_ref())) {
+            let reason = explained.map(|known| known.reason.clone()).or(known_failure);
+            let message = match (&reason, first.and_then(|known| known.message.as_ref())) {
                 (None, Some(pattern)) => {
                     format!("{} (not the known failure, which matches `{pattern}`)", failure.message)
                 }
                 _ => failure.message,
             };
             Cell {
-                status: if explained.is_some() { Status::KnownFailure } else { Status::Failed },
+                status: if reason.is_some() { Status::KnownFailure } else { Status::Failed },
                 message: Some(clip(&message)),
-                reason: explained.map(|known| known.reason.clone()),
+                reason,
                 step: Some(failure.step),
                 log: failure.log,
                 ..cell

@@ -8,9 +8,10 @@ use std::{
 
 use walkdir::WalkDir;
 
-use super::InputError;
+use super::{FileSelection, InputError, Layout};
 use crate::model::Problem;
 
+pub const CHART_FILE: &str = "Chart.yaml";
 pub const MATRIX_FILES: [&str; 2] = ["matrix.yaml", "matrix.yml"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +33,13 @@ impl Syntax {
 
 /// The YAML and JSON files under `dir` at any depth, by name, without hidden ones.
 pub fn data_files(dir: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
-    let is_visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
+    data_files_where(dir, |_| true)
+}
+
+/// The same, but only through the files and directories that `accept` takes.
+pub fn data_files_where(dir: &Path, accept: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Box<InputError>> {
+    let is_visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || (!is_hidden(entry.file_name()) && accept(entry.path()));
     let mut files = Vec::new();
     for entry in WalkDir::new(dir)
         .follow_links(true)
@@ -46,6 +53,21 @@ pub fn data_files(dir: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
         }
     }
     Ok(files)
+}
+
+/// The charts below `dir`, if that is a plain directory. Their own subcharts are not among them.
+pub fn charts_below(dir: &Path, selection: FileSelection<'_>) -> Result<Vec<PathBuf>, Box<InputError>> {
+    if !dir.is_dir() || Layout::of(dir).0 != Layout::Manifests {
+        return Ok(Vec::new());
+    }
+    let is_selected = selection.below(dir);
+    let is_in_chart = |path: &Path| !path.ends_with(CHART_FILE) && path.with_file_name(CHART_FILE).is_file();
+    let files = data_files_where(dir, |path| is_selected(path) && !is_in_chart(path))?;
+    Ok(files
+        .iter()
+        .filter(|file| file.ends_with(CHART_FILE))
+        .filter_map(|file| Some(file.parent()?.to_owned()))
+        .collect())
 }
 
 /// What is directly in `dir`, by name, without hidden entries.

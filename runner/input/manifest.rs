@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Document, InputError, Lenient, Located, data_files, packed::Packed};
+use super::{CHART_FILE, Document, FileSelection, InputError, Lenient, Located, data_files_where, packed::Packed};
 use crate::model::{NotAnObject, Object, Place, Problem};
 
 /// More than fit in the 3 MiB that an apiserver takes. In a tree each needs up to 300 bytes.
@@ -22,6 +22,8 @@ pub struct Manifest {
     pub header: Arc<Object>,
     pub json: Bytes,
     pub place: Place,
+    /// About how it is written.
+    pub warning: Option<Arc<str>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +64,7 @@ impl Layout {
 
     /// Also gives the path to hand on: for a marker file, its directory.
     pub fn of(path: &Path) -> (Self, PathBuf) {
-        for (layout, markers) in [(Self::Chart, &["Chart.yaml"][..]), (Self::Kustomization, &Self::KUSTOMIZATIONS)] {
+        for (layout, markers) in [(Self::Chart, &[CHART_FILE][..]), (Self::Kustomization, &Self::KUSTOMIZATIONS)] {
             if markers.iter().any(|marker| path.join(marker).is_file()) {
                 return (layout, path.to_owned());
             }
@@ -90,6 +92,25 @@ impl Manifest {
         Ok(Lenient { documents: Self::located(document, documents)?, first_duplicate })
     }
 
+    /// As kubectl and helm read them: of two equal keys the last one wins, and the object gets a warning.
+    pub fn all_as_applied(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
+        let Lenient { documents, mut first_duplicate } = Self::all_in_leniently(document)?;
+        let has_duplicates = first_duplicate.is_some();
+        let resolve = |Located { value: written, .. }: Located<Self>| {
+            // The text still has both keys, and a tree has one.
+            let tree = has_duplicates.then(|| written.object().ok()).flatten();
+            let resolved = tree.map(|object| Self::of(&object, written.place.clone()));
+            let Some(resolved) = resolved.filter(|resolved| resolved.json.len() < written.json.len()) else {
+                return written;
+            };
+            let what = first_duplicate
+                .take()
+                .map_or_else(|| format!("{}: a duplicate key", written.place), |error| error.message);
+            Self { warning: Some(format!("{what}; the last one wins").into()), ..resolved }
+        };
+        Ok(documents.into_iter().map(resolve).collect())
+    }
+
     fn located(document: &Document, parts: Vec<Located<Packed>>) -> Result<Vec<Located<Self>>, Box<InputError>> {
         let file: Arc<str> = document.name().into();
         let mut located = Vec::new();
@@ -108,6 +129,7 @@ impl Manifest {
             header: Arc::new(object.header()),
             json: object.value().to_string().into_boxed_str().into_boxed_bytes().into(),
             place,
+            warning: None,
         }
     }
 
@@ -133,34 +155,46 @@ impl Manifest {
             return Ok(());
         };
         let header = Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))?;
-        manifests.push(Self { header: Arc::new(header), json, place: place.clone() });
+        manifests.push(Self { header: Arc::new(header), json, place: place.clone(), warning: None });
         Ok(())
     }
 
     /// The objects of a file, of a directory at any depth, or for `-` of standard input. There must be some.
-    pub fn read(path: &Path) -> Result<Arc<[Self]>, Box<InputError>> {
+    pub fn read(path: &Path, selection: FileSelection<'_>) -> Result<Arc<[Self]>, Box<InputError>> {
         let manifests = if path == Path::new("-") {
             let bytes = Document::read_limited(std::io::stdin())
                 .map_err(|cause| InputError::unreadable(Path::new("stdin"), &cause))?;
-            Self::all_in(&Document::from_bytes("stdin".into(), &bytes)?)?
+            Self::all_as_applied(&Document::from_bytes("stdin".into(), &bytes)?)?
         } else if path.is_dir() {
-            let files = data_files(path)?;
-            if let Some(marker) = files.iter().find(|file| Layout::of(file).0 != Layout::Manifests) {
-                let problem = Problem::new("this marks a chart or a kustomization, inside a directory of manifests");
-                return Err(InputError::about(
-                    marker.display(),
-                    problem.hint("name its directory as an input of its own"),
-                ));
-            }
-            files
-                .iter()
-                .map(|file| Self::all_in(&Document::read(file)?))
-                .collect::<Result<Vec<_>, _>>()?
-                .concat()
+            Self::read_dir(path, selection)?
         } else {
-            Self::all_in(&Document::read(path)?)?
+            Self::all_as_applied(&Document::read(path)?)?
         };
         Self::at_least_one(manifests, &path.display().to_string())
+    }
+
+    fn read_dir(dir: &Path, selection: FileSelection<'_>) -> Result<Vec<Self>, Box<InputError>> {
+        let files = data_files_where(dir, selection.below(dir))?;
+        if let Some(marker) = files.iter().find(|file| Layout::of(file).0 != Layout::Manifests) {
+            let problem = Problem::new("this marks a chart or a kustomization, inside a directory of manifests");
+            let hint = "name its directory as an input of its own, or leave that out with --exclude";
+            return Err(InputError::about(marker.display(), problem.hint(hint)));
+        }
+        let mut manifests = Vec::new();
+        for file in files {
+            let document = Document::read(&file)?;
+            match Self::all_as_applied(&document) {
+                Ok(found) => manifests.extend(found),
+                Err(_) if selection.is_own(&document) => {}
+                Err(mut error) => {
+                    let name = file.strip_prefix(dir).unwrap_or(&file).to_string_lossy();
+                    let remedy = format!("to leave the file out, pass --exclude {}", shell_words::quote(&name));
+                    error.hint = Some(error.hint.map_or_else(|| remedy.clone(), |hint| format!("{hint}; {remedy}")));
+                    return Err(error);
+                }
+            }
+        }
+        Ok(manifests)
     }
 
     pub fn at_least_one(manifests: Vec<Self>, input: &str) -> Result<Arc<[Self]>, Box<InputError>> {

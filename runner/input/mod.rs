@@ -4,9 +4,11 @@ mod error;
 mod files;
 mod manifest;
 mod packed;
+mod selection;
 mod yaml;
 
 pub use error::{Abort, InputError};
-pub use files::{MATRIX_FILES, Syntax, data_files, dir_entries};
+pub use files::{CHART_FILE, MATRIX_FILES, Syntax, charts_below, data_files, data_files_where, dir_entries};
 pub use manifest::{Layout, Manifest, TooLarge};
+pub use selection::{Exclusion, FileSelection, OwnFiles};
 pub use yaml::{Document, Lenient, Located, Position, check_key_count};

@@ -26,8 +26,19 @@ pub struct Dropped {
 
 /// One for each name of field, however many places it was dropped from.
 pub fn dropped_fields(sent: &Value, stored: &Value) -> Vec<Dropped> {
+    missing_fields(sent, stored, is_blank)
+}
+
+/// The same for a custom resource, in which the server keeps zero values too.
+pub fn pruned_fields(earlier: &Value, now: &Value) -> Vec<Dropped> {
+    let mut fields = missing_fields(earlier, now, Value::is_null);
+    fields.retain(|field| !field.path.starts_with("metadata."));
+    fields
+}
+
+fn missing_fields(sent: &Value, stored: &Value, may_vanish: fn(&Value) -> bool) -> Vec<Dropped> {
     let mut paths = Vec::new();
-    walk("", sent, Some(stored), &mut paths);
+    walk("", sent, Some(stored), may_vanish, &mut paths);
     let mut fields = Vec::new();
     while let Some(first) = paths.first().cloned() {
         let places = paths.extract_if(.., |path| field_name(path) == field_name(&first)).count();
@@ -51,13 +62,13 @@ fn field_name(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
 }
 
-fn walk(path: &str, sent: &Value, stored: Option<&Value>, found: &mut Vec<String>) {
+fn walk(path: &str, sent: &Value, stored: Option<&Value>, may_vanish: fn(&Value) -> bool, found: &mut Vec<String>) {
     match (sent, stored) {
         _ if NOT_KEPT.contains(&path) => {}
-        (_, None | Some(Value::Null)) => found.extend((!is_blank(sent)).then(|| path.to_owned())),
+        (_, None | Some(Value::Null)) => found.extend((!may_vanish(sent)).then(|| path.to_owned())),
         (Value::Object(fields), Some(Value::Object(kept))) => {
             for (key, value) in fields {
-                walk(format!("{path}.{key}").trim_start_matches('.'), value, kept.get(key), found);
+                walk(format!("{path}.{key}").trim_start_matches('.'), value, kept.get(key), may_vanish, found);
             }
         }
         (Value::Array(items), Some(Value::Array(kept))) => {
@@ -67,7 +78,7 @@ fn walk(path: &str, sent: &Value, stored: Option<&Value>, found: &mut Vec<String
                 let same_place = kept.get(index).filter(|other| name.is_none() || other.get("name") == name);
                 let counterpart =
                     same_place.or_else(|| kept.iter().find(|other| name.is_some() && other.get("name") == name));
-                walk(&format!("{path}[{index}]"), item, counterpart, found);
+                walk(&format!("{path}[{index}]"), item, counterpart, may_vanish, found);
             }
         }
         _ => {}

@@ -5,7 +5,7 @@ mod expect;
 mod ignore;
 mod subset;
 
-pub use dropped::dropped_fields;
+pub use dropped::{dropped_fields, pruned_fields};
 pub use expect::{Answer, Expect, Mismatch, Warning};
 pub use ignore::Ignore;
 pub use subset::{Lists, Rules, check_subset, matches};

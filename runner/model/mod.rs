@@ -20,7 +20,7 @@ pub use place::Place;
 pub use problem::{Problem, nearest};
 pub use range::Range;
 pub use requirement::Requirement;
-pub use scalar::{OneOrMany, Timeout};
+pub use scalar::{OneOrMany, PathOr, Timeout};
 pub(crate) use scalar::{from_text, to_text, with_schema};
 pub use selection::{Selection, Selector};
 pub use shortage::Shortage;

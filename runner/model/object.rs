@@ -2,6 +2,30 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+/// Those under `k8s.io`. Add-ons use that domain too.
+const BUILT_IN_GROUPS: [&str; 20] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "auditregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "settings",
+    "storage",
+    "storagemigration",
+];
+
 /// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Object(Value);
@@ -40,6 +64,34 @@ impl Object {
         Some(kube::core::Selector::from_iter(pairs)).filter(|selector| !selector.selects_all())
     }
 
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Whether a CRD or an APIService must supply its kind.
+    pub fn is_custom(&self) -> bool {
+        let is_built_in = self.group().strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name));
+        self.group().contains('.') && !is_built_in
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn generate_name(&self) -> Option<&str> {
+        self.text("/metadata/generateName")
+    }
+
+    /// Whether it is a Pod, or has a controller that makes Pods at once.
+    pub fn is_workload(&self) -> bool {
+        match self.group() {
+            "" => ["Pod", "ReplicationController"].contains(&self.kind()),
+            "apps" | "extensions" => ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"].contains(&self.kind()),
+            group => group == "batch" && self.kind() == "Job",
+        }
+    }
+
     pub fn is_crd(&self) -> bool {
         self.kind() == "CustomResourceDefinition" && self.api_version().starts_with("apiextensions.k8s.io/")
     }
@@ -47,7 +99,7 @@ impl Object {
     /// Its `apiVersion`, `kind` and names alone.
     #[must_use]
     pub fn header(&self) -> Self {
-        let names = json!({"name": self.name(), "generateName": self.text("/metadata/generateName"), "namespace": self.namespace()});
+        let names = json!({"name": self.name(), "generateName": self.generate_name(), "namespace": self.namespace()});
         Self(json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": names}))
     }
 

@@ -1,6 +1,6 @@
 //! Small YAML shapes that several files share.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
@@ -145,6 +145,48 @@ impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Shape<T> {
         }
 
         deserializer.deserialize_any(AnyShape(PhantomData))
+    }
+}
+
+/// A mapping, or just the path that is its main key.
+#[derive(Debug, Clone)]
+pub struct PathOr<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + From<PathBuf>> Deserialize<'de> for PathOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + From<PathBuf>> Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a path, or a mapping with `path`; put quotes around a path that is a number")
+            }
+
+            fn visit_str<E>(self, path: &str) -> Result<T, E> {
+                Ok(PathBuf::from(path).into())
+            }
+
+            fn visit_u64<E: de::Error>(self, path: u64) -> Result<T, E> {
+                self.visit_str(&path.to_string())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for PathOr<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("PathOr{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()]})
     }
 }
 

@@ -6,9 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures::future::try_join_all;
+
 use super::Job;
 use crate::{
-    binaries::{Store, Tool},
+    binaries::{Program, Store, Tool},
     cluster::Provider,
     model::{Column, Doing, Fault, ProviderKind, Requirement},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
@@ -19,6 +21,10 @@ pub struct PlannedColumn {
     pub provider: Box<dyn Provider>,
     /// One that fits the version, if commands will run.
     pub kubectl: Option<Tool>,
+    /// For `check`: the same for the version that an upgrade starts from.
+    pub first_kubectl: Option<Tool>,
+    /// For commands, unless PATH has the one to use.
+    pub helm: Option<Tool>,
     /// The flags that select this column alone.
     pub selecting: Vec<String>,
 }
@@ -26,22 +32,24 @@ pub struct PlannedColumn {
 impl PlannedColumn {
     /// Gets all that a start needs.
     pub async fn prepare(&self, store: &Store) -> Result<(), Fault> {
-        tokio::try_join!(self.provider.prepare(), self.fetch_kubectl(store)).map(drop)
+        let tools = [&self.kubectl, &self.first_kubectl, &self.helm]
+            .into_iter()
+            .flatten()
+            .map(|tool| store.tool(tool));
+        tokio::try_join!(self.provider.prepare(), try_join_all(tools)).map(drop)
     }
 
-    async fn fetch_kubectl(&self, store: &Store) -> Result<Option<PathBuf>, Fault> {
-        match &self.kubectl {
-            Some(tool) => store.tool(tool).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// A directory of links to this version's kubectl and control plane, inside `parent`.
+    /// A directory of links to this version's tools and control plane, inside `parent`.
     pub async fn link_programs(&self, store: &Store, parent: &Path) -> Result<PathBuf, Fault> {
         let dir = parent.join("bin");
         fs::create_dir(&dir).doing("make a directory for kubectl")?;
-        for program in self.provider.programs().await?.into_iter().chain(self.fetch_kubectl(store).await?) {
+        for program in self.provider.programs().await? {
             symlink(&program, dir.join(program.file_name().unwrap_or_default())).doing("link a program")?;
+        }
+        for (program, tool) in [(Program::Kubectl, &self.kubectl), (Program::Helm, &self.helm)] {
+            if let Some(tool) = tool {
+                symlink(store.tool(tool).await?, dir.join(program.name())).doing("link a program")?;
+            }
         }
         Ok(dir)
     }

@@ -10,6 +10,9 @@ use crate::{
     suite::{ClusterNeed, Suite},
 };
 
+/// Enough for the replicas of a chart that spreads them over nodes or zones.
+const DEFAULT_NODES: u16 = 3;
+
 /// What the command line says about columns.
 #[derive(Clone, Default)]
 pub struct ColumnChoice {
@@ -24,6 +27,7 @@ pub struct ColumnChoice {
 }
 
 /// Columns of one provider and one set of settings.
+#[derive(Clone)]
 pub(super) struct ColumnSpec {
     pub provider: ProviderKind,
     pub selection: Selection,
@@ -33,6 +37,8 @@ pub(super) struct ColumnSpec {
     pub settings: Settings,
     /// The entry of `clusters` that it comes from.
     pub entry: Option<Position>,
+    /// Whether an input to `check` could need nodes.
+    pub may_have_pods: bool,
     /// As the command line gives it.
     nodes_flag: Option<u16>,
 }
@@ -113,6 +119,7 @@ impl ColumnSpec {
             name: None,
             settings,
             entry: None,
+            may_have_pods: false,
             nodes_flag: None,
         }
     }
@@ -150,6 +157,7 @@ impl ColumnSpec {
             name: entry.name.clone(),
             settings: project.settings(Some(entry)),
             entry: Some(entry.at),
+            may_have_pods: false,
             nodes_flag: None,
         })
     }
@@ -176,6 +184,17 @@ impl ColumnSpec {
         let last = name.rsplit("-to-1.").next().unwrap_or_default();
         let qualifiers = last.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
         self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
+    }
+
+    /// The same with the nodes that `check` asks for, unless the user has said how many.
+    pub fn with_default_nodes(&self) -> Option<Self> {
+        let Settings { controllers, nodes, .. } = &self.settings;
+        (self.may_have_pods && self.provider == ProviderKind::Native && *controllers && nodes.is_empty()).then(|| {
+            Self {
+                settings: Settings { nodes: vec![NodePool::of(DEFAULT_NODES)], ..self.settings.clone() },
+                ..self.clone()
+            }
+        })
     }
 
     pub fn simulated_nodes(&self) -> Option<NonZero<u32>> {

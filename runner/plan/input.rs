@@ -6,9 +6,10 @@ use regex::Regex;
 
 use super::{Audience, Job, Planner, Work};
 use crate::{
-    check::CheckInput,
+    check::{CheckInput, Checks},
     exec::ExecInput,
     input::Abort,
+    install::Loader,
     model::{Place, Problem, Timeout},
     secrets,
     steps::{Action, RawRequest, Step},
@@ -22,7 +23,7 @@ pub enum Input {
         paths: Vec<String>,
         filter: Option<Regex>,
     },
-    Manifests(CheckInput),
+    Manifests(Box<CheckInput>),
     Command(ExecInput),
     /// The matrix file's `commands`.
     ListedCommands,
@@ -43,10 +44,10 @@ impl Input {
                 Ok(work)
             }
             Self::Manifests(input) => {
-                let mut resolver = planner.resolver()?;
-                let suites = input.load(&planner.store, &mut resolver).await?;
-                resolver.finish();
-                Ok(Work { setup: project.setup()?, suites, ..Work::default() })
+                let load =
+                    async |loader: &mut Loader<'_, '_>| input.load(project.checks(), project.helm(), loader).await;
+                let Checks { suites, warnings, unusable, may_have_pods } = planner.with_loader(load).await?;
+                Ok(Work { setup: project.setup()?, suites, warnings, unusable, may_have_pods })
             }
             Self::Command(input) => {
                 Ok(Work { setup: project.setup()?, suites: vec![input.suite()], ..Work::default() })

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use super::{
     ColumnChoice, Input, Plan, PlannedColumn, RerunFlags, Work, column_spec::ColumnSpec, providers::ProviderFactory,
-    rerun::Rerun,
+    rerun::Rerun, work::Tools,
 };
 use crate::{
-    binaries::{Resolver, Store},
+    binaries::{Resolver, Store, Tool},
     cluster::Settings,
     host::Interrupt,
-    input::{Abort, InputError},
-    model::{Fault, Problem, ProviderKind},
+    input::{Abort, InputError, OwnFiles},
+    install::Loader,
+    model::{Column, Fault, Problem, ProviderKind, Version},
     project::Project,
     results::Events,
-    suite::Suite,
 };
 
 pub struct Planner {
@@ -32,8 +32,27 @@ impl Planner {
         Resolver::new(&self.store, self.project.lock_path(), self.update)
     }
 
+    /// The tools that `work` fetches are pinned in matrix.lock.
+    pub(super) async fn with_loader<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut Loader<'_, '_>) -> Result<T, Abort>,
+    ) -> Result<T, Abort> {
+        let mut resolver = self.resolver()?;
+        let own = OwnFiles { config: self.project.path.clone(), out: self.rerun.out.clone() };
+        let done = work(&mut Loader::new(&self.store, &mut resolver, own)).await;
+        resolver.finish();
+        done
+    }
+
     pub async fn load(&self, input: &Input) -> Result<Work, Abort> {
         let work = self.interrupt.unless_received(input.load(self)).await?;
+        let build = async |loader: &mut Loader<'_, '_>| {
+            for step in work.install_steps() {
+                step.build(loader, self.project.helm().as_ref()).await?;
+            }
+            Ok(())
+        };
+        self.interrupt.unless_received(self.with_loader(build)).await?;
         self.project
             .unread_settings()
             .iter()
@@ -66,25 +85,21 @@ impl Planner {
 
     /// The columns for `work`, oldest first. It brings matrix.lock up to date.
     pub async fn columns(&self, choice: &ColumnChoice, work: &Work) -> Result<Vec<PlannedColumn>, Abort> {
-        self.interrupt
-            .unless_received(self.resolve(choice, &work.suites, work.uses_kubectl()))
-            .await
+        self.interrupt.unless_received(self.resolve(choice, work, work.tools())).await
     }
 
-    /// The first column of `choice`, with a kubectl.
+    /// The first column of `choice`, with kubectl and helm.
     pub async fn one_column(&self, choice: &ColumnChoice) -> Result<PlannedColumn, Abort> {
-        let columns = self.resolve(choice, &[], true).await?;
+        let columns = self
+            .resolve(choice, &Work::default(), Tools { kubectl: true, helm: true, ..Tools::default() })
+            .await?;
         Ok(columns.into_iter().next().ok_or_else(|| Fault::unavailable("there is no such column"))?)
     }
 
-    async fn resolve(
-        &self,
-        choice: &ColumnChoice,
-        suites: &[Suite],
-        with_kubectl: bool,
-    ) -> Result<Vec<PlannedColumn>, Abort> {
+    async fn resolve(&self, choice: &ColumnChoice, work: &Work, tools: Tools) -> Result<Vec<PlannedColumn>, Abort> {
         let mut resolver = self.resolver()?;
-        let mut specs = ColumnSpec::all(&self.project, choice, suites)?;
+        let mut specs = ColumnSpec::all(&self.project, choice, &work.suites)?;
+        specs.iter_mut().for_each(|spec| spec.may_have_pods = work.may_have_pods);
         specs.retain(|spec| choice.clusters.is_empty() || choice.clusters.iter().any(|name| spec.may_be(name)));
         if choice.nodes.is_some_and(|count| count > 0) && specs.iter().all(|spec| spec.provider != ProviderKind::Native)
         {
@@ -93,22 +108,42 @@ impl Planner {
         let mut columns = self.distinct_columns(&specs, &mut resolver).await?;
         columns.sort_by(|a, b| a.column.cmp(&b.column));
         self.keep_named(&mut columns, &choice.clusters)?;
-        for planned in columns.iter_mut().filter(|_| with_kubectl) {
-            // A command may not need it, so where there is none to be had, it is left with what is on PATH.
-            match resolver.kubectl(Some(planned.column.version.release.minor)).await {
-                Ok(tool) if self.store.can_get(&tool) => planned.kubectl = Some(tool),
-                Ok(_) => {
-                    let cause = "it is not in the cache, and --offline is set";
-                    self.events
-                        .warn_about(&planned.column, format_args!("no kubectl of this version: {cause}"));
-                }
-                Err(fault) => self
-                    .events
-                    .warn_about(&planned.column, format_args!("no kubectl of this version: {fault}")),
+        let helm = if tools.helm { self.helm_for_commands(&mut resolver).await? } else { None };
+        for planned in &mut columns {
+            let column = &planned.column;
+            planned.helm.clone_from(&helm);
+            if tools.kubectl {
+                planned.kubectl = self.kubectl(&mut resolver, column, column.version.release).await;
+            }
+            if let Some(first) = column.upgraded_from.filter(|_| tools.first_kubectl) {
+                planned.first_kubectl = self.kubectl(&mut resolver, column, first).await;
             }
         }
         resolver.finish();
         Ok(columns)
+    }
+
+    /// A command may not need it, so where there is none to be had, it is left with what is on PATH.
+    async fn kubectl(&self, resolver: &mut Resolver<'_>, column: &Column, version: Version) -> Option<Tool> {
+        let cause = match resolver.kubectl(Some(version.minor)).await {
+            Ok(tool) if self.store.can_get(&tool) => return Some(tool),
+            Ok(_) => "it is not in the cache, and --offline is set".to_owned(),
+            Err(fault) => fault.message,
+        };
+        self.events.warn_about(column, format_args!("no kubectl of this version: {cause}"));
+        None
+    }
+
+    /// Most commands do not need it, and one that misses it says so itself.
+    async fn helm_for_commands(&self, resolver: &mut Resolver<'_>) -> Result<Option<Tool>, Fault> {
+        Ok(match self.project.helm() {
+            Some(choice) => Some(resolver.helm(Some(&choice)).await?),
+            None => resolver
+                .helm(None)
+                .await
+                .ok()
+                .filter(|tool| matches!(tool, Tool::Fetched(..)) && self.store.can_get(tool)),
+        })
     }
 
     /// A column that two specs ask for is there once, if they agree about it.

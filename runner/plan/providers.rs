@@ -37,28 +37,59 @@ impl ProviderFactory<'_, '_> {
     }
 
     async fn native(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
-        let mut releases = self.resolver.select(&self.spec.selection).await?;
-        self.add_schedulers(&mut releases).await?;
-        let column = |release: Release| self.planned(self.column(release.version), self.native_provider(release, &[]));
-        Ok(releases.into_iter().map(column).collect())
+        let mut columns = Vec::new();
+        for release in self.resolver.select(&self.spec.selection).await? {
+            columns.extend(self.native_column(vec![release]).await?);
+        }
+        Ok(columns)
     }
 
     /// Only a native cluster is ever started for it. With another provider its tests are skipped.
     async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
-        let mut releases = upgrade::releases(path, self.resolver).await?;
-        self.add_schedulers(&mut releases).await?;
+        let releases = upgrade::releases(path, self.resolver).await?;
         upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
-        let [first, through @ .., last] = &releases[..] else { return Ok(Vec::new()) };
+        Ok(Vec::from_iter(self.native_column(releases).await?))
+    }
+
+    /// It starts as the first of `releases`, and is upgraded to each of the others.
+    async fn native_column(&mut self, mut releases: Vec<Release>) -> Result<Option<PlannedColumn>, Abort> {
+        let mut spec = self.spec.clone();
+        if spec.simulated_nodes().is_some() {
+            self.add_schedulers(&mut releases).await?;
+        } else if let Some(with_nodes) = spec.with_default_nodes() {
+            let mut with_schedulers = releases.clone();
+            let store = &self.planner.store;
+            let lack = match self.add_schedulers(&mut with_schedulers).await {
+                Ok(()) if store.offline && !with_schedulers.iter().all(|release| store.has(release)) => {
+                    Some("kube-scheduler is not in the cache, and --offline is set".to_owned())
+                }
+                outcome => outcome.err().map(|abort| abort.to_string()),
+            };
+            match lack {
+                Some(lack) => self.planner.events.warn(format_args!("no Pod or hook will start: {lack}")),
+                None => (spec, releases) = (with_nodes, with_schedulers),
+            }
+        }
+        let (Some((release, upgrades)), Some(last)) = (releases.split_first(), releases.last()) else {
+            return Ok(None);
+        };
         let column = Column {
-            upgraded_from: Some(first.version),
-            through: through.iter().map(|release| release.version).collect(),
+            upgraded_from: (!upgrades.is_empty()).then_some(release.version),
+            through: upgrades
+                .iter()
+                .map(|release| release.version)
+                .filter(|version| *version != last.version)
+                .collect(),
+            simulated_nodes: spec.simulated_nodes(),
             ..self.column(last.version)
         };
-        Ok(vec![self.planned(column, self.native_provider(first.clone(), &releases[1..]))])
+        let store = self.planner.store.clone();
+        let native = Native { store, release: release.clone(), upgrades: upgrades.to_vec(), settings: spec.settings };
+        Ok(Some(self.planned(column, native)))
     }
 
     async fn add_schedulers(&mut self, releases: &mut [Release]) -> Result<(), Abort> {
-        for release in releases.iter_mut().filter(|_| self.spec.simulated_nodes().is_some()) {
+        for release in releases {
             self.resolver.add_scheduler(release).await?;
             if let Some(program) = [Program::KubeScheduler, Program::KubeControllerManager]
                 .into_iter()
@@ -142,20 +173,19 @@ impl ProviderFactory<'_, '_> {
         Ok(columns)
     }
 
-    fn native_provider(&self, release: Release, upgrades: &[Release]) -> Native {
-        let settings = self.spec.settings.clone();
-        Native { store: self.planner.store.clone(), release, upgrades: upgrades.to_vec(), settings }
-    }
-
     fn column(&self, version: impl Into<ServerVersion>) -> Column {
-        Column {
-            simulated_nodes: self.spec.simulated_nodes(),
-            ..Column::new(version.into(), self.spec.provider, self.spec.name.clone())
-        }
+        Column::new(version.into(), self.spec.provider, self.spec.name.clone())
     }
 
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
-        PlannedColumn { selecting: self.spec.selecting(&column), column, provider: Box::new(provider), kubectl: None }
+        PlannedColumn {
+            selecting: self.spec.selecting(&column),
+            column,
+            provider: Box::new(provider),
+            kubectl: None,
+            first_kubectl: None,
+            helm: None,
+        }
     }
 
     fn error(&self, problem: Problem) -> Box<InputError> {

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use regex::Regex;
@@ -13,7 +14,8 @@ use crate::{
     kuttl::{is_kuttl, load_kuttl},
     model::Problem,
     project::Project,
-    suite::{BUILTIN_PREFIX, SharedSetup, Suite, Test, builtin_paths, is_suite, load_suites},
+    steps::InstallStep,
+    suite::{BUILTIN_PREFIX, Rows, SharedSetup, Suite, Test, builtin_paths, is_suite, load_suites},
 };
 
 #[derive(Clone, Default)]
@@ -21,6 +23,20 @@ pub struct Work {
     pub setup: SharedSetup,
     pub suites: Vec<Suite>,
     pub warnings: Vec<String>,
+    /// Why some inputs to `check` are skipped.
+    pub unusable: Vec<Arc<InputError>>,
+    /// Whether native columns get simulated nodes without being asked.
+    pub may_have_pods: bool,
+}
+
+/// The programs that each cluster should have.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tools {
+    /// One that fits its version.
+    pub kubectl: bool,
+    /// One that fits the version that an upgrade starts from.
+    pub first_kubectl: bool,
+    pub helm: bool,
 }
 
 impl Work {
@@ -49,7 +65,7 @@ impl Work {
             suites.extend(project.commands());
         }
         check_names(&suites, project)?;
-        Ok(Self { setup, suites, warnings })
+        Ok(Self { setup, suites, warnings, ..Self::default() })
     }
 
     /// Whether `path` is something for [`Self::load`], and not manifests.
@@ -83,10 +99,28 @@ impl Work {
         !selects_any
     }
 
-    /// Whether each cluster should have a kubectl that fits its version.
-    pub fn uses_kubectl(&self) -> bool {
-        self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands())
-            || self.suites.iter().any(Suite::runs_commands)
+    pub(super) fn tools(&self) -> Tools {
+        let (checks, others): (Vec<&Suite>, Vec<&Suite>) = self
+            .suites
+            .iter()
+            .filter(|suite| suite.runs_commands())
+            .partition(|suite| suite.rows == Rows::Objects);
+        let has_commands = !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands());
+        Tools { kubectl: has_commands || !checks.is_empty(), first_kubectl: !checks.is_empty(), helm: has_commands }
+    }
+
+    pub(super) fn install_steps(&self) -> Vec<&InstallStep> {
+        let setups = self.suites.iter().filter_map(|suite| suite.setup.as_ref()).chain(&self.setup.steps);
+        let tests = self.suites.iter().flat_map(|suite| &suite.tests);
+        setups
+            .flat_map(|setup| setup.install_steps())
+            .chain(tests.flat_map(|test| test.body.install_steps()))
+            .collect()
+    }
+
+    /// Whether some input cannot be used, and no other is left to run.
+    pub fn is_wholly_unusable(&self) -> bool {
+        !self.unusable.is_empty() && self.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.skip.is_some())
     }
 }
 

@@ -10,13 +10,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    binaries::SourceSpec,
+    binaries::{HelmChoice, SourceSpec},
+    check::CheckEntry,
     cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, Settings},
     exec::CommandEntry,
     input::{Document, InputError, Located, MATRIX_FILES, Position},
     kuttl::KuttlOptions,
     matching::Ignore,
-    model::{ColumnName, OneOrMany, Problem, ProviderKind, Selection, Timeout, UpgradePath, VersionSpec},
+    model::{ColumnName, OneOrMany, PathOr, Problem, ProviderKind, Selection, Timeout, UpgradePath, VersionSpec},
     suite::{SharedSetup, StepEntry, Suite},
 };
 
@@ -47,6 +48,11 @@ pub struct MatrixFile {
     /// Your own test commands.
     #[serde(default)]
     pub commands: Vec<Located<CommandEntry>>,
+    /// What a bare `kubematrix check` installs.
+    #[serde(default)]
+    checks: Vec<PathOr<CheckEntry>>,
+    /// The helm for charts and commands: a version such as 3, or a path. Default: the one on PATH, or the newest.
+    helm: Option<HelmChoice>,
     /// For KUTTL suites: run labels, template variables, and marks for cases.
     #[serde(default)]
     pub kuttl: KuttlOptions,
@@ -156,6 +162,18 @@ impl Project {
     /// A suite for each of the file's `commands`.
     pub fn commands(&self) -> Vec<Suite> {
         self.file.commands.iter().map(|entry| entry.value.clone().suite(self.dir())).collect()
+    }
+
+    pub fn checks(&self) -> Vec<CheckEntry> {
+        self.file
+            .checks
+            .iter()
+            .map(|PathOr(entry)| entry.clone().relative_to(self.dir()))
+            .collect()
+    }
+
+    pub fn helm(&self) -> Option<HelmChoice> {
+        self.file.helm.clone().map(|helm| helm.relative_to(self.dir()))
     }
 
     /// A warning for each setting of an entry of `clusters` that its own provider never reads.

@@ -37,6 +37,11 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
     let untested = untested_minors(columns, &tested)
         .map(|minors| format!("; not tested: {minors}"))
         .unwrap_or_default();
+    let blocked = section
+        .pods_blocked_on(columns)
+        .map(|versions| format!(", but its Pods do not start on {versions}"));
+    let blocked = blocked.unwrap_or_default();
+    let helm = section.helm.map(|version| format!(" (helm {version})")).unwrap_or_default();
     Some(match scores.claim() {
         Claim::NotTested => "was not tested on any version".to_owned(),
         claim if columns.iter().all(|column| column.upgraded_from.is_some()) => {
@@ -47,10 +52,10 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
             if let Claim::Works { skips: Some(skips), .. } = claim {
                 parts.push(skips.to_string());
             }
-            parts.join("; ")
+            format!("{}{blocked}{helm}", parts.join("; "))
         }
-        Claim::Nowhere => format!("installs on none of the versions tested{untested}"),
-        claim => format!("installs on {claim}{untested}"),
+        Claim::Nowhere => format!("installs on none of the versions tested{untested}{helm}"),
+        claim => format!("installs on {claim}{blocked}{untested}{helm}"),
     })
 }
 

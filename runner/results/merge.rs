@@ -173,6 +173,7 @@ mod tests {
             .collect();
         let used: BTreeSet<usize> = (0..grid.len()).flat_map(owned).collect();
         let suite = |name: &str, tests: Vec<String>| SuiteInfo {
+            helm: None,
             name: name.into(),
             description: None,
             install: false,

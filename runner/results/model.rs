@@ -47,6 +47,9 @@ pub struct SuiteInfo {
     /// Its rows come from running it. `tests` then has the one row that stands for the input or command itself.
     #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
     pub finds_rows: bool,
+    /// The version of the helm that installed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<String>,
     pub tests: Vec<TestInfo>,
 }
 
@@ -72,6 +75,9 @@ pub struct Cell {
     /// The server's warnings about an installed object, the fields that it dropped, and what a cleanup forced or left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// It is a workload that was accepted, and whose Pods do not start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pods_blocked: bool,
     /// The `reason` of the known failure that applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -132,6 +138,7 @@ impl Cell {
             status,
             message: None,
             warnings: Vec::new(),
+            pods_blocked: false,
             reason: None,
             duration_ms: 0,
             step: None,

@@ -36,6 +36,7 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
             .map(|version| ClusterInfo { column: column(version), logs: None })
             .collect(),
         suites: vec![SuiteInfo {
+            helm: None,
             name: "s".into(),
             description: None,
             install: false,

@@ -9,6 +9,7 @@ pub struct Section<'a> {
     pub suite: &'a str,
     pub description: Option<&'a str>,
     pub install: bool,
+    pub helm: Option<&'a str>,
     pub rows: Vec<Row<'a>>,
 }
 
@@ -50,6 +51,7 @@ impl Results {
                     suite: &cell.suite,
                     description,
                     install: info.is_some_and(|suite| suite.install),
+                    helm: info.and_then(|suite| suite.helm.as_deref()),
                     rows: Vec::new(),
                 });
                 sections.len() - 1
@@ -70,6 +72,16 @@ impl Results {
 impl Section<'_> {
     pub fn scores<'a>(&self, columns: &[&'a Column]) -> Scores<'a> {
         Scores(columns.iter().enumerate().map(|(index, column)| (*column, self.score(index))).collect())
+    }
+
+    /// The versions on which it installs, but with a workload whose Pods do not start.
+    pub fn pods_blocked_on(&self, columns: &[&Column]) -> Option<String> {
+        let is_blocked = |index: usize| {
+            self.score(index).works() == Some(true)
+                && self.rows.iter().any(|row| row.cells[index].is_some_and(|cell| cell.pods_blocked))
+        };
+        let verdicts: Vec<_> = columns.iter().enumerate().map(|(index, column)| (*column, is_blocked(index))).collect();
+        verdicts.iter().any(|(_, is_blocked)| *is_blocked).then(|| works_on(verdicts))
     }
 
     pub fn score(&self, column: usize) -> Score {

@@ -12,12 +12,30 @@ pub struct Finding {
     /// What a pass does not show.
     pub note: Option<String>,
     pub flaky: bool,
+    /// Why its failure is expected, if the input itself says so.
+    pub known_failure: Option<String>,
+    /// It is a workload that was accepted, and whose Pods do not start.
+    pub pods_blocked: bool,
     /// The other rows say all that this one does, so it is shown only if another column needs it.
     pub incidental: bool,
 }
 
 impl Finding {
     pub fn new(name: impl Into<String>, outcome: Result<(), Stopped>, took: Duration) -> Self {
-        Self { name: name.into(), outcome, took, warnings: Vec::new(), note: None, flaky: false, incidental: false }
+        Self {
+            name: name.into(),
+            outcome,
+            took,
+            warnings: Vec::new(),
+            note: None,
+            flaky: false,
+            known_failure: None,
+            pods_blocked: false,
+            incidental: false,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome, Err(Stopped::Failed(_)))
     }
 }

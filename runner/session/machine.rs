@@ -7,7 +7,8 @@ use crate::{
     model::{Fault, Shortage},
 };
 
-const KUBECTL: &str = "kubectl";
+/// kubematrix promises these, so their absence is not the test's doing.
+const PROMISED: [&str; 2] = ["kubectl", "helm"];
 /// A shell's exit code for a program that is not there.
 const NOT_FOUND: i32 = 127;
 
@@ -16,19 +17,24 @@ pub fn fault_of_start(program: &OsStr, cause: &NotStarted) -> Option<Fault> {
         NotStarted::Command(cause) => cause,
         NotStarted::Fault(fault) => return Some(fault.clone()),
     };
-    let lacks_kubectl = program == KUBECTL && cause.kind() == std::io::ErrorKind::NotFound;
-    Shortage::behind(cause).map(Shortage::fault).or_else(|| lacks_kubectl.then(no_kubectl))
+    let lacking = PROMISED
+        .into_iter()
+        .find(|name| program == *name && cause.kind() == std::io::ErrorKind::NotFound);
+    Shortage::behind(cause).map(Shortage::fault).or_else(|| lacking.map(lack_of))
 }
 
 pub fn fault_of_exit(captured: &Captured) -> Option<Fault> {
-    let says_so =
-        |line: &str| ["kubectl: not found", "kubectl: command not found"].iter().any(|end| line.ends_with(end));
-    let lacks_kubectl =
-        captured.status.and_then(|status| status.code()) == Some(NOT_FOUND) && captured.text().lines().any(says_so);
-    captured.shortage.map(Shortage::fault).or_else(|| lacks_kubectl.then(no_kubectl))
+    let is_lacking = |name: &&str| {
+        let ends = [format!("{name}: not found"), format!("{name}: command not found")];
+        captured.status.and_then(|status| status.code()) == Some(NOT_FOUND)
+            && captured.text().lines().any(|line| ends.iter().any(|end| line.ends_with(end)))
+    };
+    captured
+        .shortage
+        .map(Shortage::fault)
+        .or_else(|| PROMISED.into_iter().find(is_lacking).map(lack_of))
 }
 
-/// kubematrix promises one, so its absence is not the test's doing.
-fn no_kubectl() -> Fault {
-    Fault::unavailable("there is no kubectl; put one on PATH, or run `kubematrix fetch` with a network")
+fn lack_of(program: &str) -> Fault {
+    Fault::unavailable(format!("there is no {program}; put one on PATH, or run `kubematrix fetch` with a network"))
 }

@@ -8,6 +8,7 @@ mod finding;
 mod gate;
 mod ledger;
 mod log_dir;
+mod loopback;
 pub mod machine;
 mod miss;
 mod namespace;
@@ -36,6 +37,7 @@ pub use environment::Environment;
 pub use finding::Finding;
 pub use gate::Permit;
 pub use log_dir::LogDir;
+pub use loopback::{Handler, LoopbackServer};
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Owner};
 use node_requests::NodeRequests;
@@ -185,17 +187,6 @@ impl Session {
             .rev()
             .map(|created| created.object.path)
             .collect()
-    }
-
-    /// Whether an object at `path` would be a setup's or, on a cluster of our own, anyone's but this session's.
-    pub fn may_update_anothers(&self, path: &str) -> bool {
-        let creator = self.testbed.ledger.creator_of(path);
-        creator.map_or(self.testbed.cluster.is_disposable(), |creator| creator != self.namespace.id())
-    }
-
-    /// Whether an object at `path` would be someone else's, on a cluster that is not ours.
-    pub fn is_foreign(&self, path: &str) -> bool {
-        !self.testbed.cluster.is_disposable() && self.testbed.ledger.creator_of(path).is_none()
     }
 
     /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.

@@ -65,6 +65,8 @@ pub struct Dirs {
     pub logs: Arc<LogDir>,
     /// Links to this version's kubectl and control plane.
     pub programs: PathBuf,
+    /// The kubectl for the version that an upgrade starts from.
+    pub first_kubectl: Option<PathBuf>,
 }
 
 impl Testbed {
@@ -168,6 +170,14 @@ impl Testbed {
 
     pub fn has_upgrade_ahead(&self) -> bool {
         self.version() != self.features.last_version
+    }
+
+    /// One that fits the version that is running, if there is one.
+    pub fn kubectl(&self) -> Option<PathBuf> {
+        match self.has_upgrade_ahead() {
+            true => self.dirs.first_kubectl.clone(),
+            false => Some(self.dirs.programs.join("kubectl")).filter(|path| path.exists()),
+        }
     }
 
     /// Takes the cluster to the end of its path, if it is not there.

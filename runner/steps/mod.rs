@@ -10,12 +10,11 @@ mod start;
 mod wait;
 mod watch;
 mod webhook;
-mod withheld;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-pub use install::{InstallOptions, InstallStep, Installed, Installer, NamedManifest};
+pub use install::InstallStep;
 pub use objects::{CallOptions, ObjectStep, Patch, Verb};
 pub use request::{RawBody, RawRequest};
 pub use run::{Command, CommandLine, CommandOutput};
@@ -52,7 +51,7 @@ pub enum Action {
     Until(Expression),
     Request(RawRequest),
     Run(Command),
-    Install(InstallStep),
+    Install(Arc<InstallStep>),
     Start(Box<Start>),
     Webhook(Arc<Hook>),
     Restart,
@@ -151,7 +150,7 @@ impl Step {
             Action::Request(request) => request.run(self, session, state).await?,
             Action::Run(command) => command.run(self, session, state).await?,
             Action::Start(start) => start.run(session, state).await?,
-            Action::Install(install) => return install.run(session).await,
+            Action::Install(install) => return install.run(session, self.timeout).await,
             Action::Until(expression) => return wait::until_true(expression, session, state).await,
             Action::Webhook(hook) => return webhook::serve(hook, self, session, state).await,
             Action::Restart => return Ok(restart::restart(session).await?),

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     expression::{Template, Text},
     input::Manifest,
-    steps::{Action, InstallStep, ObjectStep, Step, Verb},
+    steps::{Action, ObjectStep, Step, Verb},
 };
 
 /// Kinds that are namespaced, so that one with no namespace goes into its session's own.
@@ -86,6 +86,7 @@ impl Footprint {
         for step in steps {
             self.is_opaque |= match &step.action {
                 Action::Run(_) | Action::Start(_) => true,
+                Action::Install(install) => install.manifests().is_none(),
                 Action::Request(request) => !request.method.is_safe(),
                 _ => false,
             };
@@ -118,9 +119,13 @@ impl Mentions {
     fn add(&mut self, step: &Step) {
         match &step.action {
             Action::Objects(step) => step.objects.iter().for_each(|object| self.add_object(object)),
-            Action::Install(InstallStep(manifests)) => {
-                manifests.iter().for_each(|one| self.add_object(&Template::File(one.clone())))
-            }
+            Action::Install(install) => match install.manifests() {
+                Some(manifests) => {
+                    self.names.extend(install.source.namespace.clone());
+                    manifests.iter().for_each(|one| self.add_object(&Template::File(one.clone())));
+                }
+                None => self.anything = true,
+            },
             Action::Request(request) => {
                 let segments: Vec<String> = request.path.to_string().split(['/', '?']).map(str::to_owned).collect();
                 self.groups.extend(segments.clone());
@@ -173,10 +178,10 @@ fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
                 .filter_map(|object| Some((ObjectKey::of(object, None)?, write(object))))
                 .collect()
         }
-        Action::Install(InstallStep(manifests)) => {
+        Action::Install(install) if let Some(manifests) = install.manifests() => {
             let write = |manifest: &Manifest| {
                 let object = Template::File(manifest.clone());
-                let key = ObjectKey::of(&object, Some("default"))?;
+                let key = ObjectKey::of(&object, Some(install.source.namespace.as_deref().unwrap_or("default")))?;
                 Some((key, exactly(Verb::Create.key(), object.as_literal())))
             };
             manifests.iter().filter_map(write).collect()

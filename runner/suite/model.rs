@@ -14,6 +14,7 @@ use crate::{
     model::{Range, Requirement, Version},
     results::{SuiteInfo, TestInfo},
     session::{Finding, Session, Stopped},
+    steps::InstallStep,
 };
 
 #[derive(Clone)]
@@ -30,6 +31,8 @@ pub struct Suite {
     pub footprint: Footprint,
     /// The files that its setup was read from.
     pub files: Vec<PathBuf>,
+    /// The version of the helm that installs it, if it is a chart.
+    pub helm: Option<String>,
 }
 
 /// What the rows of a suite's table are.
@@ -94,6 +97,10 @@ pub trait Body: Send + Sync {
     /// Whether it needs a kubectl that fits the cluster's version.
     fn runs_commands(&self) -> bool;
 
+    fn install_steps(&self) -> Vec<&InstallStep> {
+        Vec::new()
+    }
+
     fn upgrade_role(&self) -> UpgradeRole<'_> {
         UpgradeRole::After
     }
@@ -115,6 +122,10 @@ pub trait Setup: Send + Sync {
     async fn run(&self, session: &mut Session) -> Result<(), Stopped>;
 
     fn runs_commands(&self) -> bool;
+
+    fn install_steps(&self) -> Vec<&InstallStep> {
+        Vec::new()
+    }
 
     /// Such a setup can run before the controllers start.
     fn only_installs_crds(&self) -> bool;
@@ -142,6 +153,7 @@ impl Suite {
             isolation: None,
             footprint: Footprint::default(),
             files: Vec::new(),
+            helm: None,
         }
     }
 
@@ -162,6 +174,7 @@ impl Suite {
             description: self.description.clone(),
             install: self.rows == Rows::Objects,
             finds_rows: self.finds_its_rows(),
+            helm: self.helm.clone(),
             tests: self.tests.iter().map(test).collect(),
         }
     }

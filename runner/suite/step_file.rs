@@ -9,8 +9,9 @@ use super::start_file::StartEntry;
 use crate::{
     expression::{Expression, Template, Text},
     input::Located,
+    install::Source,
     matching::{Expect, Lists},
-    model::{OneOrMany, Range, Timeout, with_schema},
+    model::{OneOrMany, PathOr, Range, Timeout, with_schema},
     steps::Conversion,
 };
 
@@ -50,8 +51,8 @@ pub struct StepEntry {
     pub(super) request: Option<RequestEntry>,
     /// Run a shell script, or a list of a program and its arguments.
     pub(super) run: Option<Template>,
-    /// Create the objects of a file or directory, namespaces and CRDs first and webhook configurations last.
-    pub(super) install: Option<Located<String>>,
+    /// Install manifests, a kustomization or a chart: a path, or a mapping with `path` and values.
+    pub(super) install: Option<PathOr<Source>>,
     /// Start a process that runs until the test ends or, in a setup, until the cluster stops.
     pub(super) start: Option<StartEntry>,
     /// Serve an admission or conversion webhook until the test ends.

@@ -9,9 +9,10 @@ use super::{
 };
 use crate::{
     expression::{Expression, Template, Text},
-    input::{Document, InputError, Located, Manifest, Position},
+    input::{Document, InputError, Located, Manifest, Position, data_files},
+    install::{self, Source},
     matching::{Expect, Warning},
-    model::{Place, Problem, Timeout},
+    model::{PathOr, Place, Problem, Timeout},
     steps::{
         Action, Admission, CallOptions, Command, CommandLine, Hook, InstallStep, ObjectStep, Patch, RawBody,
         RawRequest, Step, Verb,
@@ -65,6 +66,7 @@ impl<'a> StepLoader<'a> {
         }
         let expect = entry.expect.unwrap_or_default();
         self.check_expect(&expect, is(&["run"]))?;
+        let is_built = matches!(&action, Action::Install(install) if install.manifests().is_none());
         Ok(Step {
             place: Place { file: self.file.document.name().into(), line: at.line },
             name: entry.name,
@@ -73,7 +75,7 @@ impl<'a> StepLoader<'a> {
             expect,
             lists: entry.lists.unwrap_or_default(),
             save: entry.save.map(|name| self.declare(name)).transpose()?,
-            timeout: entry.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            timeout: entry.timeout.unwrap_or(if is_built { install::DEFAULT_TIMEOUT } else { DEFAULT_TIMEOUT }),
             retry: entry.retry.unwrap_or(false),
         })
     }
@@ -111,13 +113,8 @@ impl<'a> StepLoader<'a> {
         if let Some(line) = entry.run.take() {
             actions.push(Action::Run(self.command(line, entry.env.take(), at)?));
         }
-        if let Some(path) = entry.install.take() {
-            let path: PathBuf = self.file.working_dir().join(&*path).components().collect();
-            let manifests = Manifest::read(&path)?;
-            self.files
-                .borrow_mut()
-                .extend(manifests.iter().map(|manifest| PathBuf::from(&*manifest.place.file)).chain([path]));
-            actions.push(Action::Install(InstallStep(manifests)));
+        if let Some(PathOr(source)) = entry.install.take() {
+            actions.push(self.install(source)?);
         }
         if let Some(start) = entry.start.take() {
             let inner = StepLoader::new(self.file, self.known(&["ports", "certs"]));
@@ -148,6 +145,16 @@ impl<'a> StepLoader<'a> {
                 "give it one such as `create`, `patch`, `get`, `assert`, `request` or `run`, with a value",
             )),
         }
+    }
+
+    fn install(&self, source: Source) -> Loaded<Action> {
+        let install = InstallStep::new(source.relative_to(&self.file.working_dir()))?;
+        let Source { path, values, .. } = &install.source;
+        let files = if path.is_dir() { data_files(path)? } else { Vec::new() };
+        self.files
+            .borrow_mut()
+            .extend(files.into_iter().chain(values.0.clone()).chain([path.clone()]));
+        Ok(Action::Install(Arc::new(install)))
     }
 
     fn object_action(&self, verb: Verb, object: Template, entry: &mut StepEntry, at: Position) -> Loaded<Action> {

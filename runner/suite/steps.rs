@@ -9,7 +9,7 @@ use crate::{
     host::Instant,
     model::{Timeout, Version},
     session::{Finding, Session, Stopped},
-    steps::{Action, Step, run_steps},
+    steps::{Action, InstallStep, Step, run_steps},
 };
 
 #[derive(Clone, Default)]
@@ -23,6 +23,16 @@ impl Steps {
     /// `None` if there are no steps.
     pub fn setup(steps: Vec<Step>) -> Option<Arc<dyn Setup>> {
         if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None })) }
+    }
+
+    fn installs(&self) -> Vec<&InstallStep> {
+        let mut installs = Vec::new();
+        for step in &self.steps {
+            if let Action::Install(install) = &step.action {
+                installs.push(&**install);
+            }
+        }
+        installs
     }
 
     fn has_run_step(&self) -> bool {
@@ -40,6 +50,10 @@ impl Body for Steps {
 
     fn runs_commands(&self) -> bool {
         self.has_run_step()
+    }
+
+    fn install_steps(&self) -> Vec<&InstallStep> {
+        self.installs()
     }
 
     fn reads_history(&self) -> bool {
@@ -69,6 +83,10 @@ impl Setup for Steps {
 
     fn runs_commands(&self) -> bool {
         self.has_run_step()
+    }
+
+    fn install_steps(&self) -> Vec<&InstallStep> {
+        self.installs()
     }
 
     fn only_installs_crds(&self) -> bool {

@@ -22,7 +22,7 @@ use tokio::process::Command;
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
     flags::{NODE_REQUESTS_LOG, SERVICE_NETWORK},
-    nodes::SIMULATED_RUNTIME,
+    nodes::{ASSUMED_PRESENT, Hindrance, Lack, PROVISIONER, SIMULATED_RUNTIME},
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{

@@ -16,6 +16,24 @@ use crate::{
     model::{Fault, Version},
 };
 
+/// On a Pod: the objects that count as present, such as `secrets/a,configmaps/b`.
+pub const ASSUMED_PRESENT: &str = "kubematrix.dev/assume-present";
+
+/// The first thing that keeps a kubelet from starting a Pod, as the cluster is now.
+pub struct Hindrance {
+    pub reason: &'static str,
+    pub message: String,
+    /// Set if the cause is a ConfigMap or a Secret, or a key of one.
+    pub lack: Option<Lack>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Lack {
+    /// `secrets` or `configmaps`.
+    pub resource: String,
+    pub name: String,
+}
+
 /// Why a container is not created.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Obstacle {
@@ -29,6 +47,7 @@ pub(super) struct References<'a> {
     pod: &'a Pod,
     /// `None` for one that does not exist.
     known: HashMap<(Kind, String), Option<Data>>,
+    last_lack: Option<Lack>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -60,6 +79,26 @@ struct Data {
     binary_data: BTreeMap<String, IgnoredAny>,
 }
 
+impl Hindrance {
+    pub async fn of(api: &Api, pod: &Pod, version: Version) -> Result<Option<Self>, Fault> {
+        let Some(spec) = &pod.spec else { return Ok(None) };
+        let mut references = References::of(api, pod);
+        if let Some(message) = references.mount_failure(spec).await? {
+            return Ok(Some(Self { reason: "FailedMount", message, lack: references.last_lack }));
+        }
+        for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
+            let obstacle = match Obstacle::of_image(container, version) {
+                None => references.obstacle(spec, container, version).await?,
+                invalid => invalid,
+            };
+            if let Some(Obstacle { reason, message }) = obstacle {
+                return Ok(Some(Self { reason, message, lack: references.last_lack }));
+            }
+        }
+        Ok(None)
+    }
+}
+
 impl Obstacle {
     pub fn config(message: String) -> Self {
         Self { reason: "CreateContainerConfigError", message }
@@ -77,7 +116,7 @@ impl Obstacle {
 
 impl<'a> References<'a> {
     pub fn of(api: &'a Api, pod: &'a Pod) -> Self {
-        Self { api, pod, known: HashMap::new() }
+        Self { api, pod, known: HashMap::new(), last_lack: None }
     }
 
     /// The message of a `FailedMount` event. A volume that no container uses is not mounted.
@@ -155,27 +194,32 @@ impl<'a> References<'a> {
     }
 
     async fn missing<'r>(&mut self, reference: &Reference<'r>) -> Result<Option<Missing<'r>>, Fault> {
-        if reference.optional == Some(true) {
+        let singular = if reference.kind == Kind::Secret { "secret" } else { "configmap" };
+        let resource = format!("{singular}s");
+        let assumed = self.pod.metadata.annotations.as_ref().and_then(|all| all.get(ASSUMED_PRESENT));
+        let is_it = |one: &str| one.split_once('/') == Some((&resource, reference.name));
+        if reference.optional == Some(true) || assumed.is_some_and(|list| list.split(',').any(is_it)) {
             return Ok(None);
         }
-        let singular = if reference.kind == Kind::Secret { "secret" } else { "configmap" };
         let id = (reference.kind, reference.name.to_owned());
         if !self.known.contains_key(&id) {
-            let response = self.api.send(&self.get(&format!("{singular}s"), reference.name)).await?;
+            let response = self.api.send(&self.get(&resource, reference.name)).await?;
             let keys = match response.status {
                 StatusCode::NOT_FOUND => None,
                 _ => Some(response.decode(format_args!("read a {singular}"))?),
             };
             self.known.insert(id.clone(), keys);
         }
-        Ok(match self.known.get(&id).and_then(Option::as_ref) {
+        let missing = match self.known.get(&id).and_then(Option::as_ref) {
             None => Some(Missing::Object(format!("{singular} \"{}\" not found", reference.name))),
             Some(Data { data, binary_data }) => {
                 let is_there =
                     |key: &str| data.contains_key(key) || (reference.is_volume && binary_data.contains_key(key));
                 reference.keys.iter().copied().find(|key| !is_there(key)).map(Missing::Key)
             }
-        })
+        };
+        self.last_lack = missing.is_some().then(|| Lack { resource, name: reference.name.to_owned() });
+        Ok(missing)
     }
 
     fn get(&self, resource: &str, name: &str) -> Request {

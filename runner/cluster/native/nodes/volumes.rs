@@ -13,7 +13,7 @@ use crate::{
     model::Fault,
 };
 
-const PROVISIONER: &str = "kubematrix.dev/simulated";
+pub const PROVISIONER: &str = "kubematrix.dev/simulated";
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
 /// The controller-manager sets it once a claim is due: for some classes, only when its Pod has a node.
 const PROVISION_BY: &str = "volume.beta.kubernetes.io/storage-provisioner";

@@ -1,0 +1,138 @@
+//! The flags that say how to install, which `check`, `diff` and `bisect` share.
+
+use std::{fmt::Display, path::PathBuf};
+
+use super::{CheckEntry, previous::Previous};
+use crate::{
+    binaries::HelmChoice,
+    input::Exclusion,
+    install::Source,
+    model::{PathOr, Timeout},
+    secrets,
+};
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Installing")]
+pub struct CheckFlags {
+    /// The namespace for objects that name none; it is created if need be [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Install this first: the CRDs or the chart that an input needs; may be repeated
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
+    /// Install this earlier release, and then upgrade to the input: a path, or git:REF
+    #[arg(long, value_name = "OLD")]
+    pub(super) from: Option<Previous>,
+    /// Create these objects before that upgrade, such as users' custom resources; may be repeated
+    #[arg(long, value_name = "PATH")]
+    stored: Vec<PathBuf>,
+    /// Fail unless each workload's Pods get ready
+    #[arg(long)]
+    wait: bool,
+    /// How long each hook may take, and Pods to get ready [default: 5m]
+    #[arg(long, value_name = "TIME")]
+    wait_timeout: Option<Timeout>,
+    /// Fail on a warning, or on a field that the server dropped
+    #[arg(long)]
+    strict: bool,
+    /// Apply manifests server-side
+    #[arg(long)]
+    server_side: bool,
+    /// Leave out the files and charts whose path ends so, such as values.yaml or 'charts/old-*'; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<Exclusion>,
+    /// A values file for charts; may be repeated
+    #[arg(short = 'f', long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// A value for charts; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The same, but it stays a string
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_string: Vec<String>,
+    /// Add a run for each of a chart's ci/*-values.yaml
+    #[arg(long)]
+    pub(super) each_values: bool,
+    /// Take versions outside a chart's kubeVersion for known failures
+    #[arg(long)]
+    declared: bool,
+    /// The name of a chart's release [default: release]
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+    /// The helm to use: a version such as 3, 4 or 3.19.0, or a path [default: the one on PATH, or the newest]
+    #[arg(long, value_name = "VERSION")]
+    helm: Option<HelmChoice>,
+}
+
+impl CheckFlags {
+    /// A flag replaces the entry's setting, or adds to its list.
+    pub(super) fn over(&self, mut entry: CheckEntry) -> CheckEntry {
+        let flags = self.clone();
+        flags
+            .set
+            .iter()
+            .chain(&flags.set_string)
+            .for_each(|setting| secrets::learn_setting(setting));
+        entry.with.0.extend(flags.with.into_iter().map(|path| PathOr(Source::from(path))));
+        entry.stored.0.extend(flags.stored);
+        entry.exclude.0.extend(flags.exclude);
+        entry.values.0.extend(flags.values);
+        entry.set.0.extend(flags.set);
+        entry.set_string.0.extend(flags.set_string);
+        CheckEntry {
+            namespace: flags.namespace.or(entry.namespace),
+            from: flags.from.or(entry.from),
+            wait: flags.wait || entry.wait,
+            wait_timeout: flags.wait_timeout.or(entry.wait_timeout),
+            strict: flags.strict || entry.strict,
+            server_side: flags.server_side || entry.server_side,
+            each_values: flags.each_values || entry.each_values,
+            declared: flags.declared || entry.declared,
+            release: flags.release.or(entry.release),
+            helm: flags.helm.or(entry.helm),
+            ..entry
+        }
+    }
+
+    /// Those that are for any input.
+    pub(super) fn general_words(&self) -> Vec<String> {
+        [
+            valued("namespace", self.namespace.iter().filter(|name| *name != "default")),
+            switch("server-side", self.server_side),
+            switch("strict", self.strict),
+            valued("with", self.with.iter().map(|path| path.display())),
+            valued("from", &self.from),
+            valued("stored", self.stored.iter().map(|path| path.display())),
+            switch("wait", self.wait),
+            valued("wait-timeout", &self.wait_timeout),
+            valued("exclude", &self.exclude),
+            valued("helm", &self.helm),
+        ]
+        .concat()
+    }
+
+    pub(super) fn value_words(&self) -> Vec<String> {
+        let values = valued("values", self.values.iter().map(|path| path.display()));
+        [values, valued("set", &self.set), valued("set-string", &self.set_string)].concat()
+    }
+
+    /// The others that are for charts alone.
+    pub(super) fn chart_words(&self) -> Vec<String> {
+        [switch("each-values", self.each_values), switch("declared", self.declared), valued("release", &self.release)]
+            .concat()
+    }
+
+    /// As a report may show them.
+    pub(super) fn without_values(&self) -> Self {
+        let hide = |settings: &[String]| settings.iter().map(|setting| secrets::stored_setting(setting)).collect();
+        Self { set: hide(&self.set), set_string: hide(&self.set_string), ..self.clone() }
+    }
+}
+
+fn valued(flag: &str, values: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    values.into_iter().map(|value| format!("--{flag}={value}")).collect()
+}
+
+fn switch(flag: &str, is_on: bool) -> Vec<String> {
+    Vec::from_iter(is_on.then(|| format!("--{flag}")))
+}

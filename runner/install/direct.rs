@@ -1,0 +1,224 @@
+//! Requests of our own about one object, and what the server's answer means for its row.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use serde_json::Value;
+
+use super::{
+    Installer, Row,
+    excuses::{NO_CONVERSION, needs_conversion},
+    relay::disarm,
+    row::{Phase, Stored},
+};
+use crate::{
+    api::{Call, Request, Resource, Response, media},
+    host::{Instant, timeout, timeout_at},
+    matching::dropped_fields,
+    model::{Fault, Object, Timeout},
+    session::{Halt, Limit, Miss, StepState, until_served},
+};
+
+const OBJECT_TIMEOUT: Timeout = Timeout(Duration::from_secs(120));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    Create,
+    /// An object that exists is updated. `strict` asks the server to refuse unknown fields.
+    Apply {
+        strict: bool,
+    },
+    DryRun {
+        strict: bool,
+    },
+}
+
+impl Installer<'_> {
+    pub(super) async fn send(&mut self, row: &mut Row, manner: Manner) -> Result<(), Fault> {
+        let began = Instant::now();
+        if let Some(reason) = self.excuse_kind(row).await? {
+            row.skip(reason);
+            return Ok(());
+        }
+        match timeout(OBJECT_TIMEOUT.0, self.write(row, manner)).await {
+            Ok(Ok(call)) if matches!(manner, Manner::DryRun { .. }) && is_taken(&row.manifest.header, &call) => {}
+            Ok(Ok(call)) => self.judge(row, &call)?,
+            Ok(Err(halt)) => conclude(row, halt)?,
+            Err(_) => conclude(row, Halt::OutOfTime)?,
+        }
+        row.finding.took += began.elapsed();
+        Ok(())
+    }
+
+    async fn write(&self, row: &Row, manner: Manner) -> Result<Call, Halt> {
+        let session = &*self.session;
+        let header = &*row.manifest.header;
+        let resource = session.api().locate(header, &row.namespace).await?;
+        let request = |method, path, media_type| {
+            let mut request = Request::new(method, path).bytes(media_type, row.manifest.json.clone());
+            if matches!(manner, Manner::Apply { strict: true } | Manner::DryRun { strict: true }) {
+                request = request.query("fieldValidation", "Strict");
+            }
+            match manner {
+                Manner::Create => request,
+                Manner::Apply { .. } if session.testbed.features.has_pods => request,
+                Manner::Apply { .. } => disarm::rewrite(request, |_| true),
+                Manner::DryRun { .. } => request.query("dryRun", "All"),
+            }
+        };
+        let created = session.call(request(Method::POST, resource.collection.clone(), media::JSON)).await?;
+        let Some(name) = header
+            .name()
+            .filter(|_| matches!(manner, Manner::Apply { .. }) && is_taken(header, &created))
+        else {
+            return Ok(created);
+        };
+        let path = resource.item(name);
+        match session.api().send(&Request::get(&path)).await?.is_success() {
+            true => session.call(request(Method::PATCH, path, media::MERGE_PATCH)).await,
+            false => Ok(created),
+        }
+    }
+
+    /// For an object that a tool has found as it should be, and so has not written.
+    pub(super) async fn read_back(&mut self, row: &mut Row) -> Result<(), Fault> {
+        let header = &row.manifest.header;
+        let resource = self.session.api().locate(header, &row.namespace).await?;
+        let call = self
+            .session
+            .api()
+            .call(Request::get(resource.item(header.name().unwrap_or_default())))
+            .await?;
+        self.judge(row, &call)
+    }
+
+    /// `call` wrote or read the row's object.
+    pub(super) fn judge(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
+        let Call { request, response } = call;
+        self.session.record(&row.finding.name, call);
+        if let Err(halt) = check_accepted("", &row.manifest.header, call) {
+            row.lacks_crd = is_unserved(response) && row.manifest.header.is_custom();
+            return conclude(row, halt);
+        }
+        row.finding.outcome = Ok(());
+        let stored = response.body();
+        let object = row.manifest.object().ok();
+        let warnings = object.iter().flat_map(|object| drops(object, &stored, response));
+        for warning in response.warnings.iter().cloned().chain(warnings).collect::<Vec<_>>() {
+            row.warn(warning);
+        }
+        if request.parameter("dryRun").is_some() {
+            return Ok(());
+        }
+        let path = match request.method {
+            Method::POST => {
+                Resource::item_in(request.bare_path(), stored["metadata"]["name"].as_str().unwrap_or_default())
+            }
+            _ => request.bare_path().to_owned(),
+        };
+        row.stored = Some(Stored { path, was_updated: response.status != StatusCode::CREATED });
+        let is_real =
+            self.session.testbed.features.has_pods && request.parameter("fieldManager").as_deref() == Some("helm");
+        if let Some(what) = object.as_ref().and_then(unexercised).filter(|_| !is_real) {
+            row.note(&format!("created, but {what} not exercised"));
+        }
+        Ok(())
+    }
+
+    /// Waits until a namespace takes Pods, or until a CRD is served.
+    pub(super) async fn settle(&mut self, row: &mut Row) -> Result<(), Fault> {
+        let Some(stored) = row.stored.clone() else { return Ok(()) };
+        let session = &mut *self.session;
+        match Phase::of(&row.manifest.header) {
+            Phase::Namespaces => {
+                let name = row.manifest.header.name().unwrap_or(&row.namespace);
+                session.namespace.prepare_other(&session.testbed, name).await
+            }
+            Phase::Kinds => {
+                self.schemas.note_write(stored.was_updated);
+                let current = session.api().call(Request::get(&stored.path)).await?;
+                // A hook's policy never deletes a CRD, but on a real cluster an operator might.
+                if !current.response.is_success() {
+                    return Ok(());
+                }
+                let mut state = StepState::new(Limit::after(OBJECT_TIMEOUT));
+                match timeout_at(state.limit.deadline, until_served(session, &mut state, &current, None)).await {
+                    Ok(Ok(())) => {}
+                    Ok(Err(Halt::Missed(miss))) if self.awaits_injected_ca(row, &miss) => {
+                        row.note("it is not served until cert-manager has injected its CA");
+                    }
+                    Ok(Err(halt)) => conclude(row, halt)?,
+                    Err(_) => row.fail(state.out_of_time()),
+                }
+                Ok(())
+            }
+            Phase::Rest | Phase::Interceptors => Ok(()),
+        }
+    }
+}
+
+/// A fault ends the whole install.
+pub(super) fn conclude(row: &mut Row, halt: Halt) -> Result<(), Fault> {
+    match halt {
+        Halt::Fault(fault) => return Err(fault),
+        Halt::Skipped(reason) => row.skip(reason),
+        Halt::Missed(miss) => row.fail(miss),
+        Halt::OutOfTime => {
+            let header = &row.manifest.header;
+            return Err(Fault::timeout(format!("the server gave no answer about {header} in {OBJECT_TIMEOUT}")));
+        }
+    }
+    Ok(())
+}
+
+/// Tells a refusal of the object from what the cluster could not do. `preface` opens the message of a refusal.
+pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(), Halt> {
+    let response = &call.response;
+    if response.is_success() {
+        return Ok(());
+    }
+    if needs_conversion(response) {
+        return Err(Halt::Skipped(NO_CONVERSION.into()));
+    }
+    if response.status == StatusCode::GATEWAY_TIMEOUT || response.message().starts_with("etcdserver: request timed out")
+    {
+        return Err(Fault::timeout(format!("the server could not store {object}: {response}")).into());
+    }
+    let mut message = format!("{preface}got {response}");
+    if is_unserved(response) {
+        message += &format!(" ({} {} is not served)", object.api_version(), object.kind());
+    }
+    Err(Miss::new(message).seen_in(call).into())
+}
+
+fn is_unserved(response: &Response) -> bool {
+    response.status == StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null()
+}
+
+/// A create is validated before its name is looked up, but after a Service's address and ports are taken.
+fn is_taken(object: &Object, call: &Call) -> bool {
+    call.response.status == StatusCode::CONFLICT
+        || (object.kind() == "Service" && call.response.message().contains("already allocated"))
+}
+
+/// The answer to a write is the object as it was stored, before any controller could change it.
+fn drops(object: &Object, stored: &Value, response: &Response) -> Vec<String> {
+    let is_warned_of = |path: &str| response.warnings.contains(&format!("unknown field {}", Value::from(path)));
+    let dropped = dropped_fields(object.value(), stored).into_iter();
+    dropped
+        .filter(|field| !is_warned_of(&field.path))
+        .map(|field| field.to_string())
+        .collect()
+}
+
+fn unexercised(object: &Object) -> Option<&'static str> {
+    match object.kind() {
+        "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => Some("its webhooks were"),
+        "APIService" if object.value()["spec"]["service"].is_object() => Some("its API server was"),
+        _ if object.is_crd() && object.value()["spec"]["conversion"]["strategy"] == "Webhook" => {
+            Some("its conversion webhook was")
+        }
+        _ if Phase::of(object) == Phase::Interceptors && object.kind().ends_with("Binding") => Some("its policy was"),
+        _ => None,
+    }
+}

@@ -1,0 +1,460 @@
+//! `helm install` and `helm upgrade`, and from what helm did, a row for each object.
+
+use std::{collections::HashSet, time::Duration};
+
+use http::StatusCode;
+
+use super::{
+    Chart, Operation, blame, error_of, hook_events,
+    render::Rendered,
+    watch::{Cause, Stop, Watch},
+};
+use crate::{
+    api::{Request, Resource},
+    host::Instant,
+    input::Manifest,
+    install::{
+        Installation, Installer, Row,
+        direct::Manner,
+        pods::State,
+        relay::{Answer, Ended, Key, Log, Relay, Webhooks, disarm},
+        row::Refusal,
+        withheld::is_needed,
+    },
+    model::{Fault, Object, Place},
+    results::{Exchange, clip},
+    session::{Finding, Miss, NAMESPACES, Stopped},
+};
+
+const RENDERS: &str = "the chart renders";
+/// helm's own time-out is for each hook, so this is only for a helm that hangs.
+const RUN_LIMIT: Duration = Duration::from_secs(24 * 3600);
+/// How helm says that a name is taken.
+const NAME_TAKEN: [&str; 2] = ["cannot be imported into the current release", "name that is still in use"];
+
+/// One run of helm.
+struct Run<'a> {
+    chart: &'a Chart,
+    namespace: &'a str,
+    operation: Operation,
+    /// A hook's Pod needs a node, and on an existing cluster it could wait for ever for something that was skipped.
+    runs_hooks: bool,
+    log: Log,
+    watch: Watch,
+    ending: Ending,
+}
+
+enum Ending {
+    Succeeded,
+    Failed { error: String, stderr: String },
+    Stopped(Stop),
+}
+
+/// A row, with what is known of it before any verdict.
+struct Part {
+    row: Row,
+    /// `None` if its kind was not served when helm ended.
+    key: Option<Key>,
+    role: Role,
+    is_decided: bool,
+    /// Whether helm's refusal is about it.
+    is_cause: bool,
+}
+
+#[derive(Clone, PartialEq)]
+enum Role {
+    Template,
+    /// One that this operation has.
+    Hook,
+    /// With the events that it is for.
+    OtherHook(String),
+    /// In `crds/`.
+    Crd,
+}
+
+impl Installer<'_> {
+    pub(in crate::install) async fn run_helm(
+        &mut self,
+        chart: &Chart,
+        namespace: &str,
+        previous: Option<&Installation>,
+    ) -> Result<Installation, Fault> {
+        let began = Instant::now();
+        let run = self
+            .start_helm(chart, namespace, if previous.is_some() { Operation::Upgrade } else { Operation::Install })
+            .await?;
+        let (objects, rendering) = match self.objects_of(&run).await? {
+            Ok(objects) => (objects, Ok(())),
+            Err(miss) => (Rendered::default(), Err(miss.at(&Place::whole(chart.path.display())))),
+        };
+        let mut parts = self.parts(&run, objects).await?;
+        self.read_writes(&run, &mut parts).await?;
+        if let Ending::Failed { error, .. } = &run.ending {
+            self.find_causes(&run, error, &mut parts).await?;
+            self.blame_stored_release(error, previous, &mut parts);
+        }
+        self.send_the_rest(&run, &mut parts).await?;
+        let refusal = self
+            .refusal(&run, &parts)
+            .map(|refusal| Refusal { is_explained: refusal.is_explained || rendering.is_err(), ..refusal });
+        Ok(Installation {
+            rendering: Some(Finding::new(RENDERS, rendering, began.elapsed())),
+            refusal,
+            rows: parts.into_iter().map(|part| part.row).collect(),
+        })
+    }
+
+    /// Lets the webhooks of `installation` be called again.
+    pub async fn rearm_webhooks(&self, installation: &Installation) -> Result<(), Fault> {
+        let paths = installation.rows.iter().filter_map(|row| Some(&row.stored.as_ref()?.path));
+        for path in paths.filter(|path| disarm::is_about_webhooks(path)) {
+            let api = self.session.api();
+            if let Some(patch) = disarm::undo(path, &api.send(&Request::get(path)).await?.body()) {
+                api.send(&patch).await?.decode::<serde::de::IgnoredAny>("restore a webhook")?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_helm<'a>(
+        &mut self,
+        chart: &'a Chart,
+        namespace: &'a str,
+        operation: Operation,
+    ) -> Result<Run<'a>, Fault> {
+        self.until_schemas_are_current().await?;
+        let session = &*self.session;
+        let features = &session.testbed.features;
+        let is_ours = session.testbed.cluster.is_disposable();
+        let runs_hooks = is_ours && (features.has_pods || features.has_simulated_nodes);
+        // Elsewhere helm would also wait for what only a running operator does.
+        let waits = self.options.wait && is_ours && features.has_pods;
+        let existing = session.api().send(&Request::get(Resource::item_in(NAMESPACES, namespace))).await?;
+        let is_new = existing.status == StatusCode::NOT_FOUND;
+        if !is_new {
+            session.namespace.prepare_other(&session.testbed, namespace).await?;
+        }
+        let switches = [("--no-hooks", !runs_hooks), ("--wait", waits), ("--create-namespace", is_new)];
+        let mut flags: Vec<String> =
+            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()).collect();
+        flags.push(format!("--timeout={}ms", self.options.timeout.0.as_millis()));
+        let mut helm = chart.command(operation.verb(), namespace, &flags);
+        let relay = Relay::new(session);
+        let mut watch = Watch::default();
+        let watcher = watch.run(self, &relay, waits);
+        let ending = match relay
+            .run(&mut helm, namespace, Webhooks::DisarmThoseWithService, RUN_LIMIT, watcher)
+            .await?
+        {
+            Ended::Stopped(stop) => Ending::Stopped(stop),
+            Ended::Exited(captured) if captured.status.is_some_and(|status| status.success()) => Ending::Succeeded,
+            Ended::Exited(captured) => Ending::Failed {
+                error: error_of(&captured.stderr),
+                stderr: clip(&String::from_utf8_lossy(&captured.stderr)),
+            },
+        };
+        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending })
+    }
+
+    /// From the stored release, which has the very names that helm used. It lacks `crds/`, so those come from the writes.
+    async fn objects_of(&self, run: &Run<'_>) -> Result<Result<Rendered, Box<Miss>>, Fault> {
+        let render = || run.chart.render(self.session, run.namespace, run.operation);
+        let Some(release) = &run.log.release else { return render().await };
+        let templates = run.chart.objects_of_release(release)?;
+        let early = || run.log.writes.iter().filter(|write| write.precedes_release);
+        if run.operation == Operation::Upgrade || early().any(|write| matches!(write.answer, Answer::Pretended(_))) {
+            return Ok(Ok(Rendered { templates, crds: render().await?.unwrap_or_default().crds }));
+        }
+        let place = Place::whole(run.chart.path.join("crds").display());
+        let mut keys = HashSet::new();
+        let sent = early().filter(|write| keys.insert(&write.key)).filter_map(|write| {
+            let Answer::Server(call) = &write.answer else { return None };
+            Object::try_from(serde_json::from_slice::<serde_json::Value>(&call.request.body).ok()?).ok()
+        });
+        let crds = sent.filter(|object| (object.kind(), object.name()) != ("Namespace", Some(run.namespace)));
+        Ok(Ok(Rendered { crds: crds.map(|object| Manifest::of(&object, place.clone())).collect(), templates }))
+    }
+
+    async fn parts(&self, run: &Run<'_>, Rendered { crds, templates }: Rendered) -> Result<Vec<Part>, Fault> {
+        // A CRD that helm has just installed may not be known yet, and what was known may be gone.
+        self.session.api().forget_kinds();
+        let crd_places: HashSet<_> = crds.iter().map(|crd| crd.place.file.clone()).collect();
+        let mut parts = Vec::new();
+        for row in self.rows([crds, templates].concat(), run.namespace) {
+            let role = match &row.manifest.object() {
+                _ if crd_places.contains(&row.manifest.place.file) => Role::Crd,
+                Ok(object) if let Some(events) = hook_events(object) => match run.operation.includes(object) {
+                    true => Role::Hook,
+                    false => Role::OtherHook(events.to_owned()),
+                },
+                _ => Role::Template,
+            };
+            let is_served_by_pod = self.present.api_service_of(row.manifest.header.api_version()).is_some();
+            let key = match is_served_by_pod && !self.session.testbed.features.has_pods {
+                true => None,
+                false => Key::of_row(self.session.api(), &row).await?,
+            };
+            parts.push(Part { row, key, role, is_decided: false, is_cause: false });
+        }
+        Ok(parts)
+    }
+
+    async fn read_writes(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
+        let succeeded = matches!(run.ending, Ending::Succeeded);
+        for Part { row, key, role, is_decided, is_cause } in parts.iter_mut() {
+            let is_helms = match role {
+                Role::Template => true,
+                Role::Hook => run.runs_hooks,
+                Role::Crd => run.operation == Operation::Install,
+                Role::OtherHook(_) => false,
+            };
+            let Some(key) = key.as_ref().filter(|_| is_helms) else { continue };
+            match run.log.decisive(key, succeeded) {
+                Some(write) => {
+                    row.finding.took = write.took;
+                    match &write.answer {
+                        Answer::Pretended(reason) => row.skip(reason.clone()),
+                        // helm leaves a CRD that is there already as it is.
+                        Answer::Server(call) if *role == Role::Crd && call.response.status == StatusCode::CONFLICT => {
+                            self.read_back(row).await?
+                        }
+                        Answer::Server(call) => {
+                            self.judge(row, call)?;
+                            *is_cause = !call.response.is_success();
+                        }
+                    }
+                }
+                None if succeeded && *role == Role::Hook => continue,
+                None if succeeded => self.read_back(row).await?,
+                None => continue,
+            }
+            *is_decided = true;
+            self.settle(row).await?;
+            // helm does not wait for the CRDs among its templates.
+            if succeeded
+                && !self.options.wait
+                && let Some(failure) = row.failure()
+            {
+                let message = failure.message.clone();
+                row.finding.outcome = Ok(());
+                row.warn(message);
+            }
+            *is_cause |= run.explain_wait(key, row);
+        }
+        self.present.add(parts.iter().map(|part| &part.row));
+        Ok(())
+    }
+
+    /// Marks the objects that helm has refused by itself, or has waited for in vain.
+    async fn find_causes(&mut self, run: &Run<'_>, error: &str, parts: &mut [Part]) -> Result<(), Fault> {
+        if parts.iter().any(|part| part.is_cause) {
+            return Ok(());
+        }
+        let own_crds: Vec<Object> = parts
+            .iter()
+            .filter(|part| part.row.manifest.header.is_crd())
+            .filter_map(|part| part.row.manifest.object().ok())
+            .collect();
+        for part in parts
+            .iter_mut()
+            .filter(|part| matches!(part.role, Role::Template | Role::Hook | Role::Crd))
+        {
+            let Ok(object) = part.row.manifest.object() else { continue };
+            // helm 4 words a kind that it cannot map in several ways.
+            let is_unmapped = part.key.is_none()
+                && (blame::misses_kind_of(error, &object)
+                    || (part.role == Role::Template && run.log.release.is_none()));
+            if is_unmapped {
+                self.send(&mut part.row, Manner::DryRun { strict: false }).await?;
+                let defines_it = |crd: &Object| {
+                    crd.value()["spec"]["group"] == object.group()
+                        && crd.value()["spec"]["names"]["kind"] == object.kind()
+                };
+                if let Some(failure) = part.row.failure().filter(|_| own_crds.iter().any(defines_it)) {
+                    failure.message += match run.operation {
+                        Operation::Install => {
+                            "; helm looks up every kind before it creates any template, so its CRD must be in crds/"
+                        }
+                        Operation::Upgrade => "; helm looks up every kind first, and an upgrade does not install crds/",
+                    };
+                    part.row.lacks_crd = false;
+                }
+            } else if let Some(complaint) = blame::complaint_about(error, &object) {
+                match self.is_anothers(error) {
+                    true => part.row.skip(format!("it would replace what this run did not create: {complaint}")),
+                    false => part.row.fail(run.miss(format!("helm refuses it: {complaint}"))),
+                }
+            } else {
+                continue;
+            }
+            part.is_decided = true;
+            part.is_cause = part.row.finding.outcome.is_err();
+        }
+        Ok(())
+    }
+
+    /// To work out an upgrade, helm must map every object of the release that it has stored.
+    fn blame_stored_release(&self, error: &str, previous: Option<&Installation>, parts: &mut Vec<Part>) {
+        let earlier = previous
+            .iter()
+            .filter(|_| error.contains("current release manifest"))
+            .flat_map(|previous| &previous.rows);
+        for old in earlier.filter(|old| blame::misses_kind_of(error, &old.manifest.header)) {
+            let header = &old.manifest.header;
+            let mut row = Row { stored: None, ..old.clone() };
+            row.fail(Miss::new(format!(
+                "helm cannot upgrade the release, which has it stored as {} {}; that is no longer served",
+                header.api_version(),
+                header.kind()
+            )));
+            let part = Part { row, key: None, role: Role::Template, is_decided: true, is_cause: true };
+            match parts.iter_mut().find(|part| part.row.finding.name == old.finding.name) {
+                Some(same) => *same = part,
+                None => parts.push(part),
+            }
+        }
+    }
+
+    /// Gets the server's verdict on what helm did not send.
+    async fn send_the_rest(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
+        let strict = run.chart.helm.version.major >= 4;
+        let hooks: Vec<_> = parts
+            .iter()
+            .filter(|part| !matches!(part.role, Role::Template | Role::Crd))
+            .map(|part| part.row.manifest.header.clone())
+            .collect();
+        if parts.iter().any(|part| !part.is_decided && part.role == Role::Template) {
+            self.session.namespace.ensure_other(&self.session.testbed, run.namespace).await?;
+        }
+        parts.sort_by_key(|part| !matches!(part.role, Role::Template | Role::Crd));
+        for Part { row, role, .. } in parts.iter_mut().filter(|part| !part.is_decided) {
+            match role {
+                Role::Crd if run.operation == Operation::Upgrade => self.compare_left_crd(row).await?,
+                Role::Template | Role::Crd => {
+                    self.send(row, Manner::Apply { strict }).await?;
+                    self.settle(row).await?;
+                }
+                // Other objects may need it, and it harms nobody here.
+                Role::Hook if !run.runs_hooks && self.session.testbed.cluster.is_disposable() => {
+                    self.send(row, Manner::Apply { strict }).await?;
+                    if row.manifest.header.is_workload() {
+                        row.warn("with no nodes, this hook was created after the release, and not run".to_owned());
+                    }
+                }
+                Role::Hook | Role::OtherHook(_) => {
+                    self.send(row, Manner::DryRun { strict }).await?;
+                    let refusal = row.failure().map(|failure| failure.message.clone());
+                    let sibling =
+                        refusal.as_ref().and_then(|message| hooks.iter().find(|hook| is_needed(message, hook)));
+                    match (&*role, refusal, sibling) {
+                        (_, _, Some(hook)) => {
+                            row.finding.outcome = Ok(());
+                            row.note(&format!("not exercised: this hook was not run, and it needs the hook {hook}"));
+                        }
+                        (Role::OtherHook(events), Some(message), None) => {
+                            row.finding.outcome = Ok(());
+                            row.lacks_crd = false;
+                            row.warn(format!("this {events} hook would fail; as a dry run, it {message}"));
+                        }
+                        (Role::OtherHook(events), None, _) => {
+                            row.note(&format!("a {events} hook: checked as a dry run only"))
+                        }
+                        (_, None, _) if !run.runs_hooks => {
+                            row.warn("hooks are not run on an existing cluster: checked as a dry run only".to_owned())
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `helm upgrade` does not touch `crds/`.
+    async fn compare_left_crd(&mut self, row: &mut Row) -> Result<(), Fault> {
+        let Ok(object) = row.manifest.object() else { return Ok(()) };
+        let path = self
+            .session
+            .api()
+            .locate(&object, &row.namespace)
+            .await?
+            .item(object.name().unwrap_or_default());
+        let stored = self.session.api().send(&Request::get(&path)).await?;
+        if !stored.is_success() {
+            row.note("helm upgrade does not install what is new in crds/; users must apply it themselves");
+            return Ok(());
+        }
+        let stored = stored.body();
+        let mut wanted = object.into_value();
+        json_patch::merge(
+            &mut wanted,
+            &serde_json::json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}}),
+        );
+        let trial = Request::new(http::Method::PUT, &path)
+            .json(crate::api::media::JSON, &wanted)
+            .query("dryRun", "All");
+        let trial = self.session.api().send(&trial).await?;
+        if !trial.is_success() || trial.body()["spec"] != stored["spec"] {
+            row.note("it has changed, and helm upgrade leaves what is in crds/ stale; users must apply it themselves");
+        }
+        if !trial.is_success() {
+            row.warn(format!("applied over the stored one, it would get {trial}"));
+        }
+        Ok(())
+    }
+
+    fn refusal(&self, run: &Run<'_>, parts: &[Part]) -> Option<Refusal> {
+        let causes = || parts.iter().filter(|part| part.is_cause).map(|part| &part.row.finding);
+        let is_explained = causes().any(Finding::has_failed);
+        let excuse = causes().find_map(|cause| match &cause.outcome {
+            Err(stopped @ (Stopped::Skipped(_) | Stopped::Fault(_))) => Some(stopped.clone()),
+            _ => None,
+        });
+        let said = match &run.ending {
+            Ending::Succeeded => return None,
+            Ending::Failed { error, .. } => error,
+            Ending::Stopped(Stop { cause: Cause::Never(reason) | Cause::NotExercised(reason), .. }) => reason,
+        };
+        let verb = run.operation.verb();
+        let stopped = match excuse.filter(|_| !is_explained) {
+            Some(Stopped::Skipped(reason)) => Stopped::Skipped(format!("helm {verb} could not finish here: {reason}")),
+            Some(fault) => fault,
+            None if self.is_anothers(said) => {
+                Stopped::Skipped(format!("it would replace what this run did not create: {said}"))
+            }
+            None => run.miss(format!("helm {verb} fails: {said}")).at(&Place::whole(run.chart.path.display())),
+        };
+        Some(Refusal { stopped, is_explained })
+    }
+
+    fn is_anothers(&self, error: &str) -> bool {
+        !self.session.testbed.cluster.is_disposable() && NAME_TAKEN.iter().any(|sign| error.contains(sign))
+    }
+}
+
+impl Run<'_> {
+    fn miss(&self, message: String) -> Box<Miss> {
+        let Ending::Failed { stderr, .. } = &self.ending else { return Miss::new(message) };
+        let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
+        Miss::new(message).with_exchange(Exchange { request, answer: stderr.clone() })
+    }
+
+    /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.
+    fn explain_wait(&self, key: &Key, row: &mut Row) -> bool {
+        let tracked = self.watch.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
+        tracked.iter().flat_map(|tracked| &tracked.notes).for_each(|note| row.note(note));
+        match (&self.ending, tracked.map(|tracked| &tracked.state)) {
+            (Ending::Stopped(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
+                row.fail(Miss::new(format!("helm would wait for it in vain: {reason}")));
+            }
+            (Ending::Stopped(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
+                row.skip(reason.clone())
+            }
+            (Ending::Failed { error, .. }, Some(State::Pending(reason))) if crate::api::mentions_timeout(error) => {
+                row.fail(self.miss(format!("helm gave up waiting for it: {reason}")));
+            }
+            _ => return false,
+        }
+        true
+    }
+}

@@ -1,0 +1,156 @@
+//! Charts, which real helm renders, installs and upgrades.
+
+mod blame;
+mod install;
+mod release;
+mod render;
+mod usable;
+mod watch;
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use tokio::process::Command;
+pub(super) use usable::Usability;
+
+use super::Source;
+use crate::{
+    binaries::HelmVersion,
+    host::Scratch,
+    input::{CHART_FILE, Document, OwnFiles},
+    model::{Doing, Fault, Object},
+};
+
+pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);
+/// In helm's refusal of a version that the chart does not declare.
+pub const OUTSIDE_KUBE_VERSION: &str = "chart requires kubeVersion";
+const IGNORE_FILE: &str = ".helmignore";
+const LONGEST_RELEASE_NAME: usize = 53;
+
+#[derive(Clone)]
+pub struct Helm {
+    pub path: PathBuf,
+    pub version: HelmVersion,
+}
+
+pub struct Chart {
+    pub helm: Helm,
+    /// As the user knows it.
+    path: PathBuf,
+    release: String,
+    /// `--values`, `--set` and `--set-string`.
+    flags: Vec<String>,
+    /// Where helm reads it from, if kubematrix writes into its own directory.
+    view: Option<Scratch>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Install,
+    Upgrade,
+}
+
+impl Chart {
+    pub(super) fn new(helm: Helm, path: &Path, source: &Source, own: &OwnFiles) -> Result<Self, Fault> {
+        // Otherwise helm could take it for the name of a chart in a repository.
+        let path: PathBuf = Path::new(".").join(path).components().collect();
+        let output = if path.is_dir() { own.output_in(&path) } else { Vec::new() };
+        Ok(Self {
+            helm,
+            release: source.release.clone().unwrap_or_else(|| release_named_for(&path)),
+            flags: source.helm_flags(),
+            view: (!output.is_empty()).then(|| view_without(&path, &output)).transpose()?,
+            path,
+        })
+    }
+
+    fn command(&self, verb: &str, namespace: &str, flags: &[String]) -> Command {
+        let location = self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path().join("chart"));
+        let mut helm = Command::new(&self.helm.path);
+        helm.args([verb, "--namespace", namespace])
+            .args(&self.flags)
+            .args(flags)
+            .env_remove("HELM_DEBUG");
+        helm.args(["--", &self.release]).arg(location);
+        helm
+    }
+}
+
+impl Operation {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Install => "install",
+            Self::Upgrade => "upgrade",
+        }
+    }
+
+    /// Whether `object` is part of it: any that is no hook, or a hook for it.
+    fn includes(self, object: &Object) -> bool {
+        hook_events(object)
+            .is_none_or(|events| events.split(',').any(|event| event.trim().to_lowercase().ends_with(self.verb())))
+    }
+}
+
+fn hook_events(object: &Object) -> Option<&str> {
+    object.annotation("helm.sh/hook")
+}
+
+/// What helm says went wrong, on one line.
+fn error_of(stderr: &[u8]) -> String {
+    let errors = String::from_utf8_lossy(stderr);
+    let lines: Vec<&str> = errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let start = lines
+        .iter()
+        .position(|line| line.starts_with("Error: "))
+        .unwrap_or(lines.len().saturating_sub(1));
+    let said = lines[start..].iter().filter(|line| !line.starts_with("Use --debug"));
+    let said = said.copied().collect::<Vec<_>>().join(" ");
+    let prefixes = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "];
+    prefixes.iter().fold(&*said, |rest, prefix| rest.trim_start_matches(prefix)).to_owned()
+}
+
+fn release_named_for(chart: &Path) -> String {
+    #[derive(Deserialize)]
+    struct Metadata {
+        name: String,
+    }
+    let metadata = Document::read(&chart.join(CHART_FILE)).and_then(|document| document.parse::<Metadata>());
+    let by_file = || chart.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = metadata.ok().flatten().map_or_else(by_file, |metadata| metadata.name).to_lowercase();
+    let name: String = name
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(LONGEST_RELEASE_NAME)
+        .collect();
+    name.trim_matches('-').to_owned()
+}
+
+/// helm packs every file of a chart into the release, which has a limit that reports and logs would soon pass.
+fn view_without(chart: &Path, ignored: &[PathBuf]) -> Result<Scratch, Fault> {
+    let scratch = Scratch::new()?;
+    let dir = scratch.path().join("chart");
+    let build = || -> std::io::Result<()> {
+        fs::create_dir(&dir)?;
+        for entry in fs::read_dir(std::path::absolute(chart)?)? {
+            let entry = entry?;
+            if entry.file_name() != IGNORE_FILE {
+                symlink(entry.path(), dir.join(entry.file_name()))?;
+            }
+        }
+        let mut rules = fs::read(chart.join(IGNORE_FILE)).unwrap_or_default();
+        for path in ignored {
+            let escaped = ["\\", "*", "?", "["]
+                .iter()
+                .fold(path.to_string_lossy().into_owned(), |path, sign| path.replace(sign, &format!("\\{sign}")));
+            rules.extend(format!("\n/{escaped}").bytes());
+        }
+        fs::write(dir.join(IGNORE_FILE), rules)
+    };
+    build().doing(format_args!("link the files of {}", chart.display()))?;
+    Ok(scratch)
+}

@@ -1,0 +1,66 @@
+//! The objects of a release, as helm has stored them.
+
+use std::path::{Path, PathBuf};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+
+use super::Chart;
+use crate::{
+    api::Response,
+    input::{Document, Manifest},
+    model::{Doing, Fault},
+};
+
+const SOURCE: &str = "---\n# Source: ";
+const READ: &str = "read the release that helm stored";
+
+#[derive(Deserialize)]
+struct Secret {
+    data: Data,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    release: String,
+}
+
+#[derive(Deserialize)]
+struct Release {
+    #[serde(default)]
+    manifest: String,
+    #[serde(default)]
+    hooks: Vec<Hook>,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    path: String,
+    manifest: String,
+}
+
+impl Chart {
+    /// The templates' objects in helm's order, and then the hooks.
+    pub(super) fn objects_of_release(&self, secret: &Response) -> Result<Vec<Manifest>, Fault> {
+        let Secret { data } = secret.decode(READ)?;
+        let packed = STANDARD.decode(STANDARD.decode(data.release).doing(READ)?).doing(READ)?;
+        let Release { manifest, hooks } =
+            serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(&packed[..]))).doing(READ)?;
+        let manifest = format!("\n{manifest}");
+        let separator = format!("\n{SOURCE}");
+        let templates = manifest.split(&separator).filter_map(|part| part.split_once('\n'));
+        let hooks = hooks.iter().map(|hook| (&*hook.path, &*hook.manifest));
+        Ok(templates
+            .chain(hooks)
+            .flat_map(|(source, text)| self.objects_in(Path::new(source), &format!("{SOURCE}\n{text}\n")))
+            .collect())
+    }
+
+    /// `source` begins with the chart's name. helm is the judge of the text, so what only it can read has no row.
+    pub(super) fn objects_in(&self, source: &Path, text: &str) -> Vec<Manifest> {
+        let template: PathBuf = source.iter().skip(1).collect();
+        let name = format!("{} as rendered", self.path.join(template).display());
+        Manifest::all_as_applied(&Document::new(name, text)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,69 @@
+//! Renders a chart for one cluster without installing it: to find the objects of a release that helm has refused.
+
+use std::{convert::Infallible, fs, path::Path};
+
+use super::{Chart, Operation, RENDER_LIMIT, error_of};
+use crate::{
+    input::Manifest,
+    install::relay::{Ended, Relay, Webhooks},
+    model::{Doing, Fault},
+    results::{Exchange, clip},
+    session::{Miss, Session},
+};
+
+/// helm installs these before the workloads that may need them.
+const EARLY_KINDS: [&str; 7] =
+    ["PriorityClass", "RuntimeClass", "ResourceQuota", "LimitRange", "ServiceAccount", "Secret", "ConfigMap"];
+
+#[derive(Default)]
+pub(super) struct Rendered {
+    /// Those of `crds/`.
+    pub crds: Vec<Manifest>,
+    pub templates: Vec<Manifest>,
+}
+
+impl Chart {
+    pub(super) async fn render(
+        &self,
+        session: &Session,
+        namespace: &str,
+        operation: Operation,
+    ) -> Result<Result<Rendered, Box<Miss>>, Fault> {
+        let dir = tempfile::tempdir_in(&session.testbed.dirs.scratch).doing("make a directory for the chart")?;
+        // These make helm ask the server for its APIs, and let `lookup` work. With --output-dir it is left nothing to
+        // validate, so it gets to the end.
+        let online: &[&str] = match (self.helm.version.major, self.helm.version.minor) {
+            (4.., _) => &["--dry-run=server"],
+            (_, 13..) => &["--validate", "--dry-run=server"],
+            _ => &["--validate"],
+        };
+        let mut flags: Vec<String> = online.iter().chain(&["--include-crds"]).map(ToString::to_string).collect();
+        flags.push(format!("--output-dir={}", dir.path().display()));
+        flags.extend((operation == Operation::Upgrade).then(|| "--is-upgrade".to_owned()));
+        let mut helm = self.command("template", namespace, &flags);
+        let never = std::future::pending::<Result<Infallible, Fault>>();
+        let Ended::Exited(captured) = Relay::new(session)
+            .run(&mut helm, namespace, Webhooks::DisarmAll, RENDER_LIMIT, never)
+            .await?;
+        if captured.status.is_some_and(|status| status.success()) {
+            return self.read(dir.path()).map(Ok);
+        }
+        let request = format!("helm template {}", self.path.display());
+        let answer = clip(&String::from_utf8_lossy(&captured.stderr));
+        Ok(Err(Miss::new(error_of(&captured.stderr)).with_exchange(Exchange { request, answer })))
+    }
+
+    fn read(&self, output: &Path) -> Result<Rendered, Fault> {
+        let mut rendered = Rendered::default();
+        let files = walkdir::WalkDir::new(output).sort_by_file_name().into_iter().flatten();
+        for file in files.filter(|entry| entry.file_type().is_file()) {
+            let source = file.path().strip_prefix(output).unwrap_or(file.path());
+            let text = fs::read(file.path()).doing("read what helm rendered")?;
+            let is_template = source.iter().skip(1).any(|part| part == "templates");
+            let list = if is_template { &mut rendered.templates } else { &mut rendered.crds };
+            list.extend(self.objects_in(source, &String::from_utf8_lossy(&text)));
+        }
+        rendered.templates.sort_by_key(|manifest| !EARLY_KINDS.contains(&manifest.header.kind()));
+        Ok(rendered)
+    }
+}

@@ -1,0 +1,88 @@
+//! Watches what a running helm waits for, to end a wait that can never succeed.
+
+use std::time::Duration;
+
+use crate::{
+    install::{
+        Installer,
+        pods::{Goal, Observer, State, Tracked},
+        relay::{Answer, Key, Relay, Write},
+    },
+    model::{Fault, Object},
+};
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Why helm was stopped, and the object that it was waiting for.
+pub(super) struct Stop {
+    pub key: Key,
+    pub cause: Cause,
+}
+
+pub(super) enum Cause {
+    /// A real cluster would keep helm waiting too.
+    Never(String),
+    NotExercised(String),
+}
+
+#[derive(Default)]
+pub(super) struct Watch {
+    pub workloads: Vec<(Key, Tracked)>,
+}
+
+impl Watch {
+    /// With `waits_for_all`, helm waits for every workload, and not just for its hooks.
+    pub async fn run(
+        &mut self,
+        installer: &Installer<'_>,
+        relay: &Relay<'_>,
+        waits_for_all: bool,
+    ) -> Result<Stop, Fault> {
+        let session = &*installer.session;
+        let mut present = installer.present.clone();
+        let mut seen = 0;
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            let writes: Vec<Write> = relay.log().writes.iter().skip(seen).cloned().collect();
+            seen += writes.len();
+            for Write { key, answer, is_hook, precedes_release, .. } in writes {
+                let response = match answer {
+                    Answer::Pretended(reason) if is_hook => {
+                        return Ok(Stop { key, cause: Cause::NotExercised(reason) });
+                    }
+                    Answer::Server(call) if call.response.is_success() => call.response,
+                    Answer::Pretended(_) | Answer::Server(_) => continue,
+                };
+                let Ok(object) = Object::try_from(response.body()) else { continue };
+                if object.is_crd() {
+                    // helm gives up on a conflict of names by itself.
+                    if precedes_release
+                        && let Some(reason) = session.api().until_served(&response, None).await?
+                        && reason.starts_with("InvalidCABundle")
+                    {
+                        return Ok(Stop { key, cause: Cause::Never(format!("it will not be served: {reason}")) });
+                    }
+                    continue;
+                }
+                present.add_stored(&object);
+                let goal = match object.kind() {
+                    "Job" | "Pod" if is_hook => Goal::Finished,
+                    _ if waits_for_all && object.is_workload() => Goal::Ready,
+                    _ => continue,
+                };
+                let path = session.api().locate(&object, "").await?.item(object.name().unwrap_or_default());
+                self.workloads.push((key, Tracked::new(path, &object, "", goal)));
+            }
+            let observer = Observer { session, present: &present, is_patient: true };
+            observer.look(self.workloads.iter_mut().map(|(_, tracked)| tracked)).await?;
+            for (key, tracked) in &self.workloads {
+                let cause = match &tracked.state {
+                    State::Pending(_) | State::Started => continue,
+                    State::Blocked(reason) => Cause::Never(format!("its Pods do not start: {reason}")),
+                    State::Unknown(reason) => Cause::NotExercised(reason.clone()),
+                };
+                return Ok(Stop { key: key.clone(), cause });
+            }
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A workload and its Pods, as the server has them now.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::Goal;
+use crate::{
+    api::{Api, Request, Resource, media},
+    model::Fault,
+};
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+
+/// What the kinds share, in every version.
+#[derive(Deserialize)]
+pub(super) struct Workload {
+    kind: Kind,
+    pub metadata: ObjectMeta,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+enum Kind {
+    Pod,
+    ReplicationController,
+    ReplicaSet,
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    Job,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<usize>,
+    parallelism: Option<usize>,
+    completions: Option<usize>,
+    paused: bool,
+    suspend: bool,
+    template: Value,
+    update_strategy: Value,
+    volume_claim_templates: Vec<Item>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    replicas: usize,
+    ready_replicas: usize,
+    updated_replicas: usize,
+    desired_number_scheduled: usize,
+    updated_number_scheduled: usize,
+    number_ready: usize,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: ObjectMeta,
+}
+
+/// The Pods of a namespace, and the ReplicaSets between them and their Deployments.
+pub(super) struct Census {
+    pods: Vec<Pod>,
+    replica_sets: Vec<Item>,
+}
+
+impl Workload {
+    pub async fn read(api: &Api, path: &str) -> Result<Option<Self>, Fault> {
+        let response = api.send(&Request::get(path)).await?;
+        (response.status != StatusCode::NOT_FOUND)
+            .then(|| response.decode("read a workload"))
+            .transpose()
+    }
+
+    fn wanted(&self) -> usize {
+        match self.kind {
+            _ if self.spec.paused || self.spec.suspend => 0,
+            Kind::Pod => 1,
+            Kind::Job if self.condition("Complete").is_some() => 0,
+            Kind::Job => [self.spec.parallelism, self.spec.completions].into_iter().flatten().fold(1, usize::min),
+            Kind::DaemonSet => self.status.desired_number_scheduled,
+            _ => self.spec.replicas.unwrap_or(1),
+        }
+    }
+
+    fn is_observed(&self) -> bool {
+        matches!(self.kind, Kind::Pod | Kind::Job) || self.status.observed_generation >= self.metadata.generation
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.kind == kind && condition.status == "True")
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        let failed = self.condition("Failed").filter(|_| self.kind == Kind::Job)?;
+        Some(format!("{}: {}", failed.reason, failed.message))
+    }
+
+    /// A controller that cannot create a Pod may never write its status.
+    pub fn lacks_pods(&self, pods: &[&Pod]) -> bool {
+        pods.len() < self.wanted() || !self.is_observed()
+    }
+
+    /// How far it has got, unless that is far enough.
+    pub fn shortfall(&self, goal: Goal, pods: &[&Pod]) -> Option<String> {
+        let Self { kind, spec, status, .. } = self;
+        let wanted = self.wanted();
+        if !self.is_observed() {
+            return Some("its controller has not acted on it".into());
+        }
+        let count = |is_there: fn(&Pod) -> bool| pods.iter().filter(|pod| is_there(pod)).count();
+        let is_replaced_by_hand = spec.update_strategy["type"] == "OnDelete"
+            || spec.update_strategy["rollingUpdate"]["partition"].as_u64() > Some(0);
+        let (done, what) = match (goal, kind) {
+            (Goal::Finished, Kind::Job) => {
+                return self.condition("Complete").is_none().then(|| "it has not completed".into());
+            }
+            (Goal::Finished, _) => (count(|pod| phase(pod) == "Succeeded"), "completed"),
+            // The next of a StatefulSet's Pods is made only once one is ready.
+            (Goal::Admitted | Goal::Scheduled, Kind::StatefulSet)
+                if !pods.is_empty() && (goal == Goal::Admitted || count(is_scheduled) == pods.len()) =>
+            {
+                return None;
+            }
+            (Goal::Admitted, _) => (pods.len(), "created"),
+            (Goal::Scheduled, _) => (count(is_scheduled), "scheduled"),
+            (Goal::Ready, Kind::Pod | Kind::Job) => (count(|pod| phase(pod) == "Succeeded" || is_ready(pod)), "ready"),
+            (Goal::Ready, Kind::DaemonSet) if is_replaced_by_hand => (status.number_ready, "ready"),
+            (Goal::Ready, Kind::DaemonSet) => (status.number_ready.min(status.updated_number_scheduled), "ready"),
+            (Goal::Ready, Kind::StatefulSet) if !is_replaced_by_hand => {
+                (status.ready_replicas.min(status.updated_replicas), "ready")
+            }
+            (Goal::Ready, Kind::Deployment) => (count(is_ready), "ready"),
+            (Goal::Ready, _) => (status.ready_replicas.min(status.replicas), "ready"),
+        };
+        // The rest of a rolling update waits for the first Pods to be ready.
+        let needed = if goal < Goal::Ready && status.replicas > pods.len() { wanted.min(1) } else { wanted };
+        (done < needed).then(|| format!("{done} of {wanted} Pods are {what}"))
+    }
+
+    /// Such a Pod as its controller would create.
+    pub fn pod(&self) -> Value {
+        let mut spec = self.spec.template["spec"].clone();
+        let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
+        for name in self.spec.volume_claim_templates.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
+            volumes.retain(|volume| volume["name"] != *name);
+            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+        }
+        json_patch::merge(&mut spec, &json!({"volumes": volumes}));
+        let template = &self.spec.template["metadata"];
+        json!({"metadata": {"name": self.metadata.name, "labels": template["labels"], "annotations": template["annotations"]}, "spec": spec})
+    }
+}
+
+impl Census {
+    pub async fn take(api: &Api, namespace: &str) -> Result<Self, Fault> {
+        let replica_sets = in_namespace("/apis/apps/v1", namespace, "replicasets");
+        Ok(Self {
+            pods: list(api, Request::get(in_namespace("/api/v1", namespace, "pods"))).await?,
+            replica_sets: list(api, Request::get(replica_sets).header("accept", media::METADATA_LIST)).await?,
+        })
+    }
+
+    /// The uids of the objects that make the workload's Pods. For a Deployment, that is its newest ReplicaSet.
+    pub fn owners<'a>(&'a self, workload: &'a Workload) -> Vec<&'a str> {
+        let revision =
+            |metadata: &'a ObjectMeta| metadata.annotations.as_ref().and_then(|all: &BTreeMap<_, _>| all.get(REVISION));
+        let own = workload.metadata.uid.as_deref().unwrap_or_default();
+        let is_newest = |set: &&'a Item| {
+            is_owned_by(&set.metadata, &[own])
+                && workload.is_observed()
+                && revision(&set.metadata) == revision(&workload.metadata)
+        };
+        self.replica_sets
+            .iter()
+            .filter(is_newest)
+            .filter_map(|set| set.metadata.uid.as_deref())
+            .chain([own])
+            .collect()
+    }
+
+    pub fn pods_of(&self, workload: &Workload) -> Vec<&Pod> {
+        let owners = self.owners(workload);
+        let is_its = |pod: &&Pod| pod.metadata.uid == workload.metadata.uid || is_owned_by(&pod.metadata, &owners);
+        self.pods
+            .iter()
+            .filter(is_its)
+            .filter(|pod| pod.metadata.deletion_timestamp.is_none())
+            .collect()
+    }
+
+    /// It changes whenever a Pod comes, goes or gets further.
+    pub fn summary(&self) -> String {
+        let one = |pod: &Pod| format!("{:?} {} {} {}", pod.metadata.uid, is_scheduled(pod), phase(pod), is_ready(pod));
+        self.pods.iter().filter(|pod| phase(pod) != "Failed").map(one).collect()
+    }
+}
+
+pub(super) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
+    format!("{}/{resource}", Resource::item_in(&format!("{root}/namespaces"), namespace))
+}
+
+pub(super) async fn list<T: DeserializeOwned>(api: &Api, request: Request) -> Result<Vec<T>, Fault> {
+    #[derive(Deserialize)]
+    struct List<T> {
+        items: Option<Vec<T>>,
+    }
+    let list: List<T> = api.send(&request).await?.decode(format_args!("list {}", request.bare_path()))?;
+    Ok(list.items.unwrap_or_default())
+}
+
+fn is_owned_by(metadata: &ObjectMeta, uids: &[&str]) -> bool {
+    metadata.owner_references.iter().flatten().any(|owner| uids.contains(&&*owner.uid))
+}
+
+pub(super) fn phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
+}
+
+pub(super) fn is_scheduled(pod: &Pod) -> bool {
+    pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())
+}
+
+pub(super) fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}

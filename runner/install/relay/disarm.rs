@@ -1,0 +1,96 @@
+//! A webhook whose backend does not run would refuse every write that it is for. So it is stored with a selector that
+//! no object matches, which changes nothing about whether the server accepts it.
+
+use std::net::IpAddr;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::api::{Address, Request, media};
+
+const LABEL: &str = "kubematrix.dev/not-exercised";
+
+/// Disarms the webhooks in `request`, if it writes any. `has_backend` tells a Service by its `clientConfig.service`:
+/// one with no backend on a real cluster either is left to fail.
+pub fn rewrite(request: Request, has_backend: impl Fn(&Value) -> bool) -> Request {
+    if !is_about_webhooks(request.bare_path()) {
+        return request;
+    }
+    let Ok(mut body) = serde_json::from_slice::<Value>(&request.body) else { return request };
+    for webhook in body.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        let config = &webhook["clientConfig"];
+        let is_out_of_reach = match config["url"].as_str() {
+            Some(url) => !is_loopback(url),
+            None => config["service"].is_object() && has_backend(&config["service"]),
+        };
+        let is_well_formed = |selector: &Value| selector.is_null() || selector.is_object();
+        let selector = &webhook["objectSelector"];
+        if is_out_of_reach && is_well_formed(selector) && is_well_formed(&selector["matchLabels"]) {
+            json_patch::merge(webhook, &json!({"objectSelector": {"matchLabels": {LABEL: "true"}}}));
+        }
+    }
+    Request { body: body.to_string().into(), ..request }
+}
+
+/// The patch that undoes it for the stored `configuration` at `path`, if that has any such webhook.
+pub fn undo(path: &str, configuration: &Value) -> Option<Request> {
+    let rearm = |webhook: &Value| json!({"name": webhook["name"], "objectSelector": {"matchLabels": {LABEL: null}}});
+    let webhooks: Vec<Value> = disarmed(configuration).map(rearm).collect();
+    let patch = json!({"webhooks": webhooks});
+    (!webhooks.is_empty()).then(|| Request::new(Method::PATCH, path).json(media::STRATEGIC_PATCH, &patch))
+}
+
+/// The name of a disarmed webhook in `configuration` that would have been called about `address`.
+pub fn would_be_called<'a>(configuration: &'a Value, address: &Address<'_>) -> Option<&'a str> {
+    let has = |list: &Value, wanted: &str| {
+        list.as_array()
+            .into_iter()
+            .flatten()
+            .any(|item| item == wanted || item == "*" || item == "*/*")
+    };
+    let is_for_it = |webhook: &&Value| {
+        let mut rules = webhook["rules"].as_array().into_iter().flatten();
+        rules.any(|rule| has(&rule["apiGroups"], address.group) && has(&rule["resources"], address.resource))
+    };
+    disarmed(configuration).find(is_for_it)?["name"].as_str()
+}
+
+pub fn is_about_webhooks(path: &str) -> bool {
+    Address::of(path).is_some_and(|address| {
+        address.group == "admissionregistration.k8s.io" && address.resource.ends_with("webhookconfigurations")
+    })
+}
+
+fn disarmed(configuration: &Value) -> impl Iterator<Item = &Value> {
+    let webhooks = configuration["webhooks"].as_array().into_iter().flatten();
+    webhooks.filter(|webhook| !webhook["objectSelector"]["matchLabels"][LABEL].is_null())
+}
+
+/// Such a webhook may be a process that the setup has started.
+fn is_loopback(url: &str) -> bool {
+    let is_it = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    url::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_webhook_that_could_answer_on_a_real_cluster_and_not_here_is_disarmed() {
+        let webhooks = [
+            json!({"name": "pod", "clientConfig": {"service": {"name": "here"}}, "objectSelector": {"matchLabels": {"a": "b"}}}),
+            json!({"name": "far", "clientConfig": {"url": "https://hooks.example.com"}}),
+            json!({"name": "nowhere", "clientConfig": {"service": {"name": "absent"}}}),
+            json!({"name": "local", "clientConfig": {"url": "https://127.0.0.1:9443/a"}}),
+            json!({"name": "malformed", "clientConfig": {"service": {"name": "here"}}, "objectSelector": "a"}),
+        ];
+        let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+        let request = rewrite(Request::post(path, &json!({"webhooks": webhooks})), |service| service["name"] == "here");
+        let sent: Value = serde_json::from_slice(&request.body).unwrap();
+        assert!(disarmed(&sent).map(|webhook| &webhook["name"]).eq(["pod", "far"]));
+        assert_eq!(sent["webhooks"][0]["objectSelector"]["matchLabels"]["a"], "b");
+    }
+}

@@ -1,0 +1,92 @@
+//! The address that a tool takes for the apiserver's. Reads go straight through, and writes are handed over.
+
+use std::{path::Path, sync::Arc};
+
+use http::{HeaderValue, Method, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use kube::client::Body;
+use rustls::crypto::CryptoProvider;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    api::{Access, Api, Request, Response, media},
+    model::Fault,
+    session::{Handler, LoopbackServer},
+};
+
+/// Far more than an apiserver takes, so that the refusal is its own.
+const MAX_BODY_BYTES: usize = 256 << 20;
+
+pub(super) enum Incident {
+    Write(Request, oneshot::Sender<Response>),
+    /// A read got no answer.
+    Fault(Fault),
+}
+
+pub(super) struct Server {
+    server: LoopbackServer,
+    token: String,
+    pub incidents: mpsc::UnboundedReceiver<Incident>,
+}
+
+struct Forwarder {
+    api: Api,
+    /// The relay has the run's credentials, and other users of the machine can connect to it.
+    authorization: String,
+    incidents: mpsc::UnboundedSender<Incident>,
+}
+
+impl Server {
+    pub async fn start(api: Api) -> Result<Self, Fault> {
+        let mut secret = [0; 32];
+        let filled = CryptoProvider::get_default().map(|provider| provider.secure_random.fill(&mut secret));
+        filled.and_then(Result::ok).ok_or_else(|| Fault::io("cannot get random numbers"))?;
+        let token = hex::encode(secret);
+        let (sender, incidents) = mpsc::unbounded_channel();
+        let forwarder = Forwarder { api, authorization: format!("Bearer {token}"), incidents: sender };
+        Ok(Self { server: LoopbackServer::start("relay", Arc::new(forwarder)).await?, token, incidents })
+    }
+
+    pub fn write_kubeconfig(&self, path: &Path, namespace: &str) -> Result<(), Fault> {
+        let LoopbackServer { address, authority, .. } = &self.server;
+        Access::with_bearer(&format!("https://{address}"), authority, &self.token)?.write(path, namespace)
+    }
+}
+
+impl Handler for Forwarder {
+    async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
+        let refuse = |status: StatusCode| http::Response::builder().status(status).body(Body::empty());
+        let (head, body) = request.into_parts();
+        if head.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != self.authorization) {
+            return refuse(StatusCode::UNAUTHORIZED);
+        }
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        if head.method == Method::GET {
+            let mut read = http::Request::get(path);
+            for name in [header::ACCEPT, header::ACCEPT_ENCODING] {
+                read = head.headers.get_all(&name).iter().fold(read, |read, value| read.header(&name, value));
+            }
+            return self.api.forward(read.body(Body::empty())?).await.or_else(|fault| {
+                let _ = self.incidents.send(Incident::Fault(fault));
+                refuse(StatusCode::BAD_GATEWAY)
+            });
+        }
+        let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
+            return refuse(StatusCode::PAYLOAD_TOO_LARGE);
+        };
+        let media_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        // Go's clients read whichever encoding the answer has.
+        let write = Request::new(head.method, path)
+            .bytes(media_type.unwrap_or(media::JSON), body.to_bytes())
+            .header("accept", media::JSON);
+        let (answer, answered) = oneshot::channel();
+        let _ = self.incidents.send(Incident::Write(write, answer));
+        let Ok(Response { status, raw, .. }) = answered.await else { return refuse(StatusCode::BAD_GATEWAY) };
+        let media_type = if raw.starts_with(b"{") { media::JSON } else { "text/plain" };
+        let response = http::Response::builder().status(status);
+        response
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(media_type))
+            .body(raw.into())
+    }
+}

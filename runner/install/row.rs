@@ -1,0 +1,150 @@
+//! One object of an input, and how its install came out.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use super::{DEFAULT_NAMESPACE, Installer};
+use crate::{
+    input::Manifest,
+    model::Object,
+    results::Failure,
+    secrets,
+    session::{Finding, Miss, Stopped},
+};
+
+#[derive(Clone)]
+pub struct Row {
+    pub finding: Finding,
+    pub manifest: Manifest,
+    /// Where it goes if it names none.
+    pub namespace: Arc<str>,
+    /// Set if the server has stored it.
+    pub stored: Option<Stored>,
+    /// It was refused because the server has no such custom kind.
+    pub lacks_crd: bool,
+    pub timed_out: bool,
+}
+
+#[derive(Clone)]
+pub struct Stored {
+    pub path: String,
+    /// Whether it was there before.
+    pub was_updated: bool,
+}
+
+#[derive(Default)]
+pub struct Installation {
+    /// For a chart, the row for the rendering itself.
+    pub rendering: Option<Finding>,
+    /// Set if helm did not install the release.
+    pub refusal: Option<Refusal>,
+    pub rows: Vec<Row>,
+}
+
+pub struct Refusal {
+    pub stopped: Stopped,
+    /// Whether another row shows its cause.
+    pub is_explained: bool,
+}
+
+/// Within a phase, objects keep their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Namespaces,
+    Kinds,
+    Rest,
+    /// Last, since whatever they call is not running yet.
+    Interceptors,
+}
+
+impl Phase {
+    pub fn of(object: &Object) -> Self {
+        match (object.group(), object.kind()) {
+            ("", "Namespace") => Self::Namespaces,
+            _ if object.is_crd() => Self::Kinds,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Interceptors,
+            _ => Self::Rest,
+        }
+    }
+}
+
+impl Row {
+    pub fn object_namespace(&self) -> &str {
+        self.manifest.header.namespace().unwrap_or(&self.namespace)
+    }
+
+    pub fn fail(&mut self, miss: Box<Miss>) {
+        self.timed_out = miss.timed_out;
+        self.finding.outcome = Err(miss.at(&self.manifest.place));
+    }
+
+    pub fn skip(&mut self, reason: String) {
+        self.finding.outcome = Err(Stopped::Skipped(reason));
+    }
+
+    pub fn note(&mut self, text: &str) {
+        let note = &mut self.finding.note;
+        *note = Some(note.take().map_or_else(|| text.to_owned(), |earlier| format!("{earlier}; {text}")));
+    }
+
+    pub fn warn(&mut self, text: String) {
+        if !self.finding.warnings.contains(&text) {
+            self.finding.warnings.push(text);
+        }
+    }
+
+    pub fn failure(&mut self) -> Option<&mut Failure> {
+        if let Err(Stopped::Failed(failure)) = &mut self.finding.outcome { Some(failure) } else { None }
+    }
+}
+
+impl Installation {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.rendering.iter().chain(self.rows.iter().map(|row| &row.finding))
+    }
+
+    /// What went wrong first, with the name of its row; or else why helm did not install the release.
+    pub fn shortfall(&self) -> Option<Stopped> {
+        let first = self.findings().find_map(|finding| match &finding.outcome {
+            Err(Stopped::Failed(failure)) => {
+                let message = format!("{}: {}", finding.name, failure.message);
+                Some(Stopped::Failed(Box::new(Failure { message, ..Failure::clone(failure) })))
+            }
+            Err(fault @ Stopped::Fault(_)) => Some(fault.clone()),
+            Ok(()) | Err(Stopped::Skipped(_)) => None,
+        });
+        match &self.refusal {
+            Some(Refusal { stopped, is_explained }) if !is_explained || first.is_none() => Some(stopped.clone()),
+            _ => first,
+        }
+    }
+}
+
+impl Installer<'_> {
+    /// Puts the objects in order, and names their rows.
+    pub fn rows(&self, mut manifests: Vec<Manifest>, namespace: &str) -> Vec<Row> {
+        manifests.sort_by_key(|manifest| Phase::of(&manifest.header));
+        let namespace: Arc<str> = namespace.into();
+        let mut seen = HashMap::new();
+        let row = |manifest: Manifest| {
+            // Where another namespace stands in for `default`, rows must still line up with other columns'.
+            let name = row_name(&manifest.header).replace(&self.default_namespace, DEFAULT_NAMESPACE);
+            let name = match seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1_usize) {
+                1 => name,
+                count => format!("{name} #{count}"),
+            };
+            secrets::note_public(&name);
+            let mut finding = Finding::new(name, Ok(()), Duration::ZERO);
+            finding.warnings.extend(manifest.warning.as_deref().map(str::to_owned));
+            let namespace = namespace.clone();
+            Row { finding, manifest, namespace, stored: None, lacks_crd: false, timed_out: false }
+        };
+        manifests.into_iter().map(row).collect()
+    }
+}
+
+/// Without the API version, so that a chart's branches for one object share a row.
+fn row_name(object: &Object) -> String {
+    let generated = || format!("{}*", object.generate_name().unwrap_or_default());
+    let namespace = object.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    format!("{} {namespace}{}", object.kind(), object.name().map_or_else(generated, str::to_owned))
+}

@@ -1,0 +1,74 @@
+//! A CRD's schema takes effect a moment after it is written. A verdict on its objects must not depend on that moment.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Installer;
+use crate::{
+    api::{Request, media},
+    host::{Backoff, random_name, timeout},
+    model::Fault,
+};
+
+const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const LIMIT: Duration = Duration::from_secs(120);
+/// Before this minor, kubectl and helm validate by the server's OpenAPI document.
+const SERVER_VALIDATES_FIELDS: u16 = 25;
+
+#[derive(Default)]
+pub(super) struct Schemas {
+    /// A CRD has been changed, and the server may still use its old schema.
+    is_stale: bool,
+    /// Whether the OpenAPI document has every CRD. `None` if nothing is known of those that the setup made.
+    is_published: Option<bool>,
+}
+
+impl Schemas {
+    pub fn note_write(&mut self, is_update: bool) {
+        self.is_stale |= is_update;
+        self.is_published = Some(false);
+    }
+}
+
+impl Installer<'_> {
+    /// Comes before a tool that may validate custom resources.
+    pub async fn until_schemas_are_current(&mut self) -> Result<(), Fault> {
+        let testbed = &self.session.testbed;
+        let must_publish = testbed.version().before(SERVER_VALIDATES_FIELDS)
+            && match self.schemas.is_published {
+                Some(is_published) => !is_published,
+                None if !testbed.cluster.is_disposable() => false,
+                None => {
+                    let list = Request::get(CRDS).query("limit", "1").header("accept", media::METADATA_LIST);
+                    !testbed.api().send(&list).await?.body()["items"][0].is_null()
+                }
+            };
+        if must_publish || self.schemas.is_stale {
+            let silent = |_| Fault::timeout("the server did not take up its CRDs in time");
+            timeout(LIMIT, self.send_probe(must_publish)).await.map_err(silent)??;
+        }
+        self.schemas = Schemas { is_stale: false, is_published: Some(true) };
+        Ok(())
+    }
+
+    /// The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
+    async fn send_probe(&self, must_publish: bool) -> Result<(), Fault> {
+        let group = format!("{}.kubematrix.test", random_name(""));
+        let version =
+            json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let spec = json!({"group": group, "scope": "Cluster", "names": {"kind": "Probe", "plural": "probes"}, "versions": [version]});
+        let probe = Request::post(CRDS, &json!({"metadata": {"name": format!("probes.{group}")}, "spec": spec}));
+        // If the input's own admission rules refuse it, there is nothing to go by.
+        let Some(created) = self.session.call(probe).await.ok().filter(|call| call.response.is_success()) else {
+            return Ok(());
+        };
+        let api = self.session.api();
+        api.until_served(&created.response, None).await?;
+        let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
+        while must_publish && !api.send(&Request::get("/openapi/v2")).await?.text().contains(&group) {
+            backoff.pause().await;
+        }
+        Ok(())
+    }
+}

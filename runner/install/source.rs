@@ -1,0 +1,109 @@
+//! What to install, as a user writes it.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use schemars::JsonSchema;
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, MapAccess, SeqAccess, Visitor},
+};
+
+use crate::{
+    input::Exclusion,
+    model::{OneOrMany, with_schema},
+};
+
+/// Manifests, a kustomization or a chart.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Source {
+    /// Relative to the file that this is written in.
+    pub path: PathBuf,
+    /// For objects that name none. It is created if need be.
+    pub namespace: Option<String>,
+    /// The name of a chart's release.
+    pub release: Option<String>,
+    /// Values files, for a chart.
+    #[serde(default)]
+    pub values: OneOrMany<PathBuf>,
+    /// As helm's `--set`.
+    #[serde(default)]
+    pub set: Settings,
+    /// As helm's `--set-string`.
+    #[serde(default)]
+    pub set_string: Settings,
+    /// Patterns for the files of a directory to leave out.
+    #[serde(default)]
+    pub exclude: OneOrMany<Exclusion>,
+}
+
+/// Each as `KEY=VALUE`.
+#[derive(Debug, Clone, Default)]
+pub struct Settings(pub Vec<String>);
+
+impl From<PathBuf> for Source {
+    fn from(path: PathBuf) -> Self {
+        Self { path, ..Self::default() }
+    }
+}
+
+impl Source {
+    #[must_use]
+    pub fn relative_to(mut self, dir: &Path) -> Self {
+        for path in self.values.0.iter_mut().chain([&mut self.path]) {
+            *path = dir.join(&*path).components().collect();
+        }
+        self
+    }
+
+    pub fn has_values(&self) -> bool {
+        !self.helm_flags().is_empty()
+    }
+
+    pub fn helm_flags(&self) -> Vec<String> {
+        let values = self.values.0.iter().map(|file| format!("--values={}", file.display()));
+        let set = self.set.0.iter().map(|setting| format!("--set={setting}"));
+        values
+            .chain(set)
+            .chain(self.set_string.0.iter().map(|setting| format!("--set-string={setting}")))
+            .collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Settings {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a mapping such as `{image.tag: v2}`, or a list of KEY=VALUE")
+    }
+
+    fn visit_str<E: de::Error>(self, setting: &str) -> Result<Self, E> {
+        Ok(Self(vec![setting.to_owned()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<String, String>()? {
+            self.0.push(format!("{key}={}", value.replace('\\', r"\\").replace(',', r"\,")));
+        }
+        Ok(self)
+    }
+}
+
+with_schema!(Settings, {"anyOf": [
+    {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}},
+    {"type": "array", "items": {"type": "string"}},
+    {"type": "string"}
+]});
