@@ -104,7 +104,7 @@ impl CheckFlags {
             valued("from", &self.from),
             valued("stored", self.stored.iter().map(|path| path.display())),
             switch("wait", self.wait),
-            valued("wait-timeout", &self.wait_timeout),
+            valued("wait-timeout", self.wait_timeout),
             valued("exclude", &self.exclude),
             valued("helm", &self.helm),
         ]

@@ -114,7 +114,7 @@ impl Present {
             .collect();
         let likeliest = workloads
             .into_iter()
-            .min_by_key(|(workload, _)| !is_in_command(pod_spec(workload), &lack.name));
+            .min_by_key(|(workload, _)| (!is_in_command(pod_spec(workload), &lack.name), workload.kind() != "Job"));
         by_request.or(likeliest).map(|(object, _)| object.to_string())
     }
 

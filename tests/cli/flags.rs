@@ -68,7 +68,7 @@ fn check_runs_the_setup_and_can_check_the_files_that_the_setup_installs() {
 }
 
 #[test]
-fn an_object_that_the_setup_made_must_still_be_valid_alone() {
+fn an_object_that_the_setup_made_is_updated() {
     let project = Project::new();
     let service = "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: NodePort, ports: [{port: 1, nodePort: 30001}]}}";
     project.copy("tests/fixtures/pods", "").write("service.yaml", service);
@@ -77,8 +77,8 @@ fn an_object_that_the_setup_made_must_still_be_valid_alone() {
     let part = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}}";
     project.write("all.yaml", format!("{part}\n---\n{service}"));
     for flags in [&[][..], &["--server-side"]] {
-        project.run(&[&["check", "all.yaml"], flags].concat()).exits(1).says("got 422");
-        assert_eq!(project.statuses(), ["failed", "passed"], "{flags:?}");
+        project.run(&[&["check", "all.yaml"], flags].concat()).exits(0);
+        assert_eq!(project.statuses(), ["passed", "passed"], "{flags:?}");
     }
 }
 

@@ -6,6 +6,7 @@
 mod actions;
 mod blame;
 mod builtin;
+mod check;
 mod clusters;
 mod commands;
 mod engines;
@@ -26,7 +27,9 @@ mod processes;
 mod project;
 mod proxy;
 mod released;
+mod releases;
 mod reports;
+mod repositories;
 mod saved;
 mod secrets;
 mod shared_cluster;

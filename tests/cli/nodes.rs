@@ -44,11 +44,8 @@ fn a_test_that_needed_a_container_is_an_error_and_its_neighbours_are_not() {
 #[test]
 fn helm_installs_a_chart_with_a_hook_a_statefulset_and_claims_and_waits_for_it() {
     let project = project();
-    // This fetches helm, unless it is on PATH.
-    project.run(&["check", "chart", "--versions", NEWEST]).exits(0);
-    let helm = project.fetched_tool("helm");
-    let script = format!("'{}' install app ./chart --wait --timeout 2m && kubectl logs db-1", helm.display());
-    let output = project.run(&["exec", "--nodes", "1", "--versions", NEWEST, "--", "sh", "-c", &script]);
+    let script = "helm install app ./chart --wait --timeout 2m && kubectl logs db-1";
+    let output = project.run(&["exec", "--nodes", "1", "--versions", NEWEST, "--", "sh", "-c", script]);
     output.exits(3).says("STATUS: deployed").says("it asked for pods/log of db-1");
 }
 

@@ -14,8 +14,7 @@ kind: CronJob
 metadata: {name: a, namespace: a}
 spec:
   schedule: '@yearly'
-  timeZone: UTC
-  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, topologySpreadConstraints: [{maxSkew: 1, topologyKey: a, whenUnsatisfiable: ScheduleAnyway}], containers: [{name: a, image: a}]}}}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: a}}
 ";
@@ -36,7 +35,9 @@ fn check_orders_objects_reports_drops_and_keeps_inputs_apart() {
         .write("k/a.yaml", BUNDLE)
         .write("k/kustomization.yaml", "resources: [a.yaml]");
     let output = project.run(&["check", "a.yaml", "k", "--versions", "1.17,1.34"]).exits(1);
-    let output = output.says("the server dropped spec.timeZone").says("its webhooks were not exercised");
+    let output = output
+        .says("the server dropped spec.jobTemplate.spec.template.spec.topology")
+        .says("its webhooks were not exercised");
     output
         .says("a.yaml installs on 1.17; not tested: 1.18–1.33")
         .says("k installs on 1.17;")
@@ -48,18 +49,16 @@ fn check_orders_objects_reports_drops_and_keeps_inputs_apart() {
     project
         .run(&["check", "a.yaml", "--versions", OLDEST, "--strict", "--server-side"])
         .exits(1)
-        .says("timeZone");
+        .says("--strict: the server dropped");
 }
 
 #[test]
 fn a_chart_sees_each_servers_own_apis() {
     let project = Project::new();
     let chart = repository("examples/chart").display().to_string();
-    let output = project
-        .run(&["check", &chart, "--versions", "1.17,1.34", "--set", "timeZone=UTC"])
-        .exits(0);
-    output
-        .says("CronJob release on 1.17: the server dropped spec.timeZone")
+    project
+        .run(&["check", &chart, "--versions", "1.17,1.34"])
+        .exits(0)
         .says("installs on 1.17, 1.34");
 }
 

@@ -168,6 +168,12 @@ impl Project {
         self.cells().into_iter().map(|cell| cell.status).collect()
     }
 
+    /// Each as `suite/row`.
+    pub fn failed_rows(&self) -> Vec<String> {
+        let failed = self.cells().into_iter().filter(|cell| cell.status == "failed");
+        failed.map(|cell| format!("{}/{}", cell.suite, cell.test)).collect()
+    }
+
     /// The ids of the processes that work in this project's folders, by the name of their program.
     pub fn processes(&self) -> Vec<(String, i32)> {
         let process = |entry: fs::DirEntry| {
@@ -218,16 +224,6 @@ impl Project {
     pub fn cache() -> PathBuf {
         std::env::var_os("KUBEMATRIX_CACHE")
             .map_or_else(|| dirs::cache_dir().unwrap().join("kubematrix"), PathBuf::from)
-    }
-
-    /// The one on PATH, or else the one that this project's lock pins.
-    pub fn fetched_tool(&self, name: &str) -> PathBuf {
-        let lock = self.read("matrix.lock");
-        let pinned = lock
-            .split("sha256:")
-            .skip(1)
-            .map(|rest| Self::cache().join("bin").join(&rest[..64]).join(name));
-        which::which(name).into_iter().chain(pinned).find(|path| path.is_file()).unwrap()
     }
 
     /// The real programs of `version`, from the user's cache.

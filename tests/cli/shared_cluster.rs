@@ -23,6 +23,7 @@ fn other_peoples_objects_stay_as_they_were_and_their_client_sees_no_error() {
         .copy("examples/operator", "operator");
 
     check_hazards(&visitor);
+    check_hazards_by_helm(&visitor);
     visitor.run(&["matrix", "--context", "kubematrix"]).exits(0);
     let skipped = |cell: &Cell| {
         cell.message()
@@ -76,6 +77,32 @@ fn check_hazards(visitor: &Project) {
             .message()
             .ends_with("list validatingwebhookconfigurations.admissionregistration.k8s.io in `existing.allow`")
     );
+}
+
+/// helm 4 would take over what it finds in `crds/`, and a hook first deletes whatever has its name.
+fn check_hazards_by_helm(visitor: &Project) {
+    let crd = visitor
+        .read("theirs.yaml")
+        .split("---\n")
+        .find(|one| one.contains("kind: CustomResourceDefinition"))
+        .unwrap()
+        .to_owned();
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: default, annotations: {helm.sh/hook: pre-install}}}";
+    visitor
+        .copy("tests/fixtures/install/operator", "intruder")
+        .write("intruder/crds/theirs.yaml", crd.replace("type: object", "type: object, description: ours"))
+        .write("intruder/templates/theirs.yaml", hook);
+    for helm in ["3", "4"] {
+        visitor.run(&["check", "intruder", "--helm", helm, "--context", "kubematrix"]).exits(0);
+        let status = |row: &str| visitor.cells().into_iter().find(|cell| cell.test == row).unwrap().status;
+        let rows = [
+            "Deployment operator",
+            "Widget whole",
+            "MutatingWebhookConfiguration operator",
+            "APIService v1.metrics.example.com",
+        ];
+        assert_eq!(rows.map(status), ["passed", "passed", "skipped", "skipped"], "helm {helm}");
+    }
 }
 
 fn run_steps(visitor: &Project) {

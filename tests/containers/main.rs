@@ -97,6 +97,29 @@ fn workloads_get_the_same_verdicts_on_simulated_nodes_and_on_kind() {
 }
 
 #[test]
+fn on_kind_a_charts_hooks_and_pods_really_run() {
+    let project = project(&format!("loadImages: [{SLEEP}]\n"));
+    let container =
+        |command: &str| format!("containers: [{{name: c, image: '{SLEEP}', command: [/bin/sh, -c, '{command}']}}]");
+    let job = format!(
+        "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: migrate, annotations: {{helm.sh/hook: pre-install}}}}
+spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, {}}}}}}}",
+        container("exit {{ .Values.code }}")
+    );
+    let pod = format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: app}}\nspec: {{{}}}", container("/bin/sleep 1000"));
+    project
+        .write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("chart/values.yaml", "code: 0")
+        .write("chart/ci/failing-values.yaml", "code: 1")
+        .write("chart/templates/all.yaml", format!("{job}\n---\n{pod}"));
+    project
+        .run(&["check", "chart", "--each-values", "--wait", "--cluster", "1.30.3-kind"])
+        .exits(1);
+    assert_eq!(project.failed_rows(), ["chart (ci/failing-values.yaml)/Job migrate"]);
+    assert_eq!(project.statuses().iter().filter(|status| *status == "passed").count(), 5);
+}
+
+#[test]
 fn kind_takes_nodes_gates_and_flags_and_keeps_its_logs_on_failure() {
     let before = inventory();
     let project = project(

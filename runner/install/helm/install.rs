@@ -1,68 +1,45 @@
-//! `helm install` and `helm upgrade`, and from what helm did, a row for each object.
+//! From what helm did with a release, a row for each object.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use http::StatusCode;
 
 use super::{
-    Chart, Operation, blame, error_of, hook_events,
+    Chart, Operation, blame, hook_events,
     render::Rendered,
-    watch::{Cause, Stop, Watch},
+    run::{Ending, Run},
+    watch::{Cause, Stop},
 };
 use crate::{
-    api::{Request, Resource},
     host::Instant,
     input::Manifest,
     install::{
         Installation, Installer, Row,
         direct::Manner,
-        pods::State,
-        relay::{Answer, Ended, Key, Log, Relay, Webhooks, disarm},
+        relay::{Answer, Key},
         row::Refusal,
-        withheld::is_needed,
     },
     model::{Fault, Object, Place},
-    results::{Exchange, clip},
-    session::{Finding, Miss, NAMESPACES, Stopped},
+    session::{Finding, Miss, Stopped},
 };
 
 const RENDERS: &str = "the chart renders";
-/// helm's own time-out is for each hook, so this is only for a helm that hangs.
-const RUN_LIMIT: Duration = Duration::from_secs(24 * 3600);
 /// How helm says that a name is taken.
 const NAME_TAKEN: [&str; 2] = ["cannot be imported into the current release", "name that is still in use"];
 
-/// One run of helm.
-struct Run<'a> {
-    chart: &'a Chart,
-    namespace: &'a str,
-    operation: Operation,
-    /// A hook's Pod needs a node, and on an existing cluster it could wait for ever for something that was skipped.
-    runs_hooks: bool,
-    log: Log,
-    watch: Watch,
-    ending: Ending,
-}
-
-enum Ending {
-    Succeeded,
-    Failed { error: String, stderr: String },
-    Stopped(Stop),
-}
-
 /// A row, with what is known of it before any verdict.
-struct Part {
-    row: Row,
+pub(super) struct Part {
+    pub row: Row,
     /// `None` if its kind was not served when helm ended.
     key: Option<Key>,
-    role: Role,
-    is_decided: bool,
+    pub role: Role,
+    pub is_decided: bool,
     /// Whether helm's refusal is about it.
     is_cause: bool,
 }
 
 #[derive(Clone, PartialEq)]
-enum Role {
+pub(super) enum Role {
     Template,
     /// One that this operation has.
     Hook,
@@ -102,58 +79,6 @@ impl Installer<'_> {
             refusal,
             rows: parts.into_iter().map(|part| part.row).collect(),
         })
-    }
-
-    /// Lets the webhooks of `installation` be called again.
-    pub async fn rearm_webhooks(&self, installation: &Installation) -> Result<(), Fault> {
-        let paths = installation.rows.iter().filter_map(|row| Some(&row.stored.as_ref()?.path));
-        for path in paths.filter(|path| disarm::is_about_webhooks(path)) {
-            let api = self.session.api();
-            if let Some(patch) = disarm::undo(path, &api.send(&Request::get(path)).await?.body()) {
-                api.send(&patch).await?.decode::<serde::de::IgnoredAny>("restore a webhook")?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn start_helm<'a>(
-        &mut self,
-        chart: &'a Chart,
-        namespace: &'a str,
-        operation: Operation,
-    ) -> Result<Run<'a>, Fault> {
-        self.until_schemas_are_current().await?;
-        let session = &*self.session;
-        let features = &session.testbed.features;
-        let is_ours = session.testbed.cluster.is_disposable();
-        let runs_hooks = is_ours && (features.has_pods || features.has_simulated_nodes);
-        // Elsewhere helm would also wait for what only a running operator does.
-        let waits = self.options.wait && is_ours && features.has_pods;
-        let existing = session.api().send(&Request::get(Resource::item_in(NAMESPACES, namespace))).await?;
-        let is_new = existing.status == StatusCode::NOT_FOUND;
-        if !is_new {
-            session.namespace.prepare_other(&session.testbed, namespace).await?;
-        }
-        let switches = [("--no-hooks", !runs_hooks), ("--wait", waits), ("--create-namespace", is_new)];
-        let mut flags: Vec<String> =
-            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()).collect();
-        flags.push(format!("--timeout={}ms", self.options.timeout.0.as_millis()));
-        let mut helm = chart.command(operation.verb(), namespace, &flags);
-        let relay = Relay::new(session);
-        let mut watch = Watch::default();
-        let watcher = watch.run(self, &relay, waits);
-        let ending = match relay
-            .run(&mut helm, namespace, Webhooks::DisarmThoseWithService, RUN_LIMIT, watcher)
-            .await?
-        {
-            Ended::Stopped(stop) => Ending::Stopped(stop),
-            Ended::Exited(captured) if captured.status.is_some_and(|status| status.success()) => Ending::Succeeded,
-            Ended::Exited(captured) => Ending::Failed {
-                error: error_of(&captured.stderr),
-                stderr: clip(&String::from_utf8_lossy(&captured.stderr)),
-            },
-        };
-        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending })
     }
 
     /// From the stored release, which has the very names that helm used. It lacks `crds/`, so those come from the writes.
@@ -315,94 +240,6 @@ impl Installer<'_> {
         }
     }
 
-    /// Gets the server's verdict on what helm did not send.
-    async fn send_the_rest(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
-        let strict = run.chart.helm.version.major >= 4;
-        let hooks: Vec<_> = parts
-            .iter()
-            .filter(|part| !matches!(part.role, Role::Template | Role::Crd))
-            .map(|part| part.row.manifest.header.clone())
-            .collect();
-        if parts.iter().any(|part| !part.is_decided && part.role == Role::Template) {
-            self.session.namespace.ensure_other(&self.session.testbed, run.namespace).await?;
-        }
-        parts.sort_by_key(|part| !matches!(part.role, Role::Template | Role::Crd));
-        for Part { row, role, .. } in parts.iter_mut().filter(|part| !part.is_decided) {
-            match role {
-                Role::Crd if run.operation == Operation::Upgrade => self.compare_left_crd(row).await?,
-                Role::Template | Role::Crd => {
-                    self.send(row, Manner::Apply { strict }).await?;
-                    self.settle(row).await?;
-                }
-                // Other objects may need it, and it harms nobody here.
-                Role::Hook if !run.runs_hooks && self.session.testbed.cluster.is_disposable() => {
-                    self.send(row, Manner::Apply { strict }).await?;
-                    if row.manifest.header.is_workload() {
-                        row.warn("with no nodes, this hook was created after the release, and not run".to_owned());
-                    }
-                }
-                Role::Hook | Role::OtherHook(_) => {
-                    self.send(row, Manner::DryRun { strict }).await?;
-                    let refusal = row.failure().map(|failure| failure.message.clone());
-                    let sibling =
-                        refusal.as_ref().and_then(|message| hooks.iter().find(|hook| is_needed(message, hook)));
-                    match (&*role, refusal, sibling) {
-                        (_, _, Some(hook)) => {
-                            row.finding.outcome = Ok(());
-                            row.note(&format!("not exercised: this hook was not run, and it needs the hook {hook}"));
-                        }
-                        (Role::OtherHook(events), Some(message), None) => {
-                            row.finding.outcome = Ok(());
-                            row.lacks_crd = false;
-                            row.warn(format!("this {events} hook would fail; as a dry run, it {message}"));
-                        }
-                        (Role::OtherHook(events), None, _) => {
-                            row.note(&format!("a {events} hook: checked as a dry run only"))
-                        }
-                        (_, None, _) if !run.runs_hooks => {
-                            row.warn("hooks are not run on an existing cluster: checked as a dry run only".to_owned())
-                        }
-                        _ => {}
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// `helm upgrade` does not touch `crds/`.
-    async fn compare_left_crd(&mut self, row: &mut Row) -> Result<(), Fault> {
-        let Ok(object) = row.manifest.object() else { return Ok(()) };
-        let path = self
-            .session
-            .api()
-            .locate(&object, &row.namespace)
-            .await?
-            .item(object.name().unwrap_or_default());
-        let stored = self.session.api().send(&Request::get(&path)).await?;
-        if !stored.is_success() {
-            row.note("helm upgrade does not install what is new in crds/; users must apply it themselves");
-            return Ok(());
-        }
-        let stored = stored.body();
-        let mut wanted = object.into_value();
-        json_patch::merge(
-            &mut wanted,
-            &serde_json::json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}}),
-        );
-        let trial = Request::new(http::Method::PUT, &path)
-            .json(crate::api::media::JSON, &wanted)
-            .query("dryRun", "All");
-        let trial = self.session.api().send(&trial).await?;
-        if !trial.is_success() || trial.body()["spec"] != stored["spec"] {
-            row.note("it has changed, and helm upgrade leaves what is in crds/ stale; users must apply it themselves");
-        }
-        if !trial.is_success() {
-            row.warn(format!("applied over the stored one, it would get {trial}"));
-        }
-        Ok(())
-    }
-
     fn refusal(&self, run: &Run<'_>, parts: &[Part]) -> Option<Refusal> {
         let causes = || parts.iter().filter(|part| part.is_cause).map(|part| &part.row.finding);
         let is_explained = causes().any(Finding::has_failed);
@@ -429,32 +266,5 @@ impl Installer<'_> {
 
     fn is_anothers(&self, error: &str) -> bool {
         !self.session.testbed.cluster.is_disposable() && NAME_TAKEN.iter().any(|sign| error.contains(sign))
-    }
-}
-
-impl Run<'_> {
-    fn miss(&self, message: String) -> Box<Miss> {
-        let Ending::Failed { stderr, .. } = &self.ending else { return Miss::new(message) };
-        let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
-        Miss::new(message).with_exchange(Exchange { request, answer: stderr.clone() })
-    }
-
-    /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.
-    fn explain_wait(&self, key: &Key, row: &mut Row) -> bool {
-        let tracked = self.watch.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
-        tracked.iter().flat_map(|tracked| &tracked.notes).for_each(|note| row.note(note));
-        match (&self.ending, tracked.map(|tracked| &tracked.state)) {
-            (Ending::Stopped(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
-                row.fail(Miss::new(format!("helm would wait for it in vain: {reason}")));
-            }
-            (Ending::Stopped(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
-                row.skip(reason.clone())
-            }
-            (Ending::Failed { error, .. }, Some(State::Pending(reason))) if crate::api::mentions_timeout(error) => {
-                row.fail(self.miss(format!("helm gave up waiting for it: {reason}")));
-            }
-            _ => return false,
-        }
-        true
     }
 }

@@ -4,6 +4,8 @@ mod blame;
 mod install;
 mod release;
 mod render;
+mod run;
+mod unsent;
 mod usable;
 mod watch;
 

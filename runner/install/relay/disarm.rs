@@ -4,9 +4,14 @@
 use std::net::IpAddr;
 
 use http::Method;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::api::{Address, Request, media};
+use crate::{
+    api::{Address, Request, media},
+    install::{Installation, Installer},
+    model::Fault,
+};
 
 const LABEL: &str = "kubematrix.dev/not-exercised";
 
@@ -32,8 +37,22 @@ pub fn rewrite(request: Request, has_backend: impl Fn(&Value) -> bool) -> Reques
     Request { body: body.to_string().into(), ..request }
 }
 
+impl Installer<'_> {
+    /// Lets the webhooks of `installation` be called again.
+    pub async fn rearm_webhooks(&self, installation: &Installation) -> Result<(), Fault> {
+        let paths = installation.rows.iter().filter_map(|row| Some(&row.stored.as_ref()?.path));
+        for path in paths.filter(|path| is_about_webhooks(path)) {
+            let api = self.session.api();
+            if let Some(patch) = undo(path, &api.send(&Request::get(path)).await?.body()) {
+                api.send(&patch).await?.decode::<IgnoredAny>("restore a webhook")?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The patch that undoes it for the stored `configuration` at `path`, if that has any such webhook.
-pub fn undo(path: &str, configuration: &Value) -> Option<Request> {
+fn undo(path: &str, configuration: &Value) -> Option<Request> {
     let rearm = |webhook: &Value| json!({"name": webhook["name"], "objectSelector": {"matchLabels": {LABEL: null}}});
     let webhooks: Vec<Value> = disarmed(configuration).map(rearm).collect();
     let patch = json!({"webhooks": webhooks});

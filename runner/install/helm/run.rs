@@ -1,0 +1,111 @@
+//! One `helm install` or `helm upgrade`, through the relay.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{
+    Chart, Operation, error_of,
+    watch::{Cause, Stop, Watch},
+};
+use crate::{
+    api::{Request, Resource, mentions_timeout},
+    install::{
+        Installer, Row,
+        pods::State,
+        relay::{Ended, Key, Log, Relay, Webhooks},
+    },
+    model::Fault,
+    results::{Exchange, clip},
+    session::{Miss, NAMESPACES},
+};
+
+/// helm's own time-out is for each hook, so this is only for a helm that hangs.
+const RUN_LIMIT: Duration = Duration::from_secs(24 * 3600);
+
+/// One run of helm.
+pub(super) struct Run<'a> {
+    pub chart: &'a Chart,
+    pub namespace: &'a str,
+    pub operation: Operation,
+    /// A hook's Pod needs a node, and on an existing cluster it could wait for ever for something that was skipped.
+    pub runs_hooks: bool,
+    pub log: Log,
+    pub watch: Watch,
+    pub ending: Ending,
+}
+
+pub(super) enum Ending {
+    Succeeded,
+    Failed { error: String, stderr: String },
+    Stopped(Stop),
+}
+
+impl Installer<'_> {
+    pub(super) async fn start_helm<'a>(
+        &mut self,
+        chart: &'a Chart,
+        namespace: &'a str,
+        operation: Operation,
+    ) -> Result<Run<'a>, Fault> {
+        self.until_schemas_are_current().await?;
+        let session = &*self.session;
+        let features = &session.testbed.features;
+        let is_ours = session.testbed.cluster.is_disposable();
+        let runs_hooks = is_ours && (features.has_pods || features.has_simulated_nodes);
+        // Elsewhere helm would also wait for what only a running operator does.
+        let waits = self.options.wait && is_ours && features.has_pods;
+        let existing = session.api().send(&Request::get(Resource::item_in(NAMESPACES, namespace))).await?;
+        let is_new = existing.status == StatusCode::NOT_FOUND;
+        if !is_new {
+            session.namespace.prepare_other(&session.testbed, namespace).await?;
+        }
+        let switches = [("--no-hooks", !runs_hooks), ("--wait", waits), ("--create-namespace", is_new)];
+        let mut flags: Vec<String> =
+            switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()).collect();
+        flags.push(format!("--timeout={}ms", self.options.timeout.0.as_millis()));
+        let mut helm = chart.command(operation.verb(), namespace, &flags);
+        let relay = Relay::new(session);
+        let mut watch = Watch::default();
+        let watcher = watch.run(self, &relay, waits);
+        let ending = match relay
+            .run(&mut helm, namespace, Webhooks::DisarmThoseWithService, RUN_LIMIT, watcher)
+            .await?
+        {
+            Ended::Stopped(stop) => Ending::Stopped(stop),
+            Ended::Exited(captured) if captured.status.is_some_and(|status| status.success()) => Ending::Succeeded,
+            Ended::Exited(captured) => Ending::Failed {
+                error: error_of(&captured.stderr),
+                stderr: clip(&String::from_utf8_lossy(&captured.stderr)),
+            },
+        };
+        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending })
+    }
+}
+
+impl Run<'_> {
+    pub fn miss(&self, message: String) -> Box<Miss> {
+        let Ending::Failed { stderr, .. } = &self.ending else { return Miss::new(message) };
+        let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
+        Miss::new(message).with_exchange(Exchange { request, answer: stderr.clone() })
+    }
+
+    /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.
+    pub fn explain_wait(&self, key: &Key, row: &mut Row) -> bool {
+        let tracked = self.watch.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
+        tracked.iter().flat_map(|tracked| &tracked.notes).for_each(|note| row.note(note));
+        match (&self.ending, tracked.map(|tracked| &tracked.state)) {
+            (Ending::Stopped(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
+                row.fail(Miss::new(format!("helm would wait for it in vain: {reason}")));
+            }
+            (Ending::Stopped(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
+                row.skip(reason.clone())
+            }
+            (Ending::Failed { error, .. }, Some(State::Pending(reason))) if mentions_timeout(error) => {
+                row.fail(self.miss(format!("helm gave up waiting for it: {reason}")));
+            }
+            _ => return false,
+        }
+        true
+    }
+}

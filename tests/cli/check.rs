@@ -1,0 +1,156 @@
+//! `check` on single inputs: Pods, hooks, and what the simulation must not fail. `tests/tools/` compares it with the
+//! real tools.
+
+use crate::project::{Cell, NEWEST, OLDEST, Project};
+
+fn project() -> Project {
+    let project = Project::new();
+    project.copy("tests/fixtures/install", "");
+    project
+}
+
+fn workloads(project: &Project) -> Vec<Cell> {
+    let kinds = ["Deployment ", "StatefulSet ", "DaemonSet ", "Job "];
+    project
+        .cells()
+        .into_iter()
+        .filter(|cell| kinds.iter().any(|kind| cell.test.starts_with(kind)))
+        .collect()
+}
+
+#[test]
+fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
+    let project = project();
+    project
+        .run(&["check", "workloads.yaml", "--versions", "1.17,1.34"])
+        .exits(0)
+        .says("installs on 1.17, 1.34, but its Pods do not start on 1.17, 1.34")
+        .says(r#"serviceaccount "nobody" not found"#)
+        .says("Unschedulable: 0/3 nodes are available")
+        .says(r#"storageclass.storage.k8s.io "gp2" not found"#)
+        .says(r#"CreateContainerConfigError: secret "misspelt" not found"#)
+        .says(r#"configmap "absent" not found"#)
+        .says("not exercised: the Secret generated is left to Job starts-generator");
+    assert_eq!(workloads(&project).len(), 24);
+    for cell in workloads(&project) {
+        let seen = (cell.warnings.len(), cell.message().contains("not exercised"));
+        assert_eq!(seen, (cell.test.contains("blocked").into(), cell.test.contains("unknown")), "{cell:?}");
+    }
+
+    // A wait that ran to its time-out would say so.
+    project.run(&["check", "workloads.yaml", "--versions", NEWEST, "--wait"]).exits(1);
+    for cell in workloads(&project) {
+        assert_eq!(cell.status == "failed", cell.test.contains("blocked"), "{cell:?}");
+        assert_eq!(cell.status == "failed", cell.message().starts_with("its Pods do not start: "), "{cell:?}");
+    }
+}
+
+#[test]
+fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
+    let project = project();
+    project.write(
+        "operator/templates/partial.yaml",
+        "{apiVersion: example.com/v1, kind: Widget, metadata: {name: partial}, spec: {}}",
+    );
+    for (helm, version) in [("3", OLDEST), ("4", NEWEST)] {
+        project
+            .run(&["check", "operator", "--wait", "--helm", helm, "--versions", version])
+            .exits(0);
+        assert!(project.read("results/results.json").contains(&format!(r#""helm": "{helm}."#)));
+        assert_eq!(project.cells().len(), 15);
+        let remarks = project
+            .cells()
+            .into_iter()
+            .filter(|cell| cell.message.is_some() || !cell.warnings.is_empty());
+        let mut remarks: Vec<_> =
+            remarks.map(|cell| format!("{} {}: {}", cell.test, cell.status, cell.message())).collect();
+        remarks.sort();
+        let expected = [
+            "APIService v1.metrics.example.com passed: created, but its API server was not exercised",
+            "Deployment operator passed: not exercised: the Secret tls is left to Job create-certificate",
+            "Job verify passed: not exercised: the Secret tls is left to Job create-certificate",
+            "MutatingWebhookConfiguration operator passed: created, but its webhooks were not exercised",
+            "Pod smoke passed: a test hook: checked as a dry run only",
+            "Widget partial skipped: not exercised: it lacks a field that the webhook defaults.example.com may fill in",
+        ];
+        assert_eq!(remarks.len(), expected.len(), "{remarks:#?}");
+        assert!(remarks.iter().zip(expected).all(|(remark, start)| remark.starts_with(start)), "{remarks:#?}");
+    }
+}
+
+#[test]
+fn a_hook_that_can_never_start_ends_the_install() {
+    let project = project();
+    project
+        .run(&["check", "operator", "--set", "settings=none", "--versions", NEWEST])
+        .exits(1)
+        .says(r#"helm would wait for it in vain: its Pods do not start: CreateContainerConfigError: configmap "none""#);
+    assert_eq!(project.failed_rows(), ["operator/Job verify"]);
+}
+
+#[test]
+fn what_is_too_large_for_a_tool_is_told_from_what_is_too_large_for_the_server() {
+    let project = Project::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut map = |name: &str, bytes: usize| {
+        let text: String = std::iter::repeat_with(|| random.alphanumeric()).take(bytes).collect();
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{a: x{text}}}}}")
+    };
+    project
+        .write("large.yaml", map("large", 300 << 10))
+        .write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("chart/templates/a.yaml", map("a", 600 << 10));
+    project
+        .run(&["check", "large.yaml", "chart", "--versions", NEWEST])
+        .exits(1)
+        .says("it needs `--server-side` or `kubectl create`")
+        .says(r#"helm install fails: create: failed to create: Secret "sh.helm.release.v1.release.v1" is invalid"#);
+    assert_eq!(project.failed_rows(), ["chart/it installs"]);
+}
+
+#[test]
+fn an_old_kubectl_refuses_unknown_fields_in_a_custom_resource_but_not_newer_ones_in_its_crd() {
+    let project = project();
+    let rule = "type: object, x-kubernetes-validations: [{rule: 'true'}], required";
+    let crd = project.read("operator/crds/widgets.yaml").replace("type: object, required", rule);
+    let widget = |name, more| {
+        format!(
+            "---\n{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{size: 1{more}}}}}\n"
+        )
+    };
+    project.write("all.yaml", crd + &widget("right", "") + &widget("wrong", ", large: false"));
+    project
+        .run(&["check", "all.yaml", "--versions", "1.21,1.34"])
+        .exits(1)
+        .says("widgets.example.com on 1.21: this version's kubectl needs `--validate=false`");
+    assert_eq!(project.failed_rows(), ["all.yaml/Widget wrong"; 2]);
+}
+
+#[test]
+fn the_install_step_takes_a_chart_and_a_kustomization_and_commands_have_helm() {
+    let project = project();
+    project
+        .write(
+            "overlay/kustomization.yaml",
+            "{namePrefix: my-, configMapGenerator: [{name: a, options: {disableNameSuffixHash: true}}]}",
+        )
+        .write(
+            "s.yaml",
+            "name: s
+setup:
+  - install: {path: operator, namespace: system, set: {settings: operator}}
+  - install: overlay
+tests:
+  - {name: release, steps: [{run: helm status operator --namespace system}]}
+  - {name: overlay, steps: [{get: {apiVersion: v1, kind: ConfigMap, metadata: {name: my-a, namespace: default}}}]}
+  - name: its webhook is in force
+    steps:
+      - create: {apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {size: 1}}
+        query: {dryRun: All}
+        retry: true
+        expect: {status: 500, message: failed calling webhook}
+",
+        );
+    project.run(&["run", "s.yaml", "--versions", NEWEST]).exits(0);
+    assert_eq!(project.statuses(), ["passed"; 3]);
+}

@@ -1,0 +1,105 @@
+//! `check --from`: from one release to the next.
+
+use crate::project::{NEWEST, Project};
+
+const CHART: &str = "{apiVersion: v2, name: c, version: 1.0.0}";
+
+fn crd(kind: &str, version: &str, properties: &str) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = format!(
+        "{{openAPIV3Schema: {{type: object, properties: {{spec: {{type: object, properties: {{{properties}}}}}}}}}}}"
+    );
+    format!(
+        "---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: {plural}.example.com}}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {{kind: {kind}, plural: {plural}}}
+  versions: [{{name: {version}, served: true, storage: true, schema: {schema}}}]
+"
+    )
+}
+
+fn deployment(name: &str, label: &str, image: &str) -> String {
+    let template =
+        format!("{{metadata: {{labels: {{app: {label}}}}}, spec: {{containers: [{{name: c, image: {image}}}]}}}}");
+    let spec = format!("{{selector: {{matchLabels: {{app: {label}}}}}, template: {template}}}");
+    format!("---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}}}\nspec: {spec}\n")
+}
+
+fn widget(name: &str, spec: &str) -> String {
+    format!("---\n{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n")
+}
+
+#[test]
+fn an_upgrade_from_a_commit_finds_what_a_fresh_install_cannot() {
+    let project = Project::new();
+    let old_widgets = crd("Widget", "v1", "size: {type: integer}, legacy: {type: boolean}");
+    let new_widgets = crd("Widget", "v1", "size: {type: integer, maximum: 5}");
+    let old =
+        [old_widgets.clone(), crd("Gadget", "v1", ""), deployment("fixed", "a", "x"), deployment("rolls", "b", "x")];
+    project
+        .write("deploy/all.yaml", old.concat() + &widget("migrated", "legacy: true"))
+        .write("chart/Chart.yaml", CHART)
+        .write("chart/crds/widgets.yaml", old_widgets)
+        .write("chart/templates/a.yaml", deployment("same", "a", "x"))
+        .write(
+            "samples.yaml",
+            widget("fine", "size: 1") + &widget("large", "size: 9") + &widget("pruned", "legacy: false"),
+        );
+    project
+        .run_script(
+            "git init -q . && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a && git tag v1",
+        )
+        .exits(0);
+    let new =
+        [new_widgets.clone(), crd("Gadget", "v2", ""), deployment("fixed", "c", "x"), deployment("rolls", "b", "z")];
+    project
+        .write("deploy/all.yaml", new.concat() + &widget("migrated", "size: 1"))
+        .write("chart/crds/widgets.yaml", new_widgets);
+
+    project
+        .run(&["check", "deploy", "chart", "--from", "git:v1", "--stored", "samples.yaml", "--versions", NEWEST])
+        .exits(1)
+        .says("field is immutable")
+        .says("status.storedVersions[0]")
+        .says("the new schema refuses the stored object: got 422")
+        .says("the new schema prunes spec.legacy from the stored object")
+        .says("deploy/Deployment rolls on 1.34: its Pods would restart, since spec.template.spec.containers[0].image changes")
+        .says("chart/CustomResourceDefinition widgets.example.com on 1.34: it has changed, and helm upgrade leaves")
+        .says("input chart installs on 1.34");
+    let failed = ["CustomResourceDefinition gadgets.example.com", "Deployment fixed", "Widget large", "Widget pruned"];
+    assert_eq!(project.failed_rows(), failed.map(|row| format!("deploy/{row}")));
+    assert_eq!(project.cells().iter().filter(|cell| cell.message().contains("would restart")).count(), 1);
+    assert_eq!(
+        project.run_script("git status --short deploy chart").stdout,
+        " M chart/crds/widgets.yaml\n M deploy/all.yaml\n"
+    );
+    project.assert_nothing_is_left();
+
+    project
+        .run(&["check", "chart", "--from", "git:v0"])
+        .exits(2)
+        .says("git:v0")
+        .says("fetch-depth: 0");
+    project
+        .run(&["check", "chart", "--from", "deploy"])
+        .exits(2)
+        .says("deploy: this cannot be upgraded to chart");
+}
+
+#[test]
+fn where_the_earlier_release_does_not_install_there_is_no_verdict() {
+    let project = Project::new();
+    let lease = |version| format!("{{apiVersion: coordination.k8s.io/{version}, kind: Lease, metadata: {{name: a}}}}");
+    project.write("old.yaml", lease("v1beta1")).write("new.yaml", lease("v1"));
+    project.run(&["check", "new.yaml", "--from", "old.yaml", "--versions", NEWEST]).exits(4);
+    assert!(
+        project.cells()[0]
+            .message()
+            .starts_with("old.yaml does not install on 1.34.3, so there is nothing to upgrade: Lease a")
+    );
+}
