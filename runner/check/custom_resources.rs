@@ -110,6 +110,12 @@ impl StoredResources {
     /// Adds a row for each stored object whose CRD has changed, unless the new release has one.
     pub async fn verify(self, installer: &mut Installer<'_>, rows: &mut Vec<Row>) -> Result<(), Fault> {
         for StoredKind { path, generation, objects } in self.0 {
+            let is_for_it = |update: &Request| update.path.rsplit('/').next() == path.rsplit('/').next();
+            let is_by_hand =
+                match rows.iter_mut().find_map(|row| row.pending_update.take_if(|update| is_for_it(update))) {
+                    Some(update) => installer.update_crd(update).await,
+                    None => false,
+                };
             let crd = Crd::read(installer.session.api(), &path).await?;
             if crd.as_ref().is_some_and(|crd| crd.metadata.generation == generation) {
                 continue;
@@ -134,6 +140,10 @@ impl StoredResources {
                 match verdict {
                     Ok(false) | Err(Halt::OutOfTime) => continue,
                     Ok(true) => {}
+                    // helm's own upgrade has gone through.
+                    Err(Halt::Missed(miss)) if is_by_hand => {
+                        row.warn(format!("once its CRD is applied, {}", miss.message))
+                    }
                     Err(Halt::Missed(miss)) => row.fail(miss),
                     Err(Halt::Skipped(reason)) => row.skip(reason),
                     Err(Halt::Fault(fault)) => return Err(fault),

@@ -21,6 +21,9 @@ use crate::{
     suite::{RowMarks, Rows, Steps, Suite, Test},
 };
 
+/// How helm words a `required`, a `fail`, and a value that does not fit the schema.
+const NEEDS_VALUES: [&str; 2] = ["execution error", "specifications of the schema"];
+
 #[derive(Clone)]
 pub struct CheckInput {
     /// With none, the matrix file's `checks`.
@@ -153,7 +156,9 @@ impl Builder<'_, '_, '_> {
                 Ok(Some(check)) => self.add(run, check),
                 Ok(None) => self.skip(run.name, "a library chart cannot be installed".into()),
                 // As under chart-testing, a chart with CI values need not work with its own.
-                Err(Abort::Input(error)) if run.has_variants => {
+                Err(Abort::Input(error))
+                    if run.has_variants && NEEDS_VALUES.iter().any(|sign| error.message.contains(sign)) =>
+                {
                     self.skip(run.name, format!("it needs values: {error}"))
                 }
                 Err(Abort::Input(error)) => self.refuse(run.name, error),
@@ -164,7 +169,7 @@ impl Builder<'_, '_, '_> {
     }
 
     /// What `with` and `stored` name.
-    async fn companions(&mut self, entry: &CheckEntry) -> Result<[Vec<(String, Package)>; 2], Abort> {
+    async fn companions(&mut self, entry: &CheckEntry) -> Result<[Vec<Package>; 2], Abort> {
         let with = entry.with.0.iter().map(|PathOr(source)| source.clone()).collect();
         let stored = entry.stored.0.iter().cloned().map(Source::from).collect::<Vec<_>>();
         let mut lists = [Vec::new(), Vec::new()];
@@ -172,15 +177,14 @@ impl Builder<'_, '_, '_> {
             for mut source in sources {
                 source.namespace = source.namespace.or(entry.namespace.clone());
                 source.exclude.0.extend(entry.exclude.0.clone());
-                let packages = self.loader.load_all(&source, entry.helm.as_ref()).await?;
-                list.extend(packages.into_iter().map(|package| (source.path.display().to_string(), package)));
+                list.extend(self.loader.load_all(&source, entry.helm.as_ref()).await?);
             }
         }
         Ok(lists)
     }
 
     /// `None` for a library chart.
-    async fn check(&mut self, run: &Run, [with, stored]: &[Vec<(String, Package)>; 2]) -> Result<Option<Check>, Abort> {
+    async fn check(&mut self, run: &Run, [with, stored]: &[Vec<Package>; 2]) -> Result<Option<Check>, Abort> {
         let entry = &run.entry;
         let Loaded::Package(package) = self.package(run, &entry.path).await? else { return Ok(None) };
         if entry.server_side && package.helm_version().is_some_and(|version| version.major < 4) {
@@ -188,11 +192,14 @@ impl Builder<'_, '_, '_> {
                 .warnings
                 .push(format!("{}: --server-side has no effect with helm 3", run.name));
         }
+        // A repository's chart of CRDs is a prerequisite of the others, but needs only those before it.
+        let is_itself =
+            |one: &Package| one.path.canonicalize().is_ok_and(|real| Some(real) == entry.path.canonicalize().ok());
         let timeout = entry.wait_timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Some(Check {
             from: self.origin(run, &package).await?,
             package,
-            with: with.clone(),
+            with: with.iter().take_while(|one| !is_itself(one)).cloned().collect(),
             stored: stored.clone(),
             options: Options { server_side: entry.server_side, wait: entry.wait, timeout },
             strict: entry.strict,

@@ -29,9 +29,8 @@ const OWN_ROW: &str = "it installs";
 /// One input, which has a cluster to itself.
 struct Check {
     package: Package,
-    /// These two are each with its path.
-    with: Vec<(String, Package)>,
-    stored: Vec<(String, Package)>,
+    with: Vec<Package>,
+    stored: Vec<Package>,
     from: Option<Origin>,
     options: Options,
     strict: bool,
@@ -69,13 +68,21 @@ impl Body for Check {
 
 impl Check {
     fn packages(&self) -> impl Iterator<Item = &Package> {
-        let companions = self.with.iter().chain(&self.stored).map(|(_, package)| package);
+        let companions = self.with.iter().chain(&self.stored);
         companions.chain(self.from.as_ref().map(|from| &from.package)).chain([&self.package])
     }
 
     async fn install(&self, installer: &mut Installer<'_>) -> Result<Installation, Stopped> {
-        for (path, package) in &self.with {
-            install_companion(installer, "--with", path, package).await?;
+        for package in &self.with {
+            let Err(stopped) = install_companion(installer, "--with", package).await else { continue };
+            // On a version that the chart does not declare, nothing else matters.
+            if self.declared && self.package.is_chart() && matches!(stopped, Stopped::Failed(_)) {
+                let installation = installer.install(&self.package).await?;
+                if installation.findings().any(|finding| declared_range(finding).is_some()) {
+                    return Ok(installation);
+                }
+            }
+            return Err(stopped);
         }
         if self.from.is_some() || installer.session.testbed.has_upgrade_ahead() {
             return upgrade::install_and_upgrade(self, installer).await;
@@ -102,28 +109,30 @@ impl Check {
         let rows = installation.rows.into_iter().map(|row| row.finding);
         let mut findings: Vec<Finding> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
         for finding in findings.iter_mut().filter(|_| self.declared) {
-            if let Err(Stopped::Failed(failure)) = &finding.outcome
-                && let Some((_, range)) = failure.message.split_once(OUTSIDE_KUBE_VERSION)
-            {
-                let range = range.trim_start_matches([':', ' ']).split(" which is").next().unwrap_or_default();
-                finding.known_failure = Some(format!("the chart declares kubeVersion {range}"));
-            }
+            finding.known_failure =
+                declared_range(finding).map(|range| format!("the chart declares kubeVersion {range}"));
         }
         findings
     }
+}
+
+/// The chart's `kubeVersion`, if that is why it failed.
+fn declared_range(finding: &Finding) -> Option<&str> {
+    let Err(Stopped::Failed(failure)) = &finding.outcome else { return None };
+    let (_, range) = failure.message.split_once(OUTSIDE_KUBE_VERSION)?;
+    range.trim_start_matches([':', ' ']).split(" which is").next()
 }
 
 /// For what `flag` names.
 async fn install_companion(
     installer: &mut Installer<'_>,
     flag: &str,
-    path: &str,
     package: &Package,
 ) -> Result<Installation, Stopped> {
     let mut installation = installer.install(package).await?;
     match installation.shortfall() {
         Some(Stopped::Failed(mut failure)) => {
-            failure.message.insert_str(0, &format!("{flag} {path}: "));
+            failure.message.insert_str(0, &format!("{flag} {}: ", package.path.display()));
             return Err(Stopped::Failed(failure));
         }
         Some(Stopped::Skipped(_)) | None => {}

@@ -43,8 +43,8 @@ async fn from_earlier_release(
         ))));
     }
     installer.check_pods(&mut before).await?;
-    for (path, package) in &check.stored {
-        before.rows.extend(install_companion(installer, "--stored", path, package).await?.rows);
+    for package in &check.stored {
+        before.rows.extend(install_companion(installer, "--stored", package).await?.rows);
     }
     for row in &mut before.rows {
         row.finding.warnings.clear();

@@ -74,9 +74,9 @@ impl Installer<'_> {
             return Ok(created);
         };
         let path = resource.item(name);
-        match session.api().send(&Request::get(&path)).await?.is_success() {
-            true => session.call(request(Method::PATCH, path, media::MERGE_PATCH)).await,
-            false => Ok(created),
+        match session.api().send(&Request::get(&path)).await?.status {
+            StatusCode::NOT_FOUND => Ok(created),
+            _ => session.call(request(Method::PATCH, path, media::MERGE_PATCH)).await,
         }
     }
 

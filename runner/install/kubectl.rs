@@ -7,6 +7,7 @@ use tokio::process::Command;
 use super::{
     Installer, Row,
     direct::Manner,
+    excuses::{CONVERSION_FAILED, NO_CONVERSION},
     relay::{Answer, Ended, Key, Log, Relay, Webhooks},
     row::Phase,
 };
@@ -174,6 +175,7 @@ impl Installer<'_> {
                 }
             }
             (None, _) if run.succeeded => self.read_back(row).await?,
+            (None, Some(line)) if line.contains(CONVERSION_FAILED) => row.skip(NO_CONVERSION.to_owned()),
             (None, Some(line)) => {
                 let message =
                     without_advice(line).replace(&file.unwrap_or_else(|| file_name(0)), &row.manifest.place.file);

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
+use k8s_openapi::api::{
+    core::v1::PodSpec,
+    rbac::v1::{PolicyRule, RoleRef, Subject},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,6 +27,8 @@ pub(super) struct Present {
     stored: Vec<(Manifest, String)>,
     /// Those that were skipped, and would be there on a cluster of the user's own.
     pub withheld: Vec<Arc<Object>>,
+    /// All that the inputs have, whether it is on the cluster now or not.
+    pub declared: Vec<Arc<Object>>,
 }
 
 /// What a workload must be allowed to write.
@@ -44,12 +49,19 @@ struct Binding {
 impl Present {
     pub fn add<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>) {
         for row in rows {
+            self.declared.push(row.manifest.header.clone());
             if matches!(row.finding.outcome, Err(Stopped::Skipped(_))) {
                 self.withheld.push(row.manifest.header.clone());
             }
             self.stored
                 .extend(row.stored.is_some().then(|| (row.manifest.clone(), row.object_namespace().to_owned())));
         }
+    }
+
+    /// For a hook that a real install would have run.
+    pub fn add_unrun(&mut self, row: &Row) {
+        self.withheld.push(row.manifest.header.clone());
+        self.stored.push((row.manifest.clone(), row.object_namespace().to_owned()));
     }
 
     pub fn is_withheld(&self, kind: &str, name: &str) -> bool {
@@ -83,8 +95,8 @@ impl Present {
             name: None,
         };
         // Many operators may write CRDs, so it must also have to do with that group.
-        let knows_group =
-            |(role, _): (Object, &str)| rules(&role).iter().any(|rule| lists(&rule.api_groups, custom.group()));
+        let names_group = |rule: &PolicyRule| rule.api_groups.iter().flatten().any(|group| group == custom.group());
+        let knows_group = |(role, _): (Object, &str)| rules(&role).iter().any(names_group);
         let mut roles = self.objects(|header| header.group() == RBAC && header.kind().ends_with("Role"));
         let is_related = roles.any(knows_group);
         let mut workloads = self.objects(Object::is_workload);
@@ -93,8 +105,16 @@ impl Present {
         maker.map(|(workload, _)| workload.to_string())
     }
 
-    /// What would make the ConfigMap or Secret that the Pods of `needy` lack.
-    pub fn maker_of(&self, lack: &Lack, namespace: &str, needy: &Object) -> Option<String> {
+    /// What would make the ConfigMap or Secret that a Pod lacks.
+    pub fn maker_of(&self, lack: &Lack, namespace: &str) -> Option<String> {
+        // An input's own object that is missing comes too late, or has been deleted as a hook.
+        let is_it = |object: &Arc<Object>| {
+            (object.kind(), object.name()) == (lack.kind(), Some(&lack.name))
+                && object.namespace().is_none_or(|own| own == namespace)
+        };
+        if !lack.exists && self.declared.iter().any(is_it) {
+            return None;
+        }
         let wanted = Wanted { group: "", resource: &lack.resource, namespace: Some(namespace), name: Some(&lack.name) };
         let asks_for_it = |(object, own): &(Object, &str)| {
             *own == namespace && lack.resource == "secrets" && requests_secret(object, &lack.name)
@@ -103,10 +123,10 @@ impl Present {
             .objects(|header| header.is_custom() || ["Ingress", "Service"].contains(&header.kind()))
             .find(asks_for_it);
         let could_make_it = |(workload, own): &(Object, &str)| {
-            let is_told_to = workload.kind() == "Job" && is_in_command(pod_spec(workload), &lack.name);
-            // Its own Pods do not start without it.
-            let is_other = (workload.kind(), workload.name()) != (needy.kind(), needy.name());
-            is_other && (is_told_to || self.may_write(workload, own, &wanted))
+            let spec = pod_spec(workload);
+            let is_told_to = workload.kind() == "Job" && is_in_command(spec, lack);
+            let can_start = !PodSpec::deserialize(spec).is_ok_and(|spec| lack.stops(&spec));
+            can_start && (is_told_to || self.may_write(workload, own, &wanted))
         };
         let workloads: Vec<_> = self
             .objects(|header| header.is_workload() || header.kind() == "CronJob")
@@ -114,7 +134,7 @@ impl Present {
             .collect();
         let likeliest = workloads
             .into_iter()
-            .min_by_key(|(workload, _)| (!is_in_command(pod_spec(workload), &lack.name), workload.kind() != "Job"));
+            .min_by_key(|(workload, _)| (!is_in_command(pod_spec(workload), lack), workload.kind() != "Job"));
         by_request.or(likeliest).map(|(object, _)| object.to_string())
     }
 
@@ -176,15 +196,27 @@ fn pod_spec(workload: &Object) -> &Value {
     places.iter().find_map(|place| workload.value().pointer(place)).unwrap_or(&Value::Null)
 }
 
-/// Whether a container's command, arguments or plain variables have that word.
-fn is_in_command(pod_spec: &Value, name: &str) -> bool {
-    let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
-    let containers = [items(&pod_spec["initContainers"]), items(&pod_spec["containers"])].concat();
-    containers.iter().any(|container| {
-        let values = items(&container["env"]).into_iter().map(|variable| variable["value"].clone());
-        let mut texts = items(&container["command"]).into_iter().chain(items(&container["args"])).chain(values);
-        let is_separator = |c: char| !c.is_alphanumeric() && !"-.".contains(c);
-        texts.any(|text| text.as_str().is_some_and(|text| text.split(is_separator).any(|word| word == name)))
+/// Whether a container's command, or one of its plain variables, has both the object's name and its kind.
+fn is_in_command(pod_spec: &Value, lack: &Lack) -> bool {
+    let Ok(spec) = PodSpec::deserialize(pod_spec) else { return false };
+    spec.containers.iter().chain(spec.init_containers.iter().flatten()).any(|container| {
+        let command = container
+            .command
+            .iter()
+            .chain(&container.args)
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let variables = container
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|one| Some(format!("{}={}", one.name, one.value.as_ref()?)));
+        variables.chain([command]).any(|text| {
+            let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
+            words.any(|word| word == lack.name) && text.to_lowercase().contains(&lack.kind().to_lowercase())
+        })
     })
 }
 
@@ -217,15 +249,18 @@ mod tests {
     use super::*;
     use crate::input::Document;
 
-    const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {serviceAccountName: web}}}}";
+    const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {serviceAccountName: web, containers: [], volumes: [{name: a, secret: {secretName: tls}}]}}}}";
 
     fn maker(objects: &[&str]) -> Option<String> {
         let manifests = Manifest::all_in(&Document::new("a", &[&[WEB], objects].concat().join("\n---\n"))).unwrap();
-        let needy = manifests[0].header.clone();
         let namespace = |manifest: &Manifest| manifest.header.namespace().unwrap_or("a").to_owned();
         let stored = manifests.iter().map(|manifest| (manifest.clone(), namespace(manifest))).collect();
-        let present = Present { stored, ..Present::default() };
-        present.maker_of(&Lack { resource: "secrets".into(), name: "tls".into() }, "a", &needy)
+        let present = Present {
+            stored,
+            declared: manifests.iter().map(|one| one.header.clone()).collect(),
+            ..Present::default()
+        };
+        present.maker_of(&Lack { resource: "secrets".into(), name: "tls".into(), exists: false }, "a")
     }
 
     #[test]
@@ -251,15 +286,17 @@ mod tests {
     fn so_is_a_job_or_a_custom_resource_that_names_it() {
         let job = |word| {
             format!(
-                "{{apiVersion: batch/v1, kind: Job, metadata: {{name: j}}, spec: {{template: {{spec: {{containers: [{{args: [--secret={word}]}}]}}}}}}}}"
+                "{{apiVersion: batch/v1, kind: Job, metadata: {{name: j}}, spec: {{template: {{spec: {{containers: [{{name: c, args: [{word}]}}]}}}}}}}}"
             )
         };
         let custom = |api, kind, name| {
             format!("{{apiVersion: {api}/v1, kind: {kind}, metadata: {{name: c}}, spec: {{secretName: {name}}}}}")
         };
-        assert_eq!(maker(&[&job("tls")]).unwrap(), "Job j");
+        assert_eq!(maker(&[&job("--secret=tls")]).unwrap(), "Job j");
+        assert_eq!(maker(&[&job("--host=tls")]), None);
+        assert_eq!(maker(&[&job("--secret=tls"), "{apiVersion: v1, kind: Secret, metadata: {name: tls}}"]), None);
         assert_eq!(maker(&[&custom("cert-manager.io", "Certificate", "tls")]).unwrap(), "Certificate c");
-        assert_eq!(maker(&[&job("tls-ca"), &custom("cert-manager.io", "Certificate", "other")]), None);
+        assert_eq!(maker(&[&job("--secret=tls-ca"), &custom("cert-manager.io", "Certificate", "other")]), None);
         assert_eq!(maker(&[&custom("monitoring.coreos.com", "ServiceMonitor", "tls")]), None);
     }
 }

@@ -3,6 +3,7 @@
 //! The user's own tool does the work: kubectl or helm. It talks to the cluster through a [`relay`], which is how each
 //! object gets the server's own answer.
 
+mod admission;
 mod direct;
 mod excuses;
 mod helm;
@@ -110,6 +111,7 @@ impl<'a> Installer<'a> {
             self.excuse_if_withheld(row, earlier).await?;
         }
         self.present.add(&installation.rows);
+        self.until_admission_is_current(&installation.rows).await?;
         Ok(installation)
     }
 

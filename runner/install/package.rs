@@ -1,6 +1,9 @@
 //! Reads a source into what can be installed. Whatever can be found wrong with it with no cluster is found here.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use tokio::process::Command;
 
@@ -17,6 +20,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Package {
+    pub path: PathBuf,
     pub content: Content,
     pub namespace: Option<String>,
 }
@@ -108,7 +112,7 @@ impl<'a, 'store> Loader<'a, 'store> {
                 }
             }
         };
-        Ok(Loaded::Package(Package { content, namespace: source.namespace.clone() }))
+        Ok(Loaded::Package(Package { path: path.clone(), content, namespace: source.namespace.clone() }))
     }
 
     async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Helm, Abort> {

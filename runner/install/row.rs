@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use super::{DEFAULT_NAMESPACE, Installer};
 use crate::{
+    api::Request,
     input::Manifest,
     model::Object,
     results::Failure,
@@ -21,6 +22,8 @@ pub struct Row {
     pub stored: Option<Stored>,
     /// It was refused because the server has no such custom kind.
     pub lacks_crd: bool,
+    /// For a CRD that `helm upgrade` has left stale: what its users must send themselves.
+    pub pending_update: Option<Request>,
     pub timed_out: bool,
 }
 
@@ -136,7 +139,7 @@ impl Installer<'_> {
             let mut finding = Finding::new(name, Ok(()), Duration::ZERO);
             finding.warnings.extend(manifest.warning.as_deref().map(str::to_owned));
             let namespace = namespace.clone();
-            Row { finding, manifest, namespace, stored: None, lacks_crd: false, timed_out: false }
+            Row { finding, manifest, namespace, stored: None, lacks_crd: false, pending_update: None, timed_out: false }
         };
         manifests.into_iter().map(row).collect()
     }

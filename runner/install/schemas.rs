@@ -52,6 +52,12 @@ impl Installer<'_> {
         Ok(())
     }
 
+    /// Gives whether the CRD was updated.
+    pub async fn update_crd(&mut self, update: Request) -> bool {
+        self.schemas.note_write(true);
+        self.session.call(update).await.is_ok_and(|call| call.response.is_success())
+    }
+
     /// The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
     async fn send_probe(&self, must_publish: bool) -> Result<(), Fault> {
         let group = format!("{}.kubematrix.test", random_name(""));

@@ -46,6 +46,7 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
         Claim::NotTested => "was not tested on any version".to_owned(),
         claim if columns.iter().all(|column| column.upgraded_from.is_some()) => {
             let said = |(column, works): &(&Column, bool)| {
+                let column = Column { simulated_nodes: None, ..Column::clone(column) };
                 format!("{} {column}", if *works { "survives" } else { "does not survive" })
             };
             let mut parts: Vec<String> = verdicts.iter().map(said).collect();

@@ -10,6 +10,8 @@ pub struct Section<'a> {
     pub description: Option<&'a str>,
     pub install: bool,
     pub helm: Option<&'a str>,
+    /// For an input to `check`: the row for it as a whole.
+    own_row: Option<&'a str>,
     pub rows: Vec<Row<'a>>,
 }
 
@@ -52,6 +54,7 @@ impl Results {
                     description,
                     install: info.is_some_and(|suite| suite.install),
                     helm: info.and_then(|suite| suite.helm.as_deref()),
+                    own_row: info.filter(|suite| suite.install).and_then(|suite| Some(&*suite.tests.first()?.name)),
                     rows: Vec::new(),
                 });
                 sections.len() - 1
@@ -84,6 +87,11 @@ impl Section<'_> {
         verdicts.iter().any(|(_, is_blocked)| *is_blocked).then(|| works_on(verdicts))
     }
 
+    fn is_unfinished(&self, cell: &Cell, column: usize) -> bool {
+        let has_passed = |row: &Row<'_>| row.cells[column].is_some_and(|cell| cell.status == Status::Passed);
+        !cell.is_filler && Some(&*cell.test) == self.own_row && self.rows.iter().any(has_passed)
+    }
+
     pub fn score(&self, column: usize) -> Score {
         let cells = self.rows.iter().map(|row| row.cells[column]);
         // Runs that were merged may not all have had every test. An input's objects may differ between versions.
@@ -91,6 +99,10 @@ impl Section<'_> {
         cells.fold(Score::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
             Some((_, Some(true))) => Score { working: sum.working + 1, ..sum },
             Some((_, Some(false))) => Score { broken: sum.broken + 1, ..sum },
+            // helm could not finish, so the objects that were accepted make no install.
+            Some((Status::Skipped, _)) if cell.is_some_and(|cell| self.is_unfinished(cell, column)) => {
+                Score { unknown: sum.unknown + 1, ..sum }
+            }
             Some((Status::Skipped, _)) if cell.is_some_and(|cell| !cell.is_filler) => {
                 Score { skipped: sum.skipped + 1, ..sum }
             }
@@ -230,6 +242,14 @@ mod tests {
         assert_eq!(verdicts(&results), ["1.20.0 true"]);
         results.suites[0].install = true;
         assert_eq!(verdicts(&results), ["1.20.0 true", "1.21.0 true"]);
+    }
+
+    #[test]
+    fn an_install_that_helm_could_not_finish_is_not_claimed() {
+        let mut results = grid(&VERSIONS[..2], &[("it installs", "PS"), ("a", "PP"), ("b", "SS")]);
+        results.suites[0].install = true;
+        results.suites[0].tests = vec![crate::results::TestInfo { name: "it installs".into(), description: None }];
+        assert_eq!(verdicts(&results), ["1.20.0 true"]);
     }
 
     #[test]

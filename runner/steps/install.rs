@@ -29,7 +29,9 @@ impl InstallStep {
                 return Err(InputError::about(source.path.display(), Problem::new("it has values, but is no chart")));
             }
             let content = Content::Manifests(Manifest::read(&source.path, selection)?);
-            packages.get_or_init(|| vec![Package { content, namespace: source.namespace.clone() }]);
+            packages.get_or_init(|| {
+                vec![Package { path: source.path.clone(), content, namespace: source.namespace.clone() }]
+            });
         }
         Ok(Self { source, packages, is_plain })
     }

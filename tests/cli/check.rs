@@ -27,11 +27,11 @@ fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
         .says("installs on 1.17, 1.34, but its Pods do not start on 1.17, 1.34")
         .says(r#"serviceaccount "nobody" not found"#)
         .says("Unschedulable: 0/3 nodes are available")
-        .says(r#"storageclass.storage.k8s.io "gp2" not found"#)
+        .says(r#"storageclasses.storage.k8s.io "gp2" not found"#)
         .says(r#"CreateContainerConfigError: secret "misspelt" not found"#)
         .says(r#"configmap "absent" not found"#)
         .says("not exercised: the Secret generated is left to Job starts-generator");
-    assert_eq!(workloads(&project).len(), 24);
+    assert_eq!(workloads(&project).len(), 26);
     for cell in workloads(&project) {
         let seen = (cell.warnings.len(), cell.message().contains("not exercised"));
         assert_eq!(seen, (cell.test.contains("blocked").into(), cell.test.contains("unknown")), "{cell:?}");
@@ -79,13 +79,20 @@ fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
 }
 
 #[test]
-fn a_hook_that_can_never_start_ends_the_install() {
+fn a_hook_that_needs_the_charts_own_secret_too_early_ends_the_install() {
     let project = project();
+    let hook = "{helm.sh/hook: pre-install, helm.sh/hook-weight: '1'}";
+    let pod = "{restartPolicy: Never, containers: [{name: c, image: x, envFrom: [{secretRef: {name: db}}]}]}";
+    let objects = [
+        "{apiVersion: v1, kind: Secret, metadata: {name: db}}".to_owned(),
+        format!("{{apiVersion: v1, kind: Pod, metadata: {{name: migrate, annotations: {hook} }}, spec: {pod} }}"),
+    ];
     project
-        .run(&["check", "operator", "--set", "settings=none", "--versions", NEWEST])
+        .write("operator/templates/more.yaml", objects.join("\n---\n"))
+        .run(&["check", "operator", "--versions", NEWEST])
         .exits(1)
-        .says(r#"helm would wait for it in vain: its Pods do not start: CreateContainerConfigError: configmap "none""#);
-    assert_eq!(project.failed_rows(), ["operator/Job verify"]);
+        .says(r#"helm would wait for it in vain: its Pods do not start: CreateContainerConfigError: secret "db" not"#);
+    assert_eq!(project.failed_rows(), ["operator/Pod migrate"]);
 }
 
 #[test]
@@ -138,7 +145,7 @@ fn the_install_step_takes_a_chart_and_a_kustomization_and_commands_have_helm() {
             "s.yaml",
             "name: s
 setup:
-  - install: {path: operator, namespace: system, set: {settings: operator}}
+  - install: {path: operator, namespace: system}
   - install: overlay
 tests:
   - {name: release, steps: [{run: helm status operator --namespace system}]}

@@ -36,7 +36,9 @@ fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
     let project = Project::new();
     let maps = (0..50).map(|n| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{n}}}}}\n"));
     project.write("maps.yaml", maps.collect::<Vec<_>>().join("---\n"));
-    let output = project.run(&["diff", "1.17", "1.34", "maps.yaml"]).exits(1);
+    let output = project
+        .run(&["diff", "1.17", "1.34", "maps.yaml", "--ignore", "metadata.managedFields"])
+        .exits(1);
     let expected = "1.17.5 → 1.34.3: 1 difference in 50 comparisons\n- metadata.selfLink";
     assert!(
         output.stdout.starts_with(expected) && output.stdout.ends_with("(50 answers: ConfigMap)\n"),
@@ -47,7 +49,7 @@ fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
     // Numbered manifests are no KUTTL case.
     project
         .write("deploy/01-lease.yaml", "apiVersion: coordination.k8s.io/v1beta1\nkind: Lease\nmetadata: {name: a}")
-        .write("matrix.yaml", "diff: {ignore: ['ConfigMap:metadata.self*']}");
+        .write("matrix.yaml", "diff: {ignore: ['ConfigMap:metadata.self*', metadata.managedFields]}");
     let output = project.run(&["diff", "1.17", "1.34", "maps.yaml", "deploy", "--json"]).exits(1);
     let diff: Value = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!(diff["changes"].as_array().unwrap().len(), 1, "{diff:#}");

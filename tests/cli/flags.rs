@@ -17,7 +17,7 @@ fn a_flag_that_has_no_effect_gets_a_warning() {
         (
             "diff 1.33 1.34 s.yaml --set a=b --filter none",
             4,
-            "--namespace, --server-side, --strict, --values and --set have no",
+            "--namespace, --strict, --set and the other flags for installing have no",
         ),
         ("run missing.yaml --watch --github", 2, "--baseline, --fail-on and --github have no effect with --watch"),
         (

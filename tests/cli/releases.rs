@@ -70,6 +70,7 @@ fn an_upgrade_from_a_commit_finds_what_a_fresh_install_cannot() {
         .says("the new schema prunes spec.legacy from the stored object")
         .says("deploy/Deployment rolls on 1.34: its Pods would restart, since spec.template.spec.containers[0].image changes")
         .says("chart/CustomResourceDefinition widgets.example.com on 1.34: it has changed, and helm upgrade leaves")
+        .says("chart/Widget pruned on 1.34: once its CRD is applied, the new schema prunes spec.legacy")
         .says("input chart installs on 1.34");
     let failed = ["CustomResourceDefinition gadgets.example.com", "Deployment fixed", "Widget large", "Widget pruned"];
     assert_eq!(project.failed_rows(), failed.map(|row| format!("deploy/{row}")));
@@ -89,6 +90,24 @@ fn an_upgrade_from_a_commit_finds_what_a_fresh_install_cannot() {
         .run(&["check", "chart", "--from", "deploy"])
         .exits(2)
         .says("deploy: this cannot be upgraded to chart");
+}
+
+#[test]
+fn a_resource_that_only_a_conversion_webhook_could_read_is_not_exercised() {
+    let project = Project::new();
+    let old = crd("Widget", "v1", "");
+    let second = "{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}";
+    let webhook = "{conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: a}}}";
+    let new = old.replace(
+        "versions: [",
+        &format!("conversion: {{strategy: Webhook, webhook: {webhook}}}\n  versions: [{second}, "),
+    );
+    project
+        .write("old.yaml", old + &widget("a", ""))
+        .write("new.yaml", new + &widget("a", "").replace("/v1", "/v2"))
+        .run(&["check", "new.yaml", "--from", "old.yaml", "--versions", NEWEST])
+        .exits(0);
+    assert_eq!(project.statuses(), ["passed", "skipped"]);
 }
 
 #[test]

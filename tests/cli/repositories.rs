@@ -3,6 +3,19 @@
 use crate::project::{NEWEST, Project};
 
 const WIDGET: &str = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}";
+const POLICY: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: a}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}
+  validations: [{expression: 'false', message: the policy is in force}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: a}
+spec: {policyName: a, validationActions: [Warn]}
+";
 
 fn chart(project: &Project, name: &str, metadata: &str, template: &str) {
     project
@@ -81,17 +94,22 @@ fn a_bare_check_takes_its_inputs_and_their_settings_from_the_matrix_file() {
     project.run(&["check"]).exits(2).says("list `checks` in matrix.yaml");
     let typed = r#"{{ .Release.Name }}-{{ kindOf .Values.a }}-{{ kindOf .Values.b }}"#;
     chart(&project, "ci/chart", "", &format!("{}---\n{WIDGET}", config_map(typed)));
+    project.write("ci/policy.yaml", POLICY);
     project.copy("tests/fixtures/pods", "ci").write("ci/widget.yaml", WIDGET).write(
         "ci/matrix.yaml",
         "versions: 1.34
 checks:
-  - {path: chart, with: widgets.yaml, release: mine, set: {a: 1}, setString: [b=1], helm: 3}
+  - {path: chart, with: [widgets.yaml, policy.yaml, chart], release: mine, set: {a: 1}, setString: [b=1], helm: 3}
   - {path: widget.yaml, knownFailure: {reason: it needs the CRD, message: --with PATH}}
   - {path: widget.yaml, name: old, versions: '<1.30'}
 ",
     );
     std::fs::rename(project.path("matrix.lock"), project.path("ci/matrix.lock")).unwrap();
-    project.run(&["check", "--config", "ci/matrix.yaml"]).exits(0).says("(helm 3.");
+    project
+        .run(&["check", "--config", "ci/matrix.yaml"])
+        .exits(0)
+        .says("(helm 3.")
+        .says("the policy is in force");
     let expected = [
         "chart/the chart renders: passed",
         "chart/ConfigMap mine-int64-string: passed",

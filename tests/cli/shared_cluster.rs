@@ -101,6 +101,7 @@ fn check_hazards_by_helm(visitor: &Project) {
             "MutatingWebhookConfiguration operator",
             "APIService v1.metrics.example.com",
         ];
+        assert!(!visitor.read("results/results.json").contains("podsBlocked"), "its hook would make the Secret");
         assert_eq!(rows.map(status), ["passed", "passed", "skipped", "skipped"], "helm {helm}");
     }
 }

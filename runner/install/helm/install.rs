@@ -1,6 +1,6 @@
 //! From what helm did with a release, a row for each object.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use http::StatusCode;
 
@@ -75,7 +75,7 @@ impl Installer<'_> {
             .refusal(&run, &parts)
             .map(|refusal| Refusal { is_explained: refusal.is_explained || rendering.is_err(), ..refusal });
         Ok(Installation {
-            rendering: Some(Finding::new(RENDERS, rendering, began.elapsed())),
+            rendering: Some(Finding { warnings: run.warnings, ..Finding::new(RENDERS, rendering, began.elapsed()) }),
             refusal,
             rows: parts.into_iter().map(|part| part.row).collect(),
         })
@@ -85,10 +85,10 @@ impl Installer<'_> {
     async fn objects_of(&self, run: &Run<'_>) -> Result<Result<Rendered, Box<Miss>>, Fault> {
         let render = || run.chart.render(self.session, run.namespace, run.operation);
         let Some(release) = &run.log.release else { return render().await };
-        let templates = run.chart.objects_of_release(release)?;
+        let stored = run.chart.objects_of_release(release)?;
         let early = || run.log.writes.iter().filter(|write| write.precedes_release);
         if run.operation == Operation::Upgrade || early().any(|write| matches!(write.answer, Answer::Pretended(_))) {
-            return Ok(Ok(Rendered { templates, crds: render().await?.unwrap_or_default().crds }));
+            return Ok(Ok(Rendered { crds: render().await?.unwrap_or_default().crds, ..stored }));
         }
         let place = Place::whole(run.chart.path.join("crds").display());
         let mut keys = HashSet::new();
@@ -97,21 +97,20 @@ impl Installer<'_> {
             Object::try_from(serde_json::from_slice::<serde_json::Value>(&call.request.body).ok()?).ok()
         });
         let crds = sent.filter(|object| (object.kind(), object.name()) != ("Namespace", Some(run.namespace)));
-        Ok(Ok(Rendered { crds: crds.map(|object| Manifest::of(&object, place.clone())).collect(), templates }))
+        Ok(Ok(Rendered { crds: crds.map(|object| Manifest::of(&object, place.clone())).collect(), ..stored }))
     }
 
-    async fn parts(&self, run: &Run<'_>, Rendered { crds, templates }: Rendered) -> Result<Vec<Part>, Fault> {
+    async fn parts(&self, run: &Run<'_>, Rendered { crds, templates, hooks }: Rendered) -> Result<Vec<Part>, Fault> {
         // A CRD that helm has just installed may not be known yet, and what was known may be gone.
         self.session.api().forget_kinds();
-        let crd_places: HashSet<_> = crds.iter().map(|crd| crd.place.file.clone()).collect();
+        let is_among =
+            |list: &[Manifest], row: &Row| list.iter().any(|one| Arc::ptr_eq(&one.header, &row.manifest.header));
         let mut parts = Vec::new();
-        for row in self.rows([crds, templates].concat(), run.namespace) {
-            let role = match &row.manifest.object() {
-                _ if crd_places.contains(&row.manifest.place.file) => Role::Crd,
-                Ok(object) if let Some(events) = hook_events(object) => match run.operation.includes(object) {
-                    true => Role::Hook,
-                    false => Role::OtherHook(events.to_owned()),
-                },
+        for row in self.rows([&crds[..], &templates, &hooks].concat(), run.namespace) {
+            let role = match &is_among(&hooks, &row).then(|| row.manifest.object()) {
+                Some(Ok(hook)) if run.operation.includes(hook) => Role::Hook,
+                Some(Ok(hook)) => Role::OtherHook(hook_events(hook).unwrap_or_default().to_owned()),
+                _ if is_among(&crds, &row) => Role::Crd,
                 _ => Role::Template,
             };
             let is_served_by_pod = self.present.api_service_of(row.manifest.header.api_version()).is_some();

@@ -81,6 +81,16 @@ impl Chart {
         helm.args(["--", &self.release]).arg(location);
         helm
     }
+
+    /// What helm has printed, without what comes from reading the chart through links.
+    fn errors(&self, stderr: &[u8]) -> String {
+        let errors = String::from_utf8_lossy(stderr);
+        let Some(view) = &self.view else { return errors.into_owned() };
+        let lines: Vec<&str> = errors.lines().filter(|line| !line.contains("found symbolic link in path")).collect();
+        lines
+            .join("\n")
+            .replace(&*view.path().join("chart").to_string_lossy(), &self.path.to_string_lossy())
+    }
 }
 
 impl Operation {
@@ -103,8 +113,7 @@ fn hook_events(object: &Object) -> Option<&str> {
 }
 
 /// What helm says went wrong, on one line.
-fn error_of(stderr: &[u8]) -> String {
-    let errors = String::from_utf8_lossy(stderr);
+fn error_of(errors: &str) -> String {
     let lines: Vec<&str> = errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let start = lines
         .iter()

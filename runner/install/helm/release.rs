@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use super::Chart;
+use super::{Chart, render::Rendered};
 use crate::{
     api::Response,
     input::{Document, Manifest},
@@ -41,8 +41,8 @@ struct Hook {
 }
 
 impl Chart {
-    /// The templates' objects in helm's order, and then the hooks.
-    pub(super) fn objects_of_release(&self, secret: &Response) -> Result<Vec<Manifest>, Fault> {
+    /// In helm's order. A release has nothing of `crds/`.
+    pub(super) fn objects_of_release(&self, secret: &Response) -> Result<Rendered, Fault> {
         let Secret { data } = secret.decode(READ)?;
         let packed = STANDARD.decode(STANDARD.decode(data.release).doing(READ)?).doing(READ)?;
         let Release { manifest, hooks } =
@@ -50,11 +50,12 @@ impl Chart {
         let manifest = format!("\n{manifest}");
         let separator = format!("\n{SOURCE}");
         let templates = manifest.split(&separator).filter_map(|part| part.split_once('\n'));
-        let hooks = hooks.iter().map(|hook| (&*hook.path, &*hook.manifest));
-        Ok(templates
-            .chain(hooks)
-            .flat_map(|(source, text)| self.objects_in(Path::new(source), &format!("{SOURCE}\n{text}\n")))
-            .collect())
+        let objects = |(source, text): (&str, &str)| self.objects_in(Path::new(source), &format!("{SOURCE}\n{text}\n"));
+        Ok(Rendered {
+            crds: Vec::new(),
+            templates: templates.flat_map(objects).collect(),
+            hooks: hooks.iter().flat_map(|hook| objects((&hook.path, &hook.manifest))).collect(),
+        })
     }
 
     /// `source` begins with the chart's name. helm is the judge of the text, so what only it can read has no row.

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, fs, path::Path};
 
-use super::{Chart, Operation, RENDER_LIMIT, error_of};
+use super::{Chart, Operation, RENDER_LIMIT, error_of, hook_events};
 use crate::{
     input::Manifest,
     install::relay::{Ended, Relay, Webhooks},
@@ -20,6 +20,7 @@ pub(super) struct Rendered {
     /// Those of `crds/`.
     pub crds: Vec<Manifest>,
     pub templates: Vec<Manifest>,
+    pub hooks: Vec<Manifest>,
 }
 
 impl Chart {
@@ -49,8 +50,8 @@ impl Chart {
             return self.read(dir.path()).map(Ok);
         }
         let request = format!("helm template {}", self.path.display());
-        let answer = clip(&String::from_utf8_lossy(&captured.stderr));
-        Ok(Err(Miss::new(error_of(&captured.stderr)).with_exchange(Exchange { request, answer })))
+        let errors = self.errors(&captured.stderr);
+        Ok(Err(Miss::new(error_of(&errors)).with_exchange(Exchange { request, answer: clip(&errors) })))
     }
 
     fn read(&self, output: &Path) -> Result<Rendered, Fault> {
@@ -63,6 +64,8 @@ impl Chart {
             let list = if is_template { &mut rendered.templates } else { &mut rendered.crds };
             list.extend(self.objects_in(source, &String::from_utf8_lossy(&text)));
         }
+        let is_hook = |manifest: &mut Manifest| manifest.object().is_ok_and(|object| hook_events(&object).is_some());
+        rendered.hooks = rendered.templates.extract_if(.., is_hook).collect();
         rendered.templates.sort_by_key(|manifest| !EARLY_KINDS.contains(&manifest.header.kind()));
         Ok(rendered)
     }

@@ -33,6 +33,8 @@ pub(super) struct Run<'a> {
     pub log: Log,
     pub watch: Watch,
     pub ending: Ending,
+    /// About the chart as a whole.
+    pub warnings: Vec<String>,
 }
 
 pub(super) enum Ending {
@@ -67,19 +69,26 @@ impl Installer<'_> {
         let mut helm = chart.command(operation.verb(), namespace, &flags);
         let relay = Relay::new(session);
         let mut watch = Watch::default();
-        let watcher = watch.run(self, &relay, waits);
+        let mut warnings = Vec::new();
+        let watcher = watch.run(self, chart, &relay, waits);
         let ending = match relay
             .run(&mut helm, namespace, Webhooks::DisarmThoseWithService, RUN_LIMIT, watcher)
             .await?
         {
             Ended::Stopped(stop) => Ending::Stopped(stop),
-            Ended::Exited(captured) if captured.status.is_some_and(|status| status.success()) => Ending::Succeeded,
-            Ended::Exited(captured) => Ending::Failed {
-                error: error_of(&captured.stderr),
-                stderr: clip(&String::from_utf8_lossy(&captured.stderr)),
-            },
+            Ended::Exited(captured) => {
+                let errors = chart.errors(&captured.stderr);
+                let unknown = errors
+                    .lines()
+                    .filter_map(|line| line.find("skipping unknown hook").map(|start| &line[start..]));
+                warnings.extend(unknown.map(|said| format!("helm leaves an object out: {}", said.replace('"', ""))));
+                match captured.status.is_some_and(|status| status.success()) {
+                    true => Ending::Succeeded,
+                    false => Ending::Failed { error: error_of(&errors), stderr: clip(&errors) },
+                }
+            }
         };
-        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending })
+        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending, warnings })
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     api::{Request, media},
     install::{Installer, Row, direct::Manner, withheld::is_needed},
     model::Fault,
+    session::Stopped,
 };
 
 impl Installer<'_> {
@@ -43,7 +44,14 @@ impl Installer<'_> {
                 }
                 Role::Hook | Role::OtherHook(_) => {
                     self.send(row, Manner::DryRun { strict }).await?;
-                    let refusal = row.failure().map(|failure| failure.message.clone());
+                    let refusal = match &row.finding.outcome {
+                        Err(Stopped::Failed(failure)) => Some(failure.message.clone()),
+                        Ok(()) if *role != Role::Hook => self.refusal_of_pods(row).await?,
+                        _ => None,
+                    };
+                    if *role == Role::Hook && !run.runs_hooks {
+                        self.present.add_unrun(row);
+                    }
                     let sibling =
                         refusal.as_ref().and_then(|message| hooks.iter().find(|hook| is_needed(message, hook)));
                     match (&*role, refusal, sibling) {
@@ -90,10 +98,11 @@ impl Installer<'_> {
             &mut wanted,
             &json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}}),
         );
-        let trial = Request::new(Method::PUT, &path).json(media::JSON, &wanted).query("dryRun", "All");
-        let trial = self.session.api().send(&trial).await?;
+        let update = Request::new(Method::PUT, &path).json(media::JSON, &wanted);
+        let trial = self.session.api().send(&update.clone().query("dryRun", "All")).await?;
         if !trial.is_success() || trial.body()["spec"] != stored["spec"] {
             row.note("it has changed, and helm upgrade leaves what is in crds/ stale; users must apply it themselves");
+            row.pending_update = trial.is_success().then_some(update);
         }
         if !trial.is_success() {
             row.warn(format!("applied over the stored one, it would get {trial}"));

@@ -72,7 +72,7 @@ impl Chart {
         let mut helm = self.command("template", namespace, flags);
         let captured = run_captured(helm.env("KUBECONFIG", "/dev/null"), RENDER_LIMIT).await?;
         match captured.status.and_then(|status| status.code()) {
-            Some(1) if captured.shortage.is_none() => Ok(Some(error_of(&captured.stderr))),
+            Some(1) if captured.shortage.is_none() => Ok(Some(error_of(&self.errors(&captured.stderr)))),
             _ => judge_tool(&helm, &captured).map(|()| None),
         }
     }

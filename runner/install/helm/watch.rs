@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::{Chart, render::Rendered};
 use crate::{
     install::{
         Installer,
@@ -35,12 +36,14 @@ impl Watch {
     pub async fn run(
         &mut self,
         installer: &Installer<'_>,
+        chart: &Chart,
         relay: &Relay<'_>,
         waits_for_all: bool,
     ) -> Result<Stop, Fault> {
         let session = &*installer.session;
         let mut present = installer.present.clone();
         let mut seen = 0;
+        let mut knows_release = false;
         loop {
             tokio::time::sleep(PAUSE).await;
             let writes: Vec<Write> = relay.log().writes.iter().skip(seen).cloned().collect();
@@ -72,6 +75,14 @@ impl Watch {
                 };
                 let path = session.api().locate(&object, "").await?.item(object.name().unwrap_or_default());
                 self.workloads.push((key, Tracked::new(path, &object, "", goal)));
+            }
+            let release = relay.log().release.clone().filter(|_| !knows_release && !self.workloads.is_empty());
+            if let Some(release) = release {
+                let Rendered { templates, hooks, .. } = chart.objects_of_release(&release)?;
+                present
+                    .declared
+                    .extend(templates.into_iter().chain(hooks).map(|manifest| manifest.header));
+                knows_release = true;
             }
             let observer = Observer { session, present: &present, is_patient: true };
             observer.look(self.workloads.iter_mut().map(|(_, tracked)| tracked)).await?;

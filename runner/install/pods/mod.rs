@@ -7,6 +7,7 @@ mod workload;
 use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
 
 use self::{
     obstacle::{Obstacle, Outlook},
@@ -111,7 +112,11 @@ impl Observer<'_> {
             tracked.hold(census.summary());
             return Ok(match workload.shortfall(tracked.goal, &pods) {
                 Some(progress) => State::Pending(progress),
-                None => State::Started,
+                None if self.session.testbed.features.has_pods || !workload.makes_pods() => State::Started,
+                None => self
+                    .late_refusal(workload, &tracked.namespace)
+                    .await?
+                    .map_or(State::Started, State::Blocked),
             });
         };
         let quiet_for = tracked.hold(format!("{} {outlook:?}", census.summary()));
@@ -195,6 +200,16 @@ impl Installer<'_> {
         }
     }
 
+    /// The refusal that a Pod of `row` would get, if that is a workload which has not been created.
+    pub(super) async fn refusal_of_pods(&self, row: &Row) -> Result<Option<String>, Fault> {
+        let object = row.manifest.object().ok().filter(|object| object.is_workload() && object.kind() != "Pod");
+        let Some(workload) = object.and_then(|object| Workload::deserialize(object.value()).ok()) else {
+            return Ok(None);
+        };
+        let trial = workload.try_pod(self.session.api(), row.object_namespace()).await?;
+        Ok((trial.status == http::StatusCode::FORBIDDEN).then(|| format!("got {trial}")))
+    }
+
     async fn goal(&self) -> Result<Goal, Fault> {
         let features = &self.session.testbed.features;
         if features.has_simulated_nodes || (features.has_pods && self.options.wait) {
@@ -217,6 +232,9 @@ impl Installer<'_> {
             State::Blocked(reason) => {
                 row.finding.pods_blocked = true;
                 row.warn(format!("its Pods do not start: {reason}"));
+            }
+            State::Pending(reason) if waited.is_some() && !self.present.withheld.is_empty() && self.options.wait => {
+                row.skip(format!("its Pods may need what was skipped: {reason}"));
             }
             State::Pending(reason) if self.options.wait && waited.is_some() => {
                 row.fail(Miss::new(format!("its Pods are not ready after {}: {reason}", self.options.timeout)));

@@ -86,8 +86,7 @@ impl Observer<'_> {
         let Some(Event { reason, message, .. }) = list(api, warnings).await?.into_iter().rfind(is_it) else {
             return Ok(None);
         };
-        let trial = Request::post(in_namespace("/api/v1", namespace, "pods"), &workload.pod()).query("dryRun", "All");
-        let trial = api.send(&trial).await?;
+        let trial = workload.try_pod(api, namespace).await?;
         let said = trial.message();
         Ok(match trial.status {
             _ if said.contains("status unknown for quota") => Obstacle::new(format!("{reason}: {said}"), self.unsure()),
@@ -102,6 +101,15 @@ impl Observer<'_> {
             }
             _ => Obstacle::new(format!("{reason}: {message}"), self.unsure()),
         })
+    }
+
+    /// Its Pods may have got in just before a limit or a policy of the same install did. The next would not.
+    pub(super) async fn late_refusal(&self, workload: &Workload, namespace: &str) -> Result<Option<String>, Fault> {
+        let trial = workload.try_pod(self.session.api(), namespace).await?;
+        let said = trial.message();
+        let is_refused = trial.status == StatusCode::FORBIDDEN || said.contains("ValidatingAdmissionPolicy");
+        // It asks for one Pod more than the workload needs.
+        Ok((is_refused && !said.contains("exceeded quota")).then(|| format!("FailedCreate: {said}")))
     }
 
     pub(super) async fn obstacle_of_pod(&self, tracked: &mut Tracked, pod: &Pod) -> Result<Option<Obstacle>, Fault> {
@@ -231,7 +239,7 @@ impl Observer<'_> {
                 _ => Obstacle::new(reason, Outlook::Lasting(CERTAIN)),
             });
         };
-        let kind = if lack.resource == "secrets" { "Secret" } else { "ConfigMap" };
+        let kind = lack.kind();
         if self.present.is_withheld(kind, &lack.name) {
             return Ok(Obstacle::new(
                 format!("its Pods need the {kind} {}, which was skipped", lack.name),
@@ -242,7 +250,7 @@ impl Observer<'_> {
         if lack.name == "kube-root-ca.crt" || self.present.is_token(&lack.name) {
             return Ok(Obstacle::new(reason, self.unsure()));
         }
-        let Some(maker) = self.present.maker_of(&lack, &tracked.namespace, &tracked.header) else {
+        let Some(maker) = self.present.maker_of(&lack, &tracked.namespace) else {
             return Ok(Obstacle::new(reason, Outlook::Lasting(CERTAIN)));
         };
         let reason = format!("the {kind} {} is left to {maker}", lack.name);
@@ -256,7 +264,7 @@ impl Observer<'_> {
     }
 
     /// The simulated kubelet then goes on, so whatever else the Pod lacks comes to light, and a hook can complete.
-    async fn assume_present(&self, pod: &Pod, Lack { resource, name }: &Lack) -> Result<(), Fault> {
+    async fn assume_present(&self, pod: &Pod, Lack { resource, name, .. }: &Lack) -> Result<(), Fault> {
         let metadata = &pod.metadata;
         let earlier = metadata.annotations.as_ref().and_then(|all| all.get(ASSUMED_PRESENT));
         let list = earlier
@@ -276,7 +284,8 @@ impl Observer<'_> {
     }
 
     fn left_to_others(&self) -> Outlook {
-        if self.can_wait_for_pods() { Outlook::Open } else { Outlook::Unknown }
+        // Whatever was skipped may be what they need for that.
+        if self.can_wait_for_pods() && self.present.withheld.is_empty() { Outlook::Open } else { Outlook::Unknown }
     }
 
     fn can_wait_for_pods(&self) -> bool {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use http::StatusCode;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Goal;
 use crate::{
-    api::{Api, Request, Resource, media},
+    api::{Api, Request, Resource, Response, media},
     model::Fault,
 };
 
@@ -17,7 +17,9 @@ const REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// What the kinds share, in every version.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Workload {
+    api_version: String,
     kind: Kind,
     pub metadata: ObjectMeta,
     spec: Spec,
@@ -25,7 +27,7 @@ pub(super) struct Workload {
     status: Status,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 enum Kind {
     Pod,
     ReplicationController,
@@ -160,8 +162,19 @@ impl Workload {
         (done < needed).then(|| format!("{done} of {wanted} Pods are {what}"))
     }
 
-    /// Such a Pod as its controller would create.
-    pub fn pod(&self) -> Value {
+    /// Whether its controller would replace a Pod. What a hook's Pods needed may be gone.
+    pub fn makes_pods(&self) -> bool {
+        let is_hook = self.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("helm.sh/hook"));
+        self.kind != Kind::Pod && !is_hook && (self.wanted() > 0 || self.condition("Complete").is_some())
+    }
+
+    /// The answer to a dry run of such a Pod as its controller would create.
+    pub async fn try_pod(&self, api: &Api, namespace: &str) -> Result<Response, Fault> {
+        api.send(&Request::post(in_namespace("/api/v1", namespace, "pods"), &self.pod()).query("dryRun", "All"))
+            .await
+    }
+
+    fn pod(&self) -> Value {
         let mut spec = self.spec.template["spec"].clone();
         let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
         for name in self.spec.volume_claim_templates.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
@@ -170,7 +183,12 @@ impl Workload {
         }
         json_patch::merge(&mut spec, &json!({"volumes": volumes}));
         let template = &self.spec.template["metadata"];
-        json!({"metadata": {"name": self.metadata.name, "labels": template["labels"], "annotations": template["annotations"]}, "spec": spec})
+        let ObjectMeta { name, uid, .. } = &self.metadata;
+        let kind = if self.kind == Kind::Deployment { Kind::ReplicaSet } else { self.kind };
+        let owner = json!({"apiVersion": self.api_version, "kind": kind, "name": name, "uid": uid, "controller": true});
+        let owners = Vec::from_iter(uid.is_some().then_some(owner));
+        let metadata = json!({"name": name, "labels": template["labels"], "annotations": template["annotations"], "ownerReferences": owners});
+        json!({"metadata": metadata, "spec": spec})
     }
 }
 

@@ -26,6 +26,8 @@ pub fn rewrite(request: Request, has_backend: impl Fn(&Value) -> bool) -> Reques
         let config = &webhook["clientConfig"];
         let is_out_of_reach = match config["url"].as_str() {
             Some(url) => !is_loopback(url),
+            // A patch of the selector alone would take the label away.
+            None if config.is_null() => webhook.get("objectSelector").is_some() && webhook.get("$patch").is_none(),
             None => config["service"].is_object() && has_backend(&config["service"]),
         };
         let is_well_formed = |selector: &Value| selector.is_null() || selector.is_object();
@@ -104,12 +106,13 @@ mod tests {
             json!({"name": "far", "clientConfig": {"url": "https://hooks.example.com"}}),
             json!({"name": "nowhere", "clientConfig": {"service": {"name": "absent"}}}),
             json!({"name": "local", "clientConfig": {"url": "https://127.0.0.1:9443/a"}}),
+            json!({"name": "patched", "objectSelector": null}),
             json!({"name": "malformed", "clientConfig": {"service": {"name": "here"}}, "objectSelector": "a"}),
         ];
         let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
         let request = rewrite(Request::post(path, &json!({"webhooks": webhooks})), |service| service["name"] == "here");
         let sent: Value = serde_json::from_slice(&request.body).unwrap();
-        assert!(disarmed(&sent).map(|webhook| &webhook["name"]).eq(["pod", "far"]));
+        assert!(disarmed(&sent).map(|webhook| &webhook["name"]).eq(["pod", "far", "patched"]));
         assert_eq!(sent["webhooks"][0]["objectSelector"]["matchLabels"]["a"], "b");
     }
 }

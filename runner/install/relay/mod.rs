@@ -43,6 +43,7 @@ pub(super) struct Log {
     pub writes: Vec<Write>,
     /// The Secret in which helm has stored the new release.
     pub release: Option<Response>,
+    unreadable: HashSet<Key>,
 }
 
 #[derive(Clone)]
@@ -176,10 +177,28 @@ impl<'a> Relay<'a> {
                     Ok(response) => drop(answer.send(response)),
                     Err(fault) => return fault,
                 },
+                Some(Incident::FailedRead(path, response, answer)) => {
+                    drop(answer.send(self.failed_read(path, response)))
+                }
                 Some(Incident::Fault(fault)) => return fault,
                 None => return Fault::bug("the relay has stopped"),
             }
         }
+    }
+
+    /// An object that cannot be read for want of a conversion webhook is said to be absent, and its write is pretended.
+    fn failed_read(&self, path: String, response: Response) -> Response {
+        if self.has_backends() || !needs_conversion(&response) {
+            return response;
+        }
+        self.log().unreadable.insert(Key::of_request(&Request::get(path)));
+        let status =
+            json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
+        Response { status: StatusCode::NOT_FOUND, warnings: Vec::new(), raw: status.to_string().into() }
+    }
+
+    fn has_backends(&self) -> bool {
+        self.session.testbed.features.has_pods && self.session.testbed.cluster.is_disposable()
     }
 
     async fn write(&self, mut request: Request, webhooks: Webhooks) -> Result<Response, Fault> {
@@ -201,7 +220,13 @@ impl<'a> Relay<'a> {
             };
             request = disarm::rewrite(request, has_backend);
         }
-        let answer = match self.session.call(request.clone()).await {
+        let is_unreadable = self.log().unreadable.contains(&key);
+        let sent = if is_unreadable {
+            Err(Halt::Skipped(NO_CONVERSION.into()))
+        } else {
+            self.session.call(request.clone()).await
+        };
+        let answer = match sent {
             Ok(call) => self.excuse(&call).await?.map_or(Answer::Server(Box::new(call)), Answer::Pretended),
             Err(Halt::Skipped(reason)) => Answer::Pretended(reason),
             Err(Halt::Fault(fault)) => return Err(fault),
@@ -240,8 +265,7 @@ impl<'a> Relay<'a> {
 
     /// Why a refusal is the doing of a backend that does not run, if it is.
     async fn excuse(&self, Call { request, response }: &Call) -> Result<Option<String>, Fault> {
-        let testbed = &self.session.testbed;
-        if testbed.features.has_pods && testbed.cluster.is_disposable() {
+        if self.has_backends() {
             return Ok(None);
         }
         if needs_conversion(response) {

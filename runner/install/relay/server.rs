@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
@@ -20,6 +20,8 @@ const MAX_BODY_BYTES: usize = 256 << 20;
 
 pub(super) enum Incident {
     Write(Request, oneshot::Sender<Response>),
+    /// The server had an error with a read of that path.
+    FailedRead(String, Response, oneshot::Sender<Response>),
     /// A read got no answer.
     Fault(Fault),
 }
@@ -56,7 +58,6 @@ impl Server {
 
 impl Handler for Forwarder {
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
-        let refuse = |status: StatusCode| http::Response::builder().status(status).body(Body::empty());
         let (head, body) = request.into_parts();
         if head.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != self.authorization) {
             return refuse(StatusCode::UNAUTHORIZED);
@@ -67,10 +68,17 @@ impl Handler for Forwarder {
             for name in [header::ACCEPT, header::ACCEPT_ENCODING] {
                 read = head.headers.get_all(&name).iter().fold(read, |read, value| read.header(&name, value));
             }
-            return self.api.forward(read.body(Body::empty())?).await.or_else(|fault| {
-                let _ = self.incidents.send(Incident::Fault(fault));
-                refuse(StatusCode::BAD_GATEWAY)
-            });
+            let (head, body) = match self.api.forward(read.body(Body::empty())?).await {
+                Ok(response) if response.status() != StatusCode::INTERNAL_SERVER_ERROR => return Ok(response),
+                Ok(response) => response.into_parts(),
+                Err(fault) => {
+                    let _ = self.incidents.send(Incident::Fault(fault));
+                    return refuse(StatusCode::BAD_GATEWAY);
+                }
+            };
+            let raw = body.collect_bytes().await.unwrap_or_default();
+            let response = Response { status: head.status, warnings: Vec::new(), raw };
+            return self.hand_over(|answer| Incident::FailedRead(path.to_owned(), response, answer)).await;
         }
         let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
             return refuse(StatusCode::PAYLOAD_TOO_LARGE);
@@ -80,13 +88,26 @@ impl Handler for Forwarder {
         let write = Request::new(head.method, path)
             .bytes(media_type.unwrap_or(media::JSON), body.to_bytes())
             .header("accept", media::JSON);
+        self.hand_over(|answer| Incident::Write(write, answer)).await
+    }
+}
+
+impl Forwarder {
+    async fn hand_over(
+        &self,
+        incident: impl FnOnce(oneshot::Sender<Response>) -> Incident,
+    ) -> Result<http::Response<Body>, http::Error> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.incidents.send(Incident::Write(write, answer));
+        let _ = self.incidents.send(incident(answer));
         let Ok(Response { status, raw, .. }) = answered.await else { return refuse(StatusCode::BAD_GATEWAY) };
         let media_type = if raw.starts_with(b"{") { media::JSON } else { "text/plain" };
-        let response = http::Response::builder().status(status);
-        response
-            .header(header::CONTENT_TYPE, HeaderValue::from_static(media_type))
+        http::Response::builder()
+            .status(status)
+            .header(header::CONTENT_TYPE, media_type)
             .body(raw.into())
     }
+}
+
+fn refuse(status: StatusCode) -> Result<http::Response<Body>, http::Error> {
+    http::Response::builder().status(status).body(Body::empty())
 }

@@ -32,6 +32,8 @@ pub struct Lack {
     /// `secrets` or `configmaps`.
     pub resource: String,
     pub name: String,
+    /// The object is there, and lacks a key.
+    pub exists: bool,
 }
 
 /// Why a container is not created.
@@ -77,6 +79,28 @@ struct Data {
     data: BTreeMap<String, IgnoredAny>,
     #[serde(default)]
     binary_data: BTreeMap<String, IgnoredAny>,
+}
+
+impl Lack {
+    pub fn kind(&self) -> &'static str {
+        if self.resource == "secrets" { "Secret" } else { "ConfigMap" }
+    }
+
+    /// Whether a Pod with `spec` cannot start without it.
+    pub fn stops(&self, spec: &PodSpec) -> bool {
+        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+        let mut references = spec
+            .volumes
+            .iter()
+            .flatten()
+            .flat_map(in_volume)
+            .chain(containers.flat_map(in_environment));
+        references.any(|one| {
+            one.name == self.name
+                && one.optional != Some(true)
+                && (one.kind == Kind::Secret) == (self.resource == "secrets")
+        })
+    }
 }
 
 impl Hindrance {
@@ -218,7 +242,11 @@ impl<'a> References<'a> {
                 reference.keys.iter().copied().find(|key| !is_there(key)).map(Missing::Key)
             }
         };
-        self.last_lack = missing.is_some().then(|| Lack { resource, name: reference.name.to_owned() });
+        self.last_lack = missing.as_ref().map(|missing| Lack {
+            resource,
+            name: reference.name.to_owned(),
+            exists: matches!(missing, Missing::Key(_)),
+        });
         Ok(missing)
     }
 
