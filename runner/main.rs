@@ -1,6 +1,7 @@
 //! kubematrix runs tests on a real cluster of each Kubernetes version. `docs/architecture.md` is the map.
 
 mod api;
+mod audit;
 mod binaries;
 mod chainsaw;
 mod check;
@@ -18,10 +19,12 @@ mod matching;
 mod model;
 mod plan;
 mod project;
+mod rbac;
 mod report;
 mod results;
 mod secrets;
 mod session;
+mod starter;
 mod steps;
 mod suite;
 

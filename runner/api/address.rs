@@ -54,7 +54,7 @@ impl<'a> Address<'a> {
     }
 }
 
-pub(super) fn is_custom_group(group: &str) -> bool {
+pub fn is_custom_group(group: &str) -> bool {
     let is_built_in = group.ends_with(".k8s.io") && !group.ends_with("gateway.networking.k8s.io");
     group.contains('.') && !is_built_in
 }

@@ -166,6 +166,11 @@ impl Api {
         Ok(kinds)
     }
 
+    /// `resource` may have a subresource.
+    pub async fn serves(&self, api_version: &str, resource: &str) -> Result<bool, Fault> {
+        Ok(self.discover(api_version).await?.iter().any(|served| served.name == resource))
+    }
+
     /// Asks anew what a group-version serves.
     pub(super) async fn discover(&self, api_version: &str) -> Result<Arc<[Served]>, Fault> {
         let began = Instant::now();

@@ -28,6 +28,13 @@ pub struct Request {
     pub is_private: bool,
 }
 
+/// A user to impersonate.
+#[derive(Debug, Clone)]
+pub struct Actor {
+    pub user: String,
+    pub groups: Vec<String>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Response {
     pub status: StatusCode,
@@ -70,6 +77,14 @@ impl Request {
         self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
         self.headers.push((name.to_owned(), value.to_owned()));
         self
+    }
+
+    #[must_use]
+    pub fn acting_as(mut self, actor: Option<&Actor>) -> Self {
+        let Some(Actor { user, groups }) = actor else { return self };
+        self.headers
+            .extend(groups.iter().map(|group| ("Impersonate-Group".to_owned(), group.clone())));
+        self.header("Impersonate-User", user)
     }
 
     /// Adds a query parameter, unless the request has one of that name.

@@ -5,6 +5,7 @@ use kube::config::{AuthInfo, Kubeconfig};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Actor;
 use crate::{
     host::write_private,
     model::{Doing, Fault, Problem, causes},
@@ -79,6 +80,32 @@ impl Access {
             named.auth_info = Some(AuthInfo { token: Some(token.into()), ..AuthInfo::default() });
         }
         Self { kubeconfig }
+    }
+
+    /// The same credentials, which now act as `actor`.
+    pub fn acting_as(&self, Actor { user, groups }: &Actor) -> Self {
+        let mut kubeconfig = self.kubeconfig.clone();
+        for auth in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+            auth.impersonate = Some(user.clone());
+            auth.impersonate_groups = (!groups.is_empty()).then(|| groups.clone());
+        }
+        Self { kubeconfig }
+    }
+
+    /// Its host, its port, and its authority's certificate as PEM.
+    pub fn server(&self) -> Result<(String, u16, Vec<u8>), Fault> {
+        let cluster = self.kubeconfig.clusters.first().and_then(|named| named.cluster.as_ref());
+        let found = cluster.and_then(|cluster| {
+            let url = url::Url::parse(cluster.server.as_deref()?).ok()?;
+            let authority = match &cluster.certificate_authority_data {
+                Some(data) => STANDARD.decode(data).ok()?,
+                None => std::fs::read(cluster.certificate_authority.as_ref()?).ok()?,
+            };
+            Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?, authority))
+        });
+        found.ok_or_else(|| {
+            Fault::unavailable("the kubeconfig lacks the cluster's address or its authority's certificate")
+        })
     }
 
     /// Keys and signed tokens are known by their shape, but these have none.

@@ -7,8 +7,8 @@ mod discovery;
 mod exchange;
 mod kubeconfig;
 
-pub use address::Address;
+pub use address::{Address, is_custom_group};
 pub use client::{Api, Lines, Opened};
 pub use discovery::{Kinds, Resource};
-pub use exchange::{Call, Request, Response, media, mentions_timeout};
+pub use exchange::{Actor, Call, Request, Response, media, mentions_timeout};
 pub use kubeconfig::Access;

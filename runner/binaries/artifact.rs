@@ -21,6 +21,7 @@ pub enum Program {
     Kind,
     Kubectl,
     Helm,
+    Chainsaw,
 }
 
 /// Programs that are ready to run.
@@ -47,7 +48,7 @@ pub enum Tool {
     Fetched(Program, PinnedTool),
 }
 
-/// A package of conda-forge, the one source with every tool for every platform.
+/// A package of conda-forge or, for Chainsaw, its own release.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PinnedTool {
@@ -91,6 +92,7 @@ impl Program {
             Self::Kind => "kind",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
+            Self::Chainsaw => "chainsaw",
         }
     }
 }

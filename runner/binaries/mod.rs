@@ -2,6 +2,7 @@
 
 mod artifact;
 mod cache;
+mod chainsaw;
 mod conda;
 mod download;
 mod envtest;
@@ -17,6 +18,7 @@ mod tools;
 mod unpack;
 
 pub use artifact::{Program, Programs, Release, Tool};
+pub use chainsaw::ChainsawVersion;
 pub use lock::check_lock;
 pub use resolve::Resolver;
 pub use source_spec::SourceSpec;

@@ -1,4 +1,4 @@
-//! The Kubernetes project's own downloads, with etcd from its GitHub releases.
+//! The Kubernetes project's own downloads, with etcd and Chainsaw from their GitHub releases.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::{
 use crate::model::{Fault, Minor, Version};
 
 const KUBERNETES_SITE: &str = "https://dl.k8s.io/";
-const ETCD_SITE: &str = "https://github.com/";
+const GITHUB: &str = "https://github.com/";
 const ETCD_VERSION: &str = "v3.5.21";
 
 pub(super) struct Official {
@@ -34,8 +34,13 @@ impl Official {
     }
 
     fn etcd_url(&self, etcd_version: &str, file: &str) -> Result<Url, Fault> {
-        let site = self.mirror.as_ref().map_or(ETCD_SITE, Url::as_str);
+        let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
         join(site, &format!("etcd-io/etcd/releases/download/{etcd_version}/{file}"))
+    }
+
+    pub fn chainsaw_url(&self, version: &str, file: &str) -> Result<Url, Fault> {
+        let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
+        join(site, &format!("kyverno/chainsaw/releases/download/v{version}/{file}"))
     }
 
     async fn newest_patch(&self, minor: Minor) -> Result<Option<Version>, Fault> {
@@ -53,10 +58,21 @@ impl Official {
 
     async fn etcd(&self) -> Result<Artifact, Fault> {
         let file = format!("etcd-{ETCD_VERSION}-{}.tar.gz", platform::name());
-        let sums = self.downloader.required_text(&self.etcd_url(ETCD_VERSION, "SHA256SUMS")?).await?;
-        let line = sums.lines().find(|line| line.trim_end().ends_with(&file));
-        let line = line.ok_or_else(|| Fault::bad_reply(format!("etcd's SHA256SUMS does not list {file}")))?;
-        Artifact::new(&file, &format!("sha256:{}", first_word(line)), &[Program::Etcd])
+        self.listed(&self.etcd_url(ETCD_VERSION, "SHA256SUMS")?, &file, Program::Etcd).await
+    }
+
+    pub async fn chainsaw(&self, version: &str) -> Result<Artifact, Fault> {
+        let file = format!("chainsaw_{}_{}.tar.gz", platform::os(), platform::arch());
+        self.listed(&self.chainsaw_url(version, "checksums.txt")?, &file, Program::Chainsaw).await
+    }
+
+    /// An archive, by its line in a release's list of checksums.
+    async fn listed(&self, sums: &Url, file: &str, program: Program) -> Result<Artifact, Fault> {
+        let sums = self.downloader.required_text(sums).await?;
+        let line = sums.lines().find(|line| line.trim_end().ends_with(file));
+        let line =
+            line.ok_or_else(|| Fault::bad_reply(format!("the checksums of {program}'s release do not list {file}")))?;
+        Artifact::new(file, &format!("sha256:{}", first_word(line)), &[program])
     }
 }
 

@@ -7,8 +7,15 @@ use std::{
 use futures::future::try_join_all;
 
 use super::{
-    Programs, Release, SourceSpec, Tool, artifact::Provenance, cache::Cache, conda::CondaForge, download::Downloader,
-    envtest::Envtest, official::Official, source::Source, source_spec::RemoteKind,
+    Program, Programs, Release, SourceSpec, Tool,
+    artifact::{PinnedTool, Provenance},
+    cache::Cache,
+    conda::CondaForge,
+    download::Downloader,
+    envtest::Envtest,
+    official::Official,
+    source::Source,
+    source_spec::RemoteKind,
 };
 use crate::{
     model::{Doing, Fault},
@@ -102,11 +109,15 @@ impl Store {
 
     /// The tool's path, downloaded first if need be.
     pub async fn tool(&self, tool: &Tool) -> Result<PathBuf, Fault> {
-        let (program, package) = match tool {
+        let (program, PinnedTool { version, package }) = match tool {
             Tool::Installed(path) => return Ok(path.clone()),
-            Tool::Fetched(program, pinned) => (program, &pinned.package),
+            Tool::Fetched(program, pinned) => (program, pinned),
         };
-        self.cache.fetch(package, &self.conda_forge.file_url(package.file.as_str())?).await?;
+        let url = match program {
+            Program::Chainsaw => self.official.chainsaw_url(version, package.file.as_str())?,
+            _ => self.conda_forge.file_url(package.file.as_str())?,
+        };
+        self.cache.fetch(package, &url).await?;
         Ok(self.cache.dir(package).join(program.name()))
     }
 

@@ -10,7 +10,7 @@ use std::{
 use serde::Deserialize;
 use tokio::process::Command;
 
-use super::{Program, Resolver, SourceSpec, Tool, lock::Lock, source_spec::RemoteKind};
+use super::{Program, Resolver, SourceSpec, Tool, artifact::PinnedTool, lock::Lock, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
     model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
@@ -130,7 +130,19 @@ impl Resolver<'_> {
         key: &str,
         accept: impl Fn(&str) -> bool,
     ) -> Result<Tool, Fault> {
-        let kind = RemoteKind::CondaForge;
+        let store = self.store;
+        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.newest(package, accept, &[program]))
+            .await
+    }
+
+    /// What the lock has under `key`, or else what `look_up` finds at the source.
+    pub(super) async fn pinned(
+        &mut self,
+        program: Program,
+        kind: RemoteKind,
+        key: &str,
+        look_up: impl Future<Output = Result<PinnedTool, Fault>>,
+    ) -> Result<Tool, Fault> {
         if !self
             .store
             .order
@@ -147,7 +159,7 @@ impl Resolver<'_> {
             .or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
         let tool = match known {
             Some(tool) => tool,
-            None => self.store.conda_forge.newest(package, accept, &[program]).await?,
+            None => look_up.await?,
         };
         self.lock.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
         Ok(Tool::Fetched(program, tool))

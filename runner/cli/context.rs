@@ -36,6 +36,9 @@ pub(super) struct EngineFlags {
     /// How long a controller has to remove its finalizers from what a test created [default: 30s]
     #[arg(long, value_name = "TIME")]
     cleanup_timeout: Option<Timeout>,
+    /// Replace every time-out in KUTTL cases
+    #[arg(long, value_name = "TIME")]
+    kuttl_timeout: Option<Timeout>,
     #[command(flatten)]
     pub sources: SourceFlags,
 }
@@ -56,6 +59,7 @@ impl EngineFlags {
             || self.jobs.is_some()
             || self.parallel.is_some()
             || self.cleanup_timeout.is_some()
+            || self.kuttl_timeout.is_some()
     }
 
     /// Shows events while `work` runs. A command prints its own output afterwards.
@@ -71,7 +75,8 @@ impl EngineFlags {
     }
 
     fn context(&self, events: &Events, interrupt: &Interrupt) -> Outcome<Context> {
-        let project = self.config.load()?;
+        let mut project = self.config.load()?;
+        project.file.kuttl.timeout = self.kuttl_timeout.or(project.file.kuttl.timeout);
         let store = self.sources.open(&project, events)?;
         let engine = Engine {
             store: store.clone(),
@@ -89,7 +94,11 @@ impl EngineFlags {
             events: events.clone(),
             interrupt: interrupt.clone(),
             update: self.sources.update,
-            rerun: RerunFlags { config: self.config.config.clone(), out: self.out.clone() },
+            rerun: RerunFlags {
+                config: self.config.config.clone(),
+                out: self.out.clone(),
+                kuttl_timeout: self.kuttl_timeout,
+            },
         };
         Ok(Context { planner, engine })
     }

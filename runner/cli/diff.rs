@@ -3,6 +3,7 @@ use regex::Regex;
 use super::{
     Exit,
     context::{Context, EngineFlags},
+    exec::CommandFlags,
     exit::{Outcome, Stop},
     options::ClusterFlags,
 };
@@ -23,8 +24,10 @@ pub(super) struct Args {
     /// The second version
     b: VersionSpec,
     /// Suites, or manifests, kustomizations and charts [default: compare the APIs that are served, and their fields]
-    #[arg(value_name = "PATH")]
+    #[arg(value_name = "PATH", conflicts_with = "command")]
     paths: Vec<String>,
+    #[command(flatten)]
+    command: CommandFlags,
     #[command(flatten)]
     flags: CompareFlags,
 }
@@ -58,8 +61,12 @@ pub(super) enum Format {
     Json,
 }
 
-pub(super) async fn diff(Args { a, b, paths, flags }: Args) -> Outcome {
-    let input = if paths.is_empty() { Input::Apis } else { flags.input(paths)? };
+pub(super) async fn diff(Args { a, b, paths, command, flags }: Args) -> Outcome {
+    let input = match command.input() {
+        Some(command) => command,
+        None if paths.is_empty() => Input::Apis,
+        None => flags.input(paths)?,
+    };
     let diff = flags.observe(&input, "diff", async |observer| Ok(observer.diff(a, b).await?)).await?;
     print_line(match flags.format {
         Format::Terminal => inert(&diff_as_text(&diff)),

@@ -1,4 +1,4 @@
-use super::{exit::Outcome, table::RunFlags};
+use super::{exit::Outcome, table::RunFlags, watch};
 use crate::{
     exec::{ExecInput, Glob},
     model::Timeout,
@@ -9,6 +9,9 @@ use crate::{
 pub(super) struct Args {
     #[command(flatten)]
     command: CommandFlags,
+    /// Keep the clusters, and rerun when a file that the command names changes, or on Enter
+    #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
+    watch: bool,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -26,8 +29,9 @@ pub(super) struct CommandFlags {
     pub command: Vec<String>,
 }
 
-pub(super) async fn exec(Args { command, flags }: Args) -> Outcome {
-    flags.tabulate(&command.input().unwrap_or(Input::ListedCommands)).await
+pub(super) async fn exec(Args { command, watch, flags }: Args) -> Outcome {
+    let input = command.input().unwrap_or(Input::ListedCommands);
+    if watch { watch::watch(&flags, &input, &[]).await } else { flags.tabulate(&input).await }
 }
 
 impl CommandFlags {

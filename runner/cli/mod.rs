@@ -12,6 +12,7 @@ mod init;
 mod options;
 mod plan;
 mod publish;
+mod rbac;
 mod report;
 mod run;
 mod schema;
@@ -53,6 +54,8 @@ enum Command {
     Bisect(bisect::Args),
     /// Merge saved results or shards, and write the reports again
     Report(report::Args),
+    /// Print the least roles that cover the API calls in saved results, and the permissions never used
+    Rbac(rbac::Args),
     /// Show what would run, or print a job matrix for GitHub
     Plan(plan::Args),
     /// Keep clusters running in the background, for later runs to use
@@ -71,7 +74,7 @@ enum Command {
     Fetch(fetch::Args),
     /// Say which providers can work on this machine, and how to mend the others
     Doctor(doctor::Args),
-    /// Write a matrix.yaml and a first suite
+    /// Write a matrix.yaml for the operator, charts or tests that are here, or else a first suite
     Init(init::Args),
     /// Print the JSON Schema of a suite or of matrix.yaml, for editors
     Schema(schema::Args),
@@ -88,6 +91,7 @@ impl Cli {
             Command::Diff(args) => diff::diff(args).await,
             Command::Bisect(args) => bisect::bisect(args).await,
             Command::Report(args) => report::report(&args),
+            Command::Rbac(args) => rbac::rbac(&args),
             Command::Plan(args) => plan::plan(args).await,
             Command::Up(args) => warm::up(args).await,
             Command::Down(args) => warm::down(args).await,

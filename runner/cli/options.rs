@@ -64,7 +64,7 @@ pub(super) struct ClusterFlags {
 
 #[derive(clap::Args)]
 pub(super) struct SuiteFlags {
-    /// Suite files, directories, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    /// Suite files, directories, KUTTL or Chainsaw tests, or builtin:NAME [default: those of the matrix file, or the built-in suites]
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     /// Only tests whose suite/test matches

@@ -9,7 +9,7 @@ use super::{Exit, exit::Outcome};
 use crate::{
     compare::Comparison,
     report::{Publication, print_warning, read_results},
-    results::{Results, Status, Tally},
+    results::{Concern, Results, Status, Tally},
 };
 
 #[derive(clap::Args)]
@@ -20,6 +20,9 @@ pub(super) struct PublishFlags {
     /// What makes the exit code 1
     #[arg(long, value_enum, value_name = "WHAT", default_value_t = FailOn::Failures, requires_if("regressions", "baseline"))]
     fail_on: FailOn,
+    /// Add a row that fails where a command or process made such an API call
+    #[arg(long, value_enum, value_name = "KINDS", value_delimiter = ',')]
+    pub deny: Vec<Concern>,
     /// For GitHub Actions: annotate failing steps, and write a step summary
     #[arg(long)]
     github: bool,

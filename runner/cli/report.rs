@@ -30,7 +30,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn report(args: &Args) -> Outcome {
-    let results = read_results(&args.paths)?;
+    let mut results = read_results(&args.paths)?;
+    results.deny(args.flags.deny.iter().copied());
     let publisher = args.flags.open()?;
     match args.check {
         true => args.flags.warn_unused_with("--check"),

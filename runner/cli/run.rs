@@ -4,7 +4,7 @@ use super::{exit::Outcome, options::SuiteFlags, table::RunFlags, watch};
 pub(super) struct Args {
     #[command(flatten)]
     suites: SuiteFlags,
-    /// Keep the clusters, and rerun the tests whose files change
+    /// Keep the clusters, and rerun the tests whose files change, or all on Enter
     #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
     watch: bool,
     #[command(flatten)]
@@ -12,5 +12,9 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(Args { suites, watch, flags }: Args) -> Outcome {
-    if watch { watch::watch(&flags, &suites).await } else { flags.tabulate(&suites.input()).await }
+    if watch {
+        watch::watch(&flags, &suites.input(), &suites.paths).await
+    } else {
+        flags.tabulate(&suites.input()).await
+    }
 }

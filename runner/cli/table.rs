@@ -70,6 +70,8 @@ impl RunFlags {
         engine.retries = self.retries;
         check_dir(&self.engine.out)?;
         let plan = Plan { shard: self.shard, ..planner.plan(input, work, &self.columns.choice()).await? };
-        Ok(engine.run(&plan, &self.engine.out).await?.results)
+        let mut results = engine.run(&plan, &self.engine.out).await?.results;
+        results.deny(self.publish.deny.iter().copied());
+        Ok(results)
     }
 }

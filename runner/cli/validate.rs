@@ -7,7 +7,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Suite files, directories, KUTTL suites or builtin:NAME [default: those of the matrix file, or the built-in suites]
+    /// Suite files, directories, KUTTL or Chainsaw tests, or builtin:NAME [default: those of the matrix file, or the built-in suites]
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! `run --watch`.
+//! `--watch`.
 
 use std::sync::Arc;
 
@@ -7,21 +7,22 @@ use futures::FutureExt;
 use super::{
     context::Context,
     exit::{Outcome, Stop},
-    options::SuiteFlags,
     table::RunFlags,
 };
 use crate::{
     engine::Watcher,
-    host::{Instant, Interrupt},
+    host::{EnterKey, Instant, Interrupt},
     input::Abort,
     model::Fault,
+    plan::Input,
     report::{counted, print_input_error, print_table, print_text, write_all},
     results::Tally,
 };
 
-pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
+/// `paths` are those on the command line.
+pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> Outcome {
     flags.publish.warn_unused_with("--watch");
-    let input = suites.input();
+    let mut keys = EnterKey::listen();
     let interrupt = Interrupt::listen()?;
     let mut watcher = Watcher::default();
     let links = Arc::default();
@@ -30,10 +31,9 @@ pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
         watcher.begin_round();
         let round = async |context: &mut Context| {
             context.engine.pool.links = Some(Arc::clone(&links));
-            let work = context.planner.load(&input).await?;
-            let (changed, stamps) = watcher.select_changed(&work, &suites.paths);
-            let fresh =
-                if changed.suites.is_empty() { None } else { Some(flags.run(context, &input, &changed).await?) };
+            let work = context.planner.load(input).await?;
+            let (changed, stamps) = watcher.select_changed(&work, paths);
+            let fresh = if changed.suites.is_empty() { None } else { Some(flags.run(context, input, &changed).await?) };
             Ok((work, stamps, fresh))
         };
         match flags.engine.with_context(round).await {
@@ -43,6 +43,7 @@ pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
                     write_all(all, &flags.engine.out)?;
                     print_text(format_args!("in all: {}", Tally::of(&all.results)));
                 }
+                watcher.watch_named_paths(&work);
             }
             // Half-written files are usual while editing.
             Err(Stop::Abort(Abort::Input(error))) if watcher.has_files() => {
@@ -52,7 +53,18 @@ pub(super) async fn watch(flags: &RunFlags, suites: &SuiteFlags) -> Outcome {
             Err(stop) => return Err(stop),
         }
         interrupt.check()?;
-        print_text(format_args!("watching {}; Ctrl-C stops", counted(watcher.count_tests(), "test")));
-        interrupt.unless_received(watcher.until_change().map(Ok::<_, Fault>)).await?;
+        print_text(format_args!(
+            "watching {}; Enter runs all again, and Ctrl-C stops",
+            counted(watcher.count_tests(), "test")
+        ));
+        let is_enter = async {
+            tokio::select! {
+                () = watcher.until_change() => false,
+                () = keys.pressed() => true,
+            }
+        };
+        if interrupt.unless_received(is_enter.map(Ok::<_, Fault>)).await? {
+            watcher.forget_tests();
+        }
     }
 }

@@ -16,6 +16,8 @@ pub struct Cluster {
     pub api: Api,
     /// Where its servers write their logs, if on this machine.
     pub logs: Option<PathBuf>,
+    /// The directory of its audit log, if we have one.
+    pub audit: Option<PathBuf>,
     /// Set if its servers can be seen to end.
     pub(super) deaths: Option<Deaths>,
     /// `None` for a cluster that others use, and that outlives the run.
@@ -85,6 +87,7 @@ impl Cluster {
         Self {
             api,
             logs: None,
+            audit: None,
             deaths: None,
             lifecycle: None,
             controllers: None,

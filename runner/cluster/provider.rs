@@ -35,6 +35,11 @@ pub trait Provider: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The column's own flags, for an apiserver that envtest starts from those programs.
+    async fn apiserver_flags(&self) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
     /// Gives a cluster whose API is ready.
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault>;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::{Aspect, Change, Diff, Direction, VerdictChange, mask::Mask, observe::Side};
+use super::{Aspect, Change, Diff, Direction, VerdictChange, calls::compare_calls, mask::Mask, observe::Side};
 use crate::{
     api::Response,
     matching::Ignore,
@@ -44,7 +44,8 @@ pub(super) fn compare_answers(from: &Side, to: &Side, ignored: &[Ignore]) -> Dif
     let before = answers(from);
     let after = answers(to);
     let mut groups: BTreeMap<_, Change> = BTreeMap::new();
-    let mut compared = 0;
+    let (mut calls, mut compared) = compare_calls(&from.record, &to.record);
+    calls.retain(|call| !ignored.iter().any(|rule| rule.covers("", &call.path)));
     for (key @ Key { suite, test, source, .. }, old) in &before {
         let Some(new) = after.get(key) else { continue };
         compared += 1;
@@ -77,7 +78,7 @@ pub(super) fn compare_answers(from: &Side, to: &Side, ignored: &[Ignore]) -> Dif
             }
         }
     }
-    let mut changes: Vec<Change> = groups.into_values().collect();
+    let mut changes: Vec<Change> = groups.into_values().chain(calls).collect();
     changes.sort_by_key(|change| (change.subject, std::cmp::Reverse(change.count)));
     Diff {
         from: from.column.version.to_string(),

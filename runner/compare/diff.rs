@@ -40,6 +40,8 @@ pub enum Direction {
 #[serde(rename_all = "lowercase")]
 pub enum Aspect {
     Api,
+    /// One that a command or a process made.
+    Call,
     Status,
     Warning,
     Field,

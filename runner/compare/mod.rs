@@ -4,6 +4,7 @@ mod answers;
 mod apis;
 mod baseline;
 mod bisect;
+mod calls;
 mod diff;
 mod mask;
 mod observe;

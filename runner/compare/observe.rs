@@ -11,7 +11,7 @@ use crate::{
     matching::Ignore,
     model::{Column, Fault, VersionSpec},
     plan::{ColumnChoice, Input, PlannedColumn, Planner, Work},
-    results::{Cell, ClusterInfo, Collected, Status, Transcript},
+    results::{CallRecord, Cell, ClusterInfo, Collected, Status, Transcript},
 };
 
 pub struct Observer<'a> {
@@ -34,6 +34,7 @@ pub(super) struct Side {
     pub column: Column,
     pub cells: Vec<Cell>,
     pub transcripts: Vec<Transcript>,
+    pub record: CallRecord,
 }
 
 impl Observer<'_> {
@@ -81,7 +82,8 @@ impl Observer<'_> {
                 observations.retain(|observation| selects(suite, &observation.source));
             }
         }
-        let side = |ClusterInfo { column, .. }| Side {
+        let side = |ClusterInfo { column, record, .. }| Side {
+            record,
             cells: cells.extract_if(.., |cell| cell.column == column).collect(),
             transcripts: transcripts.extract_if(.., |transcript| transcript.column == column).collect(),
             column,

@@ -14,7 +14,7 @@ use crate::{
     host::{Instant, timeout},
     model::{Doing, Fault, Requirement},
     plan::Job,
-    session::{Cleaned, Extent, Finding, NodeSnapshot, Owner, Permit, Permits, Session, Stopped, Testbed},
+    session::{Cleaned, Extent, Finding, NodeSnapshot, Owner, Permit, Permits, Processes, Session, Stopped, Testbed},
     suite::UpgradeRole,
 };
 
@@ -45,6 +45,8 @@ struct Finished {
     session: Option<Session>,
     /// Set if it had the cluster to itself.
     nodes: Option<NodeSnapshot>,
+    /// The setups' processes that it found running, if it may have stopped them.
+    to_resume: Processes,
 }
 
 impl<'a, 'run> BatchRun<'a, 'run> {
@@ -114,7 +116,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         self.tasks.spawn(async move { test.await.map(|finished| Done::Test(Box::new(finished))) });
     }
 
-    fn finish(&mut self, Finished { job, outcome, session, nodes }: Finished, batch: &Batch) {
+    fn finish(&mut self, Finished { job, outcome, session, nodes, to_resume }: Finished, batch: &Batch) {
         let Some(Started { job, at }) = self.running.remove(&job) else { return };
         self.column.report(&job, outcome, at.elapsed());
         let Some(mut session) = session else { return };
@@ -125,6 +127,12 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         let extent = if is_last { Extent::Finalized } else { Extent::Everything };
         let testbed = self.testbed.clone();
         self.tasks.spawn(async move {
+            // Before the cleanup, which needs the controller. If it fails, the tests to come get a new cluster.
+            if let Err(fault) = to_resume.resume(&testbed).await
+                && !is_last
+            {
+                return Err(fault);
+            }
             if job.suite.cleans_up() && !is_kept {
                 let cleaned = session.clean_up(extent).await;
                 if let Some(nodes) = nodes.filter(|_| !is_last) {
@@ -162,15 +170,24 @@ async fn run_test(
     let restart_permit = testbed.restart_gate.enter().await;
     let nodes = if test.exclusive { Some(NodeSnapshot::take(&testbed).await?) } else { None };
     let relies_on_controllers = test.requires.contains(&Requirement::Controllers);
+    let to_resume = setup
+        .as_ref()
+        .filter(|_| test.exclusive)
+        .map(|setup| setup.processes.running())
+        .unwrap_or_default();
     let mut finished = match open_session(&testbed, Owner::Test, test.namespace.as_deref(), setup.as_deref()).await {
         Ok(mut session) => {
             session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
             session.new_kinds.test_needs_controllers = relies_on_controllers;
-            let outcome = test.body.run(&test.name, &mut session).await;
+            let mut outcome = test.body.run(&test.name, &mut session).await;
             session.learn_secrets().await;
-            Finished { job: index, outcome, session: Some(session), nodes }
+            match &mut outcome {
+                Ok(findings) => session.add_context(findings.iter_mut().filter_map(|one| one.outcome.as_mut().err())),
+                Err(stopped) => session.add_context([stopped]),
+            }
+            Finished { job: index, outcome, session: Some(session), nodes, to_resume }
         }
-        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None, nodes },
+        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None, nodes, to_resume },
     };
     let waited = match &finished.outcome {
         Ok(findings) => findings.iter().filter_map(|finding| finding.outcome.as_ref().err()?.waited()).max(),

@@ -13,7 +13,7 @@ use crate::{
     host::{Instant, Scratch, timeout},
     model::{Column, Fault, Requirement},
     plan::{Audience, Job, PlannedColumn, Share},
-    results::{ClusterInfo, Entries, Event, Status, Transcript},
+    results::{CallRecord, ClusterInfo, Entries, Event, Status, Transcript},
     session::{Cleaned, Dirs, Extent, Features, Finding, LogDir, Session, Stopped, Testbed},
 };
 
@@ -29,8 +29,9 @@ pub(super) struct ColumnRun<'a> {
     /// What it has reported so far, to decide on retries and on keeping logs.
     reported: Entries,
     logs: Option<Arc<LogDir>>,
-    /// Whether the cluster in use holds a failed test's objects, for the user to look at.
-    is_kept: bool,
+    record: CallRecord,
+    /// Set if the cluster in use holds a failed test's objects, for the user to look at: the first such test's.
+    kept_namespace: Option<String>,
     retries_left: u8,
 }
 
@@ -44,7 +45,8 @@ impl<'a> ColumnRun<'a> {
             column: planned.column.clone(),
             reported: Entries::default(),
             logs: None,
-            is_kept: false,
+            record: CallRecord::default(),
+            kept_namespace: None,
             retries_left: run.engine.retries,
         };
         let mut runnable = Vec::new();
@@ -64,7 +66,8 @@ impl<'a> ColumnRun<'a> {
                 }
             }
         }
-        let cluster = ClusterInfo { column: this.column, logs: this.logs.map(|dir| dir.path().display().to_string()) };
+        let logs = this.logs.map(|dir| dir.path().display().to_string());
+        let cluster = ClusterInfo { logs, record: this.record, ..ClusterInfo::new(this.column) };
         run.events
             .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.tally() });
     }
@@ -112,7 +115,7 @@ impl<'a> ColumnRun<'a> {
                 .events
                 .notice(format_args!("{}: {name} is left in the namespace {namespace}", self.column));
         }
-        self.is_kept = true;
+        self.kept_namespace.get_or_insert_with(|| session.namespace.name().to_owned());
         true
     }
 
@@ -180,10 +183,10 @@ impl<'a> ColumnRun<'a> {
         let testbed = interrupt.unless_received(self.testbed(cluster, options, logs)).await?;
         let jobs: Vec<Job> = batch.waiting().iter().cloned().collect();
         let outcome = BatchRun::new(self, testbed.clone()).run(batch).await;
-        let is_kept = std::mem::take(&mut self.is_kept) && outcome.is_ok() && self.retries_left == 0;
+        let kept = self.kept_namespace.take().filter(|_| outcome.is_ok() && self.retries_left == 0);
         let is_lost = outcome.is_err() && !interrupt.is_received();
-        if is_kept {
-            self.leave_running(cluster).await;
+        if let Some(namespace) = kept {
+            self.leave_running(cluster, &namespace).await;
         } else if !cluster.is_disposable() {
             self.report_cleanup(testbed.clean_up(Extent::Everything).await, &jobs);
         } else if jobs.iter().all(|job| job.suite.cleans_up()) {
@@ -195,6 +198,9 @@ impl<'a> ColumnRun<'a> {
         }
         // While the cluster is up, since a trap may need it.
         testbed.commands.stop_all().await;
+        if let Some(recorder) = &testbed.recorder {
+            self.record.absorb(recorder.finish(testbed.api()).await);
+        }
         outcome
     }
 
@@ -233,6 +239,7 @@ impl<'a> ColumnRun<'a> {
             has_simulated_nodes: self.column.simulated_nodes.is_some() && !options.bare,
             is_bare: options.bare,
             last_version,
+            apiserver_flags: self.planned.provider.apiserver_flags().await?,
             records: self.run.engine.records,
             cleanup_timeout: self.run.engine.cleanup_timeout,
         };
@@ -245,9 +252,9 @@ impl<'a> ColumnRun<'a> {
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, self.run.limits.boots.clone())))
     }
 
-    async fn leave_running(&self, cluster: &Cluster) {
+    async fn leave_running(&self, cluster: &Cluster, namespace: &str) {
         if let Some(lease) = &cluster.lease
-            && lease.leave_running().await.is_ok()
+            && lease.leave_running(namespace).await.is_ok()
         {
             let advice = format!("`kubematrix shell {}` opens it, and `down` ends it", self.column.id());
             self.run.events.notice(format_args!("{}: kept; {advice}", self.column));

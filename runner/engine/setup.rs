@@ -76,10 +76,12 @@ impl SetupRun<'_, '_> {
     ) -> Result<Prepared, Fault> {
         let (Ok(parent), Some(setup)) = (base, setup) else { return Ok(base.clone()) };
         let owner = if suite.is_some() { Owner::Suite } else { Owner::Cluster };
-        let namespace = suite.and_then(|suite| suite.isolation.as_ref()).map(|_| "default");
+        let namespace =
+            suite.and_then(|suite| suite.namespace.as_deref().or(suite.isolation.as_ref().map(|_| "default")));
         let mut session = open_session(self.testbed, owner, namespace, parent.as_deref()).await?;
-        let outcome = setup.run(&mut session).await;
+        let mut outcome = setup.run(&mut session).await;
         session.learn_secrets().await;
+        session.add_context(outcome.as_mut().err());
         self.column
             .report_answers(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
         let waited = outcome.as_ref().err().and_then(Stopped::waited);

@@ -49,8 +49,10 @@ impl Shell {
         };
         let programs = planned.link_programs(&engine.store, scratch.path()).await?;
         let kubeconfig = scratch.path().join("kubeconfig");
-        cluster.api.access.write(&kubeconfig, "default")?;
-        let environment = Environment::new(&kubeconfig, &programs, scratch.path(), planned.column.version.release)?;
+        let namespace = cluster.lease.as_ref().and_then(|lease| lease.namespace.as_deref()).unwrap_or("default");
+        cluster.api.access.write(&kubeconfig, namespace)?;
+        let mut environment = Environment::new(&kubeconfig, &programs, scratch.path(), planned.column.version.release)?;
+        environment.set("NAMESPACE", namespace);
         Ok(Self { cluster, environment, _scratch: scratch })
     }
 }

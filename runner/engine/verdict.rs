@@ -76,6 +76,7 @@ fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
                 message: Some(clip(&message)),
                 reason,
                 step: Some(failure.step),
+                denials: failure.denials,
                 log: failure.log,
                 ..cell
             }

@@ -10,12 +10,17 @@ use crate::{
     input::{MATRIX_FILES, Syntax, dir_entries},
     model::Problem,
     plan::Work,
-    results::{Results, RowId, merge},
+    results::{CallRecord, Results, RowId, merge},
     suite::{Suite, Test},
 };
 
 /// Polling, unlike a file system's notifications, works the same for every editor and every mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Of one directory that a command names.
+const MOST_FILES: usize = 5000;
+/// What builds write, and is too large to poll.
+const BUILD_DIRS: [&str; 3] = ["target", "node_modules", "__pycache__"];
 
 /// A file by its time and length. A directory by its subdirectories and data files, since tests may write others into
 /// it.
@@ -23,6 +28,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 enum Stamp {
     File(Option<SystemTime>, u64),
     Dir(BTreeSet<PathBuf>),
+    /// What a command names: the files at or under a path, by their number and the latest time.
+    Tree(usize, Option<SystemTime>),
     Missing,
 }
 
@@ -37,6 +44,8 @@ pub struct Watcher {
     /// As they were when each test last ran.
     tests: TestStamps,
     watched: Stamps,
+    /// What commands name, as it was after the last round: a command may write there itself.
+    named: Stamps,
     results: Option<Results>,
 }
 
@@ -49,6 +58,20 @@ impl Watcher {
         !self.watched.is_empty()
     }
 
+    /// Makes the next round run every test.
+    pub fn forget_tests(&mut self) {
+        self.tests = TestStamps::default();
+    }
+
+    /// Comes after the reports are written.
+    pub fn watch_named_paths(&mut self, work: &Work) {
+        let all = work
+            .suites
+            .iter()
+            .flat_map(|suite| suite.tests.iter().flat_map(|test| named_paths(work, suite, test)));
+        self.named = tree_stamps(&all.collect::<BTreeSet<_>>());
+    }
+
     /// Comes before the files are loaded, so that an edit during the round starts another.
     pub fn begin_round(&mut self) {
         self.watched = stamps(self.watched.keys());
@@ -58,13 +81,15 @@ impl Watcher {
     /// given.
     pub fn select_changed(&mut self, work: &Work, named: &[String]) -> (Work, TestStamps) {
         self.watch_files_of(work, named);
+        let now_named = tree_stamps(self.named.keys());
         let mut changed = work.clone();
         let mut tests = TestStamps::default();
         changed.retain(|suite, test| {
             let stamp = |file: &PathBuf| Some((file.clone(), self.watched.get(file)?.clone()));
             let now: Stamps = files(work, suite, test).filter_map(stamp).collect();
             let id = RowId::new(&suite.name, &test.name);
-            let differs = self.tests.0.get(&id) != Some(&now);
+            let differs = self.tests.0.get(&id) != Some(&now)
+                || named_paths(work, suite, test).any(|path| self.named.get(&path) != now_named.get(&path));
             tests.0.insert(id, now);
             differs
         });
@@ -94,6 +119,10 @@ impl Watcher {
                     Some(suite) => suite.tests.iter().all(|test| stays(RowId::new(&suite.name, &test.name))),
                     None => stays(cell.row()),
                 });
+            // Which test made a call is not known, and one that has been mended must not linger.
+            if fresh.is_some() {
+                earlier.clusters.iter_mut().for_each(|cluster| cluster.record = CallRecord::default());
+            }
             earlier.suites = work.suites.iter().map(Suite::info).collect();
             parts.extend((!earlier.results.is_empty()).then(|| (String::new(), earlier)));
         }
@@ -107,10 +136,15 @@ impl Watcher {
         let inside = |stamp: &Stamp| if let Stamp::Dir(entries) = stamp { entries.clone() } else { BTreeSet::new() };
         let entries: Vec<PathBuf> = self.watched.values().flat_map(inside).collect();
         self.watch(&entries);
+        // No test has run, so none can be trusted to be up to date with what its commands name.
+        let now_named = tree_stamps(self.named.keys());
+        if std::mem::replace(&mut self.named, now_named) != self.named {
+            self.forget_tests();
+        }
     }
 
     pub async fn until_change(&self) {
-        while stamps(self.watched.keys()) == self.watched {
+        while stamps(self.watched.keys()) == self.watched && tree_stamps(self.named.keys()) == self.named {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
         // An editor saves in several steps.
@@ -139,6 +173,29 @@ impl Watcher {
 
 fn files<'a>(work: &'a Work, suite: &'a Suite, test: &'a Test) -> impl Iterator<Item = &'a PathBuf> {
     work.setup.files.iter().chain(&suite.files).chain(&test.files)
+}
+
+fn named_paths(work: &Work, suite: &Suite, test: &Test) -> impl Iterator<Item = PathBuf> + use<> {
+    let setups = work.setup.steps.iter().chain(&suite.setup);
+    setups
+        .flat_map(|setup| setup.named_paths())
+        .chain(test.body.named_paths())
+        .collect::<Vec<_>>()
+        .into_iter()
+}
+
+fn tree_stamps<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
+    let counts = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || BUILD_DIRS.contains(&&*name))
+    };
+    let stamp = |path: &PathBuf| {
+        let entries = walkdir::WalkDir::new(path).into_iter().filter_entry(counts).flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir()).take(MOST_FILES);
+        let times: Vec<SystemTime> = files.filter_map(|file| file.path().metadata().ok()?.modified().ok()).collect();
+        (path.clone(), Stamp::Tree(times.len(), times.into_iter().max()))
+    };
+    paths.into_iter().map(stamp).collect()
 }
 
 fn stamps<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {

@@ -1,4 +1,4 @@
-//! Reads the JUnit files of other test runners: nextest, pytest, gotestsum, Ginkgo and Surefire.
+//! Reads the JUnit files of other test runners: nextest, pytest, gotestsum, Ginkgo, jest-junit and Surefire.
 
 use std::time::Duration;
 
@@ -49,16 +49,13 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
             .collect::<String>()
     };
     let said = |node: Node<'_, '_>| {
-        // gotestsum's message is always "Failed".
-        let message = node
-            .attribute("message")
-            .filter(|message| !["", "Failed"].contains(message))
-            .map(str::to_owned);
-        let all = text(node);
-        let telling = all.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("=== "));
-        message
-            .or(telling.map(str::to_owned))
-            .unwrap_or_else(|| node.tag_name().name().to_owned())
+        let message = match node.attribute("message").unwrap_or_default() {
+            // gotestsum's is always "Failed" for a failure, and the test's whole output for a skip.
+            "" | "Failed" => telling_line(&text(node)),
+            output if output.starts_with("=== RUN") => telling_line(output),
+            message => Some(message.to_owned()),
+        };
+        message.unwrap_or_else(|| node.tag_name().name().to_owned())
     };
     let status = node.attribute("status").unwrap_or_default();
     // An `error` is the test's own, such as an exception, and so a failure of the thing tested.
@@ -96,7 +93,8 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
         .unwrap_or_default();
     let seconds = node.attribute("time").and_then(|time| time.replace(',', "").parse().ok());
     Some(Case {
-        name: [class, name.trim_start_matches("[It] ")]
+        // jest-junit gives the whole name as the class too.
+        name: [if class == name { "" } else { class }, name.trim_start_matches("[It] ").trim_start()]
             .iter()
             .filter(|part| !part.is_empty())
             .copied()
@@ -105,6 +103,14 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
         took: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default(),
         result,
     })
+}
+
+/// The first line of a test's output that is not the go command's own or, from a Ginkgo suite, the first failure.
+fn telling_line(output: &str) -> Option<String> {
+    let mut lines = output.lines().map(str::trim);
+    let is_telling = |line: &&str| !line.is_empty() && !line.starts_with("=== ") && !line.starts_with("--- ");
+    let of_ginkgo = lines.clone().find(|line| line.starts_with("[FAIL] ") || line.starts_with("[PANICKED!] "));
+    of_ginkgo.or_else(|| lines.find(is_telling)).map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -142,6 +148,17 @@ mod tests {
         let cases = "<testcase classname='pkg' name='TestA/b'>
             <failure message='Failed' type=''>=== RUN   TestA/b&#xA;    a_test.go:9: want 1&#xA;--- FAIL</failure></testcase>";
         assert_eq!(read(cases), ["pkg TestA/b: failed: a_test.go:9: want 1"]);
+    }
+
+    #[test]
+    fn gotestsum_skips_give_their_reason_and_jest_names_come_once() {
+        let cases = "<testcase classname='pkg' name='TestA'>
+            <skipped message='=== RUN   TestA&#xA;    a_test.go:9: needs a GPU&#xA;--- SKIP: TestA (0.00s)&#xA;'/></testcase>
+            <testcase classname='client lists pods' name='client lists pods'/><testcase classname=' alone' name=' alone'/>";
+        assert_eq!(
+            read(cases),
+            ["pkg TestA: Skipped(\"a_test.go:9: needs a GPU\")", "client lists pods: Passed", "alone: Passed"]
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `exec`, and `commands` in the matrix file: a user's own test command, with its JUnit as rows.
 
+mod envtest;
 mod junit;
 mod run;
 
@@ -12,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+pub use envtest::envtest_packages;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -68,8 +70,10 @@ struct Exec {
     env: BTreeMap<String, String>,
     junit: Vec<Glob>,
     timeout: Timeout,
-    /// Held while it runs, if its reports go to a directory that all versions share.
-    shared_reports: Option<Arc<Mutex<()>>>,
+    /// Whether it runs in a Go module that starts envtest from several packages.
+    has_envtest_packages: bool,
+    /// Held while it runs, if it writes files that all versions share.
+    turn: Option<Arc<Mutex<()>>>,
 }
 
 /// A command that is given on the command line.
@@ -124,19 +128,27 @@ impl CommandEntry {
             Script::Shell(text) => vec!["/bin/sh".into(), "-ec".into(), text],
             Script::Words(words) => words,
         };
+        let takes_turns = junit.iter().any(Glob::is_shared) || runs_ginkgo(&words);
         let exec = Exec {
             name: name.clone(),
             words,
             is_script,
             shown,
             dir: Path::new(".").join(dir),
+            has_envtest_packages: envtest_packages(dir).len() > 1,
             env,
-            shared_reports: junit.iter().any(Glob::is_shared).then(Arc::default),
+            turn: takes_turns.then(Arc::default),
             junit,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         };
         Suite::single(name, Rows::Reported, Test { versions, skip, row_marks: tests, ..Test::new(OWN_ROW, exec) })
     }
+}
+
+/// Ginkgo's own command compiles each suite into its package's directory, and then deletes the file.
+fn runs_ginkgo(words: &[String]) -> bool {
+    let mut words = words.iter().flat_map(|word| word.split_whitespace());
+    words.any(|word| word.split('@').next().and_then(|path| path.rsplit('/').next()) == Some("ginkgo"))
 }
 
 impl ExecInput {

@@ -11,11 +11,12 @@ use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::{
-    Exec,
+    Exec, envtest,
     junit::{Case, CaseResult, read_junit},
 };
 use crate::{
     host::{Instant, describe_exit, log_tail},
+    input::{paths_in_script, paths_in_words},
     model::{Doing, Fault, Place, Shortage},
     results::{Exchange, clip},
     secrets,
@@ -56,6 +57,13 @@ impl Body for Exec {
     fn runs_commands(&self) -> bool {
         true
     }
+
+    fn named_paths(&self) -> Vec<PathBuf> {
+        match self.words.last() {
+            Some(script) if self.is_script => paths_in_script(script, &self.dir),
+            _ => paths_in_words(self.words.clone(), &self.dir),
+        }
+    }
 }
 
 impl Exec {
@@ -65,9 +73,9 @@ impl Exec {
         let out = std::path::absolute(log.with_extension("out")).doing("find the output directory")?;
         let _ = fs::remove_dir_all(&out);
         fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
-        let command = self.command(session, &out)?;
+        let command = self.command(session, &out).await?;
 
-        let _guard = match &self.shared_reports {
+        let _guard = match &self.turn {
             Some(lock) => Some(lock.lock().await),
             None => None,
         };
@@ -118,17 +126,16 @@ impl Exec {
         Ok(findings)
     }
 
-    fn command(&self, session: &Session, out: &Path) -> Result<Command, Fault> {
+    async fn command(&self, session: &Session, out: &Path) -> Result<Command, Fault> {
         let version = session.testbed.version().to_string();
         let mut words = self.words.iter().map(|word| match self.is_script {
             true => word.clone(),
             false => word.replace("{version}", &version).replace("{out}", &out.to_string_lossy()),
         });
-        let mut environment = session.environment("default")?;
+        let mut environment = session.environment("default").await?;
         environment.set("NAMESPACE", "default");
-        environment.set("USE_EXISTING_CLUSTER", "true");
         environment.set("KUBEMATRIX_OUT", out);
-        environment.set("KUBEBUILDER_ASSETS", &session.testbed.dirs.programs);
+        envtest::prepare(&mut environment, &session.testbed, self.has_envtest_packages && !session.has_setup())?;
         let mut command = environment.command(words.next().unwrap_or_default());
         command.current_dir(&self.dir).args(words).envs(&self.env);
         Ok(command)

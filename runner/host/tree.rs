@@ -90,8 +90,13 @@ impl ProcessTrees {
         self.spawn(command, Stdio::piped(), Stdio::piped()).await
     }
 
+    /// Appends its output to `log`.
     pub async fn logged(&self, command: &Command, log: &Path) -> Result<ProcessTree, NotStarted> {
-        let files = File::create(log).and_then(|file| Ok((file.try_clone()?, file)));
+        let files = File::options()
+            .create(true)
+            .append(true)
+            .open(log)
+            .and_then(|file| Ok((file.try_clone()?, file)));
         let (stdout, stderr) = files.doing(format_args!("write {}", log.display()))?;
         self.spawn(command, stdout.into(), stderr.into()).await
     }

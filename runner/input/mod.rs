@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod manifest;
+mod named_paths;
 mod packed;
 mod selection;
 mod yaml;
@@ -10,5 +11,6 @@ mod yaml;
 pub use error::{Abort, InputError};
 pub use files::{CHART_FILE, MATRIX_FILES, Syntax, charts_below, data_files, data_files_where, dir_entries};
 pub use manifest::{Layout, Manifest, TooLarge};
+pub use named_paths::{paths_in_script, paths_in_words};
 pub use selection::{Exclusion, FileSelection, OwnFiles};
 pub use yaml::{Document, Lenient, Located, Position, check_key_count};

@@ -92,7 +92,7 @@ impl Asserts {
 
     pub async fn collect(&self, session: &Session, failure: &mut Failure) {
         for collector in &self.collectors {
-            let Ok(command) = collector.prepare(session) else { continue };
+            let Ok(command) = collector.prepare(session).await else { continue };
             let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT).await {
                 Ok(captured) => captured.text(),
                 Err(cause) => cause.to_string(),

@@ -20,10 +20,10 @@ use super::{
     variables::expand_variables,
 };
 use crate::{
-    chainsaw::{is_chainsaw, refuse_chainsaw},
+    chainsaw::is_chainsaw,
     expression::Expression,
     host::random_name,
-    input::{Document, Syntax, dir_entries},
+    input::{Document, InputError, Syntax, dir_entries},
     model::{Object, Problem, Timeout},
     session::NAMESPACE_PREFIX,
 };
@@ -58,7 +58,10 @@ impl CaseLoader<'_> {
         let mut found = CaseDir::read(self.dir, ignored)?;
         let mut files = found.others.iter().chain(found.steps.values().flatten().map(|(path, _)| path));
         if let Some(file) = files.find(|file| is_chainsaw(file)) {
-            return Err(refuse_chainsaw(file));
+            let problem = Problem::new("this is a Chainsaw test, among KUTTL's files").hint(
+                "for KUTTL, list it in `ignoreFiles`; for Chainsaw, name it chainsaw-test.yaml, in a directory that no TestSuite lists",
+            );
+            return Err(InputError::about(file.display(), problem));
         }
         for path in std::mem::take(&mut found.others) {
             if Syntax::of(&path).is_none() {
@@ -83,6 +86,9 @@ impl CaseLoader<'_> {
         for path in found.others.iter().filter(|path| !self.mentions.contains(&name_of(path))) {
             self.warnings
                 .push(format!("{}: KUTTL skips this file, since {}", path.display(), why_skipped(path)));
+        }
+        if let Some(timeout) = self.options.timeout {
+            steps.iter_mut().for_each(|step| step.timeout = timeout);
         }
         Ok(if steps.is_empty() { Err("it has no steps") } else { Ok(steps) })
     }

@@ -42,7 +42,7 @@ impl KuttlCommand {
     /// What it leaves running goes on until the case ends.
     pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
         state.activity = CommandOutput::activity(self.text());
-        let command = self.prepare(session)?;
+        let command = self.prepare(session).await?;
         if self.background {
             return self.start_in_background(&command, session).await;
         }
@@ -55,12 +55,12 @@ impl KuttlCommand {
 
     /// As one of the checks of a TestAssert.
     pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
-        self.judge(session.capture(&self.prepare(session)?, state.limit.deadline).await?, state)
+        self.judge(session.capture(&self.prepare(session).await?, state.limit.deadline).await?, state)
     }
 
     /// As in KUTTL, its kubeconfig does not name the case's namespace.
-    pub fn prepare(&self, session: &Session) -> Result<tokio::process::Command, Halt> {
-        let mut environment = session.environment("default")?;
+    pub async fn prepare(&self, session: &Session) -> Result<tokio::process::Command, Halt> {
+        let mut environment = session.environment("default").await?;
         environment.prepend_path(&self.bin)?;
         let words = match &self.line {
             Line::Script(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
@@ -84,7 +84,7 @@ impl KuttlCommand {
         let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.new_log(name) };
         let tree = session.testbed.commands.logged(command, &log).await;
         let tree = tree.map_err(|cause| Halt::cannot_start(command, &cause))?;
-        session.processes.add(Background { name: name.to_owned(), log, vital: false, tree });
+        session.processes.add(Background::optional(name.to_owned(), log, tree));
         Ok(())
     }
 

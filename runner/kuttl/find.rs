@@ -67,6 +67,11 @@ pub fn is_kuttl(path: &Path) -> bool {
         .any(|found| found.dirs.is_empty() || data_files(path).unwrap_or_default().iter().any(is_kuttls))
 }
 
+/// Whether a TestSuite is at `path`, or lists it.
+pub fn has_test_suite(path: &Path) -> bool {
+    config_in(path).is_some() || SuiteConfig::listing(path).is_ok_and(|config| config.is_some())
+}
+
 impl SuiteConfig {
     fn read(path: &Path, warnings: &mut Vec<String>) -> Loaded<Option<Self>> {
         let is_named = CONFIG_NAMES.iter().any(|name| path.ends_with(name));
@@ -96,9 +101,14 @@ impl SuiteConfig {
         Ok(Some(Self { path: path.to_owned(), root, entry, suite }))
     }
 
-    /// The nearest one that lists this directory of cases, or this case's; or else, as for KUTTL, the working
-    /// directory's.
+    /// The one that lists `dir`; or else, as for KUTTL, the working directory's.
     fn above(dir: &Path, warnings: &mut Vec<String>) -> Loaded<Option<Self>> {
+        let path = Self::listing(dir)?.or_else(|| config_in(Path::new("")));
+        path.map_or(Ok(None), |path| Self::read(&path, warnings))
+    }
+
+    /// The file of the nearest one that lists this directory of cases, or this case's.
+    fn listing(dir: &Path) -> Loaded<Option<PathBuf>> {
         let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
         let own = [real(dir), real(&dir.join(".."))];
         for path in dir.ancestors().skip(1).filter_map(config_in) {
@@ -106,10 +116,10 @@ impl SuiteConfig {
                 config.suite.test_dirs.iter().any(|listed| own.contains(&real(&config.root.join(listed))))
             };
             if Self::read(&path, &mut Vec::new())?.is_some_and(lists) {
-                return Self::read(&path, warnings);
+                return Ok(Some(path));
             }
         }
-        config_in(Path::new("")).map_or(Ok(None), |path| Self::read(&path, warnings))
+        Ok(None)
     }
 }
 

@@ -70,6 +70,7 @@ fn suite(
         cluster: config.as_ref().map_or(Ok(ClusterNeed::Any), SuiteConfig::cluster)?,
         parallel: if written.parallel == 0 { DEFAULT_PARALLEL } else { written.parallel },
         clean_up,
+        is_divisible: false,
     });
 
     let cases = case_dirs(config.as_ref(), dirs)?;
@@ -79,8 +80,7 @@ fn suite(
             1 => name.clone(),
             _ => dir.strip_prefix(root).unwrap_or(dir).display().to_string(),
         };
-        let marks = options.cases.get(&format!("{}/{name}", suite.name)).or(options.cases.get(&name));
-        let marks = marks.map(|marks| marks.value.clone()).unwrap_or_default();
+        let marks = options.cases.of(&suite.name, &name);
         let mut loader = CaseLoader {
             dir,
             bin: &bin,
@@ -91,23 +91,19 @@ fn suite(
             files: vec![dir.clone()],
             mentions: String::new(),
         };
-        let steps = match marks.skip {
+        let steps = match marks.skip.clone() {
             Some(reason) => Err(reason),
             None => loader.load(&ignored)?.map_err(str::to_owned),
         };
         // A namespace that the suite names is shared by its cases.
         let teardown = (clean_up && written.namespace.is_empty())
             .then(|| Teardown { place: Place::whole(dir.display()), timeout });
-        suite.tests.push(Arc::new(Test {
-            versions: marks.versions,
-            known_failures: marks.known_failure.0,
-            requires: BTreeSet::from_iter(marks.requires.0),
-            exclusive: marks.exclusive,
+        suite.tests.push(Arc::new(marks.put_on(Test {
             skip: steps.as_ref().err().cloned(),
             namespace: loader.namespace,
             files: loader.files,
             ..Test::new(name, KuttlCase { steps: KuttlSteps(steps.unwrap_or_default()), teardown })
-        }));
+        })));
     }
     Ok(suite)
 }

@@ -25,6 +25,7 @@ pub struct PlannedColumn {
     pub first_kubectl: Option<Tool>,
     /// For commands, unless PATH has the one to use.
     pub helm: Option<Tool>,
+    pub chainsaw: Option<Tool>,
     /// The flags that select this column alone.
     pub selecting: Vec<String>,
 }
@@ -32,7 +33,7 @@ pub struct PlannedColumn {
 impl PlannedColumn {
     /// Gets all that a start needs.
     pub async fn prepare(&self, store: &Store) -> Result<(), Fault> {
-        let tools = [&self.kubectl, &self.first_kubectl, &self.helm]
+        let tools = [&self.kubectl, &self.first_kubectl, &self.helm, &self.chainsaw]
             .into_iter()
             .flatten()
             .map(|tool| store.tool(tool));
@@ -46,7 +47,9 @@ impl PlannedColumn {
         for program in self.provider.programs().await? {
             symlink(&program, dir.join(program.file_name().unwrap_or_default())).doing("link a program")?;
         }
-        for (program, tool) in [(Program::Kubectl, &self.kubectl), (Program::Helm, &self.helm)] {
+        for (program, tool) in
+            [(Program::Kubectl, &self.kubectl), (Program::Helm, &self.helm), (Program::Chainsaw, &self.chainsaw)]
+        {
             if let Some(tool) = tool {
                 symlink(store.tool(tool).await?, dir.join(program.name())).doing("link a program")?;
             }

@@ -24,11 +24,12 @@ impl Job {
             if !has_own_cluster {
                 sharing.push(suite);
             }
+            let is_divisible = suite.isolation.as_ref().is_none_or(|isolation| isolation.is_divisible);
             for test in &suite.tests {
                 jobs.push(Self { index: jobs.len(), unit, has_own_cluster, suite: suite.clone(), test: test.clone() });
-                unit += usize::from(suite.isolation.is_none());
+                unit += usize::from(is_divisible);
             }
-            unit += usize::from(suite.isolation.is_some());
+            unit += usize::from(!is_divisible);
         }
         jobs
     }

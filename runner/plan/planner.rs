@@ -109,9 +109,11 @@ impl Planner {
         columns.sort_by(|a, b| a.column.cmp(&b.column));
         self.keep_named(&mut columns, &choice.clusters)?;
         let helm = if tools.helm { self.helm_for_commands(&mut resolver).await? } else { None };
+        let chainsaw = if tools.chainsaw { self.chainsaw(&mut resolver).await? } else { None };
         for planned in &mut columns {
             let column = &planned.column;
             planned.helm.clone_from(&helm);
+            planned.chainsaw.clone_from(&chainsaw);
             if tools.kubectl {
                 planned.kubectl = self.kubectl(&mut resolver, column, column.version.release).await;
             }
@@ -132,6 +134,19 @@ impl Planner {
         };
         self.events.warn_about(column, format_args!("no kubectl of this version: {cause}"));
         None
+    }
+
+    /// Without it only its own tests get errors, unless another release would be found on PATH in its place.
+    async fn chainsaw(&self, resolver: &mut Resolver<'_>) -> Result<Option<Tool>, Fault> {
+        let wanted = self.project.file.chainsaw.version.as_ref();
+        let cause = match resolver.chainsaw(wanted).await {
+            Ok(tool) if wanted.is_some() || self.store.can_get(&tool) => return Ok(Some(tool)),
+            Ok(_) => "it is not in the cache, and --offline is set".to_owned(),
+            Err(fault) if wanted.is_some() => return Err(fault.context("cannot get that release of Chainsaw")),
+            Err(fault) => fault.message,
+        };
+        self.events.warn(format_args!("no chainsaw: {cause}"));
+        Ok(None)
     }
 
     /// Most commands do not need it, and one that misses it says so itself.

@@ -185,6 +185,7 @@ impl ProviderFactory<'_, '_> {
             kubectl: None,
             first_kubectl: None,
             helm: None,
+            chainsaw: None,
         }
     }
 

@@ -3,13 +3,14 @@
 use std::{env, path::PathBuf};
 
 use super::{Input, Job, PlannedColumn};
-use crate::model::ProviderKind;
+use crate::model::{ProviderKind, Timeout};
 
 /// The flags of this run that a rerun needs too.
 #[derive(Clone, Default)]
 pub struct RerunFlags {
     pub config: Option<PathBuf>,
     pub out: PathBuf,
+    pub kuttl_timeout: Option<Timeout>,
 }
 
 /// Who will read a command.
@@ -37,6 +38,7 @@ impl Rerun {
         if let Some(provider) = provider {
             words.extend(["--provider".into(), provider.to_string()]);
         }
+        words.extend(flags.kuttl_timeout.iter().flat_map(|time| ["--kuttl-timeout".into(), time.to_string()]));
         // A directory of its own, so that one cell does not replace the whole table.
         let out = if flags.out.ends_with("rerun") { flags.out.clone() } else { flags.out.join("rerun") };
         words.extend(["--out".into(), out.display().to_string()]);

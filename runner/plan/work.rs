@@ -9,9 +9,9 @@ use std::{
 use regex::Regex;
 
 use crate::{
-    chainsaw::{find_chainsaw, refuse_chainsaw},
+    chainsaw::{has_chainsaw_tests, is_chainsaw_config, load_chainsaw},
     input::{Document, InputError, Layout, data_files},
-    kuttl::{is_kuttl, load_kuttl},
+    kuttl::{has_test_suite, is_kuttl, load_kuttl},
     model::Problem,
     project::Project,
     steps::InstallStep,
@@ -37,6 +37,7 @@ pub(super) struct Tools {
     /// One that fits the version that an upgrade starts from.
     pub first_kubectl: bool,
     pub helm: bool,
+    pub chainsaw: bool,
 }
 
 impl Work {
@@ -46,21 +47,21 @@ impl Work {
         let is_whole_project = paths.is_empty();
         let mut paths = if is_whole_project { listed_paths(project) } else { paths.to_vec() };
         let mut warnings = Vec::new();
+        let chainsaw_suites = Self::take_chainsaw(&mut paths, project)?;
         let kuttl_suites = load_kuttl(&mut paths, &project.file.kuttl, &mut warnings)?;
-        for mark in project.file.kuttl.unused_marks(&kuttl_suites) {
+        let unused = [
+            project.file.kuttl.cases.unused("KUTTL case", &kuttl_suites),
+            project.file.chainsaw.tests.unused("Chainsaw test", &chainsaw_suites),
+        ];
+        for mark in unused.into_iter().flatten() {
             if is_whole_project {
                 return Err(project.error(Some(mark.at), mark.problem));
             } else if mark.is_typo {
                 warnings.push(format!("matrix.yaml: {}", mark.problem.one_line()));
             }
         }
-        // Our own suites may have Chainsaw's beside them.
-        let only_chainsaw = |path: &String| find_chainsaw(Path::new(path)).filter(|_| !Self::has_own_suite(path));
-        if let Some(file) = paths.iter().find_map(only_chainsaw) {
-            return Err(refuse_chainsaw(&file));
-        }
         let mut suites = load_suites(&paths, &setup)?;
-        suites.extend(kuttl_suites);
+        suites.extend(kuttl_suites.into_iter().chain(chainsaw_suites));
         if is_whole_project {
             suites.extend(project.commands());
         }
@@ -73,7 +74,36 @@ impl Work {
         let on_disk = Path::new(path);
         is_kuttl(on_disk)
             || (Layout::of(on_disk).0 == Layout::Manifests
-                && (Self::has_own_suite(path) || find_chainsaw(on_disk).is_some()))
+                && (Self::has_own_suite(path) || has_chainsaw_tests(on_disk)))
+    }
+
+    /// Loads the paths that have Chainsaw's tests, and takes out those that have none of our own suites as well.
+    fn take_chainsaw(paths: &mut Vec<String>, project: &Project) -> Result<Vec<Suite>, Box<InputError>> {
+        // As in `chainsaw test --config FILE DIR…`.
+        let configs: Vec<String> = paths.extract_if(.., |path| is_chainsaw_config(Path::new(path))).collect();
+        let config = match &configs[..] {
+            [] => None,
+            [only] => Some(Path::new(only)),
+            [_, second, ..] => {
+                return Err(InputError::about(second, Problem::new("Chainsaw takes only one configuration")));
+            }
+        };
+        if let Some(config) = config.filter(|_| paths.is_empty()) {
+            paths.push(Path::new(".").join(config).with_file_name("").display().to_string());
+        }
+        let mut suites = Vec::new();
+        for text in std::mem::take(paths) {
+            let path = Path::new(&text);
+            let has_own = || Self::has_own_suite(&text);
+            if has_test_suite(path) || !(has_chainsaw_tests(path) || (config.is_some() && !has_own())) {
+                paths.push(text);
+                continue;
+            }
+            let has_own = has_own();
+            suites.push(load_chainsaw(path, config, &project.file.chainsaw, project.dir(), !has_own)?);
+            paths.extend(has_own.then_some(text));
+        }
+        Ok(suites)
     }
 
     fn has_own_suite(path: &str) -> bool {
@@ -106,7 +136,13 @@ impl Work {
             .filter(|suite| suite.runs_commands())
             .partition(|suite| suite.rows == Rows::Objects);
         let has_commands = !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands());
-        Tools { kubectl: has_commands || !checks.is_empty(), first_kubectl: !checks.is_empty(), helm: has_commands }
+        let chainsaw = self.suites.iter().flat_map(|suite| &suite.tests).any(|test| test.body.runs_chainsaw());
+        Tools {
+            kubectl: has_commands || !checks.is_empty(),
+            first_kubectl: !checks.is_empty(),
+            helm: has_commands,
+            chainsaw,
+        }
     }
 
     pub(super) fn install_steps(&self) -> Vec<&InstallStep> {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     binaries::{HelmChoice, SourceSpec},
+    chainsaw::ChainsawOptions,
     check::CheckEntry,
     cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, Settings},
     exec::CommandEntry,
@@ -56,6 +57,9 @@ pub struct MatrixFile {
     /// For KUTTL suites: run labels, template variables, and marks for cases.
     #[serde(default)]
     pub kuttl: KuttlOptions,
+    /// For Chainsaw's tests: its release, configuration and values, and marks for tests.
+    #[serde(default)]
+    pub chainsaw: ChainsawOptions,
     /// More columns, each with its own settings.
     #[serde(default)]
     pub clusters: Vec<Located<ClusterEntry>>,

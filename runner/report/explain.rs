@@ -40,6 +40,7 @@ pub(super) fn findings(results: &Results, cell: &Cell) -> String {
     for attempt in &cell.attempts {
         field("attempt", &format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default()));
     }
+    field("denied", &cell.denials.join("\n"));
     field("log", cell.log.as_deref().unwrap_or_default());
     field("logs", results.logs(&cell.column).unwrap_or_default());
     text

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{
     baseline::{self, ChangeList},
+    calls::concerns,
     counted,
     explain::{explain, group_problems},
     markdown::{self, paragraph},
@@ -59,6 +60,7 @@ pub fn summary(results: &Results, comparison: Option<&Comparison<'_>>) -> String
         .iter()
         .map(|group| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default()));
     blocks.push(list(problems.chain((left > 0).then(|| counted(left, "more cell"))).collect()));
+    blocks.push(list(concerns(results).into_iter().take(100).collect()));
     blocks.push(readme::block(results));
     blocks.push(format!("<details><summary>Every test</summary>\n\n{}\n</details>", markdown::render(results)));
     let mut text = String::new();

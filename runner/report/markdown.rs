@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    calls::{self, ApiRow, Use},
     one_line,
     text::{installs_on, meaning, symbol},
 };
@@ -31,7 +32,23 @@ pub(super) fn render(results: &Results) -> String {
         blocks.extend(installs_on(&section, &columns).map(|verdict| format!("It {}.", escape(&verdict))));
         blocks.extend(table(&section, &columns));
     }
+    blocks.extend(api_calls(results, &columns));
     blocks.join("\n\n") + "\n"
+}
+
+fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {
+    let rows = calls::api_rows(results);
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = head_ending_in("API", columns, "verbs");
+    for ApiRow { api, verbs, uses } in rows {
+        let marks = uses.into_iter().map(|found| found.map(Use::symbol).unwrap_or_default().to_owned());
+        lines.push(line([escape(&api)].into_iter().chain(marks).chain([escape(&verbs)]).collect()));
+    }
+    let concerns: Vec<String> = calls::concerns(results).iter().map(|text| format!("- {}", escape(text))).collect();
+    let blocks = ["## API calls", calls::INTRODUCTION, &concerns.join("\n"), calls::LEGEND, &lines.join("\n")];
+    blocks.into_iter().filter(|block| !block.is_empty()).map(str::to_owned).collect()
 }
 
 pub(super) fn introduction(columns: &[&Column]) -> String {
@@ -50,12 +67,16 @@ pub(super) fn line(cells: Vec<String>) -> String {
 
 /// The first two lines of a table whose rows are each a `noun`.
 pub(super) fn head(noun: &str, columns: &[&Column]) -> Vec<String> {
+    head_ending_in(noun, columns, "works on")
+}
+
+fn head_ending_in(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
     let headings = columns.iter().map(|column| {
         let words = [column.versions()].into_iter().chain(column.captions(columns));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
     });
     vec![
-        line([noun.to_owned()].into_iter().chain(headings).chain(["works on".to_owned()]).collect()),
+        line([noun.to_owned()].into_iter().chain(headings).chain([last.to_owned()]).collect()),
         format!("|---|{}---|", ":-:|".repeat(columns.len())),
     ]
 }

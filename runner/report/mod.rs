@@ -2,6 +2,7 @@
 
 mod badge;
 mod baseline;
+mod calls;
 mod changes;
 mod explain;
 mod files;
@@ -13,6 +14,7 @@ mod markdown;
 mod print;
 mod publish;
 mod readme;
+mod roles;
 mod terminal;
 mod text;
 
@@ -22,6 +24,7 @@ pub use live::Live;
 pub use print::{print_error, print_input_error, print_line, print_text, print_warning};
 pub use publish::{Publication, print_table};
 pub use readme::with_block;
+pub use roles::roles_as_yaml;
 pub use text::{counted, inert, one_line};
 
 #[cfg(test)]

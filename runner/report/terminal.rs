@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
+    calls::concerns,
     counted,
     explain::{findings, group_problems, rerun},
     one_line,
@@ -24,6 +25,7 @@ const WIDEST_LINE: usize = 600;
 pub fn closing(results: &Results) -> String {
     let mut lines = problems(results);
     lines.extend(remarks(results));
+    lines.extend(api_calls(results));
     lines.extend(table(results));
     let tally = Tally::of(&results.results);
     let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
@@ -70,6 +72,16 @@ fn remarks(results: &Results) -> Vec<String> {
             lines.push(format!("{kind}: {} on {versions}: {}", one_line(&name), one_line(remark)));
         }
     }
+    lines.extend((!lines.is_empty()).then(String::new));
+    lines
+}
+
+fn api_calls(results: &Results) -> Vec<String> {
+    let all = concerns(results);
+    let label = Style::new().yellow().apply_to("API call");
+    let mut lines: Vec<String> = all.iter().take(EXPLAINED_PROBLEMS).map(|line| format!("{label}: {line}")).collect();
+    let left = all.len() - lines.len();
+    lines.extend((left > 0).then(|| format!("{}: see index.html", counted(left, "more such call"))));
     lines.extend((!lines.is_empty()).then(String::new));
     lines
 }

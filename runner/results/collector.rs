@@ -1,6 +1,6 @@
 //! Folds the events of one run into its results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ClusterInfo, Entries, Entry, Event, FORMAT, Results, RunInfo, ShardInfo, Transcript, rows::line_up};
 
@@ -51,6 +51,7 @@ impl Collector {
             format: FORMAT,
             started_at: None,
             shard: None,
+            deny: BTreeSet::new(),
             clusters: self.clusters.into_values().collect(),
             suites: Vec::new(),
             results: by_job.values().flat_map(|entries| line_up(entries)).collect(),
@@ -79,7 +80,7 @@ mod tests {
     }
 
     fn column_finished(index: usize, version: &str) -> Event {
-        let cluster = ClusterInfo { column: column(version), logs: None };
+        let cluster = ClusterInfo::new(column(version));
         Event::ColumnFinished { column: index, cluster, tally: Tally::default() }
     }
 

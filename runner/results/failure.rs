@@ -12,6 +12,7 @@ const MAX_VALUE_BYTES: usize = 1 << 10;
 pub struct Failure {
     pub message: String,
     pub step: StepFailure,
+    pub denials: Vec<String>,
     pub log: Option<String>,
     /// The time that ran out, if that is how it failed.
     pub waited: Option<Duration>,

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Cell, Entry, FORMAT, Results, RowId, SuiteInfo, rows::line_up};
+use super::{Cell, ClusterInfo, Entry, FORMAT, Results, RowId, SuiteInfo, rows::line_up};
 use crate::model::{Column, Problem};
 
 /// Each part comes with the name of its file.
-pub fn merge(parts: Vec<(String, Results)>) -> Result<Results, Problem> {
+pub fn merge(mut parts: Vec<(String, Results)>) -> Result<Results, Problem> {
     check_shards(&parts)?;
+    let denied: Vec<_> = parts.iter_mut().flat_map(|(_, part)| part.drop_denials()).collect();
     let started_at = parts.iter().filter_map(|(_, part)| part.started_at.clone()).min();
     let mut clusters = BTreeMap::new();
     let mut suites = Vec::<SuiteInfo>::new();
@@ -15,7 +16,10 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results, Problem> {
     let mut cells: Vec<(&str, Cell)> = Vec::new();
     for (file, part) in &parts {
         for cluster in &part.clusters {
-            clusters.entry(cluster.column.clone()).or_insert_with(|| cluster.clone());
+            clusters
+                .entry(cluster.column.clone())
+                .and_modify(|known: &mut ClusterInfo| known.record.absorb(cluster.record.clone()))
+                .or_insert_with(|| cluster.clone());
         }
         if let Some(stray) = part
             .results
@@ -63,7 +67,11 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results, Problem> {
         );
     }
     let results = in_order(without_repeats(cells)?, &suites);
-    Ok(Results { format: FORMAT, started_at, shard: None, clusters: clusters.into_values().collect(), suites, results })
+    let clusters = clusters.into_values().collect();
+    let mut merged =
+        Results { format: FORMAT, started_at, shard: None, deny: BTreeSet::new(), clusters, suites, results };
+    merged.deny(denied);
+    Ok(merged)
 }
 
 fn check_shards(parts: &[(String, Results)]) -> Result<(), Problem> {
@@ -141,7 +149,7 @@ mod tests {
     use super::*;
     use crate::{
         model::{ProviderKind, Version},
-        results::{ClusterInfo, Shard, ShardInfo, Status, TestInfo},
+        results::{Shard, ShardInfo, Status, TestInfo},
     };
 
     const STATUSES: [Status; 4] = [Status::Passed, Status::Failed, Status::Skipped, Status::Error];
@@ -183,15 +191,13 @@ mod tests {
         Results {
             format: FORMAT,
             started_at: None,
+            deny: BTreeSet::new(),
             shard: (shard != Shard::WHOLE).then(|| ShardInfo {
                 shard,
                 plan: "a".into(),
                 entries: jobs[grid.len() - 1].clone(),
             }),
-            clusters: used
-                .into_iter()
-                .map(|index| ClusterInfo { column: columns[index].clone(), logs: None })
-                .collect(),
+            clusters: used.into_iter().map(|index| ClusterInfo::new(columns[index].clone())).collect(),
             suites: vec![
                 suite("suite", (1..grid.len()).map(|unit| format!("t{}", unit - 1)).collect()),
                 suite("command", vec!["r0".into()]),

@@ -1,6 +1,8 @@
 //! What a run found, folded from its events. Every report is made from this alone. No I/O.
 
+mod calls;
 mod collector;
+mod deny;
 mod event;
 mod failure;
 mod merge;
@@ -13,6 +15,7 @@ mod summary;
 mod table;
 mod transcript;
 
+pub use calls::{ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, PolicyRule};
 pub use collector::{Collected, Collector};
 pub use event::{Event, Events, Progress, RunInfo};
 pub use failure::{Difference, Exchange, Failure, StepFailure, clip};

@@ -1,10 +1,10 @@
 //! `results.json`.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ShardInfo, StepFailure};
+use super::{CallRecord, Concern, ShardInfo, StepFailure};
 use crate::model::Column;
 
 pub const FORMAT: u32 = 1;
@@ -21,6 +21,9 @@ pub struct Results {
     /// Set if this is only a part of a run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardInfo>,
+    /// What `--deny` has added rows for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deny: BTreeSet<Concern>,
     pub clusters: Vec<ClusterInfo>,
     #[serde(default)]
     pub suites: Vec<SuiteInfo>,
@@ -34,6 +37,8 @@ pub struct ClusterInfo {
     /// The directory with its logs, if it was started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<String>,
+    #[serde(rename = "api", default, skip_serializing_if = "CallRecord::is_empty")]
+    pub record: CallRecord,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -85,7 +90,10 @@ pub struct Cell {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<StepFailure>,
-    /// For an error, the end of the log of whatever failed; for a failure, what collectors printed.
+    /// For a failure: what RBAC denied to the test's commands and processes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<String>,
+    /// For an error, the end of the log of whatever failed; for a failure, those of collectors and started processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
     /// A command that runs this cell alone, without the values that were given on the command line.
@@ -123,6 +131,12 @@ pub struct RowId {
     pub test: String,
 }
 
+impl ClusterInfo {
+    pub fn new(column: Column) -> Self {
+        Self { column, logs: None, record: CallRecord::default() }
+    }
+}
+
 impl RowId {
     pub fn new(suite: &str, test: &str) -> Self {
         Self { suite: suite.to_owned(), test: test.to_owned() }
@@ -142,6 +156,7 @@ impl Cell {
             reason: None,
             duration_ms: 0,
             step: None,
+            denials: Vec::new(),
             log: None,
             rerun: None,
             full_rerun: None,
@@ -175,6 +190,7 @@ impl Cell {
             .into_iter()
             .flatten()
             .chain(&mut self.warnings)
+            .chain(&mut self.denials)
             .chain([&mut self.test])
             .collect();
         if let Some(step) = &mut self.step {

@@ -1,6 +1,6 @@
 //! Results for tests, written as a grid.
 
-use super::{Cell, ClusterInfo, FORMAT, Results, Status, SuiteInfo};
+use super::{ApiCall, Caller, Cell, ClusterInfo, Endpoint, FORMAT, Results, Status, SuiteInfo};
 use crate::model::{Column, ProviderKind};
 
 pub fn column(version: &str) -> Column {
@@ -30,11 +30,9 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
     Results {
         format: FORMAT,
         started_at: None,
+        deny: Default::default(),
         shard: None,
-        clusters: versions
-            .iter()
-            .map(|version| ClusterInfo { column: column(version), logs: None })
-            .collect(),
+        clusters: versions.iter().map(|version| ClusterInfo::new(column(version))).collect(),
         suites: vec![SuiteInfo {
             helm: None,
             name: "s".into(),
@@ -44,5 +42,20 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
             tests: Vec::new(),
         }],
         results: cells,
+    }
+}
+
+/// A successful call by a command to a resource of the core group.
+pub fn call(verb: &str, resource: &str) -> ApiCall {
+    ApiCall {
+        endpoint: Endpoint::Resource { group: String::new(), version: "v1".into(), resource: resource.into() },
+        verb: verb.into(),
+        caller: Caller::default(),
+        namespace: None,
+        status: 200,
+        denied: false,
+        not_served: false,
+        deprecated: false,
+        removed_in: None,
     }
 }

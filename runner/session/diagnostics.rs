@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Miss, Origin, Session, Stopped, node_requests::needs_containers, pod_wait};
+use super::{Miss, Origin, Session, Stopped, incidents::needs_containers, pod_wait};
 use crate::model::Fault;
 
 /// `step` is what the failure is about, unless the miss names a part of it.
@@ -24,7 +24,23 @@ pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin
     let mut stopped = miss.at(&place);
     if let Stopped::Failed(failure) = &mut stopped {
         failure.waited = waited;
-        session.processes.exits().for_each(|exit| failure.append_log(&exit));
     }
     stopped
+}
+
+impl Session {
+    /// Adds to a failure what RBAC denied, and the end of each process's log.
+    pub fn add_context<'a>(&self, stopped: impl IntoIterator<Item = &'a mut Stopped>) {
+        let mut context = None;
+        for stopped in stopped {
+            let Stopped::Failed(failure) = stopped else { continue };
+            let (denials, logs) = context.get_or_insert_with(|| (self.denials(), self.processes.logs()));
+            failure.denials.clone_from(denials);
+            // A process that does not get ready has its log in the failure already.
+            let shown = failure.step.exchange.as_ref().map(|exchange| exchange.answer.clone()).unwrap_or_default();
+            for log in logs.iter().filter(|log| shown.is_empty() || !log.ends_with(&shown)) {
+                failure.append_log(log);
+            }
+        }
+    }
 }

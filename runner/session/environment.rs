@@ -44,6 +44,8 @@ impl Environment {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.envs(&self.0);
+        // If the runner is in a Pod, these would lead a client to that Pod's own cluster.
+        command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
         command
     }
 }

@@ -9,7 +9,6 @@ use std::{
 
 use crate::{
     binaries::Program,
-    cluster::NODE_REQUESTS_LOG,
     host::file_name_for,
     model::{Doing, Fault},
 };
@@ -31,13 +30,7 @@ impl LogDir {
         for server in servers {
             let _ = fs::remove_file(path.join(format!("{server}.log")));
         }
-        let _ = fs::remove_file(path.join(NODE_REQUESTS_LOG));
-        let taken = servers
-            .into_iter()
-            .chain(PROVIDER_LOGS)
-            .chain(NODE_REQUESTS_LOG.strip_suffix(".log"))
-            .map(str::to_owned)
-            .collect();
+        let taken = servers.into_iter().chain(PROVIDER_LOGS).map(str::to_owned).collect();
         Ok(Self { path, taken: Mutex::new(taken) })
     }
 
@@ -55,6 +48,9 @@ impl LogDir {
             number += 1;
             stem = format!("{name}-{number}");
         }
-        self.path.join(format!("{stem}.log"))
+        let log = self.path.join(format!("{stem}.log"));
+        // A process appends to its log.
+        let _ = fs::remove_file(&log);
+        log
     }
 }

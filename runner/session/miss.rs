@@ -49,6 +49,8 @@ pub struct Miss {
     /// A time limit ran out: the step's, the server's or a command's own.
     pub timed_out: bool,
     pub source: Source,
+    /// The test's namespace, if another tool made it and has removed it.
+    pub removed_namespace: Option<String>,
     /// Set if the machine is the cause, and not what is tested.
     pub machine_fault: Option<Fault>,
 }
@@ -150,7 +152,7 @@ impl Miss {
     fn into_failure(self, place: &Place) -> Box<Failure> {
         let Self { message, exchange, differences, .. } = self;
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Box::new(Failure { message, step, log: None, waited: None })
+        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None })
     }
 
     fn hide_secret_data(&mut self) {

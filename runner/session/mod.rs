@@ -1,18 +1,19 @@
 //! A test's context on a cluster: its namespace, variables and processes, and what it may write.
 
+mod background;
 mod cleanup;
 mod crd;
 mod diagnostics;
 mod environment;
 mod finding;
 mod gate;
+mod incidents;
 mod ledger;
 mod log_dir;
 mod loopback;
 pub mod machine;
 mod miss;
 mod namespace;
-mod node_requests;
 mod nodes;
 mod pod_wait;
 mod processes;
@@ -30,19 +31,20 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+pub use background::{Background, Launcher};
 use cleanup::Cleanup;
 pub use cleanup::{Cleaned, Extent};
 pub use crd::{CrdWrite, until_served};
 pub use environment::Environment;
 pub use finding::Finding;
 pub use gate::Permit;
+use incidents::Trail;
 pub use log_dir::LogDir;
 pub use loopback::{Handler, LoopbackServer};
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Owner};
-use node_requests::NodeRequests;
 pub use nodes::NodeSnapshot;
-pub use processes::{Background, Processes};
+pub use processes::Processes;
 use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
@@ -53,7 +55,8 @@ pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Ruling;
 
 use crate::{
-    api::{Api, Call, Request},
+    api::{Access, Api, Call, Request},
+    audit::session_group,
     expression::Scope,
     host::{Captured, Instant},
     model::Fault,
@@ -76,7 +79,7 @@ pub struct Session {
     pub observations: Vec<Observation>,
     /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
-    node_requests: Option<NodeRequests>,
+    trail: Trail,
     secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -114,12 +117,7 @@ impl Session {
         scope.set("id", Value::from(namespace.id()));
         Ok(Self {
             api: testbed.api().with_own_delays(),
-            node_requests: NodeRequests::begin(
-                &testbed,
-                namespace.id(),
-                setup.and_then(|setup| setup.node_requests.as_ref()),
-            )
-            .await?,
+            trail: Trail::begin(&testbed, setup),
             testbed,
             namespace,
             scope,
@@ -149,6 +147,10 @@ impl Session {
         std::mem::take(&mut self.processes).stop().await;
     }
 
+    pub fn has_setup(&self) -> bool {
+        self.trail.has_setup()
+    }
+
     pub fn api(&self) -> &Api {
         &self.api
     }
@@ -167,7 +169,7 @@ impl Session {
             Owner::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
             Owner::Cluster | Owner::Test => send.await?,
         };
-        self.node_requests.iter().for_each(|requests| requests.note(&request, &response));
+        self.trail.note(&request, &response);
         Ok(Call { request, response })
     }
 
@@ -190,19 +192,31 @@ impl Session {
     }
 
     /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.
-    pub fn environment(&self, default_namespace: &str) -> Result<Environment, Fault> {
+    pub async fn environment(&self, default_namespace: &str) -> Result<Environment, Fault> {
         let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
             secret_watch::start(self);
-            self.node_requests
-                .as_ref()
-                .map_or(&*self.api().access, |requests| &requests.access)
-                .write(&kubeconfig, default_namespace)?;
+            self.access(None).await?.write(&kubeconfig, default_namespace)?;
         }
         let Dirs { scratch, programs, .. } = &self.testbed.dirs;
         let mut environment = Environment::new(&kubeconfig, programs, scratch, self.testbed.version())?;
         environment.set("NAMESPACE", self.namespace.name());
         Ok(environment)
+    }
+
+    /// Full access, by which the audit log knows its commands, or its `process` of that name.
+    pub async fn access(&self, process: Option<&str>) -> Result<Access, Fault> {
+        let own = match &self.testbed.recorder {
+            Some(_) => {
+                self.testbed
+                    .cluster
+                    .lifecycle()?
+                    .access_as(&session_group(self.namespace.id(), process))
+                    .await?
+            }
+            None => None,
+        };
+        Ok(own.unwrap_or_else(|| Access::clone(&self.api.access)))
     }
 
     /// Runs a command of the test's to its end or to `deadline`, and then ends whatever it left running.

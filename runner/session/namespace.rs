@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::StatusCode;
+use http::{Method, StatusCode};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Testbed;
 use crate::{
-    api::{Request, Resource},
+    api::{Request, Resource, media},
     host::random_name,
     model::Fault,
 };
@@ -24,6 +25,8 @@ pub struct Namespace {
     id: String,
     name: String,
     owner: Owner,
+    /// What webhooks select it by.
+    labels: Value,
 }
 
 /// Whose namespace it is.
@@ -51,7 +54,17 @@ impl Namespace {
         ensure(testbed, creator, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
 
         add_default_account(testbed, creator, &name).await?;
-        Ok(Self { id, name, owner })
+        Ok(Self { id, name, owner, labels })
+    }
+
+    /// For one that was named, and so may have been there already.
+    pub async fn ensure_labels(&self, testbed: &Testbed) -> Result<(), Fault> {
+        if self.name == self.id || !testbed.cluster.is_disposable() {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"labels": self.labels}});
+        let request = Request::new(Method::PATCH, self.path()).json(media::MERGE_PATCH, &patch);
+        testbed.api().send(&request).await?.decode::<IgnoredAny>("label a namespace").map(drop)
     }
 
     /// Creates another namespace on behalf of this one's session, unless it exists.

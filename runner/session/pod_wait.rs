@@ -7,11 +7,15 @@ use serde::Deserialize;
 
 use super::{Miss, NAMESPACE_PREFIX, Session, Source};
 use crate::{
-    api::{Address, Kinds, Request},
+    api::{Address, Kinds, Request, is_custom_group},
     host::timeout,
+    results::Endpoint,
 };
 
 const LIST_LIMIT: Duration = Duration::from_secs(30);
+
+/// Of the namespaces that tests get, from us and from Chainsaw.
+const TEST_PREFIXES: [&str; 2] = [NAMESPACE_PREFIX, "chainsaw-"];
 
 /// Each with its API's path.
 const WORKLOADS: [(&str, &str); 7] = [
@@ -86,15 +90,25 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
     let is_simulated = features.has_simulated_nodes;
     let awaits_by_command = is_simulated && command_awaits_operator(session, miss).await;
     let awaits_operator = awaits_by_command || awaits_operator(session, miss);
+    let own_namespace = miss.removed_namespace.as_deref().unwrap_or(session.namespace.name());
     let suspects = match is_simulated {
         true => (awaits_by_command || (awaits_operator && is_about_custom_resource(miss)))
-            .then(|| Suspects::all_in(session.namespace.name())),
-        false => Suspects::of(miss, session.namespace.name(), features.has_controllers),
+            .then(|| Suspects::all_in(own_namespace)),
+        false => Suspects::of(miss, own_namespace, features.has_controllers),
     };
     if (suspects.is_none() && !awaits_operator)
         || (features.has_pods && list(session, "/api/v1/nodes?limit=1").await.is_none_or(|nodes| !nodes.is_empty()))
     {
         return false;
+    }
+    let was_suspect = |endpoint: &Endpoint| {
+        let Endpoint::Resource { resource, .. } = endpoint else { return false };
+        suspects
+            .as_ref()
+            .is_some_and(|suspects| suspects.namespace == own_namespace && suspects.resources.contains(&&**resource))
+    };
+    if removed(session, miss).iter().any(was_suspect) {
+        return true;
     }
     for (resource, api) in WORKLOADS {
         let is_suspect = |Metadata { name, namespace }: &Metadata| {
@@ -104,7 +118,8 @@ pub(super) async fn was_in_vain(session: &Session, miss: &Miss) -> bool {
                     && suspects.name.is_none_or(|awaited| awaited == name)
             };
             // What lies in a test's namespace is not taken for the operator.
-            suspects.as_ref().is_some_and(is_awaited) || (awaits_operator && !namespace.starts_with(NAMESPACE_PREFIX))
+            suspects.as_ref().is_some_and(is_awaited)
+                || (awaits_operator && !TEST_PREFIXES.iter().any(|prefix| namespace.starts_with(prefix)))
         };
         let workloads = list(session, &format!("{api}/{resource}")).await.unwrap_or_default();
         if workloads.iter().any(|workload| {
@@ -122,7 +137,13 @@ fn awaits_operator(session: &Session, miss: &Miss) -> bool {
     let Source::Server { path, status } = &miss.source else { return false };
     let is_operators_work = match is_custom(path) && status.is_success() {
         true => is_about_status(miss),
-        false => *status == StatusCode::NOT_FOUND && session.created().iter().any(|path| is_custom(path)),
+        false => {
+            let was_custom =
+                |made: &Endpoint| matches!(made, Endpoint::Resource { group, .. } if is_custom_group(group));
+            *status == StatusCode::NOT_FOUND
+                && (session.created().iter().any(|path| is_custom(path))
+                    || removed(session, miss).iter().any(was_custom))
+        }
     };
     is_operators_work && !miss.still_exists && session.processes.has_no_background()
 }
@@ -134,6 +155,14 @@ async fn command_awaits_operator(session: &Session, miss: &Miss) -> bool {
     let said = format!("{text} {last_line}").to_lowercase();
     let mut words = said.split(|c: char| !c.is_alphanumeric());
     session.processes.has_no_background() && words.any(|word| kinds.iter().any(|kind| kind.is_called(word)))
+}
+
+/// What the test had made, if that can no longer be listed.
+fn removed(session: &Session, miss: &Miss) -> Vec<Endpoint> {
+    miss.removed_namespace
+        .as_ref()
+        .map(|namespace| session.created_in(namespace))
+        .unwrap_or_default()
 }
 
 fn is_about_custom_resource(miss: &Miss) -> bool {

@@ -1,14 +1,13 @@
 //! The processes that a session keeps running.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 
-use super::{Miss, Stopped};
+use super::{Background, Miss, Stopped, Testbed};
 use crate::{
-    host::{ProcessTree, describe_exit, log_tail},
-    model::{Place, Shortage},
-    results::Exchange,
+    host::ProcessTree,
+    model::{Fault, Place},
 };
 
 #[derive(Default)]
@@ -17,15 +16,6 @@ pub struct Processes {
     background: Vec<Arc<Background>>,
     /// Commands that have ended, and have left something running. Again with those of its setup.
     lingering: Vec<Arc<ProcessTree>>,
-}
-
-/// A process that runs until the last session that has it ends.
-pub struct Background {
-    pub name: String,
-    pub log: PathBuf,
-    /// Whether its end fails the tests, as that of the controller under test does.
-    pub vital: bool,
-    pub tree: ProcessTree,
 }
 
 impl Processes {
@@ -38,6 +28,25 @@ impl Processes {
         let process = Arc::new(process);
         self.background.push(process.clone());
         process
+    }
+
+    /// Those that are up and ready.
+    pub fn running(&self) -> Self {
+        let background = self.background.iter().filter(|process| process.is_running()).cloned().collect();
+        Self { background, lingering: Vec::new() }
+    }
+
+    /// Starts again those that are no longer up and ready.
+    pub async fn resume(&self, testbed: &Testbed) -> Result<(), Fault> {
+        for process in &self.background {
+            process.resume(testbed).await?;
+        }
+        Ok(())
+    }
+
+    /// The one that started last.
+    pub fn named(&self, name: &str) -> Option<Arc<Background>> {
+        self.background.iter().rfind(|process| process.name == name).cloned()
     }
 
     /// Keeps what a command left running alive until the session ends.
@@ -55,15 +64,17 @@ impl Processes {
     }
 
     pub(super) fn is_any_alive(&self) -> bool {
-        self.background.iter().any(|process| process.tree.is_alive())
-            || self.lingering.iter().any(|tree| tree.is_alive())
+        self.background.iter().any(|process| process.is_alive()) || self.lingering.iter().any(|tree| tree.is_alive())
     }
 
     /// Ends those that no other session has, and waits until they are gone.
     pub(super) async fn stop(self) {
-        let background = self.background.into_iter().filter_map(Arc::into_inner).map(|process| process.tree);
-        let trees: Vec<_> = background.chain(self.lingering.into_iter().filter_map(Arc::into_inner)).collect();
-        join_all(trees.iter().map(ProcessTree::stop)).await;
+        let background: Vec<_> = self.background.into_iter().filter_map(Arc::into_inner).collect();
+        let lingering: Vec<_> = self.lingering.into_iter().filter_map(Arc::into_inner).collect();
+        tokio::join!(
+            join_all(background.iter().map(Background::stop)),
+            join_all(lingering.iter().map(ProcessTree::stop))
+        );
     }
 
     pub(super) fn has_no_background(&self) -> bool {
@@ -82,38 +93,15 @@ impl Processes {
 
     /// Gives up `work` if a vital process ends.
     pub async fn while_alive<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut deaths: FuturesUnordered<_> = self
-            .background
-            .iter()
-            .filter(|process| process.vital)
-            .map(|process| process.tree.exited())
-            .collect();
+        let mut deaths: FuturesUnordered<_> = self.background.iter().map(|process| process.died()).collect();
         tokio::select! {
             done = work => Some(done),
-            Some(_) = deaths.next() => None,
+            Some(()) = deaths.next() => None,
         }
     }
 
-    /// How each optional process that has ended did so, with the end of its log.
-    pub(super) fn exits(&self) -> impl Iterator<Item = String> {
-        self.background.iter().filter(|process| !process.vital).filter_map(|process| {
-            let how = describe_exit(process.tree.exit()?.status);
-            Some(format!("{} {how} in the background\n{}", process.name, log_tail(&process.log).unwrap_or_default()))
-        })
-    }
-}
-
-impl Background {
-    pub fn death(&self) -> Option<Box<Miss>> {
-        let exit = self.tree.exit().filter(|_| self.vital)?;
-        let mut miss = self.miss(format!("{} {}", self.name, describe_exit(exit.status)));
-        miss.machine_fault = exit.shortage(&log_tail(&self.log).unwrap_or_default()).map(Shortage::fault);
-        Some(miss)
-    }
-
-    /// A miss that shows the end of its log.
-    pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
-        let answer = log_tail(&self.log).unwrap_or_default();
-        Miss::new(message).with_exchange(Exchange { request: self.log.display().to_string(), answer })
+    /// The end of each log that may explain a failure.
+    pub(super) fn logs(&self) -> Vec<String> {
+        self.background.iter().filter_map(|process| process.log_for_failure()).collect()
     }
 }

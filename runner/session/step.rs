@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Halt, Miss, Origin, Session, Stopped, diagnostics};
+use super::{Halt, Miss, Origin, Processes, Session, Stopped, diagnostics};
 use crate::{
     host::{Instant, timeout_at},
     model::{Fault, Place, Timeout},
@@ -19,6 +19,11 @@ pub trait Operation: Sync {
     }
 
     fn timing(&self) -> Timing;
+
+    /// False if it is carried out even when a controller has died.
+    fn needs_processes(&self) -> bool {
+        true
+    }
 
     async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt>;
 }
@@ -75,14 +80,14 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
     let began = Instant::now();
     let deadline = limit.deadline;
     let mut state = StepState::new(limit);
-    let processes = session.processes.inherit();
+    let processes = if step.needs_processes() { session.processes.inherit() } else { Processes::default() };
     let work = step.perform(session, &mut state);
     let outcome = match step.timing() {
         Timing::Unlimited => Some(work.await),
         Timing::SelfTimed => processes.while_alive(work).await,
         Timing::Cancelled => processes.while_alive(timeout_at(deadline, work)).await.and_then(Result::ok),
     };
-    let outcome = match hidden_cause(session) {
+    let outcome = match hidden_cause(session).filter(|_| step.needs_processes()) {
         Some(cause) => Err(cause.into()),
         None => outcome.unwrap_or(Err(Halt::OutOfTime)),
     };

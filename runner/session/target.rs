@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Halt, Miss, Session, StepState};
 use crate::{
-    api::{Api, Call, Lines, Opened, Request, Resource},
+    api::{Actor, Api, Call, Lines, Opened, Request, Resource},
     host::{Backoff, timeout},
     matching::{Answer, Mismatch, Rules, check_subset, matches},
     model::{Fault, Object},
@@ -23,6 +23,7 @@ pub struct Target {
     pub resource: Resource,
     pub subresource: Option<String>,
     pub query: Vec<(String, String)>,
+    pub actor: Option<Actor>,
 }
 
 /// What the server has that could match a target.
@@ -40,7 +41,7 @@ pub struct Changes {
 
 impl Target {
     pub fn new(object: Object, resource: Resource) -> Self {
-        Self { object, resource, subresource: None, query: Vec::new() }
+        Self { object, resource, subresource: None, query: Vec::new(), actor: None }
     }
 
     /// In the session's namespace, unless the object names its own.
@@ -77,7 +78,7 @@ impl Target {
             self.resource = session.api().locate(&self.object, session.namespace.name()).await?;
         }
         let request = match self.object.name() {
-            Some(name) => Request::get(self.resource.item(name)),
+            Some(name) => Request::get(self.resource.item(name)).acting_as(self.actor.as_ref()),
             None => self.selection(),
         };
         let call = session.api().call(request).await?;
@@ -145,6 +146,7 @@ impl Target {
         self.query
             .iter()
             .fold(Request::new(method, path), |request, (name, value)| request.query(name, value))
+            .acting_as(self.actor.as_ref())
     }
 
     /// What to match. The items of a list have no `apiVersion` or `kind`.

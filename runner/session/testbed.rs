@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     api::{Api, Request, Response},
+    audit::Recorder,
     cluster::Cluster,
     expression::Scope,
     host::{Backoff, ProcessTrees, random_name, timeout},
@@ -33,6 +34,8 @@ pub struct Testbed {
     pub dirs: Dirs,
     /// The user's.
     pub commands: ProcessTrees,
+    /// `None` if the cluster has no audit log of ours.
+    pub recorder: Option<Recorder>,
     version: Arc<Mutex<Version>>,
     /// A restart is as heavy as a boot, and waits its turn like one.
     boots: Arc<Semaphore>,
@@ -54,6 +57,8 @@ pub struct Features {
     pub is_bare: bool,
     /// The version that it has once any upgrade is done.
     pub last_version: Version,
+    /// The column's own, for an apiserver that envtest starts.
+    pub apiserver_flags: Vec<String>,
     /// Whether sessions keep the server's answers.
     pub records: bool,
     /// How long a controller has to remove its finalizers.
@@ -69,9 +74,17 @@ pub struct Dirs {
     pub first_kubectl: Option<PathBuf>,
 }
 
+impl Dirs {
+    /// For the audit logs of the apiservers that envtest starts.
+    pub fn envtest(&self) -> PathBuf {
+        self.scratch.join("envtest")
+    }
+}
+
 impl Testbed {
     pub fn new(cluster: Cluster, version: Version, features: Features, dirs: Dirs, boots: Arc<Semaphore>) -> Self {
         Self {
+            recorder: cluster.audit.clone().map(|dir| Recorder::start(vec![dir, dirs.envtest()])),
             cluster,
             restart_gate: Gate::default(),
             upgrade_gate: Gate::default(),

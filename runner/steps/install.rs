@@ -1,6 +1,9 @@
 //! The `install` step.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use crate::{
     binaries::HelmChoice,
@@ -11,11 +14,15 @@ use crate::{
     session::{Halt, Miss, Session, Stopped},
 };
 
+const CERT_MANAGER: &str = "cert-manager.io/v1";
+
 pub struct InstallStep {
     pub source: Source,
     /// Plain manifests are read with the suite. The rest needs a tool, and so a plan.
     packages: OnceLock<Vec<Package>>,
     is_plain: bool,
+    /// Set if a later `start` step brings the webhooks' certificates.
+    has_own_certificates: AtomicBool,
 }
 
 impl InstallStep {
@@ -33,7 +40,12 @@ impl InstallStep {
                 vec![Package { path: source.path.clone(), content, namespace: source.namespace.clone() }]
             });
         }
-        Ok(Self { source, packages, is_plain })
+        Ok(Self { source, packages, is_plain, has_own_certificates: AtomicBool::default() })
+    }
+
+    /// cert-manager's objects are then left out on a cluster that does not have cert-manager.
+    pub fn do_without_cert_manager(&self) {
+        self.has_own_certificates.store(true, Ordering::Relaxed);
     }
 
     /// `None` for a kustomization or a chart, whose objects are not known when the suite is read.
@@ -54,10 +66,19 @@ impl InstallStep {
 
     /// Tries every object, and fails with the first that is not installed.
     pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> Result<(), Halt> {
+        let lacks_cert_manager = self.has_own_certificates.load(Ordering::Relaxed)
+            && !session.api().serves(CERT_MANAGER, "certificates").await?;
         let mut installer = Installer::new(session, Options { timeout, ..Options::default() });
         for package in self.packages.get().ok_or_else(|| Fault::bug("an `install` step was not built"))? {
             let installation = match &package.content {
-                Content::Manifests(manifests) => installer.create(manifests, package.namespace.as_deref()).await?,
+                Content::Manifests(manifests) => {
+                    let brings_it =
+                        manifests.iter().any(|one| one.header.name() == Some("certificates.cert-manager.io"));
+                    let is_wanted =
+                        |one: &&Manifest| !lacks_cert_manager || brings_it || one.header.api_version() != CERT_MANAGER;
+                    let wanted: Vec<Manifest> = manifests.iter().filter(is_wanted).cloned().collect();
+                    installer.create(&wanted, package.namespace.as_deref()).await?
+                }
                 Content::Chart(_) => {
                     let installation = installer.install(package).await?;
                     installer.rearm_webhooks(&installation).await?;

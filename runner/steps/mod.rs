@@ -1,29 +1,37 @@
 //! The steps of our own suite format: one file for each, with its type and how it runs.
 
+mod actor;
+mod in_cluster;
 mod install;
+mod launch;
 mod objects;
+mod process;
 mod request;
 mod restart;
 mod run;
 mod script;
 mod start;
+mod stays;
 mod wait;
 mod watch;
 mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
+pub use actor::Identity;
 use async_trait::async_trait;
 pub use install::InstallStep;
+pub use launch::Ready;
 pub use objects::{CallOptions, ObjectStep, Patch, Verb};
 pub use request::{RawBody, RawRequest};
 pub use run::{Command, CommandLine, CommandOutput};
 use serde_json::Value;
-pub use start::{Ready, ServiceAccount, Start};
+pub use start::{ServiceAccount, Start};
 pub use webhook::{Admission, Conversion, Hook};
 
+use self::stays::Stays;
 use crate::{
-    api::Call,
+    api::{Actor, Call},
     expression::Expression,
     host::{Backoff, Instant},
     matching::{Answer, Expect, Lists},
@@ -42,6 +50,11 @@ pub struct Step {
     pub save: Option<String>,
     pub timeout: Timeout,
     pub retry: bool,
+    /// How long what it has found must go on holding.
+    pub stays: Option<Timeout>,
+    pub identity: Option<Identity>,
+    /// It is one of a test's `finally`.
+    pub is_final: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -54,6 +67,9 @@ pub enum Action {
     Install(Arc<InstallStep>),
     Start(Box<Start>),
     Webhook(Arc<Hook>),
+    /// These two have the name of a started process.
+    Stop(String),
+    RestartProcess(String),
     Restart,
     /// The moment at which the cluster is upgraded. The test is for paths that start in `from`.
     Upgrade {
@@ -61,23 +77,28 @@ pub enum Action {
     },
 }
 
-/// Runs `steps` in order, until one does not succeed. `timeout` is for all of them together.
+/// Runs `steps` in order, until one does not succeed, and then each that is final. `timeout` is for the others together.
 pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), Stopped> {
     let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
+    let mut outcome = Ok(());
     for step in steps {
-        if !step.is_for(session.testbed.version()) {
+        if !step.is_for(session.testbed.version()) || (outcome.is_err() && !step.is_final) {
             continue;
         }
         let began = Instant::now();
-        let own = Limit::after(step.timeout);
-        let limit = overall.clone().filter(|overall| overall.deadline < own.deadline).unwrap_or(own);
-        run_step(session, step, limit).await?;
+        match (step.run(session, overall.as_ref().filter(|_| !step.is_final)).await, &mut outcome) {
+            (Err(stopped), Ok(())) => outcome = Err(stopped),
+            (Err(Stopped::Failed(later)), Err(Stopped::Failed(first))) => {
+                first.append_log(&format!("in `finally`, {}", later.message));
+            }
+            _ => {}
+        }
         if let Some(overall) = overall.as_mut().filter(|_| step.action.stops_the_server()) {
             // Waiting for the other tests is not this test's time.
             overall.deadline += began.elapsed();
         }
     }
-    Ok(())
+    outcome
 }
 
 #[async_trait]
@@ -96,6 +117,10 @@ impl Operation for Step {
             Action::Run(_) => Timing::SelfTimed,
             _ => Timing::Cancelled,
         }
+    }
+
+    fn needs_processes(&self) -> bool {
+        !self.is_final
     }
 
     async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
@@ -127,6 +152,9 @@ impl Step {
             save: None,
             timeout,
             retry: false,
+            stays: None,
+            identity: None,
+            is_final: false,
         }
     }
 
@@ -143,16 +171,32 @@ impl Step {
         }
     }
 
+    async fn run(&self, session: &mut Session, overall: Option<&Limit>) -> Result<(), Stopped> {
+        let limit = |time| {
+            let own = Limit::after(time);
+            overall.filter(|overall| overall.deadline < own.deadline).cloned().unwrap_or(own)
+        };
+        run_step(session, self, limit(self.timeout)).await?;
+        let Some(time) = self.stays else { return Ok(()) };
+        run_step(session, &Stays { step: self, time }, limit(Timeout(time.0 + self.timeout.0))).await
+    }
+
+    fn actor(&self, session: &Session) -> Result<Option<Actor>, Halt> {
+        self.identity.as_ref().map(|identity| identity.actor(session)).transpose()
+    }
+
     async fn attempt(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
         self.action.key().clone_into(&mut state.activity);
         let body = match &self.action {
             Action::Objects(objects) => objects.run(self, session, state).await?,
             Action::Request(request) => request.run(self, session, state).await?,
             Action::Run(command) => command.run(self, session, state).await?,
-            Action::Start(start) => start.run(session, state).await?,
+            Action::Start(start) => start.run(self.timeout, session, state).await?,
             Action::Install(install) => return install.run(session, self.timeout).await,
             Action::Until(expression) => return wait::until_true(expression, session, state).await,
             Action::Webhook(hook) => return webhook::serve(hook, self, session, state).await,
+            Action::Stop(name) => return process::stop(name, session, state).await,
+            Action::RestartProcess(name) => return process::restart(name, session, state).await,
             Action::Restart => return Ok(restart::restart(session).await?),
             Action::Upgrade { .. } => return Ok(restart::upgrade(session).await?),
         };
@@ -187,7 +231,8 @@ impl Action {
             Self::Install(_) => "install",
             Self::Start(_) => "start",
             Self::Webhook(_) => "webhook",
-            Self::Restart => "restart",
+            Self::Stop(_) => "stop",
+            Self::RestartProcess(_) | Self::Restart => "restart",
             Self::Upgrade { .. } => "upgrade",
         }
     }

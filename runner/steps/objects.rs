@@ -115,6 +115,19 @@ impl ObjectStep {
         matches!(self.verb, Verb::Create | Verb::Apply { .. }) && self.objects.iter().all(is_crd)
     }
 
+    pub(super) async fn target(
+        &self,
+        template: &Template,
+        step: &Step,
+        session: &Session,
+        state: &mut StepState,
+    ) -> Result<Target, Halt> {
+        let rendered = template.render(&session.scope)?;
+        let object = Object::try_from(rendered).map_err(|cause| Miss::new(cause.to_string()))?;
+        state.activity = format!("{} {object}", self.verb.key());
+        Ok(Target { actor: step.actor(session)?, ..self.options.target(session, object).await? })
+    }
+
     /// Gives the body of the last answer.
     pub(super) async fn run(
         &self,
@@ -124,10 +137,7 @@ impl ObjectStep {
     ) -> Result<Arc<Value>, Halt> {
         let mut body = Arc::default();
         for template in &self.objects {
-            let rendered = template.render(&session.scope)?;
-            let object = Object::try_from(rendered).map_err(|cause| Miss::new(cause.to_string()))?;
-            state.activity = format!("{} {object}", self.verb.key());
-            let mut target = self.options.target(session, object).await?;
+            let mut target = self.target(template, step, session, state).await?;
             body = match self.verb {
                 Verb::Assert => wait::until_present(&mut target, step, session, state).await?,
                 Verb::Absent => {
@@ -216,5 +226,7 @@ async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)
 
 /// Without the step's query, which is meant for the write.
 async fn read(session: &Session, target: &Target) -> Result<Call, Halt> {
-    session.call(Request::get(target.item(Method::GET)?.bare_path())).await
+    session
+        .call(Request::get(target.item(Method::GET)?.bare_path()).acting_as(target.actor.as_ref()))
+        .await
 }

@@ -50,7 +50,8 @@ impl RawRequest {
         session: &mut Session,
         state: &mut StepState,
     ) -> Result<Arc<Value>, Halt> {
-        let mut request = Request::new(self.method.clone(), self.path.render(&session.scope)?);
+        let mut request = Request::new(self.method.clone(), self.path.render(&session.scope)?)
+            .acting_as(step.actor(session)?.as_ref());
         state.activity = request.to_string();
         if let Some(body) = &self.body {
             let default = if self.method == Method::PATCH { media::MERGE_PATCH } else { media::JSON };

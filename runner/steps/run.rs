@@ -10,7 +10,8 @@ use super::{Step, script};
 use crate::{
     api::mentions_timeout,
     expression::{Scope, Text},
-    host::{Captured, describe_exit},
+    host::{Captured, describe_exit, random_name},
+    input::{paths_in_script, paths_in_words},
     matching::{Answer, Expect, Lists},
     results::{Exchange, clip},
     session::{Halt, Miss, Session, Source, StepState, machine},
@@ -38,14 +39,23 @@ pub struct CommandOutput {
 
 impl Command {
     pub(super) async fn run(&self, step: &Step, session: &Session, state: &mut StepState) -> Result<Arc<Value>, Halt> {
-        let process = self.prepare(session, &session.scope)?;
+        let mut process = self.prepare(session, &session.scope).await?;
+        if let Some(actor) = step.actor(session)? {
+            let kubeconfig = session.testbed.dirs.scratch.join(random_name("kubeconfig-"));
+            session
+                .access(None)
+                .await?
+                .acting_as(&actor)
+                .write(&kubeconfig, session.namespace.name())?;
+            process.env("KUBECONFIG", kubeconfig);
+        }
         let shown = self.line.to_string();
         state.activity = CommandOutput::activity(&shown);
         let captured = session.capture(&process, state.limit.deadline).await?;
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 
-    pub(super) fn prepare(&self, session: &Session, scope: &Scope) -> Result<tokio::process::Command, Halt> {
+    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> Result<tokio::process::Command, Halt> {
         let (words, values) = match &self.line {
             CommandLine::Shell(text) => {
                 let script = script::script(text, scope)?;
@@ -57,12 +67,20 @@ impl Command {
             }
         };
         let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
-        let mut process = session.environment(session.namespace.name())?.command(program);
+        let mut process = session.environment(session.namespace.name()).await?.command(program);
         process.current_dir(&self.dir).args(arguments).envs(values);
         for (name, value) in &self.env {
             process.env(name, value.render(scope)?);
         }
         Ok(process)
+    }
+
+    /// The files and directories that it names.
+    pub fn named_paths(&self) -> Vec<PathBuf> {
+        match &self.line {
+            CommandLine::Shell(text) => paths_in_script(&text.to_string(), &self.dir),
+            CommandLine::Words(words) => paths_in_words(words.iter().map(ToString::to_string), &self.dir),
+        }
     }
 }
 

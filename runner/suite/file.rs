@@ -1,12 +1,14 @@
 //! A suite file as it is written. The comments here become the descriptions in its JSON Schema.
 
+use std::str::FromStr;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{KnownFailure, StepEntry};
 use crate::{
     input::Located,
-    model::{OneOrMany, Range, Requirement, Timeout},
+    model::{OneOrMany, Problem, Range, Requirement, Timeout, from_text},
 };
 
 /// Tests for kubematrix to run on each Kubernetes version.
@@ -18,6 +20,8 @@ pub struct SuiteFile {
     pub(super) name: Located<String>,
     /// What the suite is about, for the reports.
     pub(super) description: Option<String>,
+    /// The namespace for this file's setup and tests, in place of a fresh one for each. The tests then take turns.
+    pub(super) namespace: Option<NamespaceName>,
     /// Steps that run once on each cluster, before the suite's tests. The tests see what they save.
     #[serde(default)]
     pub(super) setup: Vec<Located<StepEntry>>,
@@ -44,5 +48,27 @@ pub(super) struct TestEntry {
     pub exclusive: bool,
     /// A limit on the whole test. Each step has its own as well.
     pub timeout: Option<Timeout>,
+    /// A namespace to use in place of a fresh one. The test then runs alone.
+    pub namespace: Option<NamespaceName>,
     pub steps: Vec<Located<StepEntry>>,
+    /// Steps that run at the end, whether or not the others succeeded.
+    #[serde(default)]
+    pub finally: Vec<Located<StepEntry>>,
 }
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct NamespaceName(pub String);
+
+impl FromStr for NamespaceName {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        if (1..=63).contains(&text.len()) && text.chars().all(is_plain) && text.trim_matches('-') == text {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(Problem::new(format!("`{text}` cannot name a namespace")).hint("use up to 63 of a-z, 0-9 and an inner `-`"))
+    }
+}
+
+from_text!(NamespaceName, {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"});

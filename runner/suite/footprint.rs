@@ -101,6 +101,11 @@ impl Footprint {
         self.tests.extend(steps.iter().flat_map(writes).map(|(key, _)| key));
     }
 
+    /// A suite that names its namespaces may write anything there.
+    pub(super) fn add_fixed_namespace(&mut self) {
+        self.is_opaque = true;
+    }
+
     /// Whether either suite could get other cells beside the other than alone, through their setups.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.disturbs(other) || other.disturbs(self)
@@ -132,7 +137,12 @@ impl Mentions {
                 self.names.extend(segments);
             }
             Action::Run(_) | Action::Start(_) => self.anything = true,
-            Action::Until(_) | Action::Webhook(_) | Action::Restart | Action::Upgrade { .. } => {}
+            Action::Until(_)
+            | Action::Webhook(_)
+            | Action::Stop(_)
+            | Action::RestartProcess(_)
+            | Action::Restart
+            | Action::Upgrade { .. } => {}
         }
     }
 
@@ -157,7 +167,7 @@ impl Mentions {
 
 fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
     let exactly = |verb, object: Option<Value>| match object {
-        Some(mut object) if step.expect.status.is_none() && step.versions.is_none() => {
+        Some(mut object) if step.expect.status.is_none() && step.versions.is_none() && step.identity.is_none() => {
             object.sort_all_objects();
             Write::Exactly(verb, Sha256::digest(object.to_string()).into())
         }

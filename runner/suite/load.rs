@@ -13,7 +13,7 @@ use super::{
     discover::{SourceFile, discover},
     file::TestEntry,
     footprint::Footprint,
-    step_load::{GIVEN_VARIABLES, StepLoader},
+    step_load::{Declared, StepLoader},
 };
 use crate::{
     input::{Document, InputError, Located},
@@ -22,39 +22,28 @@ use crate::{
 };
 
 /// The `setup` of the matrix file, which runs before every suite's own.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SharedSetup {
     pub steps: Option<Arc<dyn Setup>>,
     pub requires: Vec<Requirement>,
     /// The matrix file, and those that the steps refer to.
     pub files: Vec<PathBuf>,
-    /// The variables that suites can use.
-    variables: Vec<String>,
+    /// What suites can use.
+    declared: Declared,
 }
 
 impl SharedSetup {
     /// `dir` is what the paths in `document` are relative to.
     pub fn load(document: &Document, dir: &Path, entries: Vec<Located<StepEntry>>) -> Result<Self, Box<InputError>> {
         let file = SourceFile::on_disk(document.clone(), dir);
-        let mut loader = StepLoader::new(&file, Self::default().variables);
+        let mut loader = StepLoader::new(&file, Declared::default());
         let steps = load_setup(&mut loader, entries)?;
         Ok(Self {
             requires: steps.iter().filter_map(Step::requires).collect(),
             steps: Steps::setup(steps),
             files: loader.files.take(),
-            variables: loader.variables,
+            declared: loader.declared,
         })
-    }
-}
-
-impl Default for SharedSetup {
-    fn default() -> Self {
-        Self {
-            steps: None,
-            requires: Vec::new(),
-            files: Vec::new(),
-            variables: GIVEN_VARIABLES.map(str::to_owned).into(),
-        }
     }
 }
 
@@ -77,25 +66,31 @@ pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Result<Vec<Suite>,
             }
         }
     }
-    groups.into_iter().map(|parts| suite(parts, shared.variables.clone())).collect()
+    groups.into_iter().map(|parts| suite(parts, shared.declared.clone())).collect()
 }
 
-fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -> Result<Suite, Box<InputError>> {
+fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Result<Suite, Box<InputError>> {
     let mut suite = Suite::new(String::new());
     let mut setup = Vec::new();
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
-        let mut loader = StepLoader::new(file, variables);
+        let mut loader = StepLoader::new(file, declared);
         let earlier = setup.len();
         setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
         suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
-        variables = loader.variables;
+        declared = loader.declared;
+        if setup.len() > earlier {
+            suite.namespace = suite.namespace.or(part.namespace.clone().map(|name| name.0));
+        }
     }
     suite.footprint.add_setup(&setup);
+    if suite.namespace.is_some() {
+        suite.footprint.add_fixed_namespace();
+    }
     let mut places = BTreeMap::new();
     for (file, part) in parts {
-        for entry in part.tests {
+        for mut entry in part.tests {
             check_name(file, &entry.name, "test")?;
             let place = format!("{}:{}", file.document.name(), entry.name.at.line);
             if let Some(first) = places.insert(entry.name.value.clone(), place) {
@@ -103,7 +98,8 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -
                     .hint(format!("the other is at {first}; rename one"));
                 return Err(file.document.error(entry.name.at, problem));
             }
-            let loader = StepLoader::new(file, variables.clone());
+            let loader = StepLoader::new(file, declared.clone());
+            entry.namespace = entry.namespace.or(part.namespace.clone());
             suite.tests.push(Arc::new(test(entry, loader, &setup, &mut suite.footprint)?));
         }
     }
@@ -111,17 +107,37 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut variables: Vec<String>) -
 }
 
 fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Result<Vec<Step>, Box<InputError>> {
+    let steps = load_without_restart("setup", loader, entries)?;
+    note_certificates(&steps);
+    Ok(steps)
+}
+
+/// `key` is that of the list.
+fn load_without_restart(
+    key: &str,
+    loader: &mut StepLoader<'_>,
+    entries: Vec<Located<StepEntry>>,
+) -> Result<Vec<Step>, Box<InputError>> {
     let load = |entry: Located<StepEntry>| {
         let at = entry.at;
         let step = loader.step(entry)?;
         if step.action.stops_the_server() {
-            let problem =
-                Problem::new("`setup` cannot restart or upgrade the apiserver").hint("move the step into a test");
-            return Err(loader.file.document.error(at, problem));
+            let problem = Problem::new(format!("`{key}` cannot restart or upgrade the apiserver"));
+            return Err(loader.file.document.error(at, problem.hint("move the step into a test's `steps`")));
         }
         Ok(step)
     };
     entries.into_iter().map(load).collect()
+}
+
+/// A process with a `webhookPort` gets certificates from us, so what was installed before it needs no cert-manager.
+fn note_certificates(steps: &[Step]) {
+    let serves_webhooks = |step: &Step| matches!(&step.action, Action::Start(start) if start.webhook_port.is_some());
+    for step in steps.iter().take(steps.iter().rposition(serves_webhooks).unwrap_or(0)) {
+        if let Action::Install(install) = &step.action {
+            install.do_without_cert_manager();
+        }
+    }
 }
 
 fn test(
@@ -134,7 +150,12 @@ fn test(
         let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
         return Err(loader.file.document.error(entry.name.at, problem));
     }
-    let steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
+    let shared_processes = loader.declared.processes.clone();
+    let mut steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
+    let last = load_without_restart("finally", &mut loader, entry.finally)?;
+    steps.extend(last.into_iter().map(|step| Step { is_final: true, ..step }));
+    note_certificates(&steps);
+    let stops_shared = |step: &Step| matches!(&step.action, Action::Stop(name) | Action::RestartProcess(name) if shared_processes.contains(name));
     if steps.iter().filter(|step| matches!(step.action, Action::Upgrade { .. })).count() > 1 {
         let problem =
             Problem::new("this test has two `upgrade` steps").hint("one takes the cluster along its whole path");
@@ -147,7 +168,8 @@ fn test(
         versions: entry.versions,
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
-        exclusive: entry.exclusive,
+        exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(stops_shared),
+        namespace: entry.namespace.map(|name| name.0),
         files: loader.files.take(),
         ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout })
     })

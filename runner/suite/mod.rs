@@ -6,19 +6,23 @@ mod file;
 mod footprint;
 mod known_failure;
 mod load;
+mod marks;
 mod model;
+mod process_load;
 #[cfg(test)]
 pub mod sample;
 mod start_file;
 mod step_file;
 mod step_load;
 mod steps;
+mod webhook_load;
 
 pub use builtin::{BUILTIN_PREFIX, builtin_paths};
 pub use discover::is_suite;
 pub use file::SuiteFile;
 pub use known_failure::{KnownFailure, RowMarks};
 pub use load::{SharedSetup, load_suites};
+pub use marks::MarkTable;
 pub use model::{Body, ClusterNeed, Isolation, Rows, Setup, Suite, Test, UpgradeRole};
 pub use step_file::StepEntry;
 pub use steps::Steps;

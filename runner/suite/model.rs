@@ -23,6 +23,8 @@ pub struct Suite {
     pub description: Option<String>,
     /// Runs once on each cluster, before the first test.
     pub setup: Option<Arc<dyn Setup>>,
+    /// For its setup, in place of a fresh one.
+    pub namespace: Option<String>,
     pub tests: Vec<Arc<Test>>,
     pub rows: Rows,
     /// Set if it needs a cluster that nothing else has used or will use.
@@ -54,6 +56,8 @@ pub struct Isolation {
     pub parallel: usize,
     /// Whether what a test created is removed before the next begins.
     pub clean_up: bool,
+    /// Whether its tests may go to different shards.
+    pub is_divisible: bool,
 }
 
 /// The cluster that a suite was written for.
@@ -101,6 +105,16 @@ pub trait Body: Send + Sync {
         Vec::new()
     }
 
+    /// The files and directories that its commands name.
+    fn named_paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Whether it needs `chainsaw`.
+    fn runs_chainsaw(&self) -> bool {
+        false
+    }
+
     fn upgrade_role(&self) -> UpgradeRole<'_> {
         UpgradeRole::After
     }
@@ -127,6 +141,11 @@ pub trait Setup: Send + Sync {
         Vec::new()
     }
 
+    /// The files and directories that its commands name.
+    fn named_paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Such a setup can run before the controllers start.
     fn only_installs_crds(&self) -> bool;
 }
@@ -148,6 +167,7 @@ impl Suite {
             name,
             description: None,
             setup: None,
+            namespace: None,
             tests: Vec::new(),
             rows: Rows::Tests,
             isolation: None,
@@ -162,7 +182,7 @@ impl Suite {
         Self {
             tests: vec![Arc::new(test)],
             rows,
-            isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true }),
+            isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true, is_divisible: false }),
             ..Self::new(name)
         }
     }

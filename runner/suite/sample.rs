@@ -15,7 +15,10 @@ pub fn suite(name: &str, tests: &[&str]) -> Suite {
 
 /// One with a cluster of its own.
 pub fn isolated(name: &str, parallel: usize, tests: &[&str]) -> Suite {
-    Suite { isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true }), ..suite(name, tests) }
+    Suite {
+        isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_divisible: false }),
+        ..suite(name, tests)
+    }
 }
 
 pub fn test(name: &str) -> Test {

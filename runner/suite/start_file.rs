@@ -22,6 +22,8 @@ pub(super) struct StartEntry {
     pub env: Option<Texts>,
     /// `NAMESPACE/NAME` of the ServiceAccount that it runs as. Default: full access.
     pub service_account: Option<Located<String>>,
+    /// Put that account's token where a Pod has it, for code that loads only the in-cluster configuration. Linux only.
+    pub in_cluster: Option<Located<bool>>,
     /// Names for free ports.
     #[serde(default)]
     pub ports: Vec<String>,
@@ -61,7 +63,14 @@ impl StartEntry {
                 Err(Problem::new("this is not a readiness check").hint("give `log`, or `port` with an optional `path`"))
             }
         };
+        let in_cluster = |is_set| match self.service_account {
+            None if is_set => {
+                Err(Problem::new("`inCluster` needs a `serviceAccount`").hint("name the one that its Pod has"))
+            }
+            _ => Ok(is_set),
+        };
         Ok(Start {
+            in_cluster: convert(self.in_cluster, in_cluster)?.unwrap_or_default(),
             service_account: convert(self.service_account, account)?,
             ready: convert(self.ready, ready)?,
             webhook_port: convert(self.webhook_port, port)?,

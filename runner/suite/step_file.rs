@@ -57,7 +57,9 @@ pub struct StepEntry {
     pub(super) start: Option<StartEntry>,
     /// Serve an admission or conversion webhook until the test ends.
     pub(super) webhook: Option<WebhookEntry>,
-    /// Restart the apiserver over the same etcd. Write `restart: apiserver`.
+    /// End the process that a `start` step gave this name.
+    pub(super) stop: Option<Located<String>>,
+    /// Restart a started process by its name or, with `restart: apiserver`, the apiserver over the same etcd.
     #[serde(default, deserialize_with = "present")]
     pub(super) restart: Option<Template>,
     /// Upgrade the cluster along its column's path. Write `upgrade: cluster`, or `upgrade: {from: RANGE}`.
@@ -76,6 +78,11 @@ pub struct StepEntry {
     pub(super) timeout: Option<Timeout>,
     /// Repeat the step until it is as expected, or its time is up.
     pub(super) retry: Option<bool>,
+    /// For `assert` and `absent`: once it holds, it must go on holding for this long.
+    pub(super) stays: Option<Timeout>,
+    /// Act as this user: a name, `{user, groups}` or `{serviceAccount}`.
+    #[serde(rename = "as")]
+    pub(super) actor: Option<Template>,
     /// The field manager of a write. Default: kubematrix.
     pub(super) manager: Option<Located<Text>>,
     /// For `apply`: take over fields that other managers own.

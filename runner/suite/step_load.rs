@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::
 use super::{
     StepEntry,
     discover::SourceFile,
-    step_file::{HookType, PatchType, RequestEntry, Texts, WebhookEntry},
+    step_file::{PatchType, RequestEntry, Texts},
 };
 use crate::{
     expression::{Expression, Template, Text},
@@ -14,35 +14,47 @@ use crate::{
     matching::{Expect, Warning},
     model::{PathOr, Place, Problem, Timeout},
     steps::{
-        Action, Admission, CallOptions, Command, CommandLine, Hook, InstallStep, ObjectStep, Patch, RawBody,
-        RawRequest, Step, Verb,
+        Action, CallOptions, Command, CommandLine, InstallStep, ObjectStep, Patch, RawBody, RawRequest, Step, Verb,
     },
 };
 
 const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30));
-pub(super) const GIVEN_VARIABLES: [&str; 4] = ["namespace", "id", "version", "env"];
+const GIVEN_VARIABLES: [&str; 4] = ["namespace", "id", "version", "env"];
 const ANSWER_VARIABLES: [&str; 3] = ["body", "status", "warnings"];
 
-type Loaded<T> = Result<T, Box<InputError>>;
+/// What earlier steps have made for later ones to name.
+#[derive(Clone)]
+pub(super) struct Declared {
+    pub variables: Vec<String>,
+    pub processes: Vec<String>,
+}
+
+impl Default for Declared {
+    fn default() -> Self {
+        Self { variables: GIVEN_VARIABLES.map(str::to_owned).into(), processes: Vec::new() }
+    }
+}
+
+pub(super) type Loaded<T> = Result<T, Box<InputError>>;
 
 /// Loads the steps of one test or setup, in order, keeping track of what they have saved.
 pub(super) struct StepLoader<'a> {
     pub file: &'a SourceFile,
-    pub variables: Vec<String>,
+    pub declared: Declared,
     /// Its own file, and those that its steps refer to.
     pub files: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> StepLoader<'a> {
-    pub fn new(file: &'a SourceFile, variables: Vec<String>) -> Self {
-        Self { file, variables, files: vec![file.document.name().into()].into() }
+    pub fn new(file: &'a SourceFile, declared: Declared) -> Self {
+        Self { file, declared, files: vec![file.document.name().into()].into() }
     }
 
     pub fn step(&mut self, Located { value: mut entry, at }: Located<StepEntry>) -> Loaded<Step> {
         let action = self.action(&mut entry, at)?;
         let key = action.key();
         let is = |keys: &[&str]| keys.contains(&key);
-        let answers = !is(&["absent", "webhook", "restart", "upgrade", "install", "start"])
+        let answers = !is(&["absent", "webhook", "restart", "upgrade", "install", "start", "stop"])
             && !matches!(action, Action::Until(_));
         let is_object = matches!(action, Action::Objects(_));
         let unused = [
@@ -52,6 +64,8 @@ impl<'a> StepLoader<'a> {
             ("retry", entry.retry.is_some() && (!answers || is(&["assert", "watch"]))),
             ("timeout", entry.timeout.is_some() && action.stops_the_server()),
             ("versions", entry.versions.is_some() && is(&["upgrade"])),
+            ("stays", entry.stays.is_some() && !is(&["assert", "absent"])),
+            ("as", entry.actor.is_some() && !is_object && !is(&["request", "run"])),
             ("manager", entry.manager.is_some()),
             ("force", entry.force.is_some()),
             ("type", entry.patch_type.is_some()),
@@ -67,7 +81,13 @@ impl<'a> StepLoader<'a> {
         let expect = entry.expect.unwrap_or_default();
         self.check_expect(&expect, is(&["run"]))?;
         let is_built = matches!(&action, Action::Install(install) if install.manifests().is_none());
+        if let Action::Start(start) = &action {
+            self.declared.processes.push(start.name.clone());
+        }
         Ok(Step {
+            stays: entry.stays,
+            identity: entry.actor.map(|written| self.identity(&written, at)).transpose()?,
+            is_final: false,
             place: Place { file: self.file.document.name().into(), line: at.line },
             name: entry.name,
             versions: entry.versions,
@@ -117,15 +137,13 @@ impl<'a> StepLoader<'a> {
             actions.push(self.install(source)?);
         }
         if let Some(start) = entry.start.take() {
-            let inner = StepLoader::new(self.file, self.known(&["ports", "certs"]));
-            let command = inner.command(start.run.clone(), start.env.clone(), at)?;
-            let start = start
-                .finish(command)
-                .map_err(|problem| self.file.document.error(problem.at, problem.value))?;
-            actions.push(Action::Start(Box::new(start)));
+            actions.push(self.start(start, at)?);
         }
         if let Some(webhook) = entry.webhook.take() {
             actions.push(Action::Webhook(Arc::new(self.hook(webhook, at)?)));
+        }
+        if let Some(name) = entry.stop.take() {
+            actions.push(self.stop(name)?);
         }
         if let Some(target) = entry.restart.take() {
             actions.push(self.restart(&target, at)?);
@@ -163,7 +181,7 @@ impl<'a> StepLoader<'a> {
         {
             let expression = source
                 .parse::<Expression>()
-                .and_then(|parsed| parsed.check(&self.variables).map(|()| parsed));
+                .and_then(|parsed| parsed.check(&self.declared.variables).map(|()| parsed));
             return expression
                 .map(Action::Until)
                 .map_err(|problem| self.file.document.error(text.at, problem));
@@ -270,7 +288,7 @@ impl<'a> StepLoader<'a> {
         }))
     }
 
-    fn command(&self, line: Template, env: Option<Texts>, at: Position) -> Loaded<Command> {
+    pub(super) fn command(&self, line: Template, env: Option<Texts>, at: Position) -> Loaded<Command> {
         self.template(&line, &[])?;
         let refuse = || {
             let hint = "put quotes around numbers, `true` and `false`";
@@ -286,62 +304,6 @@ impl<'a> StepLoader<'a> {
         Ok(Command { line, dir: self.file.working_dir(), env: self.texts(env)? })
     }
 
-    fn hook(&self, entry: WebhookEntry, at: Position) -> Loaded<Hook> {
-        let WebhookEntry { kind, rules, settings, when, deny, patch, convert } = entry;
-        let admission = kind != HookType::Conversion;
-        let misplaced = [
-            ("rules", rules.is_some() && !admission),
-            ("settings", settings.is_some() && !admission),
-            ("deny", deny.is_some() && !admission),
-            ("when", when.is_some() && deny.is_none() && patch.is_none()),
-            ("patch", patch.is_some() && (kind != HookType::Mutating || deny.is_some())),
-            ("convert", convert.is_some() && admission),
-        ];
-        if let Some((key, _)) = misplaced.into_iter().find(|(_, misplaced)| *misplaced) {
-            let hint = "a validating webhook can `deny`, a mutating one `deny` or `patch`, a conversion one `convert`";
-            return Err(self.refuse(at, format!("`{key}` has no effect on this webhook"), hint));
-        }
-        if !admission {
-            let conversions = convert.unwrap_or_default().0;
-            conversions
-                .iter()
-                .try_for_each(|conversion| self.template(&conversion.patch, &["object"]))?;
-            return Ok(Hook::Conversion(conversions));
-        }
-        let rules = rules.ok_or_else(|| {
-            let hint =
-                "such as `rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`";
-            self.refuse(at, "an admission webhook needs `rules`", hint)
-        })?;
-        [&rules]
-            .into_iter()
-            .chain(&settings)
-            .try_for_each(|template| self.template(template, &[]))?;
-        patch.iter().try_for_each(|patch| self.template(patch, &["request"]))?;
-        when.iter()
-            .try_for_each(|when| self.located(when.at, when.check(&self.known(&["request"]))))?;
-        Ok(Hook::Admission(Box::new(Admission {
-            mutating: kind == HookType::Mutating,
-            rules,
-            settings,
-            when: when.map(|when| when.value),
-            deny: deny.map(|deny| self.text(deny, &["request"])).transpose()?,
-            patch,
-        })))
-    }
-
-    fn restart(&self, target: &Template, at: Position) -> Loaded<Action> {
-        let understood = match target {
-            Template::Text(text) => text.as_literal() == Some("apiserver"),
-            Template::Fixed(value) => value.is_null() || value.as_bool() == Some(true),
-            Template::Map(fields) => fields.is_empty(),
-            Template::List(_) | Template::File(_) => false,
-        };
-        understood
-            .then_some(Action::Restart)
-            .ok_or_else(|| self.refuse(at, "only the apiserver can be restarted", "write `restart: apiserver`"))
-    }
-
     fn check_expect(&self, expect: &Expect, is_command: bool) -> Loaded<()> {
         let (allowed, kind) = if is_command { (0..=255, "an exit code") } else { (100..=599, "an HTTP status") };
         if let Some(status) = &expect.status
@@ -351,13 +313,13 @@ impl<'a> StepLoader<'a> {
             return Err(self.refuse(status.at, format!("this is not {kind}"), &hint));
         }
         if let Some(message) = &expect.message {
-            self.located(message.at, message.0.check(&self.variables))?;
+            self.located(message.at, message.0.check(&self.declared.variables))?;
         }
         if let Some(Located { value: Warning::Matching(pattern), at }) = &expect.warning {
-            self.located(*at, pattern.0.check(&self.variables))?;
+            self.located(*at, pattern.0.check(&self.declared.variables))?;
         }
         for texts in [&expect.raw.contains, &expect.raw.not_contains].into_iter().flatten() {
-            self.located(texts.at, texts.0.iter().try_for_each(|text| text.check(&self.variables)))?;
+            self.located(texts.at, texts.0.iter().try_for_each(|text| text.check(&self.declared.variables)))?;
         }
         if let Some(cel) = &expect.cel {
             let known = self.known(&ANSWER_VARIABLES);
@@ -380,27 +342,28 @@ impl<'a> StepLoader<'a> {
             };
             return Err(self.refuse(at, format!("`{name}` cannot name a saved value"), hint));
         }
-        if !self.variables.contains(&name) {
-            self.variables.push(name.clone());
+        if !self.declared.variables.contains(&name) {
+            self.declared.variables.push(name.clone());
         }
         Ok(name)
     }
 
-    fn known(&self, extra: &[&str]) -> Vec<String> {
-        self.variables
+    pub(super) fn known(&self, extra: &[&str]) -> Vec<String> {
+        self.declared
+            .variables
             .iter()
             .cloned()
             .chain(extra.iter().map(|name| (*name).to_owned()))
             .collect()
     }
 
-    fn template(&self, template: &Template, extra: &[&str]) -> Loaded<()> {
+    pub(super) fn template(&self, template: &Template, extra: &[&str]) -> Loaded<()> {
         template
             .check(&self.known(extra))
             .map_err(|problem| self.file.document.error(problem.at, problem.value))
     }
 
-    fn text(&self, text: Located<Text>, extra: &[&str]) -> Loaded<Text> {
+    pub(super) fn text(&self, text: Located<Text>, extra: &[&str]) -> Loaded<Text> {
         self.located(text.at, text.check(&self.known(extra))).map(|()| text.value)
     }
 
@@ -412,11 +375,11 @@ impl<'a> StepLoader<'a> {
             .collect()
     }
 
-    fn located(&self, at: Position, outcome: Result<(), Problem>) -> Loaded<()> {
+    pub(super) fn located(&self, at: Position, outcome: Result<(), Problem>) -> Loaded<()> {
         outcome.map_err(|problem| self.file.document.error(at, problem))
     }
 
-    fn refuse(&self, at: Position, message: impl Into<String>, hint: &str) -> Box<InputError> {
+    pub(super) fn refuse(&self, at: Position, message: impl Into<String>, hint: &str) -> Box<InputError> {
         self.file.document.error(at, Problem::new(message).hint(hint))
     }
 }

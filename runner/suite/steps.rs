@@ -1,6 +1,6 @@
 //! A list of our own steps, as a test or as a setup.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
@@ -35,6 +35,15 @@ impl Steps {
         installs
     }
 
+    fn paths_in_commands(&self) -> Vec<PathBuf> {
+        let paths = |step: &Step| match &step.action {
+            Action::Run(command) => command.named_paths(),
+            Action::Start(start) => start.command.named_paths(),
+            _ => Vec::new(),
+        };
+        self.steps.iter().flat_map(paths).collect()
+    }
+
     fn has_run_step(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Run(_)))
     }
@@ -44,6 +53,7 @@ impl Steps {
 impl Body for Steps {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
         let began = Instant::now();
+        session.namespace.ensure_labels(&session.testbed).await?;
         let outcome = run_steps(session, &self.steps, self.timeout).await;
         Ok(vec![Finding::new(name, outcome, began.elapsed())])
     }
@@ -56,6 +66,10 @@ impl Body for Steps {
         self.installs()
     }
 
+    fn named_paths(&self) -> Vec<PathBuf> {
+        self.paths_in_commands()
+    }
+
     fn reads_history(&self) -> bool {
         self.steps
             .iter()
@@ -63,7 +77,7 @@ impl Body for Steps {
     }
 
     fn has_work_for(&self, version: Version) -> bool {
-        self.steps.iter().any(|step| step.is_for(version))
+        self.steps.iter().any(|step| step.is_for(version) && !step.is_final)
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
@@ -78,6 +92,7 @@ impl Body for Steps {
 #[async_trait]
 impl Setup for Steps {
     async fn run(&self, session: &mut Session) -> Result<(), Stopped> {
+        session.namespace.ensure_labels(&session.testbed).await?;
         run_steps(session, &self.steps, self.timeout).await
     }
 
@@ -87,6 +102,10 @@ impl Setup for Steps {
 
     fn install_steps(&self) -> Vec<&InstallStep> {
         self.installs()
+    }
+
+    fn named_paths(&self) -> Vec<PathBuf> {
+        self.paths_in_commands()
     }
 
     fn only_installs_crds(&self) -> bool {

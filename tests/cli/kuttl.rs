@@ -209,23 +209,10 @@ fn duplicate_keys_and_sprigs_functions_are_read_as_kuttl_reads_them() {
 }
 
 #[test]
-fn chainsaw_tests_are_refused_by_name_however_they_are_laid_out() {
+fn a_flag_replaces_every_time_out() {
     let project = Project::new();
-    let test = "apiVersion: chainsaw.kyverno.io/v1alpha1\nkind: Test\nmetadata: {name: a}\n";
-    project
-        .write("numbered/a/00-install.yaml", MAP)
-        .write("numbered/a/chainsaw-test.yaml", test);
-    project.write("nested/a/b/chainsaw-test.yaml", test).write("renamed/a/01-test.yaml", test);
-    for path in ["numbered", "numbered/a", "numbered/a/chainsaw-test.yaml", "nested", "renamed"] {
-        project
-            .run(&["run", path, "--offline"])
-            .exits(2)
-            .says("test.yaml: this is a Chainsaw test");
-    }
-    project
-        .run(&["diff", "1.33", "1.34", "numbered", "--offline"])
-        .exits(2)
-        .says("this is a Chainsaw test");
-    project.write("kuttl-test.yaml", SUITE.replace("cases", "numbered") + "ignoreFiles: [chainsaw-*]\n");
-    project.run(&["validate", "."]).exits(0).says("1 test, valid");
+    let patient = "apiVersion: kuttl.dev/v1beta1\nkind: TestAssert\ntimeout: 3600\n";
+    project.write("cases/a/00-assert.yaml", format!("{patient}---\n{MAP}"));
+    let output = project.run(&["run", "cases", "--versions", NEWEST, "--kuttl-timeout", "300ms"]).exits(1);
+    output.says("timed out after 300ms").says("--kuttl-timeout 300ms");
 }

@@ -6,6 +6,8 @@
 mod actions;
 mod blame;
 mod builtin;
+mod calls;
+mod chainsaw;
 mod check;
 mod clusters;
 mod commands;
@@ -17,6 +19,7 @@ mod faults;
 mod finalizers;
 mod flags;
 mod hosts;
+mod init;
 mod input;
 mod kuttl;
 mod mirror;

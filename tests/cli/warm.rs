@@ -1,6 +1,6 @@
 //! `up`, `down`, `shell`, `--keep` and `--watch`.
 
-use std::{fs::File, time::Duration};
+use std::{fs::File, io::Write, process::Stdio, time::Duration};
 
 use nix::sys::signal::Signal;
 
@@ -153,7 +153,7 @@ fn keep_leaves_a_failed_tests_objects_for_a_shell() {
     output.says("s/a is left in the namespace km-").says("`kubematrix shell 1.34.3`");
     for _ in 0..2 {
         project
-            .run(&["shell", "1.34", "--", "kubectl", "get", "configmaps", "--all-namespaces"])
+            .run(&["shell", "1.34", "--", "kubectl", "get", "configmaps"])
             .exits(0)
             .says("evidence");
     }
@@ -173,7 +173,12 @@ fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
     project.write("s/b.yaml", suite("b", "{assert: 'true'}"));
     let log = File::create(project.path("log")).unwrap();
     let mut command = project.command(&["run", "s", "--watch", "--versions", NEWEST]);
-    let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(log.try_clone().unwrap())
+        .stderr(log)
+        .spawn()
+        .unwrap();
     let round = |count| eventually("a round has ended", || project.read("log").matches("watching").count() >= count);
     round(1);
     let cluster = etcds(&project);
@@ -193,6 +198,16 @@ fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
         (project.statuses(), etcds(&project)),
         (["failed", "passed", "passed"].map(String::from).to_vec(), cluster)
     );
+    project
+        .write("s/d.sh", "true")
+        .write("s/d.yaml", "name: d\ntests: [{name: t, steps: [{run: sh d.sh}]}]");
+    round(5);
+    project.write("s/d.sh", "false");
+    round(6);
+    assert_eq!((project.statuses()[3].as_str(), project.read("s/ran").lines().count()), ("failed", 4));
+    writeln!(child.stdin.take().unwrap()).unwrap();
+    round(7);
+    assert_eq!(project.read("s/ran").lines().count(), 7);
     signal(&child, Signal::SIGINT);
     Output::of(child).exits(130);
     eventually("its cluster is gone", || project.processes().is_empty());

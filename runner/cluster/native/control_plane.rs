@@ -25,6 +25,7 @@ use super::{
 };
 use crate::{
     api::{Access, Api},
+    audit::RUNNER_GROUP,
     binaries::{Program, Programs},
     cluster::{
         Cluster, Settings, StartOptions,
@@ -71,7 +72,7 @@ impl ControlPlane {
             dir: options.scratch.clone(),
             logs: options.logs.clone(),
             port,
-            api: Api::connect(credentials.access(ADMIN_USER, None, port)?).await?,
+            api: Api::connect(credentials.access(ADMIN_USER, Some(RUNNER_GROUP), port)?).await?,
             credentials,
             servers: Mutex::default(),
             simulator: Mutex::default(),
@@ -105,7 +106,7 @@ impl ControlPlane {
             attempt += 1;
             self.deaths.forget();
             self.port = free_port()?;
-            self.api = Api::connect(self.credentials.access(ADMIN_USER, None, self.port)?).await?;
+            self.api = Api::connect(self.credentials.access(ADMIN_USER, Some(RUNNER_GROUP), self.port)?).await?;
         }
         for client in COMPONENTS.iter().filter_map(|component| component.kubeconfig.as_ref()) {
             self.credentials

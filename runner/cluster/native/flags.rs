@@ -1,12 +1,10 @@
 //! Command lines. Every path is relative to the cluster's private directory, which is the servers' working directory.
 
-use std::fs::File;
-
-use serde_json::json;
+use std::path::{Path, PathBuf};
 
 use crate::{
-    cluster::{Flag, Settings, StartOptions},
-    host::write_private,
+    audit::audit_flags,
+    cluster::{Flag, Settings},
     model::{Doing, Fault, Version},
 };
 
@@ -21,9 +19,6 @@ pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
 pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
 
 pub(super) const SCHEDULER_KUBECONFIG: &str = "scheduler.kubeconfig";
-/// Among a cluster's logs: an audit log of the requests that only a real node or container could answer.
-pub const NODE_REQUESTS_LOG: &str = "node-requests.log";
-const AUDIT_POLICY: &str = "audit-policy.json";
 
 /// What a component's command line depends on.
 #[derive(Clone, Copy)]
@@ -111,25 +106,30 @@ pub(super) fn scheduler(FlagInputs { version, settings, .. }: FlagInputs<'_>) ->
     with_extra(flags, &settings.flags.scheduler)
 }
 
-pub(super) fn for_simulated_nodes(settings: &mut Settings, options: &StartOptions) -> Result<(), Fault> {
-    let resources =
-        ["pods/log", "pods/exec", "pods/attach", "pods/portforward", "pods/proxy", "services/proxy", "nodes/proxy"];
-    let rule = json!({"level": "Metadata", "omitStages": ["RequestReceived"], "resources": [{"resources": resources}]});
-    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
-    write_private(&options.scratch.join(AUDIT_POLICY), policy.to_string().as_bytes())?;
-    let log = std::path::absolute(options.logs.join(NODE_REQUESTS_LOG)).doing("find the directory for logs")?;
-    // The apiserver appends only to a file that is there, and a keeper empties the logs between runs.
-    File::options()
-        .create(true)
-        .append(true)
-        .open(&log)
-        .doing(format_args!("write {}", log.display()))?;
-    let apiserver = vec![
-        // By default a node's name comes first, and would be looked up in the user's DNS.
-        "--kubelet-preferred-address-types=InternalIP".to_owned(),
-        format!("--audit-policy-file={AUDIT_POLICY}"),
-        format!("--audit-log-path={}", log.display()),
-    ];
+/// Gives the directory of the log. An apiserver has only one, so with audit flags of the user's there is none for us.
+pub(super) fn for_audit(settings: &mut Settings, scratch: &Path) -> Result<Option<PathBuf>, Fault> {
+    if settings
+        .flags
+        .apiserver
+        .iter()
+        .any(|flag| flag.split().0.replace('_', "-").starts_with("audit-"))
+    {
+        return Ok(None);
+    }
+    let dir = std::path::absolute(scratch.join("audit")).doing("find the cluster's directory")?;
+    let log = format!("--audit-log-path={}", dir.join("apiserver.log").display());
+    settings.flags.apiserver.extend(audit_flags(&dir)?.into_iter().chain([log]).map(Flag));
+    Ok(Some(dir))
+}
+
+/// What an apiserver that another program starts needs, to answer as the column's own does.
+pub(super) fn of_column(settings: &Settings) -> Vec<String> {
+    with_extra(feature_gates(settings).into_iter().collect(), &settings.flags.apiserver)
+}
+
+pub(super) fn for_simulated_nodes(settings: &mut Settings) {
+    // By default a node's name comes first, and would be looked up in the user's DNS.
+    let apiserver = owned(&["--kubelet-preferred-address-types=InternalIP"]);
     let controllers = owned(&[
         // With no heartbeats, a cluster that is not in use stays quiet.
         "--node-monitor-grace-period=1000h",
@@ -142,7 +142,6 @@ pub(super) fn for_simulated_nodes(settings: &mut Settings, options: &StartOption
     {
         *theirs = with_extra(ours, theirs).into_iter().map(Flag).collect();
     }
-    Ok(())
 }
 
 /// No controllers, and so no admission that relies on them.

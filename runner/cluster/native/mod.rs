@@ -21,7 +21,7 @@ use tokio::process::Command;
 
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
-    flags::{NODE_REQUESTS_LOG, SERVICE_NETWORK},
+    flags::SERVICE_NETWORK,
     nodes::{ASSUMED_PRESENT, Hindrance, Lack, PROVISIONER, SIMULATED_RUNTIME},
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
@@ -79,6 +79,11 @@ impl Provider for Native {
             .collect()
     }
 
+    async fn apiserver_flags(&self) -> Result<Vec<String>, Fault> {
+        let release = self.upgrades.last().unwrap_or(&self.release);
+        Ok(flags::of_column(&self.fitted_to_etcd(self.settings.clone(), release).await?))
+    }
+
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let mut settings =
             Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
@@ -86,26 +91,30 @@ impl Provider for Native {
             flags::as_envtest(&mut settings);
         }
         if settings.node_count() > 0 {
-            flags::for_simulated_nodes(&mut settings, options)?;
+            flags::for_simulated_nodes(&mut settings);
         }
-        let first = self.store.programs(&self.release).await?;
+        let audit = flags::for_audit(&mut settings, &options.scratch)?;
         let mut path = Vec::new();
         for release in self.releases() {
-            let mut settings = settings.clone();
-            if !release.version.before(32) && !reports_watch_progress(first.path(Program::Etcd)?).await? {
-                // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an
-                // etcd.
-                settings.feature_gates.entry("WatchList".into()).or_insert(false);
-            }
+            let settings = self.fitted_to_etcd(settings.clone(), release).await?;
             path.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
         }
-        ControlPlane::boot(path, options).await
+        Ok(Cluster { audit, ..ControlPlane::boot(path, options).await? })
     }
 }
 
 impl Native {
     fn releases(&self) -> impl Iterator<Item = &Release> {
         [&self.release].into_iter().chain(&self.upgrades)
+    }
+
+    async fn fitted_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
+        let first = self.store.programs(&self.release).await?;
+        if !release.version.before(32) && !reports_watch_progress(first.path(Program::Etcd)?).await? {
+            // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
+            settings.feature_gates.entry("WatchList".into()).or_insert(false);
+        }
+        Ok(settings)
     }
 }
 

@@ -173,7 +173,12 @@ impl Keeper {
         self.state.send_replace(KeeperState::Preparing);
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
         let cluster = provider.start(options).await?;
-        let grant = Grant { access: (*cluster.api.access).clone(), logs: options.logs.clone() };
+        let grant = Grant {
+            access: (*cluster.api.access).clone(),
+            logs: options.logs.clone(),
+            audit: cluster.audit.clone(),
+            namespace: None,
+        };
         self.running
             .send_replace(Some(Running { cluster: cluster.clone(), grant: grant.clone() }));
         if let Some(controllers) = &cluster.controllers {
@@ -324,6 +329,11 @@ impl Keeper {
                 return Ok(Reply::Access(cluster.lifecycle()?.access_as(&group).await?.map(Box::new)));
             }
             Ask::Hold => drop(self.state.send_replace(KeeperState::Held)),
+            Ask::HoldIn(namespace) => {
+                let grant = Grant { namespace: Some(namespace), ..grant };
+                self.running.send_replace(Some(Running { cluster, grant }));
+                self.state.send_replace(KeeperState::Held);
+            }
             Ask::Visit if self.is_held() => {
                 connection.send(&Reply::Granted(Box::new(grant))).await?;
                 connection.closed().await;

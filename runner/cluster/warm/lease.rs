@@ -29,6 +29,8 @@ use crate::{
 const RETURN_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Lease {
+    /// For a held cluster: that of the test that failed.
+    pub namespace: Option<String>,
     keeper: KeeperInfo,
     keepers_logs: PathBuf,
     our_logs: PathBuf,
@@ -52,8 +54,8 @@ impl Lease {
     }
 
     /// Leaves the cluster running after the run, for the user to look at.
-    pub async fn leave_running(&self) -> Result<(), Fault> {
-        self.keeper.ask(Ask::Hold).await.map(drop)
+    pub async fn leave_running(&self, namespace: &str) -> Result<(), Fault> {
+        self.keeper.ask(Ask::HoldIn(namespace.to_owned())).await.map(drop)
     }
 
     async fn open(
@@ -67,6 +69,7 @@ impl Lease {
         let deaths = Deaths::default();
         let (give_back, given_back) = oneshot::channel();
         let lease = Arc::new(Self {
+            namespace: grant.namespace,
             keeper: keeper.clone(),
             keepers_logs: grant.logs.clone(),
             our_logs: logs.to_owned(),
@@ -78,6 +81,7 @@ impl Lease {
         let is_native = keeper.column.provider == ProviderKind::Native;
         Ok(Some(Cluster {
             logs: Some(grant.logs),
+            audit: grant.audit,
             deaths: Some(deaths),
             lifecycle: Some(lease.clone()),
             controllers: if is_native { Some(lease.clone()) } else { None },

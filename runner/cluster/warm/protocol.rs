@@ -39,6 +39,8 @@ pub(super) enum Ask {
     Visit,
     Stop,
     Hold,
+    /// As `Hold`, with the namespace for a visitor to start in.
+    HoldIn(String),
     StartControllers,
     #[serde(rename = "SyncControllers")]
     ResyncControllers,
@@ -75,6 +77,11 @@ pub enum KeeperState {
 pub(super) struct Grant {
     pub access: Access,
     pub logs: PathBuf,
+    #[serde(default)]
+    pub audit: Option<PathBuf>,
+    /// For a held cluster: that of the test that failed.
+    #[serde(default)]
+    pub namespace: Option<String>,
 }
 
 pub(super) struct Connection(BufReader<TcpStream>);

@@ -6,6 +6,7 @@ use minijinja::{AutoEscape, Environment, Value};
 use serde::Serialize;
 
 use super::{
+    calls::{self, ApiRow, Use},
     one_line,
     text::{has_partial_mark, meaning, printable, score_mark, symbol},
 };
@@ -32,6 +33,7 @@ struct Page<'a> {
     headings: Vec<Heading>,
     legend: Vec<(Status, &'static str, &'static str)>,
     suites: Vec<SuiteView>,
+    calls: Option<CallsView>,
     style: &'static str,
     script: &'static str,
     /// JSON for the script.
@@ -70,6 +72,22 @@ struct RowView {
     /// Markup with none of a user's text in it. The template would take seconds over each cell of a large table.
     cells: String,
     notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct CallsView {
+    introduction: &'static str,
+    legend: &'static str,
+    concerns: Vec<String>,
+    rows: Vec<ApiView>,
+}
+
+#[derive(Serialize)]
+struct ApiView {
+    name: String,
+    verbs: String,
+    /// Markup with none of a user's text in it.
+    cells: String,
 }
 
 /// What a cell opens to.
@@ -112,6 +130,7 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
         simulation_note: super::text::simulation_note(&columns),
         legend: tally.statuses().map(|status| (status, symbol(status), meaning(status))).collect(),
         suites: sections.iter().map(|section| suite(section, &columns, &headings)).collect(),
+        calls: api_calls(results, &headings),
         headings,
         style: include_str!("page.css"),
         script: include_str!("page.js"),
@@ -187,6 +206,23 @@ fn row(row: &Row<'_>, headings: &[Heading]) -> RowView {
         cells: across(headings, cell),
         notes,
     }
+}
+
+fn api_calls(results: &Results, headings: &[Heading]) -> Option<CallsView> {
+    let row = |ApiRow { api, verbs, uses }| {
+        let cell = |index: usize| {
+            let Some(found) = uses.get(index).copied().flatten() else { return "<td></td>".to_owned() };
+            format!(
+                "<td class={}>{}</td>",
+                if found == Use::Called { "passed" } else { "known-failure" },
+                found.symbol()
+            )
+        };
+        ApiView { name: api, verbs, cells: across(headings, cell) }
+    };
+    let rows: Vec<ApiView> = calls::api_rows(results).into_iter().map(row).collect();
+    let concerns = calls::concerns(results);
+    (!rows.is_empty()).then_some(CallsView { introduction: calls::INTRODUCTION, legend: calls::LEGEND, concerns, rows })
 }
 
 fn across(headings: &[Heading], mut cell: impl FnMut(usize) -> String) -> String {

@@ -88,6 +88,7 @@ function show(cell) {
     ["Difference", step.differences?.map(difference).join("\n"), "code"],
     ["Request", pretty(step.request), "code"],
     ["Answer", pretty(step.answer), "code"],
+    ["Denied by RBAC", found.denials?.join("\n")],
     ["Log", found.log, "code"],
     ["Earlier attempts", found.attempts?.map((attempt) => `${attempt.status}: ${attempt.message}`).join("\n"), "code"],
     ["Logs", found.rerun && details.logs[column]],

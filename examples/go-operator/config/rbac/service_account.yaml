@@ -1,0 +1,3 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: manager, namespace: system}

@@ -1,0 +1,124 @@
+//! One line of an audit log.
+
+use serde::Deserialize;
+
+use crate::{results::Endpoint, secrets};
+
+/// Every client reads these, and every user may.
+const DISCOVERY: [&str; 3] = ["api", "apis", "openapi"];
+const PUBLIC: [&str; 4] = ["version", "healthz", "livez", "readyz"];
+/// As for a name in Kubernetes. A caller can put anything into a path.
+const LONGEST_NAME: usize = 253;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Event {
+    #[serde(rename = "auditID")]
+    pub audit_id: String,
+    pub stage: Stage,
+    #[serde(rename = "requestURI")]
+    request_uri: String,
+    pub verb: String,
+    pub user: User,
+    pub impersonated_user: Option<User>,
+    #[serde(default)]
+    user_agent: String,
+    pub object_ref: Option<ObjectRef>,
+    pub response_status: ResponseStatus,
+    #[serde(default)]
+    pub annotations: Annotations,
+}
+
+#[derive(PartialEq, Deserialize)]
+pub(super) enum Stage {
+    ResponseStarted,
+    #[serde(other)]
+    Ended,
+}
+
+#[derive(Deserialize)]
+pub(super) struct User {
+    pub username: String,
+    #[serde(default)]
+    pub groups: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ObjectRef {
+    api_group: String,
+    api_version: String,
+    resource: String,
+    pub subresource: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ResponseStatus {
+    pub code: u16,
+    /// A 404 has none if no handler took the request.
+    pub reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Annotations {
+    #[serde(rename = "authorization.k8s.io/decision")]
+    decision: Option<String>,
+    #[serde(rename = "k8s.io/deprecated")]
+    pub deprecated: Option<String>,
+    #[serde(rename = "k8s.io/removed-release")]
+    pub removed_release: Option<String>,
+}
+
+impl Event {
+    /// `None` for what says nothing about the user's code.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        // With `--use-service-account-credentials`, each controller has a user of its own.
+        if self.user_agent.starts_with("kube-controller-manager/") {
+            return None;
+        }
+        if let Some(ObjectRef { api_group, api_version, resource, subresource, .. }) = &self.object_ref {
+            let resource = if subresource.is_empty() { resource.clone() } else { format!("{resource}/{subresource}") };
+            return Some(Endpoint::Resource {
+                group: shortened(api_group),
+                version: shortened(api_version),
+                resource: shortened(&resource),
+            });
+        }
+        let path = self.request_uri.split('?').next().unwrap_or_default().trim_end_matches('/');
+        let first = path.split('/').nth(1)?;
+        // That is how a client learns that a group is missing.
+        let is_missing_group = first == "apis" && self.response_status.code == 404;
+        let is_routine = PUBLIC.contains(&first) || (DISCOVERY.contains(&first) && !is_missing_group);
+        (!is_routine).then(|| Endpoint::Path { path: shortened(&secrets::redact(path)) })
+    }
+
+    pub fn is_denied(&self) -> bool {
+        // A refused impersonation never gets as far as a decision.
+        self.response_status.code == 403 && self.annotations.decision.as_deref() != Some("allow")
+    }
+}
+
+impl User {
+    /// `None` for one whom RBAC does not limit.
+    pub fn limited_name(&self) -> Option<String> {
+        self.groups
+            .iter()
+            .all(|group| group != "system:masters")
+            .then(|| shortened(&self.username))
+    }
+}
+
+/// False if the apiserver turned it away before any node came into it. It refuses to proxy to a simulated address.
+pub fn needed_node(subresource: &str, status: u16) -> bool {
+    match subresource {
+        "proxy" => status == 400 || status >= 500,
+        "log" | "exec" | "attach" | "portforward" => !(400..500).contains(&status),
+        _ => false,
+    }
+}
+
+pub(super) fn shortened(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_NAME)].to_owned()
+}

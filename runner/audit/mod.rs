@@ -1,0 +1,12 @@
+//! The apiserver's audit log, as far as it is about the user's commands and processes.
+
+mod event;
+mod grants;
+mod policy;
+mod recorder;
+mod tail;
+
+pub use event::needed_node;
+pub use grants::{grants_of, until_in_force};
+pub use policy::{RUNNER_GROUP, audit_flags, session_group};
+pub use recorder::{Incident, IncidentKind, Mark, Recorder};

@@ -1,0 +1,241 @@
+//! Folds one cluster's audit log into a record of calls, and keeps the few events that may explain a failure.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    event::{Event, Stage, needed_node, shortened},
+    policy::parse_group,
+    tail::Tail,
+};
+use crate::{
+    api::{Api, is_custom_group},
+    host::{Backoff, Instant, timeout},
+    results::{ApiCall, CallRecord, Caller, Endpoint, Grant},
+};
+
+const READ_INTERVAL: Duration = Duration::from_millis(250);
+const MOST_INCIDENTS: usize = 1000;
+/// A watch is marked as deprecated only when it ends, a moment after its client has.
+const WATCH_END_LIMIT: Duration = Duration::from_secs(1);
+const DISCOVERY_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Recorder {
+    state: Arc<Mutex<State>>,
+    _reading: AbortOnDropHandle<()>,
+}
+
+/// A point in the log.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark(u64);
+
+/// A call that may be why a test failed.
+#[derive(Clone, PartialEq)]
+pub struct Incident {
+    pub kind: IncidentKind,
+    pub caller: Caller,
+    /// Those whose credentials it had. Empty for others, such as a token that a command asked for.
+    pub sessions: Vec<String>,
+    pub verb: String,
+    pub endpoint: Endpoint,
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum IncidentKind {
+    Denied,
+    /// It made a workload or a custom resource, which another tool may remove before we can look.
+    Created,
+    /// Only a real node or container could answer it, for the object of this name.
+    NeededNode(String),
+}
+
+struct State {
+    tail: Tail,
+    seen: Seen,
+}
+
+#[derive(Default)]
+struct Seen {
+    record: CallRecord,
+    /// By the user of a ServiceAccount: the processes that run as it.
+    accounts: BTreeMap<String, Account>,
+    /// Each with the last time that it happened, oldest first.
+    incidents: VecDeque<(Mark, Incident)>,
+    now: Mark,
+    open_watches: HashSet<String>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// The one that started last.
+    process: String,
+    sessions: Vec<String>,
+}
+
+impl Recorder {
+    pub fn start(dirs: Vec<PathBuf>) -> Self {
+        let state = Arc::new(Mutex::new(State { tail: Tail::from_end(dirs), seen: Seen::default() }));
+        let shared = state.clone();
+        let reading = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(READ_INTERVAL).await;
+                drop(caught_up(&shared));
+            }
+        });
+        Self { state, _reading: AbortOnDropHandle::new(reading) }
+    }
+
+    pub fn mark(&self) -> Mark {
+        caught_up(&self.state).seen.now
+    }
+
+    pub fn incidents(&self) -> Vec<(Mark, Incident)> {
+        caught_up(&self.state).seen.incidents.iter().cloned().collect()
+    }
+
+    /// A token carries no group of ours, so the log can be told who has it only this way.
+    pub fn note_account(&self, user: &str, session: &str, process: &str, grants: Vec<Grant>) {
+        let seen = &mut caught_up(&self.state).seen;
+        let account = seen.accounts.entry(user.to_owned()).or_default();
+        process.clone_into(&mut account.process);
+        account.sessions.push(session.to_owned());
+        seen.record.grants.extend(grants);
+    }
+
+    /// For when all commands and processes have ended. `api` is asked what a 404 meant.
+    pub async fn finish(&self, api: &Api) -> CallRecord {
+        let deadline = Instant::now() + WATCH_END_LIMIT;
+        let mut backoff = Backoff::up_to(Duration::from_millis(50));
+        while !caught_up(&self.state).seen.open_watches.is_empty() && Instant::now() < deadline {
+            backoff.pause().await;
+        }
+        let record = std::mem::take(&mut caught_up(&self.state).seen.record);
+        let unserved = timeout(DISCOVERY_LIMIT, unserved_built_ins(&record, api)).await.unwrap_or_default();
+        settled(record, &unserved)
+    }
+}
+
+fn caught_up(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+    let State { tail, seen } = &mut *state;
+    tail.each_new_line(|line| serde_json::from_slice(line).into_iter().for_each(|event| seen.add(&event)));
+    state
+}
+
+impl Seen {
+    fn add(&mut self, event: &Event) {
+        let Some(endpoint) = event.endpoint() else { return };
+        match event.stage {
+            Stage::ResponseStarted if self.open_watches.len() < MOST_INCIDENTS => {
+                self.open_watches.insert(event.audit_id.clone());
+            }
+            _ => drop(self.open_watches.remove(&event.audit_id)),
+        }
+        let (sessions, process) = self.sender(event);
+        let user = event.impersonated_user.as_ref().unwrap_or(&event.user).limited_name();
+        let caller = Caller { process, user };
+        let namespace = event.object_ref.as_ref().and_then(|object| object.namespace.as_deref()).map(shortened);
+        let status = event.response_status.code;
+        let call = ApiCall {
+            endpoint,
+            verb: shortened(&event.verb),
+            namespace: namespace.clone().filter(|namespace| self.could_have_role(&caller, namespace)),
+            caller,
+            status,
+            denied: event.is_denied(),
+            not_served: status == 404 && event.response_status.reason.is_none(),
+            deprecated: event.annotations.deprecated.is_some(),
+            removed_in: event.annotations.removed_release.clone(),
+        };
+        let is_notable = status == 201
+            && matches!(&call.endpoint, Endpoint::Resource { group, resource, .. }
+                if ["apps", "batch"].contains(&group.as_str()) || resource == "pods" || is_custom_group(group));
+        let on_node = event.object_ref.as_ref().filter(|object| needed_node(&object.subresource, status));
+        let kind =
+            on_node.map(|object| IncidentKind::NeededNode(object.name.as_deref().map(shortened).unwrap_or_default()));
+        if let Some(kind) = kind
+            .or(call.denied.then_some(IncidentKind::Denied))
+            .or(is_notable.then_some(IncidentKind::Created))
+        {
+            let ApiCall { caller, verb, endpoint, .. } = call.clone();
+            self.note(Incident { kind, caller, sessions, verb, endpoint, namespace });
+        }
+        self.record.add(call);
+    }
+
+    /// The sessions that it may be from, and the process.
+    fn sender(&self, event: &Event) -> (Vec<String>, Option<String>) {
+        if let Some((session, process)) = event.user.groups.iter().find_map(|group| parse_group(group)) {
+            return (vec![session.to_owned()], process.map(str::to_owned));
+        }
+        let account = self.accounts.get(&event.user.username);
+        account
+            .map(|account| (account.sessions.clone(), Some(account.process.clone())))
+            .unwrap_or_default()
+    }
+
+    fn could_have_role(&self, caller: &Caller, namespace: &str) -> bool {
+        let is_bound_there =
+            |grant: &Grant| caller.user.as_ref() == Some(&grant.user) && grant.namespace.as_deref() == Some(namespace);
+        namespace.starts_with("kube-")
+            || caller.service_account().is_some_and(|(own, _)| own == namespace)
+            || self.record.grants.iter().any(is_bound_there)
+    }
+
+    fn note(&mut self, incident: Incident) {
+        self.incidents.retain(|(_, earlier)| *earlier != incident);
+        if self.incidents.len() == MOST_INCIDENTS {
+            self.incidents.pop_front();
+        }
+        self.now.0 += 1;
+        self.incidents.push_back((self.now, incident));
+    }
+}
+
+/// In a group that the server has, the log shows the same 404 for a missing resource as for a missing object.
+async fn unserved_built_ins(record: &CallRecord, api: &Api) -> BTreeSet<Endpoint> {
+    let in_doubt = record.calls.iter().filter(|call| call.status == 404 && !call.not_served);
+    let mut unserved = BTreeSet::new();
+    for endpoint in in_doubt.map(|call| &call.endpoint).collect::<BTreeSet<_>>() {
+        let Endpoint::Resource { group, version, resource } = endpoint else { continue };
+        let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
+        // A CRD may have gone since, also one in a group under k8s.io.
+        let has_answered = |call: &ApiCall| call.endpoint == *endpoint && call.status < 400;
+        if !is_custom_group(group)
+            && !record.calls.iter().any(has_answered)
+            && api.serves(&api_version, resource).await == Ok(false)
+        {
+            unserved.insert(endpoint.clone());
+        }
+    }
+    unserved
+}
+
+/// Gives each call what only some calls to its endpoint show.
+fn settled(CallRecord { calls, grants, truncated }: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
+    let deprecated: BTreeMap<&Endpoint, &Option<String>> = calls
+        .iter()
+        .filter(|call| call.deprecated)
+        .map(|call| (&call.endpoint, &call.removed_in))
+        .collect();
+    // A CRD is served only a moment after it is made, and a client may well ask too early.
+    let was_served = |endpoint: &Endpoint| calls.iter().any(|call| call.endpoint == *endpoint && call.status < 400);
+    let settle = |call: &ApiCall| {
+        let removed_in = deprecated.get(&call.endpoint);
+        let is_missing = call.not_served || (call.status == 404 && unserved.contains(&call.endpoint));
+        ApiCall {
+            not_served: is_missing && !was_served(&call.endpoint),
+            deprecated: removed_in.is_some(),
+            removed_in: removed_in.and_then(|release| (*release).clone()),
+            ..call.clone()
+        }
+    };
+    CallRecord { calls: calls.iter().map(settle).collect(), grants, truncated }
+}

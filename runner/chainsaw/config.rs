@@ -1,0 +1,173 @@
+//! The parts of Chainsaw's configuration that decide which tests there are, and which may run together.
+
+use std::path::Path;
+
+use regex::Regex;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    input::{Document, InputError, Manifest},
+    model::Problem,
+};
+
+const DEFAULT_TEST_FILE: &str = "chainsaw-test";
+
+#[derive(Default)]
+pub(super) struct Config {
+    pub discovery: Discovery,
+    pub parallel: Option<usize>,
+    /// Whether all tests use one namespace, which each run of `chainsaw` creates and deletes.
+    pub shares_namespace: bool,
+    include: Option<TestPattern>,
+    exclude: Option<TestPattern>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Discovery {
+    test_file: Option<String>,
+    pub full_name: bool,
+    include_test_regex: String,
+    exclude_test_regex: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Execution {
+    parallel: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct WithSpec<T> {
+    #[serde(default)]
+    pub spec: T,
+}
+
+/// v1alpha1 has all keys side by side.
+#[derive(Default, Deserialize)]
+struct Flat {
+    #[serde(flatten)]
+    discovery: Discovery,
+    parallel: Option<usize>,
+    #[serde(default)]
+    namespace: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Nested {
+    discovery: Discovery,
+    execution: Execution,
+    namespace: Named,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+/// As for `go test -run`: alternatives, each with an expression for every level of a name.
+struct TestPattern(Vec<Vec<Regex>>);
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self, Box<InputError>> {
+        let manifests = Manifest::all_in(&Document::read(path)?)?;
+        let Some(manifest) = manifests.iter().find(|one| one.header.kind() == "Configuration") else {
+            return Err(InputError::about(path.display(), Problem::new("this is not a Configuration of Chainsaw")));
+        };
+        let (discovery, parallel, namespace) = match manifest.header.api_version().ends_with("/v1alpha1") {
+            true => spec_of(manifest).map(|spec: Flat| (spec.discovery, spec.parallel, spec.namespace))?,
+            false => {
+                spec_of(manifest).map(|spec: Nested| (spec.discovery, spec.execution.parallel, spec.namespace.name))?
+            }
+        };
+        let pattern = |text: &str| {
+            let parsed = (!text.is_empty()).then(|| TestPattern::new(text)).transpose();
+            parsed.map_err(|_| {
+                InputError::about(&manifest.place, Problem::new(format!("`{text}` is not a regular expression")))
+            })
+        };
+        Ok(Self {
+            include: pattern(&discovery.include_test_regex)?,
+            exclude: pattern(&discovery.exclude_test_regex)?,
+            discovery,
+            parallel,
+            shares_namespace: !namespace.is_empty(),
+        })
+    }
+
+    /// The names of which a directory's test file is the first that exists.
+    pub fn test_files(&self) -> Vec<String> {
+        match self.discovery.test_file.as_deref().unwrap_or(DEFAULT_TEST_FILE) {
+            name if name.contains('.') => vec![name.to_owned()],
+            stem => vec![format!("{stem}.yaml"), format!("{stem}.yml")],
+        }
+    }
+
+    /// `name` is as Chainsaw gives it to Go's test runner.
+    pub fn selects(&self, name: &str) -> bool {
+        let name = format!("chainsaw/{}", name.replace(' ', "_"));
+        let levels: Vec<&str> = name.split('/').collect();
+        let fits = |parts: &Vec<Regex>| parts.iter().zip(&levels).all(|(part, level)| part.is_match(level));
+        self.include.as_ref().is_none_or(|include| include.0.iter().any(fits))
+            && !self
+                .exclude
+                .iter()
+                .flat_map(|exclude| &exclude.0)
+                .any(|parts| parts.len() <= levels.len() && fits(parts))
+    }
+}
+
+impl TestPattern {
+    /// `/` and `|` divide it only outside brackets and parentheses.
+    fn new(text: &str) -> Result<Self, regex::Error> {
+        let mut alternatives = Vec::new();
+        let mut parts = Vec::new();
+        let mut part = String::new();
+        let mut depth = 0;
+        let mut characters = text.chars().map(|c| if c == ' ' { '_' } else { c });
+        while let Some(character) = characters.next() {
+            depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
+            match character {
+                '/' | '|' if depth <= 0 => {
+                    parts.push(Regex::new(&std::mem::take(&mut part))?);
+                    alternatives.extend((character == '|').then(|| std::mem::take(&mut parts)));
+                }
+                '\\' => part.extend([character].into_iter().chain(characters.next())),
+                _ => part.push(character),
+            }
+        }
+        parts.push(Regex::new(&part)?);
+        alternatives.push(parts);
+        Ok(Self(alternatives))
+    }
+}
+
+pub(super) fn spec_of<T: DeserializeOwned + Default>(manifest: &Manifest) -> Result<T, Box<InputError>> {
+    let read = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&manifest.json));
+    read.map(|object: WithSpec<Option<T>>| object.spec.unwrap_or_default()).map_err(|error| {
+        let cause = error.inner().to_string();
+        let cause = cause.split(" at line ").next().unwrap_or_default();
+        InputError::about(&manifest.place, Problem::new(format!("`{}`: {cause}", error.path())))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selected(include: &str, exclude: &str) -> Vec<&'static str> {
+        let pattern = |text: &str| (!text.is_empty()).then(|| TestPattern::new(text).unwrap());
+        let config = Config { include: pattern(include), exclude: pattern(exclude), ..Config::default() };
+        ["a", "ab", "dir/b[b]"].into_iter().filter(|name| config.selects(name)).collect()
+    }
+
+    #[test]
+    fn patterns_are_matched_level_by_level() {
+        assert_eq!(selected("chainsaw/^a", "chainsaw/b$"), ["a"]);
+        assert_eq!(selected("chainsaw/(ab|dir)/b", ""), ["ab", "dir/b[b]"]);
+        assert_eq!(selected("", r"chainsaw/.*/b\[|chainsaw/ab"), ["a"]);
+        // Every name begins with Chainsaw's own.
+        assert_eq!(selected("ab", ""), [""; 0]);
+    }
+}

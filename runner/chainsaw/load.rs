@@ -1,0 +1,124 @@
+//! Loads Chainsaw's tests into the test model.
+
+use std::{
+    ffi::OsString,
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    ChainsawOptions,
+    config::Config,
+    find::{Found, config_above, tests_at},
+    run::{ChainsawTest, Invocation},
+};
+use crate::{
+    input::{InputError, data_files},
+    model::Problem,
+    suite::{ClusterNeed, Isolation, Suite, Test},
+};
+
+/// `path` is a directory or a test file. `config` is one that the command line names, and `project` the directory of
+/// the matrix file. With `is_alone`, nothing but Chainsaw's tests lies under `path`.
+pub fn load_chainsaw(
+    path: &Path,
+    config: Option<&Path>,
+    options: &ChainsawOptions,
+    project: &Path,
+    is_alone: bool,
+) -> Result<Suite, Box<InputError>> {
+    let top = canonical(project)?;
+    let whole = canonical(path)?;
+    let dir = if whole.is_file() { whole.parent().unwrap_or(&whole) } else { &whole };
+    let named = config
+        .map(Path::to_owned)
+        .or_else(|| options.config.as_ref().map(|file| project.join(file)));
+    let config_file = named.clone().or_else(|| config_above(dir, &top));
+    let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    // Chainsaw finds a configuration only in the directory that it is started in.
+    let root = config_file.as_deref().filter(|_| named.is_none()).and_then(Path::parent).unwrap_or(&top);
+
+    let values: Vec<PathBuf> = options.values.0.iter().map(|file| project.join(file)).collect();
+    let mut args: Vec<OsString> = options.args.iter().map(|argument| argument.0.clone().into()).collect();
+    for (flag, file) in config_file
+        .iter()
+        .map(|file| ("--config", file))
+        .chain(values.iter().map(|file| ("--values", file)))
+    {
+        args.extend([flag.into(), relative(&canonical(file)?, root).into()]);
+    }
+    let invocation = Arc::new(Invocation { dir: root.to_owned(), args });
+
+    let mut suite = Suite::new(name_of(dir, &top));
+    suite.files = config_file.iter().cloned().chain(values).collect();
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    suite.isolation = Some(Isolation {
+        cluster: ClusterNeed::Any,
+        parallel: if config.shares_namespace { 1 } else { config.parallel.filter(|count| *count > 0).unwrap_or(cores) },
+        clean_up: true,
+        is_divisible: true,
+    });
+    let found = tests_at(path, &config, is_alone)?;
+    if found.is_empty() {
+        let problem = Problem::new("there is no Chainsaw test here");
+        return Err(InputError::about(
+            path.display(),
+            problem.hint(format!("each is a {}", config.test_files().join(" or "))),
+        ));
+    }
+    for Found { name, dir: own_dir, place, spec } in &found {
+        let whole_dir = canonical(own_dir)?;
+        let body = ChainsawTest {
+            name: name.clone(),
+            dir: relative(&whole_dir, root),
+            place: place.clone(),
+            invocation: invocation.clone(),
+        };
+        let is_selected = config.selects(&if config.discovery.full_name { body.full_name() } else { name.clone() });
+        let skip = match () {
+            () if spec.skip == Some(true) => Some("it has `skip: true`"),
+            () => (!is_selected).then_some("Chainsaw's configuration leaves it out"),
+        };
+        let row = match found.iter().filter(|other| other.name == *name).count() {
+            1 => name.clone(),
+            _ => format!("{}[{name}]", relative(&whole_dir, dir).display()),
+        };
+        let files = data_files(&Path::new(".").join(own_dir))?.into_iter().chain([own_dir.clone()]).collect();
+        let test = Test {
+            description: spec.description.clone(),
+            exclusive: spec.concurrent == Some(false),
+            skip: skip.map(str::to_owned),
+            // Chainsaw makes the test's own.
+            namespace: Some("default".into()),
+            files,
+            ..Test::new(&row, body)
+        };
+        suite.tests.push(Arc::new(options.tests.of(&suite.name, &row).put_on(test)));
+    }
+    Ok(suite)
+}
+
+/// Its path within the project, which is the same from wherever the run is started.
+fn name_of(dir: &Path, top: &Path) -> String {
+    let within = dir.strip_prefix(top).ok().filter(|path| path.iter().next().is_some());
+    within
+        .unwrap_or_else(|| Path::new(dir.file_name().unwrap_or_default()))
+        .display()
+        .to_string()
+}
+
+fn canonical(path: &Path) -> Result<PathBuf, Box<InputError>> {
+    Path::new(".")
+        .join(path)
+        .canonicalize()
+        .map_err(|cause| InputError::unreadable(path, &cause))
+}
+
+/// Both are canonical.
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
+    let ups = base.iter().skip(shared).map(|_| Path::new(".."));
+    let found: PathBuf = ups.chain(path.iter().skip(shared).map(Path::new)).collect();
+    if found == Path::new("") { ".".into() } else { found }
+}

@@ -1,0 +1,211 @@
+//! Reads what one run of `chainsaw test` says. Its summary gives the verdict: its JSON report leaves out skipped tests,
+//! and shows no failure for a test that fails outside an operation.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{api::mentions_timeout, model::Object};
+
+/// How each mismatch of an assertion goes on after its field.
+const MISMATCHES: [&str; 3] = [": Invalid value", ": Required value", ": Internal error"];
+
+pub(super) enum Verdict {
+    Passed,
+    NotRun,
+    Failed(Failed),
+}
+
+pub(super) struct Failed {
+    /// Such as `step "scale": assert (operation 2)`.
+    pub operation: String,
+    pub message: String,
+    /// The test's own, which Chainsaw has removed by now.
+    pub namespace: Option<String>,
+    /// Set if time ran out.
+    pub awaited: Option<Awaited>,
+    /// Without Chainsaw's account of its configuration.
+    pub output: String,
+}
+
+pub(super) enum Awaited {
+    /// With no `fields`, it was not there.
+    Object {
+        object: Object,
+        fields: Vec<String>,
+    },
+    Command {
+        text: String,
+        last_line: String,
+    },
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Report {
+    tests: Vec<TestReport>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TestReport {
+    namespace: Option<String>,
+    steps: Vec<StepReport>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StepReport {
+    name: String,
+    operations: Vec<OperationReport>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OperationReport {
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+    failure: Option<Failure>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Failure {
+    error: String,
+}
+
+/// One entry of the log: `| TIME | TEST | STEP | OPERATION | STATUS | RESOURCE`, and the lines below it.
+struct LogEntry<'a> {
+    step: &'a str,
+    status: &'a str,
+    resource: &'a str,
+    text: Vec<&'a str>,
+}
+
+impl Verdict {
+    /// `None` if Chainsaw stopped before it could give one, as it does for a test that it cannot load.
+    pub fn read(output: &str, succeeded: bool, report: &[u8]) -> Option<Self> {
+        let (run, summary) = output.rsplit_once("Tests Summary...")?;
+        let count = |label: &str| {
+            summary
+                .lines()
+                .find_map(|line| line.strip_prefix(label)?.split(' ').next_back()?.parse::<u32>().ok())
+        };
+        // The cleanup of a namespace that all tests share is not counted.
+        let has_failed = count("- Failed")? > 0 || run.lines().any(|line| line == "FAIL");
+        match (has_failed, succeeded) {
+            (true, _) => {
+                let run = run.split_once("Running tests...").map_or(run, |(_, run)| run);
+                Some(Self::Failed(Failed::read(run.trim(), &serde_json::from_slice(report).unwrap_or_default())))
+            }
+            (false, true) if count("- Passed")? > 0 => Some(Self::Passed),
+            (false, true) => Some(Self::NotRun),
+            (false, false) => None,
+        }
+    }
+}
+
+impl Failed {
+    fn read(output: &str, report: &Report) -> Self {
+        let log = entries(output);
+        let first_error = log.iter().position(|entry| entry.status == "ERROR");
+        let (before, error) = first_error.map_or((&[][..], None), |index| (&log[..index], log.get(index)));
+        let mut operations = report.tests.iter().flat_map(|test| {
+            test.steps
+                .iter()
+                .flat_map(move |step| step.operations.iter().map(move |operation| (test, step, operation)))
+        });
+        let Some((test, step, operation, cause)) = operations
+            .find_map(|(test, step, operation)| Some((test, step, operation, &operation.failure.as_ref()?.error)))
+        else {
+            return Self {
+                operation: error.map_or_else(|| "chainsaw".to_owned(), |entry| format!("step \"{}\"", entry.step)),
+                message: error.map_or_else(|| "it failed".to_owned(), |entry| condensed(entry.text.iter().copied())),
+                namespace: None,
+                awaited: None,
+                output: output.to_owned(),
+            };
+        };
+        let mut message = condensed(cause.lines());
+        let awaited = match operation.kind.as_str() {
+            "assert" => Some(error.and_then(|entry| awaited_object(entry.resource, cause)).unwrap_or(Awaited::Other)),
+            "script" | "command" => {
+                let section =
+                    |name: &str| before.iter().rev().take(2).find_map(|entry| entry.section(name)).unwrap_or_default();
+                let last_line = section("STDERR").last().copied().unwrap_or_default().to_owned();
+                let timed_out = mentions_timeout(&last_line) || cause.contains("signal: killed");
+                if !last_line.is_empty() {
+                    message = format!("{message}: {last_line}");
+                }
+                timed_out.then(|| Awaited::Command { text: section("COMMAND").join("\n"), last_line })
+            }
+            kind => (kind == "error" || mentions_timeout(cause)).then_some(Awaited::Other),
+        };
+        let step = if step.name.starts_with("step ") { step.name.clone() } else { format!("step \"{}\"", step.name) };
+        Self {
+            operation: format!("{step}, {} ({})", operation.name, operation.kind),
+            message,
+            namespace: test.namespace.clone(),
+            awaited,
+            output: output.to_owned(),
+        }
+    }
+}
+
+impl<'a> LogEntry<'a> {
+    /// The lines below `=== NAME`.
+    fn section(&self, name: &str) -> Option<Vec<&'a str>> {
+        let start = self.text.iter().position(|line| line.strip_prefix("=== ") == Some(name))?;
+        Some(
+            self.text
+                .iter()
+                .skip(start + 1)
+                .take_while(|line| !line.starts_with("=== "))
+                .copied()
+                .collect(),
+        )
+    }
+}
+
+fn entries(output: &str) -> Vec<LogEntry<'_>> {
+    let mut entries = Vec::<LogEntry<'_>>::new();
+    for line in output.lines() {
+        let is_continued = line.starts_with("        ");
+        match (&line.split('|').map(str::trim).collect::<Vec<_>>()[..], entries.last_mut()) {
+            ([_, _, .., step, _, status, resource], _) if !is_continued => {
+                entries.push(LogEntry { step, status, resource, text: Vec::new() });
+            }
+            (_, Some(entry)) if is_continued && !line.trim().is_empty() => entry.text.push(line.trim()),
+            _ => {}
+        }
+    }
+    entries
+}
+
+/// On one line, without rules and without the diff that repeats it.
+fn condensed<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let said = lines.map(str::trim).take_while(|line| *line != "--- expected");
+    let telling = said.filter(|line| !line.starts_with("=== ") && line.contains(|c| c != '-'));
+    telling.collect::<Vec<_>>().join(" ").replacen(" * ", ": ", 1).replace(" * ", "; ")
+}
+
+/// `resource` is such as `apps/v1/Deployment @ NAMESPACE/NAME`, with `*` for any name.
+fn awaited_object(resource: &str, cause: &str) -> Option<Awaited> {
+    let (typed, named) = resource.split_once(" @ ")?;
+    let (api_version, kind) = typed.rsplit_once('/')?;
+    let (namespace, name) = named.split_once('/').map_or((None, named), |(namespace, name)| (Some(namespace), name));
+    let metadata = json!({"namespace": namespace, "name": (name != "*").then_some(name)});
+    let object = Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})).ok()?;
+    let field = |line: &str| {
+        let rest = line.strip_prefix("* ")?;
+        Some(
+            MISMATCHES
+                .iter()
+                .find_map(|words| rest.split_once(words))
+                .map_or(rest, |(field, _)| field)
+                .to_owned(),
+        )
+    };
+    Some(Awaited::Object { object, fields: cause.lines().filter_map(field).collect() })
+}

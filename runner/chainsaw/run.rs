@@ -1,0 +1,140 @@
+//! Runs `chainsaw test` for one test.
+
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use http::StatusCode;
+use tokio::process::Command;
+
+use super::report::{Awaited, Failed, Verdict};
+use crate::{
+    host::{Instant, describe_exit, random_name},
+    model::{Doing, Fault, Place, Timeout},
+    results::{Exchange, clip},
+    session::{
+        Finding, Halt, Limit, Miss, Operation, Session, Source, StepState, Stopped, Target, Timing, machine, run_step,
+    },
+    suite::Body,
+};
+
+/// What the runs of one suite's tests share.
+pub(super) struct Invocation {
+    pub dir: PathBuf,
+    pub args: Vec<OsString>,
+}
+
+pub(super) struct ChainsawTest {
+    pub name: String,
+    /// From the invocation's.
+    pub dir: PathBuf,
+    pub place: Place,
+    pub invocation: Arc<Invocation>,
+}
+
+#[async_trait]
+impl Body for ChainsawTest {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        let began = Instant::now();
+        // Each of its operations has a time-out of Chainsaw's.
+        let outcome = run_step(session, self, Limit::after(Timeout::LONGEST)).await;
+        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+    }
+
+    fn runs_commands(&self) -> bool {
+        true
+    }
+
+    fn runs_chainsaw(&self) -> bool {
+        true
+    }
+}
+
+#[async_trait]
+impl Operation for ChainsawTest {
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn timing(&self) -> Timing {
+        Timing::SelfTimed
+    }
+
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        "chainsaw".clone_into(&mut state.activity);
+        let report = session.testbed.dirs.scratch.join(random_name("chainsaw-") + ".json");
+        let command = self.command(session, &report).await?;
+        let captured = session.capture(&command, state.limit.deadline).await?;
+        // It backs over the file name that Go's test runner puts before each line.
+        let output = console::strip_ansi_codes(&captured.text()).replace('\u{8}', "");
+        let log = session.testbed.dirs.logs.new_log(&format!("chainsaw-{}", self.name));
+        fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
+
+        let Some(status) = captured.status else { return Err(Halt::OutOfTime) };
+        let failed = match Verdict::read(&output, status.success(), &fs::read(&report).unwrap_or_default()) {
+            Some(Verdict::Passed) => return Ok(()),
+            Some(Verdict::NotRun) => return Err(Halt::Skipped("Chainsaw did not run it".into())),
+            Some(Verdict::Failed(failed)) => failed,
+            None => {
+                let said = captured.last_line().unwrap_or_default();
+                let unusable = Fault::exited(format!(
+                    "chainsaw {} with no verdict on {}: {said}",
+                    describe_exit(status),
+                    self.place.file
+                ));
+                return Err(machine::fault_of_exit(&captured).unwrap_or(unusable).with_log(Some(clip(&output))).into());
+            }
+        };
+        state.activity.clone_from(&failed.operation);
+        let exchange =
+            Exchange { request: format!("chainsaw test {}", self.dir.display()), answer: clip(&failed.output) };
+        let mut miss = miss_of(failed, session).await?.with_exchange(exchange);
+        miss.machine_fault = machine::fault_of_exit(&captured);
+        Err(miss.into())
+    }
+}
+
+impl ChainsawTest {
+    /// As Chainsaw writes it with `--full-name`.
+    pub fn full_name(&self) -> String {
+        format!("{}[{}]", self.dir.display(), self.name)
+    }
+
+    async fn command(&self, session: &Session, report: &Path) -> Result<Command, Fault> {
+        // Chainsaw also finds the tests in subdirectories. Go's test runner numbers a test's later scenarios.
+        let levels: Vec<String> = self.full_name().split('/').map(regex::escape).collect();
+        let only = format!(r"--include-test-regex=^chainsaw$/^{}(#\d+)?$", levels.join("$/^"));
+        let mut command = session.environment("default").await?.command("chainsaw");
+        command
+            .current_dir(&self.invocation.dir)
+            .env_remove("PWD")
+            .arg("test")
+            .args(&self.invocation.args);
+        command.args(["--no-color", "--fail-fast=false", "--full-name", "--exclude-test-regex=", &only]);
+        command.args(["--report-format=JSON", "--report-path=", "--report-name"]).arg(report);
+        command.arg("--").arg(&self.dir);
+        Ok(command)
+    }
+}
+
+/// With what it waited for, so that a wait for a Pod that could never run is no verdict.
+async fn miss_of(Failed { message, awaited, namespace, .. }: Failed, session: &Session) -> Result<Box<Miss>, Fault> {
+    let mut miss =
+        Box::new(Miss { message, timed_out: awaited.is_some(), removed_namespace: namespace, ..Miss::default() });
+    match awaited {
+        Some(Awaited::Object { object, fields }) => {
+            let Target { object, resource, .. } = Target::locate(session, object).await?;
+            let path = object.name().map_or(resource.collection.clone(), |name| resource.item(name));
+            let status = if fields.is_empty() { StatusCode::NOT_FOUND } else { StatusCode::OK };
+            miss.source = Source::Server { path, status };
+            miss.expressions = fields;
+        }
+        Some(Awaited::Command { text, last_line }) => miss.source = Source::Command { text, last_line },
+        Some(Awaited::Other) | None => {}
+    }
+    Ok(miss)
+}

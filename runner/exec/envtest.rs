@@ -1,0 +1,72 @@
+//! Points controller-runtime's envtest at a column's version, whether it uses our cluster or starts its own.
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use walkdir::{DirEntry, WalkDir};
+
+use crate::{
+    audit::audit_flags,
+    binaries::Program,
+    model::{Doing, Fault},
+    session::{Environment, Testbed},
+};
+
+const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
+
+/// The directories of the Go module at `dir` whose tests start envtest, from `dir`.
+pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
+    let root = Path::new(".").join(dir);
+    let has = |file: &Path, text: &str| fs::read_to_string(file).is_ok_and(|all| all.contains(text));
+    if !has(&root.join("go.mod"), "sigs.k8s.io/controller-runtime") {
+        return BTreeSet::new();
+    }
+    // As the go command leaves them out.
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with(['.', '_']) || ["vendor", "testdata"].contains(&&*name))
+    };
+    let files = WalkDir::new(&root).into_iter().filter_entry(is_source).flatten().map(DirEntry::into_path);
+    files
+        .filter(|file| file.to_string_lossy().ends_with("_test.go") && has(file, "envtest.Environment{"))
+        .filter_map(|file| Some(file.parent()?.strip_prefix(&root).ok()?.to_owned()))
+        .collect()
+}
+
+/// With `prefers_own`, each package starts a control plane of its own where it can: on one cluster, they would meet
+/// one another's objects and webhooks.
+pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_own: bool) -> Result<(), Fault> {
+    let programs = &testbed.dirs.programs;
+    let [etcd, apiserver] = [Program::Etcd, Program::KubeApiserver].map(|program| programs.join(program.name()));
+    let is_native = apiserver.exists();
+    let is_own = is_native && env::var(USE_EXISTING).map_or(prefers_own, |value| !value.eq_ignore_ascii_case("true"));
+    environment.set(USE_EXISTING, (!is_own).to_string());
+    environment.set("KUBEBUILDER_ASSETS", programs);
+    if is_native {
+        // These outrank KUBEBUILDER_ASSETS, which kubebuilder's Makefile sets to a version of its own.
+        environment.set("TEST_ASSET_ETCD", etcd);
+        environment.set("TEST_ASSET_KUBE_APISERVER", write_wrapper(&apiserver, testbed)?);
+    }
+    Ok(())
+}
+
+/// Runs `apiserver` with the column's flags and, unless it has audit flags already, with a log for our record.
+fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> {
+    let dir = testbed.dirs.envtest();
+    let audit = shell_words::join(audit_flags(&dir)?);
+    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
+    let script = format!(
+        "#!/bin/sh\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexec {apiserver} \"$@\"\n",
+        flags = shell_words::join(&testbed.features.apiserver_flags),
+        dir = quoted(&dir),
+        apiserver = quoted(apiserver),
+    );
+    let wrapper = dir.join(Program::KubeApiserver.name());
+    let written =
+        fs::write(&wrapper, script).and_then(|()| fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o700)));
+    written.doing("write a kube-apiserver for envtest").map(|()| wrapper)
+}

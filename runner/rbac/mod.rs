@@ -1,0 +1,149 @@
+//! The least roles that cover the calls in a run's results, and the granted permissions that no call used. No I/O.
+
+mod permission;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use permission::Permission;
+
+use crate::{
+    model::Problem,
+    results::{ApiCall, Caller, Grant, PolicyRule, Results},
+};
+
+/// What one process needs, or what the commands do.
+pub struct Needs {
+    pub caller: Caller,
+    /// By namespace. `None` is for a ClusterRole.
+    pub roles: BTreeMap<Option<String>, Vec<PolicyRule>>,
+    /// In `roles`, and refused during the run. What would have followed them has not been seen.
+    pub denied: BTreeSet<Permission>,
+    /// In `roles` because they were granted: the server checks them with no call of their own.
+    pub unseen: BTreeSet<Permission>,
+    /// By the role that grants them. One with a wildcard is always here, since no run uses all of it.
+    pub unused: BTreeMap<String, BTreeSet<Permission>>,
+}
+
+/// For each started process, or for the one named `process`. With none in the run, for the commands.
+pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<Needs>, Problem> {
+    let records = || results.clusters.iter().map(|cluster| &cluster.record);
+    let mut by_caller: BTreeMap<&Caller, Vec<&ApiCall>> = BTreeMap::new();
+    for call in records().flat_map(|record| &record.calls) {
+        by_caller.entry(&call.caller).or_default().push(call);
+    }
+    if by_caller.is_empty() {
+        let hint =
+            "they are recorded for commands and started processes, on native clusters with no audit flags of yours";
+        return Err(Problem::new("these results have no API calls").hint(hint));
+    }
+    let processes: BTreeSet<&str> = by_caller.keys().filter_map(|caller| caller.process.as_deref()).collect();
+    match process {
+        Some(name) if !processes.contains(name) => {
+            return Err(Problem::unknown("process", name, &Vec::from_iter(processes)));
+        }
+        Some(name) => by_caller.retain(|caller, _| caller.process.as_deref() == Some(name)),
+        None => by_caller.retain(|caller, _| caller.process.is_some() || processes.is_empty()),
+    }
+    let needs = |(caller, calls): (&Caller, Vec<&ApiCall>)| {
+        let grants = records()
+            .flat_map(|record| &record.grants)
+            .filter(|grant| caller.user.as_ref() == Some(&grant.user));
+        Needs::of(caller, &calls, &grants.collect())
+    };
+    Ok(by_caller.into_iter().map(needs).collect())
+}
+
+impl Needs {
+    fn of(caller: &Caller, calls: &[&ApiCall], grants: &BTreeSet<&Grant>) -> Self {
+        let granted: Vec<(&Grant, Permission)> = grants
+            .iter()
+            .flat_map(|grant| Permission::granted_by(grant).into_iter().map(|one| (*grant, one)))
+            .collect();
+        let used: BTreeSet<Permission> = calls.iter().flat_map(|call| Permission::needed_for(call)).collect();
+        let denied: BTreeSet<Permission> = calls
+            .iter()
+            .filter(|call| call.denied)
+            .flat_map(|call| Permission::needed_for(call).into_iter().take(1))
+            .collect();
+        let unseen: BTreeSet<Permission> = granted
+            .iter()
+            .map(|(_, one)| one)
+            .filter(|one| one.is_checked_without_call())
+            .cloned()
+            .collect();
+
+        let mut unused: BTreeMap<String, BTreeSet<Permission>> = BTreeMap::new();
+        for (grant, one) in granted.iter().filter(|(_, one)| !unseen.contains(one)) {
+            if one.has_wildcard() || !used.iter().any(|needed| one.covers(needed)) {
+                unused.entry(grant.role.clone()).or_default().insert(one.clone());
+            }
+        }
+
+        // The record has no names of objects, so a limit to some can only be taken from the grants.
+        let narrowed = |needed: &Permission| {
+            let covering = || granted.iter().map(|(_, one)| one).filter(|one| one.covers(needed));
+            match denied.contains(needed) || covering().any(|one| one.names.is_empty()) {
+                true => needed.clone(),
+                false => Permission { names: covering().flat_map(|one| one.names.clone()).collect(), ..needed.clone() },
+            }
+        };
+        let all: BTreeSet<Permission> = used.iter().map(narrowed).chain(unseen.clone()).collect();
+        let is_redundant = |one: &&Permission| {
+            one.namespace.is_some() && all.contains(&Permission { namespace: None, ..Permission::clone(one) })
+        };
+        let mut by_namespace: BTreeMap<Option<String>, Vec<&Permission>> = BTreeMap::new();
+        for one in all.iter().filter(|one| !is_redundant(one)) {
+            by_namespace.entry(one.namespace.clone()).or_default().push(one);
+        }
+        let roles = by_namespace
+            .into_iter()
+            .map(|(namespace, all)| (namespace, Permission::as_rules(all)))
+            .collect();
+        Self { caller: caller.clone(), roles, denied, unseen, unused }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::results::sample::call;
+
+    fn needs(calls: &[ApiCall], rules: serde_json::Value) -> Needs {
+        let rules: Vec<PolicyRule> = serde_json::from_value(rules).unwrap();
+        let grant = |rule| Grant { user: "u".into(), role: "ClusterRole r".into(), namespace: None, rule };
+        let grants: Vec<Grant> = rules.into_iter().map(grant).collect();
+        Needs::of(&Caller::default(), &calls.iter().collect::<Vec<_>>(), &grants.iter().collect())
+    }
+
+    fn rule(resource: &str, verbs: &[&str]) -> serde_json::Value {
+        json!({"apiGroups": [""], "resources": [resource], "verbs": verbs})
+    }
+
+    #[test]
+    fn an_apply_that_creates_needs_create_and_a_watch_comes_with_list() {
+        let calls = [ApiCall { status: 201, ..call("patch", "services") }, call("watch", "pods")];
+        let expected = json!([rule("services", &["create", "patch"]), rule("pods", &["list", "watch"])]);
+        assert_eq!(json!(needs(&calls, json!([])).roles[&None]), expected);
+    }
+
+    #[test]
+    fn a_role_has_only_what_the_cluster_role_lacks() {
+        let at_home = |verb, resource| ApiCall { namespace: Some("home".into()), ..call(verb, resource) };
+        let roles = needs(&[at_home("get", "pods"), at_home("get", "secrets"), call("get", "pods")], json!([])).roles;
+        assert_eq!(json!(roles[&Some("home".into())]), json!([rule("secrets", &["get"])]));
+    }
+
+    #[test]
+    fn a_grant_keeps_its_names_and_what_no_call_can_show_and_the_rest_is_unused() {
+        let named = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["a"], "verbs": ["get"]});
+        let finalizers = rule("pods/finalizers", &["update"]);
+        let grants = json!([named, finalizers, rule("pods", &["get", "delete"]), rule("services", &["*"])]);
+        let needs = needs(&[call("get", "secrets"), call("get", "pods"), call("get", "services")], grants);
+        let rules = json!(needs.roles[&None]);
+        assert!([named, finalizers].iter().all(|rule| rules.as_array().unwrap().contains(rule)), "{rules}");
+        let unused: Vec<String> = needs.unused["ClusterRole r"].iter().map(ToString::to_string).collect();
+        assert_eq!(unused, ["delete pods", "* services"]);
+    }
+}

@@ -1,0 +1,97 @@
+//! The output of `rbac`: manifests that can be applied, with what else there is to say as comments.
+
+use serde::Serialize;
+
+use super::one_line;
+use crate::{
+    model::{Doing, Fault},
+    rbac::{Needs, Permission},
+    results::{PolicyRule, Results, works_on},
+};
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest<'a> {
+    api_version: String,
+    kind: String,
+    metadata: Reference<'a>,
+    #[serde(flatten)]
+    content: Content<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Content<'a> {
+    Role { rules: &'a [PolicyRule] },
+    Binding { role_ref: Reference<'a>, subjects: [Reference<'a>; 1] },
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    api_group: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
+}
+
+pub fn roles_as_yaml(results: &Results, all: &[Needs]) -> Result<String, Fault> {
+    let versions = works_on(results.clusters.iter().map(|cluster| (&cluster.column, !cluster.record.is_empty())));
+    let mut documents = Vec::new();
+    for needs in all {
+        let mut text = comment(&format!("The least that covers the calls of {} on {versions}.", needs.caller));
+        text += &comment("Code that no test reached may need more.");
+        text += &manifests(needs)?.join("---\n");
+        text += &listed("Denied in this run, so the calls that would have followed are missing:", &needs.denied);
+        text += &listed("Kept from its roles, since the server checks them with no call of their own:", &needs.unseen);
+        for (role, unused) in &needs.unused {
+            let (wide, exact): (Vec<_>, Vec<_>) = unused.iter().partition(|one| one.has_wildcard());
+            text += &listed(&format!("Granted by {role}, and never used:"), exact);
+            text += &listed(&format!("Granted by {role} as wildcards, which the roles above replace:"), wide);
+        }
+        documents.push(text);
+    }
+    Ok(documents.join("---\n"))
+}
+
+fn manifests(Needs { caller, roles, .. }: &Needs) -> Result<Vec<String>, Fault> {
+    let account = caller.service_account();
+    let owner = account.map(|(_, name)| name).or(caller.process.as_deref()).or(caller.user.as_deref());
+    let owner = owner
+        .unwrap_or("commands")
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let name = format!("{owner}-least");
+    let mut manifests = Vec::new();
+    for (namespace, rules) in roles {
+        let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+        let metadata = Reference { name: &name, namespace: namespace.as_deref(), ..Reference::default() };
+        let manifest = |kind: String, content| Manifest { api_version: format!("{GROUP}/v1"), kind, metadata, content };
+        manifests.push(manifest(kind.to_owned(), Content::Role { rules }));
+        if let Some((namespace, account)) = account {
+            let role_ref = Reference { api_group: Some(GROUP), kind: Some(kind), name: &name, namespace: None };
+            let subject =
+                Reference { api_group: None, kind: Some("ServiceAccount"), name: account, namespace: Some(namespace) };
+            manifests.push(manifest(format!("{kind}Binding"), Content::Binding { role_ref, subjects: [subject] }));
+        }
+    }
+    manifests
+        .iter()
+        .map(|manifest| serde_saphyr::to_string(manifest).doing("write a role"))
+        .collect()
+}
+
+fn listed<'a>(heading: &str, all: impl IntoIterator<Item = &'a Permission>) -> String {
+    let lines: String = Permission::summarize(all).iter().map(|line| comment(&format!("- {line}"))).collect();
+    if lines.is_empty() { lines } else { format!("\n{}{lines}", comment(heading)) }
+}
+
+/// YAML 1.1 also ends a line at the separators of Unicode.
+fn comment(text: &str) -> String {
+    format!("# {}\n", one_line(text).replace(['\u{2028}', '\u{2029}'], " "))
+}

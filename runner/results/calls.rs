@@ -1,0 +1,203 @@
+//! What the user's commands and processes asked of one cluster. It is a set, so it holds no counts and no times.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// Of plain calls, and again of those with a concern, so that the first cannot crowd out the second.
+const MOST_CALLS: usize = 2000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallRecord {
+    pub calls: BTreeSet<ApiCall>,
+    /// What the ServiceAccounts of started processes were bound to.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub grants: BTreeSet<Grant>,
+    /// There were more different calls than it holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiCall {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    pub verb: String,
+    #[serde(flatten)]
+    pub caller: Caller,
+    /// Set only if a Role there could cover the call: a test's namespace has another name on each run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub status: u16,
+    /// By the authorizer, and not by admission.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_served: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deprecated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed_in: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Endpoint {
+    /// `resource` has its subresource, as in `pods/status`.
+    Resource {
+        group: String,
+        version: String,
+        resource: String,
+    },
+    Path {
+        path: String,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Caller {
+    /// The name of its `start` step. `None` for a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<String>,
+    /// `None` for full access.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+/// One rule of a role that `user` is bound to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Grant {
+    pub user: String,
+    /// Such as `ClusterRole manager`.
+    pub role: String,
+    /// That of its RoleBinding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub rule: PolicyRule,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyRule {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub api_groups: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resource_names: Vec<String>,
+    #[serde(rename = "nonResourceURLs", skip_serializing_if = "Vec::is_empty")]
+    pub non_resource_urls: Vec<String>,
+    pub verbs: Vec<String>,
+}
+
+/// What may be wrong with a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Concern {
+    /// The server marks the API as deprecated
+    Deprecated,
+    /// RBAC denied the call
+    Forbidden,
+    /// The server does not have the API
+    Unserved,
+}
+
+impl CallRecord {
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    pub fn add(&mut self, call: ApiCall) {
+        let is_alike = |other: &&ApiCall| other.has_concern() == call.has_concern();
+        let has_room = || self.calls.len() < MOST_CALLS || self.calls.iter().filter(is_alike).count() < MOST_CALLS;
+        if self.calls.contains(&call) || has_room() {
+            self.calls.insert(call);
+        } else {
+            self.truncated = true;
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.calls.into_iter().for_each(|call| self.add(call));
+        self.grants.extend(other.grants);
+        self.truncated |= other.truncated;
+    }
+}
+
+impl ApiCall {
+    pub fn has(&self, concern: Concern) -> bool {
+        match concern {
+            Concern::Deprecated => self.deprecated,
+            Concern::Forbidden => self.denied,
+            Concern::Unserved => self.not_served,
+        }
+    }
+
+    pub fn has_concern(&self) -> bool {
+        Concern::ALL.into_iter().any(|concern| self.has(concern))
+    }
+
+    /// One sentence, which is the same for all calls that have the same cause.
+    pub fn describe(&self, concern: Concern) -> String {
+        let Self { endpoint, verb, caller, .. } = self;
+        match (concern, &self.removed_in) {
+            (Concern::Deprecated, Some(release)) => {
+                format!("{caller} called {endpoint}, which is deprecated, and removed in {release}")
+            }
+            (Concern::Deprecated, None) => format!("{caller} called {endpoint}, which is deprecated"),
+            (Concern::Forbidden, _) => format!("{caller} may not {verb} {endpoint}"),
+            (Concern::Unserved, _) => format!("{caller} called {endpoint}, which is not served"),
+        }
+    }
+}
+
+impl Concern {
+    pub const ALL: [Self; 3] = [Self::Deprecated, Self::Forbidden, Self::Unserved];
+}
+
+impl Caller {
+    /// Its namespace and name.
+    pub fn service_account(&self) -> Option<(&str, &str)> {
+        self.user.as_deref()?.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.process.as_deref().unwrap_or("a command"))?;
+        match (self.service_account(), &self.user) {
+            (Some((namespace, name)), _) => write!(f, " (as {namespace}/{name})"),
+            (None, Some(user)) => write!(f, " (as {user})"),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource { group, version, resource } if group.is_empty() => write!(f, "{version} {resource}"),
+            Self::Resource { group, version, resource } => write!(f, "{group}/{version} {resource}"),
+            Self::Path { path } => f.write_str(path),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::call;
+
+    #[test]
+    fn a_full_record_says_so_and_still_takes_a_denial() {
+        let mut record = CallRecord::default();
+        (0..MOST_CALLS).for_each(|index| record.add(call("get", &format!("r{index}"))));
+        record.add(call("get", "r0"));
+        assert!(!record.truncated);
+        record.add(call("get", "more"));
+        record.add(ApiCall { denied: true, ..call("get", "secrets") });
+        assert!(record.truncated && record.calls.len() == MOST_CALLS + 1);
+        assert!(record.calls.iter().any(|call| call.denied));
+    }
+}

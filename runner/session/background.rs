@@ -1,0 +1,149 @@
+//! A process that runs until the last session that has it ends.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use super::{Halt, Limit, Miss, StepState, Testbed, machine};
+use crate::{
+    host::{Exit, ProcessTree, describe_exit, log_tail, timeout},
+    model::{Fault, Shortage, Timeout},
+    results::Exchange,
+};
+
+pub struct Background {
+    pub name: String,
+    pub log: PathBuf,
+    /// Set for a controller under test, whose end fails the tests.
+    launcher: Option<Box<dyn Launcher>>,
+    /// `None` while a step has stopped it.
+    tree: watch::Sender<Option<Arc<ProcessTree>>>,
+    is_ready: AtomicBool,
+}
+
+/// Starts a process, as often as it is asked to.
+#[async_trait]
+pub trait Launcher: Send + Sync {
+    /// Gives `process` its tree, and waits until it is ready.
+    async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt>;
+
+    /// How long its first start was given.
+    fn timeout(&self) -> Timeout;
+}
+
+impl Background {
+    /// One whose end is no failure.
+    pub fn optional(name: String, log: PathBuf, tree: ProcessTree) -> Self {
+        Self { name, log, launcher: None, tree: watch::Sender::new(Some(Arc::new(tree))), is_ready: true.into() }
+    }
+
+    /// It is not running until [`Self::restart`].
+    pub fn vital(name: String, log: PathBuf, launcher: impl Launcher + 'static) -> Self {
+        Self { name, log, launcher: Some(Box::new(launcher)), tree: watch::Sender::new(None), is_ready: false.into() }
+    }
+
+    pub fn adopt(&self, tree: ProcessTree) {
+        self.tree.send_replace(Some(Arc::new(tree)));
+    }
+
+    /// Returns once it and its descendants are gone.
+    pub async fn stop(&self) {
+        self.is_ready.store(false, Ordering::SeqCst);
+        if let Some(tree) = self.tree.send_replace(None) {
+            tree.stop().await;
+        }
+    }
+
+    pub async fn restart(&self, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt> {
+        let Some(launcher) = &self.launcher else { return Ok(()) };
+        self.stop().await;
+        launcher.launch(self, testbed, state).await?;
+        self.is_ready.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// Starts it again if a test has left it stopped, dead or not yet ready.
+    pub(super) async fn resume(&self, testbed: &Testbed) -> Result<(), Fault> {
+        let Some(time) = self.launcher.as_ref().map(|launcher| launcher.timeout()) else { return Ok(()) };
+        if self.is_running() {
+            return Ok(());
+        }
+        let mut state = StepState::new(Limit::after(time));
+        let miss = match timeout(time.0, self.restart(testbed, &mut state)).await {
+            Ok(Ok(()) | Err(Halt::Skipped(_))) => return Ok(()),
+            Ok(Err(Halt::Fault(fault))) => return Err(fault),
+            Ok(Err(Halt::Missed(miss))) => miss,
+            Ok(Err(Halt::OutOfTime)) | Err(_) => state.out_of_time(),
+        };
+        let fault = Fault::exited(format!("{} did not start again after a test: {}", self.name, miss.message));
+        Err(fault.with_log(miss.exchange.map(|exchange| exchange.answer)))
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.is_ready.load(Ordering::SeqCst) && self.exit().is_none()
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.tree.borrow().as_ref().is_some_and(|tree| tree.is_alive())
+    }
+
+    /// Resolves if it is vital, and ends when no step has stopped it.
+    pub(super) async fn died(&self) {
+        let mut trees = self.tree.subscribe();
+        loop {
+            let tree = trees.borrow_and_update().clone().filter(|_| self.launcher.is_some());
+            let exited = async {
+                match tree {
+                    Some(tree) => drop(tree.exited().await),
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                _ = trees.changed() => {}
+                () = exited => return,
+            }
+        }
+    }
+
+    pub fn death(&self) -> Option<Box<Miss>> {
+        let exit = self.exit().filter(|_| self.launcher.is_some())?;
+        let mut miss = self.miss(format!("{} {}", self.name, describe_exit(exit.status)));
+        let log = log_tail(&self.log).unwrap_or_default();
+        miss.machine_fault = exit.shortage(&log).map(Shortage::fault).or_else(|| machine::fault_in_last_words(&log));
+        Some(miss)
+    }
+
+    /// A miss that shows the end of its log.
+    pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
+        let answer = log_tail(&self.log).unwrap_or_default();
+        Miss::new(message).with_exchange(Exchange { request: self.log.display().to_string(), answer })
+    }
+
+    /// That of a controller which is still running, or of an optional process which is not. A death shows its own.
+    pub(super) fn log_for_failure(&self) -> Option<String> {
+        let name = &self.name;
+        match (&self.launcher, self.exit()) {
+            (Some(_), None) => {
+                let file = self.log.file_name()?.display();
+                Some(format!("the end of {name}'s log ({file}):\n{}", log_tail(&self.log)?))
+            }
+            (None, Some(exit)) => {
+                let log = log_tail(&self.log).unwrap_or_default();
+                Some(format!("{name} {} in the background\n{log}", describe_exit(exit.status)))
+            }
+            _ => None,
+        }
+    }
+
+    fn exit(&self) -> Option<Exit> {
+        self.tree.borrow().as_ref()?.exit()
+    }
+}

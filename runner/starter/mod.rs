@@ -1,0 +1,156 @@
+//! What `init` writes: a `matrix.yaml` that runs what the project has.
+
+mod kubebuilder;
+
+use std::path::{Path, PathBuf};
+
+use self::kubebuilder::Kubebuilder;
+use crate::{
+    chainsaw::is_chainsaw,
+    input::{CHART_FILE, InputError, data_files_where},
+    kuttl::{has_test_suite, is_kuttl},
+};
+
+const VERSIONS: &str =
+    "# One column for each minor from 1.30 on. `kubematrix versions` lists what is on offer.\nversions: \">=1.30\"\n";
+/// Other people's files, and what builds write.
+const FOREIGN_DIRS: [&str; 5] = ["vendor", "node_modules", "target", "testdata", "dist"];
+
+#[derive(Default)]
+pub struct Starter {
+    /// Each path is from the project's directory, and `matrix.yaml` comes first.
+    pub files: Vec<(PathBuf, String)>,
+    /// What was recognised.
+    pub found: Vec<String>,
+    /// What the user must still do.
+    pub warnings: Vec<String>,
+    /// The subcommands that run it.
+    pub commands: Vec<&'static str>,
+}
+
+impl Starter {
+    pub fn for_project(dir: &Path) -> Result<Self, Box<InputError>> {
+        let root = Path::new(".").join(dir);
+        let is_own = |path: &Path| !FOREIGN_DIRS.iter().any(|name| path.ends_with(name)) && !path.is_symlink();
+        // A directory that cannot be read is no reason to write nothing.
+        let files = data_files_where(&root, is_own).unwrap_or_default();
+        let inside = |path: &Path| shown(path.strip_prefix(&root).unwrap_or(path));
+
+        let mut starter = Self::default();
+        let mut sections = Vec::new();
+        let mut suites = Vec::new();
+        if let Some(project) = Kubebuilder::at(&root)? {
+            starter.found.push("a kubebuilder project".into());
+            sections.extend([project.setup(), project.commands()]);
+            suites.extend(project.suite().map(|suite| starter.add_suite("operator", suite)));
+            starter.warnings.extend(project.warnings());
+        }
+        for (tool, paths) in [("KUTTL", kuttl_paths(&files)), ("Chainsaw", chainsaw_paths(&root, &files))] {
+            let paths: Vec<String> = paths.iter().map(|path| inside(path)).collect();
+            starter.found.extend(paths.iter().map(|path| format!("{tool} tests in {path}")));
+            suites.extend(paths);
+        }
+        let charts: Vec<String> = top_charts(&files).into_iter().map(inside).collect();
+        starter.found.extend(charts.iter().map(|path| format!("a chart in {path}")));
+
+        if starter.found.is_empty() {
+            starter.add_suite("example", include_str!("example.yaml").to_owned());
+            suites.push("suites".to_owned());
+        }
+        let mut matrix = VERSIONS.to_owned();
+        if !suites.is_empty() || !sections.is_empty() {
+            starter.commands.push("run");
+            if !starter.found.is_empty() {
+                matrix += "# A simulated node, so that workloads get ready. No container runs.\nnodes: 1\n";
+            }
+            matrix += &format!("suites: {}\n", list(&suites));
+        }
+        matrix.extend(sections);
+        if !charts.is_empty() {
+            starter.commands.push("check");
+            matrix +=
+                "# For `kubematrix check`: each chart with its own values, and with each ci/*-values.yaml.\nchecks:\n";
+            matrix.extend(charts.iter().map(|path| format!("  - {{path: {}, eachValues: true}}\n", scalar(path))));
+        }
+        starter.files.insert(0, ("matrix.yaml".into(), matrix));
+        Ok(starter)
+    }
+
+    /// Gives its path.
+    fn add_suite(&mut self, name: &str, text: String) -> String {
+        let path = format!("suites/{name}.yaml");
+        self.files.push((path.clone().into(), text));
+        path
+    }
+}
+
+/// Each TestSuite; or else the directories that hold cases.
+fn kuttl_paths(files: &[PathBuf]) -> Vec<PathBuf> {
+    let is_config = |file: &&PathBuf| file.file_stem().is_some_and(|stem| stem == "kuttl-test");
+    let configs: Vec<PathBuf> = files.iter().filter(is_config).cloned().collect();
+    if !configs.is_empty() || files.iter().any(|file| is_chainsaw(file)) {
+        return configs;
+    }
+    let is_assert = |file: &&PathBuf| file.to_string_lossy().ends_with("-assert.yaml");
+    let mut dirs: Vec<PathBuf> = files
+        .iter()
+        .filter(is_assert)
+        .filter_map(|file| Some(file.parent()?.parent()?.to_owned()))
+        .collect();
+    dirs.sort();
+    dirs.dedup();
+    dirs.retain(|dir| is_kuttl(dir));
+    dirs
+}
+
+/// For each top-level directory, the deepest one that has all its tests.
+fn chainsaw_paths(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
+    let is_test = |file: &&PathBuf| file.file_stem().is_some_and(|stem| stem == "chainsaw-test");
+    let mut paths = Vec::<PathBuf>::new();
+    for dir in files
+        .iter()
+        .filter(is_test)
+        .filter_map(|file| file.parent())
+        .filter(|dir| !has_test_suite(dir))
+    {
+        // A test that is added beside it should be found too.
+        let dir = dir.parent().filter(|parent| parent.starts_with(root) && *parent != root).unwrap_or(dir);
+        let shared = |path: &Path| {
+            dir.ancestors()
+                .find(|above| path.starts_with(above))
+                .filter(|above| above.starts_with(root) && *above != root)
+        };
+        match paths.iter_mut().find_map(|path| Some((shared(path)?, path))) {
+            Some((above, path)) => *path = above.to_owned(),
+            None => paths.push(dir.to_owned()),
+        }
+    }
+    paths
+}
+
+/// Without their subcharts.
+fn top_charts(files: &[PathBuf]) -> Vec<&Path> {
+    let charts: Vec<&Path> = files
+        .iter()
+        .filter(|file| file.ends_with(CHART_FILE))
+        .filter_map(|file| file.parent())
+        .collect();
+    let is_top = |chart: &&Path| !charts.iter().any(|other| other != chart && chart.starts_with(other));
+    charts.iter().copied().filter(is_top).collect()
+}
+
+fn shown(path: &Path) -> String {
+    if path == Path::new("") { ".".to_owned() } else { path.display().to_string() }
+}
+
+/// As YAML, in quotes unless it is plainly a name or a path.
+fn scalar(text: &str) -> String {
+    let is_plain = text.contains(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=".contains(c))
+        && !["true", "false", "null", "yes", "no", "on", "off", "y", "n"].contains(&&*text.to_lowercase());
+    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+fn list(items: &[impl AsRef<str>]) -> String {
+    format!("[{}]", items.iter().map(|item| scalar(item.as_ref())).collect::<Vec<_>>().join(", "))
+}

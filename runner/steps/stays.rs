@@ -1,0 +1,150 @@
+//! The `stays` option: what an `assert` or `absent` has found must go on holding for a time.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Action, Step, Verb};
+use crate::{
+    api::{Call, Opened},
+    expression::Expression,
+    host::{Backoff, Instant, timeout_at},
+    matching::Answer,
+    model::{Place, Timeout},
+    session::{Halt, Lookup, Miss, Operation, Session, StepState, Target, Timing},
+};
+
+/// The part of a step that follows its success.
+pub(super) struct Stays<'a> {
+    pub step: &'a Step,
+    pub time: Timeout,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
+enum WatchEvent {
+    Added(Value),
+    Modified(Value),
+    Deleted(Value),
+}
+
+#[async_trait]
+impl Operation for Stays<'_> {
+    fn place(&self) -> &Place {
+        &self.step.place
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.step.name.as_deref()
+    }
+
+    fn timing(&self) -> Timing {
+        Timing::Cancelled
+    }
+
+    fn needs_processes(&self) -> bool {
+        self.step.needs_processes()
+    }
+
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+        let began = Instant::now();
+        let end = began + self.time.0;
+        self.step.action.key().clone_into(&mut state.activity);
+        let outcome = match &self.step.action {
+            Action::Until(expression) => stays_true(expression, session, end).await,
+            Action::Objects(objects) => {
+                let mut targets = Vec::new();
+                for template in &objects.objects {
+                    targets.push(objects.target(template, self.step, session, state).await?);
+                }
+                let is_absent = matches!(objects.verb, Verb::Absent);
+                let session = &*session;
+                try_join_all(targets.iter().map(|target| self.follow(target, is_absent, session, end)))
+                    .await
+                    .map(drop)
+            }
+            _ => Ok(()),
+        };
+        match outcome {
+            Err(Halt::Missed(miss)) => {
+                let held = began.elapsed().as_secs_f64();
+                Err(miss.context(format_args!("it held for {held:.1}s of {}", self.time)).into())
+            }
+            other => other,
+        }
+    }
+}
+
+impl Stays<'_> {
+    /// Judges every state that a watch shows, so that a change which is undone at once counts too.
+    async fn follow(&self, target: &Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), Halt> {
+        let mut backoff = Backoff::default();
+        loop {
+            let is_last = Instant::now() >= end;
+            let call = session.api().call(target.selection()).await?;
+            Miss::unless_success(&call)?;
+            let list = call.response.body();
+            let items = list["items"].as_array().into_iter().flatten();
+            let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), item.clone())).collect();
+            self.judge(target, is_absent, session, &call, &objects)?;
+            if is_last {
+                return Ok(());
+            }
+
+            let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+            let request = target.selection().query("watch", "true").query("resourceVersion", version);
+            let (mut call, mut events) = match session.api().open(&request).await? {
+                Opened::Stream(response, events) => (Call { request, response }, events),
+                Opened::Refused(response) => return Ok(Miss::unless_success(&Call { request, response })?),
+            };
+            while let Ok(Ok(Some(raw))) = timeout_at(end, events.next()).await {
+                match serde_json::from_slice(&raw) {
+                    Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                        objects.insert(name_of(&object), object)
+                    }
+                    Ok(WatchEvent::Deleted(object)) => objects.remove(&name_of(&object)),
+                    // The server has given the watch up.
+                    Err(_) => break,
+                };
+                call.response.raw = raw;
+                self.judge(target, is_absent, session, &call, &objects)?;
+            }
+            backoff.pause().await;
+        }
+    }
+
+    fn judge(
+        &self,
+        target: &Target,
+        is_absent: bool,
+        session: &Session,
+        call: &Call,
+        objects: &BTreeMap<String, Value>,
+    ) -> Result<(), Box<Miss>> {
+        let Step { expect, lists, .. } = self.step;
+        let lookup = Lookup { call: call.clone(), candidates: objects.values().cloned().collect() };
+        if is_absent {
+            return target.check_absent(&lookup, (*lists).into());
+        }
+        let as_expected = |answer: &Answer| expect.judge(answer, *lists, &session.scope);
+        target.find_match(lookup, (*lists).into(), as_expected).map(drop)
+    }
+}
+
+/// Only the calls that webhooks record can change what an expression gives.
+async fn stays_true(expression: &Expression, session: &Session, end: Instant) -> Result<(), Halt> {
+    let mut calls = session.testbed.webhook_server().await?.calls();
+    while expression.holds(&session.scope)? {
+        if !matches!(timeout_at(end, calls.changed()).await, Ok(Ok(()))) {
+            return Ok(());
+        }
+    }
+    Err(Miss::new(format!("`{expression}` is false")).into())
+}
+
+fn name_of(object: &Value) -> String {
+    object["metadata"]["name"].as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,81 @@
+//! What `matrix.yaml` says about the tests of another tool, whose own files cannot say it.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{KnownFailure, Suite, Test};
+use crate::{
+    input::{Located, Position},
+    model::{OneOrMany, Problem, Range, Requirement, nearest},
+};
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct MarkTable(BTreeMap<String, Located<Marks>>);
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Marks {
+    /// The versions that the test is for. It is skipped on the others.
+    versions: Option<Range>,
+    #[serde(default)]
+    known_failure: OneOrMany<KnownFailure>,
+    /// What the cluster must have. The test is skipped where something is lacking.
+    #[serde(default)]
+    requires: OneOrMany<Requirement>,
+    /// Run with no other test on the cluster.
+    #[serde(default)]
+    exclusive: bool,
+    /// Skip it everywhere, for this reason.
+    pub skip: Option<String>,
+}
+
+/// A key that names no test.
+pub struct UnusedMark {
+    pub at: Position,
+    pub problem: Problem,
+    /// Whether a test with a similar name was loaded.
+    pub is_typo: bool,
+}
+
+impl MarkTable {
+    pub fn of(&self, suite: &str, test: &str) -> Marks {
+        let marks = self.0.get(&format!("{suite}/{test}")).or(self.0.get(test));
+        marks.map(|marks| marks.value.clone()).unwrap_or_default()
+    }
+
+    /// `noun` is what the tool calls a test.
+    pub fn unused(&self, noun: &str, suites: &[Suite]) -> Vec<UnusedMark> {
+        let mut tests = Vec::new();
+        for suite in suites {
+            tests.extend(
+                suite
+                    .tests
+                    .iter()
+                    .flat_map(|test| [test.name.clone(), format!("{}/{}", suite.name, test.name)]),
+            );
+        }
+        let unused = self.0.iter().filter(|(name, _)| !tests.contains(name));
+        let describe = |(name, marks): (&String, &Located<Marks>)| UnusedMark {
+            at: marks.at,
+            problem: Problem::unknown(noun, name, &tests),
+            is_typo: nearest(name, &tests).is_some(),
+        };
+        unused.map(describe).collect()
+    }
+}
+
+impl Marks {
+    pub fn put_on(self, test: Test) -> Test {
+        Test {
+            versions: self.versions,
+            known_failures: self.known_failure.0,
+            requires: self.requires.0.into_iter().collect(),
+            exclusive: self.exclusive || test.exclusive,
+            skip: self.skip.or(test.skip),
+            ..test
+        }
+    }
+}

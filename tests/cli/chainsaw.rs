@@ -1,0 +1,58 @@
+//! Finding Chainsaw's tests. `tests/go/` runs them.
+
+use crate::project::Project;
+
+const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
+
+fn test(name: &str) -> String {
+    format!("apiVersion: chainsaw.kyverno.io/v1alpha1\nkind: Test\nmetadata: {{name: {name}}}\n")
+}
+
+#[test]
+fn tests_are_found_as_chainsaw_finds_them() {
+    let project = Project::new();
+    project.write("e2e/a/00-install.yaml", MAP).write("e2e/a/chainsaw-test.yaml", test("a"));
+    project.write("e2e/a/deep/chainsaw-test.yml", format!("{}---\n{}", test("a"), test("b")));
+    project.write("e2e/numbered/01-assert.yaml", MAP).write("e2e/data/map.yaml", MAP);
+    for (path, found) in
+        [("e2e", "e2e: 4 tests"), ("e2e/a", "e2e/a: 3 tests"), ("e2e/a/chainsaw-test.yaml", "e2e/a: 1 test")]
+    {
+        project.run(&["validate", path]).exits(0).says(found);
+    }
+    project.write("matrix.yaml", "suites: [e2e]\nchainsaw: {tests: {numberd: {skip: no}}}");
+    project.run(&["validate"]).exits(2).says("matrix.yaml:2").says("did you mean `numbered`?");
+    project.write("matrix.yaml", "chainsaw: {args: [--test-file=x]}");
+    project.run(&["validate", "e2e"]).exits(2).says("`--test-file` cannot be passed");
+}
+
+#[test]
+fn a_test_under_another_name_needs_the_configuration_that_names_it() {
+    let project = Project::new();
+    project.write("e2e/a/01-test.yaml", test("a"));
+    project
+        .run(&["validate", "e2e"])
+        .exits(2)
+        .says("01-test.yaml: Chainsaw would not find this test");
+    let config = |spec| format!("apiVersion: chainsaw.kyverno.io/v1alpha2\nkind: Configuration\nspec: {spec}\n");
+    project.write("other.yaml", config("{discovery: {testFile: 01-test}}"));
+    project.run(&["validate", "other.yaml", "e2e"]).exits(0).says("e2e: 1 test");
+    project.write("e2e/.chainsaw.yaml", config("{execution: {parallel: many}}"));
+    project
+        .run(&["validate", "e2e/a"])
+        .exits(2)
+        .says(".chainsaw.yaml:1")
+        .says("spec.execution.parallel");
+}
+
+#[test]
+fn a_directory_that_kuttl_lists_stays_kuttls() {
+    let project = Project::new();
+    project
+        .write("cases/a/00-install.yaml", MAP)
+        .write("cases/a/chainsaw-test.yaml", test("a"));
+    let suite = "apiVersion: kuttl.dev/v1beta1\nkind: TestSuite\nmetadata: {name: kuttl}\ntestDirs: [cases]\n";
+    project.write("kuttl-test.yaml", suite);
+    project.run(&["validate", "cases"]).exits(2).says("this is a Chainsaw test");
+    project.write("kuttl-test.yaml", format!("{suite}ignoreFiles: [chainsaw-*]\n"));
+    project.run(&["validate", "cases"]).exits(0).says("suite kuttl: 1 test");
+}

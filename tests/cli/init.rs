@@ -1,0 +1,40 @@
+//! What `init` recognises. `tests/go/` runs what it writes for a Go operator.
+
+use crate::project::Project;
+
+#[test]
+fn a_kubebuilder_project_gets_its_manager_its_envtest_packages_and_its_chainsaw_tests() {
+    let project = Project::new();
+    project.copy("examples/go-operator", "");
+    std::fs::remove_file(project.path("matrix.yaml")).unwrap();
+    project.run(&["init"]).exits(0).says("found a kubebuilder project");
+    let matrix = project.read("matrix.yaml");
+    assert!(
+        matrix.contains("serviceAccount: website-system/website-manager") && matrix.contains("webhookPort"),
+        "{matrix}"
+    );
+    let suites =
+        ["operator: 1 test", "test/chainsaw: 2 tests", "internal/controller: 1 test", "internal/webhook/v1: 1 test"];
+    suites
+        .into_iter()
+        .fold(project.run(&["validate"]).exits(0), |output, suite| output.says(suite));
+}
+
+#[test]
+fn charts_and_kuttl_suites_are_listed_under_any_name() {
+    let project = Project::new();
+    project
+        .copy("examples/chart", "charts/a: #b")
+        .copy("examples/chart", "charts/a: #b/charts/inner");
+    project.write("e2e/kuttl-test.yaml", "apiVersion: kuttl.dev/v1beta1\nkind: TestSuite\ntestDirs: [cases]\n");
+    project.write("e2e/cases/a/00-assert.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n");
+    project
+        .run(&["init"])
+        .exits(0)
+        .says("next: kubematrix run")
+        .says("next: kubematrix check");
+    let matrix = project.read("matrix.yaml");
+    assert!(matrix.ends_with("checks:\n  - {path: \"charts/a: #b\", eachValues: true}\n"), "{matrix}");
+    project.run(&["validate"]).exits(0).says("suite e2e: 1 test");
+    assert!(!project.path("suites").exists());
+}
