@@ -9,6 +9,9 @@ use crate::{api::mentions_timeout, model::Object};
 /// How each mismatch of an assertion goes on after its field.
 const MISMATCHES: [&str; 3] = [": Invalid value", ": Required value", ": Internal error"];
 
+/// Of the lines below an entry of the log.
+const INDENT: &str = "        ";
+
 pub(super) enum Verdict {
     Passed,
     NotRun,
@@ -23,7 +26,7 @@ pub(super) struct Failed {
     pub namespace: Option<String>,
     /// Set if time ran out.
     pub awaited: Option<Awaited>,
-    /// Without Chainsaw's account of its configuration.
+    /// The log of the operation, and of the step's `catch`.
     pub output: String,
 }
 
@@ -77,7 +80,9 @@ struct Failure {
 
 /// One entry of the log: `| TIME | TEST | STEP | OPERATION | STATUS | RESOURCE`, and the lines below it.
 struct LogEntry<'a> {
+    header: &'a str,
     step: &'a str,
+    operation: &'a str,
     status: &'a str,
     resource: &'a str,
     text: Vec<&'a str>,
@@ -111,6 +116,7 @@ impl Failed {
         let log = entries(output);
         let first_error = log.iter().position(|entry| entry.status == "ERROR");
         let (before, error) = first_error.map_or((&[][..], None), |index| (&log[..index], log.get(index)));
+        let excerpt = first_error.map_or_else(|| output.to_owned(), |index| excerpt(&log, index));
         let mut operations = report.tests.iter().flat_map(|test| {
             test.steps
                 .iter()
@@ -124,10 +130,15 @@ impl Failed {
                 message: error.map_or_else(|| "it failed".to_owned(), |entry| condensed(entry.text.iter().copied())),
                 namespace: None,
                 awaited: None,
-                output: output.to_owned(),
+                output: excerpt,
             };
         };
         let mut message = condensed(cause.lines());
+        if let Some(resource) = error.map(|entry| entry.resource).filter(|resource| !resource.is_empty())
+            && !cause.starts_with("--")
+        {
+            message = format!("{resource}: {message}");
+        }
         let awaited = match operation.kind.as_str() {
             "assert" => Some(error.and_then(|entry| awaited_object(entry.resource, cause)).unwrap_or(Awaited::Other)),
             "script" | "command" => {
@@ -148,7 +159,7 @@ impl Failed {
             message,
             namespace: test.namespace.clone(),
             awaited,
-            output: output.to_owned(),
+            output: excerpt,
         }
     }
 }
@@ -171,16 +182,34 @@ impl<'a> LogEntry<'a> {
 fn entries(output: &str) -> Vec<LogEntry<'_>> {
     let mut entries = Vec::<LogEntry<'_>>::new();
     for line in output.lines() {
-        let is_continued = line.starts_with("        ");
+        let is_continued = line.starts_with(INDENT);
         match (&line.split('|').map(str::trim).collect::<Vec<_>>()[..], entries.last_mut()) {
-            ([_, _, .., step, _, status, resource], _) if !is_continued => {
-                entries.push(LogEntry { step, status, resource, text: Vec::new() });
+            ([_, _, .., step, operation, status, resource], _) if !is_continued => {
+                entries.push(LogEntry { header: line, step, operation, status, resource, text: Vec::new() });
             }
-            (_, Some(entry)) if is_continued && !line.trim().is_empty() => entry.text.push(line.trim()),
+            (_, Some(entry)) if is_continued && !line.trim().is_empty() => {
+                entry.text.push(line.strip_prefix(INDENT).unwrap_or(line))
+            }
             _ => {}
         }
     }
     entries
+}
+
+/// A command's entry comes two before its error, and its output one.
+fn excerpt(log: &[LogEntry<'_>], error: usize) -> String {
+    let own = log.iter().take(error + 1).skip(error.saturating_sub(2));
+    let catch = log.iter().skip(error).skip_while(|entry| entry.operation != "CATCH").skip(1);
+    let shown = own
+        .chain(catch.take_while(|entry| entry.operation != "CATCH"))
+        .filter(|entry| !entry.text.is_empty());
+    let lines = shown.flat_map(|entry| {
+        let header = entry.header.split_once('|').map_or(entry.header, |(_, rest)| rest);
+        [header.split_whitespace().collect::<Vec<_>>().join(" ")]
+            .into_iter()
+            .chain(entry.text.iter().map(|line| format!("  {line}")))
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// On one line, without rules and without the diff that repeats it.

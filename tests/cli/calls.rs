@@ -96,7 +96,7 @@ fn shards_of_one_column_merge_and_a_users_own_audit_flags_are_left_alone() {
     assert_eq!(project.statuses(), ["passed", "passed", "failed"]);
     assert_eq!(calls_with(&project, "results", 0, "resource"), ["list pods", "list secrets"]);
 
-    project.write("policy.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}");
+    project.write("policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]");
     let flags = [("policy-file", "policy.yaml"), ("log-path", "own.log")]
         .map(|(flag, file)| format!("--audit-{flag}={}", project.path(file).display()));
     project.write("matrix.yaml", json!({"flags": {"apiserver": flags}}).to_string());

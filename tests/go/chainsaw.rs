@@ -40,13 +40,19 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
     let config = project.read("e2e/config.yaml").replace("failFast: true", "failFast: false");
     project.write(
         "e2e/config.yaml",
-        config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 30s}\n",
+        config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 15s}\n",
     );
     let falsified = "e2e/examples/basic/configmap-assert.yaml";
     project.write(falsified, project.read(falsified).replace("bar", "falsified"));
     project.write(
         "matrix.yaml",
-        "nodes: 1\nsuites: [e2e]\nchainsaw: {config: e2e/config.yaml, values: e2e/values.yaml, args: [--remarshal]}",
+        "nodes: 1
+suites: [e2e]
+chainsaw: {config: e2e/config.yaml, values: e2e/values.yaml, args: [--remarshal]}
+# One example looks at the cluster's DNS, which a native cluster does not have.
+setup:
+  - run: kubectl -n kube-system create deployment dns --image=dns
+  - patch: {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}}",
     );
     project.run(&["run", "--versions", BOTH]).exits(1).says("falsified");
 
@@ -54,7 +60,7 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
     project
         .run(&["exec", "--versions", BOTH, "--out", "direct", "--", "sh", "-c", direct])
         .exits(1);
-    let result = Regex::new(r"--- (PASS|FAIL|SKIP): chainsaw/\S*\[(\S+)\]").unwrap();
+    let result = Regex::new(r"--- (PASS|FAIL|SKIP): chainsaw/(\S*\[\S+\])").unwrap();
     for version in [OLD, NEW] {
         let mut theirs = BTreeMap::new();
         for found in result.captures_iter(&project.read(&format!("direct-{version}"))) {
@@ -65,8 +71,11 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
             let known = theirs.entry(found[2].to_owned()).or_insert("passed");
             *known = if *known == "passed" { status.unwrap().1 } else { known };
         }
-        let mut ours = verdicts(&project, version);
-        let mut theirs: Vec<String> = theirs.iter().map(|(name, status)| format!("{name}: {status}")).collect();
+        // We put the directory before a name only if another test has that name too.
+        let bare = |row: String| row.rsplit('[').next().unwrap().replace(']', "");
+        let mut ours: Vec<String> = verdicts(&project, version).into_iter().map(bare).collect();
+        let mut theirs: Vec<String> =
+            theirs.iter().map(|(name, status)| format!("{name}: {status}")).map(bare).collect();
         ours.sort();
         theirs.sort();
         assert_eq!(ours, theirs, "on {version}");

@@ -85,7 +85,7 @@ fn gotestsum_and_ginkgo_run_unchanged_on_each_columns_own_version() {
             .run(&["exec", "--versions", BOTH, "--junit", "report.xml", "--", "sh", "-c", &script])
             .exits(0)
     };
-    exec("gotestsum --junitfile $KUBEMATRIX_OUT/report.xml -- -short ./...");
+    exec("gotestsum --junitfile \"$KUBEMATRIX_OUT/report.xml\" -- -short ./...");
     let skipped = project.cells().into_iter().find(|cell| cell.status == "skipped").unwrap();
     assert!(skipped.message().ends_with("it tries a million sizes"), "{skipped:?}");
     assert_eq!(verdicts(&project, OLD).iter().filter(|row| row.ends_with("passed")).count(), 2);
@@ -96,6 +96,8 @@ fn gotestsum_and_ginkgo_run_unchanged_on_each_columns_own_version() {
             .contains("| apps/v1 deployments/status | ✓ | ✓ | update |")
     );
 
-    exec("go run github.com/onsi/ginkgo/v2/ginkgo -r --junit-report=report.xml --output-dir=$KUBEMATRIX_OUT internal");
+    exec(
+        "go run github.com/onsi/ginkgo/v2/ginkgo -r --junit-report=report.xml --output-dir=\"$KUBEMATRIX_OUT\" internal",
+    );
     assert_eq!(project.statuses(), ["passed"; 8]);
 }
