@@ -50,7 +50,7 @@ pub(super) struct ObjectRef {
     api_version: String,
     resource: String,
     pub subresource: String,
-    pub namespace: Option<String>,
+    namespace: Option<String>,
     pub name: Option<String>,
 }
 
@@ -86,12 +86,31 @@ impl Event {
                 resource: shortened(&resource),
             });
         }
-        let path = self.request_uri.split('?').next().unwrap_or_default().trim_end_matches('/');
-        let first = path.split('/').nth(1)?;
+        let first = self.path().split('/').nth(1)?;
         // That is how a client learns that a group is missing.
         let is_missing_group = first == "apis" && self.response_status.code == 404;
         let is_routine = PUBLIC.contains(&first) || (DISCOVERY.contains(&first) && !is_missing_group);
-        (!is_routine).then(|| Endpoint::Path { path: shortened(&secrets::redact(path)) })
+        (!is_routine).then(|| self.as_path())
+    }
+
+    /// What [`Self::endpoint`] would have given, had the group been missing.
+    pub fn discovered_group(&self) -> Option<Endpoint> {
+        (self.object_ref.is_none() && self.path().starts_with("/apis/") && self.response_status.code < 400)
+            .then(|| self.as_path())
+    }
+
+    /// The one that RBAC goes by. The log also takes one from the body of a cluster-scoped object.
+    pub fn namespace(&self) -> Option<String> {
+        let namespace = self.object_ref.as_ref()?.namespace.as_deref();
+        namespace.filter(|_| self.path().contains("/namespaces/")).map(shortened)
+    }
+
+    fn as_path(&self) -> Endpoint {
+        Endpoint::Path { path: shortened(&secrets::redact(self.path())) }
+    }
+
+    fn path(&self) -> &str {
+        self.request_uri.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
     pub fn is_denied(&self) -> bool {

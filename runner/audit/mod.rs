@@ -4,6 +4,7 @@ mod event;
 mod grants;
 mod policy;
 mod recorder;
+mod served;
 mod tail;
 
 pub use event::needed_node;

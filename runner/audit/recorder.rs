@@ -12,12 +12,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     event::{Event, Stage, needed_node, shortened},
     policy::parse_group,
+    served::{Served, unserved_built_ins},
     tail::Tail,
 };
 use crate::{
     api::{Api, is_custom_group},
     host::{Backoff, Instant, timeout},
     results::{ApiCall, CallRecord, Caller, Endpoint, Grant},
+    secrets,
 };
 
 const READ_INTERVAL: Duration = Duration::from_millis(250);
@@ -70,12 +72,12 @@ struct Seen {
     incidents: VecDeque<(Mark, Incident)>,
     now: Mark,
     open_watches: HashSet<String>,
+    served: Served,
 }
 
 #[derive(Default)]
 struct Account {
-    /// The one that started last.
-    process: String,
+    processes: BTreeSet<String>,
     sessions: Vec<String>,
 }
 
@@ -104,9 +106,13 @@ impl Recorder {
     pub fn note_account(&self, user: &str, session: &str, process: &str, grants: Vec<Grant>) {
         let seen = &mut caught_up(&self.state).seen;
         let account = seen.accounts.entry(user.to_owned()).or_default();
-        process.clone_into(&mut account.process);
+        account.processes.insert(process.to_owned());
         account.sessions.push(session.to_owned());
         seen.record.grants.extend(grants);
+    }
+
+    pub fn note_upgrade(&self) {
+        caught_up(&self.state).seen.served.begin_new_version();
     }
 
     /// For when all commands and processes have ended. `api` is asked what a 404 meant.
@@ -116,9 +122,9 @@ impl Recorder {
         while !caught_up(&self.state).seen.open_watches.is_empty() && Instant::now() < deadline {
             backoff.pause().await;
         }
-        let record = std::mem::take(&mut caught_up(&self.state).seen.record);
-        let unserved = timeout(DISCOVERY_LIMIT, unserved_built_ins(&record, api)).await.unwrap_or_default();
-        settled(record, &unserved)
+        let Seen { record, served, .. } = std::mem::take(&mut caught_up(&self.state).seen);
+        let built_ins = timeout(DISCOVERY_LIMIT, unserved_built_ins(&record, api)).await.unwrap_or_default();
+        settled(record, &served.into_unserved(), &built_ins)
     }
 }
 
@@ -131,18 +137,27 @@ fn caught_up(state: &Mutex<State>) -> MutexGuard<'_, State> {
 
 impl Seen {
     fn add(&mut self, event: &Event) {
-        let Some(endpoint) = event.endpoint() else { return };
+        let (sessions, process) = self.sender(event);
+        let status = event.response_status.code;
+        let Some(endpoint) = event.endpoint() else {
+            if let Some(group) = event.discovered_group() {
+                self.served.note(&group, sessions.last(), true);
+            }
+            return;
+        };
+        let not_served = status == 404 && event.response_status.reason.is_none();
+        if not_served || status < 400 {
+            self.served.note(&endpoint, sessions.last(), !not_served);
+        }
         match event.stage {
             Stage::ResponseStarted if self.open_watches.len() < MOST_INCIDENTS => {
                 self.open_watches.insert(event.audit_id.clone());
             }
             _ => drop(self.open_watches.remove(&event.audit_id)),
         }
-        let (sessions, process) = self.sender(event);
         let user = event.impersonated_user.as_ref().unwrap_or(&event.user).limited_name();
         let caller = Caller { process, user };
-        let namespace = event.object_ref.as_ref().and_then(|object| object.namespace.as_deref()).map(shortened);
-        let status = event.response_status.code;
+        let namespace = event.namespace();
         let call = ApiCall {
             endpoint,
             verb: shortened(&event.verb),
@@ -150,7 +165,7 @@ impl Seen {
             caller,
             status,
             denied: event.is_denied(),
-            not_served: status == 404 && event.response_status.reason.is_none(),
+            not_served,
             deprecated: event.annotations.deprecated.is_some(),
             removed_in: event.annotations.removed_release.clone(),
         };
@@ -177,7 +192,7 @@ impl Seen {
         }
         let account = self.accounts.get(&event.user.username);
         account
-            .map(|account| (account.sessions.clone(), Some(account.process.clone())))
+            .map(|account| (account.sessions.clone(), Some(Caller::any_of(&account.processes))))
             .unwrap_or_default()
     }
 
@@ -199,43 +214,37 @@ impl Seen {
     }
 }
 
-/// In a group that the server has, the log shows the same 404 for a missing resource as for a missing object.
-async fn unserved_built_ins(record: &CallRecord, api: &Api) -> BTreeSet<Endpoint> {
-    let in_doubt = record.calls.iter().filter(|call| call.status == 404 && !call.not_served);
-    let mut unserved = BTreeSet::new();
-    for endpoint in in_doubt.map(|call| &call.endpoint).collect::<BTreeSet<_>>() {
-        let Endpoint::Resource { group, version, resource } = endpoint else { continue };
-        let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
-        // A CRD may have gone since, also one in a group under k8s.io.
-        let has_answered = |call: &ApiCall| call.endpoint == *endpoint && call.status < 400;
-        if !is_custom_group(group)
-            && !record.calls.iter().any(has_answered)
-            && api.serves(&api_version, resource).await == Ok(false)
-        {
-            unserved.insert(endpoint.clone());
-        }
-    }
-    unserved
-}
-
-/// Gives each call what only some calls to its endpoint show.
-fn settled(CallRecord { calls, grants, truncated }: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
-    let deprecated: BTreeMap<&Endpoint, &Option<String>> = calls
+/// Gives each call what only some calls to its endpoint show, and hides the secrets that are known by now.
+fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>, built_ins: &BTreeSet<Endpoint>) -> CallRecord {
+    let deprecated: BTreeMap<&Endpoint, &Option<String>> = record
+        .calls
         .iter()
         .filter(|call| call.deprecated)
         .map(|call| (&call.endpoint, &call.removed_in))
         .collect();
-    // A CRD is served only a moment after it is made, and a client may well ask too early.
-    let was_served = |endpoint: &Endpoint| calls.iter().any(|call| call.endpoint == *endpoint && call.status < 400);
     let settle = |call: &ApiCall| {
         let removed_in = deprecated.get(&call.endpoint);
-        let is_missing = call.not_served || (call.status == 404 && unserved.contains(&call.endpoint));
-        ApiCall {
-            not_served: is_missing && !was_served(&call.endpoint),
+        without_secrets(ApiCall {
+            not_served: (call.not_served && unserved.contains(&call.endpoint))
+                || (call.status == 404 && built_ins.contains(&call.endpoint)),
             deprecated: removed_in.is_some(),
             removed_in: removed_in.and_then(|release| (*release).clone()),
             ..call.clone()
-        }
+        })
     };
-    CallRecord { calls: calls.iter().map(settle).collect(), grants, truncated }
+    CallRecord { calls: record.calls.iter().map(settle).collect(), ..record }
+}
+
+/// The names of ServiceAccounts and of served APIs stay, since roles are written from them.
+fn without_secrets(mut call: ApiCall) -> ApiCall {
+    let mut free_text: Vec<&mut String> = match &mut call.endpoint {
+        Endpoint::Path { path } => vec![path],
+        Endpoint::Resource { group, version, resource } if call.not_served => vec![group, version, resource],
+        Endpoint::Resource { .. } => Vec::new(),
+    };
+    if call.caller.service_account().is_none() {
+        free_text.extend(&mut call.caller.user);
+    }
+    free_text.into_iter().for_each(|text| *text = secrets::redact(text));
+    call
 }

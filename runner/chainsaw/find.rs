@@ -25,6 +25,7 @@ pub(super) struct TestSpec {
     pub description: Option<String>,
     pub concurrent: Option<bool>,
     pub skip: Option<bool>,
+    pub namespace: Option<String>,
 }
 
 pub fn is_chainsaw(file: &Path) -> bool {
@@ -40,7 +41,7 @@ pub fn is_chainsaw_config(path: &Path) -> bool {
 
 /// Whether one of Chainsaw's files is at or under `path`.
 pub fn has_chainsaw_tests(path: &Path) -> bool {
-    path.join(CONFIG_FILE).is_file() || data_files(path).is_ok_and(|files| files.iter().any(|file| is_chainsaw(file)))
+    has_config(path) || data_files(path).is_ok_and(|files| files.iter().any(|file| is_chainsaw(file)))
 }
 
 /// The nearest at or above `dir`, but not above `top`. Both are canonical.
@@ -49,9 +50,16 @@ pub(super) fn config_above(dir: &Path, top: &Path) -> Option<PathBuf> {
     within.chain([top]).map(|above| above.join(CONFIG_FILE)).find(|file| file.is_file())
 }
 
+pub(super) fn has_config(dir: &Path) -> bool {
+    dir.join(CONFIG_FILE).is_file()
+}
+
 /// With `takes_numbered`, a directory of files such as `01-assert.yaml` is a test too.
-pub(super) fn tests_at(path: &Path, config: &Config, takes_numbered: bool) -> Result<Vec<Found>, Box<InputError>> {
-    let files = data_files(path)?;
+pub(super) fn tests_among(
+    files: &[PathBuf],
+    config: &Config,
+    takes_numbered: bool,
+) -> Result<Vec<Found>, Box<InputError>> {
     let mut dirs: Vec<&Path> = files.iter().filter_map(|file| file.parent()).collect();
     dirs.sort();
     dirs.dedup();

@@ -1,6 +1,7 @@
 //! Loads Chainsaw's tests into the test model.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     num::NonZero,
     path::{Path, PathBuf},
@@ -10,93 +11,130 @@ use std::{
 use super::{
     ChainsawOptions,
     config::Config,
-    find::{Found, config_above, tests_at},
+    find::{Found, config_above, has_config, tests_among},
     run::{ChainsawTest, Invocation},
 };
 use crate::{
-    input::{InputError, data_files},
-    model::Problem,
+    input::{InputError, data_files, data_files_where},
+    model::{Problem, Requirement},
     suite::{ClusterNeed, Isolation, Suite, Test},
 };
 
-/// `path` is a directory or a test file. `config` is one that the command line names, and `project` the directory of
-/// the matrix file. With `is_alone`, nothing but Chainsaw's tests lies under `path`.
-pub fn load_chainsaw(
-    path: &Path,
-    config: Option<&Path>,
-    options: &ChainsawOptions,
-    project: &Path,
-    is_alone: bool,
-) -> Result<Suite, Box<InputError>> {
-    let top = canonical(project)?;
-    let whole = canonical(path)?;
-    let dir = if whole.is_file() { whole.parent().unwrap_or(&whole) } else { &whole };
-    let named = config
-        .map(Path::to_owned)
-        .or_else(|| options.config.as_ref().map(|file| project.join(file)));
-    let config_file = named.clone().or_else(|| config_above(dir, &top));
-    let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-    // Chainsaw finds a configuration only in the directory that it is started in.
-    let root = config_file.as_deref().filter(|_| named.is_none()).and_then(Path::parent).unwrap_or(&top);
+/// What the paths of one run have in common.
+pub struct ChainsawLoader<'a> {
+    /// One that the command line names.
+    pub config: Option<&'a Path>,
+    pub options: &'a ChainsawOptions,
+    /// The directory of the matrix file.
+    pub project: &'a Path,
+    /// Whether a directory is another tool's.
+    pub is_foreign: &'a dyn Fn(&Path) -> bool,
+}
 
-    let values: Vec<PathBuf> = options.values.0.iter().map(|file| project.join(file)).collect();
-    let mut args: Vec<OsString> = options.args.iter().map(|argument| argument.0.clone().into()).collect();
-    for (flag, file) in config_file
-        .iter()
-        .map(|file| ("--config", file))
-        .chain(values.iter().map(|file| ("--values", file)))
-    {
-        args.extend([flag.into(), relative(&canonical(file)?, root).into()]);
+impl ChainsawLoader<'_> {
+    /// `path` is a directory or a test file. Each configuration below it makes a suite of its own, so that a test runs the
+    /// same way whichever path leads to it. With `is_alone`, none of our own suites lies under `path`.
+    pub fn load(&self, path: &Path, is_alone: bool) -> Result<Vec<Suite>, Box<InputError>> {
+        let named = self
+            .config
+            .map(Path::to_owned)
+            .or_else(|| self.options.config.as_ref().map(|file| self.project.join(file)));
+        let mut by_root: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+        for file in data_files_where(path, |entry| !(entry.is_dir() && (self.is_foreign)(entry)))? {
+            let mut below = file.ancestors().skip(1).take_while(|dir| dir.starts_with(path));
+            let root = below.find(|dir| named.is_none() && has_config(dir)).unwrap_or(path).to_owned();
+            by_root.entry(root).or_default().push(file);
+        }
+        let mut suites = Vec::new();
+        for (root, files) in by_root {
+            suites.push(self.suite(&root, &files, named.as_deref(), is_alone)?);
+        }
+        suites.retain(|suite| !suite.tests.is_empty());
+        if suites.is_empty() {
+            let problem = Problem::new("there is no Chainsaw test here");
+            let hint = "each is a chainsaw-test.yaml, or has the name in its configuration's `discovery.testFile`";
+            return Err(InputError::about(path.display(), problem.hint(hint)));
+        }
+        Ok(suites)
     }
-    let invocation = Arc::new(Invocation { dir: root.to_owned(), args });
 
-    let mut suite = Suite::new(name_of(dir, &top));
-    suite.files = config_file.iter().cloned().chain(values).collect();
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    suite.isolation = Some(Isolation {
-        cluster: ClusterNeed::Any,
-        parallel: if config.shares_namespace { 1 } else { config.parallel.filter(|count| *count > 0).unwrap_or(cores) },
-        clean_up: true,
-        is_divisible: true,
-    });
-    let found = tests_at(path, &config, is_alone)?;
-    if found.is_empty() {
-        let problem = Problem::new("there is no Chainsaw test here");
-        return Err(InputError::about(
-            path.display(),
-            problem.hint(format!("each is a {}", config.test_files().join(" or "))),
-        ));
+    fn suite(
+        &self,
+        path: &Path,
+        files: &[PathBuf],
+        named: Option<&Path>,
+        is_alone: bool,
+    ) -> Result<Suite, Box<InputError>> {
+        let Self { options, project, .. } = *self;
+        let top = canonical(project)?;
+        let whole = canonical(path)?;
+        let dir = if whole.is_file() { whole.parent().unwrap_or(&whole) } else { &whole };
+        let config_file = named.map(Path::to_owned).or_else(|| config_above(dir, &top));
+        let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        // Chainsaw finds a configuration only in the directory that it is started in.
+        let root = config_file.as_deref().filter(|_| named.is_none()).and_then(Path::parent).unwrap_or(&top);
+
+        let values: Vec<PathBuf> = options.values.0.iter().map(|file| project.join(file)).collect();
+        let mut args: Vec<OsString> = options.args.iter().map(|argument| argument.0.clone().into()).collect();
+        for (flag, file) in config_file
+            .iter()
+            .map(|file| ("--config", file))
+            .chain(values.iter().map(|file| ("--values", file)))
+        {
+            args.extend([flag.into(), relative(&canonical(file)?, root).into()]);
+        }
+        let invocation = Arc::new(Invocation { dir: root.to_owned(), args });
+
+        let mut suite = Suite::new(name_of(dir, &top));
+        suite.files = config_file.iter().cloned().chain(values).collect();
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        suite.isolation = Some(Isolation {
+            cluster: ClusterNeed::Any,
+            parallel: if config.shares_namespace {
+                1
+            } else {
+                config.parallel.filter(|count| *count > 0).unwrap_or(cores)
+            },
+            clean_up: true,
+            is_divisible: true,
+        });
+        let found = tests_among(files, &config, is_alone)?;
+        for Found { name, dir: own_dir, place, spec } in &found {
+            let whole_dir = canonical(own_dir)?;
+            let body = ChainsawTest {
+                name: name.clone(),
+                dir: relative(&whole_dir, root),
+                place: place.clone(),
+                invocation: invocation.clone(),
+            };
+            let is_selected = config.selects(&if config.discovery.full_name { body.full_name() } else { name.clone() });
+            let skip = match () {
+                () if spec.skip == Some(true) => Some("it has `skip: true`"),
+                () => (!is_selected).then_some("Chainsaw's configuration leaves it out"),
+            };
+            let row = match found.iter().filter(|other| other.name == *name).count() {
+                1 => name.clone(),
+                _ => format!("{}[{name}]", relative(&whole_dir, dir).display()),
+            };
+            let files = data_files(&Path::new(".").join(own_dir))?.into_iter().chain([own_dir.clone()]).collect();
+            // The first to end would delete it.
+            let shares_namespace = spec.namespace.is_some()
+                && found.iter().filter(|other| other.spec.namespace == spec.namespace).count() > 1;
+            let test = Test {
+                description: spec.description.clone(),
+                exclusive: spec.concurrent == Some(false) || shares_namespace,
+                // It waits until the test's namespace has gone.
+                requires: [Requirement::Controllers].into(),
+                skip: skip.map(str::to_owned),
+                // Chainsaw makes the test's own.
+                namespace: Some("default".into()),
+                files,
+                ..Test::new(&row, body)
+            };
+            suite.tests.push(Arc::new(options.tests.of(&suite.name, &row).put_on(test)));
+        }
+        Ok(suite)
     }
-    for Found { name, dir: own_dir, place, spec } in &found {
-        let whole_dir = canonical(own_dir)?;
-        let body = ChainsawTest {
-            name: name.clone(),
-            dir: relative(&whole_dir, root),
-            place: place.clone(),
-            invocation: invocation.clone(),
-        };
-        let is_selected = config.selects(&if config.discovery.full_name { body.full_name() } else { name.clone() });
-        let skip = match () {
-            () if spec.skip == Some(true) => Some("it has `skip: true`"),
-            () => (!is_selected).then_some("Chainsaw's configuration leaves it out"),
-        };
-        let row = match found.iter().filter(|other| other.name == *name).count() {
-            1 => name.clone(),
-            _ => format!("{}[{name}]", relative(&whole_dir, dir).display()),
-        };
-        let files = data_files(&Path::new(".").join(own_dir))?.into_iter().chain([own_dir.clone()]).collect();
-        let test = Test {
-            description: spec.description.clone(),
-            exclusive: spec.concurrent == Some(false),
-            skip: skip.map(str::to_owned),
-            // Chainsaw makes the test's own.
-            namespace: Some("default".into()),
-            files,
-            ..Test::new(&row, body)
-        };
-        suite.tests.push(Arc::new(options.tests.of(&suite.name, &row).put_on(test)));
-    }
-    Ok(suite)
 }
 
 /// Its path within the project, which is the same from wherever the run is started.

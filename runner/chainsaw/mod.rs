@@ -8,5 +8,5 @@ mod report;
 mod run;
 
 pub use find::{has_chainsaw_tests, is_chainsaw, is_chainsaw_config};
-pub use load::load_chainsaw;
+pub use load::ChainsawLoader;
 pub use options::ChainsawOptions;

@@ -63,7 +63,8 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
                 () = keys.pressed() => true,
             }
         };
-        if interrupt.unless_received(is_enter.map(Ok::<_, Fault>)).await? {
+        // Which test made a call is not known, so only a whole round can say that none does.
+        if interrupt.unless_received(is_enter.map(Ok::<_, Fault>)).await? || !flags.publish.deny.is_empty() {
             watcher.forget_tests();
         }
     }

@@ -14,7 +14,9 @@ use crate::{
     host::{Instant, timeout},
     model::{Doing, Fault, Requirement},
     plan::Job,
-    session::{Cleaned, Extent, Finding, NodeSnapshot, Owner, Permit, Permits, Processes, Session, Stopped, Testbed},
+    session::{
+        Cleaned, Extent, Finding, Naming, NodeSnapshot, Owner, Permit, Permits, Processes, Session, Stopped, Testbed,
+    },
     suite::UpgradeRole,
 };
 
@@ -164,7 +166,7 @@ async fn run_test(
     testbed: Arc<Testbed>,
     health: Arc<Health>,
     setup: Option<Arc<Session>>,
-    Job { index, test, .. }: Job,
+    Job { index, suite, test, .. }: Job,
     upgrade_permit: Option<Permit>,
 ) -> Result<Finished, Fault> {
     let restart_permit = testbed.restart_gate.enter().await;
@@ -175,7 +177,13 @@ async fn run_test(
         .filter(|_| test.exclusive)
         .map(|setup| setup.processes.running())
         .unwrap_or_default();
-    let mut finished = match open_session(&testbed, Owner::Test, test.namespace.as_deref(), setup.as_deref()).await {
+    let naming = match test.namespace.as_deref() {
+        None => Naming::Fresh,
+        // Another tool's tests run side by side in theirs.
+        Some(name) if suite.isolation.is_some() => Naming::Shared(name),
+        Some(name) => Naming::Fixed(name),
+    };
+    let mut finished = match open_session(&testbed, Owner::Test, naming, setup.as_deref()).await {
         Ok(mut session) => {
             session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
             session.new_kinds.test_needs_controllers = relies_on_controllers;

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     host::timeout,
     model::Fault,
-    session::{Owner, Session, Stopped, Testbed},
+    session::{Naming, Owner, Session, Stopped, Testbed},
     suite::{Setup, Suite},
 };
 
@@ -78,7 +78,8 @@ impl SetupRun<'_, '_> {
         let owner = if suite.is_some() { Owner::Suite } else { Owner::Cluster };
         let namespace =
             suite.and_then(|suite| suite.namespace.as_deref().or(suite.isolation.as_ref().map(|_| "default")));
-        let mut session = open_session(self.testbed, owner, namespace, parent.as_deref()).await?;
+        let naming = namespace.map_or(Naming::Fresh, Naming::Shared);
+        let mut session = open_session(self.testbed, owner, naming, parent.as_deref()).await?;
         let mut outcome = setup.run(&mut session).await;
         session.learn_secrets().await;
         session.add_context(outcome.as_mut().err());
@@ -106,10 +107,10 @@ impl SetupRun<'_, '_> {
 pub(super) async fn open_session(
     testbed: &Arc<Testbed>,
     owner: Owner,
-    namespace: Option<&str>,
+    naming: Naming<'_>,
     setup: Option<&Session>,
 ) -> Result<Session, Fault> {
-    let opened = timeout(2 * REQUEST_LIMIT, Session::open(testbed.clone(), owner, namespace, setup)).await;
+    let opened = timeout(2 * REQUEST_LIMIT, Session::open(testbed.clone(), owner, naming, setup)).await;
     opened.unwrap_or_else(|_| Err(Fault::timeout("the apiserver did not create the test's namespace in time")))
 }
 

@@ -10,7 +10,7 @@ use crate::{
     input::{MATRIX_FILES, Syntax, dir_entries},
     model::Problem,
     plan::Work,
-    results::{CallRecord, Results, RowId, merge},
+    results::{Results, RowId, merge},
     suite::{Suite, Test},
 };
 
@@ -119,10 +119,6 @@ impl Watcher {
                     Some(suite) => suite.tests.iter().all(|test| stays(RowId::new(&suite.name, &test.name))),
                     None => stays(cell.row()),
                 });
-            // Which test made a call is not known, and one that has been mended must not linger.
-            if fresh.is_some() {
-                earlier.clusters.iter_mut().for_each(|cluster| cluster.record = CallRecord::default());
-            }
             earlier.suites = work.suites.iter().map(Suite::info).collect();
             parts.extend((!earlier.results.is_empty()).then(|| (String::new(), earlier)));
         }

@@ -1,7 +1,7 @@
 //! Points controller-runtime's envtest at a column's version, whether it uses our cluster or starts its own.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     env, fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -35,6 +35,14 @@ pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
         .filter(|file| file.to_string_lossy().ends_with("_test.go") && has(file, "envtest.Environment{"))
         .filter_map(|file| Some(file.parent()?.strip_prefix(&root).ok()?.to_owned()))
         .collect()
+}
+
+/// Why a command with `env` cannot run here. It would find no programs, or those of another version.
+pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
+    let wants_own = env.get(USE_EXISTING).is_some_and(|value| !value.eq_ignore_ascii_case("true"));
+    (wants_own && !testbed.dirs.programs.join(Program::KubeApiserver.name()).exists()).then(|| {
+        format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
+    })
 }
 
 /// With `prefers_own`, each package starts a control plane of its own where it can: on one cluster, they would meet

@@ -49,6 +49,9 @@ struct Reports {
 #[async_trait]
 impl Body for Exec {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+        if let Some(reason) = envtest::lack(&self.env, &session.testbed) {
+            return Err(Stopped::Skipped(reason));
+        }
         let findings = session.processes.while_alive(self.findings(name, session)).await;
         session.processes.check_alive()?;
         findings.unwrap_or(Ok(Vec::new())).map_err(Stopped::Fault)

@@ -24,6 +24,13 @@ pub fn log_tail(path: &Path) -> Option<String> {
     read_end(path).map(|text| tail(&text)).filter(|tail| !tail.is_empty())
 }
 
+/// The same for a process that is still running, where no earlier line is the cause of its end.
+pub fn live_log_tail(path: &Path) -> Option<String> {
+    let log = secrets::redact(&read_end(path)?);
+    let lines = filled_lines(&log);
+    Some(joined(lines.iter().skip(lines.len().saturating_sub(TAIL_LINES)))).filter(|tail| !tail.is_empty())
+}
+
 fn read_end(path: &Path) -> Option<String> {
     let mut file = File::open(path).ok()?;
     file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TAIL_BYTES))).ok()?;
@@ -35,7 +42,7 @@ fn read_end(path: &Path) -> Option<String> {
 /// The last lines of a log. A Go program prints its usage or its stacks after the cause, so start at the cause.
 pub(super) fn tail(log: &str) -> String {
     let log = secrets::redact(log);
-    let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines = filled_lines(&log);
     let is_cause = |line: &&str| {
         ["panic: ", "fatal error: ", "Error: ", "flag provided"]
             .iter()
@@ -43,8 +50,15 @@ pub(super) fn tail(log: &str) -> String {
     };
     let last = lines.len().saturating_sub(TAIL_LINES);
     let start = lines.iter().rposition(is_cause).map_or(last, |cause| cause.min(last));
-    let shown = lines.iter().skip(start).take(TAIL_LINES).take_while(|line| **line != "Usage:");
-    shown
+    joined(lines.iter().skip(start).take(TAIL_LINES).take_while(|line| **line != "Usage:"))
+}
+
+fn filled_lines(log: &str) -> Vec<&str> {
+    log.lines().filter(|line| !line.trim().is_empty()).collect()
+}
+
+fn joined<'a>(lines: impl Iterator<Item = &'a &'a str>) -> String {
+    lines
         .map(|line| line.chars().take(TAIL_LINE_CHARS).collect::<String>())
         .collect::<Vec<_>>()
         .join("\n")

@@ -1,6 +1,7 @@
 //! Everything that a run is to do, from the command line and `matrix.yaml` together.
 
 use std::{
+    cell::RefCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,7 +10,7 @@ use std::{
 use regex::Regex;
 
 use crate::{
-    chainsaw::{has_chainsaw_tests, is_chainsaw_config, load_chainsaw},
+    chainsaw::{ChainsawLoader, has_chainsaw_tests, is_chainsaw_config},
     input::{Document, InputError, Layout, data_files},
     kuttl::{has_test_suite, is_kuttl, load_kuttl},
     model::Problem,
@@ -47,8 +48,11 @@ impl Work {
         let is_whole_project = paths.is_empty();
         let mut paths = if is_whole_project { listed_paths(project) } else { paths.to_vec() };
         let mut warnings = Vec::new();
-        let chainsaw_suites = Self::take_chainsaw(&mut paths, project)?;
+        let (chainsaw_suites, passed_over) = Self::take_chainsaw(&mut paths, project)?;
         let kuttl_suites = load_kuttl(&mut paths, &project.file.kuttl, &mut warnings)?;
+        for dir in passed_over.iter().filter(|_| kuttl_suites.is_empty()) {
+            warnings.push(format!("{} has KUTTL's tests, which run only if it is named too", dir.display()));
+        }
         let unused = [
             project.file.kuttl.cases.unused("KUTTL case", &kuttl_suites),
             project.file.chainsaw.tests.unused("Chainsaw test", &chainsaw_suites),
@@ -78,7 +82,11 @@ impl Work {
     }
 
     /// Loads the paths that have Chainsaw's tests, and takes out those that have none of our own suites as well.
-    fn take_chainsaw(paths: &mut Vec<String>, project: &Project) -> Result<Vec<Suite>, Box<InputError>> {
+    /// Also gives the directories below them that are KUTTL's.
+    fn take_chainsaw(
+        paths: &mut Vec<String>,
+        project: &Project,
+    ) -> Result<(Vec<Suite>, Vec<PathBuf>), Box<InputError>> {
         // As in `chainsaw test --config FILE DIR…`.
         let configs: Vec<String> = paths.extract_if(.., |path| is_chainsaw_config(Path::new(path))).collect();
         let config = match &configs[..] {
@@ -91,6 +99,14 @@ impl Work {
         if let Some(config) = config.filter(|_| paths.is_empty()) {
             paths.push(Path::new(".").join(config).with_file_name("").display().to_string());
         }
+        let passed_over = RefCell::new(Vec::new());
+        let is_foreign = |dir: &Path| {
+            let is_kuttls = has_test_suite(dir);
+            passed_over.borrow_mut().extend(is_kuttls.then(|| dir.to_owned()));
+            is_kuttls
+        };
+        let loader =
+            ChainsawLoader { config, options: &project.file.chainsaw, project: project.dir(), is_foreign: &is_foreign };
         let mut suites = Vec::new();
         for text in std::mem::take(paths) {
             let path = Path::new(&text);
@@ -100,10 +116,10 @@ impl Work {
                 continue;
             }
             let has_own = has_own();
-            suites.push(load_chainsaw(path, config, &project.file.chainsaw, project.dir(), !has_own)?);
+            suites.extend(loader.load(path, !has_own)?);
             paths.extend(has_own.then_some(text));
         }
-        Ok(suites)
+        Ok((suites, passed_over.take()))
     }
 
     fn has_own_suite(path: &str) -> bool {

@@ -27,30 +27,41 @@ pub struct Needs {
 /// For each started process, or for the one named `process`. With none in the run, for the commands.
 pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<Needs>, Problem> {
     let records = || results.clusters.iter().map(|cluster| &cluster.record);
-    let mut by_caller: BTreeMap<&Caller, Vec<&ApiCall>> = BTreeMap::new();
-    for call in records().flat_map(|record| &record.calls) {
-        by_caller.entry(&call.caller).or_default().push(call);
+    let calls = || records().flat_map(|record| &record.calls);
+    let callers: BTreeSet<&Caller> = calls().map(|call| &call.caller).collect();
+    let mut by_caller: BTreeMap<Caller, Vec<&ApiCall>> = BTreeMap::new();
+    for call in calls() {
+        by_caller.entry(with_its_sharers(&call.caller, &callers)).or_default().push(call);
     }
     if by_caller.is_empty() {
         let hint =
             "they are recorded for commands and started processes, on native clusters with no audit flags of yours";
         return Err(Problem::new("these results have no API calls").hint(hint));
     }
-    let processes: BTreeSet<&str> = by_caller.keys().filter_map(|caller| caller.process.as_deref()).collect();
+    let processes: BTreeSet<&str> = callers.iter().flat_map(|caller| caller.processes()).collect();
     match process {
         Some(name) if !processes.contains(name) => {
             return Err(Problem::unknown("process", name, &Vec::from_iter(processes)));
         }
-        Some(name) => by_caller.retain(|caller, _| caller.process.as_deref() == Some(name)),
+        Some(name) => by_caller.retain(|caller, _| caller.processes().any(|own| own == name)),
         None => by_caller.retain(|caller, _| caller.process.is_some() || processes.is_empty()),
     }
-    let needs = |(caller, calls): (&Caller, Vec<&ApiCall>)| {
+    let needs = |(caller, calls): (Caller, Vec<&ApiCall>)| {
         let grants = records()
             .flat_map(|record| &record.grants)
             .filter(|grant| caller.user.as_ref() == Some(&grant.user));
-        Needs::of(caller, &calls, &grants.collect())
+        Needs::of(&caller, &calls, &grants.collect())
     };
     Ok(by_caller.into_iter().map(needs).collect())
+}
+
+/// The roles of a ServiceAccount must cover every process that runs as it.
+fn with_its_sharers(caller: &Caller, all: &BTreeSet<&Caller>) -> Caller {
+    if caller.process.is_none() || caller.service_account().is_none() {
+        return caller.clone();
+    }
+    let sharers = all.iter().filter(|other| other.user == caller.user).flat_map(|other| other.processes());
+    Caller { process: Some(Caller::any_of(&sharers.collect())), user: caller.user.clone() }
 }
 
 impl Needs {

@@ -1,12 +1,14 @@
 //! The output of `rbac`: manifests that can be applied, with what else there is to say as comments.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::one_line;
 use crate::{
     model::{Doing, Fault},
     rbac::{Needs, Permission},
-    results::{PolicyRule, Results, works_on},
+    results::{Caller, PolicyRule, Results, works_on},
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -43,10 +45,14 @@ struct Reference<'a> {
 pub fn roles_as_yaml(results: &Results, all: &[Needs]) -> Result<String, Fault> {
     let versions = works_on(results.clusters.iter().map(|cluster| (&cluster.column, !cluster.record.is_empty())));
     let mut documents = Vec::new();
+    let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     for needs in all {
+        let name = role_name(&needs.caller);
+        let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let name = if count == 1 { name } else { format!("{name}-{count}") };
         let mut text = comment(&format!("The least that covers the calls of {} on {versions}.", needs.caller));
         text += &comment("Code that no test reached may need more.");
-        text += &manifests(needs)?.join("---\n");
+        text += &manifests(needs, &name)?.join("---\n");
         text += &listed("Denied in this run, so the calls that would have followed are missing:", &needs.denied);
         text += &listed("Kept from its roles, since the server checks them with no call of their own:", &needs.unseen);
         for (role, unused) in &needs.unused {
@@ -59,22 +65,22 @@ pub fn roles_as_yaml(results: &Results, all: &[Needs]) -> Result<String, Fault> 
     Ok(documents.join("---\n"))
 }
 
-fn manifests(Needs { caller, roles, .. }: &Needs) -> Result<Vec<String>, Fault> {
+fn role_name(caller: &Caller) -> String {
+    let account = caller.service_account().map(|(_, name)| name);
+    let owner = account.or(caller.process.as_deref()).or(caller.user.as_deref()).unwrap_or("commands");
+    owner.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-") + "-least"
+}
+
+fn manifests(Needs { caller, roles, .. }: &Needs, name: &str) -> Result<Vec<String>, Fault> {
     let account = caller.service_account();
-    let owner = account.map(|(_, name)| name).or(caller.process.as_deref()).or(caller.user.as_deref());
-    let owner = owner
-        .unwrap_or("commands")
-        .to_lowercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let name = format!("{owner}-least");
     let mut manifests = Vec::new();
     for (namespace, rules) in roles {
         let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-        let metadata = Reference { name: &name, namespace: namespace.as_deref(), ..Reference::default() };
+        let metadata = Reference { name, namespace: namespace.as_deref(), ..Reference::default() };
         let manifest = |kind: String, content| Manifest { api_version: format!("{GROUP}/v1"), kind, metadata, content };
         manifests.push(manifest(kind.to_owned(), Content::Role { rules }));
         if let Some((namespace, account)) = account {
-            let role_ref = Reference { api_group: Some(GROUP), kind: Some(kind), name: &name, namespace: None };
+            let role_ref = Reference { api_group: Some(GROUP), kind: Some(kind), name, namespace: None };
             let subject =
                 Reference { api_group: None, kind: Some("ServiceAccount"), name: account, namespace: Some(namespace) };
             manifests.push(manifest(format!("{kind}Binding"), Content::Binding { role_ref, subjects: [subject] }));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Of plain calls, and again of those with a concern, so that the first cannot crowd out the second.
 const MOST_CALLS: usize = 2000;
+const BETWEEN_PROCESSES: &str = " or ";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallRecord {
@@ -57,7 +58,7 @@ pub enum Endpoint {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Caller {
-    /// The name of its `start` step. `None` for a command.
+    /// The name of its `start` step, or [`Self::any_of`] several. `None` for a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<String>,
     /// `None` for full access.
@@ -157,6 +158,15 @@ impl Concern {
 }
 
 impl Caller {
+    /// Processes that run as one ServiceAccount cannot be told apart.
+    pub fn any_of(processes: &BTreeSet<impl AsRef<str>>) -> String {
+        processes.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(BETWEEN_PROCESSES)
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &str> {
+        self.process.iter().flat_map(|names| names.split(BETWEEN_PROCESSES))
+    }
+
     /// Its namespace and name.
     pub fn service_account(&self) -> Option<(&str, &str)> {
         self.user.as_deref()?.strip_prefix("system:serviceaccount:")?.split_once(':')

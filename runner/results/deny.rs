@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cell, ClusterInfo, Concern, Results, Status, SuiteInfo, TestInfo, clip};
+use crate::model::Column;
 
 const SUITE: &str = "(API calls)";
 
@@ -24,8 +25,11 @@ impl Results {
             helm: None,
             tests: denied.iter().map(test).collect(),
         });
+        let ran = self.results.iter().filter(|cell| cell.status != Status::Skipped);
+        let tested: BTreeSet<Column> = ran.map(|cell| cell.column.clone()).collect();
         for concern in &denied {
-            self.results.extend(self.clusters.iter().map(|cluster| cell(cluster, *concern)));
+            let cell = |cluster: &ClusterInfo| cell(cluster, *concern, tested.contains(&cluster.column));
+            self.results.extend(self.clusters.iter().map(cell));
         }
         self.deny = denied;
     }
@@ -48,7 +52,7 @@ fn row_name(concern: Concern) -> &'static str {
     }
 }
 
-fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern) -> Cell {
+fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern, is_tested: bool) -> Cell {
     let offending = record.calls.iter().filter(|call| call.has(concern));
     let causes: BTreeSet<String> = offending.map(|call| call.describe(concern)).collect();
     let skipped = |reason: &str| (Status::Skipped, Some(reason.to_owned()));
@@ -57,6 +61,7 @@ fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern) -> C
         _ if record.is_empty() => skipped(
             "no call was recorded; that needs a command or a process, and a native cluster with no audit flags of yours",
         ),
+        _ if !is_tested => skipped("no test ran"),
         _ if record.truncated => skipped("the record of calls is not complete"),
         Concern::Deprecated if column.version.release.before(19) => {
             skipped("before 1.19, a server does not say what is deprecated")
@@ -64,4 +69,19 @@ fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern) -> C
         _ => (Status::Passed, None),
     };
     Cell { message, ..Cell::new(SUITE, row_name(concern), column, status) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::{call, grid};
+
+    #[test]
+    fn a_clean_record_is_no_evidence_where_no_test_ran() {
+        let mut results = grid(&["1.30.0", "1.31.0"], &[("a", "PS")]);
+        results.clusters.iter_mut().for_each(|cluster| cluster.record.add(call("get", "pods")));
+        results.deny([Concern::Forbidden]);
+        let derived = results.results.iter().filter(|cell| cell.suite == SUITE);
+        assert_eq!(derived.map(|cell| cell.status).collect::<Vec<_>>(), [Status::Passed, Status::Skipped]);
+    }
 }

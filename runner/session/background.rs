@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::{Halt, Limit, Miss, StepState, Testbed, machine};
 use crate::{
-    host::{Exit, ProcessTree, describe_exit, log_tail, timeout},
+    host::{Exit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
     results::Exchange,
 };
@@ -123,7 +123,8 @@ impl Background {
 
     /// A miss that shows the end of its log.
     pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
-        let answer = log_tail(&self.log).unwrap_or_default();
+        let answer =
+            if self.exit().is_some() { log_tail(&self.log) } else { live_log_tail(&self.log) }.unwrap_or_default();
         Miss::new(message).with_exchange(Exchange { request: self.log.display().to_string(), answer })
     }
 
@@ -133,7 +134,7 @@ impl Background {
         match (&self.launcher, self.exit()) {
             (Some(_), None) => {
                 let file = self.log.file_name()?.display();
-                Some(format!("the end of {name}'s log ({file}):\n{}", log_tail(&self.log)?))
+                Some(format!("the end of {name}'s log ({file}):\n{}", live_log_tail(&self.log)?))
             }
             (None, Some(exit)) => {
                 let log = log_tail(&self.log).unwrap_or_default();

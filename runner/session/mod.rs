@@ -42,7 +42,7 @@ use incidents::Trail;
 pub use log_dir::LogDir;
 pub use loopback::{Handler, LoopbackServer};
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
-pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Owner};
+pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Naming, Owner};
 pub use nodes::NodeSnapshot;
 pub use processes::Processes;
 use serde_json::Value;
@@ -103,15 +103,14 @@ pub struct NewKinds {
 pub struct ServedWebhook(pub Arc<dyn Webhook>);
 
 impl Session {
-    /// Creates a namespace, or uses the one that is `named`. A test sees its `setup`'s variables, webhooks and
-    /// processes.
+    /// A test sees its `setup`'s variables, webhooks and processes.
     pub async fn open(
         testbed: Arc<Testbed>,
         owner: Owner,
-        named: Option<&str>,
+        naming: Naming<'_>,
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
-        let namespace = Namespace::create(&testbed, owner, named, setup.map(|setup| &setup.namespace)).await?;
+        let namespace = Namespace::create(&testbed, owner, naming, setup.map(|setup| &setup.namespace)).await?;
         let mut scope = setup.map_or_else(|| testbed.scope(), |setup| setup.scope.clone());
         scope.set("namespace", Value::from(namespace.name()));
         scope.set("id", Value::from(namespace.id()));

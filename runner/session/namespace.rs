@@ -39,21 +39,34 @@ pub enum Owner {
     Test,
 }
 
+/// Which namespace a session gets.
+#[derive(Clone, Copy)]
+pub enum Naming<'a> {
+    Fresh,
+    /// Others may be using it, so it is no session's to remove.
+    Shared(&'a str),
+    /// It goes with the session, unless it was there already.
+    Fixed(&'a str),
+}
+
 impl Namespace {
     pub(super) async fn create(
         testbed: &Arc<Testbed>,
         owner: Owner,
-        named: Option<&str>,
+        naming: Naming<'_>,
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
         let id = random_name(NAMESPACE_PREFIX);
-        // Others may share one that is named, so it is no session's to remove.
-        let (name, creator) = named.map_or((id.clone(), id.as_str()), |name| (name.to_owned(), ""));
+        let (name, creator, account_creator) = match naming {
+            Naming::Fresh => (id.clone(), id.as_str(), id.as_str()),
+            Naming::Shared(name) => (name.to_owned(), "", ""),
+            Naming::Fixed(name) => (name.to_owned(), id.as_str(), ""),
+        };
         let suite_setup = setup.filter(|setup| setup.owner == Owner::Suite);
         let labels = json!({TEST_LABEL: name, SETUP_LABEL: suite_setup.map_or(&name, |setup| &setup.name)});
         ensure(testbed, creator, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
 
-        add_default_account(testbed, creator, &name).await?;
+        add_default_account(testbed, account_creator, &name).await?;
         Ok(Self { id, name, owner, labels })
     }
 

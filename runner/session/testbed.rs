@@ -202,6 +202,7 @@ impl Testbed {
     }
 
     pub async fn upgrade_once(&self) -> Result<(), Fault> {
+        self.recorder.iter().for_each(Recorder::note_upgrade);
         let version = self.count_restart(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
         self.api().forget_kinds();
         self.api().expect_version(version).await?;

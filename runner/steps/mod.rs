@@ -97,6 +97,10 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
             // Waiting for the other tests is not this test's time.
             overall.deadline += began.elapsed();
         }
+        // A final step goes on without the controller, but may well be what killed it.
+        if let Some(death) = session.processes.death().filter(|_| step.is_final && outcome.is_ok()) {
+            outcome = Err(death.at(&step.place));
+        }
     }
     outcome
 }

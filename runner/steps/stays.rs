@@ -58,7 +58,9 @@ impl Operation for Stays<'_> {
             Action::Objects(objects) => {
                 let mut targets = Vec::new();
                 for template in &objects.objects {
-                    targets.push(objects.target(template, self.step, session, state).await?);
+                    let target = objects.target(template, self.step, session, state).await?;
+                    // One who may get an object need not be allowed to watch it.
+                    targets.push(Target { actor: None, ..target });
                 }
                 let is_absent = matches!(objects.verb, Verb::Absent);
                 let session = &*session;
@@ -88,7 +90,7 @@ impl Stays<'_> {
             Miss::unless_success(&call)?;
             let list = call.response.body();
             let items = list["items"].as_array().into_iter().flatten();
-            let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), item.clone())).collect();
+            let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), typed(item, target))).collect();
             self.judge(target, is_absent, session, &call, &objects)?;
             if is_last {
                 return Ok(());
@@ -147,4 +149,12 @@ async fn stays_true(expression: &Expression, session: &Session, end: Instant) ->
 
 fn name_of(object: &Value) -> String {
     object["metadata"]["name"].as_str().unwrap_or_default().to_owned()
+}
+
+/// The items of a list have no `apiVersion` or `kind`.
+fn typed(item: &Value, Target { object, .. }: &Target) -> Value {
+    let mut fields = item.as_object().cloned().unwrap_or_default();
+    fields.entry("apiVersion").or_insert(object.api_version().into());
+    fields.entry("kind").or_insert(object.kind().into());
+    fields.into()
 }

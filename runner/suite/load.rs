@@ -81,7 +81,13 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Re
         suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
         declared = loader.declared;
         if setup.len() > earlier {
-            suite.namespace = suite.namespace.or(part.namespace.clone().map(|name| name.0));
+            let namespace = part.namespace.clone().map(|name| name.0);
+            if earlier > 0 && namespace != suite.namespace {
+                let problem = Problem::new(format!("the setups of the suite `{}` differ in `namespace`", suite.name))
+                    .hint("they run as one; give them the same, or give this suite another name");
+                return Err(file.document.error(part.name.at, problem));
+            }
+            suite.namespace = namespace;
         }
     }
     suite.footprint.add_setup(&setup);

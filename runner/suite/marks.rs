@@ -72,7 +72,7 @@ impl Marks {
         Test {
             versions: self.versions,
             known_failures: self.known_failure.0,
-            requires: self.requires.0.into_iter().collect(),
+            requires: self.requires.0.into_iter().chain(test.requires).collect(),
             exclusive: self.exclusive || test.exclusive,
             skip: self.skip.or(test.skip),
             ..test

@@ -22,7 +22,7 @@ setup:
       kubectl create clusterrolebinding robot --clusterrole=robot --serviceaccount=default:robot
   - start:
       name: operator
-      run: until kubectl get configmaps -A; do :; done; kubectl get pods -A || echo gave up; sleep 300
+      run: until kubectl get configmaps -A; do :; done; echo Error':' harmless; seq 20; kubectl get pods -A || echo gave up; sleep 300
       serviceAccount: default/robot
       ready: {log: gave up}
 tests:
@@ -32,6 +32,39 @@ tests:
   - name: dies
     steps: [{start: {name: p, run: 'echo unable to load in-cluster configuration; exit 1', ready: {log: never}}}]
     finally: [{run: touch tidied-after-a-death}]
+"#;
+
+/// The first test's CRD has gone by the time of the second.
+const NEIGHBOURS: &str = r#"name: s
+setup:
+  - run: |
+      kubectl create serviceaccount robot -n default
+      kubectl create clusterrolebinding robot --clusterrole=cluster-admin --serviceaccount=default:robot
+      echo '{"metadata": {"name": "a", "namespace": "default"}}' >role.json
+  - start:
+      name: first
+      run: kubectl create --raw /apis/rbac.authorization.k8s.io/v1/clusterroles -f role.json; echo done; sleep 300
+      serviceAccount: default/robot
+      ready: {log: done}
+  - start: {name: second, run: 'kubectl get pods -A; echo done; sleep 300', serviceAccount: default/robot, ready: {log: done}}
+tests:
+  - name: asks too early
+    exclusive: true
+    steps:
+      - run: kubectl get --raw /apis/a.dev/v1/widgets || kubectl get --raw /apis/a.dev/v1 || true
+      - create:
+          apiVersion: apiextensions.k8s.io/v1
+          kind: CustomResourceDefinition
+          metadata: {name: widgets.a.dev}
+          spec:
+            {group: a.dev, scope: Cluster, names: {kind: Widget, plural: widgets},
+             versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}
+      - {run: kubectl get --raw /apis/a.dev/v1/widgets && kubectl get --raw /apis/a.dev/v1, retry: true}
+  - name: has no CRD
+    exclusive: true
+    steps:
+      - run: kubectl create secret generic a --from-literal=user=hunter2hunter2; kubectl get pods --as hunter2hunter2 || true
+      - {run: kubectl get --raw /apis/a.dev/v1/widgets, expect: {status: 1}, retry: true}
 "#;
 
 /// Each call on one column that has `key`, as `VERB RESOURCE`.
@@ -129,4 +162,23 @@ fn a_failure_shows_the_denials_and_the_controllers_log_and_finally_still_runs() 
     let roles = project.run(&["rbac", "results"]).exits(0).says("some tests did not finish");
     assert!(roles.stdout.contains("- configmaps\n") && roles.stdout.contains("- pods\n"), "{}", roles.stdout);
     roles.says("are missing:\n# - list pods\n").says("never used:\n# - delete configmaps");
+}
+
+#[test]
+fn another_tests_crd_excuses_nothing_and_a_shared_account_gets_one_role() {
+    let project = Project::new();
+    project.write("s.yaml", NEIGHBOURS);
+    let run = |filter| project.run(&["run", "s.yaml", "--versions", NEWEST, "--deny", "unserved", "--filter", filter]);
+    run("early").exits(0);
+    run(".").exits(1).says("a command called a.dev/v1 widgets, which is not served");
+    assert!(!project.read("results/results.json").contains("hunter2"));
+
+    let roles = project.run(&["rbac", "results", "--process", "second"]).exits(0).stdout;
+    assert_eq!(roles.matches("\nkind: ").count(), 2, "{roles}");
+    assert!(
+        ["first or second", "\nkind: ClusterRole\n", "- clusterroles\n", "- pods\n"]
+            .iter()
+            .all(|text| roles.contains(text)),
+        "{roles}"
+    );
 }

@@ -42,6 +42,11 @@ fn a_test_under_another_name_needs_the_configuration_that_names_it() {
         .exits(2)
         .says(".chainsaw.yaml:1")
         .says("spec.execution.parallel");
+    project.write("e2e/.chainsaw.yaml", config("{discovery: {testFile: 01-test}}"));
+    project
+        .write("plain/chainsaw-test.yaml", test("b"))
+        .write("plain/more/chainsaw-test.yaml", test("c"));
+    project.run(&["validate", "."]).exits(0).says("e2e: 1 test").says(": 2 tests");
 }
 
 #[test]
@@ -55,4 +60,14 @@ fn a_directory_that_kuttl_lists_stays_kuttls() {
     project.run(&["validate", "cases"]).exits(2).says("this is a Chainsaw test");
     project.write("kuttl-test.yaml", format!("{suite}ignoreFiles: [chainsaw-*]\n"));
     project.run(&["validate", "cases"]).exits(0).says("suite kuttl: 1 test");
+
+    project
+        .write("all/kuttl/a/00-install.yaml", MAP)
+        .write("all/b/chainsaw-test.yaml", test("b"));
+    project.write("kuttl-test.yaml", suite.replace("cases", "all/kuttl"));
+    project
+        .run(&["validate", "all"])
+        .exits(0)
+        .says("all: 1 test")
+        .says("all/kuttl has KUTTL's tests");
 }

@@ -52,6 +52,11 @@ fn only_what_the_run_created_is_changed_and_all_of_it_is_removed() {
     assert_eq!((&*cells[0].provider, &*cells[0].version), ("existing", NEWEST));
     assert_eq!(cells[1].message(), "it would change /api/v1/namespaces/default, which this run did not create");
 
+    visitor.write("matrix.yaml", "commands: [{name: envtest, run: 'false', env: {USE_EXISTING_CLUSTER: 'false'}}]");
+    visitor.run(&[&["run"], &CONTEXT[..]].concat()).exits(4);
+    assert!(visitor.cells()[0].message().ends_with("only native columns have"));
+    visitor.write("matrix.yaml", "{}");
+
     let interrupted = visitor.start_waiting(&CONTEXT);
     signal(&interrupted, Signal::SIGINT);
     Output::of(interrupted).exits(130);

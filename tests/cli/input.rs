@@ -57,7 +57,10 @@ fn mistakes_in_a_step() {
 #[test]
 fn mistakes_in_a_suite() {
     let twice = "name: s\ntests:\n  - {name: t, steps: &s [{run: a}]}\n  - {name: t, steps: *s}\n";
+    let setup = "name: s\nsetup: [{run: a}]\ntests: []\n";
+    let apart = format!("{setup}---\n{setup}namespace: two\n");
     let cases = [
+        (&*apart, "s.yaml:5:7", "differ in `namespace`", "give them the same"),
         (twice, "s.yaml:4:12", "two tests named `t`", "the other is at s.yaml:3"),
         ("name: s\ntest: []\n", "s.yaml:2:1", "unknown key `test`", "did you mean `tests`?"),
         ("name: s\ntests: [{name: t, steps: []}]\n", "s.yaml:2:16", "no steps", "add a step"),

@@ -170,7 +170,7 @@ fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
     project
         .write("s/a.yaml", suite("a", "{create: {file: map.yaml}}"))
         .write("s/map.yaml", map("a"));
-    project.write("s/b.yaml", suite("b", "{assert: 'true'}"));
+    project.write("s/b.yaml", suite("b", "{run: kubectl get leases}"));
     let log = File::create(project.path("log")).unwrap();
     let mut command = project.command(&["run", "s", "--watch", "--versions", NEWEST]);
     let mut child = command
@@ -185,6 +185,7 @@ fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
     project.write("s/map.yaml", map("Not_A_Name"));
     round(2);
     assert_eq!(project.statuses(), ["failed", "passed"]);
+    project.run(&["rbac", "results"]).exits(0).says("- leases");
     project.write("s/c.yaml", "name: c\ntests: [");
     round(3);
     project.write("s/c.yaml", suite("c", "{assert: 'true'}"));

@@ -143,6 +143,20 @@ fn each_way_of_failing_is_told_apart() {
         .run(&["run", "e2e", "--versions", NEW, "--nodes", "1", "--filter", "pod|wait"])
         .exits(0);
     assert_eq!(project.statuses(), ["passed"; 2]);
+
+    for name in ["first", "second"] {
+        let steps = format!("[{{try: [{{create: {{resource: {MAP}}}}}}}, {{sleep: {{duration: 1s}}}}]}}]");
+        project.write(
+            &format!("e2e/{name}/chainsaw-test.yaml"),
+            test(name, &format!("{{namespace: shop, steps: {steps}}}")),
+        );
+    }
+    project.write(
+        "matrix.yaml",
+        format!("clusters: [{{version: {NEW}}}, {{version: {NEW}, name: lone, controllers: false}}]"),
+    );
+    project.run(&["run", "e2e", "--filter", "first|second"]).exits(0);
+    assert_eq!(project.statuses(), ["passed", "skipped", "passed", "skipped"]);
 }
 
 #[test]
