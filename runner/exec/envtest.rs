@@ -17,6 +17,9 @@ use crate::{
 };
 
 const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
+/// With no default route, an apiserver finds no address to advertise, and exits. grep gives 2 where there is no /proc.
+const WHEN_OFFLINE: &str = r#"grep -qs '^[^[:space:]]*[[:space:]]00000000' /proc/net/route
+[ $? != 1 ] || set -- --advertise-address=127.0.0.1 --endpoint-reconciler-type=none "$@""#;
 
 /// The directories of the Go module at `dir` whose tests start envtest, from `dir`.
 pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
@@ -45,6 +48,16 @@ pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<
     })
 }
 
+/// A server that did not start has said nothing about the code under test.
+pub(super) fn fault_in(output: &str) -> Option<Fault> {
+    output.contains("failed to start the controlplane. retried").then(|| {
+        Fault::unavailable("envtest could not start its control plane").remedy(
+            "on a busy machine, lower --jobs or raise KUBEBUILDER_CONTROLPLANE_START_TIMEOUT; \
+             KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows the servers' logs",
+        )
+    })
+}
+
 /// With `prefers_own`, each package starts a control plane of its own where it can: on one cluster, they would meet
 /// one another's objects and webhooks.
 pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_own: bool) -> Result<(), Fault> {
@@ -68,7 +81,7 @@ fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> 
     let audit = shell_words::join(audit_flags(&dir)?);
     let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
     let script = format!(
-        "#!/bin/sh\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexec {apiserver} \"$@\"\n",
+        "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexec {apiserver} \"$@\"\n",
         flags = shell_words::join(&testbed.features.apiserver_flags),
         dir = quoted(&dir),
         apiserver = quoted(apiserver),

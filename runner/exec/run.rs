@@ -158,11 +158,13 @@ impl Exec {
             Some(status) => (!status.success()).then(|| describe_exit(status)),
         };
         let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
+        let output = captured.text() + cut;
         Ended {
+            machine_fault: machine::fault_of_exit(&captured)
+                .or_else(|| problem.as_ref().and(envtest::fault_in(&output))),
             problem,
             is_complete: captured.status.and_then(|status| status.code()).is_some_and(|code| code < SHELL_CODES),
-            machine_fault: machine::fault_of_exit(&captured),
-            output: captured.text() + cut,
+            output,
         }
     }
 }
@@ -200,8 +202,9 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),
                 CaseResult::Skipped(reason) => Err(Stopped::Skipped(reason)),
                 CaseResult::Failed { message, details } => {
-                    match Shortage::reported_in(&format!("{message}\n{details}")) {
-                        Some(shortage) => Err(Stopped::Fault(shortage.fault().with_log(Some(clip(&details))))),
+                    let said = format!("{message}\n{details}");
+                    match Shortage::reported_in(&said).map(Shortage::fault).or_else(|| envtest::fault_in(&said)) {
+                        Some(fault) => Err(Stopped::Fault(fault.with_log(Some(clip(&details))))),
                         None => Err(failed(exec, message, &details, file)),
                     }
                 }

@@ -40,8 +40,12 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
     let config = project.read("e2e/config.yaml").replace("failFast: true", "failFast: false");
     project.write(
         "e2e/config.yaml",
-        config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 15s}\n",
+        config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 15s, cleanup: 2m}\n",
     );
+    // As it is written, it goes on before its CRD is served.
+    let (racing, anchor) = ("e2e/examples/update-crd/chainsaw-test.yaml", "            storedVersions:\n");
+    let established = "            (conditions[?type == 'Established'].status): ['True']\n";
+    project.write(racing, project.read(racing).replace(anchor, &format!("{established}{anchor}")));
     let falsified = "e2e/examples/basic/configmap-assert.yaml";
     project.write(falsified, project.read(falsified).replace("bar", "falsified"));
     project.write(
@@ -54,7 +58,7 @@ setup:
   - run: kubectl -n kube-system create deployment dns --image=dns
   - patch: {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}}",
     );
-    project.run(&["run", "--versions", BOTH]).exits(1).says("falsified");
+    let report = project.run(&["run", "--versions", BOTH]).exits(1).says("falsified").stdout;
 
     let direct = r#"chainsaw test e2e --no-color --remarshal --config e2e/config.yaml --values e2e/values.yaml >"direct-$KUBEMATRIX_VERSION""#;
     project
@@ -78,7 +82,7 @@ setup:
             theirs.iter().map(|(name, status)| format!("{name}: {status}")).map(bare).collect();
         ours.sort();
         theirs.sort();
-        assert_eq!(ours, theirs, "on {version}");
+        assert_eq!(ours, theirs, "on {version}\n{report}");
         assert!(ours.len() > 35 && ours.contains(&"basic: failed".to_owned()), "{ours:?}");
     }
     let failed: Vec<String> = verdicts(&project, NEW).into_iter().filter(|row| row.ends_with("failed")).collect();

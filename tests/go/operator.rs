@@ -101,3 +101,18 @@ fn gotestsum_and_ginkgo_run_unchanged_on_each_columns_own_version() {
     );
     assert_eq!(project.statuses(), ["passed"; 8]);
 }
+
+#[test]
+fn envtest_starts_with_no_network_and_a_server_that_does_not_start_is_no_verdict() {
+    let project = example();
+    fs::remove_file(project.path("matrix.yaml")).unwrap();
+    let exec = |script: &str| {
+        let script = format!("{script} go test ./internal/controller -ginkgo.junit-report=\"$KUBEMATRIX_OUT/r.xml\"");
+        let isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", &script];
+        project.run(&[&["exec", "--versions", NEW, "--junit", "r.xml", "--"], &isolated[..]].concat())
+    };
+    exec("ip link set lo up &&").exits(0);
+    exec("ip link set lo up && KUBEBUILDER_CONTROLPLANE_START_TIMEOUT=1ms")
+        .exits(3)
+        .says("envtest could not start");
+}
