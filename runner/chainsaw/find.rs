@@ -35,8 +35,9 @@ pub fn is_chainsaw(file: &Path) -> bool {
             && Document::read(file).is_ok_and(|file| file.text().lines().any(declares_group)))
 }
 
+/// Also one with a mistake in it, so that the mistake is what gets reported.
 pub fn is_chainsaw_config(path: &Path) -> bool {
-    path.is_file() && is_chainsaw(path) && Config::read(path).is_ok()
+    path.is_file() && is_chainsaw(path) && (has_kind(path, "Configuration") || Config::read(path).is_ok())
 }
 
 /// Whether one of Chainsaw's files is at or under `path`.
@@ -114,8 +115,12 @@ fn tests_in(file: &Path, dir: &Path) -> Result<Vec<Found>, Box<InputError>> {
 }
 
 fn is_test(file: &Path) -> bool {
-    is_chainsaw(file)
-        && Document::read(file).is_ok_and(|file| file.text().lines().any(|line| line.trim_end() == "kind: Test"))
+    is_chainsaw(file) && has_kind(file, "Test")
+}
+
+fn has_kind(file: &Path, kind: &str) -> bool {
+    let is_it = |line: &str| line.strip_prefix("kind:").is_some_and(|value| value.trim() == kind);
+    Document::read(file).is_ok_and(|file| file.text().lines().any(is_it))
 }
 
 fn misnamed(file: &Path, config: &Config) -> Box<InputError> {

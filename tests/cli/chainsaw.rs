@@ -36,6 +36,12 @@ fn a_test_under_another_name_needs_the_configuration_that_names_it() {
     let config = |spec| format!("apiVersion: chainsaw.kyverno.io/v1alpha2\nkind: Configuration\nspec: {spec}\n");
     project.write("other.yaml", config("{discovery: {testFile: 01-test}}"));
     project.run(&["validate", "other.yaml", "e2e"]).exits(0).says("e2e: 1 test");
+    project.write("other.yaml", config("{discovery: all}"));
+    project
+        .run(&["validate", "other.yaml", "e2e"])
+        .exits(2)
+        .says("other.yaml:1")
+        .says("spec.discovery");
     project.write("e2e/.chainsaw.yaml", config("{execution: {parallel: many}}"));
     project
         .run(&["validate", "e2e/a"])
