@@ -6,7 +6,7 @@ permissions: {contents: read}
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     # `.ci/run` is written for root on Debian 12, and its container tests run Podman.
     container: {image: "rust:1.95-bookworm", options: --privileged, volumes: [/var/tmp]}
     steps:

@@ -19,6 +19,7 @@ fn rows(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_low_limit_on_open_files_is_raised_or_respected_and_running_out_is_an_error() {
     let project = Project::new();
     let tests: String = (0..100).map(|n| format!("  - {{name: t{n}, steps: [{{run: sleep 1}}]}}\n")).collect();
@@ -82,6 +83,7 @@ tests:
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn waiting_for_a_pod_with_no_node_is_an_error_and_any_other_wait_a_failure() {
     let project = Project::new();
     project

@@ -19,6 +19,7 @@ fn workloads(project: &Project) -> Vec<Cell> {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
     let project = project();
     project
@@ -46,6 +47,7 @@ fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
     let project = project();
     project.write(
@@ -116,6 +118,7 @@ fn what_is_too_large_for_a_tool_is_told_from_what_is_too_large_for_the_server() 
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn an_old_kubectl_refuses_unknown_fields_in_a_custom_resource_but_not_newer_ones_in_its_crd() {
     let project = project();
     let rule = "type: object, x-kubernetes-validations: [{rule: 'true'}], required";

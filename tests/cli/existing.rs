@@ -39,6 +39,7 @@ tests:
 ";
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn only_what_the_run_created_is_changed_and_all_of_it_is_removed() {
     let owner = Project::new();
     let holding = owner.start_waiting(&["--versions", NEWEST]);

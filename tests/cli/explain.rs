@@ -32,6 +32,7 @@ fn a_version_does_not_differ_from_itself() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
     let project = Project::new();
     let maps = (0..50).map(|n| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{n}}}}}\n"));
@@ -66,6 +67,7 @@ fn with_no_path_the_apis_are_compared() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn bisect_finds_a_removal_and_ends_with_the_diff_across_it() {
     let project = Project::new();
     project.write("lease.yaml", OLD_LEASE);
@@ -79,6 +81,7 @@ fn bisect_finds_a_removal_and_ends_with_the_diff_across_it() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn bisect_finds_a_fix_among_patches_and_passes_over_a_version_that_does_not_start() {
     let project = Project::new();
     project.link_programs("1.33.4");

@@ -57,6 +57,7 @@ fn hit(suite: &str, hits: &[(&str, Signal)]) -> Vec<Project> {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_server_that_dies_gives_an_error_and_absent_does_not_pass() {
     let hits = ["etcd", "kube-apiserver", "kube-controller"].map(|program| (program, Signal::SIGKILL));
     for (project, (program, _)) in hit(&suite(ABSENT, ""), &hits).iter().zip(hits) {
@@ -65,6 +66,7 @@ fn a_server_that_dies_gives_an_error_and_absent_does_not_pass() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_server_that_hangs_gives_an_error_and_no_known_failure() {
     let collected = "{assert: {apiVersion: v1, kind: ConfigMap, metadata: {name: never}}, timeout: 2s}";
     let hits = ["etcd", "kube-apiserver", "kube-controller"].map(|program| (program, Signal::SIGSTOP));
@@ -90,6 +92,7 @@ fn a_time_out_during_a_pause_is_an_error_although_the_server_recovers() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn retries_report_flaky_and_keep_every_attempt() {
     let project = Project::new();
     project.write(

@@ -61,6 +61,7 @@ fn generate(random: &mut fastrand::Rng) -> (String, Table) {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_cells_are_the_same_whole_alone_in_shards_and_warm() {
     let (suites, expected) = generate(&mut fastrand::Rng::with_seed(repeats("NEIGHBOURS_SEED", 1)));
     assert!(["passed", "failed"].iter().all(|status| expected.values().any(|other| other == status)));

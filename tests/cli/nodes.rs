@@ -13,6 +13,7 @@ fn project() -> Project {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn workloads_get_ready_or_are_refused_as_on_a_real_node_and_every_report_says_how() {
     let project = project();
     let output = project
@@ -50,6 +51,7 @@ fn helm_installs_a_chart_with_a_hook_a_statefulset_and_claims_and_waits_for_it()
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn nodes_follow_an_upgrade_and_serve_kuttl_in_place_of_kind() {
     let project = Project::new();
     let suite = "name: s

@@ -28,6 +28,7 @@ fn rows(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn check_orders_objects_reports_drops_and_keeps_inputs_apart() {
     let project = Project::new();
     project

@@ -59,6 +59,7 @@ fn all_descendants_of_a_step_end_and_nobody_else() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn they_end_however_a_command_is_stopped() {
     let script = ". ./escape.sh; trap 'echo bye >trapped; exit' TERM; touch waiting; sleep 600 & wait";
     let start = |flags: &[&str]| {

@@ -10,6 +10,7 @@ clusters: [{provider: existing, existing: {context: kubematrix, allow: [rules.th
 ";
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn other_peoples_objects_stay_as_they_were_and_their_client_sees_no_error() {
     let owner = Project::new();
     owner.copy("tests/fixtures/shared-cluster", "");

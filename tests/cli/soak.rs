@@ -63,6 +63,7 @@ fn a_wrong_verdict_and_an_error_on_a_cluster_that_was_not_hit_are_both_caught() 
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
     let project = Project::new();
     project.run(&["fetch", "--versions", "1.17,1.34"]).exits(0);

@@ -29,6 +29,7 @@ webhooks:
 ";
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_workload_that_would_roll_fails_the_check() {
     let project = Project::new();
     project
@@ -48,6 +49,7 @@ fn a_workload_that_would_roll_fails_the_check() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn an_object_whose_api_is_removed_fails_the_check() {
     let project = Project::new();
     project.write("a.yaml", "{apiVersion: coordination.k8s.io/v1beta1, kind: Lease, metadata: {name: a}}");
@@ -58,6 +60,7 @@ fn an_object_whose_api_is_removed_fails_the_check() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_step_marks_the_moment_and_other_tests_come_after_it() {
     let project = Project::new();
     project.write(
@@ -94,6 +97,7 @@ tests:
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_built_in_upgrade_tests_carry_a_v1beta1_crd_to_1_22() {
     let project = Project::new();
     // With room for three of the four, the last needs another cluster.

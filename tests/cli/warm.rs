@@ -60,6 +60,7 @@ fn down(project: &Project) {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn nothing_of_a_killed_run_reaches_the_next_and_no_cluster_boots_again() {
     let project = Project::new();
     project
@@ -95,6 +96,7 @@ fn nothing_of_a_killed_run_reaches_the_next_and_no_cluster_boots_again() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn warm_runs_give_the_cold_table_even_after_one_is_killed() {
     let project = Project::new();
     project.write("matrix.yaml", "versions: [1.17, 1.34]").run(&["run"]).exits(0);
@@ -115,6 +117,7 @@ fn warm_runs_give_the_cold_table_even_after_one_is_killed() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_cluster_that_cannot_be_shown_clean_or_that_dies_is_replaced_and_an_idle_one_ends() {
     let project = Project::new();
     let policy = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: a}, \

@@ -32,6 +32,7 @@ fn no_script_has_an_expression_in_it() {
 }
 
 #[test]
+#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_weekly_run_takes_up_a_new_release_and_its_shards_merge_to_one_run() {
     let project = Project::new();
     let suite = format!("{TRIVIAL}---\nname: u\ntests: [{{name: v, versions: <1.0, steps: [{{assert: 'true'}}]}}]");

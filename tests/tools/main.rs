@@ -107,8 +107,11 @@ fn differences(cases: &[Case], settings: &str, exit_code: i32) -> Vec<String> {
     project
         .write("real.sh", script)
         .write("matrix.yaml", format!("versions: [{OLD}, {NEW}]\n{settings}\nchecks:\n{checks}"));
+    // A reset takes a third of the time of a boot. `tests/cli/` has `check` on new clusters.
+    project.run(&["up", "--nodes", "3"]).exits(0);
     project.run(&["exec", "--nodes", "3", "--out", "real", "--", "sh", "real.sh"]).exits(0);
     project.run(&["check"]).exits(exit_code);
+    project.run(&["down"]).exits(0);
 
     let cells = project.cells();
     for Case { name, says, .. } in cases {
