@@ -12,12 +12,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     event::{Event, Stage, needed_node, shortened},
     policy::parse_group,
-    served::{Served, unserved_built_ins},
+    served::{Served, Sign},
     tail::Tail,
 };
 use crate::{
     api::{Api, is_custom_group},
-    host::{Backoff, Instant, timeout},
+    host::{Backoff, Instant},
     results::{ApiCall, CallRecord, Caller, Endpoint, Grant},
     secrets,
 };
@@ -26,7 +26,6 @@ const READ_INTERVAL: Duration = Duration::from_millis(250);
 const MOST_INCIDENTS: usize = 1000;
 /// A watch is marked as deprecated only when it ends, a moment after its client has.
 const WATCH_END_LIMIT: Duration = Duration::from_secs(1);
-const DISCOVERY_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Recorder {
     state: Arc<Mutex<State>>,
@@ -123,8 +122,7 @@ impl Recorder {
             backoff.pause().await;
         }
         let Seen { record, served, .. } = std::mem::take(&mut caught_up(&self.state).seen);
-        let built_ins = timeout(DISCOVERY_LIMIT, unserved_built_ins(&record, api)).await.unwrap_or_default();
-        settled(record, &served.into_unserved(), &built_ins)
+        settled(record, &served.into_unserved(api).await)
     }
 }
 
@@ -141,13 +139,16 @@ impl Seen {
         let status = event.response_status.code;
         let Some(endpoint) = event.endpoint() else {
             if let Some(group) = event.discovered_group() {
-                self.served.note(&group, sessions.last(), true);
+                self.served.note(&group, sessions.last(), Sign::Answered);
             }
             return;
         };
         let not_served = status == 404 && event.response_status.reason.is_none();
-        if not_served || status < 400 {
-            self.served.note(&endpoint, sessions.last(), !not_served);
+        match status {
+            404 if not_served => self.served.note(&endpoint, sessions.last(), Sign::NoHandler),
+            404 => self.served.note(&endpoint, sessions.last(), Sign::NotFound),
+            ..400 => self.served.note(&endpoint, sessions.last(), Sign::Answered),
+            _ => {}
         }
         match event.stage {
             Stage::ResponseStarted if self.open_watches.len() < MOST_INCIDENTS => {
@@ -215,7 +216,7 @@ impl Seen {
 }
 
 /// Gives each call what only some calls to its endpoint show, and hides the secrets that are known by now.
-fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>, built_ins: &BTreeSet<Endpoint>) -> CallRecord {
+fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
     let deprecated: BTreeMap<&Endpoint, &Option<String>> = record
         .calls
         .iter()
@@ -225,8 +226,7 @@ fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>, built_ins: &BTreeS
     let settle = |call: &ApiCall| {
         let removed_in = deprecated.get(&call.endpoint);
         without_secrets(ApiCall {
-            not_served: (call.not_served && unserved.contains(&call.endpoint))
-                || (call.status == 404 && built_ins.contains(&call.endpoint)),
+            not_served: call.status == 404 && unserved.contains(&call.endpoint),
             deprecated: removed_in.is_some(),
             removed_in: removed_in.and_then(|release| (*release).clone()),
             ..call.clone()

@@ -47,7 +47,7 @@ impl ChainsawLoader<'_> {
         }
         let mut suites = Vec::new();
         for (root, files) in by_root {
-            suites.push(self.suite(&root, &files, named.as_deref(), is_alone)?);
+            suites.push(self.suite(path, &root, &files, named.as_deref(), is_alone)?);
         }
         suites.retain(|suite| !suite.tests.is_empty());
         if suites.is_empty() {
@@ -58,8 +58,10 @@ impl ChainsawLoader<'_> {
         Ok(suites)
     }
 
+    /// `path` is at or below the `given` one.
     fn suite(
         &self,
+        given: &Path,
         path: &Path,
         files: &[PathBuf],
         named: Option<&Path>,
@@ -67,8 +69,7 @@ impl ChainsawLoader<'_> {
     ) -> Result<Suite, Box<InputError>> {
         let Self { options, project, .. } = *self;
         let top = canonical(project)?;
-        let whole = canonical(path)?;
-        let dir = if whole.is_file() { whole.parent().unwrap_or(&whole) } else { &whole };
+        let dir = &canonical_dir(path)?;
         let config_file = named.map(Path::to_owned).or_else(|| config_above(dir, &top));
         let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         // Chainsaw finds a configuration only in the directory that it is started in.
@@ -85,7 +86,7 @@ impl ChainsawLoader<'_> {
         }
         let invocation = Arc::new(Invocation { dir: root.to_owned(), args });
 
-        let mut suite = Suite::new(name_of(dir, &top));
+        let mut suite = Suite::new(name_of(dir, &top, &canonical_dir(given)?));
         suite.files = config_file.iter().cloned().chain(values).collect();
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         suite.isolation = Some(Isolation {
@@ -137,13 +138,21 @@ impl ChainsawLoader<'_> {
     }
 }
 
-/// Its path within the project, which is the same from wherever the run is started.
-fn name_of(dir: &Path, top: &Path) -> String {
-    let within = dir.strip_prefix(top).ok().filter(|path| path.iter().next().is_some());
-    within
-        .unwrap_or_else(|| Path::new(dir.file_name().unwrap_or_default()))
+/// Its path within the project, which is the same from wherever the run is started. Outside, it begins with `given`'s name.
+fn name_of(dir: &Path, top: &Path, given: &Path) -> String {
+    let below = |base: &Path| dir.strip_prefix(base).ok().filter(|path| path.iter().next().is_some());
+    let name = below(top).or_else(|| below(given.parent()?));
+    name.unwrap_or_else(|| Path::new(dir.file_name().unwrap_or_default()))
         .display()
         .to_string()
+}
+
+fn canonical_dir(path: &Path) -> Result<PathBuf, Box<InputError>> {
+    let mut whole = canonical(path)?;
+    if whole.is_file() {
+        whole.pop();
+    }
+    Ok(whole)
 }
 
 fn canonical(path: &Path) -> Result<PathBuf, Box<InputError>> {

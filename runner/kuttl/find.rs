@@ -69,7 +69,12 @@ pub fn is_kuttl(path: &Path) -> bool {
 
 /// Whether a TestSuite is at `path`, or lists it.
 pub fn has_test_suite(path: &Path) -> bool {
-    config_in(path).is_some() || SuiteConfig::listing(path).is_ok_and(|config| config.is_some())
+    config_in(path).is_some() || is_in_test_suite(path)
+}
+
+/// Whether a TestSuite lists this directory of cases, or this case's.
+pub fn is_in_test_suite(dir: &Path) -> bool {
+    SuiteConfig::listing(dir).is_ok_and(|config| config.is_some())
 }
 
 impl SuiteConfig {

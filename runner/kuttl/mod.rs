@@ -15,6 +15,6 @@ mod teardown;
 mod template;
 mod variables;
 
-pub use find::{has_test_suite, is_kuttl};
+pub use find::{has_test_suite, is_in_test_suite, is_kuttl};
 pub use load::load_kuttl;
 pub use options::KuttlOptions;

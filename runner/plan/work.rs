@@ -12,7 +12,7 @@ use regex::Regex;
 use crate::{
     chainsaw::{ChainsawLoader, has_chainsaw_tests, is_chainsaw_config},
     input::{Document, InputError, Layout, data_files},
-    kuttl::{has_test_suite, is_kuttl, load_kuttl},
+    kuttl::{has_test_suite, is_in_test_suite, is_kuttl, load_kuttl},
     model::Problem,
     project::Project,
     steps::InstallStep,
@@ -50,7 +50,7 @@ impl Work {
         let mut warnings = Vec::new();
         let (chainsaw_suites, passed_over) = Self::take_chainsaw(&mut paths, project)?;
         let kuttl_suites = load_kuttl(&mut paths, &project.file.kuttl, &mut warnings)?;
-        for dir in passed_over.iter().filter(|_| kuttl_suites.is_empty()) {
+        for dir in passed_over.iter().filter(|dir| !has_test_under(&kuttl_suites, dir)) {
             warnings.push(format!("{} has KUTTL's tests, which run only if it is named too", dir.display()));
         }
         let unused = [
@@ -101,7 +101,7 @@ impl Work {
         }
         let passed_over = RefCell::new(Vec::new());
         let is_foreign = |dir: &Path| {
-            let is_kuttls = has_test_suite(dir);
+            let is_kuttls = is_in_test_suite(dir);
             passed_over.borrow_mut().extend(is_kuttls.then(|| dir.to_owned()));
             is_kuttls
         };
@@ -174,6 +174,12 @@ impl Work {
     pub fn is_wholly_unusable(&self) -> bool {
         !self.unusable.is_empty() && self.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.skip.is_some())
     }
+}
+
+fn has_test_under(suites: &[Suite], dir: &Path) -> bool {
+    let Ok(dir) = dir.canonicalize() else { return false };
+    let mut files = suites.iter().flat_map(|suite| &suite.tests).flat_map(|test| &test.files);
+    files.any(|file| file.canonicalize().is_ok_and(|file| file.starts_with(&dir)))
 }
 
 fn listed_paths(project: &Project) -> Vec<String> {

@@ -8,7 +8,7 @@ use std::{
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{Processes, Testbed, ledger::Created, stored::Stored};
+use super::{NAMESPACE_PREFIX, Processes, Testbed, ledger::Created, stored::Stored};
 use crate::{
     api::{Address, Kinds, Request, Response, media},
     host::{Backoff, Instant, Interrupt, timeout},
@@ -254,7 +254,12 @@ impl<'a> Cleanup<'a> {
         let limit = self.testbed.features.cleanup_timeout.0 + REMOVAL_MARGIN;
         let name = &object.metadata.name;
         if object.is_namespace() && !self.testbed.features.has_controllers {
-            // Nothing would ever finish its deletion.
+            // Nothing would ever finish its deletion, and what is in it would come back with its name.
+            if !name.starts_with(NAMESPACE_PREFIX) {
+                for inside in within_limit(Stored::list_all(self.testbed.api(), Some(&[name]), Kinds::All)).await? {
+                    self.delete(&inside).await?;
+                }
+            }
             let body = json!({"metadata": {"name": name, "uid": object.uid()}});
             self.send(Request::new(Method::PUT, format!("{}/finalize", object.path)).json(media::JSON, &body))
                 .await?;

@@ -202,8 +202,8 @@ impl Testbed {
     }
 
     pub async fn upgrade_once(&self) -> Result<(), Fault> {
-        self.recorder.iter().for_each(Recorder::note_upgrade);
         let version = self.count_restart(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
+        self.recorder.iter().for_each(Recorder::note_upgrade);
         self.api().forget_kinds();
         self.api().expect_version(version).await?;
         *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;

@@ -58,13 +58,11 @@ impl Operation for Stays<'_> {
             Action::Objects(objects) => {
                 let mut targets = Vec::new();
                 for template in &objects.objects {
-                    let target = objects.target(template, self.step, session, state).await?;
-                    // One who may get an object need not be allowed to watch it.
-                    targets.push(Target { actor: None, ..target });
+                    targets.push(objects.target(template, self.step, session, state).await?);
                 }
                 let is_absent = matches!(objects.verb, Verb::Absent);
                 let session = &*session;
-                try_join_all(targets.iter().map(|target| self.follow(target, is_absent, session, end)))
+                try_join_all(targets.into_iter().map(|target| self.hold(target, is_absent, session, end)))
                     .await
                     .map(drop)
             }
@@ -81,20 +79,29 @@ impl Operation for Stays<'_> {
 }
 
 impl Stays<'_> {
+    /// One who may get an object need not be allowed to watch it, so the step's user looks only at the end.
+    async fn hold(&self, mut target: Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), Halt> {
+        let actor = target.actor.take();
+        self.follow(&target, is_absent, session, end).await?;
+        target.actor = actor;
+        let lookup = target.look_up(session).await?;
+        Ok(self.judge(&target, is_absent, session, lookup)?)
+    }
+
     /// Judges every state that a watch shows, so that a change which is undone at once counts too.
     async fn follow(&self, target: &Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), Halt> {
         let mut backoff = Backoff::default();
-        loop {
-            let is_last = Instant::now() >= end;
+        let listed = |call: &Call, objects: &BTreeMap<String, Value>| Lookup {
+            call: call.clone(),
+            candidates: objects.values().cloned().collect(),
+        };
+        while Instant::now() < end {
             let call = session.api().call(target.selection()).await?;
             Miss::unless_success(&call)?;
             let list = call.response.body();
             let items = list["items"].as_array().into_iter().flatten();
             let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), typed(item, target))).collect();
-            self.judge(target, is_absent, session, &call, &objects)?;
-            if is_last {
-                return Ok(());
-            }
+            self.judge(target, is_absent, session, listed(&call, &objects))?;
 
             let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
             let request = target.selection().query("watch", "true").query("resourceVersion", version);
@@ -112,22 +119,15 @@ impl Stays<'_> {
                     Err(_) => break,
                 };
                 call.response.raw = raw;
-                self.judge(target, is_absent, session, &call, &objects)?;
+                self.judge(target, is_absent, session, listed(&call, &objects))?;
             }
             backoff.pause().await;
         }
+        Ok(())
     }
 
-    fn judge(
-        &self,
-        target: &Target,
-        is_absent: bool,
-        session: &Session,
-        call: &Call,
-        objects: &BTreeMap<String, Value>,
-    ) -> Result<(), Box<Miss>> {
+    fn judge(&self, target: &Target, is_absent: bool, session: &Session, lookup: Lookup) -> Result<(), Box<Miss>> {
         let Step { expect, lists, .. } = self.step;
-        let lookup = Lookup { call: call.clone(), candidates: objects.values().cloned().collect() };
         if is_absent {
             return target.check_absent(&lookup, (*lists).into());
         }

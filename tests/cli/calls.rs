@@ -64,7 +64,8 @@ tests:
     exclusive: true
     steps:
       - run: kubectl create secret generic a --from-literal=user=hunter2hunter2; kubectl get pods --as hunter2hunter2 || true
-      - {run: kubectl get --raw /apis/a.dev/v1/widgets, expect: {status: 1}, retry: true}
+      - {request: {path: /apis/a.dev/v1/widgets}, expect: {status: 404}, retry: true}
+      - run: kubectl get --raw /apis/a.dev/v1/widgets || true
 "#;
 
 /// Each call on one column that has `key`, as `VERB RESOURCE`.
@@ -181,4 +182,18 @@ fn another_tests_crd_excuses_nothing_and_a_shared_account_gets_one_role() {
             .all(|text| roles.contains(text)),
         "{roles}"
     );
+}
+
+#[test]
+fn an_answer_before_an_upgrade_does_not_excuse_a_call_after_it() {
+    let project = Project::new();
+    let get = |api| format!("{{run: 'kubectl get --raw /apis/{api} || true'}}");
+    let [jobs, slices] = ["batch/v1beta1/cronjobs", "discovery.k8s.io/v1beta1/endpointslices"].map(get);
+    project.write(
+        "s.yaml",
+        format!("name: s\ntests: [{{name: t, steps: [{jobs}, {slices}, {{upgrade: cluster}}, {jobs}]}}]"),
+    );
+    project.write("matrix.yaml", "upgrades: ['1.24:1.25']");
+    project.run(&["run", "s.yaml", "--deny", "unserved"]).exits(1);
+    assert_eq!(calls_with(&project, "results", 0, "notServed"), ["list cronjobs"]);
 }

@@ -76,4 +76,32 @@ fn a_directory_that_kuttl_lists_stays_kuttls() {
         .exits(0)
         .says("all: 1 test")
         .says("all/kuttl has KUTTL's tests");
+    assert!(
+        !project
+            .run(&["validate", "all", "kuttl-test.yaml"])
+            .exits(0)
+            .stderr
+            .contains("KUTTL's tests")
+    );
+
+    project
+        .write("both/test/kuttl-test.yaml", suite)
+        .write("both/test/cases/a/00-install.yaml", MAP);
+    project.write("both/test/chainsaw/a/chainsaw-test.yaml", test("a"));
+    project.run(&["validate", "both"]).exits(0).says("both: 1 test");
+}
+
+#[test]
+fn suites_outside_the_project_are_named_from_the_given_path() {
+    let project = Project::new();
+    for dir in ["../repo/a/e2e", "../repo/b/e2e"] {
+        project
+            .write(&format!("{dir}/.chainsaw.yaml"), "apiVersion: chainsaw.kyverno.io/v1alpha2\nkind: Configuration\n");
+        project.write(&format!("{dir}/t/chainsaw-test.yaml"), test("t"));
+    }
+    project
+        .run(&["validate", "../repo"])
+        .exits(0)
+        .says("repo/a/e2e: 1 test")
+        .says("repo/b/e2e: 1 test");
 }

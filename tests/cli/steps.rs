@@ -115,3 +115,16 @@ tests:
     let starts = project.read("results/logs/1.34.3/kube-apiserver.log").matches("Serving securely").count();
     assert!((2..=3).contains(&starts), "{starts} starts");
 }
+
+#[test]
+fn a_fixed_namespace_goes_with_the_test_that_made_it_also_with_no_controllers() {
+    let project = Project::new();
+    let steps = "steps: [{run: kubectl create configmap a}]";
+    project.write("s.yaml", format!("name: s\nnamespace: shop\ntests: [{{name: a, {steps}}}, {{name: b, {steps}}}]"));
+    project.write(
+        "matrix.yaml",
+        format!("clusters: [{{version: {NEWEST}}}, {{version: {NEWEST}, name: lone, controllers: false}}]"),
+    );
+    project.run(&["run", "s.yaml"]).exits(0);
+    assert_eq!(project.statuses(), ["passed"; 4]);
+}
