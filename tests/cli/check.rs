@@ -50,16 +50,18 @@ fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
     let project = project();
-    project.write(
-        "operator/templates/partial.yaml",
-        "{apiVersion: example.com/v1, kind: Widget, metadata: {name: partial}, spec: {}}",
-    );
     for (helm, version) in [("3", OLDEST), ("4", NEWEST)] {
+        // For an old server, helm itself refuses this object if the new CRD's schema is published in time.
+        let has_partial = version == NEWEST;
+        if has_partial {
+            let partial = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: partial}, spec: {}}";
+            project.write("operator/templates/partial.yaml", partial);
+        }
         project
             .run(&["check", "operator", "--wait", "--helm", helm, "--versions", version])
             .exits(0);
         assert!(project.read("results/results.json").contains(&format!(r#""helm": "{helm}."#)));
-        assert_eq!(project.cells().len(), 15);
+        assert_eq!(project.cells().len(), 14 + usize::from(has_partial));
         let remarks = project
             .cells()
             .into_iter()
@@ -75,7 +77,7 @@ fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
             "Pod smoke passed: a test hook: checked as a dry run only",
             "Widget partial skipped: not exercised: it lacks a field that the webhook defaults.example.com may fill in",
         ];
-        assert_eq!(remarks.len(), expected.len(), "{remarks:#?}");
+        assert_eq!(remarks.len(), expected.len() - usize::from(!has_partial), "{remarks:#?}");
         assert!(remarks.iter().zip(expected).all(|(remark, start)| remark.starts_with(start)), "{remarks:#?}");
     }
 }
