@@ -34,13 +34,16 @@ impl Official {
     }
 
     fn etcd_url(&self, etcd_version: &str, file: &str) -> Result<Url, Fault> {
-        let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
-        join(site, &format!("etcd-io/etcd/releases/download/{etcd_version}/{file}"))
+        self.github_url("etcd-io/etcd", etcd_version, file)
     }
 
     pub fn chainsaw_url(&self, version: &str, file: &str) -> Result<Url, Fault> {
+        self.github_url("kyverno/chainsaw", &format!("v{version}"), file)
+    }
+
+    fn github_url(&self, repository: &str, tag: &str, file: &str) -> Result<Url, Fault> {
         let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
-        join(site, &format!("kyverno/chainsaw/releases/download/v{version}/{file}"))
+        join(site, &format!("{repository}/releases/download/{tag}/{file}"))
     }
 
     async fn newest_patch(&self, minor: Minor) -> Result<Option<Version>, Fault> {

@@ -72,10 +72,7 @@ pub(super) fn tests_among(
             (Some(file), _) => found.extend(tests_in(file, dir)?),
             (None, Some(_)) if let Some(file) = own().find(|file| is_test(file)) => return Err(misnamed(file, config)),
             (None, Some(_)) => {
-                let base = Path::new(".")
-                    .join(dir)
-                    .canonicalize()
-                    .map_err(|cause| InputError::unreadable(dir, &cause))?;
+                let base = canonical(dir)?;
                 let name = base.file_name().unwrap_or_default().to_string_lossy().to_lowercase().replace('_', "-");
                 found.push(Found {
                     name,
@@ -112,6 +109,13 @@ fn tests_in(file: &Path, dir: &Path) -> Result<Vec<Found>, Box<InputError>> {
         }
         false => Ok(found),
     }
+}
+
+pub(super) fn canonical(path: &Path) -> Result<PathBuf, Box<InputError>> {
+    Path::new(".")
+        .join(path)
+        .canonicalize()
+        .map_err(|cause| InputError::unreadable(path, &cause))
 }
 
 fn is_test(file: &Path) -> bool {

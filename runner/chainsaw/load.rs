@@ -11,7 +11,7 @@ use std::{
 use super::{
     ChainsawOptions,
     config::Config,
-    find::{Found, config_above, has_config, tests_among},
+    find::{Found, canonical, config_above, has_config, tests_among},
     run::{ChainsawTest, Invocation},
 };
 use crate::{
@@ -153,13 +153,6 @@ fn canonical_dir(path: &Path) -> Result<PathBuf, Box<InputError>> {
         whole.pop();
     }
     Ok(whole)
-}
-
-fn canonical(path: &Path) -> Result<PathBuf, Box<InputError>> {
-    Path::new(".")
-        .join(path)
-        .canonicalize()
-        .map_err(|cause| InputError::unreadable(path, &cause))
 }
 
 /// Both are canonical.

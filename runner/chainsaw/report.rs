@@ -19,7 +19,7 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Failed {
-    /// Such as `step "scale": assert (operation 2)`.
+    /// Such as `step "scale", operation 2 (assert)`.
     pub operation: String,
     pub message: String,
     /// The test's own, which Chainsaw has removed by now.

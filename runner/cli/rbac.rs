@@ -21,10 +21,8 @@ pub(super) fn rbac(args: &Args) -> Outcome {
     let results = read_results(&args.paths)?;
     let needs = least_roles(&results, args.process.as_deref())?;
     print_line(roles_as_yaml(&results, &needs)?.trim_end());
-    if [Status::Failed, Status::Error]
-        .into_iter()
-        .any(|status| Tally::of(&results.results).has(status))
-    {
+    let tally = Tally::of(&results.results);
+    if tally.has(Status::Failed) || tally.has(Status::Error) {
         print_warning("some tests did not finish, so these roles may lack what they would have needed");
     }
     if results.clusters.iter().any(|cluster| cluster.record.truncated) {

@@ -42,10 +42,15 @@ pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
 
 /// Why a command with `env` cannot run here. It would find no programs, or those of another version.
 pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
-    let wants_own = env.get(USE_EXISTING).is_some_and(|value| !value.eq_ignore_ascii_case("true"));
+    let wants_own = env.get(USE_EXISTING).is_some_and(|value| asks_for_own(value));
     (wants_own && !testbed.dirs.programs.join(Program::KubeApiserver.name()).exists()).then(|| {
         format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
     })
+}
+
+/// As envtest reads [`USE_EXISTING`].
+fn asks_for_own(value: &str) -> bool {
+    !value.eq_ignore_ascii_case("true")
 }
 
 /// A server that did not start has said nothing about the code under test.
@@ -64,7 +69,7 @@ pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_
     let programs = &testbed.dirs.programs;
     let [etcd, apiserver] = [Program::Etcd, Program::KubeApiserver].map(|program| programs.join(program.name()));
     let is_native = apiserver.exists();
-    let is_own = is_native && env::var(USE_EXISTING).map_or(prefers_own, |value| !value.eq_ignore_ascii_case("true"));
+    let is_own = is_native && env::var(USE_EXISTING).map_or(prefers_own, |value| asks_for_own(&value));
     environment.set(USE_EXISTING, (!is_own).to_string());
     environment.set("KUBEBUILDER_ASSETS", programs);
     if is_native {

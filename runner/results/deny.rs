@@ -11,8 +11,7 @@ impl Results {
     /// Adds a row for each of `concerns`, and brings those that it has up to date.
     pub fn deny(&mut self, concerns: impl IntoIterator<Item = Concern>) {
         self.deny.extend(concerns);
-        let denied = self.deny.clone();
-        self.drop_denials();
+        let denied = self.drop_denials();
         if denied.is_empty() {
             return;
         }
