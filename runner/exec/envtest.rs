@@ -17,6 +17,8 @@ use crate::{
 };
 
 const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
+/// envtest's own 20 seconds are for one version at a time, and here the columns share the machine.
+const TIME_LIMITS: [&str; 2] = ["KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "KUBEBUILDER_CONTROLPLANE_STOP_TIMEOUT"];
 /// With no default route, an apiserver finds no address to advertise, and exits. grep gives 2 where there is no /proc.
 const WHEN_OFFLINE: &str = r#"grep -qs '^[^[:space:]]*[[:space:]]00000000' /proc/net/route
 [ $? != 1 ] || set -- --advertise-address=127.0.0.1 --endpoint-reconciler-type=none "$@""#;
@@ -76,6 +78,9 @@ pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_
         // These outrank KUBEBUILDER_ASSETS, which kubebuilder's Makefile sets to a version of its own.
         environment.set("TEST_ASSET_ETCD", etcd);
         environment.set("TEST_ASSET_KUBE_APISERVER", write_wrapper(&apiserver, testbed)?);
+        for name in TIME_LIMITS.into_iter().filter(|name| env::var_os(name).is_none()) {
+            environment.set(name, "3m");
+        }
     }
     Ok(())
 }

@@ -92,7 +92,12 @@ fn exec_makes_rows_of_junit_and_hides_no_exit_code() {
             .run(&[&["exec", "--versions", NEWEST, "--junit", "*.xml"], flags, &["--", "sh", "-c", &script]].concat())
     };
     let passing = r#"<testcase name="a"/>"#;
-    exec(&[], passing, "kubectl get namespace default && test -x \"$KUBEBUILDER_ASSETS/etcd\"").exits(0);
+    exec(
+        &[],
+        passing,
+        "kubectl get namespace default && test -x \"$KUBEBUILDER_ASSETS/etcd\" && env | grep START_TIMEOUT=3m",
+    )
+    .exits(0);
     assert_eq!(rows(&project), ["a 1.34.3 passed"]);
     exec(&[], passing, "exit 3").exits(1).says("exited with code 3");
     exec(&[], r#"<testcase name="a"><skipped/></testcase>"#, "true").exits(4);
