@@ -9,16 +9,16 @@ inputs:
     description: Paths and more flags. Quotes group words, and nothing is expanded
     default: ""
   versions:
-    description: Versions in place of the matrix file's, such as 1.29,1.34 or >=1.29
+    description: Versions in place of the matrix file's, such as supported, 1.29,1.34 or >=1.29
     default: ""
   shard:
     description: I/N, to run one share of the matrix
     default: ""
   out:
-    description: The folder for reports and logs
+    description: The directory for reports and logs
     default: results
   working-directory:
-    description: The folder with matrix.yaml and matrix.lock
+    description: The directory with matrix.yaml and matrix.lock
     default: .
 runs:
   using: composite
@@ -30,7 +30,7 @@ runs:
       env:
         REPOSITORY: ${{ github.action_repository }}
         RELEASE: ${{ github.action_ref }}
-        COLUMNS_WANTED: ${{ inputs.versions }} ${{ inputs.shard }}
+        COLUMNS_WANTED: ${{ inputs.command }} ${{ inputs.versions }} ${{ inputs.shard }}
       run: |
         tools=$RUNNER_TEMP/kubematrix
         if command -v kubematrix >/dev/null; then
@@ -44,16 +44,35 @@ runs:
           done
           (cd "$tools" && grep -F " $archive" SHA256SUMS | shasum -a 256 --check && tar -xzf "$archive" -C bin kubematrix)
         else
-          cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$tools"
+          # By what is built, since a branch moves and a local action has no ref.
+          sum=$(cd "$GITHUB_ACTION_PATH" && find Cargo.toml Cargo.lock build.rs runner suites -type f -exec shasum -a 256 {} + | sort | shasum -a 256)
+          echo "build=kubematrix-build-$RUNNER_OS-$RUNNER_ARCH-${ImageOS:-}-${sum%% *}" >>"$GITHUB_OUTPUT"
         fi
         echo "$tools/bin" >>"$GITHUB_PATH"
         # Each shard needs other versions, so each has a cache of its own.
         key=$({ cat matrix.lock 2>/dev/null || date +%G-%V; echo "$COLUMNS_WANTED"; } | shasum -a 256)
         echo "key=kubematrix-$RUNNER_OS-$RUNNER_ARCH-${key%% *}" >>"$GITHUB_OUTPUT"
-    - uses: actions/cache@v4
+        echo "cache=${KUBEMATRIX_CACHE:-$RUNNER_TEMP/kubematrix-cache}" >>"$GITHUB_OUTPUT"
+    - uses: actions/cache/restore@v5
+      id: built
+      if: steps.install.outputs.build
+      with:
+        path: ${{ runner.temp }}/kubematrix/bin
+        key: ${{ steps.install.outputs.build }}
+    - name: Build kubematrix
+      if: steps.install.outputs.build && steps.built.outputs.cache-hit != 'true'
+      shell: bash
+      run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/kubematrix"
+    - uses: actions/cache/save@v5
+      if: steps.install.outputs.build && steps.built.outputs.cache-hit != 'true'
+      with:
+        path: ${{ runner.temp }}/kubematrix/bin
+        key: ${{ steps.install.outputs.build }}
+    - uses: actions/cache/restore@v5
+      id: binaries
       if: inputs.command != 'report'
       with:
-        path: ${{ runner.temp }}/kubematrix-cache
+        path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}
     - name: Run kubematrix
       shell: bash
@@ -64,10 +83,16 @@ runs:
         VERSIONS: ${{ inputs.versions }}
         SHARD: ${{ inputs.shard }}
         OUT: ${{ inputs.out }}
+        KUBEMATRIX_CACHE: ${{ steps.install.outputs.cache }}
       run: |
-        export KUBEMATRIX_CACHE=${KUBEMATRIX_CACHE:-$RUNNER_TEMP/kubematrix-cache}
         # xargs splits at spaces and honours quotes, but runs and expands nothing.
         printf '%s' "$ARGS" | xargs -r printf '%s\0' >"$RUNNER_TEMP/kubematrix-args"
         words=()
         while IFS= read -r -d '' word; do words+=("$word"); done <"$RUNNER_TEMP/kubematrix-args"
         kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}"
+    # actions/cache itself saves only after a job that succeeds.
+    - uses: actions/cache/save@v5
+      if: ${{ !cancelled() && steps.binaries.outcome == 'success' && steps.binaries.outputs.cache-hit != 'true' }}
+      with:
+        path: ${{ steps.install.outputs.cache }}
+        key: ${{ steps.install.outputs.key }}

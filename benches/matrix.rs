@@ -245,6 +245,7 @@ impl Bench {
             .args(arguments)
             .current_dir(self.path(""))
             .env("KUBEMATRIX_WARM", self.path("warm"))
+            .env("KUBEMATRIX_SOURCES", "conda-forge")
             .stdin(Stdio::null());
         command
             .stdout(fs::File::create(self.path("stdout"))?)

@@ -10,8 +10,10 @@ jobs:
     # `.ci/run` is written for root on Debian 12, and its container tests run Podman.
     container: {image: "rust:1.95-bookworm", options: --privileged, volumes: [/var/tmp]}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with: {init-shell: none}
+      # The checkout belongs to the runner's user, and the container's is root.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

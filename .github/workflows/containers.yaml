@@ -15,10 +15,10 @@ jobs:
     env:
       PROVIDER: ${{ matrix.provider }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: cargo run --locked matrix suites tests/containers/pods.yaml --provider "$PROVIDER" --versions 1.30,1.34
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with: {name: "results-${{ matrix.provider }}", path: results}

@@ -13,7 +13,7 @@ jobs:
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
       - name: Build
         run: |
@@ -26,7 +26,7 @@ jobs:
           matrix=$(plan/bin/kubematrix plan --format github --shards 7 ${update:+"$update"})
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
           cp matrix.lock plan/
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with: {name: plan, path: plan, retention-days: 1}
 
   shard:
@@ -38,9 +38,9 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {name: plan, path: plan}
       - name: Use the plan's binary and lock
         run: |
@@ -52,7 +52,7 @@ jobs:
           shard: ${{ matrix.shard }}
           out: shard
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with: {name: "shard-${{ matrix.index }}", path: shard}
 
   merge:
@@ -63,11 +63,11 @@ jobs:
     outputs:
       site: ${{ steps.site.outputs.artifact_id }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {name: plan, path: plan}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {pattern: shard-*, path: shards}
       - name: Merge
         # A failure has failed its shard already, and belongs in the published table. A missing shard stops here.
@@ -76,7 +76,7 @@ jobs:
           plan/bin/kubematrix report shards --out site --github --fail-on never
           cp plan/matrix.lock site/
       - id: site
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with: {path: site}
       - name: Check the README's table
         run: plan/bin/kubematrix report site --readme README.md --check
@@ -90,4 +90,4 @@ jobs:
     environment: {name: github-pages, url: "${{ steps.deploy.outputs.page_url }}"}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -16,7 +16,7 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
       - if: runner.os == 'Linux'
         run: |
@@ -28,7 +28,7 @@ jobs:
           cargo +1.95 build --locked --release --target "$TARGET"
           test "$("target/$TARGET/release/kubematrix" --version)" = "kubematrix ${GITHUB_REF_NAME#v}"
           tar -czf "kubematrix-$RUNNER_OS-$RUNNER_ARCH.tar.gz" LICENSE -C "target/$TARGET/release" kubematrix
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with: {name: "${{ matrix.target }}", path: "*.tar.gz"}
 
   publish:
@@ -37,7 +37,7 @@ jobs:
     timeout-minutes: 10
     permissions: {contents: write}
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {merge-multiple: true}
       - env:
           GH_TOKEN: ${{ github.token }}

@@ -45,10 +45,9 @@ pub(super) enum Provenance {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Tool {
     Installed(PathBuf),
-    Fetched(Program, PinnedTool),
+    Fetched(RemoteKind, Program, PinnedTool),
 }
 
-/// A package of conda-forge or, for Chainsaw, its own release.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PinnedTool {
@@ -63,6 +62,9 @@ pub(super) struct Artifact {
     pub file: FileName,
     pub checksum: Checksum,
     pub provides: Vec<Program>,
+    /// Set if it is not from its release's own source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<RemoteKind>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -138,6 +140,7 @@ impl Artifact {
             file: file.parse().map_err(refuse)?,
             checksum: checksum.parse().map_err(refuse)?,
             provides: provides.to_vec(),
+            source: None,
         })
     }
 }

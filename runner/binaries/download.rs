@@ -1,26 +1,41 @@
 //! HTTP with bounded retries.
 
-use std::{fs::File, io::Write, path::Path, sync::OnceLock, time::Duration};
+use std::{collections::HashMap, fs::File, io::Write, path::Path, sync::OnceLock, time::Duration};
 
 use http::{StatusCode, header};
 use reqwest::Response;
-use url::Url;
+use tokio::sync::Mutex;
+use url::{Origin, Url};
 
 use super::artifact::Artifact;
 use crate::{
+    host::Instant,
     model::{Doing, Fault, causes},
     results::{Event, Events, Progress},
 };
 
 const ATTEMPTS: u32 = 4;
-const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// How long a site that gave no answer is left alone, so that a run waits for it once.
+const GIVE_UP_FOR: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) struct Downloader {
     client: OnceLock<Result<reqwest::Client, Fault>>,
-    offline: bool,
+    pub offline: bool,
     stall_limit: Duration,
     events: Events,
+    /// Until when, and why.
+    silent: Mutex<HashMap<Origin, (Instant, Fault)>>,
+    /// Many releases ask for one small file, such as etcd's checksums.
+    texts: Mutex<HashMap<Url, Option<String>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// Another source may answer instead, so a site that does not answer is soon given up.
+    LookUp,
+    Download,
 }
 
 /// Why one attempt failed.
@@ -43,7 +58,14 @@ impl From<reqwest::Error> for AttemptError {
 
 impl Downloader {
     pub fn new(offline: bool, stall_limit: Duration, events: Events) -> Self {
-        Self { client: OnceLock::new(), offline, stall_limit, events }
+        Self {
+            client: OnceLock::new(),
+            offline,
+            stall_limit,
+            events,
+            silent: Mutex::default(),
+            texts: Mutex::default(),
+        }
     }
 
     pub fn report(&self, file: &str, progress: Progress) {
@@ -52,7 +74,25 @@ impl Downloader {
 
     /// The body of a small file, or `None` if there is no such file.
     pub async fn text(&self, url: &Url) -> Result<Option<String>, Fault> {
-        self.get(url, |response| async { Ok(response.text().await?) }).await
+        if let Some(text) = self.texts.lock().await.get(url) {
+            return Ok(text.clone());
+        }
+        let text = self.look_up(url, |response| async { Ok(response.text().await?) }).await?;
+        self.texts.lock().await.insert(url.clone(), text.clone());
+        Ok(text)
+    }
+
+    /// Reads an index, or gives `None` if there is no such file.
+    pub async fn look_up<T, F>(&self, url: &Url, read: impl Fn(Response) -> F) -> Result<Option<T>, Fault>
+    where
+        F: Future<Output = Result<T, AttemptError>>,
+    {
+        if let Some((_, fault)) =
+            self.silent.lock().await.get(&url.origin()).filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(fault.clone());
+        }
+        self.get(url, Purpose::LookUp, read).await
     }
 
     pub async fn required_text(&self, url: &Url) -> Result<String, Fault> {
@@ -63,7 +103,7 @@ impl Downloader {
     pub async fn save(&self, url: &Url, artifact: &Artifact, path: &Path) -> Result<(), Fault> {
         let report = |progress| self.report(artifact.file.as_str(), progress);
         let unwritable = |cause| AttemptError::Permanent(format!("cannot write {}: {cause}", path.display()));
-        let saved = self.get(url, |mut response| async move {
+        let saved = self.get(url, Purpose::Download, |mut response| async move {
             report(Progress::Started { bytes: response.content_length() });
             let mut file = File::create(path).map_err(unwritable)?;
             let mut hasher = artifact.checksum.hasher();
@@ -84,7 +124,7 @@ impl Downloader {
     }
 
     /// Hands a successful response to `read`, and starts again on a transient fault. `None` is a 404.
-    pub async fn get<T, F>(&self, url: &Url, read: impl Fn(Response) -> F) -> Result<Option<T>, Fault>
+    async fn get<T, F>(&self, url: &Url, purpose: Purpose, read: impl Fn(Response) -> F) -> Result<Option<T>, Fault>
     where
         F: Future<Output = Result<T, AttemptError>>,
     {
@@ -99,6 +139,16 @@ impl Downloader {
                 Ok(response) if response.status().is_success() => read(response).await,
                 Ok(response) if response.status() == StatusCode::NOT_FOUND => return Ok(None),
                 Ok(response) => Err(refusal(&response)),
+                Err(error)
+                    if purpose == Purpose::LookUp && (error.is_timeout() || (error.is_connect() && attempt > 1)) =>
+                {
+                    let fault = fault(&causes(&error.without_url()));
+                    self.silent
+                        .lock()
+                        .await
+                        .insert(url.origin(), (Instant::now() + GIVE_UP_FOR, fault.clone()));
+                    return Err(fault);
+                }
                 Err(error) => Err(error.into()),
             };
             match outcome {

@@ -8,15 +8,14 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{
-    Program,
-    artifact::{Artifact, FileName},
+    Platform, Program,
+    artifact::{Artifact, FileName, PinnedTool},
     download::{Downloader, join},
-    platform,
-    source::Source,
+    source::{Etcd, Listing, Source},
 };
 use crate::{
     input::Document,
-    model::{Doing, Fault, Version},
+    model::{Doing, Fault, Minor, Version},
 };
 
 const INDEX: &str = "envtest-releases.yaml";
@@ -25,6 +24,7 @@ const ARCHIVE_SITE: &str = "https://github.com/kubernetes-sigs/controller-tools/
 
 pub(super) struct Envtest {
     mirror: Option<Url>,
+    platform: Platform,
     downloader: Arc<Downloader>,
     index: OnceCell<Index>,
 }
@@ -41,8 +41,8 @@ struct Archive {
 }
 
 impl Envtest {
-    pub fn new(mirror: Option<Url>, downloader: Arc<Downloader>) -> Self {
-        Self { mirror, downloader, index: OnceCell::new() }
+    pub fn new(mirror: Option<Url>, platform: Platform, downloader: Arc<Downloader>) -> Self {
+        Self { mirror, platform, downloader, index: OnceCell::new() }
     }
 
     async fn index(&self) -> Result<&Index, Fault> {
@@ -53,31 +53,58 @@ impl Envtest {
         };
         self.index.get_or_try_init(read).await
     }
-}
 
-impl Index {
-    fn archive(&self, version: Version) -> Option<(&String, &Archive)> {
-        let file = format!("envtest-v{version}-{}.tar.gz", platform::name());
-        self.releases.get(&format!("v{version}"))?.get_key_value(&file)
+    fn file(&self, version: Version) -> String {
+        format!("envtest-v{version}-{}.tar.gz", self.platform)
+    }
+
+    async fn archive(&self, version: Version, provides: &[Program]) -> Result<Artifact, Fault> {
+        let file = self.file(version);
+        let archive = self
+            .index()
+            .await?
+            .releases
+            .get(&format!("v{version}"))
+            .and_then(|files| files.get(&file));
+        let archive = archive.ok_or_else(|| Fault::unavailable(format!("envtest no longer lists {version}")))?;
+        Artifact::new(&file, &format!("sha512:{}", archive.hash), provides)
     }
 }
 
 #[async_trait]
 impl Source for Envtest {
-    async fn versions(&self) -> Result<Vec<Version>, Fault> {
-        let index = self.index().await?;
-        let listed = index.releases.keys().filter_map(|tag| tag.parse().ok());
-        Ok(listed.filter(|version| index.archive(*version).is_some()).collect())
+    async fn list(&self) -> Result<Listing, Fault> {
+        let releases = self.index().await?.releases.iter();
+        let versions =
+            releases.filter_map(|(tag, files)| tag.parse().ok().filter(|one| files.contains_key(&self.file(*one))));
+        Ok(Listing { versions: versions.collect(), lacks_etcd: false })
     }
 
-    async fn artifacts(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
-        let archive = self.index().await?.archive(version);
-        let (file, archive) =
-            archive.ok_or_else(|| Fault::unavailable(format!("envtest no longer lists {version}")))?;
-        Ok(vec![Artifact::new(file, &format!("sha512:{}", archive.hash), &[Program::Etcd, Program::KubeApiserver])?])
+    async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
+        Ok(vec![self.archive(version, &[Program::Etcd, Program::KubeApiserver]).await?])
     }
 
-    fn url(&self, version: Version, file: &FileName) -> Result<Url, Fault> {
-        join(self.mirror.as_ref().map_or(ARCHIVE_SITE, Url::as_str), &format!("envtest-v{version}/{file}"))
+    /// That of the same minor, or of the next that there is.
+    async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault> {
+        let versions = self.list().await?.versions;
+        let next = versions.iter().map(|version| version.minor).find(|offered| *offered >= minor);
+        let Some(version) = versions.into_iter().rfind(|version| Some(version.minor) == next) else { return Ok(None) };
+        Ok(Some(Etcd { package: self.archive(version, &[Program::Etcd]).await?, is_supported: true }))
+    }
+
+    async fn kubectl(&self, minor: Minor) -> Result<Option<PinnedTool>, Fault> {
+        let Some(version) = self.list().await?.versions.into_iter().rfind(|version| version.minor == minor) else {
+            return Ok(None);
+        };
+        Ok(Some(PinnedTool {
+            version: version.to_string(),
+            package: self.archive(version, &[Program::Kubectl]).await?,
+        }))
+    }
+
+    /// By the version in the file's name, since a release may have its etcd from another's archive.
+    fn url(&self, _: &str, file: &FileName) -> Result<Url, Fault> {
+        let tag = file.as_str().trim_end_matches(&format!("-{}.tar.gz", self.platform));
+        join(self.mirror.as_ref().map_or(ARCHIVE_SITE, Url::as_str), &format!("{tag}/{file}"))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use super::{Program, Programs, platform};
+use super::{Platform, Program, Programs};
 use crate::{input::InputError, model::Version};
 
 /// Subdirectories may be named `1.30.3`, `v1.30.3` or, as setup-envtest names them, `1.30.3-linux-amd64`.
 pub(super) fn releases(dir: &Path) -> Result<BTreeMap<Version, Programs>, Box<InputError>> {
     let entries = std::path::absolute(dir).and_then(fs::read_dir);
-    let suffix = format!("-{}", platform::name());
+    let suffix = format!("-{}", Platform::current());
     let release = |entry: fs::DirEntry| {
         let version = entry.file_name().to_str()?.trim_end_matches(&suffix).parse().ok()?;
         let find = |program: Program| {

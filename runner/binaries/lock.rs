@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_saphyr::FlowSeq;
 
 use super::{
+    Platform,
     artifact::{Artifact, PinnedTool},
-    platform,
     source_spec::RemoteKind,
 };
 use crate::{
@@ -32,6 +32,9 @@ pub(super) struct Lock {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Pins {
+    /// With offers and no status, the lock is from when ranges covered the first source alone, and it keeps that meaning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
     #[serde(default, serialize_with = "on_one_line")]
     pub offers: BTreeSet<Version>,
@@ -39,6 +42,21 @@ pub(super) struct Pins {
     pub releases: BTreeMap<Version, Vec<Artifact>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, PinnedTool>,
+}
+
+/// What came of asking a source for its versions.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Status {
+    Listed,
+    ListedWithoutEtcd,
+    Unreachable,
+}
+
+impl Pins {
+    pub fn was_asked(&self) -> bool {
+        self.status.is_some() || !self.offers.is_empty()
+    }
 }
 
 fn on_one_line<S: serde::Serializer>(versions: &BTreeSet<Version>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -85,12 +103,21 @@ impl Lock {
         write_atomically(path, format!("{HEADER}{text}").as_bytes())
     }
 
-    pub fn pins(&self, source: RemoteKind) -> Option<&Pins> {
-        self.platforms.get(&platform::name())?.get(&source)
+    pub fn pins(&self, platform: Platform, source: RemoteKind) -> Option<&Pins> {
+        self.platforms.get(&platform.to_string())?.get(&source)
     }
 
-    pub fn pins_mut(&mut self, source: RemoteKind) -> &mut Pins {
-        self.platforms.entry(platform::name()).or_default().entry(source).or_default()
+    pub fn pins_mut(&mut self, platform: Platform, source: RemoteKind) -> &mut Pins {
+        self.platforms.entry(platform.to_string()).or_default().entry(source).or_default()
+    }
+
+    /// On any platform.
+    pub fn newest_offer(&self) -> Option<Version> {
+        self.platforms
+            .values()
+            .flat_map(BTreeMap::values)
+            .filter_map(|pins| pins.offers.last().copied())
+            .max()
     }
 
     /// Adds everything in `other`.
@@ -98,6 +125,7 @@ impl Lock {
         for (platform, sources) in &other.platforms {
             for (source, theirs) in sources {
                 let ours = self.platforms.entry(platform.clone()).or_default().entry(*source).or_default();
+                ours.status = theirs.status.filter(|status| *status != Status::Unreachable).or(ours.status);
                 ours.offers.extend(&theirs.offers);
                 ours.releases.extend(theirs.releases.clone());
                 ours.tools.extend(theirs.tools.clone());

@@ -8,13 +8,16 @@ use std::{
 use super::{
     Program, Release, SourceSpec, Store,
     artifact::{Artifact, Provenance},
+    etcd::is_etcd_alone,
     local,
-    lock::Lock,
+    lock::{Lock, Pins},
+    offers::Offers,
+    source::Listing,
     source_spec::RemoteKind,
 };
 use crate::{
     input::{Abort, InputError},
-    model::{Fault, Minor, Problem, Selection, Selector, Version, VersionSpec},
+    model::{Fault, Interval, Minor, Problem, Selection, Selector, Version, VersionSpec},
 };
 
 pub struct Resolver<'a> {
@@ -24,91 +27,226 @@ pub struct Resolver<'a> {
     pub(super) lock: Lock,
     /// Everything that this cache has resolved before. It stands in for the sources with `--offline`.
     pub(super) seen: Lock,
-    asked: BTreeMap<RemoteKind, Result<BTreeSet<Version>, Fault>>,
-    pub(super) update: bool,
+    pub(super) asked: BTreeMap<RemoteKind, Result<Listing, Fault>>,
+    /// The sources that a range should have covered, and that gave no answer.
+    unreachable: BTreeSet<RemoteKind>,
+}
+
+/// What a column needs of a release, beyond its apiserver and etcd.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub scheduler: bool,
+}
+
+/// How much of a column's needs a source meets, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Whole,
+    /// Another source has to give the etcd.
+    WithoutEtcd,
+    WithoutScheduler,
+}
+
+/// The release that stands for a minor.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    source: &'a SourceSpec,
+    version: Version,
+    fit: Fit,
+}
+
+/// What the sources, asked in their order, have had so far.
+#[derive(Default)]
+struct Survey<'a> {
+    best: BTreeMap<Minor, Candidate<'a>>,
+    known: BTreeSet<Version>,
+    unreachable: Vec<(RemoteKind, Fault)>,
+    has_answer: bool,
+}
+
+impl<'a> Survey<'a> {
+    fn add(&mut self, source: &'a SourceSpec, offers: Offers, needs: Needs, wanted: impl Fn(Version) -> bool) {
+        let Offers { listing: Listing { versions, lacks_etcd }, unreachable } = offers;
+        let fit = match source.kind() {
+            Some(RemoteKind::Envtest) if needs.scheduler => Fit::WithoutScheduler,
+            _ if lacks_etcd => Fit::WithoutEtcd,
+            _ => Fit::Whole,
+        };
+        for version in versions.iter().rev().copied().filter(|version| wanted(*version)) {
+            if self.best.get(&version.minor).is_none_or(|best| fit < best.fit) {
+                self.best.insert(version.minor, Candidate { source, version, fit });
+            }
+        }
+        self.known.extend(versions);
+        self.has_answer |= unreachable.is_none();
+        self.unreachable.extend(source.kind().zip(unreachable));
+    }
+
+    fn settles(&self, minor: Minor) -> bool {
+        self.best.get(&minor).is_some_and(|best| best.fit == Fit::Whole)
+    }
 }
 
 impl<'a> Resolver<'a> {
-    /// With `update`, minors and ranges move to what the sources offer now.
-    pub fn new(store: &'a Store, path: PathBuf, update: bool) -> Result<Self, Box<InputError>> {
+    pub fn new(store: &'a Store, path: PathBuf) -> Result<Self, Box<InputError>> {
         let lock = Lock::read(&path)?;
         let seen = Lock::read(&seen_path(store)).unwrap_or_default();
-        Ok(Self { store, path, as_read: lock.clone(), lock, seen, asked: BTreeMap::new(), update })
+        Ok(Self {
+            store,
+            path,
+            as_read: lock.clone(),
+            lock,
+            seen,
+            asked: BTreeMap::new(),
+            unreachable: BTreeSet::new(),
+        })
     }
 
     /// The selected releases, oldest first.
-    pub async fn select(&mut self, selection: &Selection) -> Result<Vec<Release>, Abort> {
+    pub async fn select(&mut self, selection: &Selection, needs: Needs) -> Result<Vec<Release>, Abort> {
         let mut releases = BTreeMap::new();
         for selector in &selection.0 {
-            let interval = match selector {
-                Selector::Each(interval) => interval,
-                Selector::Named(spec) => {
-                    let release = self.named(*spec).await?;
-                    releases.insert(release.version, release);
-                    continue;
-                }
+            let found = match selector {
+                Selector::Named(spec) => vec![self.named(*spec, needs).await?],
+                _ => self.each(selector, needs).await?,
             };
-            let first = self.first_source()?;
-            let offers = self.offers(first).await?;
-            let within = offers.iter().filter(|version| interval.contains(**version));
-            let newest: BTreeMap<Minor, Version> = within.map(|version| (version.minor, *version)).collect();
-            if newest.is_empty() {
-                let problem = Problem::new(format!("the first source has no version in `{interval}`"));
-                let hint = format!("it has {}; `kubematrix fetch --update` looks for newer ones", minors(&offers));
-                return Err(Abort::Input(problem.hint(hint).into()));
-            }
-            for version in newest.into_values() {
-                releases.insert(version, self.release(first, version).await?);
-            }
+            releases.extend(found.into_iter().map(|release| (release.version, release)));
         }
         Ok(releases.into_values().collect())
     }
 
-    /// The release from the first source that has it.
-    pub async fn named(&mut self, spec: VersionSpec) -> Result<Release, Abort> {
-        if spec.first().minor < Minor::OLDEST {
+    async fn each(&mut self, selector: &Selector, needs: Needs) -> Result<Vec<Release>, Abort> {
+        let mut survey = match selector {
+            Selector::Each(interval) => self.survey(self.sources_for_ranges(), interval, needs).await?,
+            _ => self.survey(&self.store.order, &Interval::all(), needs).await?,
+        };
+        let newest = survey.known.last().map_or(Minor::OLDEST, |version| version.minor);
+        survey.best.retain(|_, best| selector.contains(best.version, newest));
+        if survey.best.is_empty() {
+            let hint = format!("on offer: {}; `kubematrix fetch --update` looks for newer ones", minors(&survey.known));
+            let hint = (!survey.known.is_empty()).then_some(hint);
+            return Err(not_found(&format!("a version in `{selector}`"), hint, survey.unreachable));
+        }
+        self.releases(survey).await
+    }
+
+    /// One release of each minor in `interval` that is on offer, which may be none.
+    pub async fn within(&mut self, interval: &Interval, needs: Needs) -> Result<Vec<Release>, Abort> {
+        let survey = self.survey(self.sources_for_ranges(), interval, needs).await?;
+        self.releases(survey).await
+    }
+
+    /// A later source is not asked once the earlier ones have every minor.
+    async fn survey(
+        &mut self,
+        sources: &'a [SourceSpec],
+        interval: &Interval,
+        needs: Needs,
+    ) -> Result<Survey<'a>, Abort> {
+        let mut survey = Survey::default();
+        for source in sources {
+            survey.add(source, self.offers(source).await?, needs, |version| interval.contains(version));
+            if interval.minors().all(|minor| survey.settles(minor)) {
+                break;
+            }
+        }
+        self.unreachable.extend(survey.unreachable.iter().map(|(kind, _)| *kind));
+        Ok(survey)
+    }
+
+    async fn releases(&mut self, survey: Survey<'a>) -> Result<Vec<Release>, Abort> {
+        // An update that no source answers has updated nothing.
+        if let Some((_, fault)) = survey.unreachable.first().filter(|_| self.store.update && !survey.has_answer) {
+            return Err(fault.clone().into());
+        }
+        survey
+            .unreachable
+            .iter()
+            .for_each(|(kind, fault)| self.store.warn_unreachable(*kind, fault));
+        let mut releases = Vec::new();
+        for Candidate { source, version, .. } in survey.best.into_values() {
+            releases.push(self.release(source, version).await?);
+        }
+        Ok(releases)
+    }
+
+    /// The release from the first source that has all of it.
+    pub async fn named(&mut self, spec: VersionSpec, needs: Needs) -> Result<Release, Abort> {
+        let minor = spec.first().minor;
+        if minor < Minor::OLDEST {
             let problem =
                 Problem::new(format!("Kubernetes {spec} is older than the oldest supported, {}", Minor::OLDEST));
             return Err(Abort::Input(problem.hint("`kubematrix versions` lists those on offer").into()));
         }
-        let newest = |offers: &BTreeSet<Version>| offers.iter().copied().rfind(|version| spec.matches(*version));
-        let mut known = BTreeSet::new();
-        let mut unreachable = None;
-        for source in &self.store.order {
-            if let (SourceSpec::Remote { kind, .. }, VersionSpec::Exact(version)) = (source, spec)
-                && self.lock.pins(*kind).is_some_and(|pins| pins.releases.contains_key(&version))
-            {
-                return self.release(source, version).await;
-            }
-            match self.offers(source).await {
-                Ok(offers) => match newest(&offers) {
-                    Some(version) => return self.release(source, version).await,
-                    None => known.extend(offers),
-                },
-                Err(Abort::Fault(fault)) => unreachable = unreachable.or(Some(fault)),
-                Err(other) => return Err(other),
-            }
-        }
-        // The version may be newer than the lock.
-        for source in &self.store.order {
-            let SourceSpec::Remote { kind, .. } = source else { continue };
-            match self.ask(*kind).await.map(|offers| (newest(&offers), offers)) {
-                Ok((Some(version), _)) => {
-                    if matches!(spec, VersionSpec::Minor(_)) {
-                        self.lock.pins_mut(*kind).offers.insert(version);
-                    }
-                    return self.release(source, version).await;
+        let store = self.store;
+        let mut survey = Survey::default();
+        for source in &store.order {
+            let offers = match (source.kind().and_then(|kind| self.pins(kind)), spec) {
+                (Some(pins), VersionSpec::Exact(version)) if pins.releases.contains_key(&version) => {
+                    Offers { listing: Listing { versions: [version].into(), lacks_etcd: false }, unreachable: None }
                 }
-                Ok((None, offers)) => known.extend(offers),
-                Err(fault) => unreachable = unreachable.or(Some(fault)),
+                _ => self.offers(source).await?,
+            };
+            survey.add(source, offers, needs, |version| spec.matches(version));
+            if survey.settles(minor) {
+                break;
             }
         }
-        Err(missing(spec, &known, unreachable))
+        if survey.best.is_empty() {
+            survey = self.beyond_the_lock(spec, needs, survey.known).await;
+        }
+        if survey.best.is_empty() {
+            let Survey { known, unreachable, .. } = survey;
+            let around = [known.range(..spec.first()).next_back(), known.range(spec.last()..).next()];
+            let nearest: Vec<_> = around.into_iter().flatten().map(Version::to_string).collect();
+            let hint = (!nearest.is_empty()).then(|| format!("nearest on offer: {}", nearest.join(" and ")));
+            return Err(not_found(&format!("Kubernetes {spec}"), hint, unreachable));
+        }
+        Ok(self
+            .releases(survey)
+            .await?
+            .pop()
+            .ok_or_else(|| Fault::bug("a version that was found has no release"))?)
     }
 
-    /// Every version that the first source offers, as the lock has it.
+    /// The version may be newer than the lock, or than the cached index.
+    async fn beyond_the_lock(&mut self, spec: VersionSpec, needs: Needs, known: BTreeSet<Version>) -> Survey<'a> {
+        let store = self.store;
+        store.conda_forge.index.distrust_cache().await;
+        self.asked.retain(|_, answer| answer.is_err());
+        let mut survey = Survey { known, ..Survey::default() };
+        for (source, kind) in store.order.iter().filter_map(|source| Some((source, source.kind()?))) {
+            let offers = match self.ask(kind).await {
+                Ok(listing) => Offers { listing, unreachable: None },
+                Err(fault) => Offers { listing: Listing::default(), unreachable: Some(fault) },
+            };
+            survey.add(source, offers, needs, |version| spec.matches(version));
+            if survey.settles(spec.first().minor) {
+                break;
+            }
+        }
+        for Candidate { source, version, .. } in survey.best.values().filter(|_| matches!(spec, VersionSpec::Minor(_)))
+        {
+            if let Some(kind) = source.kind() {
+                self.pins_mut(kind).offers.insert(*version);
+            }
+        }
+        survey
+    }
+
+    /// Every version that `all` chooses from.
     pub async fn offered(&mut self) -> Result<BTreeSet<Version>, Abort> {
-        self.offers(self.first_source()?).await
+        let survey = self.survey(self.sources_for_ranges(), &Interval::all(), Needs::default()).await?;
+        survey
+            .unreachable
+            .iter()
+            .for_each(|(kind, fault)| self.store.warn_unreachable(*kind, fault));
+        Ok(survey.known)
+    }
+
+    /// The names of the sources whose releases a range may have missed.
+    pub fn unreachable(&self) -> BTreeSet<String> {
+        self.unreachable.iter().map(RemoteKind::to_string).collect()
     }
 
     /// Writes the lock, if anything in it changed. A checkout that cannot be written to is no reason to stop.
@@ -128,45 +266,21 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn first_source(&self) -> Result<&'a SourceSpec, Box<InputError>> {
-        self.store
-            .order
-            .first()
-            .ok_or_else(|| Problem::new("the list of sources is empty").into())
+    pub(super) fn pins(&self, kind: RemoteKind) -> Option<&Pins> {
+        self.lock.pins(self.store.platform, kind)
     }
 
-    async fn offers(&mut self, source: &SourceSpec) -> Result<BTreeSet<Version>, Abort> {
-        let kind = match source {
-            SourceSpec::Local(dir) => return Ok(local::releases(dir)?.into_keys().collect()),
-            SourceSpec::Remote { kind, .. } => *kind,
-        };
-        if let Some(pins) = self.lock.pins(kind).filter(|pins| !pins.offers.is_empty() && !self.update) {
-            return Ok(pins.offers.clone());
-        }
-        let offers = self.ask(kind).await?;
-        let pins = self.lock.pins_mut(kind);
-        let superseded = |old: &Version| {
-            pins.offers.iter().rfind(|version| version.minor == old.minor) == Some(old)
-                && offers.iter().any(|new| new.minor == old.minor && new > old)
-        };
-        let outdated: Vec<Version> = pins.releases.keys().copied().filter(superseded).collect();
-        pins.releases.retain(|version, _| !outdated.contains(version));
-        pins.offers.clone_from(&offers);
-        Ok(offers)
+    pub(super) fn pins_mut(&mut self, kind: RemoteKind) -> &mut Pins {
+        self.lock.pins_mut(self.store.platform, kind)
     }
 
-    /// What a source offers now.
-    async fn ask(&mut self, kind: RemoteKind) -> Result<BTreeSet<Version>, Fault> {
-        if let Some(answer) = self.asked.get(&kind) {
-            return answer.clone();
-        }
-        let answer = match self.seen.pins(kind).filter(|_| self.store.offline) {
-            Some(pins) => Ok(pins.offers.clone()),
-            None => (self.store.remote(kind).versions().await)
-                .map(|versions| versions.into_iter().filter(|version| version.minor >= Minor::OLDEST).collect()),
-        };
-        self.asked.insert(kind, answer.clone());
-        answer
+    pub(super) fn seen_offline(&self, kind: RemoteKind) -> Option<&Pins> {
+        self.seen.pins(self.store.platform, kind).filter(|_| self.store.offline)
+    }
+
+    /// What `find` finds in the lock or, with `--offline`, in what the cache has seen.
+    pub(super) fn recall<T>(&self, kind: RemoteKind, find: impl Fn(&Pins) -> Option<T>) -> Option<T> {
+        [self.pins(kind), self.seen_offline(kind)].into_iter().flatten().find_map(find)
     }
 
     async fn release(&mut self, source: &SourceSpec, version: Version) -> Result<Release, Abort> {
@@ -177,13 +291,17 @@ impl<'a> Resolver<'a> {
                 return Ok(Release { version, origin: Provenance::Local(programs) });
             }
         };
-        let pinned = |lock: &Lock| lock.pins(kind)?.releases.get(&version).cloned();
-        let artifacts = match pinned(&self.lock).or_else(|| pinned(&self.seen).filter(|_| self.store.offline)) {
+        let mut artifacts = match self.recall(kind, |pins| pins.releases.get(&version).cloned()) {
             Some(artifacts) => artifacts,
-            None => self.store.remote(kind).artifacts(version).await?,
+            None => self.store.remote(kind).servers(version).await?,
         };
-        self.lock.pins_mut(kind).releases.insert(version, artifacts.clone());
-        let artifacts = artifacts.into_iter().filter(|artifact| !is_scheduler(artifact)).collect();
+        if let Some(etcd) = artifacts.iter_mut().find(|artifact| is_etcd_alone(artifact)) {
+            self.renew_etcd(etcd, kind, version).await;
+        } else if !artifacts.iter().any(|artifact| artifact.provides.contains(&Program::Etcd)) {
+            artifacts.push(self.first_etcd(kind, version).await?);
+        }
+        self.pins_mut(kind).releases.insert(version, artifacts.clone());
+        artifacts.retain(|artifact| !is_scheduler(artifact));
         Ok(Release { version, origin: Provenance::Remote(kind, artifacts) })
     }
 
@@ -195,20 +313,14 @@ impl<'a> Resolver<'a> {
                 servers.into_iter().for_each(|servers| servers.provides.push(Program::KubeScheduler));
             }
             Provenance::Remote(kind @ RemoteKind::Official, artifacts) => {
-                let pinned = |lock: &Lock| {
-                    lock.pins(*kind)?
-                        .releases
-                        .get(&release.version)?
-                        .iter()
-                        .find(|one| is_scheduler(one))
-                        .cloned()
-                };
-                let scheduler = match pinned(&self.lock).or_else(|| pinned(&self.seen).filter(|_| self.store.offline)) {
+                let pinned =
+                    |pins: &Pins| pins.releases.get(&release.version)?.iter().find(|one| is_scheduler(one)).cloned();
+                let scheduler = match self.recall(*kind, pinned) {
                     Some(scheduler) => scheduler,
                     None => self.store.official.program(release.version, Program::KubeScheduler).await?,
                 };
                 artifacts.push(scheduler);
-                self.lock.pins_mut(*kind).releases.insert(release.version, artifacts.clone());
+                self.pins_mut(*kind).releases.insert(release.version, artifacts.clone());
             }
             Provenance::Remote(RemoteKind::Envtest, _) | Provenance::Local(_) => {}
         }
@@ -226,20 +338,16 @@ fn seen_path(store: &Store) -> PathBuf {
 
 fn minors(versions: &BTreeSet<Version>) -> String {
     let minors: BTreeSet<Minor> = versions.iter().map(|version| version.minor).collect();
-    let names: Vec<_> = minors.iter().map(Minor::to_string).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
+    Vec::from_iter(minors.iter().map(Minor::to_string)).join(", ")
 }
 
 /// If a source could not be asked, the version may well exist: that is a fault, not the user's mistake.
-fn missing(spec: VersionSpec, known: &BTreeSet<Version>, unreachable: Option<Fault>) -> Abort {
-    let around = [known.range(..spec.first()).next_back(), known.range(spec.last()..).next()];
-    let nearest: Vec<_> = around.into_iter().flatten().map(Version::to_string).collect();
-    let nearest = (!nearest.is_empty()).then(|| format!("nearest on offer: {}", nearest.join(" and ")));
-    match (unreachable, nearest) {
-        (Some(fault), None) => fault.into(),
-        (Some(fault), Some(nearest)) => {
-            Fault::unavailable(format!("no source that answered has Kubernetes {spec} ({nearest}); {fault}")).into()
+fn not_found(what: &str, hint: Option<String>, unreachable: Vec<(RemoteKind, Fault)>) -> Abort {
+    match (unreachable.into_iter().next(), hint) {
+        (Some((_, fault)), None) => fault.into(),
+        (Some((kind, fault)), Some(hint)) => {
+            Fault::unavailable(format!("no source that answered has {what} ({hint}); {kind}: {fault}")).into()
         }
-        (None, hint) => Abort::Input(Problem { message: format!("no source has Kubernetes {spec}"), hint }.into()),
+        (None, hint) => Abort::Input(Problem { message: format!("no source has {what}"), hint }.into()),
     }
 }

@@ -3,6 +3,7 @@ use std::{fmt, path::PathBuf, str::FromStr};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::Platform;
 use crate::model::{Problem, from_text};
 
 /// Where native binaries come from: `conda-forge`, `official=https://mirror.example` or `local=DIR`.
@@ -33,9 +34,13 @@ impl RemoteKind {
 }
 
 impl SourceSpec {
-    pub fn defaults() -> Vec<Self> {
-        let kinds: &[RemoteKind] = if cfg!(target_os = "macos") {
-            &[RemoteKind::Envtest, RemoteKind::CondaForge]
+    pub(super) fn kind(&self) -> Option<RemoteKind> {
+        if let Self::Remote { kind, .. } = self { Some(*kind) } else { None }
+    }
+
+    pub fn defaults(platform: Platform) -> Vec<Self> {
+        let kinds: &[RemoteKind] = if platform.is_macos() {
+            &[RemoteKind::Envtest, RemoteKind::CondaForge, RemoteKind::Official]
         } else {
             &[RemoteKind::CondaForge, RemoteKind::Official]
         };

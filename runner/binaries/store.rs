@@ -1,16 +1,18 @@
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures::future::try_join_all;
 
 use super::{
-    Program, Programs, Release, SourceSpec, Tool,
+    Platform, Programs, Release, SourceSpec, Tool,
     artifact::{PinnedTool, Provenance},
     cache::Cache,
     conda::CondaForge,
+    conda_index::Index,
     download::Downloader,
     envtest::Envtest,
     official::Official,
@@ -24,6 +26,9 @@ use crate::{
 
 pub struct StoreOptions {
     pub sources: Vec<SourceSpec>,
+    pub platform: Platform,
+    /// Whether minors and ranges move to what the sources offer now.
+    pub update: bool,
     /// Default: `kubematrix` in the user's cache directory.
     pub cache: Option<PathBuf>,
     pub offline: bool,
@@ -35,6 +40,8 @@ pub struct StoreOptions {
 /// The sources and the cache together.
 pub struct Store {
     pub(super) order: Vec<SourceSpec>,
+    pub(super) platform: Platform,
+    pub(super) update: bool,
     pub offline: bool,
     pub(super) conda_forge: CondaForge,
     pub(super) official: Official,
@@ -42,6 +49,8 @@ pub struct Store {
     downloader: Arc<Downloader>,
     pub(super) events: Events,
     cache: Cache,
+    /// One command may resolve versions many times.
+    said: Mutex<BTreeSet<String>>,
 }
 
 impl Store {
@@ -55,11 +64,17 @@ impl Store {
                 _ => None,
             })
         };
+        let root = std::path::absolute(root).doing("find the cache directory")?;
+        let StoreOptions { platform, update, .. } = options;
+        let index = Index::new(root.join("index"), downloader.clone(), update);
         Ok(Self {
-            conda_forge: CondaForge::new(mirror(RemoteKind::CondaForge), downloader.clone()),
-            official: Official { mirror: mirror(RemoteKind::Official), downloader: downloader.clone() },
-            envtest: Envtest::new(mirror(RemoteKind::Envtest), downloader.clone()),
-            cache: Cache::new(std::path::absolute(root).doing("find the cache directory")?, downloader.clone()),
+            conda_forge: CondaForge { mirror: mirror(RemoteKind::CondaForge), platform, index },
+            official: Official { mirror: mirror(RemoteKind::Official), platform, downloader: downloader.clone() },
+            envtest: Envtest::new(mirror(RemoteKind::Envtest), platform, downloader.clone()),
+            cache: Cache::new(root, downloader.clone()),
+            platform,
+            update,
+            said: Mutex::default(),
             order: options.sources,
             offline: options.offline,
             events: options.events,
@@ -90,8 +105,9 @@ impl Store {
             Provenance::Local(programs) => return Ok(programs.clone()),
         };
         let fetched = try_join_all(artifacts.iter().map(|artifact| async move {
+            let source = self.remote(artifact.source.unwrap_or(kind));
             self.cache
-                .fetch(artifact, &self.remote(kind).url(release.version, &artifact.file)?)
+                .fetch(artifact, &source.url(&release.version.to_string(), &artifact.file)?)
                 .await?;
             let dir = self.cache.dir(artifact);
             Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, dir.join(program.name()))))
@@ -103,22 +119,40 @@ impl Store {
     pub fn can_get(&self, tool: &Tool) -> bool {
         match tool {
             Tool::Installed(_) => true,
-            Tool::Fetched(_, pinned) => !self.offline || self.cache.has(&pinned.package),
+            Tool::Fetched(_, _, pinned) => !self.offline || self.cache.has(&pinned.package),
         }
     }
 
     /// The tool's path, downloaded first if need be.
     pub async fn tool(&self, tool: &Tool) -> Result<PathBuf, Fault> {
-        let (program, PinnedTool { version, package }) = match tool {
+        let (kind, program, PinnedTool { version, package }) = match tool {
             Tool::Installed(path) => return Ok(path.clone()),
-            Tool::Fetched(program, pinned) => (program, pinned),
+            Tool::Fetched(kind, program, pinned) => (kind, program, pinned),
         };
-        let url = match program {
-            Program::Chainsaw => self.official.chainsaw_url(version, package.file.as_str())?,
-            _ => self.conda_forge.file_url(package.file.as_str())?,
-        };
-        self.cache.fetch(package, &url).await?;
+        self.cache.fetch(package, &self.remote(*kind).url(version, &package.file)?).await?;
         Ok(self.cache.dir(package).join(program.name()))
+    }
+
+    /// Whether this is the first time that the command has `text` to say.
+    pub fn is_news(&self, text: &str) -> bool {
+        self.said.lock().is_ok_and(|mut said| said.insert(text.to_owned()))
+    }
+
+    pub(super) fn warn_once(&self, text: String) {
+        if self.is_news(&text) {
+            self.events.warn(text);
+        }
+    }
+
+    pub(super) fn warn_unreachable(&self, kind: RemoteKind, fault: &Fault) {
+        if self.is_news(&kind.to_string()) {
+            self.events.warn(format_args!("the {kind} source is left out: {fault}"));
+        }
+    }
+
+    /// The listed sources that are sites, in their order.
+    pub(super) fn remotes(&self) -> impl Iterator<Item = RemoteKind> {
+        self.order.iter().filter_map(SourceSpec::kind)
     }
 
     pub(super) fn remote(&self, kind: RemoteKind) -> &dyn Source {

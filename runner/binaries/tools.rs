@@ -1,6 +1,7 @@
 //! kind, helm and kubectl: the user's own if it will do, or else one to fetch.
 
 use std::{
+    collections::{BTreeMap, btree_map::Entry},
     fmt,
     path::{Path, PathBuf},
     str::FromStr,
@@ -10,13 +11,12 @@ use std::{
 use serde::Deserialize;
 use tokio::process::Command;
 
-use super::{Program, Resolver, SourceSpec, Tool, artifact::PinnedTool, lock::Lock, source_spec::RemoteKind};
+use super::{Program, Resolver, Tool, artifact::PinnedTool, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
-    model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
+    model::{Doing, Fault, Minor, Problem, ServerVersion, from_text},
 };
 
-const KUBECTL: &str = "kubernetes-client";
 const HELM: &str = "kubernetes-helm";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,22 +97,60 @@ impl Resolver<'_> {
 
     /// Within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
     pub async fn kubectl(&mut self, server: Option<Minor>) -> Result<Tool, Fault> {
-        let Some(server) = server else { return self.any(Program::Kubectl, KUBECTL).await };
-        if let Some(path) = find_program(Program::Kubectl.name())
-            && minor_of_kubectl(&path).await.is_some_and(|own| own.0.abs_diff(server.0) <= 1)
-        {
-            return Ok(Tool::Installed(path));
-        }
-        let key = format!("kubectl-{server}");
-        let within = |skew| {
-            move |offered: &str| {
-                offered.parse().is_ok_and(|offered: Version| offered.minor.0.abs_diff(server.0) <= skew)
+        if let Some(path) = find_program(Program::Kubectl.name()) {
+            match server {
+                Some(server) if minor_of_kubectl(&path).await.is_none_or(|own| own.0.abs_diff(server.0) > 1) => {}
+                _ => return Ok(Tool::Installed(path)),
             }
-        };
-        match self.tool(Program::Kubectl, KUBECTL, &key, within(0)).await {
-            Ok(tool) => Ok(tool),
-            Err(_) => self.tool(Program::Kubectl, KUBECTL, &key, within(1)).await,
         }
+        let key = server.map_or_else(|| "kubectl".to_owned(), |server| format!("kubectl-{server}"));
+        let mut sources = Vec::from_iter(self.store.remotes());
+        // Its kubectl comes in a large archive.
+        sources.sort_by_key(|kind| *kind == RemoteKind::Envtest);
+        let pinned = sources.iter().find_map(|kind| Some((*kind, self.pinned_tool(*kind, &key)?)));
+        let (kind, tool) = match pinned {
+            Some(pinned) if !self.store.update => pinned,
+            _ => self.find_kubectl(&sources, server).await.or_else(|fault| pinned.ok_or(fault))?,
+        };
+        for other in sources {
+            if self.pins(other).is_some() {
+                self.pins_mut(other).tools.remove(&key);
+            }
+        }
+        Ok(self.pin_tool(Program::Kubectl, kind, &key, tool))
+    }
+
+    /// The same minor from any source comes before a neighbouring one.
+    async fn find_kubectl(
+        &self,
+        sources: &[RemoteKind],
+        server: Option<Minor>,
+    ) -> Result<(RemoteKind, PinnedTool), Fault> {
+        let mut wanted: Vec<(u16, RemoteKind)> = Vec::new();
+        match server {
+            Some(Minor(server)) => {
+                for minor in [server, server.saturating_add(1), server.saturating_sub(1)] {
+                    wanted.extend(sources.iter().map(|kind| (minor, *kind)));
+                }
+            }
+            None => {
+                let minors = (Minor::OLDEST.0..=self.newest_known().0).rev();
+                wanted.extend(sources.iter().flat_map(|kind| minors.clone().map(|minor| (minor, *kind))));
+            }
+        }
+        let mut faults = BTreeMap::new();
+        for (minor, kind) in wanted {
+            if let Entry::Vacant(answering) = faults.entry(kind) {
+                match self.store.remote(kind).kubectl(Minor(minor)).await {
+                    Ok(Some(tool)) => return Ok((kind, tool)),
+                    Ok(None) => {}
+                    Err(fault) => drop(answering.insert(fault)),
+                }
+            }
+        }
+        let none =
+            "kubectl is not on PATH, and no source has one that fits; install it, or add official to the sources";
+        Err(faults.into_values().next().unwrap_or_else(|| Fault::unavailable(none)))
     }
 
     async fn any(&mut self, program: Program, package: &str) -> Result<Tool, Fault> {
@@ -131,7 +169,7 @@ impl Resolver<'_> {
         accept: impl Fn(&str) -> bool,
     ) -> Result<Tool, Fault> {
         let store = self.store;
-        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.newest(package, accept, &[program]))
+        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.required(package, accept, &[program]))
             .await
     }
 
@@ -143,26 +181,25 @@ impl Resolver<'_> {
         key: &str,
         look_up: impl Future<Output = Result<PinnedTool, Fault>>,
     ) -> Result<Tool, Fault> {
-        if !self
-            .store
-            .order
-            .iter()
-            .any(|source| matches!(source, SourceSpec::Remote { kind: listed, .. } if *listed == kind))
-        {
+        if self.store.remotes().all(|listed| listed != kind) {
             return Err(Fault::unavailable(format!(
                 "{program} is not on PATH; install it, or add {kind} to the sources"
             )));
         }
-        let pinned = |lock: &Lock| lock.pins(kind)?.tools.get(key).cloned();
-        let known = pinned(&self.lock)
-            .filter(|_| !self.update)
-            .or_else(|| pinned(&self.seen).filter(|_| self.store.offline));
-        let tool = match known {
+        let tool = match self.pinned_tool(kind, key).filter(|_| !self.store.update) {
             Some(tool) => tool,
             None => look_up.await?,
         };
-        self.lock.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
-        Ok(Tool::Fetched(program, tool))
+        Ok(self.pin_tool(program, kind, key, tool))
+    }
+
+    fn pinned_tool(&self, kind: RemoteKind, key: &str) -> Option<PinnedTool> {
+        self.recall(kind, |pins| pins.tools.get(key).cloned())
+    }
+
+    fn pin_tool(&mut self, program: Program, kind: RemoteKind, key: &str, tool: PinnedTool) -> Tool {
+        self.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
+        Tool::Fetched(kind, program, tool)
     }
 }
 

@@ -23,6 +23,7 @@ pub(super) fn unpack(artifact: &Artifact, download: &Path, dir: &Path) -> io::Re
         name if name.ends_with(".tar.gz") => {
             extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, dir)
         }
+        name if name.ends_with(".zip") => extract_zip(zip::ZipArchive::new(reader)?, artifact, dir),
         _ => artifact
             .provides
             .iter()
@@ -40,6 +41,22 @@ fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path
         if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
             install(entry, dir, missing.remove(index).name())?;
         }
+    }
+    Ok(())
+}
+
+fn extract_zip(mut archive: zip::ZipArchive<BufReader<File>>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
+    let count = archive.len();
+    for program in &artifact.provides {
+        let is_wanted = |index: &usize| {
+            archive.by_index(*index).is_ok_and(|entry| {
+                entry.is_file() && entry.enclosed_name().is_some_and(|path| path.ends_with(program.name()))
+            })
+        };
+        let index = (0..count)
+            .find(is_wanted)
+            .ok_or_else(|| io::Error::other(format!("it has no {program}")))?;
+        install(archive.by_index(index)?, dir, program.name())?;
     }
     Ok(())
 }

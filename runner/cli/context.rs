@@ -93,7 +93,6 @@ impl EngineFlags {
             store,
             events: events.clone(),
             interrupt: interrupt.clone(),
-            update: self.sources.update,
             rerun: RerunFlags {
                 config: self.config.config.clone(),
                 out: self.out.clone(),

@@ -8,7 +8,12 @@ use super::{
 use crate::{
     api::Access,
     binaries::Store,
-    cluster::{Existing, container::ContainerEngine, k3s::K3s, kind::Kind},
+    cluster::{
+        Existing,
+        container::{ContainerEngine, inotify_advice},
+        k3s::K3s,
+        kind::Kind,
+    },
     host::{Capacity, Scratch, find_program, free_port},
     model::{Doing, Fault, ProviderKind},
     plan::check_columns,
@@ -36,6 +41,8 @@ pub(super) async fn examine(args: Args) -> Outcome {
         (ProviderKind::Kind, Kind::engine().await.map(|engine| format!("{}; {kind}", with_limits(&engine, "1.19")))),
         (ProviderKind::Existing, existing(&project).await),
     ];
+    let is_in_containers = |provider: &ProviderKind| matches!(provider, ProviderKind::K3s | ProviderKind::Kind);
+    let has_engine = findings.iter().any(|(provider, finding)| is_in_containers(provider) && finding.is_ok());
     let mut exit = Exit::Success;
     for (provider, finding) in findings {
         match finding {
@@ -46,6 +53,9 @@ pub(super) async fn examine(args: Args) -> Outcome {
             }
             Err(fault) => print_line(format_args!("✗ {:9} (not used by this matrix) {fault}", provider.to_string())),
         }
+    }
+    if let Some(advice) = inotify_advice().filter(|_| has_engine) {
+        print_line(format_args!("! {:9} {advice}", "inotify"));
     }
     Ok(exit)
 }

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::exit::Outcome;
 use crate::{
-    binaries::{SourceSpec, Store, StoreOptions},
+    binaries::{Platform, SourceSpec, Store, StoreOptions},
     expression::Pattern,
     input::InputError,
     model::{Problem, ProviderKind, Selection, Timeout, UpgradePath},
@@ -36,7 +36,7 @@ pub(super) struct SourceFlags {
 
 #[derive(Clone, clap::Args)]
 pub(super) struct ColumnFlags {
-    /// Versions to use instead of the matrix file's columns: 1.29,1.34.0 or '>=1.29' or all
+    /// Versions to use instead of the matrix file's columns: supported, latest, all, '>=1.29' or 1.29,1.34.0
     #[arg(long, value_name = "VERSIONS")]
     pub versions: Option<Selection>,
     /// A column that starts as FROM and is upgraded in place to TO, instead of the matrix file's columns; may be repeated
@@ -101,8 +101,11 @@ impl SourceFlags {
     pub fn open(&self, project: &Project, events: &Events) -> Outcome<Arc<Store>> {
         let sources = variable("KUBEMATRIX_SOURCES", |list| list.split(',').map(str::parse::<SourceSpec>).collect())?;
         let stall_limit = variable("KUBEMATRIX_DOWNLOAD_TIMEOUT", str::parse::<Timeout>)?;
+        let platform = variable("KUBEMATRIX_PLATFORM", str::parse)?.unwrap_or_else(Platform::current);
         Ok(Arc::new(Store::open(StoreOptions {
-            sources: sources.unwrap_or_else(|| project.sources()),
+            sources: sources.unwrap_or_else(|| project.sources(platform)),
+            platform,
+            update: self.update,
             cache: env::var_os("KUBEMATRIX_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from),
             offline: self.offline,
             stall_limit: stall_limit.map_or(DEFAULT_STALL_LIMIT, |limit| limit.0),

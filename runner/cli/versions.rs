@@ -8,7 +8,7 @@ use super::{
     options::{ConfigFlag, SourceFlags},
 };
 use crate::{
-    binaries::{Resolver, Store},
+    binaries::{Needs, Resolver, Store},
     model::{Minor, Selection, Version},
     project::Project,
     report::{Live, print_line},
@@ -18,7 +18,7 @@ use crate::{
 pub(super) struct Args {
     #[command(flatten)]
     config: ConfigFlag,
-    /// Only what these stand for: 1.29,1.34.0 or '>=1.29' [default: all]
+    /// Only what these stand for: supported, latest, '>=1.29' or 1.29,1.34.0 [default: all]
     #[arg(long, value_name = "VERSIONS")]
     versions: Option<Selection>,
     /// Print JSON
@@ -59,8 +59,10 @@ pub(super) async fn list(args: Args) -> Outcome {
 
 /// Looks only: the lock is not written.
 async fn lines(args: &Args, project: &Project, store: &Store) -> Outcome<Vec<Line>> {
-    let mut resolver = Resolver::new(store, project.lock_path(), args.sources.update)?;
-    let releases = resolver.select(args.versions.as_ref().unwrap_or(&Selection::all())).await?;
+    let mut resolver = Resolver::new(store, project.lock_path())?;
+    let releases = resolver
+        .select(args.versions.as_ref().unwrap_or(&Selection::all()), Needs::default())
+        .await?;
     let mut patches: BTreeMap<Minor, Vec<Version>> = BTreeMap::new();
     for version in resolver.offered().await? {
         patches.entry(version.minor).or_default().push(version);

@@ -18,7 +18,7 @@ pub use fault::{Doing, Fault, FaultKind, causes};
 pub use object::{NotAnObject, Object};
 pub use place::Place;
 pub use problem::{Problem, nearest};
-pub use range::Range;
+pub use range::{Interval, Range};
 pub use requirement::Requirement;
 pub use scalar::{OneOrMany, PathOr, Timeout};
 pub(crate) use scalar::{from_text, to_text, with_schema};

@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Problem, Version, VersionSpec, scalar::Words, with_schema};
+use super::{Minor, Problem, Version, VersionSpec, scalar::Words, with_schema};
 
 /// A set of versions, such as `>=1.22`, `1.22-1.25`, `>=1.20 <1.25` or `1.17, >=1.29`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +28,10 @@ impl Range {
     pub(super) fn intervals(self) -> Vec<Interval> {
         self.0
     }
+
+    pub(super) fn empty_list() -> Problem {
+        Problem::new("the list of versions is empty").hint("name a version")
+    }
 }
 
 impl Interval {
@@ -35,8 +39,32 @@ impl Interval {
         Self { text: "all".into(), from: Bound::Unbounded, to: Bound::Unbounded }
     }
 
+    /// From `first` on, up to and with `last`.
+    pub fn of_minors(first: Minor, last: Minor) -> Self {
+        Self {
+            text: format!("{first}-{last}"),
+            from: Bound::Included(VersionSpec::Minor(first).first()),
+            to: Bound::Included(VersionSpec::Minor(last).last()),
+        }
+    }
+
     pub fn contains(&self, version: Version) -> bool {
         (self.from, self.to).contains(&version)
+    }
+
+    /// The supported minors of which it has a patch. An open end goes on to the last number.
+    pub fn minors(&self) -> impl Iterator<Item = Minor> {
+        let first = match self.from {
+            Bound::Unbounded => 0,
+            Bound::Excluded(from) if from.patch == u16::MAX => from.minor.0.saturating_add(1),
+            Bound::Included(from) | Bound::Excluded(from) => from.minor.0,
+        };
+        let last = match self.to {
+            Bound::Unbounded => u16::MAX,
+            Bound::Excluded(to) if to.patch == 0 => to.minor.0.saturating_sub(1),
+            Bound::Included(to) | Bound::Excluded(to) => to.minor.0,
+        };
+        (first.max(Minor::OLDEST.0)..=last).map(Minor)
     }
 
     /// The version itself, if the interval was written as a single one.
@@ -129,7 +157,7 @@ impl<'de> Deserialize<'de> for Range {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Words::<Self>(ranges) = Words::deserialize(deserializer)?;
         if ranges.is_empty() {
-            return Err(de::Error::custom(Problem::new("the list of versions is empty").hint("name a version")));
+            return Err(de::Error::custom(Self::empty_list()));
         }
         Ok(Self(ranges.into_iter().flat_map(|range| range.0).collect()))
     }
@@ -179,6 +207,14 @@ mod tests {
             ("1.17 || 1.20.2 || 1.21.3", vec![17, 20]),
         ] {
             assert_eq!(minors(&text.parse().unwrap()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_interval_knows_its_minors() {
+        for (text, expected) in [(">1.20 <1.23", &[21, 22][..]), (">1.20.1 <1.22.1", &[20, 21, 22]), ("<=1.17", &[17])]
+        {
+            assert_eq!(Vec::from_iter(Interval::parse(text).unwrap().minors().map(|minor| minor.0)), expected);
         }
     }
 

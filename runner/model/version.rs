@@ -30,6 +30,8 @@ pub struct ServerVersion {
 impl Minor {
     /// The oldest release whose flags and APIs the runner knows.
     pub const OLDEST: Self = Self(17);
+    /// The newest that is known to exist without asking any source.
+    pub const NEWEST_KNOWN: Self = Self(37);
 }
 
 impl Version {

@@ -1,6 +1,7 @@
 //! One column of a plan, and which tests it cannot run.
 
 use std::{
+    collections::BTreeSet,
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -28,6 +29,8 @@ pub struct PlannedColumn {
     pub chainsaw: Option<Tool>,
     /// The flags that select this column alone.
     pub selecting: Vec<String>,
+    /// The sources that gave no answer when the versions were chosen.
+    pub unreachable: BTreeSet<String>,
 }
 
 impl PlannedColumn {

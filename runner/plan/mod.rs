@@ -77,6 +77,7 @@ impl Plan {
             suites: self.suites.iter().map(|suite| suite.info()).collect(),
             shard: self.shard.map(|shard| ShardInfo { shard, plan: self.digest(&jobs), entries: Vec::new() }),
             open_jobs: jobs.iter().filter(|job| job.suite.finds_its_rows()).map(|job| job.index).collect(),
+            unreachable_sources: self.columns.iter().flat_map(|planned| planned.unreachable.clone()).collect(),
             columns: shares.len(),
             jobs: shares.iter().map(|share| share.jobs.len()).sum(),
         }

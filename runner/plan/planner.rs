@@ -22,14 +22,12 @@ pub struct Planner {
     pub store: Arc<Store>,
     pub events: Events,
     pub interrupt: Interrupt,
-    /// Whether to ask the sources for newer releases than matrix.lock has.
-    pub update: bool,
     pub rerun: RerunFlags,
 }
 
 impl Planner {
     pub fn resolver(&self) -> Result<Resolver<'_>, Box<InputError>> {
-        Resolver::new(&self.store, self.project.lock_path(), self.update)
+        Resolver::new(&self.store, self.project.lock_path())
     }
 
     /// The tools that `work` fetches are pinned in matrix.lock.
@@ -112,6 +110,7 @@ impl Planner {
         let chainsaw = if tools.chainsaw { self.chainsaw(&mut resolver).await? } else { None };
         for planned in &mut columns {
             let column = &planned.column;
+            planned.unreachable = resolver.unreachable();
             planned.helm.clone_from(&helm);
             planned.chainsaw.clone_from(&chainsaw);
             if tools.kubectl {

@@ -1,13 +1,13 @@
 //! Resolves a column spec to exact versions, and builds the provider for each.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::process::Command;
 
 use super::{PlannedColumn, Planner, column_spec::ColumnSpec, upgrade};
 use crate::{
     api::Access,
-    binaries::{Program, Release, Resolver, Tool},
+    binaries::{Needs, Program, Release, Resolver, Tool},
     cluster::{
         Existing, Image, Native, Provider,
         container::{Catalog, ContainerHost},
@@ -16,7 +16,7 @@ use crate::{
     },
     host::run_tool,
     input::{Abort, InputError},
-    model::{Column, Fault, Problem, ProviderKind, ServerVersion, UpgradePath, Version},
+    model::{Column, Fault, Minor, Problem, ProviderKind, ServerVersion, UpgradePath, Version},
 };
 
 pub(super) struct ProviderFactory<'a, 'store> {
@@ -38,15 +38,40 @@ impl ProviderFactory<'_, '_> {
 
     async fn native(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
         let mut columns = Vec::new();
-        for release in self.resolver.select(&self.spec.selection).await? {
+        for release in self.resolver.select(&self.spec.selection, self.needs()).await? {
             columns.extend(self.native_column(vec![release]).await?);
+        }
+        if let Some(remedy) = self.resolver.how_to_get_newer() {
+            self.note_newer(&columns, remedy);
         }
         Ok(columns)
     }
 
+    fn needs(&self) -> Needs {
+        Needs { scheduler: self.spec.simulated_nodes().is_some() }
+    }
+
+    /// Says which minors exist that the selection asks for, and that are newer than all its columns.
+    fn note_newer(&self, columns: &[PlannedColumn], remedy: &str) {
+        let Some(newest) = columns.iter().map(|planned| planned.column.version.release.minor).max() else { return };
+        let mut newer = (newest.0..=self.resolver.newest_known().0)
+            .skip(1)
+            .map(Minor)
+            .filter(|minor| self.spec.selection.0.iter().any(|selector| selector.would_take(*minor)));
+        let missed = match (newer.next(), newer.next_back()) {
+            (Some(first), Some(last)) => format!("{first}–{last} are"),
+            (Some(only), None) => format!("{only} is"),
+            (None, _) => return,
+        };
+        let note = format!("note: Kubernetes {missed} out, and not among these versions; {remedy}");
+        if self.planner.store.is_news(&note) {
+            self.planner.events.notice(note);
+        }
+    }
+
     /// Only a native cluster is ever started for it. With another provider its tests are skipped.
     async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
-        let releases = upgrade::releases(path, self.resolver).await?;
+        let releases = upgrade::releases(path, self.needs(), self.resolver).await?;
         upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
         Ok(Vec::from_iter(self.native_column(releases).await?))
     }
@@ -101,7 +126,7 @@ impl ProviderFactory<'_, '_> {
                     release.version
                 );
                 return Err(self
-                    .error(Problem::new(lack).hint("conda-forge and official have it: list one first in `sources`"))
+                    .error(Problem::new(lack).hint("conda-forge and official have it: list one in `sources`"))
                     .into());
             }
         }
@@ -126,7 +151,7 @@ impl ProviderFactory<'_, '_> {
         let config = KindConfig::new(settings)?;
         let printed = match &tool {
             Tool::Installed(path) => run_tool(Command::new(path).arg("version"), Duration::from_secs(60)).await?,
-            Tool::Fetched(_, pinned) => pinned.version.clone(),
+            Tool::Fetched(_, _, pinned) => pinned.version.clone(),
         };
         let release =
             KindRelease::find_in(&printed).ok_or_else(|| Fault::bad_reply("`kind version` printed no version"))?;
@@ -151,7 +176,13 @@ impl ProviderFactory<'_, '_> {
         let access =
             Access::of_context(settings.kubeconfig.as_deref(), context).map_err(|problem| self.error(problem))?;
         let (provider, version) = Existing::connect(context, access, settings.allow.clone()).await?;
-        if !self.spec.selection.0.iter().any(|selector| selector.contains(version.release)) {
+        if !self
+            .spec
+            .selection
+            .0
+            .iter()
+            .any(|selector| selector.contains(version.release, Minor::NEWEST_KNOWN))
+        {
             let message = format!("the context {context} is {version}, which is not the version asked for");
             return Err(Fault::unavailable(message).into());
         }
@@ -170,6 +201,9 @@ impl ProviderFactory<'_, '_> {
                 columns.push(self.planned(self.column(version), provider(host, version, image)));
             }
         }
+        if catalog.own.is_none() {
+            self.note_newer(&columns, &format!("name the exact version, and set `{}.image`", catalog.key));
+        }
         Ok(columns)
     }
 
@@ -180,6 +214,7 @@ impl ProviderFactory<'_, '_> {
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
         PlannedColumn {
             selecting: self.spec.selecting(&column),
+            unreachable: BTreeSet::new(),
             column,
             provider: Box::new(provider),
             kubectl: None,

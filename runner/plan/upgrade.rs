@@ -1,18 +1,20 @@
 //! The releases that an upgrade goes through.
 
-use std::collections::BTreeSet;
-
 use crate::{
-    binaries::{Release, Resolver},
+    binaries::{Needs, Release, Resolver},
     input::Abort,
-    model::{Minor, Problem, UpgradePath, VersionSpec},
+    model::{Interval, Minor, Problem, UpgradePath},
 };
 
 /// Those that are named, and between them the newest of each minor that is on offer.
-pub(super) async fn releases(path: &UpgradePath, resolver: &mut Resolver<'_>) -> Result<Vec<Release>, Abort> {
+pub(super) async fn releases(
+    path: &UpgradePath,
+    needs: Needs,
+    resolver: &mut Resolver<'_>,
+) -> Result<Vec<Release>, Abort> {
     let mut releases: Vec<Release> = Vec::new();
     for stop in &path.0 {
-        let release = resolver.named(*stop).await?;
+        let release = resolver.named(*stop, needs).await?;
         if let Some(from) = releases.last().map(|last| last.version) {
             if release.version <= from {
                 let problem =
@@ -20,10 +22,8 @@ pub(super) async fn releases(path: &UpgradePath, resolver: &mut Resolver<'_>) ->
                 return Err(problem.hint("a minor stands for its newest patch; name the patches").into());
             }
             if release.version.minor.0 > from.minor.0 + 1 {
-                let offered: BTreeSet<Minor> = resolver.offered().await?.iter().map(|version| version.minor).collect();
-                for minor in offered.range(Minor(from.minor.0 + 1)..release.version.minor) {
-                    releases.push(resolver.named(VersionSpec::Minor(*minor)).await?);
-                }
+                let between = Interval::of_minors(Minor(from.minor.0 + 1), Minor(release.version.minor.0 - 1));
+                releases.extend(resolver.within(&between, needs).await?);
             }
         }
         releases.push(release);
@@ -37,7 +37,7 @@ pub(super) fn jumps(releases: &[Release]) -> impl Iterator<Item = String> {
         let from = pair[0].version;
         let to = pair[1].version;
         let skipped: Vec<String> = (from.minor.0 + 1..to.minor.0).map(|minor| Minor(minor).to_string()).collect();
-        let cause = "which the first source lacks; Kubernetes does not support that";
+        let cause = "which matrix.lock and the sources do not offer; Kubernetes does not support that";
         (!skipped.is_empty()).then(|| format!("the upgrade from {from} to {to} skips {}, {cause}", skipped.join(", ")))
     })
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    binaries::{HelmChoice, SourceSpec},
+    binaries::{HelmChoice, Platform, SourceSpec},
     chainsaw::ChainsawOptions,
     check::CheckEntry,
     cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, Settings},
@@ -212,7 +212,7 @@ impl Project {
         self.dir().join("matrix.lock")
     }
 
-    pub fn sources(&self) -> Vec<SourceSpec> {
+    pub fn sources(&self, platform: Platform) -> Vec<SourceSpec> {
         let rooted = |source: &SourceSpec| match source {
             SourceSpec::Local(dir) => SourceSpec::Local(self.dir().join(dir)),
             remote @ SourceSpec::Remote { .. } => remote.clone(),
@@ -220,7 +220,7 @@ impl Project {
         self.file
             .sources
             .as_ref()
-            .map_or_else(SourceSpec::defaults, |sources| sources.0.iter().map(rooted).collect())
+            .map_or_else(|| SourceSpec::defaults(platform), |sources| sources.0.iter().map(rooted).collect())
     }
 
     /// The settings of a column: the file's, with those of its entry added.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     calls::{self, ApiRow, Use},
     one_line,
-    text::{installs_on, meaning, symbol},
+    text::{caveats, installs_on, meaning, symbol},
 };
 use crate::{
     model::Column,
@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) fn render(results: &Results) -> String {
     let columns = results.columns();
-    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(&columns)];
+    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(results)];
     blocks.extend(
         results
             .shard
@@ -51,14 +51,15 @@ fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {
     blocks.into_iter().filter(|block| !block.is_empty()).map(str::to_owned).collect()
 }
 
-pub(super) fn introduction(columns: &[&Column]) -> String {
+pub(super) fn introduction(results: &Results) -> String {
+    let columns = &results.columns();
     let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
     let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
     let untested = untested_minors(columns, columns)
         .map(|minors| format!(" Not tested: {minors}."))
         .unwrap_or_default();
-    let simulated = super::text::simulation_note(columns).map(|note| format!(" {note}")).unwrap_or_default();
-    format!("Tested by kubematrix on {providers} clusters.{simulated}{untested}")
+    let caveats: String = caveats(results).iter().map(|note| format!(" {}", escape(note))).collect();
+    format!("Tested by kubematrix on {providers} clusters.{caveats}{untested}")
 }
 
 pub(super) fn line(cells: Vec<String>) -> String {

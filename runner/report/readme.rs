@@ -30,7 +30,7 @@ pub(super) fn block(results: &Results) -> String {
         false => "",
     };
     let legend = format!("✓ every test works{partial} · ✗ n: so many do not · – skipped · ? unknown.");
-    let mut blocks = vec![table.join("\n"), format!("{legend} {}", introduction(&columns))];
+    let mut blocks = vec![table.join("\n"), format!("{legend} {}", introduction(results))];
     if differing.len() > 1 {
         blocks.push(format!(
             "<details><summary>Where versions differ</summary>\n\n{}\n\n</details>",

@@ -9,7 +9,7 @@ use super::{
     counted,
     explain::{findings, group_problems, rerun},
     one_line,
-    text::{installs_on, meaning, simulation_note, symbol},
+    text::{caveats, installs_on, meaning, symbol},
 };
 use crate::{
     model::Column,
@@ -30,7 +30,7 @@ pub fn closing(results: &Results) -> String {
     let tally = Tally::of(&results.results);
     let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
     lines.extend([String::new(), legend.join("   ")]);
-    lines.extend(simulation_note(&results.columns()).map(str::to_owned));
+    lines.extend(caveats(results));
     let untested =
         untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}"));
     lines.extend(

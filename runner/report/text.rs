@@ -2,7 +2,7 @@
 
 use crate::{
     model::Column,
-    results::{Claim, Score, Section, Status, untested_minors},
+    results::{Claim, Results, Score, Section, Status, untested_minors},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -105,10 +105,16 @@ pub(super) fn has_partial_mark(sections: &[Section<'_>], columns: usize) -> bool
     sections.iter().any(|section| (0..columns).any(|index| is_partial(section.score(index))))
 }
 
-pub(super) fn simulation_note(columns: &[&Column]) -> Option<&'static str> {
-    match columns.iter().filter(|column| column.simulated_nodes.is_some()).count() {
+/// What limits all the results, a sentence each.
+pub(super) fn caveats(results: &Results) -> Vec<String> {
+    let columns = results.columns();
+    let simulated = match columns.iter().filter(|column| column.simulated_nodes.is_some()).count() {
         0 => None,
         all if all == columns.len() => Some("The nodes were simulated: no container ran."),
         _ => Some("In the columns marked so, the nodes were simulated: no container ran."),
-    }
+    };
+    let sources = Vec::from_iter(results.unreachable_sources.iter().map(|name| one_line(name))).join(" or ");
+    let unreachable = (!sources.is_empty())
+        .then(|| format!("Newer releases were not looked up: there was no answer from the {sources} source."));
+    simulated.map(str::to_owned).into_iter().chain(unreachable).collect()
 }

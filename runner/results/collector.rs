@@ -52,15 +52,17 @@ impl Collector {
             started_at: None,
             shard: None,
             deny: BTreeSet::new(),
+            unreachable_sources: BTreeSet::new(),
             clusters: self.clusters.into_values().collect(),
             suites: Vec::new(),
             results: by_job.values().flat_map(|entries| line_up(entries)).collect(),
         };
-        if let Some(RunInfo { started_at, suites, shard, open_jobs, .. }) = self.run {
+        if let Some(RunInfo { started_at, suites, shard, open_jobs, unreachable_sources, .. }) = self.run {
             let open = by_job.into_iter().filter(|(job, _)| open_jobs.contains(job));
             results.shard = shard.map(|shard| ShardInfo { entries: open.flat_map(|(_, all)| all).collect(), ..shard });
             results.started_at = Some(started_at);
             results.suites = suites;
+            results.unreachable_sources = unreachable_sources;
         }
         Collected { results, transcripts: self.transcripts }
     }

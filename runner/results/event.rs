@@ -63,6 +63,7 @@ pub struct RunInfo {
     pub shard: Option<ShardInfo>,
     /// The jobs whose rows are known only once they have run.
     pub open_jobs: BTreeSet<usize>,
+    pub unreachable_sources: BTreeSet<String>,
     pub columns: usize,
     /// On all columns together.
     pub jobs: usize,

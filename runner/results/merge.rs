@@ -68,8 +68,17 @@ pub fn merge(mut parts: Vec<(String, Results)>) -> Result<Results, Problem> {
     }
     let results = in_order(without_repeats(cells)?, &suites);
     let clusters = clusters.into_values().collect();
-    let mut merged =
-        Results { format: FORMAT, started_at, shard: None, deny: BTreeSet::new(), clusters, suites, results };
+    let unreachable_sources = parts.iter().flat_map(|(_, part)| part.unreachable_sources.clone()).collect();
+    let mut merged = Results {
+        format: FORMAT,
+        started_at,
+        shard: None,
+        deny: BTreeSet::new(),
+        unreachable_sources,
+        clusters,
+        suites,
+        results,
+    };
     merged.deny(denied);
     Ok(merged)
 }
@@ -192,6 +201,7 @@ mod tests {
             format: FORMAT,
             started_at: None,
             deny: BTreeSet::new(),
+            unreachable_sources: BTreeSet::new(),
             shard: (shard != Shard::WHOLE).then(|| ShardInfo {
                 shard,
                 plan: "a".into(),

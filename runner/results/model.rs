@@ -24,6 +24,9 @@ pub struct Results {
     /// What `--deny` has added rows for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deny: BTreeSet<Concern>,
+    /// They gave no answer when a range of versions was resolved, so it may lack releases.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unreachable_sources: BTreeSet<String>,
     pub clusters: Vec<ClusterInfo>,
     #[serde(default)]
     pub suites: Vec<SuiteInfo>,

@@ -31,6 +31,7 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
         format: FORMAT,
         started_at: None,
         deny: Default::default(),
+        unreachable_sources: Default::default(),
         shard: None,
         clusters: versions.iter().map(|version| ClusterInfo::new(column(version))).collect(),
         suites: vec![SuiteInfo {

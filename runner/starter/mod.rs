@@ -11,8 +11,7 @@ use crate::{
     kuttl::{has_test_suite, is_kuttl},
 };
 
-const VERSIONS: &str =
-    "# One column for each minor from 1.30 on. `kubematrix versions` lists what is on offer.\nversions: \">=1.30\"\n";
+const VERSIONS: &str = "# One column for each minor from 1.30 on; `supported` gives the newest three. `kubematrix versions` lists them all.\nversions: \">=1.30\"\n";
 /// Other people's files, and what builds write.
 const FOREIGN_DIRS: [&str; 5] = ["vendor", "node_modules", "target", "testdata", "dist"];
 

@@ -1,5 +1,5 @@
-//! Plays the steps of a GitHub workflow on this machine. `run` steps are run as they are written, artifacts are
-//! copied, and the Rust toolchain is replaced by a script that installs the binary under test.
+//! Plays the steps of a GitHub workflow on this machine. `run` steps are run as they are written, artifacts and
+//! caches are copied, and the Rust toolchain is replaced by a script that installs the binary under test.
 
 use std::{
     collections::BTreeMap,
@@ -21,6 +21,8 @@ pub type Words = BTreeMap<String, String>;
 pub struct Step {
     id: Option<String>,
     uses: Option<String>,
+    #[serde(rename = "if")]
+    condition: Option<String>,
     pub run: Option<String>,
     working_directory: Option<String>,
     #[serde(default)]
@@ -55,6 +57,11 @@ pub fn read<T: serde::de::DeserializeOwned>(path: &str) -> T {
     serde_saphyr::from_str(&fs::read_to_string(repository(path)).unwrap()).unwrap()
 }
 
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    assert!(Command::new("cp").arg("-r").arg(from.join(".")).arg(to).status().unwrap().success());
+}
+
 impl<'a> Machine<'a> {
     pub fn new(project: &'a Project, name: &str, event: &str) -> Self {
         let (workspace, temporary) =
@@ -62,8 +69,7 @@ impl<'a> Machine<'a> {
         [&workspace, &temporary]
             .into_iter()
             .for_each(|folder| fs::create_dir_all(folder).unwrap());
-        let install =
-            "#!/bin/sh\nwhile [ \"$1\" != --root ]; do shift; done\nmkdir -p \"$2/bin\" && cp \"$BUILT\" \"$2/bin\"";
+        let install = "#!/bin/sh\nwhile [ \"$1\" != --root ]; do shift; done\nmkdir -p \"$2/bin\" && ln -s \"$BUILT\" \"$2/bin\" && echo Compiling";
         for (name, script) in [("cargo", install), ("rustup", "#!/bin/sh")] {
             fs::write(temporary.join(name), script).unwrap();
             fs::set_permissions(temporary.join(name), fs::Permissions::from_mode(0o755)).unwrap();
@@ -87,25 +93,62 @@ impl<'a> Machine<'a> {
             ["GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"]
                 .map(|name| (name.to_owned(), text(&temporary.join(name)))),
         );
-        let context = ["github.action_repository", "github.action_ref"]
-            .map(|name| (name.to_owned(), String::new()))
-            .into();
+        let context = Words::from([("runner.temp".into(), text(&temporary))]);
         Self { project, workspace, temporary, context, env, log: String::new() }
     }
 
     /// Gives the exit code of the first step that fails.
     pub fn play(&mut self, steps: &[Step]) -> Result<(), i32> {
-        steps.iter().try_for_each(|step| {
-            match (&step.run, step.uses.as_deref().map(|uses| uses.split('@').next().unwrap())) {
+        let mut outcome = Ok(());
+        for step in steps {
+            if !self.is_due(step, outcome.is_ok()) {
+                continue;
+            }
+            let with = self.filled(&step.with);
+            let own = match (&step.run, step.uses.as_deref().map(|uses| uses.split('@').next().unwrap())) {
                 (Some(script), _) => self.run(step, script),
-                (_, Some("./")) => self.action(self.filled(&step.with)),
-                (_, Some("actions/cache")) => Ok(()),
-                (_, uses) => {
-                    self.transfer(uses.unwrap(), &self.filled(&step.with));
+                (_, Some("./")) => self.action(with),
+                (_, Some("actions/cache/restore")) => {
+                    self.restore(step, &with);
                     Ok(())
                 }
-            }
-        })
+                (_, uses) => {
+                    self.transfer(uses.unwrap(), &with);
+                    Ok(())
+                }
+            };
+            let word = if own.is_ok() { "success" } else { "failure" };
+            self.context
+                .extend(step.id.iter().map(|id| (format!("steps.{id}.outcome"), word.to_owned())));
+            outcome = outcome.and(own);
+        }
+        outcome
+    }
+
+    /// A condition is terms joined by `&&`.
+    fn is_due(&self, step: &Step, all_is_well: bool) -> bool {
+        let Some(condition) = &step.condition else { return all_is_well };
+        let holds = |term: &str| match term.split(' ').collect::<Vec<_>>()[..] {
+            ["!cancelled()"] => true,
+            [name] => !self.value(name).is_empty(),
+            [name, sign @ ("==" | "!="), text] => (self.value(name) == text.trim_matches('\'')) == (sign == "=="),
+            _ => panic!("`{term}` cannot be played"),
+        };
+        let mut terms = condition.trim_start_matches("${{ ").trim_end_matches(" }}").split(" && ");
+        (all_is_well || condition.contains("!cancelled()")) && terms.all(holds)
+    }
+
+    fn value(&self, name: &str) -> &str {
+        self.context.get(name).map_or("", String::as_str)
+    }
+
+    fn restore(&mut self, step: &Step, with: &Words) {
+        let saved = self.project.path("../caches").join(&with["key"]);
+        if saved.exists() {
+            copy(&saved, Path::new(&with["path"]));
+            self.context
+                .insert(format!("steps.{}.outputs.cache-hit", step.id.as_ref().unwrap()), "true".into());
+        }
     }
 
     pub fn action(&mut self, with: Words) -> Result<(), i32> {
@@ -119,12 +162,11 @@ impl<'a> Machine<'a> {
     }
 
     pub fn transfer(&self, action: &str, with: &Words) {
-        let copy = |from: &Path, to: &Path| {
-            fs::create_dir_all(to).unwrap();
-            assert!(Command::new("cp").arg("-r").arg(from.join(".")).arg(to).status().unwrap().success());
-        };
         let (store, path) = (self.project.path("../artifacts"), || self.workspace.join(&with["path"]));
         match (action, with.get("pattern")) {
+            // The user's own cache holds gigabytes.
+            ("actions/cache/save", _) if path() == Project::cache() => {}
+            ("actions/cache/save", _) => copy(&path(), &self.project.path("../caches").join(&with["key"])),
             ("actions/checkout", _) => copy(&self.project.path(""), &self.workspace),
             ("actions/upload-artifact", _) => copy(&path(), &store.join(&with["name"])),
             ("actions/upload-pages-artifact", _) => copy(&path(), &store.join("github-pages")),
@@ -167,7 +209,7 @@ impl<'a> Machine<'a> {
     fn fill(&self, text: &str) -> String {
         Regex::new(r"\$\{\{ (.*?) }}")
             .unwrap()
-            .replace_all(text, |found: &Captures<'_>| self.context[&found[1]].clone())
+            .replace_all(text, |found: &Captures<'_>| self.value(&found[1]).to_owned())
             .into_owned()
     }
 

@@ -43,7 +43,7 @@ fn no_engine_is_an_error_with_a_remedy() {
         .write("matrix.yaml", "provider: k3s")
         .run(&["doctor"])
         .exits(3)
-        .says("podman system service");
+        .says("install or start Docker or Podman");
 }
 
 #[test]
@@ -80,4 +80,15 @@ fn settings_that_a_provider_cannot_honour_are_refused() {
     refused("clusters: [{provider: k3s}]", "the key `version` is missing");
     project.write("kind.yaml", "nodes: [{extraPortMappings: [{containerPort: 80, listenAddress: 0.0.0.0}]}]");
     refused("provider: kind\nkind: {config: kind.yaml}", "kind.yaml: it would publish a port on 0.0.0.0");
+}
+
+#[test]
+fn a_docker_context_on_another_machine_is_refused_before_it_is_used() {
+    let project =
+        project(Some(r#"[ "$1" = context ] && echo ssh://me@build.invalid && exit; : >used"#)).env("DOCKER_HOST", "");
+    for provider in ["k3s", "kind"] {
+        let output = project.run(&["run", "s.yaml", "--provider", provider, "--versions", "1.30"]).exits(3);
+        output.says("Docker's current context is build.invalid");
+    }
+    assert!(!project.path("used").exists());
 }

@@ -40,5 +40,6 @@ mod soak;
 mod sources;
 mod steps;
 mod upgrades;
+mod versions;
 mod warm;
 mod workflows;

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256, Sha512};
 
 pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const CONDA_SUBDIR: &str = if cfg!(target_arch = "aarch64") { "linux-aarch64" } else { "linux-64" };
+pub const PLATFORMS: [(&str, &str); 3] = [("linux", "amd64"), ("linux", "arm64"), ("darwin", "arm64")];
 
 /// What goes wrong with one request.
 #[derive(Clone, Copy)]
@@ -19,6 +20,8 @@ pub enum Mishap {
     Cut,
     Corrupt,
     Stall,
+    /// Not even a status line.
+    Silence,
     RateLimit,
 }
 
@@ -67,6 +70,10 @@ impl Mirror {
     }
 
     pub fn conda(&self, versions: &[&str]) {
+        self.conda_for(CONDA_SUBDIR, versions, &["3.4.9", "3.4.16"]);
+    }
+
+    pub fn conda_for(&self, subdir: &str, versions: &[&str], etcds: &[&str]) {
         let mut packages = json!({"other-1.0-0.tar.bz2": {"name": "other", "version": "1.0", "depends": ["a"]}});
         let servers = versions.iter().map(|version| {
             (
@@ -75,8 +82,10 @@ impl Mirror {
                 &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "mounter"][..],
             )
         });
-        for (name, version, programs) in
-            servers.chain([("etcd", "3.4.9", &["etcd"][..]), ("etcd", "3.4.16", &["etcd"])])
+        let clients = versions.iter().map(|version| ("kubernetes-client", *version, &["kubectl"][..]));
+        for (name, version, programs) in servers
+            .chain(clients)
+            .chain(etcds.iter().map(|version| ("etcd", *version, &["etcd"][..])))
         {
             let mut packed = Vec::new();
             let tar = archive("bin", programs, version);
@@ -85,10 +94,10 @@ impl Mirror {
                 .unwrap();
             let file = format!("{name}-{version}-0.tar.bz2");
             packages[&file] = json!({"name": name, "version": version, "sha256": sha256(&packed)});
-            self.put(&format!("{CONDA_SUBDIR}/{file}"), packed);
+            self.put(&format!("{subdir}/{file}"), packed);
         }
         let index = json!({"packages": packages, "packages.conda": {}}).to_string();
-        self.put(&format!("{CONDA_SUBDIR}/repodata.json.zst"), zstd::encode_all(index.as_bytes(), 1).unwrap());
+        self.put(&format!("{subdir}/repodata.json.zst"), zstd::encode_all(index.as_bytes(), 1).unwrap());
     }
 
     /// The last version is the stable one.
@@ -96,29 +105,49 @@ impl Mirror {
         for version in versions {
             self.put("release/stable.txt", format!("v{version}"));
             self.put(&format!("release/stable-{}.txt", version.rsplit_once('.').unwrap().0), format!("v{version}\n"));
-            for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
-                let (path, content) =
-                    (format!("release/v{version}/bin/linux/{ARCH}/{program}"), format!("{program} {version}"));
-                self.put(&format!("{path}.sha256"), sha256(content.as_bytes()));
-                self.put(&path, content);
+            for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"] {
+                for (os, arch) in PLATFORMS.into_iter().filter(|(os, _)| *os == "linux" || program == "kubectl") {
+                    self.official_program(
+                        &format!("v{version}/bin/{os}/{arch}/{program}"),
+                        format!("{program} {version}").into(),
+                    );
+                }
             }
         }
-        let (folder, name) = ("etcd-io/etcd/releases/download/v3.5.21", format!("etcd-v3.5.21-linux-{ARCH}"));
-        let packed = gzip(&archive(&name, &["etcdctl", "etcd"], "3.5.21"));
-        self.put(
-            &format!("{folder}/SHA256SUMS"),
-            format!("{}  etcd.zip\n{}  {name}.tar.gz\n", sha256(b""), sha256(&packed)),
-        );
-        self.put(&format!("{folder}/{name}.tar.gz"), packed);
+        self.etcd("3.5.21", b"etcd 3.5.21", &PLATFORMS);
+    }
+
+    pub fn official_program(&self, path: &str, content: Vec<u8>) {
+        self.put(&format!("release/{path}.sha256"), sha256(&content));
+        self.put(&format!("release/{path}"), content);
+    }
+
+    pub fn etcd(&self, version: &str, program: &[u8], platforms: &[(&str, &str)]) {
+        let folder = format!("etcd-io/etcd/releases/download/v{version}");
+        let mut sums = String::new();
+        for (os, arch) in platforms {
+            let name = format!("etcd-v{version}-{os}-{arch}");
+            let files = [(format!("{name}/etcdctl"), &b""[..]), (format!("{name}/etcd"), program)];
+            let (file, packed) = match *os {
+                "darwin" => (format!("{name}.zip"), zip(&files)),
+                _ => (format!("{name}.tar.gz"), gzip(&tar(&files))),
+            };
+            sums += &format!("{}  {file}\n", sha256(&packed));
+            self.put(&format!("{folder}/{file}"), packed);
+        }
+        self.put(&format!("{folder}/SHA256SUMS"), sums);
     }
 
     pub fn envtest(&self, version: &str) {
-        let file = format!("envtest-v{version}-linux-{ARCH}.tar.gz");
-        let packed = gzip(&archive("controller-tools/envtest", &["kubectl", "etcd", "kube-apiserver"], version));
-        let entry = json!({"hash": hex::encode(Sha512::digest(&packed)), "selfLink": "unused"});
-        let index = json!({"releases": {format!("v{version}"): {&file: entry}, "v1.99.0-alpha.1": {}, "v1.98.0": {}}});
+        let mut files = json!({});
+        for (os, arch) in PLATFORMS {
+            let file = format!("envtest-v{version}-{os}-{arch}.tar.gz");
+            let packed = gzip(&archive("controller-tools/envtest", &["kubectl", "etcd", "kube-apiserver"], version));
+            files[&file] = json!({"hash": hex::encode(Sha512::digest(&packed)), "selfLink": "unused"});
+            self.put(&format!("envtest-v{version}/{file}"), packed);
+        }
+        let index = json!({"releases": {format!("v{version}"): files, "v1.99.0-alpha.1": {}, "v1.98.0": {}}});
         self.put("envtest-releases.yaml", index.to_string());
-        self.put(&format!("envtest-v{version}/{file}"), packed);
     }
 }
 
@@ -137,6 +166,7 @@ fn serve(mut stream: TcpStream, site: &Mutex<Site>) -> Option<()> {
         (site.files.get(path).cloned(), mishap)
     };
     let (status, mut body) = match (file, mishap) {
+        (_, Some(Mishap::Silence)) => return stream.read(&mut [0]).ok().map(drop),
         (None, _) => ("404 Not Found", Vec::new()),
         (_, Some(Mishap::RateLimit)) => ("429 Too Many Requests\r\nRetry-After: 0", Vec::new()),
         (Some(body), _) => ("200 OK", body),
@@ -146,22 +176,36 @@ fn serve(mut stream: TcpStream, site: &Mutex<Site>) -> Option<()> {
         Some(Mishap::Cut) => body.truncate(body.len() / 2),
         Some(Mishap::Corrupt) => body.reverse(),
         Some(Mishap::Stall) => return stream.read(&mut [0]).ok().map(drop),
-        Some(Mishap::RateLimit) | None => {}
+        Some(Mishap::RateLimit | Mishap::Silence) | None => {}
     }
     stream.write_all(&body).ok()
 }
 
 fn archive(folder: &str, programs: &[&str], version: &str) -> Vec<u8> {
+    tar(&Vec::from_iter(
+        programs
+            .iter()
+            .map(|program| (format!("{folder}/{program}"), format!("{program} {version}"))),
+    ))
+}
+
+fn tar(files: &[(String, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
-    for program in programs {
-        let content = format!("{program} {version}");
+    for (path, content) in files {
         let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        builder
-            .append_data(&mut header, format!("{folder}/{program}"), content.as_bytes())
-            .unwrap();
+        header.set_size(content.as_ref().len() as u64);
+        builder.append_data(&mut header, path, content.as_ref()).unwrap();
     }
     builder.into_inner().unwrap()
+}
+
+fn zip(files: &[(String, &[u8])]) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (path, content) in files {
+        writer.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {

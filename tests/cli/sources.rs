@@ -1,13 +1,16 @@
 //! Sources, the lock and the cache, against a mirror on loopback.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
 
 use crate::{
     mirror::{Mirror, Mishap},
     project::{Output, Project, TRIVIAL},
 };
 
-fn project(mirror: &Mirror, sources: &[&str]) -> Project {
+pub fn project(mirror: &Mirror, sources: &[&str]) -> Project {
     let sources: Vec<_> = sources.iter().map(|source| format!("{source}={}", mirror.url)).collect();
     Project::without_lock()
         .env("KUBEMATRIX_CACHE", "cache")
@@ -15,7 +18,7 @@ fn project(mirror: &Mirror, sources: &[&str]) -> Project {
 }
 
 /// What every file in the cache holds.
-fn cached(project: &Project) -> Vec<String> {
+pub fn cached(project: &Project) -> Vec<String> {
     let files = walkdir::WalkDir::new(project.path("cache/bin")).into_iter().flatten();
     let files = files.filter(|entry| entry.file_type().is_file() && entry.file_name() != ".lock");
     let mut contents: Vec<_> = files.map(|entry| fs::read_to_string(entry.path()).unwrap()).collect();
@@ -65,12 +68,15 @@ fn a_scheduler_is_added_to_an_existing_lock_and_cache_only_for_nodes() {
 }
 
 #[test]
-fn a_later_source_is_asked_only_for_a_named_version_that_the_first_lacks() {
+fn a_later_source_is_asked_only_for_what_the_first_lacks() {
     let mirror = Mirror::start();
     mirror.conda(&["1.25.3", "1.29.4"]);
     mirror.official(&["1.27.16", "1.29.15"]);
     let project = project(&mirror, &["conda-forge", "official"]);
-    assert!(!project.run(&["fetch", "--versions", "all,1.29"]).exits(0).stdout.contains("1.27"));
+    project
+        .run(&["fetch", "--versions", "1.25,>1.28 <1.30"])
+        .exits(0)
+        .says("1.25.3: ready\n1.29.4: ready");
     assert!(mirror.requests().iter().all(|path| !path.starts_with("/release")));
 
     project.run(&["fetch", "--versions", "1.27"]).exits(0).says("1.27.16: ready");
@@ -162,4 +168,26 @@ fn a_lock_that_cannot_be_written_is_a_warning() {
         .says("warning: cannot write /proc/self/fd/matrix.lock")
         .says("not pinned")
         .says("1.30.1: ");
+}
+
+#[test]
+fn the_channels_index_serves_other_projects_for_a_day() {
+    let mirror = Mirror::start();
+    mirror.conda(&["1.30.1"]);
+    let project = project(&mirror, &["conda-forge"]);
+    let downloads_index = |flags: &[&str]| {
+        let _ = fs::remove_file(project.path("matrix.lock"));
+        project.run(&[&["plan"], flags].concat()).exits(0);
+        mirror.requests().iter().any(|path| path.contains("repodata"))
+    };
+    assert_eq!([downloads_index(&[]), downloads_index(&[]), downloads_index(&["--update"])], [true, false, true]);
+    mirror.conda(&["1.30.1", "1.31.0"]);
+    assert!(downloads_index(&["--versions", "1.31"]));
+
+    let index = fs::read_dir(project.path("cache/index")).unwrap().next().unwrap().unwrap().path();
+    let yesterday = SystemTime::now() - Duration::from_secs(25 * 60 * 60);
+    fs::File::open(&index).unwrap().set_modified(yesterday).unwrap();
+    assert_eq!([downloads_index(&["--offline"]), downloads_index(&[])], [false, true]);
+    fs::write(&index, "[{").unwrap();
+    assert_eq!([downloads_index(&[]), downloads_index(&[])], [true, false]);
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     actions::{Action, Machine, Steps, Words, read},
+    mirror::Mirror,
     project::{Project, TRIVIAL},
 };
 
@@ -21,7 +22,7 @@ fn words<const N: usize>(pairs: [(&str, &str); N]) -> Words {
 
 #[test]
 fn no_script_has_an_expression_in_it() {
-    let files = ["ci", "containers", "matrix", "release"]
+    let files = ["ci", "containers", "matrix", "release", "sources"]
         .map(|name| read::<Workflow>(&format!(".github/workflows/{name}.yaml")));
     let jobs = files
         .into_iter()
@@ -122,4 +123,24 @@ fn the_action_installs_a_checked_release_and_annotates_the_failing_step() {
     fs::write(release.join("kubematrix-Linux-X64.tar.gz"), "tampered").unwrap();
     let (outcome, machine) = attempt("tampered");
     assert!(outcome.is_err() && machine.log.contains("FAILED") && !machine.log.contains("running"), "{}", machine.log);
+}
+
+#[test]
+fn the_action_at_a_commit_builds_once_and_keeps_its_downloads_after_a_failure() {
+    // Its programs are text, so the run fails.
+    let mirror = Mirror::start();
+    mirror.conda(&["1.30.1"]);
+    let project = Project::without_lock();
+    project.write("s.yaml", TRIVIAL);
+    let attempt = |name| {
+        let mut machine = Machine::new(&project, name, "push");
+        machine.transfer("actions/checkout", &Words::new());
+        machine.context.extend(words([("github.action_ref", &"a".repeat(40))]));
+        machine
+            .env
+            .extend(words([("KUBEMATRIX_CACHE", ""), ("KUBEMATRIX_SOURCES", &format!("conda-forge={}", mirror.url))]));
+        assert_eq!(machine.action(words([("args", "s.yaml")])), Err(3), "{}", machine.log);
+        (machine.log.contains("Compiling"), mirror.requests().len())
+    };
+    assert_eq!([attempt("first"), attempt("second")], [(true, 3), (false, 0)]);
 }

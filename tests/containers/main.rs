@@ -238,3 +238,32 @@ fn a_kuttl_suite_gets_kind_with_its_images_and_keep_leaves_it_until_down() {
     project.run(&["down"]).exits(0).says("1.30.3 kind: down");
     assert_eq!(inventory(), before);
 }
+
+#[test]
+fn k3s_follows_dockers_context_and_a_relay_that_drops_calls_is_no_verdict() {
+    let before = inventory();
+    let project = project(&format!("loadImages: [{SLEEP}]\n"));
+    let config = project.path("docker");
+    let project = project.env("DOCKER_CONFIG", config.display()).env("DOCKER_HOST", "");
+    let socket = std::env::var("DOCKER_HOST").unwrap();
+    project
+        .run_script(&format!("docker context create own --docker host={socket} && docker context use own"))
+        .exits(0);
+    project.run(&["doctor"]).exits(0).says("✓ k3s       docker");
+    project.write(
+        "s.yaml",
+        "name: s
+tests:
+  - name: t
+    steps:
+      - get: {apiVersion: v1, kind: ConfigMap, metadata: {name: imported, namespace: default}}
+      - run: docker exec $(docker ps --quiet) sh -c '! test -e /etc/passwd && ln -s /dev/null /etc/passwd'
+      - webhook: {type: validating, rules: [{apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]}
+",
+    );
+    project
+        .run(&[&["run", "s.yaml"], &K3S[..]].concat())
+        .exits(3)
+        .says("cannot relay webhooks");
+    assert_eq!((project.statuses(), inventory()), (vec!["error".to_owned()], before));
+}

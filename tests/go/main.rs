@@ -1,8 +1,9 @@
-//! Real Go tools, through kubematrix: controller-runtime, envtest, Ginkgo, gotestsum and Chainsaw. `.ci/go` builds them.
+//! Real Go tools, through kubematrix: controller-runtime, envtest, Ginkgo, gotestsum, Chainsaw and etcd. `.ci/go` builds them.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod chainsaw;
+mod etcd;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../cli/mirror.rs"]
 mod mirror;

@@ -58,6 +58,25 @@ impl Runtime {
             .collect())
     }
 
+    /// A cluster's ports are published on its engine's loopback only.
+    async fn check_local(self) -> Result<(), Fault> {
+        let (origin, endpoint) = match env::var("DOCKER_HOST") {
+            Ok(host) if !host.is_empty() => ("DOCKER_HOST", host),
+            _ if self == Self::Docker => {
+                let inspect = ["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"];
+                ("the host of Docker's current context", self.run(&inspect).await.unwrap_or_default())
+            }
+            _ => return Ok(()),
+        };
+        match url::Url::parse(endpoint.trim()).ok().as_ref().and_then(url::Url::host_str) {
+            None | Some("" | "localhost" | "127.0.0.1" | "[::1]") => Ok(()),
+            Some(host) => Err(Fault::unavailable(format!(
+                "{origin} is {host}, but a cluster's ports are published on its engine's loopback only; \
+                 use an engine on this machine"
+            ))),
+        }
+    }
+
     async fn ask(self) -> Result<ContainerEngine, String> {
         if find_program(self.name()).is_none() {
             return Err(format!("{self} is not installed"));
@@ -79,9 +98,9 @@ impl Runtime {
 impl ContainerEngine {
     /// The first of `candidates` that answers.
     pub async fn find(candidates: &[Runtime]) -> Result<Self, Fault> {
-        Self::check_local()?;
         let mut causes = Vec::new();
         for runtime in candidates {
+            runtime.check_local().await?;
             match runtime.ask().await {
                 Ok(engine) => return Ok(engine),
                 Err(cause) => causes.push(cause),
@@ -92,21 +111,6 @@ impl ContainerEngine {
              or use --provider native",
             causes.join("; ")
         )))
-    }
-
-    pub fn check_local() -> Result<(), Fault> {
-        let host = env::var("DOCKER_HOST").ok().and_then(|host| url::Url::parse(&host).ok());
-        let host = host
-            .as_ref()
-            .and_then(url::Url::host_str)
-            .filter(|host| !["", "localhost", "127.0.0.1", "[::1]"].contains(host));
-        if let Some(host) = host {
-            return Err(Fault::unavailable(format!(
-                "DOCKER_HOST is {host}, but a cluster's ports are published on its engine's loopback only; \
-                 use an engine on this machine"
-            )));
-        }
-        Ok(())
     }
 
     /// Refuses a version whose kubelet cannot run under this host's cgroups.
@@ -133,10 +137,24 @@ impl ContainerEngine {
         pulled.map(drop).map_err(|fault| fault.remedy(remedy))
     }
 
+    /// With its containerd store, Docker would save the index of every platform and the layers of one, which no node can
+    /// import. A Docker before 28 cannot be told the platform.
     pub async fn save(&self, image: &Image, archive: &Path) -> Result<(), Fault> {
-        let _ = std::fs::remove_file(archive);
-        let mut save = self.runtime.command(["save", "--output"]);
-        run_tool(save.arg(archive).arg(image.as_str()), TRANSFER_LIMIT).await.map(drop)
+        let save = async |flags: &[&str]| {
+            let _ = std::fs::remove_file(archive);
+            let mut save = self.runtime.command(["save"]);
+            run_tool(save.args(flags).arg("--output").arg(archive).arg(image.as_str()), TRANSFER_LIMIT)
+                .await
+                .map(drop)
+        };
+        let inspect = ["image", "inspect", "--format", "{{.Os}}/{{.Architecture}}", image.as_str()];
+        if self.runtime == Runtime::Docker
+            && let Ok(platform) = self.runtime.run(&inspect).await
+            && save(&["--platform", platform.trim()]).await.is_ok()
+        {
+            return Ok(());
+        }
+        save(&[]).await
     }
 }
 

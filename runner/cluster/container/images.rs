@@ -22,7 +22,8 @@ impl Catalog<'_> {
             (Selector::Named(VersionSpec::Exact(version)), _) => vec![*version],
             (_, Some(image)) if !image.is_template() => vec![self.version_of(image, selector)?],
             _ => {
-                let fitting = self.table.keys().filter(|version| selector.contains(**version));
+                let newest = self.table.keys().last().map_or(Minor::OLDEST, |version| version.minor);
+                let fitting = self.table.keys().filter(|version| selector.contains(**version, newest));
                 fitting
                     .map(|version| (version.minor, *version))
                     .collect::<BTreeMap<_, _>>()
@@ -39,10 +40,13 @@ impl Catalog<'_> {
     }
 
     fn version_of(&self, image: &Image, selector: &Selector) -> Result<Version, Problem> {
-        image.tagged_version().filter(|version| selector.contains(*version)).ok_or_else(|| {
-            Problem::new(format!("the tag of {image} does not name a version in `{selector}`"))
-                .hint(format!("give the exact version, or put `{{version}}` into `{}.image`", self.key))
-        })
+        image
+            .tagged_version()
+            .filter(|version| selector.contains(*version, version.minor))
+            .ok_or_else(|| {
+                Problem::new(format!("the tag of {image} does not name a version in `{selector}`"))
+                    .hint(format!("give the exact version, or put `{{version}}` into `{}.image`", self.key))
+            })
     }
 
     fn missing(&self, selector: &Selector) -> Problem {
@@ -80,6 +84,7 @@ mod tests {
     #[test]
     fn the_table_gives_the_newest_patch_and_names_what_it_has() {
         assert_eq!(select(None, "all").unwrap(), ["1.29.4 t:1.29.4", "1.30.8 t:1.30.8"]);
+        assert_eq!(select(None, "latest").unwrap(), ["1.30.8 t:1.30.8"]);
         assert!(select(None, "1.30.3").unwrap_err().contains("images for 1.30.0, 1.30.8;"));
         assert!(select(None, "1.20").unwrap_err().contains("images for 1.29, 1.30;"));
     }

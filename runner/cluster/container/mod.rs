@@ -4,6 +4,7 @@ mod claim;
 mod engine;
 mod host;
 mod images;
+mod inotify;
 mod nodes;
 mod relay;
 
@@ -11,4 +12,5 @@ pub use claim::{Claim, sweep};
 pub use engine::{ContainerEngine, Runtime};
 pub use host::ContainerHost;
 pub use images::Catalog;
+pub use inotify::inotify_advice;
 pub use nodes::{Distribution, Nodes};

@@ -65,8 +65,10 @@ impl Distribution {
     fn listener(self) -> &'static str {
         match self {
             Self::Kind => "exec systemd-socket-activate --listen $ADDRESS --accept --inetd /bin/sh $PWD/connection",
+            // inetd looks its user up, and images from before 2024 have no /etc/passwd.
             Self::K3s => {
-                "echo $ADDRESS stream tcp nowait root /bin/sh sh $PWD/connection >inetd.conf; \
+                "grep -qs ^root: /etc/passwd || echo root:x:0:0::/:/bin/sh >>/etc/passwd; \
+                 echo $ADDRESS stream tcp nowait root /bin/sh sh $PWD/connection >inetd.conf; \
                  exec inetd -f $PWD/inetd.conf"
             }
         }

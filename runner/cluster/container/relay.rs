@@ -22,6 +22,9 @@ use crate::{
 };
 
 const START_LIMIT: Duration = Duration::from_secs(60);
+/// The relay answers a plain GET of this itself. All else that it carries is TLS.
+const PROBE_PATH: &str = "/kubematrix-relay";
+const PROBE_ANSWER: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
 /// `$1` is the command that listens, `$2` its address, and `$3` the port in hexadecimal. A line of 3000 bytes in base64
 /// is short enough to reach the shared FIFO in one piece. busybox's `cat` would hold a FIFO locked while it waits.
@@ -65,12 +68,24 @@ impl Relay {
         if !matches!(timeout(START_LIMIT, calls.next_line()).await, Ok(Ok(Some(_)))) {
             return Err(failed());
         }
-        Ok(Self(AbortOnDropHandle::new(tokio::spawn(async move {
+        let relay = Self(AbortOnDropHandle::new(tokio::spawn(async move {
             let _process = process;
             let (answers, lines) = mpsc::unbounded_channel();
             tokio::join!(from_node(calls, target, answers), to_node(lines, input));
-        }))))
+        })));
+        probe(runtime, node, inside).await.map(|()| relay)
     }
+}
+
+/// A listener may take connections and then drop them, which a test would see as a webhook that fails on this version.
+/// kubectl is the one client that both images have.
+async fn probe(runtime: Runtime, node: &str, inside: SocketAddr) -> Result<(), Fault> {
+    let server = format!("--server=http://{inside}");
+    let get = ["exec", node, "kubectl", "--kubeconfig=/dev/null", &server, "get", "--raw", PROBE_PATH];
+    let answer = runtime.run(&get).await;
+    answer
+        .map(drop)
+        .map_err(|fault| fault.context("cannot relay webhooks: a call from the node does not reach the runner"))
 }
 
 /// A failure here shows as the apiserver's failure to call the webhook.
@@ -85,15 +100,17 @@ async fn from_node(
             connections.remove(&line);
             continue;
         };
-        if !connections.contains_key(id)
-            && let Ok(stream) = TcpStream::connect(target).await
-        {
+        let Ok(bytes) = STANDARD.decode(data) else { continue };
+        let is_new = !connections.contains_key(id);
+        if is_new && bytes.starts_with(format!("GET {PROBE_PATH}").as_bytes()) {
+            let _ = answers.send(format!("{id} {}\n", STANDARD.encode(PROBE_ANSWER)));
+        } else if is_new && let Ok(stream) = TcpStream::connect(target).await {
             let _ = stream.set_nodelay(true);
             let (reader, writer) = stream.into_split();
             let reading = AbortOnDropHandle::new(tokio::spawn(from_runner(id.to_owned(), reader, answers.clone())));
             connections.insert(id.to_owned(), (writer, reading));
         }
-        if let (Some((writer, _)), Ok(bytes)) = (connections.get_mut(id), STANDARD.decode(data)) {
+        if let Some((writer, _)) = connections.get_mut(id) {
             let _ = writer.write_all(&bytes).await;
         }
     }

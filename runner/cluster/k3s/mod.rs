@@ -1,16 +1,10 @@
-//! rancher/k3s, through testcontainers.
+//! rancher/k3s, through the engine's command line.
 
 pub mod images;
 
-use std::{collections::HashMap, time::Duration};
+use std::{env, time::Duration};
 
 use async_trait::async_trait;
-use testcontainers::{
-    GenericImage, ImageExt, ReuseDirective,
-    bollard::models::PortBinding,
-    core::{ContainerPort, client::docker_client_instance},
-    runners::AsyncRunner,
-};
 
 use super::{
     Cluster, Image, Provider, ProviderSpec, Settings, StartOptions,
@@ -20,7 +14,7 @@ use super::{
 use crate::{
     api::{Access, Api},
     host::{Backoff, free_port, log_tail, run_logged, run_tool, timeout},
-    model::{Doing, Fault, Requirement, Version, causes},
+    model::{Fault, Requirement, Version},
 };
 
 const CLUSTER_LABEL: &str = "dev.kubematrix.cluster";
@@ -36,19 +30,12 @@ pub struct K3s {
 }
 
 impl K3s {
-    /// The engine behind the socket that testcontainers uses, and the command line that reaches the same one.
+    /// Docker's command line can drive Podman's socket, but Podman's own does it better.
     pub async fn engine() -> Result<ContainerEngine, Fault> {
-        let unreachable = |cause: String| {
-            Fault::unavailable(format!(
-                "no container engine's socket answers ({cause}); start Docker, or run `podman system service` and \
-                 point DOCKER_HOST at its socket, or use --provider native"
-            ))
-        };
-        ContainerEngine::check_local()?;
-        let client = docker_client_instance().await.map_err(|error| unreachable(causes(&error)))?;
-        let version = client.version().await.map_err(|error| unreachable(causes(&error)))?;
-        let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
-        ContainerEngine::find(if is_podman { &[Runtime::Podman, Runtime::Docker] } else { &[Runtime::Docker] }).await
+        match env::var("DOCKER_HOST").is_ok_and(|host| host.contains("podman")) {
+            true => ContainerEngine::find(&[Runtime::Podman, Runtime::Docker]).await,
+            false => ContainerEngine::find(&[Runtime::Docker, Runtime::Podman]).await,
+        }
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -83,30 +70,14 @@ impl K3s {
     }
 
     /// Gives the port on which the API is published. It is chosen here, so that it survives a restart.
-    async fn run_container(&self, name: &str) -> Result<u16, Fault> {
+    async fn run_container(&self, runtime: Runtime, name: &str) -> Result<u16, Fault> {
         let port = free_port()?;
-        let (repository, tag) = self.image.split();
-        let request = GenericImage::new(repository, tag)
-            .with_cmd(self.arguments())
-            .with_container_name(name)
-            .with_label(CLUSTER_LABEL, name)
-            // Its name is new, so this only keeps testcontainers from removing it. The claim does that, after its logs
-            // are read and on every other path too.
-            .with_reuse(ReuseDirective::Always)
-            .with_privileged(true)
-            .with_userns_mode("host")
-            .with_mapped_port(port, ContainerPort::Tcp(API_PORT))
-            .with_startup_timeout(LIMIT)
-            .with_host_config_modifier(move |host| {
-                // testcontainers would publish on every interface.
-                let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(port.to_string()) };
-                host.port_bindings = Some(HashMap::from([(format!("{API_PORT}/tcp"), Some(vec![binding]))]));
-                host.tmpfs = Some(["/run", "/var/run"].map(|path| (path.to_owned(), "exec".to_owned())).into());
-                // k3s prepares cgroup v2 only if it is PID 1.
-                host.init = Some(false);
-            });
-        request.start().await.doing(format_args!("start {}", self.image))?;
-        Ok(port)
+        let mut run = runtime.command(["run", "--detach", "--privileged", "--userns=host", "--name", name]);
+        run.arg(format!("--label={CLUSTER_LABEL}={name}"));
+        run.arg(format!("--publish=127.0.0.1:{port}:{API_PORT}"));
+        // k3s prepares cgroup v2 only if it is PID 1.
+        run.args(["--init=false", "--tmpfs=/run:exec", "--tmpfs=/var/run:exec"]);
+        run_tool(run.arg(self.image.as_str()).args(self.arguments()), LIMIT).await.map(|_| port)
     }
 
     async fn bring_up(
@@ -164,26 +135,20 @@ impl Provider for K3s {
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let engine = self.host.engine(Self::engine()).await?;
         let name = self.host.claim(engine, CLUSTER_LABEL).await?;
-        let port = self.run_container(&name).await;
+        let port = self.run_container(engine.runtime, &name).await?;
         let ended = async {
             match run_tool(&mut engine.runtime.command(["wait", &name]), 3 * LIMIT).await {
                 Ok(code) => format!("exited with code {}", code.trim()),
                 Err(_) => std::future::pending().await,
             }
         };
-        let fault = match port {
-            // Podman reports a container that has just ended in a state that testcontainers cannot read.
-            Err(fault) => timeout(Duration::from_secs(10), ended)
-                .await
-                .map_or(fault, |how| Fault::exited(format!("k3s {how}"))),
-            Ok(port) => tokio::select! {
-                nodes = timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
-                    Ok(Ok(nodes)) => return Ok(nodes.into_cluster()),
-                    Ok(Err(fault)) => fault,
-                    Err(_) => Fault::timeout(format!("k3s did not write {KUBECONFIG} in time")),
-                },
-                how = ended => Fault::exited(format!("k3s {how}")),
+        let fault = tokio::select! {
+            nodes = timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
+                Ok(Ok(nodes)) => return Ok(nodes.into_cluster()),
+                Ok(Err(fault)) => fault,
+                Err(_) => Fault::timeout(format!("k3s did not write {KUBECONFIG} in time")),
             },
+            how = ended => Fault::exited(format!("k3s {how}")),
         };
         save_log(engine.runtime, &name, options).await;
         Err(fault.with_log(log_tail(&options.logs.join("k3s.log"))))

@@ -149,6 +149,9 @@ impl ControlPlane {
     async fn launch(&self, component: &Component) -> Result<(), Fault> {
         let Build { version, programs, settings } = self.build()?;
         let program = component.program;
+        // It runs through every upgrade, and a newer etcd serves an older release better than the other way round.
+        let last = self.path.last().filter(|_| component.tier == Tier::Storage);
+        let programs = last.map_or(programs, |last| &last.programs);
         let launch = Launch {
             program,
             path: programs.path(program)?,

@@ -26,7 +26,7 @@ pub use self::{
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
-    binaries::{Program, Release, Store},
+    binaries::{Program, Release, Store, reports_watch_progress},
     host::run_tool,
     model::{Fault, Requirement},
 };
@@ -72,7 +72,7 @@ impl Provider for Native {
     }
 
     async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
-        let programs = self.store.programs(self.upgrades.last().unwrap_or(&self.release)).await?;
+        let programs = self.store.programs(self.last()).await?;
         [Program::Etcd, Program::KubeApiserver]
             .into_iter()
             .map(|program| programs.path(program).map(Path::to_owned))
@@ -80,7 +80,7 @@ impl Provider for Native {
     }
 
     async fn apiserver_flags(&self) -> Result<Vec<String>, Fault> {
-        let release = self.upgrades.last().unwrap_or(&self.release);
+        let release = self.last();
         Ok(flags::of_column(&self.fitted_to_etcd(self.settings.clone(), release).await?))
     }
 
@@ -108,9 +108,13 @@ impl Native {
         [&self.release].into_iter().chain(&self.upgrades)
     }
 
+    fn last(&self) -> &Release {
+        self.upgrades.last().unwrap_or(&self.release)
+    }
+
     async fn fitted_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
-        let first = self.store.programs(&self.release).await?;
-        if !release.version.before(32) && !reports_watch_progress(first.path(Program::Etcd)?).await? {
+        let last = self.store.programs(self.last()).await?;
+        if !release.version.before(32) && !reports_watch_progress(&version_of(last.path(Program::Etcd)?).await?) {
             // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
             settings.feature_gates.entry("WatchList".into()).or_insert(false);
         }
@@ -118,10 +122,12 @@ impl Native {
     }
 }
 
-/// The apiserver relies on it from etcd 3.4.31 and 3.5.13.
-async fn reports_watch_progress(etcd: &Path) -> Result<bool, Fault> {
+async fn version_of(etcd: &Path) -> Result<String, Fault> {
     let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
-    let version = printed.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
-    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
-    Ok(!matches!(numbers[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12]))
+    Ok(printed
+        .lines()
+        .next()
+        .and_then(|line| line.rsplit(' ').next())
+        .unwrap_or_default()
+        .to_owned())
 }

@@ -22,7 +22,7 @@ use super::{
     protocol::{Ask, Connection, Envelope, Grant, Reply},
 };
 use crate::{
-    binaries::{Store, StoreOptions},
+    binaries::{Platform, Store, StoreOptions},
     cluster::{Cluster, Provider, ProviderSpec, StartOptions, handle::Reset, pki},
     host::{Scratch, file_digest, timeout},
     model::{Column, Doing, Fault},
@@ -103,6 +103,8 @@ pub async fn keep(
     // The run that starts a keeper has fetched what it needs.
     let store = Store::open(StoreOptions {
         sources: Vec::new(),
+        platform: Platform::current(),
+        update: false,
         cache: Some(spec.cache.clone()),
         offline: true,
         stall_limit: Duration::ZERO,

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{Api, Request, Resource, media},
-    binaries::platform,
+    binaries::Platform,
     cluster::NodePool,
     model::{Fault, Version},
 };
@@ -144,7 +144,7 @@ fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value
     let mut labels = json!({
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
-        "kubernetes.io/arch": platform::arch(),
+        "kubernetes.io/arch": Platform::current().arch,
         "topology.kubernetes.io/region": "simulated",
         "topology.kubernetes.io/zone": zone,
         "node.kubernetes.io/instance-type": "simulated",

@@ -1,0 +1,85 @@
+//! Which etcd goes with a release.
+
+use super::{Program, Resolver, artifact::Artifact, source::Etcd, source_spec::RemoteKind};
+use crate::model::{Fault, Minor, Version};
+
+/// kubeadm's line of etcd from each minor on, newest first. 3.5 serves the older ones too.
+const RELEASES: [(Minor, &str); 3] = [(Minor(37), "3.7.1"), (Minor(34), "3.6.8"), (Minor::OLDEST, "3.5.21")];
+/// The first that needs etcd to report the progress of watches.
+const NEEDS_PROGRESS: Minor = Minor(31);
+
+/// The releases of etcd for `minor`, best first. A mirror may have only an older one.
+pub(super) fn releases_for(minor: Minor) -> impl Iterator<Item = &'static str> {
+    RELEASES.into_iter().filter(move |(first, _)| *first <= minor).map(|(_, etcd)| etcd)
+}
+
+pub(super) fn supports(minor: Minor, etcd: &str) -> bool {
+    minor < NEEDS_PROGRESS || reports_watch_progress(etcd)
+}
+
+/// Streaming lists and consistent reads from the watch cache rely on it.
+pub fn reports_watch_progress(etcd: &str) -> bool {
+    let numbers: Vec<u32> = etcd.split('.').map_while(|number| number.parse().ok()).collect();
+    !matches!(numbers[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12])
+}
+
+/// The etcd that was found for a release.
+struct Found {
+    package: Artifact,
+    /// Set if it is not a supported one, and this source might have had one.
+    unreachable: Option<(RemoteKind, Fault)>,
+}
+
+impl Resolver<'_> {
+    pub(super) async fn first_etcd(&self, own: RemoteKind, version: Version) -> Result<Artifact, Fault> {
+        let Found { package, unreachable } = self.find_etcd(own, version).await?;
+        if let Some((kind, fault)) = unreachable {
+            self.store.warn_unreachable(kind, &fault);
+            self.store.warn_once(format!(
+                "versions from {NEEDS_PROGRESS} on get {}, which is too old for streaming lists; `--update` asks {kind} again",
+                package.file
+            ));
+        }
+        Ok(package)
+    }
+
+    /// With `--update`, a pinned release moves to a better etcd. A file that stays keeps its checksum.
+    pub(super) async fn renew_etcd(&self, pinned: &mut Artifact, own: RemoteKind, version: Version) {
+        if self.store.update
+            && let Ok(Found { package, unreachable: None }) = self.find_etcd(own, version).await
+            && package.file != pinned.file
+        {
+            *pinned = package;
+        }
+    }
+
+    /// From `own`, if it has one that the release supports; or else from the first source that does; or else any.
+    async fn find_etcd(&self, own: RemoteKind, version: Version) -> Result<Found, Fault> {
+        let store = self.store;
+        let mut nearest = None;
+        let mut unreachable = None;
+        for kind in [own].into_iter().chain(store.remotes().filter(|kind| *kind != own)) {
+            match store.remote(kind).etcd(version.minor).await {
+                Ok(Some(Etcd { package, is_supported })) => {
+                    let package = Artifact { source: (kind != own).then_some(kind), ..package };
+                    if is_supported {
+                        return Ok(Found { package, unreachable: None });
+                    }
+                    nearest = nearest.or(Some(package));
+                }
+                Ok(None) => {}
+                Err(fault) => unreachable = unreachable.or(Some((kind, fault))),
+            }
+        }
+        let lack = format!("there is no etcd for {version} on {}", store.platform);
+        match (nearest, unreachable) {
+            (Some(package), unreachable) => Ok(Found { package, unreachable }),
+            (None, Some((_, fault))) => Err(fault.context(lack)),
+            (None, None) => Err(Fault::unavailable(lack).remedy("list a source that has one, such as official")),
+        }
+    }
+}
+
+pub(super) fn is_etcd_alone(artifact: &Artifact) -> bool {
+    artifact.provides == [Program::Etcd]
+}
