@@ -85,6 +85,7 @@ impl Mirror {
         let clients = versions.iter().map(|version| ("kubernetes-client", *version, &["kubectl"][..]));
         for (name, version, programs) in servers
             .chain(clients)
+            .chain([("kubernetes-helm", "4.0.0", &["helm"][..])])
             .chain(etcds.iter().map(|version| ("etcd", *version, &["etcd"][..])))
         {
             let mut packed = Vec::new();
