@@ -68,10 +68,8 @@ tests:
         expect: {status: 403, message: too big}
       - assert: validator.calls.map(call, call.object.spec.size).distinct() == [2, 3, 4, 5, 10]
 
-  - name: a webhook for v1alpha1 with matchPolicy Exact guards edits through v1beta1
-    knownFailure:
-      reason: Exact, the default of v1beta1 webhook configurations, lets the new version bypass the webhook.
-      message: "^edit through v1beta1: expected 403, got 200"
+  - name: a webhook for v1alpha1 with matchPolicy Exact does not see edits through v1beta1
+    description: Exact, the default of v1beta1 webhook configurations, lets the new version bypass the webhook.
     steps:
       - webhook: &alpha-guard
           type: validating
@@ -82,16 +80,17 @@ tests:
       - create: &gadget {apiVersion: upgrade.kubematrix.dev/v1alpha1, kind: Gadget, metadata: {name: a}, spec: {size: 1}}
       - patch: {<<: *gadget, spec: {size: 2}}
         expect: {status: 403}
-      - &guarded-edit
+      - &beta-edit
         patch: {<<: *gadget, apiVersion: upgrade.kubematrix.dev/v1beta1, spec: {replicas: 2}}
         name: edit through v1beta1
-        expect: {status: 403, message: refused as .*/v1alpha1}
+        expect: {status: 200}
 
   - name: a webhook for v1alpha1 with matchPolicy Equivalent guards edits through v1beta1
     steps:
       - webhook: {<<: *alpha-guard, settings: {matchPolicy: Equivalent}}
       - create: *gadget
-      - *guarded-edit
+      - <<: *beta-edit
+        expect: {status: 403, message: refused as .*/v1alpha1}
 
   - name: a version can be removed and added again
     steps:
@@ -105,14 +104,12 @@ tests:
       - patch: *new
         expect: {body: {metadata: {uid: "${{ widget.metadata.uid }}"}, spec: {size: 2}}}
 
-  - name: a field can be renamed without a conversion webhook
-    knownFailure:
-      reason: Without a webhook only apiVersion changes, and the old field is pruned.
-      message: "^get Gadget a: spec(.replicas)? is missing"
+  - name: a renamed field is lost without a conversion webhook
+    description: Without a webhook only apiVersion changes, and the old field is pruned.
     steps:
       - create: *gadget
       - get: {<<: *gadget, apiVersion: upgrade.kubematrix.dev/v1beta1}
-        expect: &renamed {body: {spec: {replicas: 1, size: null}}}
+        expect: {cel: "!body.?spec.?replicas.hasValue() && !body.?spec.?size.hasValue()"}
 
   - name: a field can be renamed with a conversion webhook
     steps:
@@ -132,19 +129,18 @@ tests:
               webhook: {conversionReviewVersions: [v1], clientConfig: "${{ converter.clientConfig }}"}
       - create: *old
       - get: *new
-        expect: *renamed
+        expect: {body: {spec: {replicas: 1, size: null}}}
       - patch: {<<: *new, spec: {replicas: 2}}
       - get: *old
         expect: {body: {spec: {size: 2, replicas: null}}}
       - assert: converter.calls.exists(call, call.desiredAPIVersion.endsWith('/v1alpha1'))
 
-  - name: a version that objects were stored in can simply be dropped
-    knownFailure:
-      reason: status.storedVersions still lists it, since objects may still be stored that way.
-      message: got 422 .*status.storedVersions
+  - name: dropping a version that objects were stored in is refused with 422
+    description: status.storedVersions still lists it, since objects may still be stored that way.
     steps:
       - patch: {<<: *gadgets, spec: &only-beta {versions: [{<<: *beta, storage: true}]}}
         query: {dryRun: All}
+        expect: {status: 422, message: status.storedVersions}
 
   - name: a version can be dropped after its objects are migrated and storedVersions is trimmed
     steps:
@@ -227,13 +223,11 @@ tests:
       - upgrade: {from: "<=1.21"}
       - patch: *beta-crd
 
-  - name: a v1beta1 CRD prunes unknown fields once its v1 manifest is applied after an upgrade
-    knownFailure:
-      reason: v1beta1 defaults preserveUnknownFields to true, and a patch that leaves it out keeps it so.
-      message: "^create Widget a: spec.stray is 1"
+  - name: a v1beta1 CRD still keeps unknown fields once its v1 manifest is applied after an upgrade
+    description: v1beta1 defaults preserveUnknownFields to true, and a patch that leaves it out keeps it so.
     steps:
       - create: *beta-crd
       - upgrade: {from: "<=1.21"}
       - patch: *crd
       - create: {<<: *old, spec: {size: 1, stray: 1}}
-        expect: {body: {spec: {size: 1, stray: null}}}
+        expect: {body: {spec: {size: 1, stray: 1}}}

@@ -5,10 +5,8 @@ description: |
 setup:
   - create: {file: widget-crd.yaml}
 tests:
-  - name: an object that carries a resourceVersion can be POSTed
-    knownFailure:
-      reason: A create must not carry a resourceVersion. The refusal is a 500, which clients take for a server fault.
-      message: got 500 .*resourceVersion should not be set
+  - name: a POST of an object that carries a resourceVersion is refused with 500
+    description: A create must not carry a resourceVersion. The refusal is a 500, which clients take for a server fault.
     steps:
       - create: &deployment
           apiVersion: apps/v1
@@ -21,15 +19,15 @@ tests:
             template:
               metadata: {labels: {app: web}}
               spec: {containers: [{name: web, image: "web:1"}]}
+        expect: {status: 500, message: resourceVersion should not be set}
 
-  - name: the same object can be POSTed twice
-    knownFailure:
-      reason: A second create is a conflict.
-      message: "^again: got 409 .*already exists"
+  - name: a second POST of the same object is refused with 409
+    description: A second create is a conflict.
     steps:
       - create: &new-deployment {<<: *deployment, metadata: {name: web}}
       - create: *new-deployment
         name: again
+        expect: {status: 409, message: already exists}
 
   - name: createOrReplace creates a Deployment and then replaces it, whatever resourceVersion it carries
     steps:
@@ -39,15 +37,15 @@ tests:
       - createOrReplace: {<<: *deployment, spec: {<<: *web, minReadySeconds: 5}}
         expect: {status: 200, body: {metadata: {uid: "${{ first.metadata.uid }}"}, spec: {minReadySeconds: 5}}}
 
-  - name: a lookup in the client's default namespace finds the object
-    description: The library looked there, found nothing, and POSTed into the object's own namespace again.
-    knownFailure:
-      reason: The object is in its own namespace. The client then takes it for new, and its POST is a conflict.
-      message: "^look up: got 404"
+  - name: a lookup in the client's default namespace misses the object
+    description: >-
+      The library looked there, found nothing, and POSTed into the object's own namespace again.
+      The object is in its own namespace. The client then takes it for new, and its POST is a conflict.
     steps:
       - create: &unique {<<: *deployment, metadata: {name: "${{ id }}"}}
       - get: {<<: *deployment, metadata: {name: "${{ id }}", namespace: default}}
         name: look up
+        expect: {status: 404}
 
   - name: a lookup in the object's namespace finds the object
     steps:
@@ -56,22 +54,20 @@ tests:
       - get: {<<: *deployment, metadata: {name: "${{ id }}", namespace: "${{ made.metadata.namespace }}"}}
         expect: {body: {metadata: {uid: "${{ made.metadata.uid }}"}}}
 
-  - name: a PUT creates a Deployment that does not exist
-    knownFailure:
-      reason: Only a few kinds, such as Lease, can be created by a PUT.
-      message: got 404
+  - name: a PUT of a Deployment that does not exist is refused with 404
+    description: Only a few kinds, such as Lease, can be created by a PUT.
     steps:
       - replace: *new-deployment
+        expect: {status: 404}
 
-  - name: a Deployment can be replaced with a stale resourceVersion
-    knownFailure: &stale
-      reason: The object has changed since it was read.
-      message: "^replace .*: got 409 .*has been modified"
+  - name: replacing a Deployment with a stale resourceVersion is refused with 409
+    description: The object has changed since it was read.
     steps:
       - create: *new-deployment
         save: stale
       - patch: {<<: *new-deployment, spec: {minReadySeconds: 5}}
       - replace: "${{ stale }}"
+        expect: &stale {status: 409, message: has been modified}
 
   - name: a Deployment can be replaced without a resourceVersion
     steps:
@@ -79,15 +75,13 @@ tests:
       - replace: {<<: *new-deployment, spec: {<<: *web, minReadySeconds: 5}}
         expect: {status: 200, body: {spec: {minReadySeconds: 5}}}
 
-  - name: replacing a scaled Deployment keeps its replicas
-    knownFailure:
-      reason: A replace resets what it leaves out to the default, so the Deployment falls back to one replica.
-      message: "^createOrReplace .*: spec.replicas is 1, expected 3"
+  - name: replacing a scaled Deployment resets its replicas
+    description: A replace resets what it leaves out to the default, so the Deployment falls back to one replica.
     steps:
       - create: *new-deployment
       - &scale {patch: {<<: *new-deployment, spec: {replicas: 3}}}
       - createOrReplace: *new-deployment
-        expect: {body: {spec: {replicas: 3}}}
+        expect: {body: {spec: {replicas: 1}}}
 
   - name: applying over a scaled Deployment keeps its replicas
     steps:
@@ -96,10 +90,8 @@ tests:
       - apply: {<<: *new-deployment, spec: {<<: *web, minReadySeconds: 5}}
         expect: {body: {spec: {replicas: 3, minReadySeconds: 5}}}
 
-  - name: a replace can change a Deployment's selector
-    knownFailure:
-      reason: The selector is immutable.
-      message: got 422 .*spec.selector.*immutable
+  - name: a replace that changes a Deployment's selector is refused with 422
+    description: The selector is immutable.
     steps:
       - create: *new-deployment
       - createOrReplace:
@@ -110,6 +102,7 @@ tests:
             template:
               metadata: {labels: {app: site}}
               spec: {containers: [{name: web, image: "web:1"}]}
+        expect: {status: 422, message: spec.selector.*immutable}
 
   - name: a Service can be replaced without its clusterIP
     knownFailure:
@@ -140,10 +133,8 @@ tests:
       - createOrReplace: *with-address
         expect: *same-address
 
-  - name: a Job can be replaced by the manifest that created it
-    knownFailure:
-      reason: The server added a selector and labels, and a Job's selector and template are immutable.
-      message: "^createOrReplace .*: got 422 .*immutable"
+  - name: replacing a Job by the manifest that created it is refused with 422
+    description: The server added a selector and labels, and a Job's selector and template are immutable.
     steps:
       - create: &job
           apiVersion: batch/v1
@@ -154,6 +145,7 @@ tests:
             template:
               spec: {restartPolicy: Never, containers: [{name: once, image: "once:1"}]}
       - createOrReplace: *job
+        expect: {status: 422, message: immutable}
 
   - name: a Job can be deleted and created again
     steps:
@@ -166,21 +158,20 @@ tests:
       - create: *job
         expect: {cel: body.metadata.uid != first.metadata.uid}
 
-  - name: a custom resource can be replaced without a resourceVersion
-    knownFailure:
-      reason: Unlike a Deployment, a custom resource takes no unconditional update.
-      message: got 422 .*resourceVersion.*must be specified
+  - name: replacing a custom resource without a resourceVersion is refused with 422
+    description: Unlike a Deployment, a custom resource takes no unconditional update.
     steps:
       - create: &widget {apiVersion: replace.kubematrix.dev/v1, kind: Widget, metadata: {name: a}, spec: {size: 1}}
       - replace: &bigger {<<: *widget, spec: {size: 2}}
+        expect: {status: 422, message: resourceVersion.*must be specified}
 
-  - name: a custom resource can be replaced with a stale resourceVersion
-    knownFailure: *stale
+  - name: replacing a custom resource with a stale resourceVersion is refused with 409
     steps:
       - create: *widget
         save: stale
       - patch: *bigger
       - replace: "${{ stale }}"
+        expect: *stale
 
   - name: createOrReplace creates a custom resource and then replaces it
     steps:

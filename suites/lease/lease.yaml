@@ -12,24 +12,23 @@ tests:
           spec: {holderIdentity: agent, renewTime: "2024-03-01T10:00:00.123456Z"}
         expect: {status: 201, warning: false, body: {spec: {renewTime: "2024-03-01T10:00:00.123456Z"}}}
 
-  - name: renewTime with nanoseconds can be created
-    knownFailure: &six-digits
-      reason: A MicroTime must have exactly six fractional digits.
-      message: got 400 .*parsing time
+  - name: renewTime with nanoseconds is refused with 400
+    description: A MicroTime must have exactly six fractional digits.
     steps:
       - create: &nanos
           <<: *micros
           spec: {holderIdentity: agent, renewTime: "2024-03-01T10:00:00.123456789Z"}
+        expect: &unparsed {status: 400, message: parsing time}
 
-  - name: renewTime with milliseconds can be created
-    knownFailure: *six-digits
+  - name: renewTime with milliseconds is refused with 400
     steps:
       - create: {<<: *micros, spec: {renewTime: "2024-03-01T10:00:00.123Z"}}
+        expect: *unparsed
 
-  - name: renewTime in whole seconds can be created
-    knownFailure: *six-digits
+  - name: renewTime in whole seconds is refused with 400
     steps:
       - create: {<<: *micros, spec: {renewTime: "2024-03-01T10:00:00Z"}}
+        expect: *unparsed
 
   - name: renewTime with microseconds can be written by PUT, patch and apply
     steps:
@@ -42,22 +41,22 @@ tests:
         force: true
         expect: {body: {spec: {renewTime: "2024-03-01T10:00:03.999999Z"}}}
 
-  - name: renewTime with nanoseconds can be written by PUT
-    knownFailure: *six-digits
+  - name: a PUT of renewTime with nanoseconds is refused with 400
     steps:
       - create: *micros
       - update: *nanos
+        expect: *unparsed
 
-  - name: renewTime with nanoseconds can be written by patch
-    knownFailure: {<<: *six-digits, message: "^patch Lease a: got (422|500) .*parsing time"}
+  - name: a patch of renewTime with nanoseconds is refused with 422 or 500
     steps:
       - create: *micros
       - patch: *nanos
+        expect: {<<: *unparsed, status: [422, 500]}
 
-  - name: renewTime with nanoseconds can be written by apply
-    knownFailure: {<<: *six-digits, message: "^apply Lease a: got 500 .*parsing time"}
+  - name: an apply of renewTime with nanoseconds is refused with 500
     steps:
       - apply: *nanos
+        expect: {<<: *unparsed, status: 500}
 
   - name: an offset is accepted by create, PUT, patch and apply, and comes back as UTC
     steps:
@@ -71,18 +70,18 @@ tests:
         force: true
         expect: {body: {spec: {renewTime: "2024-03-01T10:00:03.000001Z"}}}
 
-  - name: an agent that sends nanoseconds can renew its node lease
-    description: The agent only logged the refused create, so what its users saw was a 404 on every heartbeat.
-    knownFailure:
-      reason: The create was refused, so there is no Lease to renew.
-      message: "^renew: got 404"
+  - name: an agent that sends nanoseconds gets 404 on each renewal of its node lease
+    description: >-
+      The agent only logged the refused create, so what its users saw was a 404 on every heartbeat.
+      The create was refused, so there is no Lease to renew.
     steps:
       - create: &node-lease
           <<: *nanos
           metadata: {name: "${{ id }}", namespace: kube-node-lease}
-        expect: {status: [201, 400]}
+        expect: *unparsed
       - patch: *node-lease
         name: renew
+        expect: {status: 404}
 
   - name: an agent that sends microseconds can renew its node lease
     steps:
@@ -106,10 +105,8 @@ tests:
       - replace: *micros
         expect: {status: 201}
 
-  - name: a Lease can be taken over with a stale resourceVersion
-    knownFailure:
-      reason: The holder renewed in between, and the conflict is what keeps two leaders apart.
-      message: "^take over: got 409"
+  - name: a takeover with a stale resourceVersion is refused with 409
+    description: The holder renewed in between, and the conflict is what keeps two leaders apart.
     steps:
       - create: *micros
         save: seen
@@ -119,6 +116,7 @@ tests:
           metadata: {name: a, resourceVersion: "${{ seen.metadata.resourceVersion }}"}
           spec: {holderIdentity: rival, leaseTransitions: 1, renewTime: "2024-03-01T10:01:00.000000Z"}
         name: take over
+        expect: {status: 409}
 
   - name: a Lease can be taken over with the current resourceVersion, and the old holder is refused
     steps:

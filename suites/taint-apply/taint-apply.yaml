@@ -12,15 +12,14 @@ setup:
       when: request.name.startsWith('km-') && !has(request.options.fieldManager)
       deny: this Node belongs to a test
 tests:
-  - name: a taint can be applied to a new Node
-    knownFailure:
-      reason: Admission has already added a not-ready taint, and the list is atomic, so any other list conflicts.
-      message: "^apply Node .*: got 409 .*spec.taints"
+  - name: applying a taint to a new Node is refused with 409
+    description: Admission has already added a not-ready taint, and the list is atomic, so any other list conflicts.
     steps:
       - create: &node {apiVersion: v1, kind: Node, metadata: {name: "${{ id }}"}}
         expect: {body: {spec: {taints: [&not-ready {key: node.kubernetes.io/not-ready, effect: NoSchedule}]}}}
       - apply: &with-gpu {<<: *node, spec: {taints: [&gpu {key: example.com/gpu, value: "true", effect: NoSchedule}]}}
         manager: first
+        expect: {status: 409, message: spec.taints}
 
   - name: a taint without timeAdded can be applied with force, which replaces the list
     steps:
@@ -41,11 +40,10 @@ tests:
         force: true
         expect: {body: {spec: *timed}}
 
-  - name: a manager that has applied no taints has a spec to extract
-    description: This is the crash. The client took for granted that its extract had a spec.
-    knownFailure:
-      reason: A manager owns only what it has applied, so its extract has no spec.
-      message: "^extract: .* is false"
+  - name: a manager that has applied no taints has no spec to extract
+    description: >-
+      This is the crash. The client took for granted that its extract had a spec.
+      A manager owns only what it has applied, so its extract has no spec.
     steps:
       - create: *node
       - *first-forces
@@ -54,7 +52,7 @@ tests:
       - get: *node
         name: extract
         expect:
-          cel: body.metadata.managedFields.exists(entry, entry.manager == 'second' && 'f:spec' in entry.fieldsV1)
+          cel: "!body.metadata.managedFields.exists(entry, entry.manager == 'second' && 'f:spec' in entry.fieldsV1)"
 
   - name: a manager that has applied taints owns the list as a whole
     steps:
@@ -68,20 +66,17 @@ tests:
             body.metadata.managedFields.filter(entry, entry.?fieldsV1[?'f:spec'][?'f:taints'] == optional.of({}))
               .map(entry, entry.manager) == ['first']
 
-  - name: a second manager can apply a taint of its own
-    knownFailure:
-      reason: The first manager owns the whole list.
-      message: 'got 409 .*conflict with "first"'
+  - name: a second manager's apply of another taint is refused with 409
+    description: The first manager owns the whole list.
     steps:
       - create: *node
       - *first-forces
       - apply: &with-spot {<<: *node, spec: {taints: [&spot {key: example.com/spot, effect: PreferNoSchedule}]}}
         manager: second
+        expect: {status: 409, message: conflict with "first"}
 
-  - name: a second manager's forced apply keeps the first one's taint
-    knownFailure:
-      reason: Force replaces the whole list, and the other manager's taint is lost.
-      message: "^force: spec.taints is .*example.com/spot"
+  - name: a second manager's forced apply drops the first one's taint
+    description: Force replaces the whole list, and the other manager's taint is lost.
     steps:
       - create: *node
       - *first-forces
@@ -89,8 +84,7 @@ tests:
         name: force
         manager: second
         force: true
-        lists: contains
-        expect: {body: {spec: {taints: [*gpu]}}}
+        expect: {body: {spec: {taints: [*spot]}}}
 
   - name: two managers can share the same list
     steps:
@@ -127,17 +121,14 @@ tests:
         manager: first
         expect: {body: {spec: {taints: null}}}
 
-  - name: a strategic merge patch adds a taint and keeps the others
-    knownFailure:
-      reason: Taints have no merge key, so a strategic merge patch replaces the list too.
-      message: "^patch Node .*: spec.taints is .*example.com/gpu"
+  - name: a strategic merge patch of one taint drops the others
+    description: Taints have no merge key, so a strategic merge patch replaces the list too.
     steps:
       - create: *node
       - patch: *with-gpu
         type: strategic
         manager: first
-        lists: contains
-        expect: {body: {spec: {taints: [*not-ready]}}}
+        expect: {body: {spec: {taints: [*gpu]}}}
 
   - name: an update adds a taint and keeps the others
     steps:
