@@ -75,6 +75,7 @@ runs:
         path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}
     - name: Run kubematrix
+      id: run
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -89,10 +90,12 @@ runs:
         printf '%s' "$ARGS" | xargs -r printf '%s\0' >"$RUNNER_TEMP/kubematrix-args"
         words=()
         while IFS= read -r -d '' word; do words+=("$word"); done <"$RUNNER_TEMP/kubematrix-args"
-        kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}"
-    # actions/cache itself saves only after a job that succeeds.
+        kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}" || code=$?
+        echo "code=${code:=0}" >>"$GITHUB_OUTPUT"
+        exit "$code"
+    # actions/cache itself saves only after a job that succeeds. After bad input or a fault, downloads may be missing.
     - uses: actions/cache/save@v5
-      if: ${{ !cancelled() && steps.binaries.outcome == 'success' && steps.binaries.outputs.cache-hit != 'true' }}
+      if: ${{ !cancelled() && steps.binaries.outcome == 'success' && steps.binaries.outputs.cache-hit != 'true' && steps.run.outputs.code != '2' && steps.run.outputs.code != '3' }}
       with:
         path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}

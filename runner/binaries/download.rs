@@ -5,7 +5,7 @@ use std::{collections::HashMap, fs::File, io::Write, path::Path, sync::OnceLock,
 use http::{StatusCode, header};
 use reqwest::Response;
 use tokio::sync::Mutex;
-use url::{Origin, Url};
+use url::{Position, Url};
 
 use super::artifact::Artifact;
 use crate::{
@@ -19,14 +19,15 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// How long a site that gave no answer is left alone, so that a run waits for it once.
 const GIVE_UP_FOR: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_LOOK_UP_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Downloader {
     client: OnceLock<Result<reqwest::Client, Fault>>,
     pub offline: bool,
     stall_limit: Duration,
     events: Events,
-    /// Until when, and why.
-    silent: Mutex<HashMap<Origin, (Instant, Fault)>>,
+    /// The beginnings of URLs that are not asked: until when, and why.
+    silent: Mutex<HashMap<String, (Instant, Fault)>>,
     /// Many releases ask for one small file, such as etcd's checksums.
     texts: Mutex<HashMap<Url, Option<String>>>,
 }
@@ -87,10 +88,10 @@ impl Downloader {
     where
         F: Future<Output = Result<T, AttemptError>>,
     {
-        if let Some((_, fault)) =
-            self.silent.lock().await.get(&url.origin()).filter(|(until, _)| Instant::now() < *until)
-        {
-            return Err(fault.clone());
+        for (start, (until, fault)) in &*self.silent.lock().await {
+            if url.as_str().starts_with(start) && Instant::now() < *until {
+                return Err(fault.clone());
+            }
         }
         self.get(url, Purpose::LookUp, read).await
     }
@@ -133,7 +134,7 @@ impl Downloader {
             return Err(fault("it is not in the cache, and --offline is set"));
         }
         let client = self.client()?;
-        let mut attempt = 1;
+        let (began, mut attempt) = (Instant::now(), 1);
         loop {
             let outcome = match client.get(url.clone()).send().await {
                 Ok(response) if response.status().is_success() => read(response).await,
@@ -142,27 +143,36 @@ impl Downloader {
                 Err(error)
                     if purpose == Purpose::LookUp && (error.is_timeout() || (error.is_connect() && attempt > 1)) =>
                 {
-                    let fault = fault(&causes(&error.without_url()));
-                    self.silent
-                        .lock()
-                        .await
-                        .insert(url.origin(), (Instant::now() + GIVE_UP_FOR, fault.clone()));
-                    return Err(fault);
+                    let site = &url[..Position::BeforePath];
+                    return Err(self.give_up(format!("{site}/"), fault(&causes(&error.without_url()))).await);
                 }
                 Err(error) => Err(error.into()),
             };
             match outcome {
                 Ok(value) => return Ok(Some(value)),
                 Err(AttemptError::Permanent(cause)) => return Err(fault(&cause)),
+                Err(AttemptError::Transient { cause, .. })
+                    if purpose == Purpose::LookUp && (attempt == ATTEMPTS || began.elapsed() >= self.stall_limit) =>
+                {
+                    // One mirror may serve several sources, each under a directory.
+                    let top = url.path_segments().and_then(|mut segments| segments.next()).unwrap_or_default();
+                    return Err(self.give_up(format!("{}/{top}", &url[..Position::BeforePath]), fault(&cause)).await);
+                }
                 Err(AttemptError::Transient { cause, .. }) if attempt == ATTEMPTS => {
                     return Err(fault(&format!("{cause} (tried {ATTEMPTS} times)")));
                 }
                 Err(AttemptError::Transient { pause, .. }) => {
-                    tokio::time::sleep(pause.unwrap_or(Duration::from_millis(100 << attempt)).min(LONGEST_PAUSE)).await;
+                    let longest = if purpose == Purpose::LookUp { LONGEST_LOOK_UP_PAUSE } else { LONGEST_PAUSE };
+                    tokio::time::sleep(pause.unwrap_or(Duration::from_millis(100 << attempt)).min(longest)).await;
                 }
             }
             attempt += 1;
         }
+    }
+
+    async fn give_up(&self, start: String, fault: Fault) -> Fault {
+        self.silent.lock().await.insert(start, (Instant::now() + GIVE_UP_FOR, fault.clone()));
+        fault
     }
 
     /// Built on first use, since loading the system's certificates is slow and a full cache needs none.

@@ -49,7 +49,8 @@ impl Envtest {
         let read = || async {
             let url = join(self.mirror.as_ref().map_or(INDEX_SITE, Url::as_str), INDEX)?;
             let text = self.downloader.required_text(&url).await?;
-            Ok(Document::new(INDEX, &text).parse().doing("read envtest's index")?.unwrap_or_default())
+            let index = Document::new(INDEX, &text).parse().doing("read envtest's index")?;
+            index.ok_or_else(|| Fault::bad_reply("envtest's index is empty"))
         };
         self.index.get_or_try_init(read).await
     }

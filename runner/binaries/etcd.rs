@@ -23,34 +23,47 @@ pub fn reports_watch_progress(etcd: &str) -> bool {
     !matches!(numbers[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12])
 }
 
-/// The etcd that was found for a release.
-struct Found {
-    package: Artifact,
-    /// Set if it is not a supported one, and this source might have had one.
-    unreachable: Option<(RemoteKind, Fault)>,
+enum Found {
+    Supported(Artifact),
+    /// With the fault of a source that might have had a newer one.
+    TooOld(Artifact, Option<Fault>),
 }
 
 impl Resolver<'_> {
     pub(super) async fn first_etcd(&self, own: RemoteKind, version: Version) -> Result<Artifact, Fault> {
-        let Found { package, unreachable } = self.find_etcd(own, version).await?;
-        if let Some((kind, fault)) = unreachable {
-            self.store.warn_unreachable(kind, &fault);
-            self.store.warn_once(format!(
-                "versions from {NEEDS_PROGRESS} on get {}, which is too old for streaming lists; `--update` asks {kind} again",
-                package.file
-            ));
+        match self.find_etcd(own, version).await? {
+            Found::Supported(package) => Ok(package),
+            Found::TooOld(package, fault) => {
+                let remedy = match fault {
+                    Some(fault) => format!("{fault}; `--update` asks again"),
+                    None => "no listed source has a newer one".to_owned(),
+                };
+                self.store.warn_once(format!(
+                    "versions from {NEEDS_PROGRESS} on get {}, which is too old for streaming lists: {remedy}",
+                    package.file
+                ));
+                Ok(package)
+            }
         }
-        Ok(package)
     }
 
-    /// With `--update`, a pinned release moves to a better etcd. A file that stays keeps its checksum.
-    pub(super) async fn renew_etcd(&self, pinned: &mut Artifact, own: RemoteKind, version: Version) {
-        if self.store.update
-            && let Ok(Found { package, unreachable: None }) = self.find_etcd(own, version).await
+    /// A pinned etcd is replaced if its source is not listed here, or by a better one with `--update`.
+    pub(super) async fn renew_etcd(
+        &self,
+        pinned: &mut Artifact,
+        own: RemoteKind,
+        version: Version,
+    ) -> Result<(), Fault> {
+        if pinned.source.is_some_and(|source| self.store.remotes().all(|listed| listed != source)) {
+            *pinned = self.first_etcd(own, version).await?;
+        } else if self.store.update
+            && let Ok(Found::Supported(package)) = self.find_etcd(own, version).await
+            // A file that stays keeps its checksum.
             && package.file != pinned.file
         {
             *pinned = package;
         }
+        Ok(())
     }
 
     /// From `own`, if it has one that the release supports; or else from the first source that does; or else any.
@@ -63,18 +76,18 @@ impl Resolver<'_> {
                 Ok(Some(Etcd { package, is_supported })) => {
                     let package = Artifact { source: (kind != own).then_some(kind), ..package };
                     if is_supported {
-                        return Ok(Found { package, unreachable: None });
+                        return Ok(Found::Supported(package));
                     }
                     nearest = nearest.or(Some(package));
                 }
                 Ok(None) => {}
-                Err(fault) => unreachable = unreachable.or(Some((kind, fault))),
+                Err(fault) => unreachable = unreachable.or(Some(fault)),
             }
         }
         let lack = format!("there is no etcd for {version} on {}", store.platform);
         match (nearest, unreachable) {
-            (Some(package), unreachable) => Ok(Found { package, unreachable }),
-            (None, Some((_, fault))) => Err(fault.context(lack)),
+            (Some(package), unreachable) => Ok(Found::TooOld(package, unreachable)),
+            (None, Some(fault)) => Err(fault.context(lack)),
             (None, None) => Err(Fault::unavailable(lack).remedy("list a source that has one, such as official")),
         }
     }

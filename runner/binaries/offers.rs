@@ -53,7 +53,7 @@ impl<'a> Resolver<'a> {
                 }
                 Err(fault) => {
                     // Otherwise the next run, or another shard, would ask again and might get other columns.
-                    if pinned.is_none() && !self.store.offline {
+                    if pinned.is_none() {
                         self.pins_mut(kind).status = Some(Status::Unreachable);
                     }
                     Offers { listing: pinned.unwrap_or_default().0, unreachable: Some(fault) }
@@ -77,6 +77,14 @@ impl<'a> Resolver<'a> {
         };
         self.asked.insert(kind, answer.clone());
         answer
+    }
+
+    /// For a minor that a source lists, and has no programs for.
+    pub(super) fn withdraw(&mut self, kind: RemoteKind, minor: Minor) {
+        self.pins_mut(kind).offers.retain(|version| version.minor != minor);
+        if let Some(Ok(listing)) = self.asked.get_mut(&kind) {
+            listing.versions.retain(|version| version.minor != minor);
+        }
     }
 
     /// The newest minor that is known to exist, on offer or not.

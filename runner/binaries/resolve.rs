@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     input::{Abort, InputError},
-    model::{Fault, Interval, Minor, Problem, Selection, Selector, Version, VersionSpec},
+    model::{Fault, FaultKind, Interval, Minor, Problem, Selection, Selector, Version, VersionSpec},
 };
 
 pub struct Resolver<'a> {
@@ -116,18 +116,45 @@ impl<'a> Resolver<'a> {
     }
 
     async fn each(&mut self, selector: &Selector, needs: Needs) -> Result<Vec<Release>, Abort> {
-        let mut survey = match selector {
-            Selector::Each(interval) => self.survey(self.sources_for_ranges(), interval, needs).await?,
-            _ => self.survey(&self.store.order, &Interval::all(), needs).await?,
+        let (mut sources, interval) = match selector {
+            Selector::Each(interval) => (self.sources_for_ranges(), interval.clone()),
+            _ => (&self.store.order[..], Interval::all()),
         };
-        let newest = survey.known.last().map_or(Minor::OLDEST, |version| version.minor);
-        survey.best.retain(|_, best| selector.contains(best.version, newest));
+        let survey = loop {
+            let mut survey = self.survey(sources, &interval, needs).await?;
+            let newest = survey.known.last().map_or(Minor::OLDEST, |version| version.minor);
+            survey.best.retain(|_, best| selector.contains(best.version, newest));
+            // A range that an old lock has nothing for has no meaning to keep.
+            if survey.best.is_empty() && sources.len() < self.store.order.len() {
+                sources = &self.store.order;
+            } else if !self.withdraw_missing(&survey).await {
+                break survey;
+            }
+        };
         if survey.best.is_empty() {
             let hint = format!("on offer: {}; `kubematrix fetch --update` looks for newer ones", minors(&survey.known));
             let hint = (!survey.known.is_empty()).then_some(hint);
             return Err(not_found(&format!("a version in `{selector}`"), hint, survey.unreachable));
         }
         self.releases(survey).await
+    }
+
+    /// A mirror may list more than it holds. Gives whether a minor was taken off its source's offers for that.
+    async fn withdraw_missing(&mut self, survey: &Survey<'a>) -> bool {
+        for (minor, &Candidate { source, version, .. }) in &survey.best {
+            if let Some(kind) = source.kind()
+                && self.recall(kind, |pins| pins.releases.get(&version).map(drop)).is_none()
+                && !self.store.offline
+                && let Err(fault) = self.store.remote(kind).servers(version).await
+                && fault.kind == FaultKind::Unavailable
+            {
+                self.store
+                    .warn_once(format!("{minor} is left out of the {kind} source until --update: {fault}"));
+                self.withdraw(kind, *minor);
+                return true;
+            }
+        }
+        false
     }
 
     /// One release of each minor in `interval` that is on offer, which may be none.
@@ -144,13 +171,19 @@ impl<'a> Resolver<'a> {
         needs: Needs,
     ) -> Result<Survey<'a>, Abort> {
         let mut survey = Survey::default();
+        let mut knows_every_release = false;
         for source in sources {
-            survey.add(source, self.offers(source).await?, needs, |version| interval.contains(version));
+            let offers = self.offers(source).await?;
+            knows_every_release |= source.kind() == Some(RemoteKind::Official)
+                && offers.unreachable.is_none()
+                && !offers.listing.versions.is_empty();
+            survey.add(source, offers, needs, |version| interval.contains(version));
             if interval.minors().all(|minor| survey.settles(minor)) {
                 break;
             }
         }
-        self.unreachable.extend(survey.unreachable.iter().map(|(kind, _)| *kind));
+        self.unreachable
+            .extend(survey.unreachable.iter().map(|(kind, _)| *kind).filter(|_| !knows_every_release));
         Ok(survey)
     }
 
@@ -193,6 +226,15 @@ impl<'a> Resolver<'a> {
             }
         }
         if survey.best.is_empty() {
+            // It was named before. It is not among the offers, so that ranges keep their meaning.
+            for source in &store.order {
+                let pinned = source.kind().and_then(|kind| self.pins(kind)).filter(|_| !store.update);
+                let versions = pinned.into_iter().flat_map(|pins| pins.releases.keys().copied()).collect();
+                let offers = Offers { listing: Listing { versions, lacks_etcd: false }, unreachable: None };
+                survey.add(source, offers, needs, |version| spec.matches(version));
+            }
+        }
+        if survey.best.is_empty() {
             survey = self.beyond_the_lock(spec, needs, survey.known).await;
         }
         if survey.best.is_empty() {
@@ -225,18 +267,12 @@ impl<'a> Resolver<'a> {
                 break;
             }
         }
-        for Candidate { source, version, .. } in survey.best.values().filter(|_| matches!(spec, VersionSpec::Minor(_)))
-        {
-            if let Some(kind) = source.kind() {
-                self.pins_mut(kind).offers.insert(*version);
-            }
-        }
         survey
     }
 
-    /// Every version that `all` chooses from.
-    pub async fn offered(&mut self) -> Result<BTreeSet<Version>, Abort> {
-        let survey = self.survey(self.sources_for_ranges(), &Interval::all(), Needs::default()).await?;
+    /// Every version of the sources that a selection of `interval` would ask.
+    pub async fn offered(&mut self, interval: &Interval) -> Result<BTreeSet<Version>, Abort> {
+        let survey = self.survey(self.sources_for_ranges(), interval, Needs::default()).await?;
         survey
             .unreachable
             .iter()
@@ -296,7 +332,7 @@ impl<'a> Resolver<'a> {
             None => self.store.remote(kind).servers(version).await?,
         };
         if let Some(etcd) = artifacts.iter_mut().find(|artifact| is_etcd_alone(artifact)) {
-            self.renew_etcd(etcd, kind, version).await;
+            self.renew_etcd(etcd, kind, version).await?;
         } else if !artifacts.iter().any(|artifact| artifact.provides.contains(&Program::Etcd)) {
             artifacts.push(self.first_etcd(kind, version).await?);
         }

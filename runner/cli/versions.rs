@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     binaries::{Needs, Resolver, Store},
-    model::{Minor, Selection, Version},
+    model::{Interval, Minor, Selection, Version},
     project::Project,
     report::{Live, print_line},
 };
@@ -64,8 +64,9 @@ async fn lines(args: &Args, project: &Project, store: &Store) -> Outcome<Vec<Lin
         .select(args.versions.as_ref().unwrap_or(&Selection::all()), Needs::default())
         .await?;
     let mut patches: BTreeMap<Minor, Vec<Version>> = BTreeMap::new();
-    for version in resolver.offered().await? {
-        patches.entry(version.minor).or_default().push(version);
+    for minor in releases.iter().map(|release| release.version.minor) {
+        let offered = resolver.offered(&Interval::of_minors(minor, minor)).await?;
+        patches.insert(minor, offered.into_iter().filter(|version| version.minor == minor).collect());
     }
     let lines = releases.iter().map(|release| {
         let same_minor = patches.get(&release.version.minor).into_iter().flatten().copied();

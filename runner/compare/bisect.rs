@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     input::Abort,
-    model::{Column, Fault, ProviderKind, Selection, Version, VersionSpec},
+    model::{Column, Fault, Interval, ProviderKind, Selection, Version, VersionSpec},
     plan::ColumnChoice,
     results::{Cell, Status},
 };
@@ -108,7 +108,7 @@ async fn offered(
     provider: ProviderKind,
 ) -> Result<BTreeSet<Version>, Abort> {
     if provider == ProviderKind::Native {
-        return planner.interrupt.unless_received(planner.resolver()?.offered()).await;
+        return planner.interrupt.unless_received(planner.resolver()?.offered(&Interval::all())).await;
     }
     let choice = ColumnChoice { versions: Some(Selection::all()), provider: Some(provider), ..ColumnChoice::default() };
     Ok(planner

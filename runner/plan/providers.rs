@@ -126,7 +126,7 @@ impl ProviderFactory<'_, '_> {
                     release.version
                 );
                 return Err(self
-                    .error(Problem::new(lack).hint("conda-forge and official have it: list one in `sources`"))
+                    .error(Problem::new(lack).hint("conda-forge has it up to 1.34, and official has it on Linux: list one in `sources`, and choose versions that it has"))
                     .into());
             }
         }

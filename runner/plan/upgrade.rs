@@ -37,7 +37,7 @@ pub(super) fn jumps(releases: &[Release]) -> impl Iterator<Item = String> {
         let from = pair[0].version;
         let to = pair[1].version;
         let skipped: Vec<String> = (from.minor.0 + 1..to.minor.0).map(|minor| Minor(minor).to_string()).collect();
-        let cause = "which matrix.lock and the sources do not offer; Kubernetes does not support that";
+        let cause = "which Kubernetes does not support; `--update` asks the sources for what matrix.lock lacks";
         (!skipped.is_empty()).then(|| format!("the upgrade from {from} to {to} skips {}, {cause}", skipped.join(", ")))
     })
 }

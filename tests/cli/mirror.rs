@@ -55,6 +55,10 @@ impl Mirror {
         self.site.lock().unwrap().files.insert(format!("/{path}"), content.into());
     }
 
+    pub fn remove(&self, start: &str) {
+        self.site.lock().unwrap().files.retain(|path, _| !path[1..].starts_with(start));
+    }
+
     /// Spoils the next requests for a file whose path ends with `ending`.
     pub fn spoil(&self, ending: &str, mishaps: &[Mishap]) {
         self.site

@@ -90,6 +90,7 @@ fn a_released_lock_keeps_its_columns_until_it_is_updated() {
     assert_eq!((mirror.requests(), project.read("matrix.lock")), (vec![], lock));
 
     assert_eq!(columns(&project, &["--versions", "1.27,latest"]), ["1.27.9", "1.37.9"]);
+    assert_eq!(columns(&project, &["--versions", ">=1.36"]), ["1.36.9", "1.37.9"]);
     assert_eq!(columns(&project, &[]), before);
 
     assert_eq!(columns(&project, &["--update"]).len(), 21);
@@ -183,4 +184,54 @@ fn kubectl_comes_from_whichever_source_has_that_minor() {
     };
     assert_eq!(kubectls(BOTH, "1.27,1.34-1.36"), ["1.27.9", "1.34.3", "1.35.9", "1.36.9"]);
     assert_eq!(kubectls(&["envtest"], "1.30"), ["1.30.0"]);
+}
+
+#[test]
+fn a_mirror_that_lacks_files_costs_only_what_it_lacks() {
+    let mirror = sites();
+    let project = on("linux-amd64", &mirror, BOTH);
+    mirror.remove("release/v1.19.9/");
+    project.run(&["plan"]).exits(0).says("1.19 is left out of the official source");
+    let lock = project.read("matrix.lock");
+    mirror.requests();
+    project.run(&["versions", "--versions", "1.30,1.36"]).exits(0);
+    assert_eq!((columns(&project, &[]).len(), mirror.requests()), (20, vec![]));
+
+    mirror.remove("etcd-io/");
+    columns(&project, &["--update"]);
+    assert_eq!(project.read("matrix.lock"), lock, "an update must not fall back on an older etcd");
+    on("linux-amd64", &mirror, BOTH)
+        .run(&["plan", "--versions", "latest"])
+        .exits(0)
+        .says("too old for streaming lists");
+
+    let alone = on("linux-amd64", &mirror, &["conda-forge"]);
+    alone.write("matrix.lock", lock).run(&["fetch", "--versions", "1.34"]).exits(0);
+    assert_eq!(cached(&alone).remove(0), "etcd 3.4.16");
+}
+
+#[test]
+fn naming_a_newer_minor_does_not_move_a_range() {
+    let mirror = sites();
+    let project = on("linux-amd64", &mirror, BOTH);
+    let supported = columns(&project, &["--versions", "supported"]);
+    mirror.official(&["1.38.0"]);
+    assert_eq!(columns(&project, &["--versions", "1.38"]), ["1.38.0"]);
+    mirror.requests();
+    assert_eq!(columns(&project, &["--versions", "1.38"]), ["1.38.0"]);
+    assert_eq!((columns(&project, &["--versions", "supported"]), mirror.requests()), (supported, vec![]));
+}
+
+#[test]
+fn a_source_that_keeps_failing_is_tried_for_one_file() {
+    let (mirror, official) = (sites(), Mirror::start());
+    official.official(&["1.37.0"]);
+    official.spoil("stable.txt", &[Mishap::Stall]);
+    official.spoil("SHA256SUMS", &[Mishap::RateLimit; 99]);
+    let project = on("linux-amd64", &mirror, BOTH)
+        .env("KUBEMATRIX_DOWNLOAD_TIMEOUT", "3s")
+        .env("KUBEMATRIX_SOURCES", format!("conda-forge={},official={}", mirror.url, official.url));
+    mirror.conda_for("linux-64", &["1.31.0", "1.32.0", "1.33.0"], &["3.4.16"]);
+    assert_eq!(columns(&project, &[]).len(), 3);
+    assert_eq!(official.requests().len(), 1 + 4);
 }
