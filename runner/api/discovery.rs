@@ -200,7 +200,7 @@ fn root(api_version: &str) -> String {
     }
 }
 
-fn guess_plural(kind: &str) -> String {
+pub fn guess_plural(kind: &str) -> String {
     let singular = kind.to_lowercase();
     match singular.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),

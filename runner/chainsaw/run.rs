@@ -90,8 +90,7 @@ impl Operation for ChainsawTest {
             }
         };
         state.activity.clone_from(&failed.operation);
-        let exchange =
-            Exchange { request: format!("chainsaw test {}", self.dir.display()), answer: clip(&failed.output) };
+        let exchange = Exchange::command(format!("chainsaw test {}", self.dir.display()), clip(&failed.output));
         let mut miss = miss_of(failed, session).await?.with_exchange(exchange);
         miss.machine_fault = machine::fault_of_exit(&captured);
         Err(miss.into())

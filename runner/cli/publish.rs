@@ -8,7 +8,7 @@ use std::{
 use super::{Exit, exit::Outcome};
 use crate::{
     compare::Comparison,
-    report::{Publication, print_warning, read_results},
+    report::{Detail, Publication, print_warning, read_results},
     results::{Concern, Results, Status, Tally},
 };
 
@@ -26,6 +26,9 @@ pub(super) struct PublishFlags {
     /// For GitHub Actions: annotate failing steps, and write a step summary
     #[arg(long)]
     github: bool,
+    /// Print each failure in full: the request, the answer, and all of a command's output
+    #[arg(short, long)]
+    verbose: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -51,6 +54,10 @@ impl PublishFlags {
         }
     }
 
+    pub fn detail(&self) -> Detail {
+        if self.verbose { Detail::Full } else { Detail::Brief }
+    }
+
     /// Reads the baseline at once: the run may be about to replace it.
     pub fn open(&self) -> Outcome<Publisher<'_>> {
         let baseline = self.baseline.as_ref().map(|path| read_results(std::slice::from_ref(path)));
@@ -61,7 +68,14 @@ impl PublishFlags {
 impl Publisher<'_> {
     pub fn publish(&self, results: &Results, out: &Path, took: Option<Duration>) -> Outcome {
         let comparison = self.baseline.as_ref().map(|baseline| Comparison::of(results, baseline));
-        Publication { results, comparison: comparison.as_ref(), took, for_github: self.flags.github }.publish(out)?;
+        Publication {
+            results,
+            comparison: comparison.as_ref(),
+            took,
+            detail: self.flags.detail(),
+            for_github: self.flags.github,
+        }
+        .publish(out)?;
         let tally = Tally::of(&results.results);
         let regressed = comparison.is_some_and(|comparison| !comparison.regressions.is_empty());
         Ok(match (self.flags.fail_on, Exit::of(&tally)) {

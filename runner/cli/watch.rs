@@ -38,9 +38,11 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
         };
         match flags.engine.with_context(round).await {
             Ok((work, stamps, fresh)) => {
-                fresh.iter().for_each(|fresh| print_table(fresh, Some(began.elapsed())));
+                fresh
+                    .iter()
+                    .for_each(|fresh| print_table(fresh, Some(began.elapsed()), flags.publish.detail()));
                 if let Some(all) = watcher.finish_round(&work, stamps, fresh)? {
-                    write_all(all, &flags.engine.out)?;
+                    write_all(all, None, &flags.engine.out)?;
                     print_text(format_args!("in all: {}", Tally::of(&all.results)));
                 }
                 watcher.watch_named_paths(&work);

@@ -229,6 +229,6 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded
 }
 
 fn failed(exec: &Exec, message: String, output: &str, file: &Path) -> Stopped {
-    let exchange = Exchange { request: exec.shown.clone(), answer: clip(output) };
+    let exchange = Exchange::command(exec.shown.clone(), clip(output));
     Miss::new(message).with_exchange(exchange).at(&Place::whole(file.display()))
 }

@@ -180,7 +180,7 @@ impl Installer<'_> {
                 let message =
                     without_advice(line).replace(&file.unwrap_or_else(|| file_name(0)), &row.manifest.place.file);
                 let request = format!("kubectl {}", entry.way.arguments().join(" "));
-                let exchange = Exchange { request, answer: clip(&message) };
+                let exchange = Exchange::command(request, clip(&message));
                 let cause = message.split_once("error validating data: ").map_or(&*message, |(_, cause)| cause);
                 row.fail(Miss::new(format!("kubectl refuses it: {cause}")).with_exchange(exchange));
             }

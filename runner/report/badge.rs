@@ -1,25 +1,32 @@
-//! `badge.svg`: the versions on which every test that ran works.
+//! `badge.svg`: the verdict in a few words.
 
 use minijinja::HtmlEscape;
 
-use super::one_line;
-use crate::results::{Claim, Results};
+use super::{
+    one_line,
+    verdict::{Kind, Verdict},
+};
+use crate::results::Results;
 
 const LABEL: &str = "kubernetes";
 const GREEN: &str = "#1a7f37";
+const BLUE: &str = "#0969da";
 const AMBER: &str = "#9a6700";
 const RED: &str = "#cf222e";
 const GREY: &str = "#6e7781";
 
 pub(super) fn render(results: &Results) -> String {
-    let claim = if results.shard.is_some() { Claim::NotTested } else { results.scores().claim() };
-    let colour = match &claim {
-        Claim::NotTested => GREY,
-        Claim::Nowhere => RED,
-        Claim::Works { skips: Some(skips), .. } if skips.are_most() => AMBER,
-        Claim::Works { .. } => GREEN,
+    let Verdict { kind, versions, limits, .. } = Verdict::of(results);
+    let versions = one_line(&versions.unwrap_or_default());
+    let (colour, mut text) = match kind {
+        Kind::Unknown => (GREY, "unknown".to_owned()),
+        Kind::Nowhere => (RED, "none".to_owned()),
+        Kind::Works { mostly_skipped } => (if mostly_skipped { AMBER } else { GREEN }, versions),
+        Kind::AsExpected { everywhere } => (if everywhere { BLUE } else { RED }, format!("as expected on {versions}")),
     };
-    let mut text = if claim == Claim::NotTested { "unknown".to_owned() } else { one_line(&claim.to_string()) };
+    if !limits.is_empty() {
+        text += &format!(" ({})", limits.join(", "));
+    }
     if results.columns().iter().any(|column| column.simulated_nodes.is_some()) {
         text += " (simulated nodes)";
     }

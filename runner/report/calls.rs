@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::one_line;
+use super::{one_line, removed::RemovedApi};
 use crate::results::{ApiCall, Concern, Endpoint, Results, works_on};
 
 pub(super) const INTRODUCTION: &str = "What the commands and processes asked of each server, from its audit log.";
@@ -72,7 +72,9 @@ pub(super) fn concerns(results: &Results) -> Vec<String> {
     for (index, cluster) in results.clusters.iter().enumerate() {
         for call in &cluster.record.calls {
             for concern in Concern::ALL.into_iter().filter(|concern| call.has(*concern)) {
-                seen.entry((concern, call.describe(concern))).or_default().insert(index);
+                let removal = RemovedApi::at(&call.endpoint, &cluster.column).filter(|_| concern == Concern::Unserved);
+                let removal = removal.map(|api| format!(": {api}")).unwrap_or_default();
+                seen.entry((concern, call.describe(concern) + &removal)).or_default().insert(index);
             }
         }
     }

@@ -2,14 +2,24 @@
 
 use std::fmt::Write;
 
-use super::text::printable;
-use crate::results::{Cell, Results, Status};
+use super::{counted, removed::RemovedApi, text::printable};
+use crate::results::{Cell, Difference, Exchange, Peer, Results, Status};
 
 const LABEL_WIDTH: usize = 10;
+/// Of any one part of a brief explanation.
+const BRIEF_LINES: usize = 6;
+const BRIEF_DIFFERENCES: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// A few lines for each failure.
+    Brief,
+    Full,
+}
 
 /// Labelled lines. Each begins with our own text, so that none of a user's can pass for a CI command.
 pub(super) fn explain(results: &Results, cell: &Cell) -> String {
-    findings(results, cell) + &rerun(cell.rerun.as_ref())
+    findings(results, cell, Detail::Full) + &rerun(cell.rerun.as_ref())
 }
 
 pub(super) fn rerun(command: Option<&String>) -> String {
@@ -17,33 +27,80 @@ pub(super) fn rerun(command: Option<&String>) -> String {
 }
 
 /// All but the rerun command.
-pub(super) fn findings(results: &Results, cell: &Cell) -> String {
+pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String {
     let mut text = String::new();
     let mut field = |label: &str, value: &str| text += &labelled(label, value);
-    field("problem", cell.message.as_deref().unwrap_or_default());
+    let message = cell.message.as_deref().unwrap_or_default();
+    field("problem", &detail.start_of(message));
+    RemovedApi::behind(cell)
+        .iter()
+        .take(BRIEF_DIFFERENCES)
+        .for_each(|api| field("hint", &api.to_string()));
     field("reason", cell.reason.as_deref().unwrap_or_default());
     if let Some(step) = &cell.step {
         match step.line {
             0 => field("file", &step.file),
             line => field("step", &format!("{}:{line}", step.file)),
         }
-        if let Some(exchange) = &step.exchange {
-            field("request", &exchange.request);
-            field("answer", &exchange.answer);
+        for (label, value) in step.exchange.iter().flat_map(|exchange| detail.parts_of(exchange, message)) {
+            field(label, &value);
         }
-        for difference in &step.differences {
-            field("field", &difference.path);
-            field(" expected", &difference.expected);
-            field(" actual", difference.actual.as_deref().unwrap_or("(missing)"));
+        if detail == Detail::Full {
+            for difference in &step.differences {
+                field("field", &difference.path);
+                field(" expected", &difference.expected);
+                field(" actual", difference.actual.as_deref().unwrap_or("(missing)"));
+            }
+        } else {
+            let unsaid = step.differences.iter().map(Difference::to_string).filter(|one| !message.contains(one));
+            field("field", &Vec::from_iter(unsaid.take(BRIEF_DIFFERENCES)).join("\n"));
         }
     }
-    for attempt in &cell.attempts {
-        field("attempt", &format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default()));
-    }
-    field("denied", &cell.denials.join("\n"));
-    field("log", cell.log.as_deref().unwrap_or_default());
+    let attempt = |attempt: &Cell| format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default());
+    field("attempt", &detail.end_of(&Vec::from_iter(cell.attempts.iter().map(attempt)).join("\n")));
+    field("denied", &detail.start_of(&cell.denials.join("\n")));
+    field("log", &detail.end_of(cell.log.as_deref().unwrap_or_default()));
     field("logs", results.logs(&cell.column).unwrap_or_default());
     text
+}
+
+impl Detail {
+    fn start_of(self, text: &str) -> String {
+        match Vec::from_iter(text.lines()).split_at_checked(BRIEF_LINES) {
+            Some((shown, rest @ [_, _, ..])) if self == Self::Brief => {
+                format!("{}\n… {}", shown.join("\n"), counted(rest.len(), "more line"))
+            }
+            _ => text.to_owned(),
+        }
+    }
+
+    fn end_of(self, text: &str) -> String {
+        let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
+        match lines.split_at(lines.len().saturating_sub(BRIEF_LINES)) {
+            (rest @ [_, _, ..], shown) if self == Self::Brief => {
+                format!("… {}\n{}", counted(rest.len(), "earlier line"), shown.join("\n"))
+            }
+            _ => text.to_owned(),
+        }
+    }
+
+    /// In brief, no object is shown, and nothing that `message` has said.
+    fn parts_of(self, Exchange { peer, request, answer }: &Exchange, message: &str) -> [(&'static str, String); 2] {
+        let [asked, answered] = match peer {
+            Peer::Server => ["request", "answer"],
+            Peer::Command => ["command", "output"],
+            Peer::Process => ["log file", "output"],
+        };
+        if self == Self::Full {
+            return [(asked, request.clone()), (answered, answer.clone())];
+        }
+        let mut lines = request.lines();
+        let first = lines.next().unwrap_or_default();
+        let more = if *peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
+        let is_new = |line: &&str| !message.contains(line.trim());
+        let output = Vec::from_iter(answer.lines().filter(|line| *peer != Peer::Server && is_new(line)));
+        [(asked, format!("{first}{more}")), (answered, self.end_of(&output.join("\n")))]
+    }
 }
 
 fn labelled(label: &str, value: &str) -> String {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{badge, html, junit, markdown};
 use crate::{
+    compare::Comparison,
     host::write_together,
     input::{Document, InputError, Position},
     model::{Doing, Fault, Problem},
@@ -18,31 +19,39 @@ use crate::{
 const RESULTS: &str = "results.json";
 const JUNIT: &str = "junit.xml";
 
+/// What the files are made from.
+pub(super) struct Report<'a> {
+    pub results: &'a Results,
+    pub comparison: Option<&'a Comparison<'a>>,
+    /// Where they go.
+    pub dir: &'a Path,
+}
+
 pub(super) struct ReportFile {
     pub name: &'static str,
     /// Tells our file from another of that name.
     is_ours: fn(&[u8]) -> bool,
-    render: fn(&Results) -> Result<String, Fault>,
+    render: fn(&Report<'_>) -> Result<String, Fault>,
 }
 
 pub(super) const FILES: [ReportFile; 5] = [
     ReportFile { name: RESULTS, is_ours: |bytes| serde_json::from_slice::<Results>(bytes).is_ok(), render: json },
-    ReportFile { name: JUNIT, is_ours: junit::is_ours, render: junit::render },
+    ReportFile { name: JUNIT, is_ours: junit::is_ours, render: |report| junit::render(report.results) },
     ReportFile {
         name: "compatibility.md",
         is_ours: |bytes| has(bytes, "Tested by kubematrix"),
-        render: |results| Ok(markdown::render(results)),
+        render: |report| Ok(markdown::render(report.results)),
     },
     ReportFile { name: "index.html", is_ours: |bytes| has(bytes, "Made by kubematrix"), render: html::render },
     ReportFile {
         name: "badge.svg",
         is_ours: |bytes| has(bytes, "aria-label=\"kubernetes: "),
-        render: |results| Ok(badge::render(results)),
+        render: |report| Ok(badge::render(report.results)),
     },
 ];
 
-fn json(results: &Results) -> Result<String, Fault> {
-    Ok(serde_json::to_string_pretty(results).doing("write results.json")? + "\n")
+fn json(report: &Report<'_>) -> Result<String, Fault> {
+    Ok(serde_json::to_string_pretty(report.results).doing("write results.json")? + "\n")
 }
 
 fn has(bytes: &[u8], mark: &str) -> bool {
@@ -64,10 +73,11 @@ pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
 }
 
 /// Writes every report into `dir`, or none. A user's command may have put a file of its own there during the run.
-pub fn write_all(results: &Results, dir: &Path) -> Result<(), Fault> {
+pub fn write_all(results: &Results, comparison: Option<&Comparison<'_>>, dir: &Path) -> Result<(), Fault> {
     fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
     check_dir(dir).map_err(|error| Fault::io(error.message).remedy("choose another --out"))?;
-    let contents = FILES.iter().map(|file| (file.render)(results)).collect::<Result<Vec<_>, _>>()?;
+    let report = Report { results, comparison, dir };
+    let contents = FILES.iter().map(|file| (file.render)(&report)).collect::<Result<Vec<_>, _>>()?;
     write_together(
         FILES
             .iter()

@@ -4,8 +4,12 @@ use std::collections::BTreeSet;
 
 use super::{
     calls::{self, ApiRow, Use},
+    local_paths::without_local_paths,
     one_line,
-    text::{caveats, installs_on, meaning, symbol},
+    removed::RemovedApi,
+    terms::Terms,
+    text::{caveats, installs_on, symbol},
+    verdict::{Verdict, extent, span},
 };
 use crate::{
     model::Column,
@@ -13,20 +17,18 @@ use crate::{
 };
 
 pub(super) fn render(results: &Results) -> String {
-    let columns = results.columns();
-    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), introduction(results)];
-    blocks.extend(
-        results
-            .shard
-            .as_ref()
-            .map(|info| format!("**This is shard {} alone, not the whole table.**", info.shard)),
-    );
+    let results = &*without_local_paths(results);
+    let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
+    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), verdict_line(&verdict), introduction(results)];
+    let warns = results.results.iter().any(|cell| !cell.warnings.is_empty());
     let legend: Vec<_> = Tally::of(&results.results)
         .statuses()
-        .map(|status| format!("{} {}", symbol(status), meaning(status)))
+        .map(|status| format!("{} {}", symbol(status), Terms::of(&sections).meaning(status)))
+        .chain(warns.then(|| "⚠ has a warning".to_owned()))
         .collect();
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
-    for section in results.sections() {
+    blocks.extend(turns(results, &verdict).map(|list| format!("## What changes at each release\n\n{list}")));
+    for section in sections {
         blocks.push(format!("## {}", escape(section.suite)));
         blocks.extend(section.description.into_iter().flat_map(|text| text.split("\n\n")).map(paragraph));
         blocks.extend(installs_on(&section, &columns).map(|verdict| format!("It {}.", escape(&verdict))));
@@ -41,7 +43,7 @@ fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {
     if rows.is_empty() {
         return Vec::new();
     }
-    let mut lines = head_ending_in("API", columns, "verbs");
+    let mut lines = head("API", columns, "verbs");
     for ApiRow { api, verbs, uses } in rows {
         let marks = uses.into_iter().map(|found| found.map(Use::symbol).unwrap_or_default().to_owned());
         lines.push(line([escape(&api)].into_iter().chain(marks).chain([escape(&verbs)]).collect()));
@@ -49,6 +51,28 @@ fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {
     let concerns: Vec<String> = calls::concerns(results).iter().map(|text| format!("- {}", escape(text))).collect();
     let blocks = ["## API calls", calls::INTRODUCTION, &concerns.join("\n"), calls::LEGEND, &lines.join("\n")];
     blocks.into_iter().filter(|block| !block.is_empty()).map(str::to_owned).collect()
+}
+
+pub(super) fn verdict_line(verdict: &Verdict) -> String {
+    let notes: String = verdict.notes.iter().map(|note| format!(" {}", escape(note))).collect();
+    format!("**{}.**{notes}", escape(&verdict.headline()))
+}
+
+/// What stops and starts working at each release, if that is what the results are about.
+pub(super) fn turns(results: &Results, verdict: &Verdict) -> Option<String> {
+    let terms = Terms::of(&results.sections());
+    let mut lines = Vec::new();
+    for turn in results.turns().iter().filter(|_| verdict.is_about_changes()) {
+        lines.push(format!("- **{}**: {}", escape(&span(turn)), extent(turn, terms)));
+        for (verb, cells) in [("stops", &turn.stops), ("starts", &turn.starts)] {
+            lines.extend(
+                cells
+                    .iter()
+                    .map(|cell| format!("  - {verb}: {} ({})", escape(&cell.test), escape(&cell.suite))),
+            );
+        }
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 pub(super) fn introduction(results: &Results) -> String {
@@ -67,11 +91,7 @@ pub(super) fn line(cells: Vec<String>) -> String {
 }
 
 /// The first two lines of a table whose rows are each a `noun`.
-pub(super) fn head(noun: &str, columns: &[&Column]) -> Vec<String> {
-    head_ending_in(noun, columns, "works on")
-}
-
-fn head_ending_in(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
+pub(super) fn head(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
     let headings = columns.iter().map(|column| {
         let words = [column.versions()].into_iter().chain(column.captions(columns));
         words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
@@ -84,7 +104,8 @@ fn head_ending_in(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
 
 /// The table, and the notes that its cells point to.
 fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
-    let mut lines = head("test", columns);
+    let terms = Terms::of([section]);
+    let mut lines = head(terms.row, columns, &terms.works_on());
     let mut notes: Vec<String> = Vec::new();
     for row in &section.rows {
         let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
@@ -98,17 +119,25 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
 }
 
 fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
-    let note = match (cell.status, &cell.reason, &cell.message) {
-        _ if cell.remarks().next().is_some() => paragraph(&cell.remarks().cloned().collect::<Vec<_>>().join("; ")),
-        (Status::Passed, ..) | (_, None, None) => return symbol(cell.status).to_owned(),
-        (_, Some(reason), _) => paragraph(reason),
-        (status, None, Some(message)) => format!("{status}: {}", escape(message)),
+    let cause = match (cell.status, &cell.reason, &cell.message) {
+        (Status::Passed, ..) | (_, None, None) => None,
+        (_, Some(reason), _) => Some(reason.clone()),
+        (status, None, Some(message)) => {
+            let removals: String = RemovedApi::behind(cell).iter().map(|api| format!(". {api}")).collect();
+            Some(format!("{status}: {message}{removals}"))
+        }
     };
+    let parts = Vec::from_iter(cause.into_iter().chain(cell.remarks().cloned()));
+    if parts.is_empty() {
+        return symbol(cell.status).to_owned();
+    }
+    let note = paragraph(&parts.join("; "));
     let index = notes.iter().position(|known| *known == note).unwrap_or_else(|| {
         notes.push(note);
         notes.len() - 1
     });
-    format!("{}<sup>{}</sup>", symbol(cell.status), index + 1)
+    let warning = if cell.warnings.is_empty() { "" } else { "⚠" };
+    format!("{}{warning}<sup>{}</sup>", symbol(cell.status), index + 1)
 }
 
 /// Text that stays text inside a line.

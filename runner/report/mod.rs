@@ -10,15 +10,21 @@ mod github;
 mod html;
 mod junit;
 mod live;
+mod local_paths;
 mod markdown;
+mod overview;
 mod print;
 mod publish;
 mod readme;
+mod removed;
 mod roles;
 mod terminal;
+mod terms;
 mod text;
+mod verdict;
 
 pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
+pub use explain::Detail;
 pub use files::{check_dir, read_results, write_all};
 pub use live::Live;
 pub use print::{print_error, print_input_error, print_line, print_text, print_warning};
@@ -65,7 +71,7 @@ mod tests {
         #[test]
         fn text_stays_text_in_every_format(text in hostile()) {
             let (results, plain) = (sample::with_text(&text, 1), sample::with_text("a", 1));
-            let tags = |results| html::render(results).unwrap().replace("<p>", "").replace("</p>", "").matches('<').count();
+            let tags = |results| html::render(&files::Report { results, comparison: None, dir: Path::new("") }).unwrap().replace("<p>", "").replace("</p>", "").matches('<').count();
             prop_assert_eq!(tags(&results), tags(&plain));
             for render in [markdown::render, readme::block, |results: &Results| github::summary(results, None)] {
                 let shape = |results| [render(results).replace("\\|", "").matches('|').count(), render(results).matches('<').count()];
@@ -73,7 +79,7 @@ mod tests {
             }
             roxmltree::Document::parse(&junit::render(&results).unwrap()).unwrap();
             roxmltree::Document::parse(&badge::render(&results)).unwrap();
-            for line in inert(&closing(&results)).lines() {
+            for line in inert(&closing(&results, Detail::Full)).lines() {
                 prop_assert!(!line.trim_start().starts_with("::") && !line.contains("##[") && !line.contains(['\x1b', '\r', '\0']));
             }
             let annotations = github::annotations(&results, Path::new(""));

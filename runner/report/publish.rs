@@ -3,6 +3,7 @@
 use std::{env, fs::File, io::Write, path::Path, time::Duration};
 
 use super::{
+    Detail,
     baseline::{self, ChangeList},
     files::FILES,
     github, print_line, print_text, terminal, write_all,
@@ -18,14 +19,15 @@ pub struct Publication<'a> {
     pub comparison: Option<&'a Comparison<'a>>,
     /// `None` for saved results.
     pub took: Option<Duration>,
+    pub detail: Detail,
     pub for_github: bool,
 }
 
 impl Publication<'_> {
     /// The terminal gets the table even if the files cannot be written.
     pub fn publish(&self, out: &Path) -> Result<(), Fault> {
-        let written = write_all(self.results, out);
-        print_table(self.results, self.took);
+        let written = write_all(self.results, self.comparison, out);
+        print_table(self.results, self.took, self.detail);
         if written.is_ok() {
             print_text(format_args!("reports in {}: {}", out.display(), FILES.map(|file| file.name).join(", ")));
         }
@@ -33,11 +35,9 @@ impl Publication<'_> {
             print_text(format_args!("against the baseline: {heading}"));
             lines.iter().for_each(|line| print_text(format_args!("  - {line}")));
         }
+        let sent = if self.for_github { self.send_to_github() } else { Ok(()) };
         terminal::verdicts(self.results).iter().for_each(print_text);
-        if self.for_github {
-            self.send_to_github()?;
-        }
-        written
+        sent.and(written)
     }
 
     fn send_to_github(&self) -> Result<(), Fault> {
@@ -52,7 +52,7 @@ impl Publication<'_> {
     }
 }
 
-pub fn print_table(results: &Results, took: Option<Duration>) {
+pub fn print_table(results: &Results, took: Option<Duration>, detail: Detail) {
     let took = took.map(|took| format!(" in {:.1} s", took.as_secs_f64())).unwrap_or_default();
-    print_text(format_args!("\n{}\n{}{took}", terminal::closing(results), Tally::of(&results.results)));
+    print_text(format_args!("\n{}\n{}{took}", terminal::closing(results, detail), Tally::of(&results.results)));
 }

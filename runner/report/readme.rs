@@ -1,41 +1,44 @@
 //! A short table for a README, between two markers.
 
 use super::{
-    markdown::{escape, head, introduction, line},
-    text::{has_partial_mark, score_mark},
+    local_paths::without_local_paths,
+    markdown::{escape, head, introduction, line, turns, verdict_line},
+    overview::Overview,
+    verdict::Verdict,
 };
 use crate::{model::Problem, results::Results};
 
 const START: &str = "<!-- kubematrix:start -->";
 const END: &str = "<!-- kubematrix:end -->";
 
-/// A row for each suite, and the tests that tell versions apart. It holds no times or messages, so that it changes only
-/// when a verdict does.
+/// The verdict, a row for each suite, and the tests that tell versions apart. It holds no times or messages, so that it
+/// changes only when a result does.
 pub(super) fn block(results: &Results) -> String {
-    let columns = results.columns();
-    let sections = results.sections();
-    let mut table = head("suite", &columns);
-    let mut differing = vec!["| test | works on |\n|---|---|".to_owned()];
+    let results = &*without_local_paths(results);
+    let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
+    let overview = Overview::new(&sections, &verdict);
+    let terms = overview.terms;
+    let mut table = head(terms.suite, &columns, &overview.last_heading());
+    let mut differing = Vec::new();
     for section in &sections {
-        let marks = (0..columns.len()).map(|index| score_mark(section.score(index)));
-        let range = escape(&section.scores(&columns).claim().to_string());
-        table.push(line([escape(section.suite)].into_iter().chain(marks).chain([range]).collect()));
+        let marks = (0..columns.len()).map(|index| overview.mark(section.score(index)));
+        let last = escape(&overview.last_cell(section, &columns));
+        table.push(line([escape(section.suite)].into_iter().chain(marks).chain([last]).collect()));
         let rows = section.rows.iter().filter(|row| row.differs());
         differing.extend(
             rows.map(|row| line(vec![escape(&format!("{}: {}", section.suite, row.test)), escape(&row.works_on())])),
         );
     }
-    let partial = match has_partial_mark(&sections, columns.len()) {
-        true => " · ✓ n/m: n of m work, and the rest were skipped",
-        false => "",
-    };
-    let legend = format!("✓ every test works{partial} · ✗ n: so many do not · – skipped · ? unknown.");
-    let mut blocks = vec![table.join("\n"), format!("{legend} {}", introduction(results))];
-    if differing.len() > 1 {
-        blocks.push(format!(
-            "<details><summary>Where versions differ</summary>\n\n{}\n\n</details>",
-            differing.join("\n")
-        ));
+    let mut blocks =
+        vec![verdict_line(&verdict), table.join("\n"), format!("{} {}", overview.legend(), introduction(results))];
+    let details = |summary, text: &str| format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>");
+    match turns(results, &verdict) {
+        Some(list) => blocks.push(details("What changes at each release", &list)),
+        None if differing.is_empty() => {}
+        None => {
+            let table = format!("| {} | {} |\n|---|---|\n{}", terms.row, terms.works_on(), differing.join("\n"));
+            blocks.push(details("Where versions differ", &table));
+        }
     }
     blocks.join("\n\n")
 }

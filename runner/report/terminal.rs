@@ -1,15 +1,17 @@
-//! What a run prints when it ends: each problem in full, and then the table.
+//! What a run prints when it ends: the problems, the table, and last the verdict.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::{
     calls::concerns,
     counted,
-    explain::{findings, group_problems, rerun},
+    explain::{Detail, findings, group_problems, rerun},
     one_line,
-    text::{caveats, installs_on, meaning, symbol},
+    terms::{INSTALLS, Terms},
+    text::{caveats, installs_on, symbol},
+    verdict::{Verdict, extent, span},
 };
 use crate::{
     model::Column,
@@ -19,16 +21,21 @@ use crate::{
 /// A longer table leaves out the rows that work everywhere.
 const FULL_TABLE_ROWS: usize = 20;
 /// More would scroll the first out of sight. The reports have them all.
-const EXPLAINED_PROBLEMS: usize = 25;
-const WIDEST_LINE: usize = 600;
+const BRIEF_ITEMS: usize = 10;
+const FULL_ITEMS: usize = 100;
+const WIDEST_BRIEF_LINE: usize = 400;
 
-pub fn closing(results: &Results) -> String {
-    let mut lines = problems(results);
-    lines.extend(remarks(results));
-    lines.extend(api_calls(results));
+pub fn closing(results: &Results, detail: Detail) -> String {
+    let mut lines = problems(results, detail);
+    lines.extend(remarks(results, detail));
+    lines.extend(api_calls(results, detail));
     lines.extend(table(results));
     let tally = Tally::of(&results.results);
-    let legend: Vec<_> = tally.statuses().map(|status| format!("{} {}", styled(status), meaning(status))).collect();
+    let terms = Terms::of(&results.sections());
+    let legend: Vec<_> = tally
+        .statuses()
+        .map(|status| format!("{} {}", styled(status), terms.meaning(status)))
+        .collect();
     lines.extend([String::new(), legend.join("   ")]);
     lines.extend(caveats(results));
     let untested =
@@ -43,45 +50,75 @@ pub fn closing(results: &Results) -> String {
     lines.join("\n")
 }
 
-/// The last word on each input to `check`.
+/// The last word on each input to `check`, and on the whole run.
 pub fn verdicts(results: &Results) -> Vec<String> {
+    let (sections, verdict) = (results.sections(), Verdict::of(results));
     let line = |section: &Section<'_>| {
         Some(format!("input {} {}", one_line(section.suite), installs_on(section, &results.columns())?))
     };
-    results.sections().iter().filter_map(line).collect()
-}
-
-/// Each warning or note once, with the versions that it is for.
-fn remarks(results: &Results) -> Vec<String> {
-    let mut lines = Vec::new();
-    let sections = results.sections();
-    for row in sections.iter().flat_map(|section| &section.rows) {
-        let cells = || row.cells.iter().flatten();
-        let mut seen = HashSet::new();
-        for (cell, remark) in cells()
-            .flat_map(|cell| cell.remarks().map(move |remark| (cell, remark)))
-            .filter(|(_, remark)| seen.insert(*remark))
-        {
-            let versions = works_on(cells().map(|cell| (&cell.column, cell.remarks().any(|other| other == remark))));
-            let kind = if cell.warnings.contains(remark) {
-                Style::new().yellow().apply_to("warning")
-            } else {
-                Style::new().apply_to("note")
-            };
-            let name = if sections.len() > 1 { format!("{}/{}", cell.suite, row.test) } else { row.test.to_owned() };
-            lines.push(format!("{kind}: {} on {versions}: {}", one_line(&name), one_line(remark)));
-        }
+    let mut lines = Vec::from_iter(sections.iter().filter_map(line));
+    let terms = Terms::of(&sections);
+    let turns = results.turns().into_iter().filter(|_| verdict.is_about_changes());
+    lines.splice(..0, turns.map(|turn| format!("{}: {}", span(&turn), extent(&turn, terms))));
+    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1) {
+        lines.push(Style::new().bold().apply_to(one_line(&verdict.to_string())).to_string());
     }
-    lines.extend((!lines.is_empty()).then(String::new));
     lines
 }
 
-fn api_calls(results: &Results) -> Vec<String> {
-    let all = concerns(results);
+/// One text on the same versions. Rows that have the same one share a line.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Remark<'a> {
+    is_warning: bool,
+    text: &'a str,
+    versions: String,
+}
+
+fn remarks(results: &Results, detail: Detail) -> Vec<String> {
+    let sections = results.sections();
+    let mut order = Vec::new();
+    let mut rows: HashMap<Remark<'_>, Vec<String>> = HashMap::new();
+    for row in sections.iter().flat_map(|section| &section.rows) {
+        let cells = || row.cells.iter().flatten();
+        let mut seen = HashSet::new();
+        let texts = cells().flat_map(|cell| cell.remarks().map(move |text| (cell, text)));
+        for (cell, text) in texts.filter(|(_, text)| seen.insert(*text)) {
+            let versions = works_on(cells().map(|cell| (&cell.column, cell.remarks().any(|other| other == text))));
+            let remark = Remark { is_warning: cell.warnings.contains(text), text, versions };
+            order.extend((!rows.contains_key(&remark)).then(|| remark.clone()));
+            let name = if sections.len() > 1 { format!("{}/{}", cell.suite, row.test) } else { row.test.to_owned() };
+            rows.entry(remark).or_default().push(one_line(&name));
+        }
+    }
+    order.sort_by_key(|remark| !remark.is_warning);
+    let line = |remark: &Remark<'_>| {
+        let label = match remark.is_warning {
+            true => Style::new().yellow().apply_to("warning"),
+            false => Style::new().apply_to("note"),
+        };
+        let names = match rows.get(remark).map_or(&[][..], Vec::as_slice) {
+            [first, rest @ ..] if rest.len() > 1 && detail == Detail::Brief => {
+                format!("{first} and {} more", rest.len())
+            }
+            all => all.join(", "),
+        };
+        format!("{label}: {names} on {}: {}", remark.versions, one_line(remark.text))
+    };
+    limited(order.iter().map(line).collect(), "more remark", detail)
+}
+
+fn api_calls(results: &Results, detail: Detail) -> Vec<String> {
     let label = Style::new().yellow().apply_to("API call");
-    let mut lines: Vec<String> = all.iter().take(EXPLAINED_PROBLEMS).map(|line| format!("{label}: {line}")).collect();
-    let left = all.len() - lines.len();
-    lines.extend((left > 0).then(|| format!("{}: see index.html", counted(left, "more such call"))));
+    limited(concerns(results).iter().map(|line| format!("{label}: {line}")).collect(), "more such call", detail)
+}
+
+/// A paragraph of `lines`. They are one line each, so more fit than of problems.
+fn limited(mut lines: Vec<String>, noun: &str, detail: Detail) -> Vec<String> {
+    let left = lines.len().saturating_sub(3 * BRIEF_ITEMS);
+    if left > 0 && detail == Detail::Brief {
+        lines.truncate(3 * BRIEF_ITEMS);
+        lines.push(format!("{}: see index.html, or pass --verbose", counted(left, noun)));
+    }
     lines.extend((!lines.is_empty()).then(String::new));
     lines
 }
@@ -100,8 +137,10 @@ fn styled(status: Status) -> String {
     style(status).apply_to(symbol(status)).to_string()
 }
 
-fn problems(results: &Results) -> Vec<String> {
-    let (groups, left) = group_problems(results, EXPLAINED_PROBLEMS);
+fn problems(results: &Results, detail: Detail) -> Vec<String> {
+    let (most, widest) =
+        if detail == Detail::Brief { (BRIEF_ITEMS, WIDEST_BRIEF_LINE) } else { (FULL_ITEMS, usize::MAX) };
+    let (groups, left) = group_problems(results, most);
     let mut lines = Vec::new();
     for group in groups {
         let first = group[0];
@@ -113,8 +152,8 @@ fn problems(results: &Results) -> Vec<String> {
         };
         let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
         lines.push(format!("{status} {}/{} on {}{also}", one_line(&first.suite), one_line(&first.test), first.column));
-        let cut = |line: &str| format!("  {}", console::truncate_str(line, WIDEST_LINE, "…"));
-        lines.extend(findings(results, first).lines().map(cut));
+        let cut = |line: &str| format!("  {}", console::truncate_str(line, widest, "…"));
+        lines.extend(findings(results, first, detail).lines().map(cut));
         // A command that is cut would no longer work.
         lines.extend(
             rerun(first.full_rerun.as_ref().or(first.rerun.as_ref()))
@@ -123,12 +162,11 @@ fn problems(results: &Results) -> Vec<String> {
         );
         lines.push(String::new());
     }
-    if left > 0 {
-        lines.extend([
-            format!("{} with problems: see junit.xml or results.json", counted(left, "more cell")),
-            String::new(),
-        ]);
-    }
+    let more = (left > 0).then(|| format!("{} with problems: see index.html", counted(left, "more cell")));
+    let hint =
+        (detail == Detail::Brief && !lines.is_empty()).then(|| "--verbose and index.html show each in full".to_owned());
+    let footer = Vec::from_iter(more.into_iter().chain(hint));
+    lines.extend((!footer.is_empty()).then(|| footer.join("; ") + "\n"));
     lines
 }
 
@@ -152,7 +190,8 @@ fn table(results: &Results) -> Vec<String> {
     let is_dull =
         |row: &&Row<'_>| brief && row.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status == Status::Passed));
     for section in &sections {
-        lines.push(format!("suite {}", Style::new().bold().apply_to(one_line(section.suite))));
+        let Terms { suite, row: noun, .. } = Terms::of([section]);
+        lines.push(format!("{suite} {}", Style::new().bold().apply_to(one_line(section.suite))));
         let (dull, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_dull);
         for row in &shown {
             let mut marks = row
@@ -162,7 +201,6 @@ fn table(results: &Results) -> Vec<String> {
             lines.push(line(&mut marks, &one_line(row.test)));
         }
         if !dull.is_empty() {
-            let noun = if section.install { "object" } else { "test" };
             let name = counted(dull.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
             lines.push(line(&mut std::iter::repeat(styled(Status::Passed)), &format!("({name})")));
         }
@@ -191,16 +229,34 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::sample;
+    use crate::{
+        report::sample,
+        results::{Cell, Exchange},
+    };
 
     #[test]
     fn problems_then_the_table() {
-        insta::assert_snapshot!(console::strip_ansi_codes(&closing(&sample::results())));
+        insta::assert_snapshot!(console::strip_ansi_codes(&closing(&sample::results(), Detail::Full)));
+    }
+
+    #[test]
+    fn in_brief_a_failure_takes_a_few_lines_and_equal_warnings_take_one() {
+        let mut results = sample::with_text("a", 0);
+        let mut cell = results.results.remove(0);
+        let output = Vec::from_iter((1..=900).map(|number| format!("line {number}"))).join("\n");
+        cell.step.as_mut().unwrap().exchange = Some(Exchange::command("make\ntest".into(), output));
+        let warned = |name: &str| Cell {
+            warnings: vec!["it is old".into()],
+            ..Cell::new("a", name, &cell.column, Status::Passed)
+        };
+        results.results = vec![warned("b"), warned("c"), warned("d"), cell];
+        insta::assert_snapshot!(console::strip_ansi_codes(&closing(&results, Detail::Brief)));
+        assert!(closing(&results, Detail::Full).contains("| line 450\n"));
     }
 
     #[test]
     fn no_line_begins_with_a_users_text() {
-        let shown = closing(&sample::with_text("::error::a\n::error::b\x1b[2J", 0));
+        let shown = closing(&sample::with_text("::error::a\n::error::b\x1b[2J", 0), Detail::Full);
         assert!(shown.contains("::error::b") && !shown.contains("\x1b[2J"));
         assert!(shown.lines().all(|line| !line.trim_start().starts_with("::")), "{shown}");
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     model::Column,
-    results::{Claim, Results, Score, Section, Status, untested_minors},
+    results::{Claim, Results, Section, Status, untested_minors},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -14,18 +14,6 @@ pub(super) fn symbol(status: Status) -> &'static str {
         Status::Failed => "✗!",
         Status::UnexpectedPass => "✓!",
         Status::Error => "?",
-    }
-}
-
-pub(super) fn meaning(status: Status) -> &'static str {
-    match status {
-        Status::Passed => "works",
-        Status::Flaky => "works, but not every time",
-        Status::KnownFailure => "does not work, as expected",
-        Status::Skipped => "skipped",
-        Status::Failed => "does not work, unexpectedly",
-        Status::UnexpectedPass => "works, unexpectedly",
-        Status::Error => "unknown, because the infrastructure failed",
     }
 }
 
@@ -85,24 +73,8 @@ pub fn inert(text: &str) -> String {
     text.split('\n').map(line).collect::<Vec<_>>().join("\n").replace("##[", "##\\[")
 }
 
-/// A column of a suite in a sign or two: `✓`, `✓ 1/5` if four tests were skipped, or `✗ 3` for those that do not work.
-pub(super) fn score_mark(score: Score) -> String {
-    match score.works() {
-        Some(true) if score.skipped > 0 => format!("✓\u{a0}{}/{}", score.working, score.working + score.skipped),
-        Some(true) => symbol(Status::Passed).to_owned(),
-        Some(false) => format!("✗\u{a0}{}", score.broken),
-        None => symbol(if score.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
-    }
-}
-
 pub fn one_line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
-}
-
-/// Whether any suite's mark shows skipped tests, so that a legend must explain it.
-pub(super) fn has_partial_mark(sections: &[Section<'_>], columns: usize) -> bool {
-    let is_partial = |score: Score| score.works() == Some(true) && score.skipped > 0;
-    sections.iter().any(|section| (0..columns).any(|index| is_partial(section.score(index))))
 }
 
 /// What limits all the results, a sentence each.

@@ -32,8 +32,20 @@ pub struct StepFailure {
 /// A request and the server's answer, or a command and its output.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
+    #[serde(default, skip_serializing_if = "Peer::is_server")]
+    pub peer: Peer,
     pub request: String,
     pub answer: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Peer {
+    #[default]
+    Server,
+    Command,
+    /// One that was started. The request is the path of its log.
+    Process,
 }
 
 /// One place where an object is not as expected. The values are JSON text.
@@ -43,6 +55,18 @@ pub struct Difference {
     pub expected: String,
     /// `None` if the field is missing.
     pub actual: Option<String>,
+}
+
+impl Exchange {
+    pub fn command(command: String, output: String) -> Self {
+        Self { peer: Peer::Command, request: command, answer: output }
+    }
+}
+
+impl Peer {
+    fn is_server(&self) -> bool {
+        *self == Self::Server
+    }
 }
 
 impl Failure {

@@ -189,6 +189,12 @@ impl Cell {
     }
 
     pub(super) fn redact(&mut self) {
+        self.texts_mut().into_iter().for_each(|text| *text = crate::secrets::redact(text));
+        self.attempts.iter_mut().for_each(Self::redact);
+    }
+
+    /// Those that may hold what a server or a command said.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
         let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log]
             .into_iter()
             .flatten()
@@ -209,8 +215,7 @@ impl Cell {
                     .flat_map(|one| [&mut one.path, &mut one.expected].into_iter().chain(&mut one.actual)),
             );
         }
-        texts.into_iter().for_each(|text| *text = crate::secrets::redact(text));
-        self.attempts.iter_mut().for_each(Self::redact);
+        texts
     }
 
     pub(super) fn filler(like: &Self, test: &str) -> Self {

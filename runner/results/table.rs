@@ -17,6 +17,7 @@ pub struct Section<'a> {
 
 pub struct Row<'a> {
     pub test: &'a str,
+    pub description: Option<&'a str>,
     /// One for each of the run's columns, in order.
     pub cells: Vec<Option<&'a Cell>>,
 }
@@ -45,6 +46,10 @@ impl Results {
         let mut sections: Vec<Section<'_>> = Vec::new();
         let mut suites = HashMap::new();
         let mut rows = HashMap::new();
+        let tests = self.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)));
+        let descriptions: HashMap<_, _> = tests
+            .filter_map(|(suite, test)| Some(((&suite.name, &test.name), test.description.as_deref()?)))
+            .collect();
         for cell in &self.results {
             let section = *suites.entry(&cell.suite).or_insert_with(|| {
                 let info = self.suites.iter().find(|suite| suite.name == cell.suite);
@@ -61,7 +66,10 @@ impl Results {
             });
             let section = &mut sections[section];
             let row = *rows.entry((&cell.suite, &cell.test)).or_insert_with(|| {
-                section.rows.push(Row { test: &cell.test, cells: vec![None; self.clusters.len()] });
+                let description = descriptions.get(&(&cell.suite, &cell.test)).copied();
+                section
+                    .rows
+                    .push(Row { test: &cell.test, description, cells: vec![None; self.clusters.len()] });
                 section.rows.len() - 1
             });
             if let Some(&column) = columns.get(&cell.column) {
@@ -96,7 +104,14 @@ impl Section<'_> {
         let cells = self.rows.iter().map(|row| row.cells[column]);
         // Runs that were merged may not all have had every test. An input's objects may differ between versions.
         let is_absent = cells.clone().all(|cell| cell.is_none());
-        cells.fold(Score::default(), |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
+        let count = |status| cells.clone().flatten().filter(|cell| cell.status == status).count();
+        let marked = Score {
+            known: count(Status::KnownFailure),
+            surprises: count(Status::Failed) + count(Status::UnexpectedPass),
+            warnings: cells.clone().flatten().map(|cell| cell.warnings.len()).sum(),
+            ..Score::default()
+        };
+        cells.fold(marked, |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
             Some((_, Some(true))) => Score { working: sum.working + 1, ..sum },
             Some((_, Some(false))) => Score { broken: sum.broken + 1, ..sum },
             // helm could not finish, so the objects that were accepted make no install.
@@ -120,6 +135,11 @@ pub struct Score {
     pub broken: usize,
     pub unknown: usize,
     pub skipped: usize,
+    /// Of the broken ones.
+    pub known: usize,
+    /// Unexpected failures and unexpected passes.
+    pub surprises: usize,
+    pub warnings: usize,
 }
 
 pub struct Scores<'a>(Vec<(&'a Column, Score)>);
@@ -148,21 +168,44 @@ impl<'a> Scores<'a> {
         self.0.iter().filter_map(|(column, score)| Some((*column, score.works()?))).collect()
     }
 
+    pub fn columns(&self) -> &[(&'a Column, Score)] {
+        &self.0
+    }
+
+    pub fn has_known_failures_everywhere(&self) -> bool {
+        self.0.iter().all(|(_, score)| score.known > 0 || score.works().is_none())
+    }
+
+    pub fn skips(&self) -> Option<Skips> {
+        Skips::most_of(&Vec::from_iter(self.0.iter().map(|(_, score)| *score)))
+    }
+
     pub fn claim(&self) -> Claim {
-        let working = || self.0.iter().map(|(_, score)| score).filter(|score| score.works() == Some(true));
-        let Some(most) = working().max_by_key(|score| score.skipped) else {
+        let working =
+            Vec::from_iter(self.0.iter().map(|(_, score)| *score).filter(|score| score.works() == Some(true)));
+        if working.is_empty() {
             return if self.verdicts().is_empty() { Claim::NotTested } else { Claim::Nowhere };
-        };
-        let skips = (most.skipped > 0).then(|| Skips {
-            count: most.skipped,
-            rows: most.skipped + most.working,
-            varies: working().any(|score| score.skipped != most.skipped),
-        });
-        Claim::Works { range: works_on(self.verdicts()), skips }
+        }
+        Claim::Works { range: works_on(self.verdicts()), skips: Skips::most_of(&working) }
     }
 }
 
 impl Skips {
+    pub fn most_of(scores: &[Score]) -> Option<Self> {
+        let most = scores.iter().max_by_key(|score| score.skipped).filter(|most| most.skipped > 0)?;
+        let varies = scores.iter().any(|score| score.skipped != most.skipped);
+        Some(Self { count: most.skipped, rows: most.rows(), varies })
+    }
+
+    /// "2 of 3 tests skipped".
+    pub fn of(self, noun: &str) -> String {
+        format!("{} {noun}s skipped", self.share())
+    }
+
+    fn share(self) -> String {
+        format!("{}{} of {}", if self.varies { "up to " } else { "" }, self.count, self.rows)
+    }
+
     pub fn are_most(self) -> bool {
         2 * self.count >= self.rows
     }
@@ -181,13 +224,21 @@ impl fmt::Display for Claim {
 
 impl fmt::Display for Skips {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{} of {} skipped", if self.varies { "up to " } else { "" }, self.count, self.rows)
+        write!(f, "{} skipped", self.share())
     }
 }
 
 impl Score {
     pub fn works(self) -> Option<bool> {
         (self.broken > 0 || (self.working > 0 && self.unknown == 0)).then_some(self.broken == 0)
+    }
+
+    pub fn is_as_expected(self) -> bool {
+        self.works().is_some() && self.surprises + self.unknown == 0
+    }
+
+    pub fn rows(self) -> usize {
+        self.working + self.broken + self.unknown + self.skipped
     }
 
     #[must_use]
@@ -197,6 +248,9 @@ impl Score {
             broken: self.broken + other.broken,
             unknown: self.unknown + other.unknown,
             skipped: self.skipped + other.skipped,
+            known: self.known + other.known,
+            surprises: self.surprises + other.surprises,
+            warnings: self.warnings + other.warnings,
         }
     }
 }
@@ -207,6 +261,10 @@ impl Row<'_> {
         [true, false]
             .iter()
             .all(|works| self.cells.iter().flatten().any(|cell| cell.status.works() == Some(*works)))
+    }
+
+    pub fn fails(&self) -> bool {
+        self.cells.iter().flatten().any(|cell| cell.status.works() == Some(false))
     }
 
     pub fn works_on(&self) -> String {

@@ -15,7 +15,7 @@ use super::{Halt, Limit, Miss, StepState, Testbed, machine};
 use crate::{
     host::{Exit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
-    results::Exchange,
+    results::{Exchange, Peer},
 };
 
 pub struct Background {
@@ -125,7 +125,11 @@ impl Background {
     pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
         let answer =
             if self.exit().is_some() { log_tail(&self.log) } else { live_log_tail(&self.log) }.unwrap_or_default();
-        Miss::new(message).with_exchange(Exchange { request: self.log.display().to_string(), answer })
+        Miss::new(message).with_exchange(Exchange {
+            peer: Peer::Process,
+            request: self.log.display().to_string(),
+            answer,
+        })
     }
 
     /// That of a controller which is still running, or of an optional process which is not. A death shows its own.

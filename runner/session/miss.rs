@@ -12,7 +12,7 @@ use crate::{
     input::TooLarge,
     matching::Mismatch,
     model::{Fault, Place, Shortage},
-    results::{Difference, Exchange, Failure, StepFailure, clip},
+    results::{Difference, Exchange, Failure, Peer, StepFailure, clip},
     secrets,
 };
 
@@ -137,7 +137,7 @@ impl Miss {
             self.machine_fault = Shortage::reported_in(&response.message()).map(Shortage::fault);
         }
         let request = clip(&format!("{request}\n{}", shown(&request.body)));
-        self.with_exchange(Exchange { request, answer: clip(&answer.join("\n")) })
+        self.with_exchange(Exchange { peer: Peer::Server, request, answer: clip(&answer.join("\n")) })
     }
 
     pub fn at(mut self, place: &Place) -> Stopped {

@@ -141,7 +141,7 @@ impl CommandOutput {
         miss.machine_fault = machine::fault_of_exit(&self.captured);
         let ended = self.captured.status.map_or_else(|| "was stopped".to_owned(), describe_exit);
         let answer = clip(&format!("{ended}\n{}", self.captured.text()));
-        miss.with_exchange(Exchange { request: clip(&self.shown), answer })
+        miss.with_exchange(Exchange::command(clip(&self.shown), answer))
     }
 }
 

@@ -76,8 +76,44 @@ impl Browser {
             .await
     }
 
+    /// For what the browser does in its own time, such as going back.
+    pub async fn until(&self, condition: &str) {
+        for _ in 0..600 {
+            if self.value(condition).await == true {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        panic!("never: {condition}");
+    }
+
+    async fn find(&self, selector: &str) -> Value {
+        self.send("/element", json!({"using": "css selector", "value": selector})).await
+    }
+
+    pub async fn drag(&self, selector: &str, (x, y): (u32, u32)) {
+        let actions = json!([
+            {"type": "pointerMove", "origin": self.find(selector).await, "x": 0, "y": 0},
+            {"type": "pointerDown", "button": 0},
+            {"type": "pointerMove", "x": x, "y": y},
+            {"type": "pointerUp", "button": 0},
+        ]);
+        self.send("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}))
+            .await;
+    }
+
+    /// What a click on a button leaves on the clipboard.
+    pub async fn copied_by(&self, selector: &str) -> Value {
+        let permissions = json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]});
+        self.devtools("Browser.grantPermissions", permissions).await;
+        self.value("navigator.clipboard.writeText('')").await;
+        self.click(selector).await;
+        self.until("navigator.clipboard.readText().then(Boolean)").await;
+        self.value("navigator.clipboard.readText()").await
+    }
+
     pub async fn click(&self, selector: &str) {
-        let found = self.send("/element", json!({"using": "css selector", "value": selector})).await;
+        let found = self.find(selector).await;
         let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.send(&format!("/element/{id}/click"), json!({})).await;
     }

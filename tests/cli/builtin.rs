@@ -30,12 +30,12 @@ fn they_pass_and_agree_with_the_committed_table() {
     for suite in ["lease", "trigger", "taint-apply", "create-or-replace", "crd-upgrade"] {
         let of_suite = || cells.iter().filter(|cell| cell.suite == suite && cell.version == NEWEST);
         assert!(of_suite().count() >= 8, "{suite}");
-        for status in ["passed", "known-failure"] {
-            assert!(of_suite().any(|cell| cell.status == status), "{suite} has nothing {status}");
-        }
     }
+    let badge = project.read("results/badge.svg");
+    assert!(badge.contains("as expected on 2 versions"), "{badge}");
 
     let committed = fs::read_to_string(repository("results/compatibility.md")).unwrap();
+    assert!(!committed.contains("| none |"), "a cross must mean that versions differ");
     for version in [OLDEST, NEWEST] {
         let fresh = marks(&project.read("results/compatibility.md"), version);
         assert_eq!(fresh, marks(&committed, version), "run `cargo run matrix` and commit the table");

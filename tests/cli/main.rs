@@ -31,6 +31,7 @@ mod project;
 mod proxy;
 mod released;
 mod releases;
+mod removed;
 mod reports;
 mod repositories;
 mod saved;

@@ -51,7 +51,7 @@ impl Chart {
         }
         let request = format!("helm template {}", self.path.display());
         let errors = self.errors(&captured.stderr);
-        Ok(Err(Miss::new(error_of(&errors)).with_exchange(Exchange { request, answer: clip(&errors) })))
+        Ok(Err(Miss::new(error_of(&errors)).with_exchange(Exchange::command(request, clip(&errors)))))
     }
 
     fn read(&self, output: &Path) -> Result<Rendered, Fault> {

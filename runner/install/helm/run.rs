@@ -96,7 +96,7 @@ impl Run<'_> {
     pub fn miss(&self, message: String) -> Box<Miss> {
         let Ending::Failed { stderr, .. } = &self.ending else { return Miss::new(message) };
         let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
-        Miss::new(message).with_exchange(Exchange { request, answer: stderr.clone() })
+        Miss::new(message).with_exchange(Exchange::command(request, stderr.clone()))
     }
 
     /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.

@@ -1,0 +1,201 @@
+//! The page's tables. Cells are written here, as markup with none of a user's text in it: the template would take
+//! seconds over a large table.
+
+use serde::Serialize;
+
+use super::{changes::Baseline, encoded};
+use crate::{
+    model::Column,
+    report::{
+        calls::{self, ApiRow, Use},
+        one_line,
+        overview::Overview,
+        terms::Terms,
+        text::{printable, symbol},
+    },
+    results::{Cell, Results, Row, Section, Status, untested_minors},
+};
+
+/// A column, or the untested minors between two.
+#[derive(Default, Serialize)]
+pub(super) struct Heading {
+    /// Empty for a gap.
+    id: String,
+    name: String,
+    label: String,
+    from: Option<String>,
+    minor: String,
+    patch: String,
+    qualifiers: String,
+    #[serde(skip)]
+    column: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub(super) struct SuiteView {
+    name: String,
+    terms: Terms,
+    paragraphs: Vec<String>,
+    last_cell: String,
+    scores: String,
+    rows: Vec<RowView>,
+}
+
+#[derive(Serialize)]
+struct RowView {
+    name: String,
+    description: Option<String>,
+    works_on: String,
+    cells: String,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct CallsView {
+    introduction: &'static str,
+    legend: &'static str,
+    concerns: Vec<String>,
+    rows: Vec<ApiView>,
+}
+
+#[derive(Serialize)]
+struct ApiView {
+    name: String,
+    verbs: String,
+    cells: String,
+}
+
+pub(super) struct Grid<'a> {
+    columns: &'a [&'a Column],
+    overview: &'a Overview,
+    baseline: Option<&'a Baseline<'a>>,
+    pub headings: Vec<Heading>,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(columns: &'a [&'a Column], overview: &'a Overview, baseline: Option<&'a Baseline<'a>>) -> Self {
+        Self { columns, overview, baseline, headings: headings(columns) }
+    }
+
+    pub fn suite(&self, section: &Section<'_>, number: usize) -> SuiteView {
+        let score = |index, id: &str| {
+            let score = section.score(index);
+            let (class, filter) = match score.works() {
+                _ if score.broken > score.known => ("failed", "&amp;fails=on"),
+                _ if score.surprises > 0 => ("unexpected-pass", "&amp;fails=on"),
+                _ if score.unknown > 0 => ("error", ""),
+                Some(false) => ("known-failure", "&amp;fails=on"),
+                Some(true) => ("passed", ""),
+                None => ("skipped", ""),
+            };
+            let mark = self.overview.mark(score);
+            let words = mark.split('\u{a0}').map(|word| format!("<span>{}</span>", word.replace('/', "<wbr>/")));
+            let mark = Vec::from_iter(words).join(" ");
+            format!("<td class={class}><a href=\"?version={}{filter}#suite-{number}\">{mark}</a></td>", encoded(id))
+        };
+        SuiteView {
+            name: one_line(section.suite),
+            terms: Terms::of([section]),
+            paragraphs: section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect(),
+            last_cell: self.overview.last_cell(section, self.columns),
+            scores: self.across(score),
+            rows: section.rows.iter().map(|row| self.row(row)).collect(),
+        }
+    }
+
+    pub fn warnings(&self, results: &Results) -> Option<String> {
+        let scores = results.scores();
+        let counts = Vec::from_iter(scores.columns().iter().map(|(_, score)| score.warnings));
+        let cell = |index: usize, id: &str| match counts.get(index).copied().unwrap_or_default() {
+            0 => "<td class=skipped>0</td>".to_owned(),
+            count => format!("<td class=warning><a href=\"?version={}&amp;warns=on\">⚠ {count}</a></td>", encoded(id)),
+        };
+        counts.iter().any(|count| *count > 0).then(|| self.across(cell))
+    }
+
+    fn row(&self, row: &Row<'_>) -> RowView {
+        let mut last = None;
+        let cell = |index: usize, _: &str| {
+            let Some(cell) = row.cells[index] else { return "<td class=skipped>·</td>".to_owned() };
+            let works = cell.status.works();
+            let turn = if works.is_some() && last.is_some() && works != last { " turn" } else { "" };
+            last = works.or(last);
+            let changed = self.baseline.is_some_and(|baseline| baseline.has_changed(cell));
+            let class = cell.status.to_string().replace(' ', "-");
+            let remark = match cell.warnings.len() {
+                0 if has_note(cell) => "<sup>i</sup>",
+                0 => "",
+                _ => "<b class=warning>⚠</b>",
+            };
+            let changed = if changed { " changed" } else { "" };
+            format!("<td class=\"{class}{turn}{changed}\">{}{remark}</td>", symbol(cell.status))
+        };
+        let cells = row.cells.iter().flatten();
+        let notes =
+            cells.flat_map(|cell| cell.reason.as_ref().or(cell.message.as_ref()).into_iter().chain(&cell.warnings));
+        let mut seen = std::collections::HashSet::new();
+        RowView {
+            name: one_line(row.test),
+            description: row.description.map(one_line),
+            works_on: row.works_on(),
+            cells: self.across(cell),
+            notes: notes.filter(|note| seen.insert(*note)).map(|note| one_line(note)).collect(),
+        }
+    }
+
+    pub fn api_calls(&self, results: &Results) -> Option<CallsView> {
+        let row = |ApiRow { api, verbs, uses }| {
+            let cell = |index: usize, _: &str| {
+                let Some(found) = uses.get(index).copied().flatten() else { return "<td></td>".to_owned() };
+                let class = if found == Use::Called { "passed" } else { "known-failure" };
+                format!("<td class={class}>{}</td>", found.symbol())
+            };
+            ApiView { name: api, verbs, cells: self.across(cell) }
+        };
+        let rows: Vec<ApiView> = calls::api_rows(results).into_iter().map(row).collect();
+        let concerns = calls::concerns(results);
+        (!rows.is_empty()).then_some(CallsView {
+            introduction: calls::INTRODUCTION,
+            legend: calls::LEGEND,
+            concerns,
+            rows,
+        })
+    }
+
+    /// `cell` gets each column's index and id.
+    fn across(&self, mut cell: impl FnMut(usize, &str) -> String) -> String {
+        let under = |heading: &Heading| match heading.column {
+            Some(index) => cell(index, &heading.id),
+            None => "<td class=gap></td>".to_owned(),
+        };
+        self.headings.iter().map(under).collect()
+    }
+}
+
+/// A pass that says what it did not exercise.
+pub(super) fn has_note(cell: &Cell) -> bool {
+    cell.status == Status::Passed && cell.message.is_some()
+}
+
+fn headings(columns: &[&Column]) -> Vec<Heading> {
+    let mut headings = Vec::new();
+    for (index, column) in columns.iter().enumerate() {
+        let pair = &columns[index.saturating_sub(1)..=index];
+        if let Some(gap) = untested_minors(pair, pair).filter(|_| column.upgraded_from.is_none()) {
+            headings.push(Heading { name: format!("{gap}: not tested"), minor: gap, ..Heading::default() });
+        }
+        let minor = column.version.release.minor.to_string();
+
+        headings.push(Heading {
+            id: column.id(),
+            name: one_line(&format!("{} ({})", column, column.provider)),
+            label: one_line(&column.to_string()),
+            from: column.versions().rsplit_once('→').map(|(from, _)| format!("{from}→")),
+            patch: one_line(column.version.to_string().trim_start_matches(&minor)),
+            minor,
+            qualifiers: column.captions(columns).join(" "),
+            column: Some(index),
+        });
+    }
+    headings
+}

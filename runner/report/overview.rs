@@ -1,0 +1,59 @@
+//! The table with a row for each suite, as the page and a README have it.
+
+use super::{
+    terms::{INSTALLS, Terms},
+    text::symbol,
+    verdict::Verdict,
+};
+use crate::{
+    model::Column,
+    results::{Score, Section, Status},
+};
+
+pub(super) struct Overview {
+    pub terms: Terms,
+    /// Known failures are what such a table is about, so they get no cross.
+    about_changes: bool,
+}
+
+impl Overview {
+    pub fn new(sections: &[Section<'_>], verdict: &Verdict) -> Self {
+        let terms = Terms::of(sections);
+        Self { terms, about_changes: verdict.is_about_changes() && terms != INSTALLS }
+    }
+
+    pub fn last_heading(&self) -> String {
+        if self.about_changes { "between versions".into() } else { self.terms.works_on() }
+    }
+
+    pub fn last_cell(&self, section: &Section<'_>, columns: &[&Column]) -> String {
+        let scores = section.scores(columns);
+        if !self.about_changes {
+            return scores.claim().to_string();
+        }
+        let differing = section.rows.iter().filter(|row| row.differs()).count();
+        let differences = if differing == 0 { "no difference".into() } else { self.terms.counted(differing, "differ") };
+        match scores.skips() {
+            Some(skips) => format!("{differences} ({skips})"),
+            None => differences,
+        }
+    }
+
+    /// `✓`, `✓ 1/5` if four tests were skipped, or `✗ 12/16`.
+    pub fn mark(&self, score: Score) -> String {
+        let share = format!("{}/{}", score.working, score.rows());
+        match score.works() {
+            Some(true) if score.skipped > 0 => format!("✓\u{a0}{share}"),
+            Some(true) => symbol(Status::Passed).to_owned(),
+            Some(false) if self.about_changes && score.is_as_expected() => share,
+            Some(false) => format!("✗\u{a0}{share}"),
+            None => symbol(if score.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
+        }
+    }
+
+    pub fn legend(&self) -> String {
+        let Terms { row, work, .. } = self.terms;
+        let cross = if self.about_changes { "some fail unexpectedly" } else { "some fail" };
+        format!("n/m: n of m {row}s {work} · ✓ none fails · ✗ {cross} · – skipped · ? unknown.")
+    }
+}

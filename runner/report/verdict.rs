@@ -1,0 +1,208 @@
+//! The answer that every report leads or ends with.
+
+use std::{collections::BTreeSet, fmt};
+
+use super::{
+    counted, one_line,
+    terms::{INSTALLS, Terms},
+};
+use crate::{
+    model::Column,
+    results::{Claim, Results, Score, Section, Skips, Turn, works_on},
+};
+
+pub(super) struct Verdict {
+    pub kind: Kind,
+    /// The headline, up to its versions.
+    pub opening: String,
+    pub versions: Option<String>,
+    /// What qualifies the headline.
+    pub limits: Vec<String>,
+    /// Sentences that follow it.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Unknown,
+    Works {
+        mostly_skipped: bool,
+    },
+    /// Every version has known failures, so "works on" would say nothing.
+    AsExpected {
+        everywhere: bool,
+    },
+    Nowhere,
+}
+
+impl Verdict {
+    pub fn of(results: &Results) -> Self {
+        let (sections, scores) = (results.sections(), results.scores());
+        let terms = Terms::of(&sections);
+        let plain = |kind, opening| Self { kind, opening, versions: None, limits: Vec::new(), notes: Vec::new() };
+        if let Some(info) = &results.shard {
+            return plain(Kind::Unknown, format!("This is shard {} alone, not the whole table", info.shard));
+        }
+        let input = match &sections[..] {
+            [only] if only.install => Some(one_line(only.suite)),
+            _ => None,
+        };
+        let mut verdict = match scores.claim() {
+            Claim::NotTested => return plain(Kind::Unknown, "Nothing is known to work or to fail".into()),
+            Claim::Works { range, skips } => {
+                let opening = match (input, skips) {
+                    (Some(input), _) => format!("{input} installs on"),
+                    _ if terms == INSTALLS => "Every input installs on".into(),
+                    (_, Some(_)) => "The tests that ran work on".into(),
+                    _ => "Every test works on".into(),
+                };
+                let kind = Kind::Works { mostly_skipped: skips.is_some_and(Skips::are_most) };
+                Self { versions: Some(range), ..plain(kind, opening) }
+            }
+            Claim::Nowhere if scores.has_known_failures_everywhere() => as_expected(scores.columns(), &sections),
+            Claim::Nowhere => plain(
+                Kind::Nowhere,
+                match input {
+                    Some(input) => format!("{input} installs on none of the versions tested"),
+                    None if terms == INSTALLS => "No version is known to install every input".into(),
+                    None => "No version is known to pass every test".into(),
+                },
+            ),
+        };
+        verdict.qualify(scores.columns(), terms);
+        verdict
+    }
+
+    fn qualify(&mut self, columns: &[(&Column, Score)], terms: Terms) {
+        let kind = self.kind;
+        let is_claimed = |score: Score| match kind {
+            Kind::AsExpected { .. } => score.is_as_expected(),
+            _ => score.works() == Some(true),
+        };
+        let claimed = Vec::from_iter(columns.iter().map(|(_, score)| *score).filter(|score| is_claimed(*score)));
+        let on = |holds: &dyn Fn(Score) -> bool| {
+            let verdicts = columns.iter().map(|(column, score)| (*column, holds(*score)));
+            verdicts.clone().any(|(_, holds)| holds).then(|| works_on(verdicts))
+        };
+        self.limits.extend(Skips::most_of(&claimed).map(|skips| skips.of(terms.row)));
+        let warnings = BTreeSet::from_iter(claimed.iter().map(|score| score.warnings));
+        if let Some(&most) = warnings.last().filter(|most| **most > 0) {
+            self.limits
+                .push(format!("{}{}", if warnings.len() > 1 { "up to " } else { "" }, counted(most, "warning")));
+            let clean = on(&|score| is_claimed(score) && score.warnings == 0);
+            self.notes.extend(clean.map(|versions| format!("No warnings on {versions}.")));
+        }
+        let Terms { row, work, .. } = terms;
+        let others = match kind {
+            Kind::AsExpected { .. } => {
+                on(&|score| score.surprises > 0).map(|versions| format!("Not as expected on {versions}."))
+            }
+            Kind::Works { .. } => {
+                on(&|score| score.broken > 0).map(|versions| format!("Some {row} does not {work} on {versions}."))
+            }
+            Kind::Unknown | Kind::Nowhere => None,
+        };
+        let unknown = on(&|score| score.unknown > 0).map(|versions| format!("Some results are unknown on {versions}."));
+        self.notes.splice(..0, others.into_iter().chain(unknown));
+    }
+
+    /// What follows the versions in the headline.
+    pub fn ending(&self) -> String {
+        if self.limits.is_empty() { String::new() } else { format!(", with {}", self.limits.join(" and ")) }
+    }
+
+    pub fn headline(&self) -> String {
+        let versions = self.versions.as_ref().map(|versions| format!(" {versions}"));
+        format!("{}{}{}", self.opening, versions.unwrap_or_default(), self.ending())
+    }
+
+    pub fn is_about_changes(&self) -> bool {
+        matches!(self.kind, Kind::AsExpected { .. })
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.", self.headline())?;
+        self.notes.iter().try_for_each(|note| write!(f, " {note}"))
+    }
+}
+
+fn as_expected(columns: &[(&Column, Score)], sections: &[Section<'_>]) -> Verdict {
+    let expected = columns.iter().filter(|(_, score)| score.is_as_expected()).count();
+    let releases = BTreeSet::from_iter(columns.iter().map(|(column, _)| column.version.release));
+    let all = counted(columns.len(), if releases.len() == columns.len() { "version" } else { "cluster" });
+    let versions = match columns {
+        [(only, _)] if expected == 1 => works_on([(*only, true)]),
+        _ if expected == columns.len() => all,
+        _ => format!("{expected} of {all}"),
+    };
+    let terms = Terms::of(sections);
+    let rows = || sections.iter().flat_map(|section| &section.rows);
+    let differing = rows().filter(|row| row.differs()).count();
+    let failing = rows().filter(|row| row.fails() && !row.differs()).count();
+    let wherever = if columns.len() == 1 { "there" } else { "on all of them" };
+    let notes = [
+        (differing > 0).then(|| format!("{} between them.", terms.counted(differing, "differ"))),
+        (failing > 0).then(|| format!("{} {wherever}.", terms.counted(failing, "fail"))),
+    ];
+    Verdict {
+        kind: Kind::AsExpected { everywhere: expected == columns.len() },
+        opening: "As expected on".into(),
+        versions: Some(versions),
+        limits: Vec::new(),
+        notes: notes.into_iter().flatten().collect(),
+    }
+}
+
+/// "1.21.2 → 1.22.4".
+pub(super) fn span(turn: &Turn<'_>) -> String {
+    one_line(&format!("{} → {}", turn.from.versions(), turn.to))
+}
+
+/// "5 tests stop working, 1 test starts working".
+pub(super) fn extent(turn: &Turn<'_>, terms: Terms) -> String {
+    let parts = [(turn.stops.len(), "stop"), (turn.starts.len(), "start")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    Vec::from_iter(parts.map(|(count, verb)| terms.turning(count, verb))).join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::grid;
+
+    const VERSIONS: [&str; 3] = ["1.20.0", "1.21.0", "1.22.0"];
+
+    fn said(rows: &[(&str, &str)]) -> String {
+        Verdict::of(&grid(&VERSIONS, rows)).to_string()
+    }
+
+    #[test]
+    fn known_failures_on_every_version_lead_with_the_differences() {
+        assert_eq!(said(&[("a", "PKK"), ("b", "KPP")]), "As expected on 3 versions. 2 tests differ between them.");
+        assert_eq!(
+            said(&[("a", "KKK"), ("b", "SSS")]),
+            "As expected on 3 versions, with 1 of 2 tests skipped. 1 test fails on all of them."
+        );
+        assert_eq!(
+            said(&[("a", "KKK"), ("b", "PEF")]),
+            "As expected on 1 of 3 versions. Not as expected on 1.22. Some results are unknown on 1.21. \
+             1 test differs between them. 1 test fails on all of them."
+        );
+        assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Some test does not work on 1.20.");
+        assert_eq!(said(&[("a", "KKF")]), "No version is known to pass every test.");
+    }
+
+    #[test]
+    fn a_claim_counts_its_warnings() {
+        let mut results = grid(&VERSIONS, &[("a", "PPF")]);
+        results.suites[0].install = true;
+        results.results[1].warnings = vec!["one".into(), "two".into()];
+        assert_eq!(
+            Verdict::of(&results).to_string(),
+            "s installs on 1.20–1.21, with up to 2 warnings. Some object does not install on 1.22. No warnings on 1.20."
+        );
+    }
+}

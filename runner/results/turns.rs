@@ -1,0 +1,52 @@
+//! What starts and stops working from one release to the next.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Cell, Results};
+use crate::model::Column;
+
+pub struct Turn<'a> {
+    pub from: &'a Column,
+    pub to: &'a Column,
+    /// Both are cells of `to`.
+    pub starts: Vec<&'a Cell>,
+    pub stops: Vec<&'a Cell>,
+}
+
+impl Results {
+    /// Oldest first. A cell is compared with the last one that has a verdict, on the same kind of cluster.
+    pub fn turns(&self) -> Vec<Turn<'_>> {
+        let mut turns = BTreeMap::new();
+        for row in self.sections().iter().flat_map(|section| &section.rows) {
+            let mut last: HashMap<_, &Cell> = HashMap::new();
+            let has_verdict = |cell: &&Cell| cell.column.is_plain() && cell.status.works().is_some();
+            for cell in row.cells.iter().flatten().copied().filter(has_verdict) {
+                let before = last.insert((cell.column.provider, cell.column.simulated_nodes), cell);
+                let Some(before) = before.filter(|before| before.status.works() != cell.status.works()) else {
+                    continue;
+                };
+                let (from, to) = (&before.column, &cell.column);
+                let turn = turns
+                    .entry((to, from))
+                    .or_insert(Turn { from, to, starts: Vec::new(), stops: Vec::new() });
+                if cell.status.works() == Some(true) { turn.starts.push(cell) } else { turn.stops.push(cell) }
+            }
+        }
+        turns.into_values().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::results::sample::grid;
+
+    #[test]
+    fn a_change_across_a_skip_names_both_its_ends() {
+        let results = grid(&["1.20.0", "1.21.0", "1.22.0"], &[("a", "PKK"), ("b", "KPK"), ("c", "PSF"), ("d", "PEP")]);
+        let turns = results.turns();
+        let said = turns
+            .iter()
+            .map(|turn| format!("{} {} +{} -{}", turn.from, turn.to, turn.starts.len(), turn.stops.len()));
+        assert_eq!(Vec::from_iter(said), ["1.20.0 1.21.0 +1 -1", "1.20.0 1.22.0 +0 -1", "1.21.0 1.22.0 +0 -1"]);
+    }
+}
