@@ -74,6 +74,7 @@ runs:
       with:
         path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}
+        restore-keys: ${{ steps.install.outputs.key }}-partial
     - name: Run kubematrix
       id: run
       shell: bash
@@ -91,11 +92,12 @@ runs:
         words=()
         while IFS= read -r -d '' word; do words+=("$word"); done <"$RUNNER_TEMP/kubematrix-args"
         kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}" || code=$?
-        echo "code=${code:=0}" >>"$GITHUB_OUTPUT"
+        # After bad input or a fault, downloads may be missing, and a cache that is saved can never be replaced.
+        case ${code:=0} in 2 | 3) echo "suffix=-partial" >>"$GITHUB_OUTPUT" ;; esac
         exit "$code"
-    # actions/cache itself saves only after a job that succeeds. After bad input or a fault, downloads may be missing.
+    # actions/cache itself saves only after a job that succeeds.
     - uses: actions/cache/save@v5
-      if: ${{ !cancelled() && steps.binaries.outcome == 'success' && steps.binaries.outputs.cache-hit != 'true' && steps.run.outputs.code != '2' && steps.run.outputs.code != '3' }}
+      if: ${{ !cancelled() && steps.binaries.outcome == 'success' && steps.binaries.outputs.cache-hit != 'true' }}
       with:
         path: ${{ steps.install.outputs.cache }}
-        key: ${{ steps.install.outputs.key }}
+        key: ${{ steps.install.outputs.key }}${{ steps.run.outputs.suffix }}

@@ -19,8 +19,7 @@ pub(super) fn supports(minor: Minor, etcd: &str) -> bool {
 
 /// Streaming lists and consistent reads from the watch cache rely on it.
 pub fn reports_watch_progress(etcd: &str) -> bool {
-    let numbers: Vec<u32> = etcd.split('.').map_while(|number| number.parse().ok()).collect();
-    !matches!(numbers[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12])
+    !matches!(numbers(etcd)[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12])
 }
 
 enum Found {
@@ -58,8 +57,7 @@ impl Resolver<'_> {
             *pinned = self.first_etcd(own, version).await?;
         } else if self.store.update
             && let Ok(Found::Supported(package)) = self.find_etcd(own, version).await
-            // A file that stays keeps its checksum.
-            && package.file != pinned.file
+            && is_better(&package, pinned, version.minor)
         {
             *pinned = package;
         }
@@ -91,6 +89,24 @@ impl Resolver<'_> {
             (None, None) => Err(Fault::unavailable(lack).remedy("list a source that has one, such as official")),
         }
     }
+}
+
+/// Never an older one, which is what a source that has lost its files would lead to.
+fn is_better(found: &Artifact, pinned: &Artifact, minor: Minor) -> bool {
+    match (release_in(found), release_in(pinned)) {
+        (Some(found), Some(pinned)) => numbers(found) > numbers(pinned),
+        (None, Some(pinned)) => !supports(minor, pinned),
+        (_, None) => found.file != pinned.file,
+    }
+}
+
+/// envtest's archives do not name it.
+fn release_in(package: &Artifact) -> Option<&str> {
+    package.file.as_str().strip_prefix("etcd-")?.trim_start_matches('v').split('-').next()
+}
+
+fn numbers(etcd: &str) -> Vec<u32> {
+    etcd.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
 pub(super) fn is_etcd_alone(artifact: &Artifact) -> bool {

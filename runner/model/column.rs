@@ -132,7 +132,7 @@ impl FromStr for ColumnName {
         let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if text.is_empty() || text.len() > 64 || !text.chars().all(allowed) {
             return Err(Problem::new(format!("`{text}` cannot name a cluster"))
-                .hint("it also names a log folder: use up to 64 letters, digits, `-`, `_` and `.`"));
+                .hint("it also names a log directory: use up to 64 letters, digits, `-`, `_` and `.`"));
         }
         Ok(Self(text.to_owned()))
     }

@@ -9,6 +9,8 @@ const LABEL_WIDTH: usize = 10;
 /// Of any one part of a brief explanation.
 const BRIEF_LINES: usize = 6;
 const BRIEF_DIFFERENCES: usize = 3;
+/// A shorter text may end a line of output by chance.
+const SHORTEST_CAUSE: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -97,7 +99,11 @@ impl Detail {
         let mut lines = request.lines();
         let first = lines.next().unwrap_or_default();
         let more = if *peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
-        let is_new = |line: &&str| !message.contains(line.trim());
+        let cause = message
+            .split_once(": ")
+            .map(|(_, cause)| cause)
+            .filter(|cause| cause.len() > SHORTEST_CAUSE);
+        let is_new = |line: &&str| !message.contains(line.trim()) && cause.is_none_or(|cause| !line.ends_with(cause));
         let output = Vec::from_iter(answer.lines().filter(|line| *peer != Peer::Server && is_new(line)));
         [(asked, format!("{first}{more}")), (answered, self.end_of(&output.join("\n")))]
     }
@@ -121,6 +127,10 @@ pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>
         _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)),
     };
     let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
+    // It has the remedy, so it must not be among those that are left out.
+    if let Some(error) = left.iter().position(|cell| cell.status == Status::Error) {
+        left[..=error].rotate_right(1);
+    }
     let mut groups = Vec::new();
     while let Some(&first) = left.first().filter(|_| groups.len() < most) {
         groups.push(left.extract_if(.., |cell| alike(first, cell)).collect());

@@ -63,7 +63,7 @@ pub(super) fn turns(results: &Results, verdict: &Verdict) -> Option<String> {
     let terms = Terms::of(&results.sections());
     let mut lines = Vec::new();
     for turn in results.turns().iter().filter(|_| verdict.is_about_changes()) {
-        lines.push(format!("- **{}**: {}", escape(&span(turn)), extent(turn, terms)));
+        lines.push(format!("- **{}**: {}", escape(&span(turn, &results.columns())), extent(turn, terms)));
         for (verb, cells) in [("stops", &turn.stops), ("starts", &turn.starts)] {
             lines.extend(
                 cells

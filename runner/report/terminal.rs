@@ -10,7 +10,7 @@ use super::{
     explain::{Detail, findings, group_problems, rerun},
     one_line,
     terms::{INSTALLS, Terms},
-    text::{caveats, installs_on, symbol},
+    text::{caveats, installs_on, label, symbol},
     verdict::{Verdict, extent, span},
 };
 use crate::{
@@ -59,7 +59,7 @@ pub fn verdicts(results: &Results) -> Vec<String> {
     let mut lines = Vec::from_iter(sections.iter().filter_map(line));
     let terms = Terms::of(&sections);
     let turns = results.turns().into_iter().filter(|_| verdict.is_about_changes());
-    lines.splice(..0, turns.map(|turn| format!("{}: {}", span(&turn), extent(&turn, terms))));
+    lines.splice(..0, turns.map(|turn| format!("{}: {}", span(&turn, &results.columns()), extent(&turn, terms))));
     if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1) {
         lines.push(Style::new().bold().apply_to(one_line(&verdict.to_string())).to_string());
     }
@@ -141,17 +141,23 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
     let (most, widest) =
         if detail == Detail::Brief { (BRIEF_ITEMS, WIDEST_BRIEF_LINE) } else { (FULL_ITEMS, usize::MAX) };
     let (groups, left) = group_problems(results, most);
+    let columns = results.columns();
     let mut lines = Vec::new();
     for group in groups {
         let first = group[0];
-        let others: Vec<_> = group.iter().skip(1).map(|cell| cell.column.to_string()).collect();
+        let others: Vec<_> = group.iter().skip(1).map(|cell| label(&cell.column, &columns)).collect();
         let also = match first.status {
             _ if others.is_empty() => String::new(),
             Status::Error => format!(" (and {} there)", counted(others.len(), "more test")),
             _ => format!(" (also on {})", others.join(", ")),
         };
         let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
-        lines.push(format!("{status} {}/{} on {}{also}", one_line(&first.suite), one_line(&first.test), first.column));
+        lines.push(format!(
+            "{status} {}/{} on {}{also}",
+            one_line(&first.suite),
+            one_line(&first.test),
+            label(&first.column, &columns)
+        ));
         let cut = |line: &str| format!("  {}", console::truncate_str(line, widest, "…"));
         lines.extend(findings(results, first, detail).lines().map(cut));
         // A command that is cut would no longer work.

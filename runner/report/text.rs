@@ -73,6 +73,11 @@ pub fn inert(text: &str) -> String {
     text.split('\n').map(line).collect::<Vec<_>>().join("\n").replace("##[", "##\\[")
 }
 
+/// A column, with only what tells it from the others. The caveats say the rest.
+pub(super) fn label(column: &Column, all: &[&Column]) -> String {
+    one_line(&[vec![column.versions()], column.captions(all)].concat().join(" "))
+}
+
 pub fn one_line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use super::{
     counted, one_line,
     terms::{INSTALLS, Terms},
+    text::label,
 };
 use crate::{
     model::Column,
@@ -92,14 +93,11 @@ impl Verdict {
             let clean = on(&|score| is_claimed(score) && score.warnings == 0);
             self.notes.extend(clean.map(|versions| format!("No warnings on {versions}.")));
         }
-        let Terms { row, work, .. } = terms;
         let others = match kind {
             Kind::AsExpected { .. } => {
                 on(&|score| score.surprises > 0).map(|versions| format!("Not as expected on {versions}."))
             }
-            Kind::Works { .. } => {
-                on(&|score| score.broken > 0).map(|versions| format!("Some {row} does not {work} on {versions}."))
-            }
+            Kind::Works { .. } => on(&|score| score.broken > 0).map(|versions| format!("Failures on {versions}.")),
             Kind::Unknown | Kind::Nowhere => None,
         };
         let unknown = on(&|score| score.unknown > 0).map(|versions| format!("Some results are unknown on {versions}."));
@@ -156,8 +154,8 @@ fn as_expected(columns: &[(&Column, Score)], sections: &[Section<'_>]) -> Verdic
 }
 
 /// "1.21.2 → 1.22.4".
-pub(super) fn span(turn: &Turn<'_>) -> String {
-    one_line(&format!("{} → {}", turn.from.versions(), turn.to))
+pub(super) fn span(turn: &Turn<'_>, columns: &[&Column]) -> String {
+    format!("{} → {}", one_line(&turn.from.versions()), label(turn.to, columns))
 }
 
 /// "5 tests stop working, 1 test starts working".
@@ -191,7 +189,7 @@ mod tests {
             "As expected on 1 of 3 versions. Not as expected on 1.22. Some results are unknown on 1.21. \
              1 test differs between them. 1 test fails on all of them."
         );
-        assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Some test does not work on 1.20.");
+        assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Failures on 1.20.");
         assert_eq!(said(&[("a", "KKF")]), "No version is known to pass every test.");
     }
 
@@ -202,7 +200,7 @@ mod tests {
         results.results[1].warnings = vec!["one".into(), "two".into()];
         assert_eq!(
             Verdict::of(&results).to_string(),
-            "s installs on 1.20–1.21, with up to 2 warnings. Some object does not install on 1.22. No warnings on 1.20."
+            "s installs on 1.20–1.21, with up to 2 warnings. Failures on 1.22. No warnings on 1.20."
         );
     }
 }

@@ -143,9 +143,14 @@ impl<'a> Machine<'a> {
     }
 
     fn restore(&mut self, step: &Step, with: &Words) {
-        let saved = self.project.path("../caches").join(&with["key"]);
-        if saved.exists() {
-            copy(&saved, Path::new(&with["path"]));
+        let saved = |key: &str| Some(self.project.path("../caches").join(with.get(key)?)).filter(|path| path.exists());
+        let exact = saved("key");
+        exact
+            .clone()
+            .or(saved("restore-keys"))
+            .iter()
+            .for_each(|saved| copy(saved, Path::new(&with["path"])));
+        if exact.is_some() {
             self.context
                 .insert(format!("steps.{}.outputs.cache-hit", step.id.as_ref().unwrap()), "true".into());
         }

@@ -55,7 +55,7 @@ fn every_feature_can_fail() {
     let project = Project::new();
     project.copy("tests/fixtures/kuttl/failing", "e2e");
     let output = project
-        .run(&["run", "e2e", "--versions", NEWEST])
+        .run(&["run", "e2e", "--versions", NEWEST, "--verbose"])
         .exits(3)
         .says("e2e/value/00-assert.yaml:11");
     output.says("collected in km-").says("exited with code 7 in the background");

@@ -31,7 +31,7 @@ fn a_readme_is_updated_and_checked() {
         .says("is stale");
     assert!(!project.path("results").exists());
     project.run(&["report", "a.json", "--readme", "README.md"]).exits(0);
-    assert!(project.read("README.md").contains("| s | ✓ | ✗\u{a0}1 | 1.33 |"));
+    assert!(project.read("README.md").contains("| s | ✓ | ✗\u{a0}0/1 | 1.33 |"));
     assert!(project.read("results/badge.svg").contains("<title>kubernetes: 1.33</title>"));
     project.run(&["report", "results", "--readme", "README.md", "--check"]).exits(0);
 }

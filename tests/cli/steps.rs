@@ -51,7 +51,7 @@ tests:
     steps: [{request: {path: /version}}]
 ",
     );
-    let output = project.run(&["run", "a suite.yaml", "--versions", "1.34"]).exits(1);
+    let output = project.run(&["run", "a suite.yaml", "--versions", "1.34", "-v"]).exits(1);
     let expected = [
         "step      a suite.yaml:5",
         "request   POST /api/v1/namespaces/",

@@ -104,7 +104,7 @@ fn the_built_in_upgrade_tests_carry_a_v1beta1_crd_to_1_22() {
     let arguments =
         ["run", "builtin:crd-upgrade", "--upgrade", "1.21:1.22", "--filter", "an upgrade", "--parallel", "3"];
     project.run(&arguments).exits(0);
-    assert_eq!(project.statuses(), ["passed", "passed", "known-failure", "known-failure"]);
+    assert_eq!(project.statuses(), ["passed", "passed", "known-failure", "passed"]);
 }
 
 #[test]

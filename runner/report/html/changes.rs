@@ -87,7 +87,7 @@ fn item(cell: &Cell) -> ChangeItem {
 pub(super) fn at_each_release(results: &Results, terms: Terms) -> Vec<ChangeGroup> {
     let turns = results.turns();
     let groups = turns.iter().map(|turn| ChangeGroup {
-        title: span(turn),
+        title: span(turn, &results.columns()),
         summary: extent(turn, terms),
         link: format!("?from={}&to={}", encoded(&turn.from.id()), encoded(&turn.to.id())),
         items: turn.stops.iter().chain(&turn.starts).map(|cell| item(cell)).collect(),

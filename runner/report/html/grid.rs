@@ -11,7 +11,7 @@ use crate::{
         one_line,
         overview::Overview,
         terms::Terms,
-        text::{printable, symbol},
+        text::{label, printable, symbol},
     },
     results::{Cell, Results, Row, Section, Status, untested_minors},
 };
@@ -188,8 +188,11 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
 
         headings.push(Heading {
             id: column.id(),
-            name: one_line(&format!("{} ({})", column, column.provider)),
-            label: one_line(&column.to_string()),
+            name: {
+                let nodes = if column.simulated_nodes.is_some() { ", simulated nodes" } else { "" };
+                format!("{} ({}{nodes})", label(column, &[column]), column.provider)
+            },
+            label: label(column, columns),
             from: column.versions().rsplit_once('→').map(|(from, _)| format!("{from}→")),
             patch: one_line(column.version.to_string().trim_start_matches(&minor)),
             minor,
