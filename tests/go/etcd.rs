@@ -17,10 +17,8 @@ tests:
           {method: POST, path: /api/v1/namespaces/default/configmaps, body: {metadata: {name: a, finalizers: [a.dev/a]}}}
   - name: a list can be streamed
     steps:
-      - watch:
-          apiVersion: v1
-          kind: Namespace
-          query: {sendInitialEvents: "true", allowWatchBookmarks: "true", resourceVersionMatch: NotOlderThan}
+      - watch: {apiVersion: v1, kind: Namespace}
+        query: {sendInitialEvents: "true", allowWatchBookmarks: "true", resourceVersionMatch: NotOlderThan}
         expect: {body: {type: BOOKMARK, object: {metadata: {annotations: {k8s.io/initial-events-end: "true"}}}}}
 "#;
 
