@@ -80,7 +80,7 @@ fn mistakes_in_the_matrix_and_the_lock() {
         ("matrix.yaml", "versions:\n- 1.30\n- 1.25-1.22", "3:3", "no version is in the range", "older version first"),
         ("matrix.yaml", "sources: [condaforge]", "1:11", "unknown source", "did you mean `conda-forge`?"),
         ("matrix.yaml", "flags: {apiserver: [--bind-address=0.0.0.0]}", "1:21", "cannot be changed", "private"),
-        ("matrix.yaml", "clusters: [{version: 1.30, name: ../a}]", "1:34", "cannot name a cluster", "log folder"),
+        ("matrix.yaml", "clusters: [{version: 1.30, name: ../a}]", "1:34", "cannot name a cluster", "log directory"),
         ("matrix.lock", "format: 2\nnew: key", "1:9", "this is format 2", "upgrade kubematrix"),
     ];
     for (file, text, place, cause, hint) in cases {
