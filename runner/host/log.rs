@@ -43,14 +43,18 @@ fn read_end(path: &Path) -> Option<String> {
 pub(super) fn tail(log: &str) -> String {
     let log = secrets::redact(log);
     let lines = filled_lines(&log);
-    let is_cause = |line: &&str| {
-        ["panic: ", "fatal error: ", "Error: ", "flag provided"]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
     let last = lines.len().saturating_sub(TAIL_LINES);
-    let start = lines.iter().rposition(is_cause).map_or(last, |cause| cause.min(last));
+    let start = lines
+        .iter()
+        .rposition(|line| is_cause_of_exit(line))
+        .map_or(last, |cause| cause.min(last));
     joined(lines.iter().skip(start).take(TAIL_LINES).take_while(|line| **line != "Usage:"))
+}
+
+pub fn is_cause_of_exit(line: &str) -> bool {
+    ["panic: ", "fatal error: ", "Error: ", "flag provided"]
+        .iter()
+        .any(|start| line.starts_with(start))
 }
 
 fn filled_lines(log: &str) -> Vec<&str> {

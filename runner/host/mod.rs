@@ -23,7 +23,7 @@ pub use files::{file_digest, write_atomically, write_private, write_together};
 pub use interrupt::{Interrupt, StopSignal, Terminations};
 pub use keyboard::EnterKey;
 pub use locked_file::LockedFile;
-pub use log::{live_log_tail, log_tail, redact_logs};
+pub use log::{is_cause_of_exit, live_log_tail, log_tail, redact_logs};
 pub use names::{file_name_for, free_port, random_name};
 pub use output::{Captured, Exit, describe_exit};
 pub use process::Process;

@@ -4,7 +4,7 @@ use minijinja::HtmlEscape;
 
 use super::{
     one_line,
-    verdict::{Kind, Verdict},
+    verdict::{Expected, Kind, Verdict},
 };
 use crate::results::Results;
 
@@ -21,8 +21,15 @@ pub(super) fn render(results: &Results) -> String {
     let (colour, mut text) = match kind {
         Kind::Unknown => (GREY, "unknown".to_owned()),
         Kind::Nowhere => (RED, "none".to_owned()),
-        Kind::Works { mostly_skipped } => (if mostly_skipped { AMBER } else { GREEN }, versions),
-        Kind::AsExpected { everywhere } => (if everywhere { BLUE } else { RED }, format!("as expected on {versions}")),
+        Kind::Works { is_weak } => (if is_weak { AMBER } else { GREEN }, versions),
+        Kind::AsExpected(expected) => {
+            let colour = match expected {
+                Expected::Everywhere => BLUE,
+                Expected::WhereKnown => AMBER,
+                Expected::NotEverywhere => RED,
+            };
+            (colour, format!("as expected on {versions}"))
+        }
     };
     if !limits.is_empty() {
         text += &format!(" ({})", limits.join(", "));

@@ -3,7 +3,10 @@
 use std::fmt::Write;
 
 use super::{counted, removed::RemovedApi, text::printable};
-use crate::results::{Cell, Difference, Exchange, Peer, Results, Status};
+use crate::{
+    host::is_cause_of_exit,
+    results::{Cell, Difference, Exchange, Peer, Results, Status},
+};
 
 const LABEL_WIDTH: usize = 10;
 /// Of any one part of a brief explanation.
@@ -80,14 +83,18 @@ impl Detail {
         let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
         match lines.split_at(lines.len().saturating_sub(BRIEF_LINES)) {
             (rest @ [_, _, ..], shown) if self == Self::Brief => {
-                format!("… {}\n{}", counted(rest.len(), "earlier line"), shown.join("\n"))
+                let cause = rest.iter().rfind(|line| is_cause_of_exit(line)).copied();
+                let noun = if cause.is_some() { "more line" } else { "earlier line" };
+                let gap = format!("… {}", counted(rest.len() - usize::from(cause.is_some()), noun));
+                Vec::from_iter(cause.into_iter().chain([&*gap]).chain(shown.iter().copied())).join("\n")
             }
             _ => text.to_owned(),
         }
     }
 
     /// In brief, no object is shown, and nothing that `message` has said.
-    fn parts_of(self, Exchange { peer, request, answer }: &Exchange, message: &str) -> [(&'static str, String); 2] {
+    fn parts_of(self, exchange: &Exchange, message: &str) -> [(&'static str, String); 2] {
+        let (Exchange { request, answer, .. }, peer) = (exchange, exchange.likely_peer());
         let [asked, answered] = match peer {
             Peer::Server => ["request", "answer"],
             Peer::Command => ["command", "output"],
@@ -98,13 +105,13 @@ impl Detail {
         }
         let mut lines = request.lines();
         let first = lines.next().unwrap_or_default();
-        let more = if *peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
+        let more = if peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
         let cause = message
             .split_once(": ")
             .map(|(_, cause)| cause)
             .filter(|cause| cause.len() > SHORTEST_CAUSE);
         let is_new = |line: &&str| !message.contains(line.trim()) && cause.is_none_or(|cause| !line.ends_with(cause));
-        let output = Vec::from_iter(answer.lines().filter(|line| *peer != Peer::Server && is_new(line)));
+        let output = Vec::from_iter(answer.lines().filter(|line| peer != Peer::Server && is_new(line)));
         [(asked, format!("{first}{more}")), (answered, self.end_of(&output.join("\n")))]
     }
 }
@@ -121,10 +128,11 @@ fn labelled(label: &str, value: &str) -> String {
 /// cells are in none of the first `most`.
 pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>, usize) {
     let line = |cell: &Cell| cell.step.as_ref().map(|step| step.line);
+    let is_removal = |cell: &Cell| !RemovedApi::behind(cell).is_empty();
     let alike = |a: &Cell, b: &Cell| match a.status {
         _ if a.status != b.status => false,
         Status::Error => a.column == b.column && a.message == b.message,
-        _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)),
+        _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)) && is_removal(a) == is_removal(b),
     };
     let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
     // It has the remedy, so it must not be among those that are left out.
@@ -136,4 +144,28 @@ pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>
         groups.push(left.extract_if(.., |cell| alike(first, cell)).collect());
     }
     (groups, left.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{report::sample, results::sample::grid};
+
+    #[test]
+    fn in_brief_a_crash_keeps_its_cause_also_in_results_that_name_no_peer() {
+        let mut results = sample::with_text("./manager", 0);
+        let exchange = results.results[0].step.as_mut().unwrap().exchange.as_mut().unwrap();
+        exchange.answer = format!("panic: nil map\n{}", "a frame\n".repeat(14));
+        let said = findings(&results, &results.results[0], Detail::Brief);
+        assert!(said.contains("command   ./manager\noutput    panic: nil map\n        | … 8 more lines\n"), "{said}");
+    }
+
+    #[test]
+    fn a_removed_api_is_not_hidden_behind_an_older_versions_refusal() {
+        let mut results = grid(&["1.21.0", "1.25.0", "1.34.0"], &[("a", "FFF")]);
+        for cell in &mut results.results[1..] {
+            cell.message = Some(r#"no matches for kind "CronJob" in version "batch/v1beta1""#.into());
+        }
+        assert_eq!(Vec::from_iter(group_problems(&results, 10).0.iter().map(Vec::len)), [1, 2]);
+    }
 }

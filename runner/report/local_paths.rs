@@ -1,30 +1,35 @@
 //! Keeps this machine's directories out of the reports that are published.
 
 use std::{
-    borrow::Cow,
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap, HashSet},
     env,
     path::{Path, PathBuf},
 };
 
-use regex::{Captures, Regex};
-
 use crate::results::{Cell, Results};
 
 /// Directories, and what stands for each and its final slash.
-struct Roots(BTreeMap<String, String>);
+type StandIns = BTreeMap<String, &'static str>;
 
-/// Paths under the working directory become relative. Others lose the home, the temporary, or their own directory.
-pub(super) fn without_local_paths(results: &Results) -> Cow<'_, Results> {
-    let roots = Roots::of(results, env::current_dir().ok(), dirs::home_dir(), env::temp_dir());
-    roots.strip_from(results).map_or(Cow::Borrowed(results), Cow::Owned)
+struct Roots(StandIns);
+
+struct LocalPaths {
+    all: Roots,
+    working: Roots,
+    /// Without the likes of `/tmp` and `/app`, which in a message may as well be a container's.
+    unmistakable: Roots,
 }
 
-impl Roots {
+/// Paths under the working directory become relative. Others lose the home, the temporary, or their own directory.
+pub(super) fn without_local_paths(results: &Results) -> Results {
+    LocalPaths::of(results, env::current_dir().ok(), dirs::home_dir(), env::temp_dir()).strip_from(results)
+}
+
+impl LocalPaths {
     fn of(results: &Results, working: Option<PathBuf>, home: Option<PathBuf>, temporary: PathBuf) -> Self {
-        let mut roots = Self(BTreeMap::new());
+        let mut all = StandIns::new();
         for (root, stand_in) in [(Some(temporary), "$TMPDIR/"), (home, "~/"), (working, "")] {
-            root.iter().for_each(|root| roots.add(root, stand_in));
+            all.extend(root.as_deref().and_then(as_root).map(|root| (root, stand_in)));
         }
         // The run may have been on another machine.
         let logs = results
@@ -34,67 +39,178 @@ impl Roots {
         let files = results.results.iter().filter_map(|cell| Some(Path::new(&cell.step.as_ref()?.file)));
         let suites = results.suites.iter().map(|suite| Path::new(&suite.name));
         for path in suites.chain(logs).chain(files) {
-            if !roots.0.keys().any(|root| path.starts_with(root)) {
-                path.parent().iter().for_each(|parent| roots.add(parent, "…/"));
+            if !all.keys().any(|root| path.starts_with(root)) {
+                all.extend(path.parent().and_then(as_root).map(|root| (root, "…/")));
             }
         }
-        roots
-    }
-
-    fn add(&mut self, root: &Path, stand_in: &str) {
-        if root.is_absolute() && root.parent().is_some() {
-            self.0
-                .insert(root.display().to_string().trim_end_matches('/').to_owned(), stand_in.to_owned());
+        let those = |is_wanted: fn(&str, &str) -> bool| {
+            Roots::new(all.clone().into_iter().filter(|(root, stand_in)| is_wanted(root, stand_in)).collect())
+        };
+        Self {
+            all: those(|_, _| true),
+            working: those(|_, stand_in| stand_in.is_empty()),
+            unmistakable: those(|root, _| root.matches('/').count() > 1),
         }
     }
 
-    fn strip_from(&self, results: &Results) -> Option<Results> {
-        // In reverse, a directory comes before its parents.
-        let roots = Vec::from_iter(self.0.keys().rev().map(|root| regex::escape(root)));
-        let pattern = Regex::new(&format!(r"(^|[^\w./~-]|file://)({})(/|$|[^\w.-])", roots.join("|"))).ok();
-        let pattern = pattern.filter(|_| !roots.is_empty())?;
-        let replacement = |found: &Captures<'_>| match (self.0.get(&found[2]).map_or("", String::as_str), &found[3]) {
-            (stand_in, "/") => format!("{}{stand_in}", &found[1]),
-            ("", after) => format!("{}.{after}", &found[1]),
-            (stand_in, after) => format!("{}{}{after}", &found[1], stand_in.trim_end_matches('/')),
+    fn strip_from(&self, original: &Results) -> Results {
+        let suites = self.all.renamed(original.results.iter().map(|cell| &*cell.suite));
+        let tests = self.all.renamed(original.results.iter().map(|cell| &*cell.test));
+        let rename = |names: &HashMap<&str, String>, name: &str| {
+            names.get(name).cloned().unwrap_or_else(|| self.all.strip(name))
         };
-        let strip = |text: &mut String| {
-            if let Cow::Owned(stripped) = pattern.replace_all(text, replacement) {
-                *text = stripped;
-            }
-        };
-        let mut results = results.clone();
-        results.results.iter_mut().for_each(|cell| strip_cell(cell, &strip));
+        let mut results = original.clone();
+        for cell in &mut results.results {
+            let names = (rename(&suites, &cell.suite), rename(&tests, &cell.test));
+            self.strip_cell(cell);
+            (cell.suite, cell.test) = names;
+        }
         for suite in &mut results.suites {
-            let tests = suite.tests.iter_mut().map(|test| &mut test.name);
-            tests.chain([&mut suite.name]).chain(&mut suite.description).for_each(strip);
+            suite.name = rename(&suites, &suite.name);
+            suite.description = suite.description.as_deref().map(|text| self.unmistakable.strip(text));
+            suite.tests.iter_mut().for_each(|test| test.name = rename(&tests, &test.name));
         }
-        Some(results)
+        results
+    }
+
+    fn strip_cell(&self, cell: &mut Cell) {
+        cell.suite = self.all.strip(&cell.suite);
+        cell.step.iter_mut().for_each(|step| step.file = self.all.strip(&step.file));
+        cell.texts_mut().into_iter().for_each(|text| *text = self.unmistakable.strip(text));
+        cell.rerun = cell.rerun.as_deref().and_then(|command| self.portable(command));
+        cell.attempts.iter_mut().for_each(|attempt| self.strip_cell(attempt));
+    }
+
+    /// `None` if the command needs a path that cannot be shown.
+    fn portable(&self, command: &str) -> Option<String> {
+        let mut words: Vec<String> = Vec::new();
+        for word in shell_words::split(command).ok()? {
+            let word = self.working.strip(&word);
+            words.push(match words.last() {
+                _ if self.all.strip(&word) == word => word,
+                Some(flag) if flag == "--out" => "results/rerun".into(),
+                _ => return None,
+            });
+        }
+        Some(shell_words::join(words))
     }
 }
 
-fn strip_cell(cell: &mut Cell, strip: &impl Fn(&mut String)) {
-    cell.texts_mut().into_iter().for_each(strip);
-    [&mut cell.suite].into_iter().chain(&mut cell.rerun).for_each(strip);
-    cell.attempts.iter_mut().for_each(|attempt| strip_cell(attempt, strip));
+fn as_root(dir: &Path) -> Option<String> {
+    (dir.is_absolute() && dir.parent().is_some()).then(|| dir.display().to_string().trim_end_matches('/').to_owned())
+}
+
+impl Roots {
+    fn new(mut stand_ins: StandIns) -> Self {
+        // As a `--filter` has them.
+        let escaped = stand_ins
+            .clone()
+            .into_iter()
+            .map(|(root, stand_in)| (regex::escape(&root).replace(r"\-", "-"), stand_in));
+        stand_ins.extend(escaped);
+        Self(stand_ins)
+    }
+
+    fn strip(&self, text: &str) -> String {
+        let (mut stripped, mut done) = (String::new(), 0);
+        for (start, _) in text.match_indices('/') {
+            let Some((stand_in, rest)) = self.between(&text[..start], &text[start..]).filter(|_| start >= done) else {
+                continue;
+            };
+            stripped += &text[done..start];
+            stripped += match stand_in {
+                _ if rest.starts_with('/') => stand_in,
+                "" => ".",
+                _ => stand_in.trim_end_matches('/'),
+            };
+            done = text.len() - rest.strip_prefix('/').unwrap_or(rest).len();
+        }
+        stripped + &text[done..]
+    }
+
+    /// The stand-in for a directory that begins here as a whole, and the text that follows the directory.
+    fn between<'a>(&self, before: &str, after: &'a str) -> Option<(&'static str, &'a str)> {
+        let is_in_name = |character: char| character.is_alphanumeric() || "_.-".contains(character);
+        if before.ends_with(|last| is_in_name(last) || "/~".contains(last)) && !before.ends_with("file://") {
+            return None;
+        }
+        // In reverse, a directory comes before its parents.
+        let mut found = self
+            .0
+            .iter()
+            .rev()
+            .filter_map(|(root, stand_in)| Some((*stand_in, after.strip_prefix(root)?)));
+        found.find(|(_, rest)| !rest.starts_with(is_in_name) && !rest.starts_with(r"\."))
+    }
+
+    /// The names that change. They stay distinct, or one's cells would replace another's.
+    fn renamed<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> HashMap<&'a str, String> {
+        let mut taken: HashSet<String> = names.clone().map(str::to_owned).collect();
+        let mut renamed = HashMap::new();
+        for name in names {
+            let stripped = self.strip(name);
+            if stripped != name && !renamed.contains_key(name) {
+                let numbered = (2..).map(|number| format!("{stripped} ({number})"));
+                let free = [stripped.clone()].into_iter().chain(numbered).find(|new| taken.insert(new.clone()));
+                renamed.extend(free.map(|new| (name, new)));
+            }
+        }
+        renamed
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::sample;
+    use crate::results::sample::grid;
+
+    fn stripped(working: &str, edit: impl Fn(&mut Results)) -> Results {
+        let mut results = grid(&["1.34.3"], &[("a", "F"), ("a", "P")]);
+        results.clusters[0].logs = Some("/builds/7/out/logs/1.34.3".into());
+        edit(&mut results);
+        LocalPaths::of(&results, Some(working.into()), Some("/home/a.b".into()), "/tmp".into()).strip_from(&results)
+    }
+
+    fn message(working: &str, text: &str) -> String {
+        let mut results = stripped(working, |results| results.results[0].message = Some(text.into()));
+        results.results.remove(0).message.unwrap()
+    }
 
     #[test]
     fn only_whole_directories_are_taken_out() {
-        let mut results = sample::with_text("a", 0);
-        results.clusters[0].logs = Some("/builds/7/out/logs/1.34.3".into());
-        let text =
-            "in /home/me/app: '/home/me/app/a.yaml' /home/me/b /tmp/c --out=/builds/7/out/rerun /home/meg/d /x/tmp/e";
-        results.results[0].message = Some(text.into());
-        let roots = Roots::of(&results, Some("/home/me/app".into()), Some("/home/me".into()), "/tmp".into());
+        let text = "in /home/a.b/app /home/a.b/b: '/home/a.b/app/a.yaml' /builds/7/out/c /home/a.bc/d /x/home/a.b/e";
+        assert_eq!(message("/home/a.b/app", text), "in . ~/b: 'a.yaml' …/out/c /home/a.bc/d /x/home/a.b/e");
+    }
+
+    #[test]
+    fn a_containers_paths_stay_in_a_message() {
+        let text = r#"mountPath: Invalid value: "/tmp": must be unique; expected "/app/config""#;
+        assert_eq!(message("/app", text), text);
+    }
+
+    #[test]
+    fn inputs_of_one_name_in_two_directories_stay_two() {
+        let results = stripped("/app", |results| {
+            results.suites.push(results.suites[0].clone());
+            for (index, name) in ["/srv/old/app", "/srv/new/app"].into_iter().enumerate() {
+                (results.suites[index].name, results.results[index].suite) = (name.into(), name.into());
+            }
+        });
+        let sections = results.sections();
+        let verdicts = Vec::from_iter(sections.iter().map(|section| (section.suite, section.score(0).works())));
+        assert_eq!(verdicts, [("…/app", Some(false)), ("…/app (2)", Some(true))]);
+    }
+
+    #[test]
+    fn a_rerun_command_still_runs_or_is_left_out() {
+        let rerun = |command: &str| {
+            let mut results = stripped("/home/a.b/app", |results| results.results[0].rerun = Some(command.into()));
+            results.results.remove(0).rerun
+        };
         assert_eq!(
-            roots.strip_from(&results).unwrap().results[0].message.as_deref().unwrap(),
-            "in .: 'a.yaml' ~/b $TMPDIR/c --out=…/out/rerun /home/meg/d /x/tmp/e"
+            rerun(r"k check --out /builds/7/out/rerun '--filter=^/home/a\.b/app/c/d$' /home/a.b/app/c").unwrap(),
+            "k check --out results/rerun '--filter=^c/d$' c"
         );
+        assert_eq!(rerun("k check /home/a.b/charts"), None);
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(super) fn render(results: &Results) -> String {
-    let results = &*without_local_paths(results);
+    let results = &without_local_paths(results);
     let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
     let mut blocks = vec!["# Kubernetes compatibility".to_owned(), verdict_line(&verdict), introduction(results)];
     let warns = results.results.iter().any(|cell| !cell.warnings.is_empty());

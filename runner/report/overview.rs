@@ -45,7 +45,13 @@ impl Overview {
         match score.works() {
             Some(true) if score.skipped > 0 => format!("✓\u{a0}{share}"),
             Some(true) => symbol(Status::Passed).to_owned(),
-            Some(false) if self.about_changes && score.is_as_expected() => share,
+            Some(false) if self.about_changes && score.unexpected_failures() == 0 => {
+                if score.unknown > 0 {
+                    format!("?\u{a0}{share}")
+                } else {
+                    share
+                }
+            }
             Some(false) => format!("✗\u{a0}{share}"),
             None => symbol(if score.unknown > 0 { Status::Error } else { Status::Skipped }).to_owned(),
         }
@@ -55,5 +61,20 @@ impl Overview {
         let Terms { row, work, .. } = self.terms;
         let cross = if self.about_changes { "some fail unexpectedly" } else { "some fail" };
         format!("n/m: n of m {row}s {work} · ✓ none fails · ✗ {cross} · – skipped · ? unknown.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::sample::grid;
+
+    #[test]
+    fn among_known_failures_only_an_unexpected_one_gets_a_cross() {
+        let results = grid(&["1.20.0", "1.21.0", "1.22.0"], &[("a", "KKK"), ("b", "PEF")]);
+        let sections = results.sections();
+        let overview = Overview::new(&sections, &Verdict::of(&results));
+        let marks = [0, 1, 2].map(|column| overview.mark(sections[0].score(column)));
+        assert_eq!(marks, ["1/2", "?\u{a0}0/2", "✗\u{a0}0/2"]);
     }
 }

@@ -14,7 +14,7 @@ const END: &str = "<!-- kubematrix:end -->";
 /// The verdict, a row for each suite, and the tests that tell versions apart. It holds no times or messages, so that it
 /// changes only when a result does.
 pub(super) fn block(results: &Results) -> String {
-    let results = &*without_local_paths(results);
+    let results = &without_local_paths(results);
     let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
     let overview = Overview::new(&sections, &verdict);
     let terms = overview.terms;

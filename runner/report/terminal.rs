@@ -60,7 +60,7 @@ pub fn verdicts(results: &Results) -> Vec<String> {
     let terms = Terms::of(&sections);
     let turns = results.turns().into_iter().filter(|_| verdict.is_about_changes());
     lines.splice(..0, turns.map(|turn| format!("{}: {}", span(&turn, &results.columns()), extent(&turn, terms))));
-    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1) {
+    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1 || !verdict.limits.is_empty()) {
         lines.push(Style::new().bold().apply_to(one_line(&verdict.to_string())).to_string());
     }
     lines
@@ -158,7 +158,7 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
             one_line(&first.test),
             label(&first.column, &columns)
         ));
-        let cut = |line: &str| format!("  {}", console::truncate_str(line, widest, "…"));
+        let cut = |line: &str| format!("  {}", without_middle(line, widest));
         lines.extend(findings(results, first, detail).lines().map(cut));
         // A command that is cut would no longer work.
         lines.extend(
@@ -174,6 +174,19 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
     let footer = Vec::from_iter(more.into_iter().chain(hint));
     lines.extend((!footer.is_empty()).then(|| footer.join("; ") + "\n"));
     lines
+}
+
+/// A chain of errors has its subject first and its cause last.
+fn without_middle(line: &str, widest: usize) -> String {
+    let length = line.chars().count();
+    if length <= widest {
+        return line.to_owned();
+    }
+    line.chars()
+        .take(widest / 2)
+        .chain(" … ".chars())
+        .chain(line.chars().skip(length - widest / 2))
+        .collect()
 }
 
 /// The marks come before the names, so that a long name cannot push them out of line.
@@ -237,7 +250,7 @@ mod tests {
     use super::*;
     use crate::{
         report::sample,
-        results::{Cell, Exchange},
+        results::{Cell, Exchange, sample::grid},
     };
 
     #[test]
@@ -258,6 +271,23 @@ mod tests {
         results.results = vec![warned("b"), warned("c"), warned("d"), cell];
         insta::assert_snapshot!(console::strip_ansi_codes(&closing(&results, Detail::Brief)));
         assert!(closing(&results, Detail::Full).contains("| line 450\n"));
+    }
+
+    #[test]
+    fn a_long_line_keeps_its_end() {
+        let mut results = sample::with_text("a", 0);
+        results.results[0].message = Some(format!("helm: {}the cause", "error calling include: ".repeat(90)));
+        let shown = closing(&results, Detail::Brief);
+        assert!(shown.contains("include: the cause\n") && shown.lines().all(|line| line.len() < 420), "{shown}");
+    }
+
+    #[test]
+    fn one_input_with_warnings_ends_with_their_count() {
+        let mut results = grid(&["1.21.0"], &[("a", "P")]);
+        results.suites[0].install = true;
+        assert_eq!(verdicts(&results), ["input s installs on 1.21"]);
+        results.results[0].warnings = vec!["it is old".into()];
+        assert!(verdicts(&results)[1].contains("s installs on 1.21, with 1 warning."));
     }
 
     #[test]

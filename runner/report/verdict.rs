@@ -27,13 +27,20 @@ pub(super) struct Verdict {
 pub(super) enum Kind {
     Unknown,
     Works {
-        mostly_skipped: bool,
+        /// Most was skipped, or some Pods do not start.
+        is_weak: bool,
     },
     /// Every version has known failures, so "works on" would say nothing.
-    AsExpected {
-        everywhere: bool,
-    },
+    AsExpected(Expected),
     Nowhere,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expected {
+    Everywhere,
+    /// The other versions have errors, or ran nothing.
+    WhereKnown,
+    NotEverywhere,
 }
 
 impl Verdict {
@@ -48,6 +55,11 @@ impl Verdict {
             [only] if only.install => Some(one_line(only.suite)),
             _ => None,
         };
+        let nothing_installs = || {
+            let installs =
+                |section: &Section<'_>| matches!(section.scores(&results.columns()).claim(), Claim::Works { .. });
+            terms == INSTALLS && !sections.iter().any(installs)
+        };
         let mut verdict = match scores.claim() {
             Claim::NotTested => return plain(Kind::Unknown, "Nothing is known to work or to fail".into()),
             Claim::Works { range, skips } => {
@@ -57,10 +69,14 @@ impl Verdict {
                     (_, Some(_)) => "The tests that ran work on".into(),
                     _ => "Every test works on".into(),
                 };
-                let kind = Kind::Works { mostly_skipped: skips.is_some_and(Skips::are_most) };
+                let is_blocked = |(_, score): &(_, Score)| score.works() == Some(true) && score.pods_blocked > 0;
+                let is_weak = skips.is_some_and(Skips::are_most) || scores.columns().iter().any(is_blocked);
+                let kind = Kind::Works { is_weak };
                 Self { versions: Some(range), ..plain(kind, opening) }
             }
-            Claim::Nowhere if scores.has_known_failures_everywhere() => as_expected(scores.columns(), &sections),
+            Claim::Nowhere if scores.has_known_failures_everywhere() && !nothing_installs() => {
+                as_expected(scores.columns(), &sections)
+            }
             Claim::Nowhere => plain(
                 Kind::Nowhere,
                 match input {
@@ -77,7 +93,7 @@ impl Verdict {
     fn qualify(&mut self, columns: &[(&Column, Score)], terms: Terms) {
         let kind = self.kind;
         let is_claimed = |score: Score| match kind {
-            Kind::AsExpected { .. } => score.is_as_expected(),
+            Kind::AsExpected(_) => score.is_as_expected(),
             _ => score.works() == Some(true),
         };
         let claimed = Vec::from_iter(columns.iter().map(|(_, score)| *score).filter(|score| is_claimed(*score)));
@@ -93,15 +109,23 @@ impl Verdict {
             let clean = on(&|score| is_claimed(score) && score.warnings == 0);
             self.notes.extend(clean.map(|versions| format!("No warnings on {versions}.")));
         }
+        let blocked = on(&|score| is_claimed(score) && score.pods_blocked > 0);
+        self.limits
+            .extend(blocked.map(|versions| format!("Pods that do not start on {versions}")));
+
+        let note =
+            |opening: &str, holds: fn(Score) -> bool| on(&holds).map(|versions| format!("{opening} on {versions}."));
+        let unexpected_passes = || note("Unexpected passes", |score| score.surprises > score.unexpected_failures());
         let others = match kind {
-            Kind::AsExpected { .. } => {
-                on(&|score| score.surprises > 0).map(|versions| format!("Not as expected on {versions}."))
-            }
-            Kind::Works { .. } => on(&|score| score.broken > 0).map(|versions| format!("Failures on {versions}.")),
-            Kind::Unknown | Kind::Nowhere => None,
+            Kind::AsExpected(_) => [
+                note("Not as expected", |score| score.surprises > 0),
+                note("Nothing ran", |score| score.rows() == score.skipped),
+            ],
+            Kind::Works { .. } => [note("Failures", |score| score.broken > 0), unexpected_passes()],
+            Kind::Unknown | Kind::Nowhere => [None, unexpected_passes()],
         };
-        let unknown = on(&|score| score.unknown > 0).map(|versions| format!("Some results are unknown on {versions}."));
-        self.notes.splice(..0, others.into_iter().chain(unknown));
+        let unknown = note("Some results are unknown", |score| score.unknown > 0);
+        self.notes.splice(..0, others.into_iter().flatten().chain(unknown));
     }
 
     /// What follows the versions in the headline.
@@ -115,7 +139,11 @@ impl Verdict {
     }
 
     pub fn is_about_changes(&self) -> bool {
-        matches!(self.kind, Kind::AsExpected { .. })
+        matches!(self.kind, Kind::AsExpected(_))
+    }
+
+    pub fn is_good_news(&self) -> bool {
+        matches!(self.kind, Kind::Works { .. } | Kind::AsExpected(Expected::Everywhere))
     }
 }
 
@@ -138,14 +166,20 @@ fn as_expected(columns: &[(&Column, Score)], sections: &[Section<'_>]) -> Verdic
     let terms = Terms::of(sections);
     let rows = || sections.iter().flat_map(|section| &section.rows);
     let differing = rows().filter(|row| row.differs()).count();
-    let failing = rows().filter(|row| row.fails() && !row.differs()).count();
+    let failing = rows().filter(|row| row.fails_everywhere()).count();
+    let never_working = rows().filter(|row| row.fails() && !row.differs()).count() - failing;
     let wherever = if columns.len() == 1 { "there" } else { "on all of them" };
     let notes = [
         (differing > 0).then(|| format!("{} between them.", terms.counted(differing, "differ"))),
         (failing > 0).then(|| format!("{} {wherever}.", terms.counted(failing, "fail"))),
+        (never_working > 0).then(|| format!("{} wherever tested.", terms.counted(never_working, "fail"))),
     ];
     Verdict {
-        kind: Kind::AsExpected { everywhere: expected == columns.len() },
+        kind: Kind::AsExpected(match columns.iter().any(|(_, score)| score.surprises > 0) {
+            true => Expected::NotEverywhere,
+            false if expected == columns.len() => Expected::Everywhere,
+            false => Expected::WhereKnown,
+        }),
         opening: "As expected on".into(),
         versions: Some(versions),
         limits: Vec::new(),
@@ -169,7 +203,7 @@ pub(super) fn extent(turn: &Turn<'_>, terms: Terms) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::sample::grid;
+    use crate::results::{Status, sample::grid};
 
     const VERSIONS: [&str; 3] = ["1.20.0", "1.21.0", "1.22.0"];
 
@@ -191,6 +225,38 @@ mod tests {
         );
         assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Failures on 1.20.");
         assert_eq!(said(&[("a", "KKF")]), "No version is known to pass every test.");
+    }
+
+    #[test]
+    fn what_did_not_run_is_neither_a_failure_nor_a_surprise() {
+        assert_eq!(
+            said(&[("a", "KKS")]),
+            "As expected on 2 of 3 versions. Nothing ran on 1.22. 1 test fails wherever tested."
+        );
+        for (letters, expected) in
+            [("PPP", Expected::Everywhere), ("PEP", Expected::WhereKnown), ("PFP", Expected::NotEverywhere)]
+        {
+            assert!(Verdict::of(&grid(&VERSIONS, &[("a", "KKK"), ("b", letters)])).kind == Kind::AsExpected(expected));
+        }
+    }
+
+    #[test]
+    fn an_unexpected_pass_is_named() {
+        let mut results = grid(&VERSIONS, &[("a", "PPP")]);
+        results.results[2].status = Status::UnexpectedPass;
+        assert_eq!(Verdict::of(&results).to_string(), "Every test works on 1.20–1.22. Unexpected passes on 1.22.");
+    }
+
+    #[test]
+    fn an_input_that_installs_nowhere_or_whose_pods_do_not_start_says_so() {
+        let mut results = grid(&VERSIONS, &[("a", "KKK")]);
+        results.suites[0].install = true;
+        assert_eq!(Verdict::of(&results).to_string(), "s installs on none of the versions tested.");
+        results.results[2].status = Status::Passed;
+        results.results[2].pods_blocked = true;
+        let verdict = Verdict::of(&results);
+        assert_eq!(verdict.headline(), "s installs on 1.22, with Pods that do not start on 1.22");
+        assert!(verdict.kind == Kind::Works { is_weak: true });
     }
 
     #[test]

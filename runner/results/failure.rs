@@ -61,6 +61,13 @@ impl Exchange {
     pub fn command(command: String, output: String) -> Self {
         Self { peer: Peer::Command, request: command, answer: output }
     }
+
+    /// Results of 0.1.0 name no peer, so their commands read as requests.
+    pub fn likely_peer(&self) -> Peer {
+        let is_method = |word: &str| word.chars().all(|letter| letter.is_ascii_uppercase());
+        let is_request = self.request.split_once(" /").is_some_and(|(method, _)| is_method(method));
+        if self.peer.is_server() && !is_request { Peer::Command } else { self.peer }
+    }
 }
 
 impl Peer {

@@ -87,10 +87,7 @@ impl Section<'_> {
 
     /// The versions on which it installs, but with a workload whose Pods do not start.
     pub fn pods_blocked_on(&self, columns: &[&Column]) -> Option<String> {
-        let is_blocked = |index: usize| {
-            self.score(index).works() == Some(true)
-                && self.rows.iter().any(|row| row.cells[index].is_some_and(|cell| cell.pods_blocked))
-        };
+        let is_blocked = |index: usize| self.score(index).works() == Some(true) && self.score(index).pods_blocked > 0;
         let verdicts: Vec<_> = columns.iter().enumerate().map(|(index, column)| (*column, is_blocked(index))).collect();
         verdicts.iter().any(|(_, is_blocked)| *is_blocked).then(|| works_on(verdicts))
     }
@@ -109,6 +106,7 @@ impl Section<'_> {
             known: count(Status::KnownFailure),
             surprises: count(Status::Failed) + count(Status::UnexpectedPass),
             warnings: cells.clone().flatten().map(|cell| cell.warnings.len()).sum(),
+            pods_blocked: cells.clone().flatten().filter(|cell| cell.pods_blocked).count(),
             ..Score::default()
         };
         cells.fold(marked, |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
@@ -140,6 +138,8 @@ pub struct Score {
     /// Unexpected failures and unexpected passes.
     pub surprises: usize,
     pub warnings: usize,
+    /// Workloads whose Pods do not start.
+    pub pods_blocked: usize,
 }
 
 pub struct Scores<'a>(Vec<(&'a Column, Score)>);
@@ -237,6 +237,10 @@ impl Score {
         self.works().is_some() && self.surprises + self.unknown == 0
     }
 
+    pub fn unexpected_failures(self) -> usize {
+        self.broken - self.known
+    }
+
     pub fn rows(self) -> usize {
         self.working + self.broken + self.unknown + self.skipped
     }
@@ -251,6 +255,7 @@ impl Score {
             known: self.known + other.known,
             surprises: self.surprises + other.surprises,
             warnings: self.warnings + other.warnings,
+            pods_blocked: self.pods_blocked + other.pods_blocked,
         }
     }
 }
@@ -265,6 +270,10 @@ impl Row<'_> {
 
     pub fn fails(&self) -> bool {
         self.cells.iter().flatten().any(|cell| cell.status.works() == Some(false))
+    }
+
+    pub fn fails_everywhere(&self) -> bool {
+        self.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status.works() == Some(false)))
     }
 
     pub fn works_on(&self) -> String {

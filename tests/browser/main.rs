@@ -151,6 +151,8 @@ async fn a_regression_is_seen_and_two_versions_are_compared() {
     browser.click("[name=from] [value='1.24.3']").await;
     assert_eq!(browser.value(SHOWN).await, json!([MARKUP]));
     assert_eq!(browser.value(&text_of("output")).await, "1 of 4 tests · starts working: 1");
+    browser.click("[name=warns]").await;
+    assert_eq!(browser.value(&text_of("output")).await, "0 of 4 tests · starts working: 1");
 }
 
 #[tokio::test]

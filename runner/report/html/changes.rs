@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
-use super::encoded;
+use super::{column_id, encoded};
 use crate::{
     compare::Comparison,
     model::Column,
@@ -66,11 +66,11 @@ impl<'a> Baseline<'a> {
         self.places.contains(&place(cell))
     }
 
-    pub fn view(&self) -> BaselineView {
+    pub fn view(&self, all: &[&Column]) -> BaselineView {
         let rows = self.changed.chunk_by(|a, b| (a.row(), a.status.works()) == (b.row(), b.status.works()));
         let row = |cells: &[&Cell]| {
             let columns = Vec::from_iter(cells.iter().map(|cell| cell.column.to_string()));
-            let first = item(cells.first()?);
+            let first = item(cells.first()?, all);
             Some(ChangeItem { name: format!("{} on {}", first.name, columns.join(", ")), ..first })
         };
         let items = Vec::from_iter(rows.filter_map(row));
@@ -78,19 +78,20 @@ impl<'a> Baseline<'a> {
     }
 }
 
-fn item(cell: &Cell) -> ChangeItem {
+fn item(cell: &Cell, all: &[&Column]) -> ChangeItem {
     let [suite, test] = [&cell.suite, &cell.test].map(|name| one_line(name));
-    let link = format!("#{}/{}/{}", encoded(&suite), encoded(&test), encoded(&cell.column.id()));
+    let link = format!("#{}/{}/{}", encoded(&suite), encoded(&test), encoded(&column_id(&cell.column, all)));
     ChangeItem { works: cell.status.works() == Some(true), name: format!("{suite}: {test}"), link }
 }
 
 pub(super) fn at_each_release(results: &Results, terms: Terms) -> Vec<ChangeGroup> {
-    let turns = results.turns();
+    let (turns, all) = (results.turns(), results.columns());
+    let id = |column| encoded(&column_id(column, &all));
     let groups = turns.iter().map(|turn| ChangeGroup {
-        title: span(turn, &results.columns()),
+        title: span(turn, &all),
         summary: extent(turn, terms),
-        link: format!("?from={}&to={}", encoded(&turn.from.id()), encoded(&turn.to.id())),
-        items: turn.stops.iter().chain(&turn.starts).map(|cell| item(cell)).collect(),
+        link: format!("?from={}&to={}", id(turn.from), id(turn.to)),
+        items: turn.stops.iter().chain(&turn.starts).map(|cell| item(cell, &all)).collect(),
     });
     groups.collect()
 }

@@ -30,6 +30,16 @@ function change(row, from, to) {
   return old.length > now.length ? { label: "loses a warning", tone: "better", why: [] } : null;
 }
 
+// Of all rows, whatever the other filters hide.
+function summaryOf(pair) {
+  const counts = new Map();
+  for (const changed of rows.map((_, row) => change(row, ...pair)).filter(Boolean)) {
+    counts.set(changed.label, (counts.get(changed.label) ?? 0) + 1);
+  }
+  const hasVerdicts = rows.some((row) => works(cellsOf(row)[pair[0]]) !== undefined);
+  return [...counts].map(([label, count]) => `${label}: ${count}`).join(", ") || (hasVerdicts ? "nothing changes" : "no verdict on either");
+}
+
 // What to show under a row's name, or null if the filters leave the row out.
 function match(row, { words, columns, pair, only }) {
   const all = cellsOf(rows[row]);
@@ -61,12 +71,10 @@ function filter() {
   const pair = from >= 0 && to >= 0 ? [from, to] : null;
   const columns = version >= 0 ? [version] : (pair ?? headings.map((_, column) => column));
   const words = only.text.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const counts = new Map();
   rows.forEach((row, index) => {
     const { changed, why } = match(index, { words, columns, pair, only }) ?? {};
     row.hidden = !why;
     row.querySelector(".why")?.remove();
-    if (changed) counts.set(changed.label, (counts.get(changed.label) ?? 0) + 1);
     const lines = [...(changed ? [element("small", changed.label, changed.tone)] : []), ...(why ?? []).map((text) => element("small", text))];
     if (lines.length) row.firstElementChild.append(element("div", lines, "why"));
   });
@@ -81,7 +89,6 @@ function filter() {
   const kept = [...new Set([...(pair ?? []), ...columns])].map((column) => `:nth-child(${headings[column].cellIndex + 1})`);
   byId("focus").textContent = kept.length < headings.length ? `section tr > :not(.name, .range, ${kept}) { opacity: 0.25; }` : "";
   const shown = `${rows.filter((row) => !row.hidden).length} of ${rows.length} ${details.terms.row}s`;
-  const summary = [...counts].map(([label, count]) => `${label}: ${count}`).join(", ") || "nothing changes";
-  filters.querySelector("output").value = pair ? `${shown} · ${summary}` : shown;
+  filters.querySelector("output").value = pair ? `${shown} · ${summaryOf(pair)}` : shown;
   byId("clear").hidden = fields.every((field) => (field.type === "checkbox" ? !field.checked : !field.value));
 }

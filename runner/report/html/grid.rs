@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{changes::Baseline, encoded};
+use super::{changes::Baseline, column_id, encoded};
 use crate::{
     model::Column,
     report::{
@@ -81,7 +81,7 @@ impl<'a> Grid<'a> {
         let score = |index, id: &str| {
             let score = section.score(index);
             let (class, filter) = match score.works() {
-                _ if score.broken > score.known => ("failed", "&amp;fails=on"),
+                _ if score.unexpected_failures() > 0 => ("failed", "&amp;fails=on"),
                 _ if score.surprises > 0 => ("unexpected-pass", "&amp;fails=on"),
                 _ if score.unknown > 0 => ("error", ""),
                 Some(false) => ("known-failure", "&amp;fails=on"),
@@ -187,7 +187,7 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
         let minor = column.version.release.minor.to_string();
 
         headings.push(Heading {
-            id: column.id(),
+            id: column_id(column, columns),
             name: {
                 let nodes = if column.simulated_nodes.is_some() { ", simulated nodes" } else { "" };
                 format!("{} ({}{nodes})", label(column, &[column]), column.provider)

@@ -22,7 +22,7 @@ use super::{
     verdict::Verdict,
 };
 use crate::{
-    model::{Doing, Fault},
+    model::{Column, Doing, Fault},
     results::{Status, Tally, untested_minors},
 };
 
@@ -34,6 +34,7 @@ const SCRIPT: &str =
 struct Page<'a> {
     opening: &'a str,
     versions: Option<&'a str>,
+    is_good_news: bool,
     ending: String,
     notes: &'a [String],
     terms: Terms,
@@ -61,7 +62,7 @@ struct Page<'a> {
 }
 
 pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
-    let results = &*without_local_paths(report.results);
+    let results = &without_local_paths(report.results);
     let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
     let overview = Overview::new(&sections, &verdict);
     let terms = overview.terms;
@@ -72,6 +73,7 @@ pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
     let page = Page {
         opening: &verdict.opening,
         versions: verdict.versions.as_deref(),
+        is_good_news: verdict.is_good_news(),
         ending: verdict.ending(),
         notes: &verdict.notes,
         terms,
@@ -87,7 +89,7 @@ pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
         has_notes: results.results.iter().any(grid::has_note),
         legend: tally.statuses().map(|status| (status, symbol(status), terms.meaning(status))).collect(),
         turns: if verdict.is_about_changes() { changes::at_each_release(results, terms) } else { Vec::new() },
-        baseline: baseline.as_ref().map(Baseline::view),
+        baseline: baseline.as_ref().map(|baseline| baseline.view(&columns)),
         suites: sections.iter().zip(1..).map(|(section, number)| grid.suite(section, number)).collect(),
         calls: grid.api_calls(results),
         style: include_str!("page.css"),
@@ -101,6 +103,15 @@ pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
     templates
         .render_str(include_str!("page.html"), Value::from(minijinja::value::Serde(&page)))
         .doing(WRITE)
+}
+
+/// What the page's links know a column by. Merged runs may have one version both with and without simulated nodes.
+fn column_id(column: &Column, all: &[&Column]) -> String {
+    let has_twin = all.iter().any(|other| *other != column && other.id() == column.id());
+    match column.simulated_nodes.filter(|_| has_twin) {
+        Some(count) => format!("{}-nodes-{count}", column.id()),
+        None => column.id(),
+    }
 }
 
 /// For a part of a URL. What it leaves is safe in an attribute too.
