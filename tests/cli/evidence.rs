@@ -25,7 +25,7 @@ tests: [{name: t, requires: pods, steps: [{assert: 'false'}]}]
     let readme = project.read("README.md");
     assert!(readme.contains("| app | ✓\u{a0}1/3 | 1.34 (2 of 3 skipped) |\n| idle | – | not tested |"), "{readme}");
     let page = project.read("results/index.html");
-    assert!(page.contains("<strong>1.34</strong>, with 3 of 4 tests skipped") && !page.contains("Every test works"));
+    assert!(page.contains(">1.34</strong>, with 3 of 4 tests skipped") && !page.contains("Every test works"));
     let badge = project.read("results/badge.svg");
     assert!(
         badge.contains("<title>kubernetes: 1.34 (3 of 4 tests skipped)</title>") && !badge.contains("#1a7f37"),
