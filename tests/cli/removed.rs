@@ -30,7 +30,8 @@ fn each_api_goes_and_its_replacement_comes_when_the_table_says() {
             // No source here has 1.26–1.28, so some are seen on an earlier minor.
             let last = if (27..=29).contains(&minor(removed)) { 25 } else { minor(removed) - 1 };
             tests.extend((last >= 17).then(|| served(old, kind, &format!("1.{last}"), true)));
-            if new.contains('/') {
+            let is_prose = new.contains('_');
+            if !is_prose {
                 tests.push(served(new, kind, &format!(">={since}"), true));
                 tests.push(served(new, kind, &format!("<{since}"), false));
             }
