@@ -5,6 +5,7 @@
 mod arguments;
 mod dumps;
 mod escapes;
+mod finder;
 mod forms;
 mod objects;
 mod shapes;
@@ -16,8 +17,8 @@ use std::{
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
-use aho_corasick::AhoCorasick;
 pub use arguments::{learn_command, learn_setting, stored_command, stored_setting};
+use finder::Finder;
 pub use objects::{is_data, is_secrets_path, shown_body, take_from};
 
 pub const HIDDEN: &str = "[hidden]";
@@ -35,8 +36,8 @@ struct Known {
     /// Arguments of a command that may be there to select tests.
     selectors: BTreeSet<String>,
     /// Of both.
-    forms: BTreeSet<Vec<u8>>,
-    finder: Option<Arc<AhoCorasick>>,
+    forms: BTreeSet<Arc<[u8]>>,
+    finder: Option<Arc<Finder>>,
     /// The names that the reports show anyway. Hiding a part of one would only give it away.
     public: String,
 }
@@ -48,15 +49,15 @@ fn known() -> MutexGuard<'static, Known> {
 impl Known {
     fn add_forms(&mut self, value: &str) {
         let before = self.forms.len();
-        self.forms.extend(forms::of(value));
+        self.forms.extend(forms::of(value).into_iter().map(Arc::from));
         if self.forms.len() > before {
             self.finder = None;
         }
     }
 
-    fn finder(&mut self) -> Option<Arc<AhoCorasick>> {
+    fn finder(&mut self) -> Option<Arc<Finder>> {
         if self.finder.is_none() && !self.forms.is_empty() {
-            self.finder = AhoCorasick::new(&self.forms).ok().map(Arc::new);
+            self.finder = Finder::new(self.forms.iter().cloned().collect()).ok().map(Arc::new);
         }
         self.finder.clone()
     }
@@ -105,14 +106,10 @@ pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     if spans.is_empty() { Cow::Borrowed(bytes) } else { Cow::Owned(hide(bytes, spans)) }
 }
 
-fn find_known(finder: &AhoCorasick, text: &[u8]) -> Vec<Range<usize>> {
+fn find_known(finder: &Finder, text: &[u8]) -> Vec<Range<usize>> {
     let is_public =
         |span: &Range<usize>| memchr::memmem::find(known().public.as_bytes(), &text[span.clone()]).is_some();
-    finder
-        .find_overlapping_iter(text)
-        .map(|found| found.range())
-        .filter(|span| !is_public(span))
-        .collect()
+    finder.find(text).filter(|span| !is_public(span)).collect()
 }
 
 /// Spans that overlap get one mark.
