@@ -27,7 +27,7 @@ const MAX_ROUNDS: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// Only what a controller may have to finish with, for a cluster that is about to be thrown away.
+    /// Only Nodes and what a controller may have to finish with, for a cluster that is about to be thrown away.
     Finalized,
     Everything,
 }
@@ -67,8 +67,12 @@ impl<'a> Cleanup<'a> {
 
     pub async fn run(mut self, extent: Extent) -> Cleaned {
         let mut outcome = self.finalize().await;
-        if extent == Extent::Everything && outcome.is_ok() {
-            outcome = self.remove().await;
+        if outcome.is_ok() {
+            outcome = match extent {
+                Extent::Finalized if self.owner.is_none() => Ok(()),
+                Extent::Finalized => self.remove_nodes().await,
+                Extent::Everything => self.remove().await,
+            };
         }
         if let (Err(fault), Extent::Everything) = (outcome, extent) {
             for Created { object, .. } in self.testbed.ledger.of(self.owner) {
@@ -134,6 +138,17 @@ impl<'a> Cleanup<'a> {
             objects.extend(list(Some(&namespaces), if self.ran_commands { Kinds::All } else { Kinds::Custom }).await?);
         }
         Ok(objects)
+    }
+
+    /// Other tests may still be running, and an old controller-manager can crash on a Node that no kubelet has
+    /// reported on for a minute.
+    async fn remove_nodes(&mut self) -> Result<(), Fault> {
+        for Created { object, .. } in self.testbed.ledger.of(self.owner) {
+            if object.is_node() {
+                self.delete(&object).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes what the ledger has, newest first.

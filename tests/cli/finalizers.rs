@@ -1,4 +1,4 @@
-//! The user's controller gets to finish with what a test created, before it is stopped.
+//! What a test created is cleaned up in time, and the user's controller gets to finish with it before it is stopped.
 
 use nix::sys::signal::Signal;
 
@@ -52,4 +52,22 @@ fn a_finalizer_that_stays_is_forced_and_named_on_its_test_unless_no_process_coul
     project.write("matrix.yaml", "cleanupTimeout: 1h");
     project.run(&["run", "stuck.yaml", "--versions", NEWEST, "--parallel", "1"]).exits(0);
     assert_released(&project, &[]);
+}
+
+#[test]
+fn a_tests_node_goes_with_it_even_when_no_test_is_left_to_start() {
+    let project = Project::new();
+    project.write(
+        "s.yaml",
+        "name: s
+tests:
+  - name: makes a Node
+    steps:
+      - create: &node {apiVersion: v1, kind: Node, metadata: {name: bare}}
+      - assert: &seen {apiVersion: v1, kind: Node, metadata: {name: bare, labels: {seen: 'yes'}}}
+  - name: outlasts it
+    steps: [{assert: *node}, {patch: *seen}, {absent: *node}]
+",
+    );
+    project.run(&["run", "s.yaml", "--versions", NEWEST]).exits(0);
 }
