@@ -144,8 +144,10 @@ impl<'a> Cleanup<'a> {
     /// reported on for a minute.
     async fn remove_nodes(&mut self) -> Result<(), Fault> {
         for Created { object, .. } in self.testbed.ledger.of(self.owner) {
-            if object.is_node() {
-                self.delete(&object).await?;
+            if object.is_node()
+                && let Deletion::Pending(node) = self.delete(&object).await?
+            {
+                self.until_finalized(node, Instant::now()).await?;
             }
         }
         Ok(())

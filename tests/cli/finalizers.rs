@@ -63,7 +63,7 @@ fn a_tests_node_goes_with_it_even_when_no_test_is_left_to_start() {
 tests:
   - name: makes a Node
     steps:
-      - create: &node {apiVersion: v1, kind: Node, metadata: {name: bare}}
+      - create: &node {apiVersion: v1, kind: Node, metadata: {name: bare, finalizers: [example.com/hold]}}
       - assert: &seen {apiVersion: v1, kind: Node, metadata: {name: bare, labels: {seen: 'yes'}}}
   - name: outlasts it
     steps: [{assert: *node}, {patch: *seen}, {absent: *node}]
