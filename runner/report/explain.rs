@@ -36,7 +36,7 @@ pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String
     let mut text = String::new();
     let mut field = |label: &str, value: &str| text += &labelled(label, value);
     let message = cell.message.as_deref().unwrap_or_default();
-    field("problem", &detail.start_of(message));
+    field("problem", &detail.ends_of(message));
     RemovedApi::behind(cell)
         .iter()
         .take(BRIEF_DIFFERENCES)
@@ -74,6 +74,18 @@ impl Detail {
         match Vec::from_iter(text.lines()).split_at_checked(BRIEF_LINES) {
             Some((shown, rest @ [_, _, ..])) if self == Self::Brief => {
                 format!("{}\n… {}", shown.join("\n"), counted(rest.len(), "more line"))
+            }
+            _ => text.to_owned(),
+        }
+    }
+
+    /// Gomega says what it expected after what it found, which may be long.
+    fn ends_of(self, text: &str) -> String {
+        let lines = Vec::from_iter(text.lines());
+        let (start, rest) = lines.split_at(lines.len().min(BRIEF_LINES / 2));
+        match rest.split_at(rest.len().saturating_sub(BRIEF_LINES)) {
+            (middle @ [_, _, ..], end) if self == Self::Brief => {
+                format!("{}\n… {}\n{}", start.join("\n"), counted(middle.len(), "more line"), end.join("\n"))
             }
             _ => text.to_owned(),
         }
@@ -158,6 +170,16 @@ mod tests {
         exchange.answer = format!("panic: nil map\n{}", "a frame\n".repeat(14));
         let said = findings(&results, &results.results[0], Detail::Brief);
         assert!(said.contains("command   ./manager\noutput    panic: nil map\n        | … 8 more lines\n"), "{said}");
+    }
+
+    #[test]
+    fn in_brief_a_long_problem_keeps_both_what_was_found_and_what_was_expected() {
+        let mut results = grid(&["1.34.0"], &[("a", "F")]);
+        results.results[0].message = Some(format!("Expected\nfound\n{}to equal\nwanted", "a field\n".repeat(20)));
+        let said = findings(&results, &results.results[0], Detail::Brief);
+        for part in ["| found\n", "| … 15 more lines\n", "| to equal\n        | wanted\n"] {
+            assert!(said.contains(part), "{said}");
+        }
     }
 
     #[test]
