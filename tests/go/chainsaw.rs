@@ -42,10 +42,12 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
         "e2e/config.yaml",
         config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 15s, cleanup: 2m}\n",
     );
-    // As it is written, it goes on before its CRD is served.
-    let (racing, anchor) = ("e2e/examples/update-crd/chainsaw-test.yaml", "            storedVersions:\n");
-    let established = "            (conditions[?type == 'Established'].status): ['True']\n";
-    project.write(racing, project.read(racing).replace(anchor, &format!("{established}{anchor}")));
+    // As it is written, it goes on before discovery lists its CRD, which is later even than `Established`.
+    let (racing, anchor) = ("e2e/examples/update-crd/chainsaw-test.yaml", "    - assert:\n");
+    let listed = "until kubectl get --raw /apis/example.example.com/v1alpha1; do sleep 1; done";
+    let waiting = format!("    - script: {{timeout: 1m, content: '{listed}'}}\n{anchor}");
+    assert!(project.read(racing).contains(anchor));
+    project.write(racing, project.read(racing).replacen(anchor, &waiting, 1));
     let falsified = "e2e/examples/basic/configmap-assert.yaml";
     project.write(falsified, project.read(falsified).replace("bar", "falsified"));
     project.write(
