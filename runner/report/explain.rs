@@ -9,7 +9,7 @@ use crate::{
 };
 
 const LABEL_WIDTH: usize = 10;
-/// Of any one part of a brief explanation.
+/// Of any one part of a brief explanation. A problem also keeps half as many from its start.
 const BRIEF_LINES: usize = 6;
 const BRIEF_DIFFERENCES: usize = 3;
 /// A shorter text may end a line of output by chance.
