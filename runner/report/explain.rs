@@ -36,7 +36,8 @@ pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String
     let mut text = String::new();
     let mut field = |label: &str, value: &str| text += &labelled(label, value);
     let message = cell.message.as_deref().unwrap_or_default();
-    field("problem", &detail.ends_of(message));
+    // Gomega says what it expected after what it found, which may be long.
+    field("problem", &detail.without_middle(message, BRIEF_LINES / 2, BRIEF_LINES));
     RemovedApi::behind(cell)
         .iter()
         .take(BRIEF_DIFFERENCES)
@@ -63,29 +64,20 @@ pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String
     }
     let attempt = |attempt: &Cell| format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default());
     field("attempt", &detail.end_of(&Vec::from_iter(cell.attempts.iter().map(attempt)).join("\n")));
-    field("denied", &detail.start_of(&cell.denials.join("\n")));
+    field("denied", &detail.without_middle(&cell.denials.join("\n"), BRIEF_LINES, 0));
     field("log", &detail.end_of(cell.log.as_deref().unwrap_or_default()));
     field("logs", results.logs(&cell.column).unwrap_or_default());
     text
 }
 
 impl Detail {
-    fn start_of(self, text: &str) -> String {
-        match Vec::from_iter(text.lines()).split_at_checked(BRIEF_LINES) {
-            Some((shown, rest @ [_, _, ..])) if self == Self::Brief => {
-                format!("{}\n… {}", shown.join("\n"), counted(rest.len(), "more line"))
-            }
-            _ => text.to_owned(),
-        }
-    }
-
-    /// Gomega says what it expected after what it found, which may be long.
-    fn ends_of(self, text: &str) -> String {
+    fn without_middle(self, text: &str, first: usize, last: usize) -> String {
         let lines = Vec::from_iter(text.lines());
-        let (start, rest) = lines.split_at(lines.len().min(BRIEF_LINES / 2));
-        match rest.split_at(rest.len().saturating_sub(BRIEF_LINES)) {
+        let (start, rest) = lines.split_at(lines.len().min(first));
+        match rest.split_at(rest.len().saturating_sub(last)) {
             (middle @ [_, _, ..], end) if self == Self::Brief => {
-                format!("{}\n… {}\n{}", start.join("\n"), counted(middle.len(), "more line"), end.join("\n"))
+                let gap = format!("… {}", counted(middle.len(), "more line"));
+                [start, &[&gap], end].concat().join("\n")
             }
             _ => text.to_owned(),
         }
