@@ -7,7 +7,7 @@ use regex::Regex;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    BOTH, NEW, OLD, installed,
+    BOTH, NEW, OLD, edit, installed,
     mirror::{ARCH, Mirror},
     project::Project,
     verdicts,
@@ -43,13 +43,11 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
         config.replace("parallel: 1", "parallel: 16") + "\n  timeouts: {assert: 15s, apply: 15s, cleanup: 2m}\n",
     );
     // As it is written, it goes on before discovery lists its CRD, which is later even than `Established`.
-    let (racing, anchor) = ("e2e/examples/update-crd/chainsaw-test.yaml", "    - assert:\n");
+    let applied = "file: ./crd.yaml\n";
     let listed = "until kubectl get --raw /apis/example.example.com/v1alpha1; do sleep 1; done";
-    let waiting = format!("    - script: {{timeout: 1m, content: '{listed}'}}\n{anchor}");
-    assert!(project.read(racing).contains(anchor));
-    project.write(racing, project.read(racing).replacen(anchor, &waiting, 1));
-    let falsified = "e2e/examples/basic/configmap-assert.yaml";
-    project.write(falsified, project.read(falsified).replace("bar", "falsified"));
+    let waiting = format!("{applied}    - script: {{timeout: 1m, content: '{listed}'}}\n");
+    edit(&project, "e2e/examples/update-crd/chainsaw-test.yaml", applied, &waiting);
+    edit(&project, "e2e/examples/basic/configmap-assert.yaml", "bar", "falsified");
     project.write(
         "matrix.yaml",
         "nodes: 1

@@ -25,3 +25,9 @@ fn verdicts(project: &project::Project, version: &str) -> Vec<String> {
 fn installed(program: &str) -> std::path::PathBuf {
     which::which(program).unwrap_or_else(|_| panic!("{program} is not on PATH; run these tests with .ci/go"))
 }
+
+fn edit(project: &project::Project, file: &str, old: &str, new: &str) {
+    let text = project.read(file);
+    assert!(text.contains(old), "{file} lacks `{old}`:\n{text}");
+    project.write(file, text.replace(old, new));
+}

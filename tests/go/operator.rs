@@ -2,19 +2,13 @@
 
 use std::fs;
 
-use crate::{BOTH, NEW, OLD, installed, project::Project, verdicts};
+use crate::{BOTH, NEW, OLD, edit, installed, project::Project, verdicts};
 
 fn example() -> Project {
     installed("go");
     let project = Project::new();
     project.copy("examples/go-operator", "");
     project
-}
-
-fn edit(project: &Project, file: &str, old: &str, new: &str) {
-    let text = project.read(file);
-    assert!(text.contains(old), "{file} lacks `{old}`:\n{text}");
-    project.write(file, text.replace(old, new));
 }
 
 #[test]
