@@ -7,8 +7,6 @@ use std::{
     path::Path,
 };
 
-use rattler_package_streaming::{read::stream_tar_bz2, seek::stream_conda_content};
-
 use super::artifact::Artifact;
 
 const BUFFER_BYTES: usize = 1 << 18;
@@ -16,10 +14,10 @@ const BUFFER_BYTES: usize = 1 << 18;
 pub(super) fn unpack(artifact: &Artifact, download: &Path, dir: &Path) -> io::Result<()> {
     let reader = BufReader::with_capacity(BUFFER_BYTES, File::open(download)?);
     match artifact.file.as_str() {
-        name if name.ends_with(".conda") => {
-            extract(stream_conda_content(reader).map_err(io::Error::other)?, artifact, dir)
+        name if name.ends_with(".conda") => extract_conda(zip::ZipArchive::new(reader)?, artifact, dir),
+        name if name.ends_with(".tar.bz2") => {
+            extract(tar::Archive::new(bzip2::bufread::MultiBzDecoder::new(reader)), artifact, dir)
         }
-        name if name.ends_with(".tar.bz2") => extract(stream_tar_bz2(reader), artifact, dir),
         name if name.ends_with(".tar.gz") => {
             extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, dir)
         }
@@ -43,6 +41,17 @@ fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path
         }
     }
     Ok(())
+}
+
+/// It is a zip of two tar archives, with the package's files in `pkg-NAME.tar.zst`.
+fn extract_conda(mut archive: zip::ZipArchive<BufReader<File>>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
+    let count = archive.len();
+    let has_files = |index: &usize| {
+        let name = archive.by_index(*index).ok().and_then(|entry| entry.enclosed_name()).unwrap_or_default();
+        name.to_str().is_some_and(|name| name.starts_with("pkg-") && name.ends_with(".tar.zst"))
+    };
+    let index = (0..count).find(has_files).ok_or_else(|| io::Error::other("it has no pkg-*.tar.zst"))?;
+    extract(tar::Archive::new(zstd::Decoder::new(archive.by_index(index)?)?), artifact, dir)
 }
 
 fn extract_zip(mut archive: zip::ZipArchive<BufReader<File>>, artifact: &Artifact, dir: &Path) -> io::Result<()> {

@@ -6,12 +6,11 @@ use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
-use rustls::crypto::CryptoProvider;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     api::{Access, Api, Request, Response, media},
-    model::Fault,
+    model::{Doing, Fault},
     session::{Handler, LoopbackServer},
 };
 
@@ -42,8 +41,7 @@ struct Forwarder {
 impl Server {
     pub async fn start(api: Api) -> Result<Self, Fault> {
         let mut secret = [0; 32];
-        let filled = CryptoProvider::get_default().map(|provider| provider.secure_random.fill(&mut secret));
-        filled.and_then(Result::ok).ok_or_else(|| Fault::io("cannot get random numbers"))?;
+        getrandom::fill(&mut secret).doing("get random numbers")?;
         let token = hex::encode(secret);
         let (sender, incidents) = mpsc::unbounded_channel();
         let forwarder = Forwarder { api, authorization: format!("Bearer {token}"), incidents: sender };
