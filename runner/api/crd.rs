@@ -1,12 +1,20 @@
 //! A CustomResourceDefinition takes effect a moment after it is written.
 
+use std::time::Duration;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Api, Request, Resource, Response};
-use crate::{host::Backoff, model::Fault};
+use crate::{
+    host::{Backoff, random_name},
+    model::Fault,
+};
+
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,6 +60,33 @@ struct Condition {
     reason: String,
     #[serde(default)]
     message: String,
+}
+
+/// A CRD of no use. The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
+pub struct CrdProbe {
+    group: String,
+    /// Creates it.
+    pub request: Request,
+}
+
+impl CrdProbe {
+    pub fn new() -> Self {
+        let group = format!("{}.kubematrix.test", random_name(""));
+        let version =
+            json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let spec = json!({"group": group, "scope": "Cluster", "names": {"kind": "Probe", "plural": "probes"}, "versions": [version]});
+        let request = Request::post(CRDS, &json!({"metadata": {"name": format!("probes.{group}")}, "spec": spec}));
+        Self { group, request }
+    }
+
+    /// Waits until the OpenAPI document at `path` has it.
+    pub async fn until_in(&self, api: &Api, path: &str) -> Result<(), Fault> {
+        let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
+        while memchr::memmem::find(&api.send(&Request::get(path)).await?.raw, self.group.as_bytes()).is_none() {
+            backoff.pause().await;
+        }
+        Ok(())
+    }
 }
 
 impl Condition {

@@ -44,7 +44,7 @@ pub struct Resource {
 /// A kind whose objects can be listed and deleted.
 pub struct StoredKind {
     root: String,
-    plural: String,
+    pub plural: String,
     pub kind: String,
     pub namespaced: bool,
 }

@@ -6,10 +6,13 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256, Sha512};
+use sha2::{Digest as _, Sha256, Sha512};
 
 use super::source_spec::RemoteKind;
-use crate::model::{Fault, Problem, Version, from_text, to_text};
+use crate::{
+    host::file_digest,
+    model::{Digest, Fault, Problem, Version, from_text, to_text},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -127,6 +130,16 @@ impl Release {
             Provenance::Remote(kind, _) => kind.to_string(),
             Provenance::Local(_) => "local".into(),
         }
+    }
+}
+
+impl Tool {
+    /// It reads the whole of an installed one. `None` if it cannot.
+    pub fn digest(&self) -> Option<Digest> {
+        Some(Digest::of(match self {
+            Self::Installed(path) => file_digest(path).ok()?,
+            Self::Fetched(_, _, pinned) => pinned.package.checksum.hex().to_owned(),
+        }))
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::process::Command;
 use super::{Program, Resolver, Tool, artifact::PinnedTool, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
-    model::{Doing, Fault, Minor, Problem, ServerVersion, from_text},
+    model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
 };
 
 const HELM: &str = "kubernetes-helm";
@@ -99,7 +99,8 @@ impl Resolver<'_> {
     pub async fn kubectl(&mut self, server: Option<Minor>) -> Result<Tool, Fault> {
         if let Some(path) = find_program(Program::Kubectl.name()) {
             match server {
-                Some(server) if minor_of_kubectl(&path).await.is_none_or(|own| own.0.abs_diff(server.0) > 1) => {}
+                Some(server)
+                    if version_of_kubectl(&path).await.is_none_or(|own| own.minor.0.abs_diff(server.0) > 1) => {}
                 _ => return Ok(Tool::Installed(path)),
             }
         }
@@ -215,7 +216,7 @@ pub async fn version_of_helm(path: &Path) -> Result<HelmVersion, Fault> {
     }
 }
 
-async fn minor_of_kubectl(path: &Path) -> Option<Minor> {
+pub async fn version_of_kubectl(path: &Path) -> Option<Version> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Printed {
@@ -229,5 +230,5 @@ async fn minor_of_kubectl(path: &Path) -> Option<Minor> {
     let mut command = Command::new(path);
     command.args(["version", "--client", "--output=json"]).env("KUBECONFIG", "/dev/null");
     let printed = run_tool(&mut command, Duration::from_secs(30)).await.ok()?;
-    Some(serde_json::from_str::<Printed>(&printed).ok()?.client_version.git_version.release.minor)
+    Some(serde_json::from_str::<Printed>(&printed).ok()?.client_version.git_version.release)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{CheckEntry, previous::Previous};
 use crate::{
     input::{CHART_FILE, Document, FileSelection, InputError, Manifest, charts_below, data_files_where, dir_entries},
-    install::Loader,
+    install::{Loader, Source},
 };
 
 pub(super) const STDIN: &str = "stdin";
@@ -21,6 +21,18 @@ pub(super) struct Run {
     pub has_variants: bool,
     /// It was found in a directory, so an earlier release may not have it.
     pub was_found: bool,
+}
+
+impl Run {
+    /// Its input as it is at `path`. An earlier release has its own CI values, if it has the file.
+    pub fn source(&self, path: &Path) -> Source {
+        let mut source = Source { path: path.to_owned(), ..self.entry.source() };
+        if let Some(file) = &self.ci_values {
+            let own = Some(path.join(file)).filter(|own| own.is_file());
+            source.values.0.insert(0, own.unwrap_or_else(|| self.entry.path.join(file)));
+        }
+        source
+    }
 }
 
 pub(super) fn runs_of(

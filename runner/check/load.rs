@@ -59,12 +59,13 @@ impl CheckInput {
         let mut builder = Builder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
         let mut names = BTreeSet::new();
         let mut has_chart = false;
+        let mut expanded = Vec::new();
         for entry in self.entries(listed)? {
             let entry = CheckEntry { helm: entry.helm.clone().or(helm.clone()), ..entry };
             let mut runs = match runs_of(&entry, builder.loader, &mut builder.checks.warnings) {
                 Ok(runs) => runs,
                 Err(error) => {
-                    builder.refuse(name_of(&entry), error);
+                    expanded.push((entry, Err(error)));
                     continue;
                 }
             };
@@ -78,7 +79,16 @@ impl CheckInput {
                     .into());
             }
             runs.retain(|run| names.insert(run.name.clone()));
-            builder.add_all(&entry, runs).await?;
+            expanded.push((entry, Ok(runs)));
+        }
+        let all = expanded.iter().flat_map(|(_, runs)| runs).flatten();
+        let sources = all.map(|run| (run.source(&run.entry.path), run.entry.helm.clone()));
+        builder.loader.try_charts(sources.collect()).await?;
+        for (entry, runs) in expanded {
+            match runs {
+                Ok(runs) => builder.add_all(&entry, runs).await?,
+                Err(error) => builder.refuse(name_of(&entry), error),
+            }
         }
         if !has_chart && !self.flags.value_words().is_empty() {
             let problem = Problem::new("--values and --set are for charts, and no PATH is one");
@@ -207,18 +217,8 @@ impl Builder<'_, '_, '_> {
         }))
     }
 
-    /// The run's input as it is at `path`. An earlier release has its own CI values, if it has the file.
     async fn package(&mut self, run: &Run, path: &Path) -> Result<Loaded, Abort> {
-        let mut source = Source { path: path.to_owned(), ..run.entry.source() };
-        if let Some(file) = &run.ci_values {
-            source.values.0.insert(
-                0,
-                Some(path.join(file))
-                    .filter(|own| own.is_file())
-                    .unwrap_or_else(|| run.entry.path.join(file)),
-            );
-        }
-        self.loader.load(&source, run.entry.helm.as_ref()).await
+        self.loader.load(&run.source(path), run.entry.helm.as_ref()).await
     }
 
     async fn origin(&mut self, run: &Run, new: &Package) -> Result<Option<Origin>, Abort> {
@@ -262,6 +262,11 @@ impl Builder<'_, '_, '_> {
         self.checks.may_have_pods |= check.packages().any(Package::may_have_pods);
         let helm = check.package.helm_version().map(|version| version.to_string());
         let has_pods = check.package.may_have_pods();
+        let charts = check
+            .packages()
+            .filter(|package| package.is_chart())
+            .filter_map(Package::digest)
+            .collect();
         let marks = RowMarks { versions: None, known_failure: entry.known_failure, skip: None };
         let test = Test {
             versions: entry.versions,
@@ -272,9 +277,12 @@ impl Builder<'_, '_, '_> {
             requires: (entry.wait && has_pods).then_some(Requirement::Nodes).into_iter().collect(),
             ..Test::new(OWN_ROW, check)
         };
-        self.checks
-            .suites
-            .push(Suite { helm, files: vec![entry.path], ..Suite::single(name, Rows::Objects, test) });
+        self.checks.suites.push(Suite {
+            helm,
+            charts,
+            files: vec![entry.path],
+            ..Suite::single(name, Rows::Objects, test)
+        });
     }
 
     fn skip(&mut self, name: String, reason: String) {

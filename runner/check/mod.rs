@@ -19,8 +19,9 @@ pub use load::{CheckInput, Checks};
 use self::previous::Checkout;
 use crate::{
     install::{Installation, Installer, OUTSIDE_KUBE_VERSION, Options, Package},
+    model::Digest,
     session::{Finding, Miss, Session, Stopped},
-    suite::{Body, UpgradeRole},
+    suite::{Body, Recipe, UpgradeRole},
 };
 
 /// The row for the input as a whole.
@@ -59,6 +60,16 @@ impl Body for Check {
 
     fn runs_commands(&self) -> bool {
         self.packages().any(|package| !package.is_chart())
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        let Self { package, with, stored, from, options, strict, declared } = self;
+        let Options { server_side, wait, timeout } = options;
+        let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
+        // Messages name them. An earlier release may be in a temporary directory, so its label stands for it.
+        let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
+        let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
+        Some(Recipe::of((digests, names, server_side, wait, timeout.0, strict, declared)))
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {

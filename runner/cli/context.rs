@@ -1,6 +1,7 @@
 //! What every command that resolves versions or starts clusters sets up around its own work.
 
 use std::{
+    collections::HashSet,
     num::NonZero,
     path::{Path, PathBuf},
 };
@@ -15,7 +16,7 @@ use crate::{
     model::Timeout,
     plan::{Planner, RerunFlags},
     report::Live,
-    results::{Event, Events},
+    results::{Earlier, Event, Events},
 };
 
 const DEFAULT_OUT: &str = "results";
@@ -87,6 +88,7 @@ impl EngineFlags {
             retries: 0,
             records: false,
             cleanup_timeout: self.cleanup_timeout.unwrap_or(project.cleanup_timeout()),
+            earlier: Earlier::default(),
         };
         let planner = Planner {
             project,
@@ -98,6 +100,7 @@ impl EngineFlags {
                 out: self.out.clone(),
                 kuttl_timeout: self.kuttl_timeout,
             },
+            usable_charts: HashSet::new(),
         };
         Ok(Context { planner, engine })
     }

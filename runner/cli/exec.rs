@@ -10,7 +10,7 @@ pub(super) struct Args {
     #[command(flatten)]
     command: CommandFlags,
     /// Keep the clusters, and rerun when a file that the command names changes, or on Enter
-    #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
+    #[arg(long, conflicts_with_all = ["shard", "keep", "cold", "fresh", "reuse"])]
     watch: bool,
     #[command(flatten)]
     flags: RunFlags,

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     host::write_atomically,
     input::InputError,
-    report::{check_dir, print_text, read_results, with_block},
+    report::{check_dir, print_text, read_results, say_the_same, with_block},
 };
 
 #[derive(clap::Args)]
@@ -41,12 +41,13 @@ pub(super) fn report(args: &Args) -> Outcome {
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
     let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;
     let name = readme.display();
-    if args.check && new != old {
+    let is_current = say_the_same(&old, &new);
+    if args.check && !is_current {
         let message = format!("the table in {name} is stale; run this command without --check, and commit the file");
         return Err(Stop::Verdict(Exit::TestsFailed, message));
     }
     let exit = if args.check { Exit::Success } else { publisher.publish(&results, &args.out, None)? };
-    if new == old {
+    if is_current {
         print_text(format_args!("the table in {name} is up to date"));
     } else {
         write_atomically(readme, new.as_bytes())?;

@@ -5,7 +5,7 @@ pub(super) struct Args {
     #[command(flatten)]
     suites: SuiteFlags,
     /// Keep the clusters, and rerun the tests whose files change, or all on Enter
-    #[arg(long, conflicts_with_all = ["shard", "keep", "cold"])]
+    #[arg(long, conflicts_with_all = ["shard", "keep", "cold", "fresh", "reuse"])]
     watch: bool,
     #[command(flatten)]
     flags: RunFlags,

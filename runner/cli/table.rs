@@ -1,5 +1,7 @@
 //! What `run`, `check` and `exec` share: a table over the whole matrix.
 
+use std::path::PathBuf;
+
 use super::{
     Exit,
     context::{Context, EngineFlags},
@@ -10,8 +12,8 @@ use super::{
 use crate::{
     host::{Instant, Interrupt},
     plan::{Input, Plan, Work},
-    report::check_dir,
-    results::{Results, Shard},
+    report::{check_dir, has_results, read_parts},
+    results::{Earlier, Results, Shard},
     suite::Suite,
 };
 
@@ -31,6 +33,12 @@ pub(super) struct RunFlags {
     /// Start new clusters, even if `up` has some
     #[arg(long)]
     cold: bool,
+    /// As --cold, and start another for each input, command or suite that needs its own, instead of resetting one
+    #[arg(long)]
+    fresh: bool,
+    /// Take each cell from these earlier results, if nothing that decides it has changed; may be repeated
+    #[arg(long, value_name = "RESULTS")]
+    reuse: Vec<PathBuf>,
     #[command(flatten)]
     pub engine: EngineFlags,
     #[command(flatten)]
@@ -42,6 +50,7 @@ impl RunFlags {
         let began = Instant::now();
         let publisher = self.publish.open()?;
         let run = async |context: &mut Context| {
+            self.read_earlier(context)?;
             let work = context.planner.load(input).await?;
             if work.is_wholly_unusable() {
                 return Err(Stop::Unusable(work.unusable));
@@ -55,6 +64,9 @@ impl RunFlags {
                     .events
                     .warn("--parallel has no effect: each input or command has a cluster to itself");
             }
+            if !self.reuse.is_empty() && matches!(input, Input::Command(_) | Input::ListedCommands) {
+                context.planner.events.warn("--reuse has no effect: a command always runs");
+            }
             Ok((self.run(context, input, &work).await?, work.unusable))
         };
         let (results, unusable) = self.engine.with_context(run).await?;
@@ -64,8 +76,20 @@ impl RunFlags {
         Ok(signal.map_or(exit, Exit::from))
     }
 
+    /// On the first run there is nothing yet, so a path with no results is no mistake.
+    fn read_earlier(&self, Context { planner, engine }: &mut Context) -> Outcome<()> {
+        let (found, missing): (Vec<_>, Vec<_>) = self.reuse.iter().cloned().partition(|path| has_results(path));
+        for path in missing {
+            engine.events.notice(format_args!("there are no results to reuse in {}", path.display()));
+        }
+        engine.earlier = Earlier::of(read_parts(&found)?.into_iter().map(|(_, results)| results));
+        planner.usable_charts = std::mem::take(&mut engine.earlier.charts);
+        Ok(())
+    }
+
     pub async fn run(&self, Context { planner, engine }: &mut Context, input: &Input, work: &Work) -> Outcome<Results> {
-        engine.pool.use_warm = !self.cold;
+        engine.pool.use_warm = !self.cold && !self.fresh;
+        engine.pool.share = !self.fresh;
         engine.pool.keep_on_failure = self.keep;
         engine.retries = self.retries;
         check_dir(&self.engine.out)?;

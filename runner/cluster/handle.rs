@@ -1,15 +1,22 @@
 //! A running cluster. What only some providers can do is a trait of its own, which the others leave out.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use tokio::sync::{Semaphore, watch};
 
 use super::warm::Lease;
 use crate::{
     api::{Access, Api},
+    host::timeout,
     model::{Fault, Version},
 };
+
+/// Past this, a new cluster is the quicker way to a clean one.
+pub(super) const RESET_LIMIT: Duration = Duration::from_secs(20);
+/// Controllers that have just started give no sign of being done. They look for work every 100 ms.
+const QUIET_AFTER_BOOT: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -38,7 +45,7 @@ pub trait Lifecycle: Send + Sync {
     /// Where the apiserver can reach `server`, which listens on the runner's loopback.
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault>;
 
-    /// Restarts the apiserver over the same data. It boots when `boots` has room.
+    /// Restarts the apiserver over the same data. It boots when `boots` has room. Any [`Controllers`] are left stopped.
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault>;
 
     /// Full access with `group` added, by which the audit log tells its holder. `None` where there is no such log.
@@ -64,13 +71,14 @@ pub trait Upgrades: Send + Sync {
     async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault>;
 }
 
-/// For a cluster that can be used by one run after another.
+/// For a cluster that can be used by one batch or run after another.
 #[async_trait]
 pub(super) trait Reset: Send + Sync {
-    /// Takes the snapshot to come back to. With `settle`, it first waits until nothing changes.
-    async fn snapshot(&self, settle: bool) -> Result<(), Fault>;
+    /// Takes the snapshot to come back to, once nothing has changed for that long.
+    async fn snapshot(&self, quiet: Duration) -> Result<(), Fault>;
 
-    /// Restores the snapshot. Gives false if it cannot show that the cluster is clean.
+    /// Restores the snapshot, and may leave the controllers stopped. Gives false if it cannot show that the cluster is
+    /// clean.
     async fn restore(&self) -> Result<bool, Fault>;
 
     /// A suspended cluster uses no CPU.
@@ -111,6 +119,33 @@ impl Cluster {
 
     pub fn upgrades(&self) -> Result<&dyn Upgrades, Fault> {
         self.upgrades.as_deref().ok_or_else(|| Fault::bug("this cluster cannot be upgraded"))
+    }
+
+    /// For a cluster that nothing has used yet. Gives whether it can be put back as it is now.
+    pub async fn take_snapshot(&self) -> bool {
+        let Some(reset) = &self.reset else { return false };
+        let snapshot = async {
+            if let Some(controllers) = &self.controllers {
+                controllers.start().await?;
+            }
+            reset.snapshot(QUIET_AFTER_BOOT).await
+        };
+        self.succeeds_in_time(snapshot.map_ok(|()| true)).await
+    }
+
+    /// Gives whether it is as it was at its snapshot. Its controllers may have to be started.
+    pub async fn restore(&self) -> bool {
+        let Some(reset) = &self.reset else { return false };
+        self.api.forget_kinds();
+        self.succeeds_in_time(reset.restore()).await
+    }
+
+    async fn succeeds_in_time(&self, work: impl Future<Output = Result<bool, Fault>>) -> bool {
+        tokio::select! {
+            biased;
+            _ = self.died() => false,
+            outcome = timeout(RESET_LIMIT, work) => matches!(outcome, Ok(Ok(true))),
+        }
     }
 
     /// Resolves if a server is seen to end by itself.

@@ -69,7 +69,9 @@ pub enum ProviderSpec {
 impl ProviderSpec {
     pub fn provider(self, store: Arc<Store>) -> Box<dyn Provider> {
         match self {
-            Self::Native { release, upgrades, settings } => Box::new(Native { store, release, upgrades, settings }),
+            Self::Native { release, upgrades, settings } => {
+                Box::new(Native { store, release, upgrades, settings, etcd_version: Default::default() })
+            }
             Self::K3s { version, image, settings } => Box::new(K3s {
                 host: ContainerHost::new(store, settings.load_images.clone()),
                 version,
@@ -85,13 +87,15 @@ impl ProviderSpec {
     /// The files that its clusters depend on, and that it names by their path alone.
     pub fn local_files(&self) -> Vec<PathBuf> {
         match self {
-            Self::Native { release, settings, .. } => {
+            Self::Native { release, upgrades, settings } => {
                 let Flags { apiserver, controller_manager, etcd, scheduler } = &settings.flags;
                 let flags = [apiserver, controller_manager, etcd, scheduler].into_iter().flatten().map(Flag::split);
                 // A log is the server's output, and not its input.
                 let named = flags.filter(|(name, _)| !name.contains("log")).map(|(_, value)| PathBuf::from(value));
-                release
-                    .local_programs()
+                [release]
+                    .into_iter()
+                    .chain(upgrades)
+                    .flat_map(Release::local_programs)
                     .chain(named.filter(|path| path.is_absolute() && path.is_file()))
                     .collect()
             }

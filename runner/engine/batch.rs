@@ -21,13 +21,15 @@ use crate::{
 };
 
 pub(super) struct BatchRun<'a, 'run> {
-    column: &'a mut ColumnRun<'run>,
+    column: &'a ColumnRun<'run>,
     testbed: Arc<Testbed>,
     health: Arc<Health>,
     /// By the job's index.
     running: BTreeMap<usize, Started>,
     /// Tests and cleanups. An `Err` means that the cluster is lost.
     tasks: JoinSet<Result<Done, Fault>>,
+    /// With `--keep`, that of the first test that failed.
+    kept_namespace: Option<String>,
 }
 
 struct Started {
@@ -52,12 +54,20 @@ struct Finished {
 }
 
 impl<'a, 'run> BatchRun<'a, 'run> {
-    pub fn new(column: &'a mut ColumnRun<'run>, testbed: Arc<Testbed>) -> Self {
-        Self { column, testbed, health: Arc::default(), running: BTreeMap::new(), tasks: JoinSet::new() }
+    pub fn new(column: &'a ColumnRun<'run>, testbed: Arc<Testbed>) -> Self {
+        Self {
+            column,
+            testbed,
+            health: Arc::default(),
+            running: BTreeMap::new(),
+            tasks: JoinSet::new(),
+            kept_namespace: None,
+        }
     }
 
     /// If the cluster is lost or a signal comes, the tests that were running get an error, and those not begun stay in `batch`.
-    pub async fn run(mut self, batch: &mut Batch) -> Result<(), Fault> {
+    /// Gives a namespace if `--keep` has left a failed test's objects in it.
+    pub async fn run(mut self, batch: &mut Batch) -> Result<Option<String>, Fault> {
         let testbed = self.testbed.clone();
         let health = self.health.clone();
         let interrupt = self.column.run.engine.interrupt.clone();
@@ -73,7 +83,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
                 self.column.report(&job, Err(Stopped::Fault(fault.clone())), at.elapsed());
             }
         }
-        outcome
+        outcome.map(|()| self.kept_namespace)
     }
 
     async fn run_all(&mut self, batch: &mut Batch) -> Result<(), Fault> {
@@ -124,6 +134,9 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         let Some(mut session) = session else { return };
         self.column.report_answers(&job.suite.name, &job.test.name, &mut session);
         let is_kept = self.column.keep_if_failed(&job, &session);
+        if is_kept {
+            self.kept_namespace.get_or_insert_with(|| session.namespace.name().to_owned());
+        }
 
         let is_last = batch.waiting().is_empty() && self.testbed.cluster.is_disposable();
         let extent = if is_last { Extent::Finalized } else { Extent::Everything };

@@ -26,6 +26,8 @@ pub struct Limits {
     pub boots: Arc<Semaphore>,
     pub(super) clusters: Semaphore,
     pub(super) tests: usize,
+    /// How many clusters it takes to use the machine.
+    saturation: usize,
 }
 
 impl Limits {
@@ -33,15 +35,25 @@ impl Limits {
         let by_memory = usize::try_from(capacity.free_bytes / CLUSTER_BYTES).unwrap_or(usize::MAX);
         // Tests spend much of their time waiting, so there is room for more clusters than boots.
         let by_cores = capacity.cores + capacity.cores.div_ceil(2);
+        // A last few that had to wait would leave most cores idle.
+        let by_cores = if columns <= 2 * capacity.cores { by_cores.max(columns) } else { by_cores };
         let files = usize::try_from(capacity.open_files).unwrap_or(usize::MAX).saturating_sub(OWN_FILES);
         let by_files = files / (CLUSTER_FILES + TEST_FILES);
+        let saturation = clusters.map_or(capacity.cores, |limit| limit.get().into());
         let clusters = clusters.map_or(by_memory.min(by_cores).min(by_files).max(1), |limit| limit.get().into());
-        let fitting_tests = (files / clusters.min(columns).max(1)).saturating_sub(CLUSTER_FILES) / TEST_FILES;
+        let fitting_tests =
+            (files / clusters.min(columns.max(saturation)).max(1)).saturating_sub(CLUSTER_FILES) / TEST_FILES;
         Self {
             boots: Arc::new(Semaphore::new(capacity.cores)),
             clusters: Semaphore::new(clusters),
             tests: tests.map_or(fitting_tests.clamp(1, DEFAULT_TESTS), |limit| limit.get().into()),
+            saturation,
         }
+    }
+
+    /// How many clusters each of so many `columns` may have at once.
+    pub(super) fn lanes(&self, columns: usize) -> usize {
+        (self.saturation / columns.max(1)).max(1)
     }
 }
 
@@ -57,6 +69,18 @@ mod tests {
                 .available_permits()
         };
         assert_eq!([clusters(2, 24, 0), clusters(16, 4, 0), clusters(2, 0, 0), clusters(2, 0, 9)], [3, 4, 1, 9]);
+        let roomy = Capacity { cores: 2, free_bytes: 24 << 30, open_files: 65_536 };
+        assert_eq!(Limits::new(roomy, Concurrency::default(), 4).clusters.available_permits(), 4);
+    }
+
+    #[test]
+    fn columns_share_the_cores_that_they_would_leave_idle() {
+        let lanes = |cores, chosen, columns| {
+            let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
+            Limits::new(Capacity { cores, free_bytes: 24 << 30, open_files: 65_536 }, concurrency, columns)
+                .lanes(columns)
+        };
+        assert_eq!([lanes(2, 0, 1), lanes(2, 0, 2), lanes(8, 0, 3), lanes(2, 0, 14), lanes(8, 1, 1)], [2, 1, 2, 1, 1]);
     }
 
     #[test]
@@ -68,7 +92,7 @@ mod tests {
         };
         assert_eq!(
             [limits(65_536, 14), limits(1024, 14), limits(1024, 1), limits(64, 14)],
-            [(3, 128), (3, 28), (3, 92), (1, 1)]
+            [(3, 128), (3, 28), (3, 44), (1, 1)]
         );
     }
 }

@@ -3,9 +3,11 @@
 mod batch;
 mod column;
 mod health;
+mod lane;
 mod limits;
 mod pool;
 mod queue;
+mod reuse;
 mod setup;
 mod shell;
 mod verdict;
@@ -31,8 +33,8 @@ use crate::{
     cluster::container,
     host::{Capacity, Interrupt, Scratch, redact_logs},
     model::{Doing, Fault, Timeout},
-    plan::Plan,
-    results::{Collected, Collector, Event, Events, Shard},
+    plan::{Conditions, Plan},
+    results::{Collected, Collector, Earlier, Event, Events, Shard},
 };
 
 pub struct Engine {
@@ -48,6 +50,8 @@ pub struct Engine {
     pub records: bool,
     /// How long a controller has to remove its finalizers from what a test created.
     pub cleanup_timeout: Timeout,
+    /// The cells that need not be found again.
+    pub earlier: Earlier,
 }
 
 /// What every column of one run shares.
@@ -107,6 +111,25 @@ impl Run<'_> {
     async fn all_columns(self, began: SystemTime) {
         let shares = self.plan.shares(self.plan.shard.unwrap_or(Shard::WHOLE));
         self.events.send(Event::RunStarted(self.plan.describe(&shares, began)));
-        join_all(shares.iter().enumerate().map(|(index, share)| ColumnRun::run(&self, index, share))).await;
+        let conditions = Conditions { cleanup_timeout: self.engine.cleanup_timeout, retries: self.engine.retries };
+        let mut fingerprints = self.plan.fingerprints(&shares, conditions);
+        let reusable = |(index, share)| {
+            self.engine
+                .reusable(self.plan, share, |job| fingerprints.get(&(index, job.index)).copied())
+        };
+        let columns: Vec<_> = shares.iter().zip(shares.iter().enumerate().map(reusable)).collect();
+        let busy = columns
+            .iter()
+            .filter(|(share, reused)| self.plan.count_skipped(share) + reused.len() < share.jobs.len());
+        let lanes = self.limits.lanes(busy.count());
+        let runs = columns
+            .into_iter()
+            .enumerate()
+            .map(|(index, (share, reused))| ColumnRun::run(&self, index, share, reused, lanes));
+        join_all(runs).await;
+        // A chart that was edited meanwhile may have been installed in either form.
+        let now = self.plan.fingerprints(&shares, conditions);
+        fingerprints.retain(|key, before| now.get(key) == Some(before));
+        self.events.send(Event::Fingerprinted(fingerprints));
     }
 }

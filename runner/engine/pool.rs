@@ -11,7 +11,7 @@ use crate::{
     binaries::Store,
     cluster::{
         Cluster, StartOptions,
-        warm::{KeeperSpec, KeeperState, Lease, Lifetime, ParentLink, Registry},
+        warm::{KeeperInfo, KeeperSpec, KeeperState, Lease, Lifetime, ParentLink, Registry},
     },
     model::Fault,
     plan::PlannedColumn,
@@ -24,6 +24,8 @@ pub struct Pool {
     cache: PathBuf,
     /// Whether a cluster from `up` will do.
     pub use_warm: bool,
+    /// Whether a cluster that the run has used will do, once it is reset.
+    pub share: bool,
     /// Whether the cluster of a failed cell is left running.
     pub keep_on_failure: bool,
     /// Set if new clusters are to last for as long as these links do.
@@ -43,17 +45,33 @@ impl Pool {
     /// One that starts every cluster anew.
     pub fn cold(store: &Store) -> Self {
         let cache = store.cache_dir().to_owned();
-        Self { registry: Registry::open(&cache), cache, use_warm: false, keep_on_failure: false, links: None }
+        Self {
+            registry: Registry::open(&cache),
+            cache,
+            use_warm: false,
+            share: false,
+            keep_on_failure: false,
+            links: None,
+        }
+    }
+
+    /// Whether the column's clusters may come from keepers that outlast the run.
+    pub(super) fn may_lend(&self, planned: &PlannedColumn) -> bool {
+        self.links.is_some() || [false, true].into_iter().any(|bare| !self.keepers_for(planned, bare).is_empty())
+    }
+
+    fn keepers_for(&self, planned: &PlannedColumn, bare: bool) -> Vec<KeeperInfo> {
+        // The key may take a while to work out.
+        if !self.use_warm || self.registry.keepers().is_empty() {
+            return Vec::new();
+        }
+        let key = self.spec(planned, bare).and_then(|spec| spec.key());
+        key.map(|key| self.registry.matching(&key)).unwrap_or_default()
     }
 
     /// A keeper that is busy or broken is no fault of the run's, which then starts a cluster of its own.
     pub(super) async fn borrow(&self, planned: &PlannedColumn, options: &StartOptions) -> Option<Cluster> {
-        // The key may take a while to work out.
-        if !self.use_warm || self.registry.keepers().is_empty() {
-            return None;
-        }
-        let key = self.spec(planned, options.bare)?.key()?;
-        for keeper in self.registry.matching(&key) {
+        for keeper in self.keepers_for(planned, options.bare) {
             if !matches!(keeper.state().await, KeeperState::Held | KeeperState::Broken(_))
                 && let Ok(Some(cluster)) = Lease::take(&keeper, &options.logs, None).await
             {

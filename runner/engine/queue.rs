@@ -1,6 +1,6 @@
 //! Decides which of a column's jobs share a cluster, in what order, and how many run at once. No I/O.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::plan::Job;
 
@@ -21,26 +21,29 @@ pub(super) struct Batch {
 }
 
 impl Queue {
-    pub fn new(jobs: Vec<Job>, limit: usize, has_upgrade: bool) -> Self {
-        let mut queue = Self { waiting: VecDeque::new(), limit, has_upgrade };
-        queue.add(jobs);
-        queue
-    }
-
-    pub fn add(&mut self, mut jobs: Vec<Job>) {
+    pub fn new(mut jobs: Vec<Job>, limit: usize, has_upgrade: bool) -> Self {
         // Exclusive tests go first, so that nothing has to be cleaned up for them.
         jobs.sort_by(|a, b| (a.cluster_group(), !a.test.exclusive).cmp(&(b.cluster_group(), !b.test.exclusive)));
-        self.waiting.extend(jobs);
+        Self { waiting: jobs.into(), limit, has_upgrade }
+    }
+
+    /// How many clusters could be busy at once.
+    pub fn most_lanes(&self) -> usize {
+        let free = self.waiting.iter().filter(|job| job.runs_beside_others);
+        let groups: BTreeSet<_> = free.map(Job::cluster_group).collect();
+        groups.len() + usize::from(!self.waiting.iter().all(|job| job.runs_beside_others))
     }
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
-    pub fn next_batch(&mut self) -> Option<Batch> {
-        let group = self.waiting.front()?.cluster_group();
-        let size = self.waiting.iter().take_while(|job| job.cluster_group() == group).count();
-        let mut jobs: VecDeque<Job> = self.waiting.drain(..size).collect();
+    /// Lane 0 alone gets the jobs that must not run beside one another.
+    pub fn next_batch(&mut self, lane: usize) -> Option<Batch> {
+        let start = self.waiting.iter().position(|job| lane == 0 || job.runs_beside_others)?;
+        let group = self.waiting.get(start)?.cluster_group();
+        let size = self.waiting.iter().skip(start).take_while(|job| job.cluster_group() == group).count();
+        let mut jobs: VecDeque<Job> = self.waiting.drain(start..start + size).collect();
         if self.has_upgrade {
             // A cluster is upgraded once, so the tests that span the upgrade must all run at the same time.
             let (mut spanning, others): (VecDeque<_>, VecDeque<_>) = jobs.into_iter().partition(Job::spans_upgrade);
@@ -67,6 +70,14 @@ impl Batch {
         &self.waiting
     }
 
+    /// For jobs that began, and are to run again.
+    pub fn take_back(&mut self, jobs: impl DoubleEndedIterator<Item = Job>) {
+        let waiting: BTreeSet<usize> = self.waiting.iter().map(|job| job.index).collect();
+        jobs.rev()
+            .filter(|job| !waiting.contains(&job.index))
+            .for_each(|job| self.waiting.push_front(job));
+    }
+
     /// The next job, if it `is_due` and there is room beside the `busy` tests and cleanups.
     pub fn start_next(&mut self, busy: usize, is_due: fn(&Job) -> bool) -> Option<Job> {
         let job = self.waiting.front().filter(|job| is_due(job))?;
@@ -83,9 +94,12 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::suite::{
-        Suite,
-        sample::{isolated, suite},
+    use crate::{
+        exec::ExecInput,
+        suite::{
+            Suite,
+            sample::{isolated, suite},
+        },
     };
 
     fn queue(suites: Vec<Suite>, limit: usize, has_upgrade: bool) -> Queue {
@@ -97,7 +111,7 @@ mod tests {
     }
 
     fn batches(mut queue: Queue) -> Vec<String> {
-        std::iter::from_fn(|| queue.next_batch()).map(|batch| names(&batch)).collect()
+        std::iter::from_fn(|| queue.next_batch(0)).map(|batch| names(&batch)).collect()
     }
 
     /// The jobs that start together, if each wave ends before the next begins.
@@ -121,16 +135,31 @@ mod tests {
     }
 
     #[test]
+    fn what_may_hold_a_port_keeps_to_the_first_lane() {
+        let command = |name: &str| ExecInput { words: vec![name.into()], junit: Vec::new(), timeout: None }.suite();
+        let mut queue =
+            queue(vec![command("a"), command("b"), isolated("k", 1, &["k"]), isolated("l", 1, &["l"])], 8, false);
+        assert_eq!(queue.most_lanes(), 3);
+        let taken = [1, 0, 1, 1, 0].map(|lane| {
+            queue
+                .next_batch(lane)
+                .map(|batch| batch.waiting()[0].suite.name.clone())
+                .unwrap_or_default()
+        });
+        assert_eq!(taken, ["k", "a", "l", "", "b"]);
+    }
+
+    #[test]
     fn exclusive_tests_go_first_and_run_alone() {
         let mut queue = queue(vec![suite("a", &["1", "!2", "3", "!4", "5"])], 2, false);
-        assert_eq!(waves(queue.next_batch().unwrap()), ["!2", "!4", "1 3", "5"]);
+        assert_eq!(waves(queue.next_batch(0).unwrap()), ["!2", "!4", "1 3", "5"]);
     }
 
     #[test]
     fn the_lower_of_the_suites_limit_and_the_runs_applies() {
         let first_wave = |own, limit| {
             let mut queue = queue(vec![isolated("k", own, &["1", "2", "3", "4"])], limit, false);
-            waves(queue.next_batch().unwrap()).remove(0)
+            waves(queue.next_batch(0).unwrap()).remove(0)
         };
         assert_eq!([first_wave(2, 3), first_wave(4, 3)], ["1 2", "1 2 3"]);
     }
@@ -145,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_job_that_is_not_due_holds_back_those_behind_it() {
-        let mut batch = queue(vec![suite("a", &["^1", "2", "3"])], 8, true).next_batch().unwrap();
+        let mut batch = queue(vec![suite("a", &["^1", "2", "3"])], 8, true).next_batch(0).unwrap();
         assert!(batch.start_next(0, Job::spans_upgrade).is_some());
         assert!(batch.start_next(1, Job::spans_upgrade).is_none());
         assert_eq!(names(&batch), "2 3");
@@ -154,7 +183,7 @@ mod tests {
     #[test]
     fn what_a_lost_cluster_had_not_begun_comes_next() {
         let mut queue = queue(vec![suite("a", &["1", "2"]), isolated("k", 1, &["3"])], 8, false);
-        let mut batch = queue.next_batch().unwrap();
+        let mut batch = queue.next_batch(0).unwrap();
         batch.start_next(0, |_| true);
         queue.put_back(batch);
         assert_eq!(batches(queue), ["2", "3"]);

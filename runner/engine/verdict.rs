@@ -71,6 +71,7 @@ fn cell(job: &Job, column: &Column, finding: Finding) -> Cell {
                 }
                 _ => failure.message,
             };
+            cell.warnings.extend(failure.caveat.filter(|_| reason.is_none()));
             Cell {
                 status: if reason.is_some() { Status::KnownFailure } else { Status::Failed },
                 message: Some(clip(&message)),

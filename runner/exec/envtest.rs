@@ -9,11 +9,13 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
+use super::Exec;
 use crate::{
     audit::audit_flags,
     binaries::Program,
+    host::LAZY_GO_COLLECTOR,
     model::{Doing, Fault},
-    session::{Environment, Testbed},
+    session::{Environment, Session, Testbed},
 };
 
 const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
@@ -45,9 +47,27 @@ pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
 /// Why a command with `env` cannot run here. It would find no programs, or those of another version.
 pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
     let wants_own = env.get(USE_EXISTING).is_some_and(|value| asks_for_own(value));
-    (wants_own && !testbed.dirs.programs.join(Program::KubeApiserver.name()).exists()).then(|| {
+    (wants_own && !is_native(testbed)).then(|| {
         format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
     })
+}
+
+/// For a failure where we chose the cluster for envtest. A test that writes a status races with real controllers.
+pub(super) fn caveat(exec: &Exec, session: &Session) -> Option<String> {
+    let is_chosen = env::var_os(USE_EXISTING).is_some()
+        || exec.env.contains_key(USE_EXISTING)
+        || exec.words.iter().any(|word| word.contains(USE_EXISTING));
+    let is_given = exec.envtest_packages == 1 && !is_chosen && !session.has_setup();
+    (is_given && is_native(&session.testbed) && session.testbed.features.has_controllers).then(|| {
+        format!(
+            "if this test uses envtest, it was offered a cluster with controllers; \
+             with {USE_EXISTING}=false, envtest starts its own, with none"
+        )
+    })
+}
+
+fn is_native(testbed: &Testbed) -> bool {
+    testbed.dirs.programs.join(Program::KubeApiserver.name()).exists()
 }
 
 /// As envtest reads [`USE_EXISTING`].
@@ -70,11 +90,10 @@ pub(super) fn fault_in(output: &str) -> Option<Fault> {
 pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_own: bool) -> Result<(), Fault> {
     let programs = &testbed.dirs.programs;
     let [etcd, apiserver] = [Program::Etcd, Program::KubeApiserver].map(|program| programs.join(program.name()));
-    let is_native = apiserver.exists();
-    let is_own = is_native && env::var(USE_EXISTING).map_or(prefers_own, |value| asks_for_own(&value));
+    let is_own = is_native(testbed) && env::var(USE_EXISTING).map_or(prefers_own, |value| asks_for_own(&value));
     environment.set(USE_EXISTING, (!is_own).to_string());
     environment.set("KUBEBUILDER_ASSETS", programs);
-    if is_native {
+    if is_native(testbed) {
         // These outrank KUBEBUILDER_ASSETS, which kubebuilder's Makefile sets to a version of its own.
         environment.set("TEST_ASSET_ETCD", etcd);
         environment.set("TEST_ASSET_KUBE_APISERVER", write_wrapper(&apiserver, testbed)?);
@@ -90,8 +109,9 @@ fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> 
     let dir = testbed.dirs.envtest();
     let audit = shell_words::join(audit_flags(&dir)?);
     let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
+    let (gc, percent) = LAZY_GO_COLLECTOR;
     let script = format!(
-        "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexec {apiserver} \"$@\"\n",
+        "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexport {gc}={percent}\nexec {apiserver} \"$@\"\n",
         flags = shell_words::join(&testbed.features.apiserver_flags),
         dir = quoted(&dir),
         apiserver = quoted(apiserver),

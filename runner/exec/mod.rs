@@ -70,8 +70,8 @@ struct Exec {
     env: BTreeMap<String, String>,
     junit: Vec<Glob>,
     timeout: Timeout,
-    /// Whether it runs in a Go module that starts envtest from several packages.
-    has_envtest_packages: bool,
+    /// How many packages start envtest, in the Go module that it runs in.
+    envtest_packages: usize,
     /// Held while it runs, if it writes files that all versions share.
     turn: Option<Arc<Mutex<()>>>,
 }
@@ -135,7 +135,7 @@ impl CommandEntry {
             is_script,
             shown,
             dir: Path::new(".").join(dir),
-            has_envtest_packages: envtest_packages(dir).len() > 1,
+            envtest_packages: envtest_packages(dir).len(),
             env,
             turn: takes_turns.then(Arc::default),
             junit,

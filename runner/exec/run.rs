@@ -61,6 +61,10 @@ impl Body for Exec {
         true
     }
 
+    fn starts_processes(&self) -> bool {
+        true
+    }
+
     fn named_paths(&self) -> Vec<PathBuf> {
         match self.words.last() {
             Some(script) if self.is_script => paths_in_script(script, &self.dir),
@@ -94,6 +98,7 @@ impl Exec {
             .iter()
             .any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_) | Stopped::Fault(_))));
         let is_explained = is_complete && has_failure && unreadable.is_none();
+        let caveat = envtest::caveat(self, session).filter(|_| is_complete && (has_failure || problem.is_some()));
         let machine_fault = machine_fault
             .filter(|_| !is_explained)
             .map(|fault| fault.context(&self.name).with_log(log_tail(&log)));
@@ -119,6 +124,7 @@ impl Exec {
         // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
         for finding in &mut findings {
             let Err(Stopped::Failed(failure)) = &mut finding.outcome else { continue };
+            failure.caveat.clone_from(&caveat);
             failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
             // Which of its tests asked a simulated node for a container cannot be told.
             let output = failure.step.exchange.as_ref().map(|exchange| exchange.answer.clone());
@@ -138,7 +144,7 @@ impl Exec {
         let mut environment = session.environment("default").await?;
         environment.set("NAMESPACE", "default");
         environment.set("KUBEMATRIX_OUT", out);
-        envtest::prepare(&mut environment, &session.testbed, self.has_envtest_packages && !session.has_setup())?;
+        envtest::prepare(&mut environment, &session.testbed, self.envtest_packages > 1 && !session.has_setup())?;
         let mut command = environment.command(words.next().unwrap_or_default());
         command.current_dir(&self.dir).args(words).envs(&self.env);
         Ok(command)

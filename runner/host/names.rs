@@ -2,12 +2,20 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use crate::model::Fault;
 
+/// Of the namespaces that the runner names.
+pub const NAMESPACE_PREFIX: &str = "km-";
 /// No digits or vowels, so that a pattern such as `404` never matches a name by chance.
+const LETTERS: [u8; 20] = *b"bcdfghjklmnpqrstvwxz";
+const LENGTH: usize = 10;
+
 pub fn random_name(prefix: &str) -> String {
-    let letters = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz"))
-        .flatten()
-        .map(char::from);
-    prefix.chars().chain(letters.take(10)).collect()
+    let letters = std::iter::repeat_with(|| fastrand::choice(LETTERS)).flatten().map(char::from);
+    prefix.chars().chain(letters.take(LENGTH)).collect()
+}
+
+pub fn is_random_name(prefix: &str, name: &str) -> bool {
+    name.strip_prefix(prefix)
+        .is_some_and(|rest| rest.len() == LENGTH && rest.bytes().all(|byte| LETTERS.contains(&byte)))
 }
 
 /// A user's name for something, made safe to name a file by.

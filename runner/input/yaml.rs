@@ -35,7 +35,7 @@ const MAX_QUOTED_LINE: usize = 400;
 const STRAY_SPACE_LINES: usize = 8;
 
 /// A line and column, both from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub line: usize,
     pub column: usize,

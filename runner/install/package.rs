@@ -1,10 +1,12 @@
 //! Reads a source into what can be installed. Whatever can be found wrong with it with no cluster is found here.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use futures::{StreamExt, stream};
 use tokio::process::Command;
 
 use super::{
@@ -13,9 +15,9 @@ use super::{
 };
 use crate::{
     binaries::{HelmChoice, HelmVersion, Resolver, Store, version_of_helm},
-    host::run_tool,
+    host::{Capacity, run_tool},
     input::{Abort, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
-    model::{Fault, FaultKind, Problem},
+    model::{Digest, Digester, Fault, FaultKind, Problem},
 };
 
 #[derive(Clone)]
@@ -42,15 +44,37 @@ pub struct Loader<'a, 'store> {
     resolver: &'a mut Resolver<'store>,
     own: OwnFiles,
     helms: Vec<(Option<HelmChoice>, Helm)>,
+    /// The packages that helm is known to render, which takes it a while to find out.
+    usable: HashSet<Digest>,
 }
 
 impl Package {
+    pub fn of(source: &Source, content: Content) -> Self {
+        Self { path: source.path.clone(), content, namespace: source.namespace.clone() }
+    }
+
     pub fn helm_version(&self) -> Option<HelmVersion> {
         if let Content::Chart(chart) = &self.content { Some(chart.helm.version) } else { None }
     }
 
     pub fn is_chart(&self) -> bool {
         self.helm_version().is_some()
+    }
+
+    /// Of all that it installs, wherever it was read from. A chart's files are read anew, as helm will.
+    pub fn digest(&self) -> Option<Digest> {
+        let mut digester = Digester::default();
+        digester.add(&self.namespace);
+        match &self.content {
+            Content::Chart(chart) => digester.add(chart.digest()?),
+            Content::Manifests(manifests) => {
+                let root = self.path.to_string_lossy();
+                for Manifest { json, place, warning, header: _ } in manifests.iter() {
+                    digester.add((json, place.file.strip_prefix(&*root).unwrap_or(&place.file), place.line, warning));
+                }
+            }
+        }
+        Some(digester.digest())
     }
 
     /// Whether anything that it installs could need a node.
@@ -63,8 +87,34 @@ impl Package {
 }
 
 impl<'a, 'store> Loader<'a, 'store> {
-    pub fn new(store: &'a Store, resolver: &'a mut Resolver<'store>, own: OwnFiles) -> Self {
-        Self { store, resolver, own, helms: Vec::new() }
+    pub fn new(store: &'a Store, resolver: &'a mut Resolver<'store>, own: OwnFiles, usable: HashSet<Digest>) -> Self {
+        Self { store, resolver, own, helms: Vec::new(), usable }
+    }
+
+    /// Has helm try several charts at once, so that loading them is quick. Loading reports whatever is wrong.
+    pub async fn try_charts(&mut self, sources: Vec<(Source, Option<HelmChoice>)>) -> Result<(), Abort> {
+        let mut packages = Vec::new();
+        for (source, helm) in sources {
+            let (Layout::Chart, dir) = Layout::of(&source.path) else { continue };
+            let Ok(chart) = Chart::new(self.helm(helm.as_ref()).await?, &dir, &source, &self.own) else { continue };
+            let package = Package::of(&source, Content::Chart(Arc::new(chart)));
+            packages.extend(
+                package
+                    .digest()
+                    .filter(|digest| !self.usable.contains(digest))
+                    .map(|digest| (digest, package)),
+            );
+        }
+        let trials = packages.iter().map(async |(digest, package)| {
+            let Content::Chart(chart) = &package.content else { return None };
+            chart
+                .renders(package.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))
+                .await
+                .then_some(*digest)
+        });
+        let usable: Vec<_> = stream::iter(trials).buffer_unordered(Capacity::measure().cores).collect().await;
+        self.usable.extend(usable.into_iter().flatten());
+        Ok(())
     }
 
     /// For what is installed together: of a directory of charts, each that is no library.
@@ -104,23 +154,32 @@ impl<'a, 'store> Loader<'a, 'store> {
                 Content::Manifests(Manifest::at_least_one(Manifest::all_in(&document)?, &name)?)
             }
             (Layout::Chart, dir) => {
-                let chart = Chart::new(self.helm(helm).await?, &dir, source, &self.own)?;
-                let namespace = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-                match chart.check_usable(namespace).await.map_err(refuse(path))? {
-                    Usability::Usable => Content::Chart(Arc::new(chart)),
-                    Usability::Library => return Ok(Loaded::Library),
-                }
+                Content::Chart(Arc::new(Chart::new(self.helm(helm).await?, &dir, source, &self.own)?))
             }
         };
-        Ok(Loaded::Package(Package { path: path.clone(), content, namespace: source.namespace.clone() }))
+        let package = Package::of(source, content);
+        if let Content::Chart(chart) = &package.content
+            && !package.digest().is_some_and(|digest| self.usable.contains(&digest))
+        {
+            let namespace = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+            match chart.check_usable(namespace).await.map_err(refuse(path))? {
+                Usability::Usable => self.usable.extend(package.digest()),
+                Usability::Library => return Ok(Loaded::Library),
+            }
+        }
+        Ok(Loaded::Package(package))
     }
 
     async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Helm, Abort> {
         if let Some((_, helm)) = self.helms.iter().find(|(known, _)| known.as_ref() == choice) {
             return Ok(helm.clone());
         }
-        let path = self.store.tool(&self.resolver.helm(choice).await?).await?;
-        let helm = Helm { version: version_of_helm(&path).await?, path };
+        let tool = self.resolver.helm(choice).await?;
+        let path = self.store.tool(&tool).await?;
+        let version = version_of_helm(&path).await?;
+        // A version manager's shim stays the same file.
+        let digest = tool.digest().map(|file| Digest::of((file, version.to_string())));
+        let helm = Helm { version, digest, path };
         self.helms.push((choice.cloned(), helm.clone()));
         Ok(helm)
     }

@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::Installer;
 use crate::{
-    api::{Request, media},
-    host::{Backoff, random_name, timeout},
+    api::{CRDS, CrdProbe, Request, media},
+    host::timeout,
     model::Fault,
 };
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const LIMIT: Duration = Duration::from_secs(120);
 /// Before this minor, kubectl and helm validate by the server's OpenAPI document.
 const SERVER_VALIDATES_FIELDS: u16 = 25;
@@ -58,23 +55,20 @@ impl Installer<'_> {
         self.session.call(update).await.is_ok_and(|call| call.response.is_success())
     }
 
-    /// The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
     async fn send_probe(&self, must_publish: bool) -> Result<(), Fault> {
-        let group = format!("{}.kubematrix.test", random_name(""));
-        let version =
-            json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
-        let spec = json!({"group": group, "scope": "Cluster", "names": {"kind": "Probe", "plural": "probes"}, "versions": [version]});
-        let probe = Request::post(CRDS, &json!({"metadata": {"name": format!("probes.{group}")}, "spec": spec}));
+        let probe = CrdProbe::new();
         // If the input's own admission rules refuse it, there is nothing to go by.
-        let Some(created) = self.session.call(probe).await.ok().filter(|call| call.response.is_success()) else {
+        let Some(created) = self
+            .session
+            .call(probe.request.clone())
+            .await
+            .ok()
+            .filter(|call| call.response.is_success())
+        else {
             return Ok(());
         };
         let api = self.session.api();
         api.until_served(&created.response, None).await?;
-        let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
-        while must_publish && !api.send(&Request::get("/openapi/v2")).await?.text().contains(&group) {
-            backoff.pause().await;
-        }
-        Ok(())
+        if must_publish { probe.until_in(api, "/openapi/v2").await } else { Ok(()) }
     }
 }

@@ -16,6 +16,8 @@ use crate::{
     model::{OneOrMany, with_schema},
 };
 
+pub(super) const VALUES_FLAG: &str = "--values=";
+
 /// Manifests, a kustomization or a chart.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -64,7 +66,7 @@ impl Source {
     }
 
     pub fn helm_flags(&self) -> Vec<String> {
-        let values = self.values.0.iter().map(|file| format!("--values={}", file.display()));
+        let values = self.values.0.iter().map(|file| format!("{VALUES_FLAG}{}", file.display()));
         let set = self.set.0.iter().map(|setting| format!("--set={setting}"));
         values
             .chain(set)

@@ -22,10 +22,9 @@ use super::{
 use crate::{
     chainsaw::is_chainsaw,
     expression::Expression,
-    host::random_name,
+    host::{NAMESPACE_PREFIX, random_name},
     input::{Document, InputError, Syntax, dir_entries},
-    model::{Object, Problem, Timeout},
-    session::NAMESPACE_PREFIX,
+    model::{Digester, Object, Problem, Timeout},
 };
 
 pub(super) struct CaseLoader<'a> {
@@ -40,6 +39,8 @@ pub(super) struct CaseLoader<'a> {
     pub files: Vec<PathBuf>,
     /// The text of the steps' files, to tell which other files they use.
     pub mentions: String,
+    /// Of what the steps are read from. `None` once that includes the environment.
+    pub source: Option<Digester>,
 }
 
 /// What the files of one number hold.
@@ -209,6 +210,7 @@ impl CaseLoader<'_> {
     /// The objects of a file, or of a directory's `*.yaml`, that a TestStep names.
     fn named(&mut self, step: &KuttlDoc, written: &str) -> Loaded<Vec<KuttlDoc>> {
         let expanded = expand_variables(written, |name| env::var(name).ok());
+        self.source.take_if(|_| written.contains('$'));
         if expanded.contains("://") {
             return Err(step.unsupported(written, "nothing is fetched from a URL; save the file beside the case"));
         }
@@ -234,16 +236,21 @@ impl CaseLoader<'_> {
     fn read(&mut self, path: &Path, is_template: bool) -> Loaded<Document> {
         self.files.push(path.to_owned());
         let document = Document::read(path)?;
+        self.source.iter_mut().for_each(|source| source.add((path, document.text())));
         if !is_template {
             return Ok(document);
         }
+        self.source.take_if(|_| template::may_read_environment(&document));
+        self.source.iter_mut().for_each(|source| source.add(json!(self.options.vars).to_string()));
         let namespace = self.namespace.get_or_insert_with(|| random_name(NAMESPACE_PREFIX));
         template::render(&document, &json!({"Namespace": namespace, "Vars": self.options.vars}))
     }
 
     fn is_selected(&mut self, marker: &KuttlDoc) -> Loaded<bool> {
         let written = marker.decode::<Selected>(self.warnings)?.test_run_selector;
-        Ok(Selector::from(written).matches(&self.options.labels))
+        let is_selected = Selector::from(written).matches(&self.options.labels);
+        self.source.iter_mut().for_each(|source| source.add(is_selected));
+        Ok(is_selected)
     }
 }
 

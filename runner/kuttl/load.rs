@@ -14,12 +14,12 @@ use super::{
     entry::{KuttlDoc, Loaded, seconds},
     file::TestSuite,
     find::{self, SuiteConfig, SuiteSource},
-    step::{KuttlCase, KuttlStep, KuttlSteps},
+    step::{KuttlCase, KuttlSteps},
     teardown::Teardown,
 };
 use crate::{
     input::{Document, InputError, data_files, dir_entries},
-    model::{Place, Problem, Timeout},
+    model::{Digester, Place, Problem, Timeout},
     suite::{ClusterNeed, Isolation, Suite, Test},
 };
 
@@ -52,9 +52,9 @@ fn suite(
     let mut ignored = Vec::new();
     if let Some(config) = config {
         suite.files.push(config.path.clone());
-        let steps = config.setup(&bin, &mut suite.files, warnings)?;
-        if !steps.is_empty() {
-            suite.setup = Some(Arc::new(KuttlSteps(steps)));
+        let setup = config.setup(&bin, &mut suite.files, warnings)?;
+        if !setup.steps.is_empty() {
+            suite.setup = Some(Arc::new(setup));
         }
         let patterns = written.ignore_files.iter().map(|pattern| glob::Pattern::new(pattern));
         ignored = patterns.collect::<Result<_, _>>().map_err(|cause| {
@@ -81,6 +81,8 @@ fn suite(
             _ => dir.strip_prefix(root).unwrap_or(dir).display().to_string(),
         };
         let marks = options.cases.of(&suite.name, &name);
+        let mut source = Digester::default();
+        source.add(&written.namespace);
         let mut loader = CaseLoader {
             dir,
             bin: &bin,
@@ -90,6 +92,7 @@ fn suite(
             warnings,
             files: vec![dir.clone()],
             mentions: String::new(),
+            source: Some(source),
         };
         let steps = match marks.skip.clone() {
             Some(reason) => Err(reason),
@@ -98,11 +101,14 @@ fn suite(
         // A namespace that the suite names is shared by its cases.
         let teardown = (clean_up && written.namespace.is_empty())
             .then(|| Teardown { place: Place::whole(dir.display()), timeout });
+        let skip = steps.as_ref().err().cloned();
+        let steps =
+            KuttlSteps { steps: steps.unwrap_or_default(), source: loader.source.as_ref().map(Digester::digest) };
         suite.tests.push(Arc::new(marks.put_on(Test {
-            skip: steps.as_ref().err().cloned(),
+            skip,
             namespace: loader.namespace,
             files: loader.files,
-            ..Test::new(name, KuttlCase { steps: KuttlSteps(steps.unwrap_or_default()), teardown })
+            ..Test::new(name, KuttlCase { steps, teardown })
         })));
     }
     Ok(suite)
@@ -131,7 +137,7 @@ fn case_dirs(config: Option<&SuiteConfig>, named: &[PathBuf]) -> Loaded<Vec<Path
 }
 
 impl SuiteConfig {
-    fn setup(&self, bin: &Path, files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) -> Loaded<Vec<KuttlStep>> {
+    fn setup(&self, bin: &Path, files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) -> Loaded<KuttlSteps> {
         let TestSuite { crd_dir, manifest_dirs, commands, timeout, config, .. } = &self.suite;
         if config.is_some() {
             return Err(self
@@ -139,10 +145,13 @@ impl SuiteConfig {
                 .unsupported("config", "for a cluster that is there already, pass --context NAME"));
         }
         let mut steps = Vec::new();
+        let mut source = Digester::default();
         let dirs = [(crd_dir, true)].into_iter().chain(manifest_dirs.iter().map(|dir| (dir, false)));
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
             for file in data_files(&self.existing(dir)?)? {
-                for entry in KuttlDoc::all_in(&Document::read(&file)?, warnings)? {
+                let document = Document::read(&file)?;
+                source.add((&file, document.text(), only_crds));
+                for entry in KuttlDoc::all_in(&document, warnings)? {
                     match only_crds && !entry.manifest.header.is_crd() {
                         true => {
                             warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.manifest.header)))
@@ -156,7 +165,7 @@ impl SuiteConfig {
         for command in commands {
             steps.push(self.entry.run(command, &self.root, bin, seconds(*timeout).unwrap_or(Timeout::LONGEST))?);
         }
-        Ok(steps)
+        Ok(KuttlSteps { steps, source: Some(source.digest()) })
     }
 
     fn cluster(&self) -> Loaded<ClusterNeed> {

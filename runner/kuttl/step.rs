@@ -10,17 +10,21 @@ use crate::{
     host::Instant,
     input::Manifest,
     matching::{Lists, Rules},
-    model::{Object, Place, Timeout},
+    model::{Digest, Object, Place, Timeout},
     session::{
         CrdWrite, Finding, Halt, Limit, Lookup, Miss, Operation, Session, StepState, Stopped, Target, Timing, run_step,
     },
-    suite::{Body, Setup},
+    suite::{Body, Recipe, Setup},
 };
 
 /// KUTTL compares lists in order, and an expected `null` does not match a missing key.
 pub(super) const RULES: Rules = Rules { lists: Lists::Ordered, null_matches_missing: false };
 
-pub(super) struct KuttlSteps(pub Vec<KuttlStep>);
+pub(super) struct KuttlSteps {
+    pub steps: Vec<KuttlStep>,
+    /// Of all that they were read from. `None` if that includes the environment.
+    pub source: Option<Digest>,
+}
 
 pub(super) struct KuttlCase {
     pub steps: KuttlSteps,
@@ -46,7 +50,7 @@ pub(super) enum KuttlAction {
 
 impl KuttlSteps {
     async fn run_all(&self, session: &mut Session) -> Result<(), Stopped> {
-        for step in &self.0 {
+        for step in &self.steps {
             let mut outcome = run_step(session, step, Limit::after(step.timeout)).await;
             if let (Err(Stopped::Failed(failure)), KuttlAction::Assert(asserts)) = (&mut outcome, &step.action) {
                 asserts.collect(session, failure).await;
@@ -57,7 +61,7 @@ impl KuttlSteps {
     }
 
     fn has_commands(&self) -> bool {
-        self.0.iter().any(|step| match &step.action {
+        self.steps.iter().any(|step| match &step.action {
             KuttlAction::Run(_) => true,
             KuttlAction::Assert(asserts) => asserts.has_commands() || !asserts.collectors.is_empty(),
             KuttlAction::Delete(_) | KuttlAction::Apply(_) => false,
@@ -84,6 +88,15 @@ impl Body for KuttlCase {
     fn runs_commands(&self) -> bool {
         self.steps.has_commands()
     }
+
+    fn starts_processes(&self) -> bool {
+        self.steps.starts_processes()
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        let teardown = self.teardown.as_ref().map(|teardown| (&teardown.place, teardown.timeout.0));
+        Recipe::all([self.steps.recipe(), Some(Recipe::of(teardown))])
+    }
 }
 
 #[async_trait]
@@ -96,8 +109,19 @@ impl Setup for KuttlSteps {
         self.has_commands()
     }
 
+    fn starts_processes(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(&step.action, KuttlAction::Run(command) if command.background))
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        let timeouts = Vec::from_iter(self.steps.iter().map(|step| step.timeout.0));
+        self.source.filter(|_| !self.has_commands()).map(|source| Recipe::of((source, timeouts)))
+    }
+
     fn only_installs_crds(&self) -> bool {
-        self.0
+        self.steps
             .iter()
             .all(|step| matches!(&step.action, KuttlAction::Apply(manifest) if manifest.header.is_crd()))
     }

@@ -72,6 +72,21 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("min", |args| args.fold(|a, b| Some(a.min(b)))),
 ];
 
+/// Whether any of its actions has the word `env`.
+pub(super) fn may_read_environment(document: &Document) -> bool {
+    // `}}` may be part of a string, so an action is taken to run to the last one before the next action.
+    let mut actions = document
+        .text()
+        .split("{{")
+        .skip(1)
+        .map(|rest| rest.rsplit_once("}}").map_or(rest, |(action, _)| action));
+    actions.any(|action| {
+        action
+            .split(|c: char| !c.is_alphanumeric() && !"._$".contains(c))
+            .any(|word| word == "env")
+    })
+}
+
 struct Arguments<'a>(&'a [Value]);
 
 pub(super) fn render(source: &Document, data: &serde_json::Value) -> Loaded<Document> {

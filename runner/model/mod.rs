@@ -1,6 +1,7 @@
 //! Plain types that every other module shares. No I/O.
 
 mod column;
+mod digest;
 mod fault;
 mod object;
 mod place;
@@ -14,6 +15,7 @@ mod upgrade;
 mod version;
 
 pub use column::{Column, ColumnName, ProviderKind};
+pub use digest::{Digest, Digester};
 pub use fault::{Doing, Fault, FaultKind, causes};
 pub use object::{NotAnObject, Object};
 pub use place::Place;

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc};
 
 /// Where a step or an object is written.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Place {
     pub file: Arc<str>,
     /// From 1, or 0 for the file as a whole.

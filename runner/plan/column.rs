@@ -13,7 +13,7 @@ use super::Job;
 use crate::{
     binaries::{Program, Store, Tool},
     cluster::Provider,
-    model::{Column, Doing, Fault, ProviderKind, Requirement},
+    model::{Column, Doing, Fault, ProviderKind, Requirement, Version},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
 };
 
@@ -24,6 +24,8 @@ pub struct PlannedColumn {
     pub kubectl: Option<Tool>,
     /// For `check`: the same for the version that an upgrade starts from.
     pub first_kubectl: Option<Tool>,
+    /// What the kubectl on PATH says that it is, if `check` uses that. A version manager's shim stays the same file.
+    pub installed_kubectl: Option<Version>,
     /// For commands, unless PATH has the one to use.
     pub helm: Option<Tool>,
     pub chainsaw: Option<Tool>,

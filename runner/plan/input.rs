@@ -97,6 +97,6 @@ fn api_survey() -> Suite {
     Suite::single(
         "APIs".into(),
         Rows::Tests,
-        Test::new("they are published", Steps { steps: vec![step], timeout: None }),
+        Test::new("they are published", Steps { steps: vec![step], ..Steps::default() }),
     )
 }

@@ -9,6 +9,9 @@ pub struct Job {
     /// Jobs of one unit stay in one shard. The tests of a suite with a cluster of its own may rely on one another.
     pub(super) unit: usize,
     has_own_cluster: bool,
+    /// Whether it may run while another of its column's clusters is busy. A project's commands and processes may have been
+    /// written to use the same files and ports in turn.
+    pub runs_beside_others: bool,
     pub suite: Arc<Suite>,
     pub test: Arc<Test>,
 }
@@ -25,8 +28,16 @@ impl Job {
                 sharing.push(suite);
             }
             let is_divisible = suite.isolation.as_ref().is_none_or(|isolation| isolation.is_divisible);
+            let runs_beside_others = suite.isolation.is_some() && !suite.starts_processes();
             for test in &suite.tests {
-                jobs.push(Self { index: jobs.len(), unit, has_own_cluster, suite: suite.clone(), test: test.clone() });
+                jobs.push(Self {
+                    index: jobs.len(),
+                    unit,
+                    has_own_cluster,
+                    runs_beside_others,
+                    suite: suite.clone(),
+                    test: test.clone(),
+                });
                 unit += usize::from(is_divisible);
             }
             unit += usize::from(!is_divisible);

@@ -2,6 +2,7 @@
 
 mod column;
 mod column_spec;
+mod fingerprint;
 mod input;
 mod job;
 mod planner;
@@ -15,6 +16,7 @@ use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
 pub use column::PlannedColumn;
 pub use column_spec::{ColumnChoice, check_columns};
+pub use fingerprint::Conditions;
 pub use input::Input;
 pub use job::Job;
 pub use planner::Planner;

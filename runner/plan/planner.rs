@@ -1,18 +1,18 @@
 //! Builds plans for one project.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     ColumnChoice, Input, Plan, PlannedColumn, RerunFlags, Work, column_spec::ColumnSpec, providers::ProviderFactory,
     rerun::Rerun, work::Tools,
 };
 use crate::{
-    binaries::{Resolver, Store, Tool},
+    binaries::{Resolver, Store, Tool, version_of_kubectl},
     cluster::Settings,
     host::Interrupt,
     input::{Abort, InputError, OwnFiles},
     install::Loader,
-    model::{Column, Fault, Problem, ProviderKind, Version},
+    model::{Column, Digest, Fault, Problem, ProviderKind, Version},
     project::Project,
     results::Events,
 };
@@ -23,6 +23,8 @@ pub struct Planner {
     pub events: Events,
     pub interrupt: Interrupt,
     pub rerun: RerunFlags,
+    /// The charts that an earlier run has shown helm to render.
+    pub usable_charts: HashSet<Digest>,
 }
 
 impl Planner {
@@ -37,7 +39,7 @@ impl Planner {
     ) -> Result<T, Abort> {
         let mut resolver = self.resolver()?;
         let own = OwnFiles { config: self.project.path.clone(), out: self.rerun.out.clone() };
-        let done = work(&mut Loader::new(&self.store, &mut resolver, own)).await;
+        let done = work(&mut Loader::new(&self.store, &mut resolver, own, self.usable_charts.clone())).await;
         resolver.finish();
         done
     }
@@ -118,6 +120,11 @@ impl Planner {
             }
             if let Some(first) = column.upgraded_from.filter(|_| tools.first_kubectl) {
                 planned.first_kubectl = self.kubectl(&mut resolver, column, first).await;
+            }
+            for tool in [&planned.kubectl, &planned.first_kubectl].into_iter().filter(|_| tools.first_kubectl) {
+                if let Some(Tool::Installed(path)) = tool {
+                    planned.installed_kubectl = version_of_kubectl(path).await;
+                }
             }
         }
         resolver.finish();

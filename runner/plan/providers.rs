@@ -109,7 +109,13 @@ impl ProviderFactory<'_, '_> {
             ..self.column(last.version)
         };
         let store = self.planner.store.clone();
-        let native = Native { store, release: release.clone(), upgrades: upgrades.to_vec(), settings: spec.settings };
+        let native = Native {
+            store,
+            release: release.clone(),
+            upgrades: upgrades.to_vec(),
+            settings: spec.settings,
+            etcd_version: Default::default(),
+        };
         Ok(Some(self.planned(column, native)))
     }
 
@@ -214,6 +220,7 @@ impl ProviderFactory<'_, '_> {
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
         PlannedColumn {
             selecting: self.spec.selecting(&column),
+            installed_kubectl: None,
             unreachable: BTreeSet::new(),
             column,
             provider: Box::new(provider),

@@ -6,7 +6,7 @@ use super::{
     one_line,
     verdict::{Expected, Kind, Verdict},
 };
-use crate::results::Results;
+use crate::results::{Cell, Results};
 
 const LABEL: &str = "kubernetes";
 const GREEN: &str = "#1a7f37";
@@ -36,6 +36,9 @@ pub(super) fn render(results: &Results) -> String {
     }
     if results.columns().iter().any(|column| column.simulated_nodes.is_some()) {
         text += " (simulated nodes)";
+    }
+    if results.results.iter().any(Cell::is_reused) {
+        text += " (with reused results)";
     }
     // `textLength` fits the text to this estimate, whatever the font.
     let [left, right] =

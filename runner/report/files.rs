@@ -88,29 +88,43 @@ pub fn write_all(results: &Results, comparison: Option<&Comparison<'_>>, dir: &P
 
 /// Each path is a results.json, a directory with one, or a directory of such directories.
 pub fn read_results(paths: &[PathBuf]) -> Result<Results, Box<InputError>> {
+    Ok(merge(read_parts(paths)?)?)
+}
+
+/// The same, each with the name of its file, and not merged.
+pub fn read_parts(paths: &[PathBuf]) -> Result<Vec<(String, Results)>, Box<InputError>> {
     let mut parts = Vec::new();
     for path in paths {
-        let inside = |dir: &Path| Some(dir.join(RESULTS)).filter(|file| file.is_file());
-        let mut files: Vec<PathBuf> = match inside(path) {
-            None if path.is_dir() => fs::read_dir(path)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(|entry| inside(&entry.path()))
-                .collect(),
-            own => vec![own.unwrap_or_else(|| path.clone())],
-        };
+        let files = files_in(path);
         if files.is_empty() {
             return Err(InputError::about(path.display(), Problem::new("there is no results.json here")));
         }
-        files.sort();
         for file in files {
             let mut part = read(&file)?;
             part.mark_fillers();
             parts.push((file.display().to_string(), part));
         }
     }
-    Ok(merge(parts)?)
+    Ok(parts)
+}
+
+pub fn has_results(path: &Path) -> bool {
+    path.exists() && !files_in(path).is_empty()
+}
+
+fn files_in(path: &Path) -> Vec<PathBuf> {
+    let inside = |dir: &Path| Some(dir.join(RESULTS)).filter(|file| file.is_file());
+    let mut files: Vec<PathBuf> = match inside(path) {
+        None if path.is_dir() => fs::read_dir(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| inside(&entry.path()))
+            .collect(),
+        own => vec![own.unwrap_or_else(|| path.to_owned())],
+    };
+    files.sort();
+    files
 }
 
 fn read(path: &Path) -> Result<Results, Box<InputError>> {

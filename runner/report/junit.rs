@@ -65,8 +65,9 @@ fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
     if !matches!(cell.status, Status::Passed | Status::Skipped) {
         case.set_trace(&in_cdata(&explain(results, cell)));
     }
-    if cell.remarks().next().is_some() {
-        let remarks: Vec<_> = cell.remarks().map(|remark| one_line(remark)).collect();
+    let reused = cell.reused_from.as_ref().map(|time| format!("reused from the run of {time}"));
+    let remarks: Vec<_> = cell.remarks().chain(&reused).map(|remark| one_line(remark)).collect();
+    if !remarks.is_empty() {
         case.set_system_out(&in_cdata(&remarks.join("\n")));
     }
     TestCase { time, ..case.set_classname(class).build() }

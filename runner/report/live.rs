@@ -85,7 +85,7 @@ impl Screen {
                 self.say(&format!("{about}warning: {}", one_line(&text)));
             }
             Event::Interrupted => self.say("\nstopping; interrupt again to quit at once"),
-            Event::CleanupWarnings { .. } | Event::Recorded(_) | Event::End => {}
+            Event::CleanupWarnings { .. } | Event::Recorded(_) | Event::Fingerprinted(_) | Event::End => {}
         }
         if let Some(bar) = &self.cells {
             let doing: Vec<_> = self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).collect();

@@ -75,6 +75,7 @@ impl LocalPaths {
 
     fn strip_cell(&self, cell: &mut Cell) {
         cell.suite = self.all.strip(&cell.suite);
+        cell.fingerprint = None;
         cell.step.iter_mut().for_each(|step| step.file = self.all.strip(&step.file));
         cell.texts_mut().into_iter().for_each(|text| *text = self.unmistakable.strip(text));
         cell.rerun = cell.rerun.as_deref().and_then(|command| self.portable(command));

@@ -8,7 +8,7 @@ use super::{
     one_line,
     removed::RemovedApi,
     terms::Terms,
-    text::{caveats, installs_on, symbol},
+    text::{REUSED, caveats, installs_on, reuse_mark, symbol},
     verdict::{Verdict, extent, span},
 };
 use crate::{
@@ -25,6 +25,7 @@ pub(super) fn render(results: &Results) -> String {
         .statuses()
         .map(|status| format!("{} {}", symbol(status), Terms::of(&sections).meaning(status)))
         .chain(warns.then(|| "⚠ has a warning".to_owned()))
+        .chain(results.results.iter().any(Cell::is_reused).then(|| format!("{REUSED} reused")))
         .collect();
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
     blocks.extend(turns(results, &verdict).map(|list| format!("## What changes at each release\n\n{list}")));
@@ -128,8 +129,9 @@ fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
         }
     };
     let parts = Vec::from_iter(cause.into_iter().chain(cell.remarks().cloned()));
+    let symbol = [symbol(cell.status), reuse_mark(cell)].concat();
     if parts.is_empty() {
-        return symbol(cell.status).to_owned();
+        return symbol;
     }
     let note = paragraph(&parts.join("; "));
     let index = notes.iter().position(|known| *known == note).unwrap_or_else(|| {
@@ -137,7 +139,7 @@ fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
         notes.len() - 1
     });
     let warning = if cell.warnings.is_empty() { "" } else { "⚠" };
-    format!("{}{warning}<sup>{}</sup>", symbol(cell.status), index + 1)
+    format!("{symbol}{warning}<sup>{}</sup>", index + 1)
 }
 
 /// Text that stays text inside a line.

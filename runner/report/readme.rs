@@ -4,6 +4,7 @@ use super::{
     local_paths::without_local_paths,
     markdown::{escape, head, introduction, line, turns, verdict_line},
     overview::Overview,
+    text::REUSE_CAVEAT,
     verdict::Verdict,
 };
 use crate::{model::Problem, results::Results};
@@ -61,6 +62,12 @@ pub fn with_block(text: &str, results: &Results) -> Result<String, Problem> {
     let newline = if opening.ends_with("\r\n") { "\r\n" } else { "\n" };
     let block = format!("\n{}\n\n", block(results)).replace('\n', newline);
     Ok([&text[..start], opening, &block, &text[end..]].concat())
+}
+
+/// Whether two texts have the same results, reused or not.
+pub fn say_the_same(a: &str, b: &str) -> bool {
+    let bare = |text: &str| text.replace(&format!(" {REUSE_CAVEAT}"), "");
+    bare(a) == bare(b)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::{
     explain::{Detail, findings, group_problems, rerun},
     one_line,
     terms::{INSTALLS, Terms},
-    text::{caveats, installs_on, label, symbol},
+    text::{REUSED, caveats, installs_on, label, reuse_mark, symbol},
     verdict::{Verdict, extent, span},
 };
 use crate::{
@@ -35,6 +35,7 @@ pub fn closing(results: &Results, detail: Detail) -> String {
     let legend: Vec<_> = tally
         .statuses()
         .map(|status| format!("{} {}", styled(status), terms.meaning(status)))
+        .chain((tally.reused > 0).then(|| format!("{REUSED} reused")))
         .collect();
     lines.extend([String::new(), legend.join("   ")]);
     lines.extend(caveats(results));
@@ -216,12 +217,16 @@ fn table(results: &Results) -> Vec<String> {
             let mut marks = row
                 .cells
                 .iter()
-                .map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status)));
+                .map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status) + reuse_mark(cell)));
             lines.push(line(&mut marks, &one_line(row.test)));
         }
         if !dull.is_empty() {
             let name = counted(dull.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
-            lines.push(line(&mut std::iter::repeat(styled(Status::Passed)), &format!("({name})")));
+            let mut marks = (0..headings.len()).map(|column| {
+                let mut cells = dull.iter().filter_map(|row| row.cells[column]);
+                styled(Status::Passed) + cells.find(|cell| cell.is_reused()).map_or("", reuse_mark)
+            });
+            lines.push(line(&mut marks, &format!("({name})")));
         }
     }
     lines

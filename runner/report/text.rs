@@ -2,7 +2,7 @@
 
 use crate::{
     model::Column,
-    results::{Claim, Results, Section, Status, untested_minors},
+    results::{Cell, Claim, Results, Section, Status, untested_minors},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -82,6 +82,16 @@ pub fn one_line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
 }
 
+/// Follows the symbol of a cell that was reused.
+pub(super) const REUSED: &str = "↺";
+/// It has no count, so that a committed table can be compared without it.
+pub(super) const REUSE_CAVEAT: &str =
+    "Results were reused from an earlier run where nothing that decides them had changed.";
+
+pub(super) fn reuse_mark(cell: &Cell) -> &'static str {
+    if cell.is_reused() { REUSED } else { "" }
+}
+
 /// What limits all the results, a sentence each.
 pub(super) fn caveats(results: &Results) -> Vec<String> {
     let columns = results.columns();
@@ -93,5 +103,6 @@ pub(super) fn caveats(results: &Results) -> Vec<String> {
     let sources = Vec::from_iter(results.unreachable_sources.iter().map(|name| one_line(name))).join(" or ");
     let unreachable = (!sources.is_empty())
         .then(|| format!("Newer releases were not looked up: there was no answer from the {sources} source."));
-    simulated.map(str::to_owned).into_iter().chain(unreachable).collect()
+    let reused = results.results.iter().any(Cell::is_reused).then_some(REUSE_CAVEAT);
+    simulated.into_iter().chain(reused).map(str::to_owned).chain(unreachable).collect()
 }

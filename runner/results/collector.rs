@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{ClusterInfo, Entries, Entry, Event, FORMAT, Results, RunInfo, ShardInfo, Transcript, rows::line_up};
+use super::{
+    ClusterInfo, Entries, Entry, Event, FORMAT, Fingerprints, Results, RunInfo, ShardInfo, Transcript, rows::line_up,
+};
 
 #[derive(Default)]
 pub struct Collector {
@@ -10,6 +12,7 @@ pub struct Collector {
     /// These two are by a column's position in the plan.
     entries: BTreeMap<usize, Entries>,
     clusters: BTreeMap<usize, ClusterInfo>,
+    fingerprints: BTreeMap<(usize, usize), Fingerprints>,
     transcripts: Vec<Transcript>,
 }
 
@@ -30,6 +33,7 @@ impl Collector {
                 self.entries.entry(*column).or_default().warn(*job, warnings)
             }
             Event::Recorded(transcript) => self.transcripts.push(transcript.clone()),
+            Event::Fingerprinted(all) => self.fingerprints.clone_from(all),
             Event::ColumnFinished { column, cluster, .. } => {
                 self.clusters.insert(*column, cluster.clone());
             }
@@ -44,6 +48,9 @@ impl Collector {
             for (job, mut entry) in self.entries.remove(column).unwrap_or_default().into_jobs() {
                 entry.each_cell(|cell| cell.column = cluster.column.clone());
                 entry.redact();
+                if let Some(fingerprints) = self.fingerprints.get(&(*column, job)) {
+                    entry.stamp(*fingerprints);
+                }
                 by_job.entry(job).or_default().push(entry);
             }
         }
@@ -56,10 +63,13 @@ impl Collector {
             clusters: self.clusters.into_values().collect(),
             suites: Vec::new(),
             results: by_job.values().flat_map(|entries| line_up(entries)).collect(),
+            row_lists: Vec::new(),
         };
         if let Some(RunInfo { started_at, suites, shard, open_jobs, unreachable_sources, .. }) = self.run {
             let open = by_job.into_iter().filter(|(job, _)| open_jobs.contains(job));
-            results.shard = shard.map(|shard| ShardInfo { entries: open.flat_map(|(_, all)| all).collect(), ..shard });
+            let entries: Vec<Entry> = open.flat_map(|(_, all)| all).collect();
+            results.row_lists = entries.iter().filter_map(Entry::row_list).collect();
+            results.shard = shard.map(|shard| ShardInfo { entries, ..shard });
             results.started_at = Some(started_at);
             results.suites = suites;
             results.unreachable_sources = unreachable_sources;

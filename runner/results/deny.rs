@@ -22,6 +22,7 @@ impl Results {
             install: false,
             finds_rows: false,
             helm: None,
+            charts: Vec::new(),
             tests: denied.iter().map(test).collect(),
         });
         let ran = self.results.iter().filter(|cell| cell.status != Status::Skipped);

@@ -1,10 +1,14 @@
 //! The one stream on which work reports what happens. Results are folded from it, and progress is shown from it.
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{ClusterInfo, Entry, ShardInfo, SuiteInfo, Tally, Transcript};
+use super::{ClusterInfo, Entry, Fingerprints, ShardInfo, SuiteInfo, Tally, Transcript};
 use crate::model::Column;
 
 #[derive(Debug)]
@@ -45,6 +49,8 @@ pub enum Event {
         warnings: Vec<String>,
     },
     Recorded(Transcript),
+    /// By column and job, for those whose inputs stayed as they were during the run.
+    Fingerprinted(BTreeMap<(usize, usize), Fingerprints>),
     /// `cluster` has the version as the server reported it, which may say more than the plan did.
     ColumnFinished {
         column: usize,

@@ -16,6 +16,8 @@ pub struct Failure {
     pub log: Option<String>,
     /// The time that ran out, if that is how it failed.
     pub waited: Option<Duration>,
+    /// A possible cause that is not the version. It becomes a warning unless a mark explains the failure.
+    pub caveat: Option<String>,
 }
 
 /// The step that failed, and what it saw.

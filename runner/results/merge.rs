@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Cell, ClusterInfo, Entry, FORMAT, Results, RowId, SuiteInfo, rows::line_up};
+use super::{Cell, ClusterInfo, Entry, FORMAT, Results, RowId, SuiteInfo, reuse::lists_for, rows::line_up};
 use crate::model::{Column, Problem};
 
 /// Each part comes with the name of its file.
@@ -77,6 +77,7 @@ pub fn merge(mut parts: Vec<(String, Results)>) -> Result<Results, Problem> {
         unreachable_sources,
         clusters,
         suites,
+        row_lists: lists_for(&results, parts.iter().flat_map(|(_, part)| part.row_lists.clone())),
         results,
     };
     merged.deny(denied);
@@ -191,6 +192,7 @@ mod tests {
         let used: BTreeSet<usize> = (0..grid.len()).flat_map(owned).collect();
         let suite = |name: &str, tests: Vec<String>| SuiteInfo {
             helm: None,
+            charts: Vec::new(),
             name: name.into(),
             description: None,
             install: false,
@@ -198,6 +200,7 @@ mod tests {
             tests: tests.into_iter().map(|name| TestInfo { name, description: None }).collect(),
         };
         Results {
+            row_lists: Vec::new(),
             format: FORMAT,
             started_at: None,
             deny: BTreeSet::new(),

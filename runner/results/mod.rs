@@ -7,6 +7,7 @@ mod event;
 mod failure;
 mod merge;
 mod model;
+mod reuse;
 mod rows;
 #[cfg(test)]
 pub mod sample;
@@ -22,6 +23,7 @@ pub use event::{Event, Events, Progress, RunInfo};
 pub use failure::{Difference, Exchange, Failure, Peer, StepFailure, clip};
 pub use merge::merge;
 pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, Status, SuiteInfo, TestInfo};
+pub use reuse::{Earlier, Fingerprints, RowList};
 pub use rows::{Entries, Entry, FoundRow};
 pub use shard::{Shard, ShardInfo};
 pub use summary::{Tally, untested_minors, works_on};

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallRecord, Concern, ShardInfo, StepFailure};
-use crate::model::Column;
+use super::{CallRecord, Concern, RowList, ShardInfo, StepFailure};
+use crate::model::{Column, Digest};
 
 pub const FORMAT: u32 = 1;
 /// Part of the format: it marks a filler in stored results.
@@ -31,6 +31,9 @@ pub struct Results {
     #[serde(default)]
     pub suites: Vec<SuiteInfo>,
     pub results: Vec<Cell>,
+    /// For `--reuse`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row_lists: Vec<RowList>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,9 @@ pub struct SuiteInfo {
     /// The version of the helm that installed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<String>,
+    /// For `--reuse`: the charts of it that helm could render.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charts: Vec<Digest>,
     pub tests: Vec<TestInfo>,
 }
 
@@ -80,7 +86,7 @@ pub struct Cell {
     /// What went wrong, why the test was skipped, or what a pass does not show.
     #[serde(default)]
     pub message: Option<String>,
-    /// The server's warnings about an installed object, the fields that it dropped, and what a cleanup forced or left.
+    /// Such as the server's warnings, the fields that it dropped, and what a cleanup forced or left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// It is a workload that was accepted, and whose Pods do not start.
@@ -108,6 +114,12 @@ pub struct Cell {
     /// With `--retries`, the attempts that came before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Cell>,
+    /// Of all that decided it, if a later run may reuse it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Digest>,
+    /// Set if it was taken from an earlier run: when the run that found it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<String>,
     /// It stands in for a row that only other columns have.
     #[serde(skip)]
     pub is_filler: bool,
@@ -164,8 +176,14 @@ impl Cell {
             rerun: None,
             full_rerun: None,
             attempts: Vec::new(),
+            fingerprint: None,
+            reused_from: None,
             is_filler: false,
         }
+    }
+
+    pub fn is_reused(&self) -> bool {
+        self.reused_from.is_some()
     }
 
     pub fn row(&self) -> RowId {

@@ -98,7 +98,7 @@ impl Entry {
     }
 
     /// With the incidental ones.
-    fn all(&self) -> Vec<&Cell> {
+    pub(super) fn all(&self) -> Vec<&Cell> {
         match self {
             Self::Rows(rows) => rows.iter().map(|row| &row.cell).collect(),
             Self::Whole(cell) => vec![cell],
@@ -186,16 +186,7 @@ pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::sample::cell;
-
-    /// A row whose name begins with `(` is incidental.
-    fn rows(version: &str, rows: &[(&str, Status)]) -> Entry {
-        let row = |(test, status): &(&str, Status)| FoundRow {
-            cell: cell(test.trim_matches(['(', ')']), version, *status),
-            incidental: test.starts_with('('),
-        };
-        Entry::Rows(rows.iter().map(row).collect())
-    }
+    use crate::results::sample::{cell, rows};
 
     fn whole(version: &str, status: Status) -> Entry {
         Entry::Whole(Box::new(cell("job", version, status)))

@@ -1,6 +1,6 @@
 //! Results for tests, written as a grid.
 
-use super::{ApiCall, Caller, Cell, ClusterInfo, Endpoint, FORMAT, Results, Status, SuiteInfo};
+use super::{ApiCall, Caller, Cell, ClusterInfo, Endpoint, Entry, FORMAT, FoundRow, Results, Status, SuiteInfo};
 use crate::model::{Column, ProviderKind};
 
 pub fn column(version: &str) -> Column {
@@ -28,6 +28,7 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
         cells.extend(row.filter_map(|(version, letter)| Some(cell(test, version, status(letter)?))));
     }
     Results {
+        row_lists: Vec::new(),
         format: FORMAT,
         started_at: None,
         deny: Default::default(),
@@ -36,6 +37,7 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
         clusters: versions.iter().map(|version| ClusterInfo::new(column(version))).collect(),
         suites: vec![SuiteInfo {
             helm: None,
+            charts: Vec::new(),
             name: "s".into(),
             description: None,
             install: false,
@@ -59,4 +61,13 @@ pub fn call(verb: &str, resource: &str) -> ApiCall {
         deprecated: false,
         removed_in: None,
     }
+}
+
+/// A row whose name begins with `(` is incidental.
+pub fn rows(version: &str, rows: &[(&str, Status)]) -> Entry {
+    let row = |(test, status): &(&str, Status)| FoundRow {
+        cell: cell(test.trim_matches(['(', ')']), version, *status),
+        incidental: test.starts_with('('),
+    };
+    Entry::Rows(rows.iter().map(row).collect())
 }

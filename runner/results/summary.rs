@@ -62,23 +62,27 @@ fn joined(parts: Vec<(Minor, String)>) -> String {
 
 /// How many cells have each status.
 #[derive(Debug, Clone, Default)]
-pub struct Tally(BTreeMap<Status, usize>);
+pub struct Tally {
+    counts: BTreeMap<Status, usize>,
+    pub reused: usize,
+}
 
 impl Tally {
     pub fn of<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Self {
         let mut tally = Self::default();
         for cell in cells {
-            *tally.0.entry(cell.status).or_default() += 1;
+            *tally.counts.entry(cell.status).or_default() += 1;
+            tally.reused += usize::from(cell.is_reused());
         }
         tally
     }
 
     pub fn has(&self, status: Status) -> bool {
-        self.0.contains_key(&status)
+        self.counts.contains_key(&status)
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = Status> {
-        self.0.keys().copied()
+        self.counts.keys().copied()
     }
 }
 
@@ -89,8 +93,9 @@ impl fmt::Display for Tally {
             Status::UnexpectedPass if *count > 1 => format!("{count} {status}es"),
             _ => format!("{count} {status}"),
         };
-        let parts: Vec<_> = self.0.iter().map(count).collect();
-        f.write_str(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })
+        let parts: Vec<_> = self.counts.iter().map(count).collect();
+        f.write_str(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })?;
+        if self.reused > 0 { write!(f, " ({} reused)", self.reused) } else { Ok(()) }
     }
 }
 

@@ -8,10 +8,10 @@ use std::{
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{NAMESPACE_PREFIX, Processes, Testbed, ledger::Created, stored::Stored};
+use super::{Processes, Testbed, ledger::Created, stored::Stored};
 use crate::{
     api::{Address, Kinds, Request, Response, media},
-    host::{Backoff, Instant, Interrupt, timeout},
+    host::{Backoff, Instant, Interrupt, NAMESPACE_PREFIX, timeout},
     model::Fault,
 };
 
@@ -66,7 +66,11 @@ impl<'a> Cleanup<'a> {
     }
 
     pub async fn run(mut self, extent: Extent) -> Cleaned {
-        let mut outcome = self.finalize().await;
+        let may_wait = extent == Extent::Everything || !self.processes.is_empty();
+        let mut outcome = if may_wait { self.testbed.resume_controllers().await } else { Ok(()) };
+        if outcome.is_ok() {
+            outcome = self.finalize().await;
+        }
         if outcome.is_ok() {
             outcome = match extent {
                 Extent::Finalized if self.owner.is_none() => Ok(()),

@@ -3,11 +3,12 @@
 
 use std::{collections::BTreeSet, sync::OnceLock};
 
-use super::{NAMESPACE_PREFIX, NAMESPACES, Session, Testbed};
+use super::{NAMESPACES, Session, Testbed};
 use crate::{
     api::{Address, Request, Resource, Response},
     audit::{Incident, IncidentKind, Mark, Recorder, needed_node},
     cluster::SERVICE_NETWORK,
+    host::NAMESPACE_PREFIX,
     model::Fault,
     results::Endpoint,
 };

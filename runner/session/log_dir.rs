@@ -23,15 +23,25 @@ pub struct LogDir {
 }
 
 impl LogDir {
-    /// Servers append to their logs, so those of an earlier run are removed. Anything else there is not ours.
     pub fn create(path: PathBuf) -> Result<Self, Fault> {
         fs::create_dir_all(&path).doing(format_args!("create {}", path.display()))?;
         let servers = Program::CONTROL_PLANE.map(Program::name);
-        for server in servers {
-            let _ = fs::remove_file(path.join(format!("{server}.log")));
+        // Servers append to their logs, so those of an earlier run are removed. Anything else there is not ours.
+        let further = (1..).map(|lane| lane_dir(&path, lane)).take_while(|dir| dir.is_dir());
+        for dir in further.collect::<Vec<_>>().iter().chain([&path]) {
+            servers.iter().for_each(|server| drop(fs::remove_file(dir.join(format!("{server}.log")))));
+            if *dir != path {
+                let _ = fs::remove_dir(dir);
+            }
         }
         let taken = servers.into_iter().chain(PROVIDER_LOGS).map(str::to_owned).collect();
         Ok(Self { path, taken: Mutex::new(taken) })
+    }
+
+    /// Clusters that run at the same time are in different lanes, which count from 0.
+    pub fn for_servers(&self, lane: usize) -> Result<PathBuf, Fault> {
+        let dir = if lane == 0 { self.path.clone() } else { lane_dir(&self.path, lane) };
+        fs::create_dir_all(&dir).doing(format_args!("create {}", dir.display())).map(|()| dir)
     }
 
     pub fn path(&self) -> &Path {
@@ -53,4 +63,8 @@ impl LogDir {
         let _ = fs::remove_file(&log);
         log
     }
+}
+
+fn lane_dir(column: &Path, lane: usize) -> PathBuf {
+    column.join(format!("cluster-{}", lane + 1))
 }

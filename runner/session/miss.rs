@@ -152,7 +152,7 @@ impl Miss {
     fn into_failure(self, place: &Place) -> Box<Failure> {
         let Self { message, exchange, differences, .. } = self;
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None })
+        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None, caveat: None })
     }
 
     fn hide_secret_data(&mut self) {

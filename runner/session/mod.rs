@@ -42,7 +42,7 @@ use incidents::Trail;
 pub use log_dir::LogDir;
 pub use loopback::{Handler, LoopbackServer};
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
-pub use namespace::{NAMESPACE_PREFIX, NAMESPACES, Namespace, Naming, Owner};
+pub use namespace::{NAMESPACES, Namespace, Naming, Owner};
 pub use nodes::NodeSnapshot;
 pub use processes::Processes;
 use serde_json::Value;

@@ -10,13 +10,11 @@ use serde_json::{Value, json};
 use super::Testbed;
 use crate::{
     api::{Request, Resource, media},
-    host::random_name,
+    host::{NAMESPACE_PREFIX, random_name},
     model::Fault,
 };
 
 pub const NAMESPACES: &str = "/api/v1/namespaces";
-/// Of the namespaces that the runner names.
-pub const NAMESPACE_PREFIX: &str = "km-";
 const TEST_LABEL: &str = "kubematrix.dev/test";
 const SETUP_LABEL: &str = "kubematrix.dev/setup";
 

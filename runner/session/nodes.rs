@@ -30,6 +30,7 @@ impl NodeSnapshot {
     /// Returns once the controller-manager has lifted any taints of its own, too. The caller limits the time.
     pub async fn restore(self, testbed: &Testbed) -> Result<(), Fault> {
         let api = testbed.api();
+        testbed.resume_controllers().await?;
         for mut node in self.0 {
             let path = Resource::item_in(NODES, node["metadata"]["name"].as_str().unwrap_or_default());
             json_patch::merge(

@@ -5,10 +5,10 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::Deserialize;
 
-use super::{Miss, NAMESPACE_PREFIX, Session, Source};
+use super::{Miss, Session, Source};
 use crate::{
     api::{Address, Kinds, Request, is_custom_group},
-    host::timeout,
+    host::{NAMESPACE_PREFIX, timeout},
     results::Endpoint,
 };
 

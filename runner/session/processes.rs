@@ -59,7 +59,7 @@ impl Processes {
         self.lingering.extend(other.lingering);
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.background.is_empty() && self.lingering.is_empty()
     }
 

@@ -11,15 +11,15 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
-    Cleaned, Cleanup, Extent, LogDir, NAMESPACE_PREFIX, NAMESPACES, Processes, WebhookServer, gate::Gate,
-    ledger::Ledger, shared_creates::SharedCreates,
+    Cleaned, Cleanup, Extent, LogDir, NAMESPACES, Processes, WebhookServer, gate::Gate, ledger::Ledger,
+    shared_creates::SharedCreates,
 };
 use crate::{
     api::{Api, Request, Response},
     audit::Recorder,
     cluster::Cluster,
     expression::Scope,
-    host::{Backoff, ProcessTrees, random_name, timeout},
+    host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
     model::{Doing, Fault, Timeout, Version},
 };
 
@@ -46,6 +46,8 @@ pub struct Testbed {
     in_flight: TaskTracker,
     /// Counts up before and after each restart or upgrade.
     restarts: AtomicU64,
+    /// Whether a restart has stopped the controllers, and nothing has needed them since.
+    controllers_are_down: tokio::sync::Mutex<bool>,
     pub(super) secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -99,6 +101,7 @@ impl Testbed {
             shared_creates: SharedCreates::default(),
             in_flight: TaskTracker::new(),
             restarts: AtomicU64::new(0),
+            controllers_are_down: false.into(),
             secret_watch: OnceLock::new(),
         }
     }
@@ -123,7 +126,19 @@ impl Testbed {
     }
 
     pub async fn restart(&self) -> Result<(), Fault> {
+        let mut are_down = self.controllers_are_down.lock().await;
+        *are_down = true;
         self.count_restart(self.cluster.lifecycle()?.restart(&self.boots)).await
+    }
+
+    /// Comes before all that may need the controllers. A restart is often a cluster's last act, and spares their start.
+    pub async fn resume_controllers(&self) -> Result<(), Fault> {
+        let mut are_down = self.controllers_are_down.lock().await;
+        if *are_down {
+            self.start_controllers().await?;
+            *are_down = false;
+        }
+        Ok(())
     }
 
     /// Starts the controllers, where that is left to the runner.
@@ -140,6 +155,7 @@ impl Testbed {
 
     /// Makes a namespace, and waits for the ServiceAccount that the controller-manager gives it.
     pub async fn until_controllers_act(&self) -> Result<(), Fault> {
+        self.resume_controllers().await?;
         let name = random_name(NAMESPACE_PREFIX);
         let created = self.api().send(&Request::post(NAMESPACES, &json!({"metadata": {"name": name}}))).await?;
         // If a test's own admission rules refuse it, there is nothing to go by.

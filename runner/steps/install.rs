@@ -9,7 +9,7 @@ use crate::{
     binaries::HelmChoice,
     input::{Abort, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
     install::{Content, Installation, Installer, Loader, Options, Package, Source},
-    model::{Fault, Problem, Timeout},
+    model::{Digest, Fault, Problem, Timeout},
     results::StepFailure,
     session::{Halt, Miss, Session, Stopped},
 };
@@ -36,9 +36,7 @@ impl InstallStep {
                 return Err(InputError::about(source.path.display(), Problem::new("it has values, but is no chart")));
             }
             let content = Content::Manifests(Manifest::read(&source.path, selection)?);
-            packages.get_or_init(|| {
-                vec![Package { path: source.path.clone(), content, namespace: source.namespace.clone() }]
-            });
+            packages.get_or_init(|| vec![Package::of(&source, content)]);
         }
         Ok(Self { source, packages, is_plain, has_own_certificates: AtomicBool::default() })
     }
@@ -54,6 +52,15 @@ impl InstallStep {
             Content::Manifests(manifests) if self.is_plain => Some(manifests),
             _ => None,
         }
+    }
+
+    pub fn digest(&self) -> Option<Digest> {
+        self.packages
+            .get()?
+            .iter()
+            .map(Package::digest)
+            .collect::<Option<Vec<_>>>()
+            .map(Digest::of)
     }
 
     pub async fn build(&self, loader: &mut Loader<'_, '_>, helm: Option<&HelmChoice>) -> Result<(), Abort> {

@@ -86,6 +86,11 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
             continue;
         }
         let began = Instant::now();
+        if step.may_need_controllers() || !session.processes.is_empty() {
+            session.testbed.resume_controllers().await?;
+            overall.iter_mut().for_each(|overall| overall.deadline += began.elapsed());
+        }
+        let began = Instant::now();
         match (step.run(session, overall.as_ref().filter(|_| !step.is_final)).await, &mut outcome) {
             (Err(stopped), Ok(())) => outcome = Err(stopped),
             (Err(Stopped::Failed(later)), Err(Stopped::Failed(first))) => {
@@ -164,6 +169,12 @@ impl Step {
 
     pub fn is_for(&self, version: Version) -> bool {
         self.versions.as_ref().is_none_or(|range| range.contains(version))
+    }
+
+    /// Only a single look at an object, or a single change of one, cannot tell whether they are running.
+    fn may_need_controllers(&self) -> bool {
+        let is_single = matches!(&self.action, Action::Objects(step) if matches!(step.verb, Verb::Get | Verb::Patch(_) | Verb::Update));
+        !is_single || self.retry
     }
 
     pub fn requires(&self) -> Option<Requirement> {

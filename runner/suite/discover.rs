@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use rayon::prelude::*;
@@ -10,14 +11,15 @@ use serde::de::IgnoredAny;
 
 use super::builtin;
 use crate::{
-    input::{Document, InputError, MATRIX_FILES, data_files},
-    model::Problem,
+    input::{Document, InputError, MATRIX_FILES, Outline, Position, data_files},
+    model::{Digest, Problem},
 };
 
 /// A suite file, and the directory that its own paths are relative to.
 pub(super) struct SourceFile {
     pub document: Document,
     dir: Base,
+    outline: OnceLock<Outline>,
 }
 
 enum Base {
@@ -27,7 +29,16 @@ enum Base {
 
 impl SourceFile {
     pub fn on_disk(document: Document, dir: &Path) -> Self {
-        Self { document, dir: Base::Disk(dir.to_owned()) }
+        Self::new(document, Base::Disk(dir.to_owned()))
+    }
+
+    fn new(document: Document, dir: Base) -> Self {
+        Self { document, dir, outline: OnceLock::new() }
+    }
+
+    /// Of the test or the step of a setup that is written there.
+    pub fn digest_at(&self, at: Position) -> Digest {
+        self.outline.get_or_init(|| Outline::of(&self.document)).digest_at(at)
     }
 
     /// The name and bytes of a file that this one refers to.
@@ -68,15 +79,14 @@ pub(super) fn discover(paths: &[String]) -> Result<Vec<SourceFile>, Box<InputErr
             for file in builtin::files(name)?.into_iter().filter(|file| seen.insert(file.path().to_owned())) {
                 let name = format!("{}{}", builtin::BUILTIN_PREFIX, file.path().display());
                 let document = Document::from_bytes(name, file.contents())?;
-                found.extend(
-                    is_suite(&document).then(|| SourceFile { document, dir: Base::Builtin(parent(file.path())) }),
-                );
+                found
+                    .extend(is_suite(&document).then(|| SourceFile::new(document, Base::Builtin(parent(file.path())))));
             }
             continue;
         }
         for (file, document) in on_disk(Path::new(path))? {
             if seen.insert(file.canonicalize().map_err(|cause| InputError::unreadable(&file, &cause))?) {
-                found.push(SourceFile { document, dir: Base::Disk(parent(&file)) });
+                found.push(SourceFile::new(document, Base::Disk(parent(&file))));
             }
         }
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     input::{Document, InputError, Located},
-    model::{Problem, Requirement},
+    model::{Digest, Problem, Requirement},
     steps::{Action, Step},
 };
 
@@ -40,7 +40,7 @@ impl SharedSetup {
         let steps = load_setup(&mut loader, entries)?;
         Ok(Self {
             requires: steps.iter().filter_map(Step::requires).collect(),
-            steps: Steps::setup(steps),
+            steps: Steps::setup(steps, loader.source()),
             files: loader.files.take(),
             declared: loader.declared,
         })
@@ -72,6 +72,7 @@ pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Result<Vec<Suite>,
 fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Result<Suite, Box<InputError>> {
     let mut suite = Suite::new(String::new());
     let mut setup = Vec::new();
+    let mut sources = Vec::new();
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
@@ -79,6 +80,7 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Re
         let earlier = setup.len();
         setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
         suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
+        sources.extend((setup.len() > earlier).then(|| loader.source()));
         declared = loader.declared;
         if setup.len() > earlier {
             let namespace = part.namespace.clone().map(|name| name.0);
@@ -109,10 +111,12 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Re
             suite.tests.push(Arc::new(test(entry, loader, &setup, &mut suite.footprint)?));
         }
     }
-    Ok(Suite { setup: Steps::setup(setup), ..suite })
+    let source = sources.into_iter().collect::<Option<Vec<_>>>().map(Digest::of);
+    Ok(Suite { setup: Steps::setup(setup, source), ..suite })
 }
 
 fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Result<Vec<Step>, Box<InputError>> {
+    entries.iter().for_each(|entry| loader.add_source(loader.file.digest_at(entry.at)));
     let steps = load_without_restart("setup", loader, entries)?;
     note_certificates(&steps);
     Ok(steps)
@@ -156,6 +160,7 @@ fn test(
         let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
         return Err(loader.file.document.error(entry.name.at, problem));
     }
+    loader.add_source((loader.file.digest_at(entry.name.at), entry.namespace.as_ref().map(|name| &name.0)));
     let shared_processes = loader.declared.processes.clone();
     let mut steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
     let last = load_without_restart("finally", &mut loader, entry.finally)?;
@@ -177,7 +182,7 @@ fn test(
         exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(stops_shared),
         namespace: entry.namespace.map(|name| name.0),
         files: loader.files.take(),
-        ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout })
+        ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout, source: loader.source() })
     })
 }
 

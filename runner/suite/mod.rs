@@ -9,6 +9,7 @@ mod load;
 mod marks;
 mod model;
 mod process_load;
+mod recipe;
 #[cfg(test)]
 pub mod sample;
 mod start_file;
@@ -24,5 +25,6 @@ pub use known_failure::{KnownFailure, RowMarks};
 pub use load::{SharedSetup, load_suites};
 pub use marks::MarkTable;
 pub use model::{Body, ClusterNeed, Isolation, Rows, Setup, Suite, Test, UpgradeRole};
+pub use recipe::Recipe;
 pub use step_file::StepEntry;
 pub use steps::Steps;

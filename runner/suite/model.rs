@@ -8,10 +8,10 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{KnownFailure, RowMarks, footprint::Footprint};
+use super::{KnownFailure, Recipe, RowMarks, footprint::Footprint};
 use crate::{
     cluster::Image,
-    model::{Range, Requirement, Version},
+    model::{Digest, Range, Requirement, Version},
     results::{SuiteInfo, TestInfo},
     session::{Finding, Session, Stopped},
     steps::InstallStep,
@@ -35,6 +35,8 @@ pub struct Suite {
     pub files: Vec<PathBuf>,
     /// The version of the helm that installs it, if it is a chart.
     pub helm: Option<String>,
+    /// Those that it installs, which helm can render.
+    pub charts: Vec<Digest>,
 }
 
 /// What the rows of a suite's table are.
@@ -110,6 +112,16 @@ pub trait Body: Send + Sync {
         Vec::new()
     }
 
+    /// `None` if it runs a command of the user's or reads the environment, since its result can then never be reused.
+    fn recipe(&self) -> Option<Recipe> {
+        None
+    }
+
+    /// Whether it may leave a program of the user's running while it goes on, and so hold a port of the machine.
+    fn starts_processes(&self) -> bool {
+        false
+    }
+
     /// Whether it needs `chainsaw`.
     fn runs_chainsaw(&self) -> bool {
         false
@@ -146,6 +158,12 @@ pub trait Setup: Send + Sync {
         Vec::new()
     }
 
+    /// As [`Body::starts_processes`].
+    fn starts_processes(&self) -> bool;
+
+    /// As [`Body::recipe`].
+    fn recipe(&self) -> Option<Recipe>;
+
     /// Such a setup can run before the controllers start.
     fn only_installs_crds(&self) -> bool;
 }
@@ -174,6 +192,7 @@ impl Suite {
             footprint: Footprint::default(),
             files: Vec::new(),
             helm: None,
+            charts: Vec::new(),
         }
     }
 
@@ -195,6 +214,7 @@ impl Suite {
             install: self.rows == Rows::Objects,
             finds_rows: self.finds_its_rows(),
             helm: self.helm.clone(),
+            charts: self.charts.clone(),
             tests: self.tests.iter().map(test).collect(),
         }
     }
@@ -208,8 +228,20 @@ impl Suite {
         self.isolation.as_ref().is_none_or(|isolation| isolation.clean_up)
     }
 
+    /// Whether a test may rely on what an earlier one did.
+    pub fn has_dependent_tests(&self) -> bool {
+        self.isolation
+            .as_ref()
+            .is_some_and(|own| !own.is_divisible && (own.parallel == 1 || !own.clean_up))
+    }
+
     pub fn cluster_need(&self) -> &ClusterNeed {
         self.isolation.as_ref().map_or(&ClusterNeed::Any, |isolation| &isolation.cluster)
+    }
+
+    pub fn starts_processes(&self) -> bool {
+        self.setup.as_ref().is_some_and(|setup| setup.starts_processes())
+            || self.tests.iter().any(|test| test.body.starts_processes())
     }
 
     pub fn runs_commands(&self) -> bool {

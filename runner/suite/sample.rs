@@ -24,5 +24,5 @@ pub fn isolated(name: &str, parallel: usize, tests: &[&str]) -> Suite {
 pub fn test(name: &str) -> Test {
     let upgrade = Step::new(Place::whole("s.yaml"), Action::Upgrade { from: None }, Timeout::LONGEST);
     let steps = if name.contains('^') { vec![upgrade] } else { Vec::new() };
-    Test { exclusive: name.starts_with('!'), ..Test::new(name, Steps { steps, timeout: None }) }
+    Test { exclusive: name.starts_with('!'), ..Test::new(name, Steps { steps, ..Steps::default() }) }
 }

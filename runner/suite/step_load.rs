@@ -1,6 +1,6 @@
 //! Turns steps as written into the model, refusing whatever could not run or would be ignored.
 
-use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, hash::Hash, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     StepEntry,
@@ -12,14 +12,15 @@ use crate::{
     input::{Document, InputError, Located, Manifest, Position, data_files},
     install::{self, Source},
     matching::{Expect, Warning},
-    model::{PathOr, Place, Problem, Timeout},
+    model::{Digest, Digester, PathOr, Place, Problem, Timeout},
     steps::{
         Action, CallOptions, Command, CommandLine, InstallStep, ObjectStep, Patch, RawBody, RawRequest, Step, Verb,
     },
 };
 
 const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30));
-const GIVEN_VARIABLES: [&str; 4] = ["namespace", "id", "version", "env"];
+const ENVIRONMENT: &str = "env";
+const GIVEN_VARIABLES: [&str; 4] = ["namespace", "id", "version", ENVIRONMENT];
 const ANSWER_VARIABLES: [&str; 3] = ["body", "status", "warnings"];
 
 /// What earlier steps have made for later ones to name.
@@ -43,11 +44,26 @@ pub(super) struct StepLoader<'a> {
     pub declared: Declared,
     /// Its own file, and those that its steps refer to.
     pub files: RefCell<Vec<PathBuf>>,
+    /// Of what its steps are read from. `None` once one reads the environment.
+    source: RefCell<Option<Digester>>,
 }
 
 impl<'a> StepLoader<'a> {
     pub fn new(file: &'a SourceFile, declared: Declared) -> Self {
-        Self { file, declared, files: vec![file.document.name().into()].into() }
+        Self {
+            file,
+            declared,
+            files: vec![file.document.name().into()].into(),
+            source: Some(Digester::default()).into(),
+        }
+    }
+
+    pub fn add_source(&self, part: impl Hash) {
+        self.source.borrow_mut().iter_mut().for_each(|digester| digester.add(&part));
+    }
+
+    pub fn source(&self) -> Option<Digest> {
+        self.source.borrow().as_ref().map(Digester::digest)
     }
 
     pub fn step(&mut self, Located { value: mut entry, at }: Located<StepEntry>) -> Loaded<Step> {
@@ -181,7 +197,7 @@ impl<'a> StepLoader<'a> {
         {
             let expression = source
                 .parse::<Expression>()
-                .and_then(|parsed| parsed.check(&self.declared.variables).map(|()| parsed));
+                .and_then(|parsed| self.check(&[], |known| parsed.check(known)).map(|()| parsed));
             return expression
                 .map(Action::Until)
                 .map_err(|problem| self.file.document.error(text.at, problem));
@@ -252,6 +268,7 @@ impl<'a> StepLoader<'a> {
             .read_beside(literal)
             .map_err(|problem| self.file.document.error(path.at, problem))?;
         self.files.borrow_mut().push(name.clone().into());
+        self.add_source(&bytes);
         Ok(Some((name, bytes)))
     }
 
@@ -313,17 +330,17 @@ impl<'a> StepLoader<'a> {
             return Err(self.refuse(status.at, format!("this is not {kind}"), &hint));
         }
         if let Some(message) = &expect.message {
-            self.located(message.at, message.0.check(&self.declared.variables))?;
+            self.located(message.at, self.check(&[], |known| message.0.check(known)))?;
         }
         if let Some(Located { value: Warning::Matching(pattern), at }) = &expect.warning {
-            self.located(*at, pattern.0.check(&self.declared.variables))?;
+            self.located(*at, self.check(&[], |known| pattern.0.check(known)))?;
         }
         for texts in [&expect.raw.contains, &expect.raw.not_contains].into_iter().flatten() {
-            self.located(texts.at, texts.0.iter().try_for_each(|text| text.check(&self.declared.variables)))?;
+            self.located(texts.at, self.check(&[], |known| texts.0.iter().try_for_each(|text| text.check(known))))?;
         }
         if let Some(cel) = &expect.cel {
-            let known = self.known(&ANSWER_VARIABLES);
-            self.located(cel.at, cel.0.iter().try_for_each(|expression| expression.check(&known)))?;
+            let check = |known: &[String]| cel.0.iter().try_for_each(|expression| expression.check(known));
+            self.located(cel.at, self.check(&ANSWER_VARIABLES, check))?;
         }
         expect.body.iter().try_for_each(|body| self.template(body, &[]))
     }
@@ -357,14 +374,23 @@ impl<'a> StepLoader<'a> {
             .collect()
     }
 
+    /// Gives `check` the variables in scope, with `extra`. It notes whether the environment is needed among them.
+    pub(super) fn check<E>(&self, extra: &[&str], check: impl Fn(&[String]) -> Result<(), E>) -> Result<(), E> {
+        let mut known = self.known(extra);
+        known.retain(|name| name != ENVIRONMENT);
+        check(&known).or_else(|_| {
+            self.source.take();
+            check(&self.known(extra))
+        })
+    }
+
     pub(super) fn template(&self, template: &Template, extra: &[&str]) -> Loaded<()> {
-        template
-            .check(&self.known(extra))
+        self.check(extra, |known| template.check(known))
             .map_err(|problem| self.file.document.error(problem.at, problem.value))
     }
 
     pub(super) fn text(&self, text: Located<Text>, extra: &[&str]) -> Loaded<Text> {
-        self.located(text.at, text.check(&self.known(extra))).map(|()| text.value)
+        self.located(text.at, self.check(extra, |known| text.check(known))).map(|()| text.value)
     }
 
     fn texts(&self, texts: Option<Texts>) -> Loaded<BTreeMap<String, Text>> {

@@ -4,10 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Body, Setup, UpgradeRole};
+use super::{Body, Recipe, Setup, UpgradeRole};
 use crate::{
     host::Instant,
-    model::{Timeout, Version},
+    model::{Digest, Timeout, Version},
     session::{Finding, Session, Stopped},
     steps::{Action, InstallStep, Step, run_steps},
 };
@@ -17,12 +17,23 @@ pub struct Steps {
     pub steps: Vec<Step>,
     /// A limit on all of them together.
     pub timeout: Option<Timeout>,
+    /// Of all that they were read from. `None` if they read the environment too.
+    pub source: Option<Digest>,
 }
 
 impl Steps {
     /// `None` if there are no steps.
-    pub fn setup(steps: Vec<Step>) -> Option<Arc<dyn Setup>> {
-        if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None })) }
+    pub fn setup(steps: Vec<Step>, source: Option<Digest>) -> Option<Arc<dyn Setup>> {
+        if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None, source })) }
+    }
+
+    fn own_recipe(&self) -> Option<Recipe> {
+        if self.runs_programs() {
+            return None;
+        }
+        let installs: Vec<Digest> = self.installs().into_iter().map(InstallStep::digest).collect::<Option<_>>()?;
+        let places = Digest::of(Vec::from_iter(self.steps.iter().map(|step| &step.place)));
+        Some(Recipe { content: Digest::of((self.source?, installs)), places })
     }
 
     fn installs(&self) -> Vec<&InstallStep> {
@@ -42,6 +53,10 @@ impl Steps {
             _ => Vec::new(),
         };
         self.steps.iter().flat_map(paths).collect()
+    }
+
+    fn runs_programs(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Run(_) | Action::Start(_)))
     }
 
     fn has_run_step(&self) -> bool {
@@ -68,6 +83,14 @@ impl Body for Steps {
 
     fn named_paths(&self) -> Vec<PathBuf> {
         self.paths_in_commands()
+    }
+
+    fn starts_processes(&self) -> bool {
+        self.runs_programs()
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        self.own_recipe()
     }
 
     fn reads_history(&self) -> bool {
@@ -106,6 +129,14 @@ impl Setup for Steps {
 
     fn named_paths(&self) -> Vec<PathBuf> {
         self.paths_in_commands()
+    }
+
+    fn starts_processes(&self) -> bool {
+        self.runs_programs()
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        self.own_recipe()
     }
 
     fn only_installs_crds(&self) -> bool {

@@ -43,7 +43,7 @@ impl StepLoader<'_> {
             .try_for_each(|template| self.template(template, &[]))?;
         patch.iter().try_for_each(|patch| self.template(patch, &["request"]))?;
         when.iter()
-            .try_for_each(|when| self.located(when.at, when.check(&self.known(&["request"]))))?;
+            .try_for_each(|when| self.located(when.at, self.check(&["request"], |known| when.check(known))))?;
         Ok(Hook::Admission(Box::new(Admission {
             mutating: kind == HookType::Mutating,
             rules,

@@ -25,6 +25,7 @@ fn a_flag_that_has_no_effect_gets_a_warning() {
             1,
             "--baseline, --fail-on and --github have no",
         ),
+        ("exec --reuse old --versions 1.34 -- true", 0, "--reuse has no effect"),
         ("plan s.yaml --jobs 1", 0, "--out, --jobs and --parallel do not"),
         ("down -c other.yaml", 0, "--config does not choose"),
         ("validate -c other.yaml", 0, "other.yaml:1: `kind` has no effect on this native column"),

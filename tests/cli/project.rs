@@ -54,6 +54,8 @@ pub struct Cell {
     pub warnings: Vec<String>,
     pub log: Option<String>,
     pub rerun: Option<String>,
+    #[serde(rename = "reusedFrom")]
+    pub reused_from: Option<String>,
 }
 
 /// How many times a test that repeats does so.
@@ -127,7 +129,10 @@ impl Project {
 
     pub fn command_for(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("")).env_remove("CARGO_PKG_NAME");
+        command
+            .current_dir(self.path(""))
+            .env_remove("CARGO_PKG_NAME")
+            .env_remove("USE_EXISTING_CLUSTER");
         command
             .env("TMPDIR", self.temporary())
             .env("KUBEMATRIX_SOURCES", "conda-forge")

@@ -134,7 +134,7 @@ impl Readiness {
 
 /// A ReplicationController with no replicas gets a status and nothing else, so deleting it leaves no trace. If a
 /// test's own admission rules refuse it, there is nothing to go by.
-async fn until_probe_is_reconciled(api: &Api) -> Result<(), Fault> {
+pub(super) async fn until_probe_is_reconciled(api: &Api) -> Result<(), Fault> {
     let name = random_name("km-");
     let template = json!({
         "metadata": {"labels": {"kubematrix.dev/probe": name}},

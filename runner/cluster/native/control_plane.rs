@@ -207,8 +207,7 @@ impl Lifecycle for ControlPlane {
         self.stop_tier(Tier::Controllers).await;
         self.stop_tier(Tier::Api).await;
         let _permit = boots.acquire().await;
-        self.start_tier(Tier::Api).await?;
-        self.start_tier(Tier::Controllers).await
+        self.start_tier(Tier::Api).await
     }
 
     async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
@@ -241,7 +240,11 @@ impl Upgrades for ControlPlane {
     async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
         self.upgrades_done.fetch_add(1, Ordering::SeqCst);
         let version = self.build()?.version;
-        self.restart(boots)
+        let restart = async {
+            self.restart(boots).await?;
+            self.start().await
+        };
+        restart
             .await
             .map_err(|fault| fault.context(format_args!("the upgrade to {version} failed")))?;
         Ok(version)
@@ -250,9 +253,8 @@ impl Upgrades for ControlPlane {
 
 #[async_trait]
 impl Reset for ControlPlane {
-    async fn snapshot(&self, settle: bool) -> Result<(), Fault> {
-        let mut etcd = Etcd::connect(&self.dir).await?;
-        let snapshot = Snapshot::take(&mut etcd, &self.api, settle).await?;
+    async fn snapshot(&self, quiet: Duration) -> Result<(), Fault> {
+        let snapshot = Snapshot::take(&self.dir, &self.api, quiet).await?;
         *self.snapshot.lock().await = Some(snapshot);
         Ok(())
     }
@@ -261,15 +263,15 @@ impl Reset for ControlPlane {
         let mut snapshot = self.snapshot.lock().await;
         let Some(snapshot) = snapshot.as_mut() else { return Ok(false) };
         let mut etcd = Etcd::connect(&self.dir).await?;
-        let drift = snapshot.drift(&mut etcd, &self.api).await?;
+        let drift = snapshot.history(&mut etcd, &self.api).await?;
         if !drift.can_be_undone() {
             return Ok(false);
         }
         if drift.concerns_controllers() {
             self.stop_tier(Tier::Controllers).await;
         }
-        snapshot.restore(&mut etcd, &self.api, drift).await?;
-        self.start().await?;
+        let controllers_run = self.servers.lock().await.contains_key(&Program::KubeControllerManager);
+        snapshot.restore(&mut etcd, &self.api, drift, controllers_run).await?;
         Ok(true)
     }
 

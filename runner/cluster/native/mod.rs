@@ -17,7 +17,7 @@ use std::{
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use tokio::process::Command;
+use tokio::{process::Command, sync::OnceCell};
 
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
@@ -37,6 +37,8 @@ pub struct Native {
     /// What it is upgraded to, in order.
     pub upgrades: Vec<Release>,
     pub settings: Settings,
+    /// Asked for once.
+    pub etcd_version: OnceCell<String>,
 }
 
 #[async_trait]
@@ -114,7 +116,10 @@ impl Native {
 
     async fn fitted_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
         let last = self.store.programs(self.last()).await?;
-        if !release.version.before(32) && !reports_watch_progress(&version_of(last.path(Program::Etcd)?).await?) {
+        let etcd = last.path(Program::Etcd)?;
+        if !release.version.before(32)
+            && !reports_watch_progress(self.etcd_version.get_or_try_init(|| version_of(etcd)).await?)
+        {
             // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
             settings.feature_gates.entry("WatchList".into()).or_insert(false);
         }

@@ -9,7 +9,7 @@ use tokio::{process::Command, sync::mpsc, task::JoinHandle};
 use crate::{
     binaries::Program,
     cluster::handle::Deaths,
-    host::{Process, describe_exit, log_tail},
+    host::{LAZY_GO_COLLECTOR, Process, describe_exit, log_tail},
     model::{Doing, Fault, FaultKind},
 };
 
@@ -44,7 +44,7 @@ impl Server {
             .args(flags)
             .current_dir(dir)
             .env_clear()
-            .env("GOGC", "400")
+            .envs([LAZY_GO_COLLECTOR])
             .envs(env.iter().copied());
         command.stdin(Stdio::null()).stdout(open()?).stderr(open()?);
         let mut process = Process::spawn(&mut command).doing(format_args!("start {}", path.display()))?;

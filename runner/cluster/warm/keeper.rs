@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::{
     net::TcpListener,
-    sync::{Mutex, RwLock, Semaphore, mpsc, watch},
+    sync::{Mutex, Notify, RwLock, Semaphore, mpsc, watch},
     time::sleep,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -23,16 +23,20 @@ use super::{
 };
 use crate::{
     binaries::{Platform, Store, StoreOptions},
-    cluster::{Cluster, Provider, ProviderSpec, StartOptions, handle::Reset, pki},
+    cluster::{
+        Cluster, Provider, ProviderSpec, StartOptions,
+        handle::{RESET_LIMIT, Reset},
+        pki,
+    },
     host::{Scratch, file_digest, timeout},
     model::{Column, Doing, Fault},
     results::Events,
 };
 
-/// Past this, a new cluster is the quicker way to a clean one.
-const RESET_LIMIT: Duration = Duration::from_secs(20);
-/// Leaves the cores to the run's other columns, unless another run is waiting.
+/// Leaves the cores to the run's other columns, unless another run or `up` is waiting.
 const RESET_DELAY: Duration = Duration::from_secs(3);
+/// Nobody waits for a keeper's snapshot, so it can be generous.
+const QUIET_AFTER_BOOT: Duration = Duration::from_secs(1);
 const SETTLE_LIMIT: Duration = Duration::from_secs(60);
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -70,6 +74,8 @@ struct Keeper {
     /// The runs that wait for the cluster.
     borrowers: Mutex<mpsc::UnboundedReceiver<Connection>>,
     enqueue: mpsc::UnboundedSender<Connection>,
+    /// `up` is waiting for it.
+    awaited: Notify,
     stop: CancellationToken,
 }
 
@@ -126,6 +132,7 @@ pub async fn keep(
         busy: RwLock::default(),
         borrowers: Mutex::new(borrowers),
         enqueue,
+        awaited: Notify::new(),
         stop,
     });
     let _registration = spec.registry.register(&info)?;
@@ -189,7 +196,7 @@ impl Keeper {
         // A cluster with no reset is lent once, and then replaced.
         let reset = cluster.reset.as_deref();
         if let Some(reset) = reset.filter(|_| lifetime != Lifetime::OneRun) {
-            timeout(SETTLE_LIMIT, reset.snapshot(true))
+            timeout(SETTLE_LIMIT, reset.snapshot(QUIET_AFTER_BOOT))
                 .await
                 .doing("wait for the new cluster to settle")??;
         }
@@ -207,7 +214,7 @@ impl Keeper {
             // Until it is first lent, nobody has had its keys. Afterwards, somebody may have kept them.
             let ready = match is_new {
                 true => take_snapshot(reset).await,
-                false => restore(reset).await,
+                false => restore(&cluster).await,
             };
             if !ready {
                 let _ = self.enqueue.send(connection);
@@ -248,10 +255,13 @@ impl Keeper {
                 return Ok(Next::Replace);
             }
             set_suspended(reset, true).await;
-            if let Ok(Some(next)) = timeout(RESET_DELAY, self.next_borrower()).await {
-                let _ = self.enqueue.send(next);
-            } else if !restore(reset).await {
-                return Ok(Next::Replace);
+            tokio::select! {
+                Some(next) = self.next_borrower() => drop(self.enqueue.send(next)),
+                _ = timeout(RESET_DELAY, self.awaited.notified()) => {
+                    if !restore(&cluster).await {
+                        return Ok(Next::Replace);
+                    }
+                }
             }
         }
     }
@@ -300,10 +310,13 @@ impl Keeper {
         let reply = match ask {
             Ask::Lease => return drop(self.enqueue.send(connection)),
             Ask::State => Reply::State(self.state.borrow().clone()),
-            Ask::Settled => match self.state.subscribe().wait_for(|now| *now != KeeperState::Preparing).await {
-                Ok(now) => Reply::State(now.clone()),
-                Err(_) => return,
-            },
+            Ask::Settled => {
+                self.awaited.notify_waiters();
+                match self.state.subscribe().wait_for(|now| *now != KeeperState::Preparing).await {
+                    Ok(now) => Reply::State(now.clone()),
+                    Err(_) => return,
+                }
+            }
             Ask::Stop => {
                 self.stop.cancel();
                 Reply::Done
@@ -356,12 +369,14 @@ async fn set_suspended(reset: Option<&dyn Reset>, suspended: bool) {
 /// Gives whether a new cluster can be lent.
 async fn take_snapshot(reset: Option<&dyn Reset>) -> bool {
     let Some(reset) = reset else { return true };
-    matches!(timeout(RESET_LIMIT, reset.snapshot(false)).await, Ok(Ok(())))
+    matches!(timeout(RESET_LIMIT, reset.snapshot(Duration::ZERO)).await, Ok(Ok(())))
 }
 
 /// Gives whether a used cluster is clean again.
-async fn restore(reset: Option<&dyn Reset>) -> bool {
-    let Some(reset) = reset else { return false };
-    reset.set_suspended(false).await;
-    matches!(timeout(RESET_LIMIT, reset.restore()).await, Ok(Ok(true)))
+async fn restore(cluster: &Cluster) -> bool {
+    set_suspended(cluster.reset.as_deref(), false).await;
+    match &cluster.controllers {
+        Some(controllers) => cluster.restore().await && controllers.start().await.is_ok(),
+        None => cluster.restore().await,
+    }
 }

@@ -1,6 +1,7 @@
 //! Charts, which real helm renders, installs and upgrades.
 
 mod blame;
+mod digest;
 mod install;
 mod release;
 mod render;
@@ -20,12 +21,12 @@ use serde::Deserialize;
 use tokio::process::Command;
 pub(super) use usable::Usability;
 
-use super::Source;
+use super::{Source, source::VALUES_FLAG};
 use crate::{
     binaries::HelmVersion,
-    host::Scratch,
+    host::{LAZY_GO_COLLECTOR, Scratch},
     input::{CHART_FILE, Document, OwnFiles},
-    model::{Doing, Fault, Object},
+    model::{Digest, Doing, Fault, Object},
 };
 
 pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);
@@ -38,6 +39,8 @@ const LONGEST_RELEASE_NAME: usize = 53;
 pub struct Helm {
     pub path: PathBuf,
     pub version: HelmVersion,
+    /// `None` if its file cannot be read.
+    pub digest: Option<Digest>,
 }
 
 pub struct Chart {
@@ -47,7 +50,9 @@ pub struct Chart {
     release: String,
     /// `--values`, `--set` and `--set-string`.
     flags: Vec<String>,
-    /// Where helm reads it from, if kubematrix writes into its own directory.
+    /// What kubematrix writes into its directory.
+    output: Vec<PathBuf>,
+    /// Where helm reads it from, if there is any such `output`.
     view: Option<Scratch>,
 }
 
@@ -67,6 +72,7 @@ impl Chart {
             release: source.release.clone().unwrap_or_else(|| release_named_for(&path)),
             flags: source.helm_flags(),
             view: (!output.is_empty()).then(|| view_without(&path, &output)).transpose()?,
+            output,
             path,
         })
     }
@@ -77,6 +83,7 @@ impl Chart {
         helm.args([verb, "--namespace", namespace])
             .args(&self.flags)
             .args(flags)
+            .envs([LAZY_GO_COLLECTOR])
             .env_remove("HELM_DEBUG");
         helm.args(["--", &self.release]).arg(location);
         helm

@@ -68,6 +68,11 @@ impl Chart {
         }
     }
 
+    /// Whether it is usable at first sight.
+    pub async fn renders(&self, namespace: &str) -> bool {
+        matches!(self.refusal(namespace, &[]).await, Ok(None))
+    }
+
     async fn refusal(&self, namespace: &str, flags: &[String]) -> Result<Option<String>, Fault> {
         let mut helm = self.command("template", namespace, flags);
         let captured = run_captured(helm.env("KUBECONFIG", "/dev/null"), RENDER_LIMIT).await?;

@@ -178,7 +178,7 @@ impl Installer<'_> {
             rows.into_iter().filter_map(|row| Some((track(row)?, row))).unzip();
         let observer = Observer { session: self.session, present: &self.present, is_patient: self.options.wait };
         let began = Instant::now();
-        let mut backoff = Backoff::between(Duration::from_millis(50), Duration::from_millis(500));
+        let mut backoff = Backoff::between(Duration::from_millis(20), Duration::from_millis(500));
         loop {
             observer.look(all.iter_mut()).await?;
             let mut pending = all.iter().filter(|tracked| tracked.is_pending());

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{Address, Api, Call, Request, Resource, Response, media},
-    host::{Captured, Instant, Process},
+    host::{Captured, Instant, LAZY_GO_COLLECTOR, Process},
     model::{Doing, Fault},
     session::{Halt, NAMESPACES, Session},
 };
@@ -154,7 +154,11 @@ impl<'a> Relay<'a> {
                 command.env_remove(name);
             }
         }
-        command.env("KUBECONFIG", kubeconfig).env("KUBECACHEDIR", dir.path()).env("KUBERC", "off");
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .env("KUBECACHEDIR", dir.path())
+            .env("KUBERC", "off")
+            .envs([LAZY_GO_COLLECTOR]);
         let program = command.as_std().get_program().to_string_lossy().into_owned();
         let name = program.rsplit('/').next().unwrap_or_default();
         let captured = tokio::select! {

@@ -63,6 +63,7 @@ function show(cell) {
     [found.status === "passed" ? "Note" : "Message", prose(found.message)],
     ["Hint", found.hints?.map(prose)],
     ["Warnings", found.warnings?.map(prose)],
+    ["Reused from the run of", prose(found.reusedFrom)],
     ["Rerun", code(found.rerun)],
     [step.line ? "Step" : "File", prose(step.line ? `${step.file}:${step.line}` : step.file)],
     ["Difference", code(step.differences?.map(difference).join("\n"))],

@@ -50,7 +50,8 @@ pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &Report<'_
 
 fn details(cell: &Cell) -> Option<CellDetails<'_>> {
     let hints = RemovedApi::behind(cell).iter().map(ToString::to_string).collect();
-    (cell.status != Status::Passed || cell.remarks().next().is_some()).then_some(CellDetails { cell, hints })
+    (cell.status != Status::Passed || cell.is_reused() || cell.remarks().next().is_some())
+        .then_some(CellDetails { cell, hints })
 }
 
 /// Only those in the page's own directory go where the page goes. Each file is linked, since Pages lists no directory.

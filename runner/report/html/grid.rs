@@ -11,7 +11,7 @@ use crate::{
         one_line,
         overview::Overview,
         terms::Terms,
-        text::{label, printable, symbol},
+        text::{REUSED, label, printable, symbol},
     },
     results::{Cell, Results, Row, Section, Status, untested_minors},
 };
@@ -128,7 +128,8 @@ impl<'a> Grid<'a> {
                 _ => "<b class=warning>⚠</b>",
             };
             let changed = if changed { " changed" } else { "" };
-            format!("<td class=\"{class}{turn}{changed}\">{}{remark}</td>", symbol(cell.status))
+            let reused = if cell.is_reused() { format!("<small>{REUSED}</small>") } else { String::new() };
+            format!("<td class=\"{class}{turn}{changed}\">{}{reused}{remark}</td>", symbol(cell.status))
         };
         let cells = row.cells.iter().flatten();
         let notes =

@@ -18,7 +18,7 @@ use super::{
     local_paths::without_local_paths,
     overview::Overview,
     terms::Terms,
-    text::{caveats, symbol},
+    text::{REUSED, caveats, symbol},
     verdict::Verdict,
 };
 use crate::{
@@ -49,6 +49,8 @@ struct Page<'a> {
     /// The overview's last row, if there are any.
     warnings: Option<String>,
     has_notes: bool,
+    /// Set if any cell has it.
+    reuse_mark: Option<&'static str>,
     legend: Vec<(Status, &'static str, String)>,
     turns: Vec<ChangeGroup>,
     baseline: Option<BaselineView>,
@@ -86,6 +88,7 @@ pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
         last_heading: overview.last_heading(),
         overview_legend: overview.legend(),
         warnings: grid.warnings(results),
+        reuse_mark: (tally.reused > 0).then_some(REUSED),
         has_notes: results.results.iter().any(grid::has_note),
         legend: tally.statuses().map(|status| (status, symbol(status), terms.meaning(status))).collect(),
         turns: if verdict.is_about_changes() { changes::at_each_release(results, terms) } else { Vec::new() },

@@ -1,0 +1,253 @@
+//! Runs a column's batches one after another: on one cluster for as long as that can be reset, and then on another.
+
+use std::{cell::RefCell, path::Path, sync::Arc, time::Duration};
+
+use super::{
+    Run,
+    batch::BatchRun,
+    column::ColumnRun,
+    queue::{Batch, Queue},
+};
+use crate::{
+    cluster::{Cluster, StartOptions},
+    host::{Instant, Scratch, timeout},
+    model::{Doing, Fault, Requirement},
+    plan::Job,
+    results::{Event, Status},
+    session::{Cleaned, Dirs, Extent, Features, LogDir, Testbed},
+};
+
+const LOST_CLUSTER_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Lane<'a, 'run> {
+    column: &'a ColumnRun<'run>,
+    logs: Arc<LogDir>,
+    /// From 0.
+    number: usize,
+}
+
+/// A cluster, with what it was started with.
+struct Booted {
+    cluster: Cluster,
+    options: StartOptions,
+    _scratch: Scratch,
+    /// Whether it has a snapshot to go back to.
+    is_resettable: bool,
+}
+
+impl<'a, 'run> Lane<'a, 'run> {
+    pub fn new(column: &'a ColumnRun<'run>, logs: Arc<LogDir>, number: usize) -> Self {
+        Self { column, logs, number }
+    }
+
+    /// Ends when the queue is empty, or with the fault that keeps it from going on.
+    pub async fn run(self, queue: &RefCell<Queue>) -> Result<(), Fault> {
+        let interrupt = &self.column.run.engine.interrupt;
+        let next_batch = || queue.borrow_mut().next_batch(self.number);
+        let mut spare = None;
+        while let Some(mut batch) = next_batch() {
+            let jobs: Vec<Job> = batch.waiting().iter().cloned().collect();
+            let used = self.reset(spare.take(), &jobs).await;
+            let was_used = used.is_some();
+            let booted = match used {
+                Some(booted) => booted,
+                None => {
+                    let has_more = !queue.borrow().is_empty();
+                    match self.boot(&jobs, has_more).await {
+                        Ok(booted) => booted,
+                        // The machine may have room for only one.
+                        Err(fault) if self.number > 0 && !interrupt.is_received() => {
+                            self.column.warn(format_args!("a further cluster did not start: {fault}"));
+                            queue.borrow_mut().put_back(batch);
+                            return Ok(());
+                        }
+                        Err(fault) => return Err(fault),
+                    }
+                }
+            };
+            let outcome = self.run_batch(&mut batch, &jobs, &booted).await;
+            let has_error = |job: &Job| self.column.has_status(job, Status::Error);
+            match outcome.is_ok() && booted.is_resettable && !jobs.iter().any(has_error) {
+                true => spare = Some(booted),
+                false => self.retire(booted, outcome.is_err()).await,
+            }
+            match outcome {
+                Ok(()) => {}
+                Err(fault) if interrupt.is_received() => return Err(fault),
+                // An earlier batch may be to blame, so only a new cluster can say.
+                Err(fault) if was_used => {
+                    self.column.report_broken(&fault);
+                    batch.take_back(
+                        jobs.iter().filter(|job| has_error(job) || job.suite.has_dependent_tests()).cloned(),
+                    );
+                }
+                // If no test began, another cluster would fare no better.
+                Err(fault) if batch.waiting().len() == jobs.len() => return Err(fault),
+                Err(fault) => self.column.report_broken(&fault),
+            }
+            queue.borrow_mut().put_back(batch);
+        }
+        if let Some(booted) = spare {
+            self.retire(booted, false).await;
+        }
+        Ok(())
+    }
+
+    /// Gives the cluster back as good as new for `jobs`, or else retires it.
+    async fn reset(&self, spare: Option<Booted>, jobs: &[Job]) -> Option<Booted> {
+        let booted = spare?;
+        if booted.options.bare == self.is_bare(jobs)
+            && !needs_new_servers(jobs)
+            && self.holds(booted.cluster.restore()).await
+        {
+            return Some(booted);
+        }
+        self.retire(booted, false).await;
+        None
+    }
+
+    /// With `has_more`, other batches may follow on it.
+    async fn boot(&self, jobs: &[Job], has_more: bool) -> Result<Booted, Fault> {
+        let ColumnRun { run: Run { engine, .. }, planned, .. } = self.column;
+        let scratch = Scratch::new()?;
+        let logs = self.logs.for_servers(self.number)?;
+        let options = StartOptions { scratch: scratch.path().to_owned(), logs, bare: self.is_bare(jobs) };
+        let cluster = match engine.interrupt.unless_received(self.start(&options, needs_new_servers(jobs))).await {
+            Ok(cluster) => cluster,
+            Err(fault) => {
+                self.clear(&options, true).await;
+                return Err(fault);
+            }
+        };
+        // Nothing of one attempt may sway the next, and an upgrade cannot be undone.
+        let may_share =
+            has_more && engine.pool.share && !self.column.is_retrying() && planned.column.upgraded_from.is_none();
+        let is_resettable = may_share && self.holds(cluster.take_snapshot()).await;
+        Ok(Booted { cluster, options, _scratch: scratch, is_resettable })
+    }
+
+    async fn start(&self, options: &StartOptions, needs_new_servers: bool) -> Result<Cluster, Fault> {
+        let ColumnRun { run: Run { engine, limits, events, .. }, planned, .. } = self.column;
+        if !needs_new_servers && let Some(cluster) = engine.pool.borrow(planned, options).await {
+            events.send(Event::Ready { column: self.column.column(), took: None });
+            return Ok(cluster);
+        }
+        let _permit = limits.boots.acquire().await;
+        events.send(Event::Booting(self.column.column()));
+        let began = Instant::now();
+        let cluster = match needs_new_servers && !engine.pool.keep_on_failure {
+            true => planned.provider.start(options).await?,
+            false => engine.pool.start(planned, options).await?,
+        };
+        events.send(Event::Ready { column: self.column.column(), took: Some(began.elapsed()) });
+        Ok(cluster)
+    }
+
+    /// False if a signal comes first.
+    async fn holds(&self, work: impl Future<Output = bool>) -> bool {
+        self.column.run.engine.interrupt.token().run_until_cancelled(work).await == Some(true)
+    }
+
+    async fn retire(&self, booted: Booted, was_lost: bool) {
+        booted.cluster.release().await;
+        self.clear(&booted.options, was_lost || self.column.needs_attention()).await;
+    }
+
+    async fn clear(&self, options: &StartOptions, had_trouble: bool) {
+        let keep_logs = had_trouble && !self.column.run.engine.interrupt.is_received();
+        // The cells are right all the same, so this is no error.
+        if let Err(fault) = self.column.planned.provider.clear(options, keep_logs).await {
+            self.column.warn(format_args!("not everything was removed: {fault}"));
+        }
+    }
+
+    /// `jobs` are all that `batch` has at first.
+    async fn run_batch(
+        &self,
+        batch: &mut Batch,
+        jobs: &[Job],
+        Booted { cluster, options, .. }: &Booted,
+    ) -> Result<(), Fault> {
+        let interrupt = &self.column.run.engine.interrupt;
+        // One for each batch: kubectl remembers there which kinds are served.
+        let scratch = tempfile::tempdir_in(&options.scratch).doing("make a directory for a run")?;
+        let testbed = interrupt.unless_received(self.testbed(cluster, options.bare, scratch.path())).await?;
+        let outcome = BatchRun::new(self.column, testbed.clone()).run(batch).await;
+        let is_lost = outcome.is_err() && !interrupt.is_received();
+        if let Ok(Some(namespace)) = &outcome
+            && self.column.is_last_attempt()
+        {
+            testbed.resume_controllers().await.unwrap_or_else(|fault| self.column.warn(fault));
+            self.leave_running(cluster, namespace).await;
+        } else if !cluster.is_disposable() {
+            self.report_cleanup(testbed.clean_up(Extent::Everything).await, jobs);
+        } else if jobs.iter().all(|job| job.suite.cleans_up()) {
+            // After a fault the cluster may still work, but is not worth a long wait.
+            let limit = if is_lost { LOST_CLUSTER_LIMIT } else { Duration::MAX };
+            if let Ok(Cleaned { forced, .. }) = timeout(limit, testbed.clean_up(Extent::Finalized)).await {
+                self.report_cleanup(Cleaned { forced, left: Vec::new() }, jobs);
+            }
+        }
+        // While the cluster is up, since a trap may need it.
+        testbed.commands.stop_all().await;
+        if let Some(recorder) = &testbed.recorder {
+            self.column.note_calls(recorder.finish(testbed.api()).await);
+        }
+        outcome.map(drop)
+    }
+
+    async fn testbed(&self, cluster: &Cluster, is_bare: bool, scratch: &Path) -> Result<Arc<Testbed>, Fault> {
+        let ColumnRun { run: Run { engine, limits, .. }, planned, .. } = self.column;
+        let column = &planned.column;
+        let last_version = column.version.release;
+        let version = cluster.api.expect_version(column.upgraded_from.unwrap_or(last_version)).await?;
+        if column.upgraded_from.is_none() {
+            self.column.note_version(version.clone());
+        }
+        let has = |requirement| planned.provider.lacks(requirement).is_none();
+        let features = Features {
+            has_controllers: has(Requirement::Controllers) && !is_bare,
+            has_pods: has(Requirement::Pods),
+            has_simulated_nodes: column.simulated_nodes.is_some() && !is_bare,
+            is_bare,
+            last_version,
+            apiserver_flags: planned.provider.apiserver_flags().await?,
+            records: engine.records,
+            cleanup_timeout: engine.cleanup_timeout,
+        };
+        let programs = planned.link_programs(&engine.store, scratch).await?;
+        let first_kubectl = match &planned.first_kubectl {
+            Some(tool) => Some(engine.store.tool(tool).await?),
+            None => None,
+        };
+        let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, first_kubectl };
+        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, limits.boots.clone())))
+    }
+
+    fn is_bare(&self, jobs: &[Job]) -> bool {
+        jobs.first().is_some_and(|job| self.column.planned.is_bare_for(&job.suite))
+    }
+
+    async fn leave_running(&self, cluster: &Cluster, namespace: &str) {
+        if let Some(lease) = &cluster.lease
+            && lease.leave_running(namespace).await.is_ok()
+        {
+            let column = self.column.column();
+            let advice = format!("`kubematrix shell {}` opens it, and `down` ends it", column.id());
+            self.column.run.events.notice(format_args!("{column}: kept; {advice}"));
+        }
+    }
+
+    /// What no test's own cleanup reached belongs to a test only if that had the cluster to itself.
+    fn report_cleanup(&self, Cleaned { forced, left }: Cleaned, jobs: &[Job]) {
+        match jobs {
+            [job] if self.column.has_reported(job) => self.column.warn_on(job.index, forced),
+            _ => forced.iter().for_each(|text| self.column.warn(text)),
+        }
+        left.iter().for_each(|text| self.column.warn(text));
+    }
+}
+
+fn needs_new_servers(jobs: &[Job]) -> bool {
+    jobs.iter().any(|job| job.test.body.reads_history())
+}
