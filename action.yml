@@ -17,6 +17,9 @@ inputs:
   out:
     description: The directory for reports and logs
     default: results
+  reuse:
+    description: With true, keep the results in the cache, and rerun only the cells whose inputs have changed since
+    default: "false"
   working-directory:
     description: The directory with matrix.yaml and matrix.lock
     default: .
@@ -31,6 +34,8 @@ runs:
         REPOSITORY: ${{ github.action_repository }}
         RELEASE: ${{ github.action_ref }}
         COLUMNS_WANTED: ${{ inputs.command }} ${{ inputs.versions }} ${{ inputs.shard }}
+        ASKED: ${{ inputs.working-directory }} ${{ inputs.args }}
+        REUSE: ${{ inputs.reuse }}
       run: |
         tools=$RUNNER_TEMP/kubematrix
         if command -v kubematrix >/dev/null; then
@@ -53,6 +58,14 @@ runs:
         key=$({ cat matrix.lock 2>/dev/null || date +%G-%V; echo "$COLUMNS_WANTED"; } | shasum -a 256)
         echo "key=kubematrix-$RUNNER_OS-$RUNNER_ARCH-${key%% *}" >>"$GITHUB_OUTPUT"
         echo "cache=${KUBEMATRIX_CACHE:-$RUNNER_TEMP/kubematrix-cache}" >>"$GITHUB_OUTPUT"
+        case $REUSE in
+          true)
+            sum=$(echo "$COLUMNS_WANTED $ASKED" | shasum -a 256)
+            echo "results=kubematrix-results-$RUNNER_OS-$RUNNER_ARCH-${sum%% *}" >>"$GITHUB_OUTPUT"
+            ;;
+          false) ;;
+          *) echo "::error::reuse must be true or false"; exit 2 ;;
+        esac
     - uses: actions/cache/restore@v5
       id: built
       if: steps.install.outputs.build
@@ -75,6 +88,13 @@ runs:
         path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}
         restore-keys: ${{ steps.install.outputs.key }}-partial
+    # A cache can never be replaced, so each run saves its own, and the newest is restored.
+    - uses: actions/cache/restore@v5
+      if: steps.install.outputs.results && inputs.command != 'report'
+      with:
+        path: ${{ runner.temp }}/${{ steps.install.outputs.results }}
+        key: ${{ steps.install.outputs.results }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ steps.install.outputs.results }}-
     - name: Run kubematrix
       id: run
       shell: bash
@@ -85,15 +105,26 @@ runs:
         VERSIONS: ${{ inputs.versions }}
         SHARD: ${{ inputs.shard }}
         OUT: ${{ inputs.out }}
+        RESULTS: ${{ steps.install.outputs.results }}
         KUBEMATRIX_CACHE: ${{ steps.install.outputs.cache }}
       run: |
         # xargs splits at spaces and honours quotes, but runs and expands nothing.
         printf '%s' "$ARGS" | xargs -r printf '%s\0' >"$RUNNER_TEMP/kubematrix-args"
         words=()
         while IFS= read -r -d '' word; do words+=("$word"); done <"$RUNNER_TEMP/kubematrix-args"
-        kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} "${words[@]}" || code=$?
+        earlier=
+        [[ -z $RESULTS || $COMMAND == report ]] || earlier=$RUNNER_TEMP/$RESULTS
+        kubematrix "$COMMAND" --github "--out=$OUT" ${VERSIONS:+"--versions=$VERSIONS"} ${SHARD:+"--shard=$SHARD"} \
+          ${earlier:+"--reuse=$earlier"} "${words[@]}" || code=$?
+        if [[ -n $earlier && -f $OUT/results.json ]]; then
+          mkdir -p "$earlier" && cp "$OUT/results.json" "$earlier" && echo "kept=true" >>"$GITHUB_OUTPUT"
+        fi
         # After bad input or a fault, downloads may be missing, and a cache that is saved can never be replaced.
         case ${code:=0} in 2 | 3) echo "suffix=-partial" >>"$GITHUB_OUTPUT" ;; esac
+        # A version whose cells were all reused was not downloaded either.
+        if [[ -n $earlier ]] && ! jq -e 'all(.clusters[]; .logs)' "$OUT/results.json" &>/dev/null; then
+          echo "suffix=-partial" >>"$GITHUB_OUTPUT"
+        fi
         exit "$code"
     # actions/cache itself saves only after a job that succeeds.
     - uses: actions/cache/save@v5
@@ -101,3 +132,8 @@ runs:
       with:
         path: ${{ steps.install.outputs.cache }}
         key: ${{ steps.install.outputs.key }}${{ steps.run.outputs.suffix }}
+    - uses: actions/cache/save@v5
+      if: ${{ !cancelled() && steps.run.outputs.kept }}
+      with:
+        path: ${{ runner.temp }}/${{ steps.install.outputs.results }}
+        key: ${{ steps.install.outputs.results }}-${{ github.run_id }}-${{ github.run_attempt }}

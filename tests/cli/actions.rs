@@ -143,13 +143,16 @@ impl<'a> Machine<'a> {
     }
 
     fn restore(&mut self, step: &Step, with: &Words) {
-        let saved = |key: &str| Some(self.project.path("../caches").join(with.get(key)?)).filter(|path| path.exists());
-        let exact = saved("key");
-        exact
-            .clone()
-            .or(saved("restore-keys"))
-            .iter()
-            .for_each(|saved| copy(saved, Path::new(&with["path"])));
+        let caches = self.project.path("../caches");
+        let exact = Some(caches.join(&with["key"])).filter(|path| path.exists());
+        let all = fs::read_dir(&caches).into_iter().flatten().map(Result::unwrap);
+        let fits = |name: &str| with.get("restore-keys").is_some_and(|prefix| name.starts_with(prefix));
+        let newest = all
+            .filter(|entry| fits(entry.file_name().to_str().unwrap()))
+            .max_by_key(|entry| entry.metadata().unwrap().modified().unwrap());
+        if let Some(saved) = exact.clone().or(newest.map(|entry| entry.path())) {
+            copy(&saved, Path::new(&with["path"]));
+        }
         if exact.is_some() {
             self.context
                 .insert(format!("steps.{}.outputs.cache-hit", step.id.as_ref().unwrap()), "true".into());

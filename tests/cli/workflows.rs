@@ -144,3 +144,22 @@ fn the_action_at_a_commit_builds_once_and_keeps_its_downloads_after_a_failure() 
     };
     assert_eq!([attempt("first"), attempt("second")], [(true, 3), (false, 0)]);
 }
+
+#[test]
+fn the_action_reuses_the_results_of_its_last_run() {
+    let project = Project::new();
+    let attempt = |run_id, second: &str| {
+        project.write("s/a.yaml", TRIVIAL).write("s/b.yaml", TRIVIAL.replace("name: s", second));
+        let mut machine = Machine::new(&project, run_id, "pull_request");
+        machine.transfer("actions/checkout", &Words::new());
+        machine.context.extend(words([("github.run_id", run_id)]));
+        let with = words([("args", "s"), ("versions", "1.34"), ("reuse", "true")]);
+        assert_eq!(machine.action(with), Ok(()), "{}", machine.log);
+        project
+            .cells_in(&format!("../{run_id}/work/results"))
+            .iter()
+            .filter(|cell| cell.reused_from.is_some())
+            .count()
+    };
+    assert_eq!([attempt("1", "name: old"), attempt("2", "name: new"), attempt("3", "name: new")], [0, 1, 2]);
+}
