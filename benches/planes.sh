@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# What one would write without kubematrix: boots one control plane, creates a bundle with kubectl, and stops it.
-# Usage: planes.sh KEYS KUBECTL BUNDLE MINOR ETCD_FOLDER SERVER_FOLDER
+# What one would write without kubematrix: boots one control plane, runs a script on it, and stops it.
+# Usage: planes.sh KEYS KUBECTL SCRIPT MINOR ETCD_FOLDER SERVER_FOLDER
 set -u
-keys=$1 kubectl=$2 bundle=$3 minor=$4 etcd=$5 servers=$6
+keys=$1 kubectl=$2 script=$3 minor=$4 etcd=$5 servers=$6
 folder=$(mktemp -d) port=$((31000 + minor))
 cd "$folder" || exit
 trap 'kill -9 $(jobs -p); wait; rm -r "$folder"' EXIT 2>/dev/null
@@ -26,5 +26,4 @@ until "$kubectl" get --raw /readyz &>/dev/null; do kill -0 $! || exit; sleep 0.2
 old=(); [ "$minor" -lt 22 ] && old=(--port=0)
 "$servers/kube-controller-manager" --kubeconfig="$KUBECONFIG" --secure-port=0 --leader-elect=false \
   --flex-volume-plugin-dir=. --service-account-private-key-file="$keys/key" "${old[@]}" &>/dev/null &
-# A refusal of some object is a result. That nothing was created is not.
-"$kubectl" create --validate=false --filename "$bundle" 2>/dev/null | grep -c created >/dev/null
+sh -ec "$script" >/dev/null
