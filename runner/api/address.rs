@@ -1,8 +1,11 @@
+use crate::model::is_custom_group;
+
 /// A path to a collection or an object, taken apart.
 #[derive(Debug, PartialEq)]
 pub struct Address<'a> {
     /// Empty for the core group.
     pub group: &'a str,
+    pub version: &'a str,
     pub namespace: Option<&'a str>,
     pub resource: &'a str,
     pub name: Option<&'a str>,
@@ -45,6 +48,7 @@ impl<'a> Address<'a> {
         let resource = segments.get(start)?;
         (!group.contains('%') && !resource.contains('%')).then_some(Self {
             group,
+            version: segments.get(root - 1)?,
             namespace,
             resource,
             name,
@@ -52,11 +56,6 @@ impl<'a> Address<'a> {
             object,
         })
     }
-}
-
-pub fn is_custom_group(group: &str) -> bool {
-    let is_built_in = group.ends_with(".k8s.io") && !group.ends_with("gateway.networking.k8s.io");
-    group.contains('.') && !is_built_in
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Api, Request, Resource, Response};
+use super::{Api, Listing, Request, Resource, Response, StoredKind};
 use crate::{
     host::{Backoff, random_name},
     model::Fault,
@@ -103,6 +103,36 @@ impl Condition {
 }
 
 impl Api {
+    /// The kind that the CRD of that name defines, if it can have objects. Discovery may not have it yet.
+    pub async fn kind_of_crd(&self, name: &str) -> Result<Listing<StoredKind>, Fault> {
+        let response = self.send(&Request::get(Resource::item_in(CRDS, name))).await?;
+        let mut kinds = Listing::default();
+        if !response.is_success() {
+            kinds
+                .gaps
+                .extend(response.is_withheld().then(|| format!("its definition got {response}")));
+            return Ok(kinds);
+        }
+        let Crd { spec: Spec { group, names: Names { kind, plural }, scope, versions }, status, .. } =
+            response.decode("read a CustomResourceDefinition")?;
+        if status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|one| one.kind == "Established" && one.status == "True")
+        {
+            // The stored version needs no conversion webhook.
+            match versions.iter().filter(|version| version.served).max_by_key(|version| version.storage) {
+                Some(version) => {
+                    let root = format!("/apis/{group}/{}", version.name);
+                    kinds.items.push(StoredKind { root, plural, kind, namespaced: scope != "Cluster" });
+                }
+                None => kinds.gaps.push("none of its versions is served".to_owned()),
+            }
+        }
+        Ok(kinds)
+    }
+
     /// Waits until the server serves the versions of the CRD in `written`, stores the one it should, and has dropped
     /// those in `replaced` that are gone. Gives the server's reason if it never will.
     pub async fn until_served(&self, written: &Response, replaced: Option<&Response>) -> Result<Option<String>, Fault> {

@@ -11,10 +11,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Api, Request, address::is_custom_group};
+use super::{Api, Request};
 use crate::{
     host::{Backoff, Instant},
-    model::{Fault, Object},
+    model::{Fault, Object, is_custom_group},
 };
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -43,7 +43,7 @@ pub struct Resource {
 
 /// A kind whose objects can be listed and deleted.
 pub struct StoredKind {
-    root: String,
+    pub(super) root: String,
     pub plural: String,
     pub kind: String,
     pub namespaced: bool,
@@ -54,25 +54,37 @@ struct ResourceList {
     resources: Option<Vec<Served>>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Kinds<'a> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kinds {
     All,
     Custom,
-    /// By the name of its CRD.
-    Named(&'a str),
 }
 
-impl Kinds<'_> {
+/// What the server would list, and a sentence for each part that it would not.
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub gaps: Vec<String>,
+}
+
+impl<T> Default for Listing<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), gaps: Vec::new() }
+    }
+}
+
+impl Kinds {
     fn has_group(self, group: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Custom => is_custom_group(group),
-            Self::Named(qualified) => qualified.split_once('.').is_some_and(|(_, own)| own == group),
-        }
+        self == Self::All || is_custom_group(group)
     }
 }
 
 impl StoredKind {
+    /// One that is in no namespace.
+    pub fn at(collection: &str, kind: &str) -> Self {
+        let (root, plural) = collection.rsplit_once('/').unwrap_or_default();
+        Self { root: root.to_owned(), plural: plural.to_owned(), kind: kind.to_owned(), namespaced: false }
+    }
+
     pub fn is_called(&self, word: &str) -> bool {
         word == self.plural || word.eq_ignore_ascii_case(&self.kind)
     }
@@ -128,16 +140,17 @@ impl Api {
         Ok(Resource { collection: Resource::item_in(&base, &plural), served })
     }
 
-    /// Each kind once, in its group's preferred version if that has it. A group that does not answer is left out.
-    pub async fn stored_kinds(&self, wanted: Kinds<'_>) -> Result<Vec<StoredKind>, Fault> {
+    /// Each kind once, in its group's preferred version if that has it.
+    pub async fn stored_kinds(&self, wanted: Kinds) -> Result<Listing<StoredKind>, Fault> {
+        let mut kinds = Listing::default();
         let groups = self.send(&Request::get("/apis")).await?;
+        kinds.gaps.extend((!groups.is_success()).then(|| format!("/apis got {groups}")));
         let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
         let mut api_versions = Vec::from_iter(wanted.has_group("").then(|| (String::new(), "v1".to_owned())));
         for group in groups.into_iter().filter(|group| wanted.has_group(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));
         }
         let mut seen = HashSet::new();
-        let mut kinds = Vec::new();
         for (group, api_version) in api_versions {
             let known = self.discovery.known().get(&api_version).cloned();
             let served = match known.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
@@ -145,7 +158,10 @@ impl Api {
                 None => {
                     let response = self.send(&Request::get(root(&api_version))).await?;
                     let list = serde_json::from_slice::<ResourceList>(&response.raw).ok();
-                    let Some(served) = list.and_then(|list| list.resources) else { continue };
+                    let Some(served) = list.and_then(|list| list.resources) else {
+                        kinds.gaps.extend(response.is_withheld().then(|| format!("{api_version} got {response}")));
+                        continue;
+                    };
                     self.discovery
                         .known()
                         .entry(api_version.clone())
@@ -156,10 +172,14 @@ impl Api {
             };
             for Served { name, kind, namespaced, verbs, .. } in served.iter() {
                 let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
-                let is_wanted = !matches!(wanted, Kinds::Named(qualified) if qualified != format!("{name}.{group}"));
-                if is_stored && is_wanted && seen.insert((group.clone(), name.clone())) {
+                if is_stored && seen.insert((group.clone(), name.clone())) {
                     let root = root(&api_version);
-                    kinds.push(StoredKind { root, plural: name.clone(), kind: kind.clone(), namespaced: *namespaced });
+                    kinds.items.push(StoredKind {
+                        root,
+                        plural: name.clone(),
+                        kind: kind.clone(),
+                        namespaced: *namespaced,
+                    });
                 }
             }
         }

@@ -121,6 +121,11 @@ impl Response {
         Self { status, warnings: warnings.collect(), raw: Bytes::new() }
     }
 
+    /// Whether it leaves open what is there.
+    pub fn is_withheld(&self) -> bool {
+        !self.is_success() && self.status != StatusCode::NOT_FOUND
+    }
+
     pub fn is_success(&self) -> bool {
         self.status.is_success()
     }

@@ -73,6 +73,10 @@ impl Access {
         Ok(Self { kubeconfig })
     }
 
+    pub fn context(&self) -> &str {
+        self.kubeconfig.current_context.as_deref().unwrap_or_default()
+    }
+
     /// The same cluster, as whoever `token` is for.
     pub fn with_token(&self, token: &str) -> Self {
         let mut kubeconfig = self.kubeconfig.clone();

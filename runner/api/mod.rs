@@ -6,10 +6,12 @@ mod crd;
 mod discovery;
 mod exchange;
 mod kubeconfig;
+mod served_by;
 
-pub use address::{Address, is_custom_group};
+pub use address::Address;
 pub use client::{Api, Lines, Opened};
 pub use crd::{CRDS, CrdProbe};
-pub use discovery::{Kinds, Resource, guess_plural};
+pub use discovery::{Kinds, Listing, Resource, StoredKind, guess_plural};
 pub use exchange::{Actor, Call, Request, Response, media, mentions_timeout};
 pub use kubeconfig::Access;
+pub use served_by::ServedBy;

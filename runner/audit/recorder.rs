@@ -16,8 +16,9 @@ use super::{
     tail::Tail,
 };
 use crate::{
-    api::{Api, is_custom_group},
+    api::Api,
     host::{Backoff, Instant},
+    model::is_custom_group,
     results::{ApiCall, CallRecord, Caller, Endpoint, Grant},
     secrets,
 };

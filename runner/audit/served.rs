@@ -6,8 +6,9 @@ use std::{
 };
 
 use crate::{
-    api::{Api, is_custom_group},
+    api::Api,
     host::{Instant, timeout_at},
+    model::is_custom_group,
     results::Endpoint,
 };
 

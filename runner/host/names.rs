@@ -18,6 +18,14 @@ pub fn is_random_name(prefix: &str, name: &str) -> bool {
         .is_some_and(|rest| rest.len() == LENGTH && rest.bytes().all(|byte| LETTERS.contains(&byte)))
 }
 
+/// Whether it is, or is built on, a name that the runner made up for a namespace.
+pub fn has_random_part(name: &str) -> bool {
+    let part = |(at, _)| name.get(at..at + NAMESPACE_PREFIX.len() + LENGTH);
+    name.match_indices(NAMESPACE_PREFIX)
+        .filter_map(part)
+        .any(|part| is_random_name(NAMESPACE_PREFIX, part))
+}
+
 /// A user's name for something, made safe to name a file by.
 pub fn file_name_for(name: &str) -> String {
     name.chars()

@@ -6,7 +6,6 @@ use std::{
     os::{fd::OwnedFd, unix::process::ExitStatusExt},
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
-    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -43,7 +42,6 @@ const STOP_LIMIT: Duration = GRACE.saturating_add(KILL_LIMIT).saturating_add(Dur
 pub struct ProcessTrees {
     tasks: TaskTracker,
     stop_all: CancellationToken,
-    has_started_any: AtomicBool,
 }
 
 /// Dropping it ends the command and its descendants: SIGTERM first, and SIGKILL after a grace.
@@ -101,10 +99,6 @@ impl ProcessTrees {
         self.spawn(command, stdout.into(), stderr.into()).await
     }
 
-    pub fn has_started_any(&self) -> bool {
-        self.has_started_any.load(Ordering::Relaxed)
-    }
-
     /// Ends them all, and waits until they are gone.
     pub async fn stop_all(&self) {
         self.stop_all.cancel();
@@ -113,7 +107,6 @@ impl ProcessTrees {
     }
 
     async fn spawn(&self, command: &Command, stdout: Stdio, stderr: Stdio) -> Result<ProcessTree, NotStarted> {
-        self.has_started_any.store(true, Ordering::Relaxed);
         let oom_kills = OomKills::now();
         let mut link = Link::open(stdout, stderr).doing(START)?;
         let output = Output::of(&mut link.supervisor);

@@ -61,7 +61,11 @@ impl Operation for Teardown {
         let own_account = format!("{namespace}/serviceaccounts/default");
         for path in objects.filter(|path| *path != own_account).chain([namespace.clone()]) {
             state.activity = format!("delete {path}");
-            let call = session.call(Request::new(Method::DELETE, path)).await?;
+            let call = match session.call(Request::new(Method::DELETE, &path)).await {
+                // It holds other people's objects, which the cleanup reports.
+                Err(Halt::Skipped(_)) if path != namespace => continue,
+                other => other?,
+            };
             // A step may have deleted it already.
             if ![StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&call.response.status) {
                 Miss::unless_success(&call)?;

@@ -17,7 +17,7 @@ mod version;
 pub use column::{Column, ColumnName, ProviderKind};
 pub use digest::{Digest, Digester};
 pub use fault::{Doing, Fault, FaultKind, causes};
-pub use object::{NotAnObject, Object};
+pub use object::{NotAnObject, Object, is_custom_group};
 pub use place::Place;
 pub use problem::{Problem, nearest};
 pub use range::{Interval, Range};

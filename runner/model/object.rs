@@ -26,6 +26,11 @@ const BUILT_IN_GROUPS: [&str; 20] = [
     "storagemigration",
 ];
 
+/// Whether a CRD or an APIService must supply the group, by its name alone. `Api::served_by` asks the server.
+pub fn is_custom_group(group: &str) -> bool {
+    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}
+
 /// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Object(Value);
@@ -69,10 +74,8 @@ impl Object {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
     }
 
-    /// Whether a CRD or an APIService must supply its kind.
     pub fn is_custom(&self) -> bool {
-        let is_built_in = self.group().strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name));
-        self.group().contains('.') && !is_built_in
+        is_custom_group(self.group())
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

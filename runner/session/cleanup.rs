@@ -8,7 +8,12 @@ use std::{
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{Processes, Testbed, ledger::Created, stored::Stored};
+use super::{
+    Processes, Testbed,
+    cascade::{Cascade, ownership_of},
+    ledger::Created,
+    stored::Stored,
+};
 use crate::{
     api::{Address, Kinds, Request, Response, media},
     host::{Backoff, Instant, Interrupt, NAMESPACE_PREFIX, timeout},
@@ -58,6 +63,8 @@ enum Deletion {
     Gone,
     Pending(Stored),
     Refused(Response),
+    /// Not tried, since it could take other people's objects along. With the reason.
+    Kept(String),
 }
 
 impl<'a> Cleanup<'a> {
@@ -124,9 +131,8 @@ impl<'a> Cleanup<'a> {
 
     /// The objects that this cleanup is for, as they are now.
     async fn survey(&self) -> Result<Vec<Stored>, Fault> {
-        let list = |namespaces, kinds| within_limit(Stored::list_all(self.testbed.api(), namespaces, kinds));
         if self.owner.is_none() && self.testbed.cluster.is_disposable() {
-            let mut all = list(None, Kinds::All).await?;
+            let mut all = self.list(None, Kinds::All).await?;
             // k3s has finalizers and custom resources of its own there.
             all.retain(|object| !object.is_node() && !object.goes_with("kube-system"));
             return Ok(all);
@@ -139,7 +145,13 @@ impl<'a> Cleanup<'a> {
         let is_open = |object: &&Stored| object.is_namespace() && object.metadata.deletion_timestamp.is_none();
         let namespaces: Vec<&str> = objects.iter().filter(is_open).map(|object| &*object.metadata.name).collect();
         if !namespaces.is_empty() && (self.ran_commands || !self.processes.is_empty()) {
-            objects.extend(list(Some(&namespaces), if self.ran_commands { Kinds::All } else { Kinds::Custom }).await?);
+            let kinds = if self.ran_commands { Kinds::All } else { Kinds::Custom };
+            let mut inside = self.list(Some(&namespaces), kinds).await?;
+            if !self.testbed.cluster.is_disposable() {
+                let ownership = within_limit(ownership_of(self.testbed, &inside)).await?;
+                inside.retain(|object| ownership.has(object));
+            }
+            objects.extend(inside);
         }
         Ok(objects)
     }
@@ -166,8 +178,9 @@ impl<'a> Cleanup<'a> {
             if self.left.contains_key(object.uid()) {
                 continue;
             }
-            if let Some(theirs) = self.anothers_instance(&object).await? {
-                self.give_up(object, format!("deleting it would delete {theirs}, which this run did not create"));
+            // It goes with its namespace. If that stays, other people's Pods may be using it.
+            if !is_disposable && object.is_default_account() {
+                self.testbed.ledger.forget(&object);
                 continue;
             }
             let deletion = self.delete(&object).await?;
@@ -176,6 +189,7 @@ impl<'a> Cleanup<'a> {
             }
             match deletion {
                 Deletion::Gone => self.testbed.ledger.forget(&object),
+                Deletion::Kept(why) => self.note_left(object, why),
                 // A later test may use its name.
                 _ if !object.goes_with(&owner) => awaited.push(object),
                 _ if is_disposable || !object.is_namespace() => self.testbed.ledger.forget(&object),
@@ -191,24 +205,6 @@ impl<'a> Cleanup<'a> {
             }
         }
         Ok(())
-    }
-
-    /// An object of the kind that `crd` defines, if that is a CRD and the object cannot be the run's own.
-    async fn anothers_instance(&self, crd: &Stored) -> Result<Option<Stored>, Fault> {
-        let Testbed { cluster, ledger, commands, .. } = self.testbed;
-        if cluster.is_disposable() || commands.has_started_any() || !crd.is_crd() {
-            return Ok(None);
-        }
-        let is_anothers = |object: &Stored| {
-            Address::of(&object.path).is_some_and(|address| {
-                address.qualified_resource() == crd.metadata.name
-                    && !address.namespace.is_some_and(|name| ledger.has_namespace(name))
-            }) && object.metadata.deletion_timestamp.is_none()
-                && object.metadata.owner_references.is_empty()
-                && !ledger.has_uid(object.uid())
-        };
-        let all = within_limit(Stored::list_all(self.testbed.api(), None, Kinds::Named(&crd.metadata.name))).await?;
-        Ok(all.into_iter().find(is_anothers))
     }
 
     /// Waits for the controllers whose finalizers a deleted object has, and then does without them where it may.
@@ -277,7 +273,7 @@ impl<'a> Cleanup<'a> {
         if object.is_namespace() && !self.testbed.features.has_controllers {
             // Nothing would ever finish its deletion, and what is in it would come back with its name.
             if !name.starts_with(NAMESPACE_PREFIX) {
-                for inside in within_limit(Stored::list_all(self.testbed.api(), Some(&[name]), Kinds::All)).await? {
+                for inside in self.list(Some(&[name]), Kinds::All).await? {
                     self.delete(&inside).await?;
                 }
             }
@@ -294,6 +290,7 @@ impl<'a> Cleanup<'a> {
                 None => match self.delete(object).await? {
                     Deletion::Gone => return Ok(true),
                     Deletion::Refused(response) => (format!("its deletion got {response}"), since + REFUSAL_LIMIT),
+                    Deletion::Kept(why) => (why, since),
                     Deletion::Pending(_) => ("it is still being deleted".to_owned(), since + limit),
                 },
                 Some(_) if is_blocked => ("it is still being deleted".to_owned(), since),
@@ -312,7 +309,23 @@ impl<'a> Cleanup<'a> {
         }
     }
 
+    /// Of a namespace that has to stay, it deletes what would otherwise go only with that.
     async fn delete(&self, object: &Stored) -> Result<Deletion, Fault> {
+        let cascade = within_limit(Cascade::of(self.testbed, object)).await?;
+        let Some(obstacle) = cascade.obstacle() else { return self.send_deletion(object).await };
+        if self.read(object).await?.is_none() {
+            return Ok(Deletion::Gone);
+        }
+        for claim in cascade.own_claims() {
+            self.send_deletion(claim).await?;
+        }
+        let resource = Address::of(&object.path).map(|address| address.qualified_resource()).unwrap_or_default();
+        let context = self.testbed.api().access.context();
+        let command = shell_words::join(["kubectl", "--context", context, "delete", &resource, &object.metadata.name]);
+        Ok(Deletion::Kept(format!("deleting it {obstacle}; once that is safe, run `{command}`")))
+    }
+
+    async fn send_deletion(&self, object: &Stored) -> Result<Deletion, Fault> {
         // The uid spares another's object that has since taken the name.
         let mut options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
         let is_in_own_namespace = self.owner.is_some_and(|owner| object.goes_with(owner));
@@ -341,6 +354,11 @@ impl<'a> Cleanup<'a> {
         })
     }
 
+    /// A kind that cannot be listed is left out.
+    async fn list(&self, namespaces: Option<&[&str]>, kinds: Kinds) -> Result<Vec<Stored>, Fault> {
+        Ok(within_limit(Stored::list_all(self.testbed.api(), namespaces, kinds)).await?.items)
+    }
+
     async fn send(&self, request: Request) -> Result<Response, Fault> {
         within_limit(self.testbed.api().send(&request)).await
     }
@@ -358,6 +376,10 @@ impl<'a> Cleanup<'a> {
 
     fn give_up(&mut self, object: Stored, why: String) {
         self.testbed.ledger.overdue().push(object.clone());
+        self.note_left(object, why);
+    }
+
+    fn note_left(&mut self, object: Stored, why: String) {
         self.left.entry(object.uid().to_owned()).or_insert((object, why));
     }
 }

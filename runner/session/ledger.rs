@@ -3,15 +3,24 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use http::{Method, StatusCode};
+use k8s_openapi::api::apps::v1::StatefulSet;
 
-use super::{NAMESPACES, stored::Stored};
-use crate::api::{Address, Request, Resource, Response};
+use super::{
+    NAMESPACES,
+    ownership::{ClaimTemplate, Ownership},
+    stored::Stored,
+};
+use crate::{
+    api::{Address, Request, Resource, Response},
+    host::has_random_part,
+};
 
 #[derive(Default)]
 pub struct Ledger {
     created: Mutex<Vec<Created>>,
     /// What a cleanup has waited for in vain, and the next need not.
     overdue: Mutex<Vec<Stored>>,
+    claim_templates: Mutex<Vec<ClaimTemplate>>,
 }
 
 #[derive(Clone)]
@@ -41,12 +50,36 @@ impl Ledger {
             if request.method == Method::POST {
                 object.path = Resource::item_in(&object.path, &object.metadata.name);
             }
+            self.note_claim_templates(&object, response);
             entries.push(Created { owner: owner.to_owned(), object, own_finalizers });
         } else if let Some(created) = entries.iter_mut().find(|created| created.object.uid() == object.uid()) {
             // A step that reads and writes back repeats the finalizers of others.
             created
                 .own_finalizers
                 .extend(own_finalizers.into_iter().filter(|_| request.method == Method::PATCH));
+        }
+    }
+
+    fn note_claim_templates(&self, object: &Stored, response: &Response) {
+        let set = (object.kind == "StatefulSet").then(|| serde_json::from_slice::<StatefulSet>(&response.raw).ok());
+        let templates = set.flatten().and_then(|set| set.spec.volume_claim_templates);
+        let templates = templates.into_iter().flatten().filter_map(|template| {
+            let prefix = format!("{}-{}-", template.metadata.name?, object.metadata.name);
+            Some(ClaimTemplate { namespace: object.metadata.namespace.clone()?, prefix })
+        });
+        self.claim_templates.lock().unwrap_or_else(PoisonError::into_inner).extend(templates);
+    }
+
+    pub(super) fn ownership(&self) -> Ownership {
+        let entries = self.entries();
+        let objects = || entries.iter().map(|created| &created.object);
+        let namespaces = || objects().filter(|object| object.is_namespace());
+        let name = |object: &Stored| object.metadata.name.clone();
+        Ownership {
+            uids: objects().map(|object| object.uid().to_owned()).collect(),
+            namespaces: namespaces().map(name).collect(),
+            private_namespaces: namespaces().filter(|object| has_random_name(object)).map(name).collect(),
+            claim_templates: self.claim_templates.lock().unwrap_or_else(PoisonError::into_inner).clone(),
         }
     }
 
@@ -69,6 +102,14 @@ impl Ledger {
 
     pub(super) fn has_namespace(&self, name: &str) -> bool {
         self.creator_of(&Resource::item_in(NAMESPACES, name)).is_some()
+    }
+
+    /// Whether the run created that namespace under a random name, so that all in it is the run's.
+    pub(super) fn is_private(&self, namespace: &str) -> bool {
+        let is_it = |object: &Stored| object.metadata.name == namespace && object.is_namespace();
+        self.entries()
+            .iter()
+            .any(|Created { object, .. }| is_it(object) && has_random_name(object))
     }
 
     /// The path of the CRD that defines what is at `address`, if the run created that.
@@ -94,4 +135,14 @@ impl Ledger {
     pub(super) fn forget(&self, object: &Stored) {
         self.entries().retain(|created| created.object.uid() != object.uid());
     }
+}
+
+fn has_random_name(object: &Stored) -> bool {
+    let name = &object.metadata.name;
+    has_random_part(name)
+        || object
+            .metadata
+            .generate_name
+            .as_ref()
+            .is_some_and(|prefix| name != prefix && name.starts_with(prefix))
 }

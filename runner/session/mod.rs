@@ -1,6 +1,7 @@
 //! A test's context on a cluster: its namespace, variables and processes, and what it may write.
 
 mod background;
+mod cascade;
 mod cleanup;
 mod crd;
 mod diagnostics;
@@ -15,6 +16,7 @@ pub mod machine;
 mod miss;
 mod namespace;
 mod nodes;
+mod ownership;
 mod pod_wait;
 mod processes;
 mod secret_watch;

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::{Miss, Session, Source};
 use crate::{
-    api::{Address, Kinds, Request, is_custom_group},
+    api::{Address, Kinds, Request},
     host::{NAMESPACE_PREFIX, timeout},
+    model::is_custom_group,
     results::Endpoint,
 };
 
@@ -154,7 +155,7 @@ async fn command_awaits_operator(session: &Session, miss: &Miss) -> bool {
     let Ok(Ok(kinds)) = timeout(LIST_LIMIT, session.api().stored_kinds(Kinds::Custom)).await else { return false };
     let said = format!("{text} {last_line}").to_lowercase();
     let mut words = said.split(|c: char| !c.is_alphanumeric());
-    session.processes.has_no_background() && words.any(|word| kinds.iter().any(|kind| kind.is_called(word)))
+    session.processes.has_no_background() && words.any(|word| kinds.items.iter().any(|kind| kind.is_called(word)))
 }
 
 /// What the test had made, if that can no longer be listed.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use http::StatusCode;
 use serde::Deserialize;
 
-use super::NAMESPACES;
 use crate::{
-    api::{Address, Api, Kinds, Request, Resource, Response, media},
+    api::{Address, Api, Kinds, Listing, Request, Resource, Response, StoredKind, media},
     model::Fault,
 };
 
@@ -32,7 +32,7 @@ pub(super) struct Stored {
     #[serde(skip)]
     pub path: String,
     #[serde(default)]
-    kind: String,
+    pub kind: String,
     pub metadata: Metadata,
 }
 
@@ -40,8 +40,11 @@ pub(super) struct Stored {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Metadata {
     pub name: String,
+    pub generate_name: Option<String>,
     pub namespace: Option<String>,
     pub uid: String,
+    #[serde(default)]
+    pub annotations: Annotations,
     #[serde(default)]
     pub finalizers: Vec<String>,
     #[serde(default)]
@@ -49,14 +52,26 @@ pub(super) struct Metadata {
     pub deletion_timestamp: Option<String>,
 }
 
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(super) struct Annotations {
+    /// Of a token's Secret.
+    #[serde(rename = "kubernetes.io/service-account.name")]
+    pub service_account: Option<String>,
+}
+
 #[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
     pub uid: String,
 }
 
 #[derive(Deserialize)]
 struct List {
-    items: Vec<Stored>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    items: Option<Vec<Stored>>,
 }
 
 impl Stored {
@@ -65,10 +80,18 @@ impl Stored {
         Some(Self { path: path.to_owned(), ..serde_json::from_slice(&response.raw).ok()? })
     }
 
-    /// All in `namespaces`, or else in the whole cluster, but for events. A kind that cannot be listed is left out.
-    pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, kinds: Kinds<'_>) -> Result<Vec<Self>, Fault> {
-        let mut all = Vec::new();
-        for kind in api.stored_kinds(kinds).await?.iter().filter(|kind| kind.kind != "Event") {
+    /// All in `namespaces`, or else in the whole cluster, but for events.
+    pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, kinds: Kinds) -> Result<Listing<Self>, Fault> {
+        Self::list(api, namespaces, api.stored_kinds(kinds).await?).await
+    }
+
+    pub async fn list(
+        api: &Api,
+        namespaces: Option<&[&str]>,
+        kinds: Listing<StoredKind>,
+    ) -> Result<Listing<Self>, Fault> {
+        let mut all = Listing { items: Vec::new(), gaps: kinds.gaps };
+        for kind in kinds.items.iter().filter(|kind| kind.kind != "Event") {
             let collections = match namespaces {
                 None => vec![kind.collection(None)],
                 Some(namespaces) if kind.namespaced => {
@@ -77,12 +100,15 @@ impl Stored {
                 Some(_) => continue,
             };
             for collection in collections {
-                let response = api.send(&Request::get(collection).header("accept", media::METADATA_LIST)).await?;
-                for Self { metadata, .. } in
-                    serde_json::from_slice(&response.raw).map_or(Vec::new(), |List { items }| items)
-                {
+                let response = api.send(&Request::get(&collection).header("accept", media::METADATA_LIST)).await?;
+                let Ok(List { items }) = serde_json::from_slice(&response.raw) else {
+                    let is_gone = response.status == StatusCode::NOT_FOUND;
+                    all.gaps.extend((!is_gone).then(|| format!("{collection} got {response}")));
+                    continue;
+                };
+                for Self { metadata, .. } in items.into_iter().flatten() {
                     let path = Resource::item_in(&kind.collection(metadata.namespace.as_deref()), &metadata.name);
-                    all.push(Self { path, kind: kind.kind.clone(), metadata });
+                    all.items.push(Self { path, kind: kind.kind.clone(), metadata });
                 }
             }
         }
@@ -98,7 +124,7 @@ impl Stored {
     }
 
     pub fn is_namespace(&self) -> bool {
-        self.path.rsplit_once('/').is_some_and(|(collection, _)| collection == NAMESPACES)
+        self.is_core("namespaces")
     }
 
     pub fn is_crd(&self) -> bool {
@@ -107,7 +133,16 @@ impl Stored {
     }
 
     pub fn is_node(&self) -> bool {
-        self.path.starts_with("/api/v1/nodes/")
+        self.is_core("nodes")
+    }
+
+    /// Whether it is one of the core group's `resource`.
+    pub fn is_core(&self, resource: &str) -> bool {
+        Address::of(&self.path).is_some_and(|address| address.group.is_empty() && address.resource == resource)
+    }
+
+    pub fn is_default_account(&self) -> bool {
+        self.is_core("serviceaccounts") && self.metadata.name == "default"
     }
 
     /// Whether it is that namespace, or lies in it.

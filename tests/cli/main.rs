@@ -7,6 +7,7 @@ mod actions;
 mod blame;
 mod builtin;
 mod calls;
+mod cascades;
 mod chainsaw;
 mod check;
 mod clusters;

@@ -4,6 +4,7 @@ use std::{
     fmt, fs,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -229,6 +230,17 @@ impl Project {
     pub fn cache() -> PathBuf {
         std::env::var_os("KUBEMATRIX_CACHE")
             .map_or_else(|| dirs::cache_dir().unwrap().join("kubematrix"), PathBuf::from)
+    }
+
+    /// The kubectl or helm that commands get on the newest version, from the user's cache.
+    pub fn real_tool(name: &str) -> PathBuf {
+        static TOOLS: LazyLock<String> = LazyLock::new(|| {
+            let project = Project::new();
+            let script = "realpath \"$(command -v kubectl)\" \"$(command -v helm)\" >tools";
+            project.run(&["exec", "--versions", NEWEST, "--", "sh", "-c", script]).exits(0);
+            project.read("tools")
+        });
+        TOOLS.lines().map(PathBuf::from).find(|path| path.ends_with(name)).unwrap()
     }
 
     /// The real programs of `version`, from the user's cache.

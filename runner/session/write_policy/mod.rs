@@ -7,9 +7,13 @@ mod safe_kinds;
 use http::{Method, StatusCode};
 
 use self::safe_kinds::{Location, Safety};
-use super::{Session, Testbed};
+use super::{
+    Session, Testbed,
+    cascade::{Cascade, ownership_of},
+    stored::Stored,
+};
 use crate::{
-    api::{Address, Request, Response, media},
+    api::{Address, Kinds, Request, Response, ServedBy, media},
     model::Fault,
 };
 
@@ -38,36 +42,49 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
         Some(namespace) if namespace.starts_with("kube-") => Location::SystemNamespace,
         Some(_) => Location::OtherNamespace,
     };
-    if location != Location::OwnNamespace && changes_anothers(testbed, &address, request).await? {
-        return Ok(foreign());
+    if !address.namespace.is_some_and(|namespace| testbed.ledger.is_private(namespace)) {
+        match target_of(testbed, &address, request, location).await? {
+            Target::Anothers => return Ok(foreign()),
+            Target::Own(object) if request.method == Method::DELETE => {
+                if let Some(obstacle) = Cascade::of(testbed, &object).await?.obstacle() {
+                    return Ok(Ruling::Skip(format!("deleting {object} {obstacle}")));
+                }
+            }
+            Target::Own(_) | Target::NoOneElses => {}
+        }
     }
+    if request.method == Method::DELETE {
+        return Ok(Ruling::Send);
+    }
+    let served_by = testbed.api().served_by(&address).await?;
     let qualified = address.qualified_resource();
     let is_allowed = testbed.cluster.allowed.iter().any(|name| *name == qualified || name == address.resource);
     // A workload there would adopt other people's Pods, and its deletion would take them along.
-    let can_be_allowed = address.is_custom() || matches!(location, Location::OwnNamespace | Location::Cluster);
-    if request.method == Method::DELETE || (is_allowed && can_be_allowed) {
+    let can_be_allowed =
+        served_by == ServedBy::Extension || matches!(location, Location::OwnNamespace | Location::Cluster);
+    if is_allowed && can_be_allowed {
         return Ok(Ruling::Send);
     }
     let safety = safety_by_own_crd(testbed, &address)
         .await?
-        .unwrap_or_else(|| safe_kinds::safety(&address, location));
+        .unwrap_or_else(|| safe_kinds::safety(&address, location, served_by));
     let remedy = match can_be_allowed {
         true => format!("to let it through, list {qualified} in `existing.allow`"),
         false => "put it into a namespace that the run creates".to_owned(),
     };
-    review_write(session, &address, request, safety, &remedy).await
+    // An aggregated server, or a subresource, might take a dry run for the real thing.
+    let honours_dry_run = served_by == ServedBy::Kubernetes && address.subresource.is_none();
+    review_write(session, request, safety, honours_dry_run, &remedy).await
 }
 
 async fn review_write(
     session: &Session,
-    address: &Address<'_>,
     request: &Request,
     safety: Safety,
+    honours_dry_run: bool,
     remedy: &str,
 ) -> Result<Ruling, Fault> {
     let skip = |hazard: &str, trial: &str| Ruling::Skip(format!("on an existing cluster, {hazard}{trial}; {remedy}"));
-    // An aggregated server, or a subresource, might take a dry run for the real thing.
-    let honours_dry_run = !address.is_custom() && address.subresource.is_none();
     match safety {
         Safety::Safe => return Ok(Ruling::Send),
         Safety::Unknown(hazard) if !honours_dry_run => return Ok(skip(hazard, "")),
@@ -94,11 +111,45 @@ async fn review_write(
     Ok(hazard.map_or(Ruling::Send, |hazard| skip(hazard, " (a dry run accepted it)")))
 }
 
-async fn changes_anothers(testbed: &Testbed, address: &Address<'_>, request: &Request) -> Result<bool, Fault> {
-    let Some(object) = &address.object else { return Ok(request.method != Method::POST) };
-    let current = testbed.api().send(&Request::get(object)).await?;
-    let is_ours = current.body()["metadata"]["uid"].as_str().is_some_and(|uid| testbed.ledger.has_uid(uid));
-    Ok(!is_ours && current.status != StatusCode::NOT_FOUND)
+/// What a request would change.
+enum Target {
+    Own(Box<Stored>),
+    Anothers,
+    /// It creates an object, or there is none, or all of a collection are the run's.
+    NoOneElses,
+}
+
+async fn target_of(
+    testbed: &Testbed,
+    address: &Address<'_>,
+    request: &Request,
+    location: Location,
+) -> Result<Target, Fault> {
+    let object = match &address.object {
+        None if request.method == Method::POST => return Ok(Target::NoOneElses),
+        None => None,
+        Some(path) => {
+            let current = testbed.api().send(&Request::get(path)).await?;
+            match Stored::of(&current, path) {
+                Some(object) if testbed.ledger.has_uid(object.uid()) => return Ok(Target::Own(object.into())),
+                Some(object) => Some(object),
+                None if current.is_withheld() || current.is_success() => return Ok(Target::Anothers),
+                None => return Ok(Target::NoOneElses),
+            }
+        }
+    };
+    // Other people may use a namespace that the run created, since its name is fixed.
+    let Some(namespace) = address.namespace.filter(|_| location == Location::OwnNamespace) else {
+        return Ok(Target::Anothers);
+    };
+    let inside = Stored::list_all(testbed.api(), Some(&[namespace]), Kinds::All).await?;
+    let ownership = ownership_of(testbed, &inside.items).await?;
+    let is_in_collection = |one: &&Stored| Address::of(&one.path).is_some_and(|own| own.resource == address.resource);
+    let is_ours = match &object {
+        Some(object) => ownership.has(object),
+        None => inside.gaps.is_empty() && inside.items.iter().filter(is_in_collection).all(|one| ownership.has(one)),
+    };
+    Ok(if is_ours { Target::NoOneElses } else { Target::Anothers })
 }
 
 /// `None` unless the run created its CRD, in which case nobody else acts on it.

@@ -1,10 +1,12 @@
 //! The list of what can be written to a shared cluster without affecting anyone else. What is not on it cannot.
 
 use super::contents::Check;
-use crate::api::Address;
+use crate::api::{Address, ServedBy};
 
 /// They act on the object alone, which is the run's own.
 const SUBRESOURCES: [&str; 8] = ["status", "scale", "token", "eviction", "binding", "resize", "finalize", "proxy"];
+
+const NETWORKING: [&str; 2] = ["networking.k8s.io", "networking.x-k8s.io"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Location {
@@ -24,12 +26,12 @@ pub(super) enum Safety {
     Unknown(&'static str),
 }
 
-pub(super) fn safety(address: &Address<'_>, location: Location) -> Safety {
+pub(super) fn safety(address: &Address<'_>, location: Location, served_by: ServedBy) -> Safety {
     let known = match (address.subresource, location) {
         // Nodes take the traffic for the addresses there.
         (Some("status"), _) if address.resource == "services" => None,
         (Some(subresource), _) => SUBRESOURCES.contains(&subresource).then_some(Safety::Safe),
-        (None, Location::OwnNamespace) => in_own_namespace(address),
+        (None, Location::OwnNamespace) => in_own_namespace(address, served_by),
         (None, Location::OtherNamespace) => in_other_namespace(address).or_else(|| anywhere(address)),
         (None, Location::SystemNamespace) => anywhere(address),
         (None, Location::Cluster) => in_cluster(address),
@@ -61,7 +63,7 @@ fn in_other_namespace(address: &Address<'_>) -> Option<Safety> {
     }
 }
 
-fn in_own_namespace(address: &Address<'_>) -> Option<Safety> {
+fn in_own_namespace(address: &Address<'_>, served_by: ServedBy) -> Option<Safety> {
     Some(match (address.group, address.resource) {
         (
             "",
@@ -84,7 +86,9 @@ fn in_own_namespace(address: &Address<'_>) -> Option<Safety> {
         ("", "services") => Safety::Depends(Check::Service),
         ("networking.k8s.io" | "extensions", "ingresses") => Safety::Depends(Check::Ingress),
         // An operator's own resources, which are what people come to test. Gateway API's routes claim host names.
-        (group, _) if address.is_custom() && !group.ends_with("networking.k8s.io") => Safety::Safe,
+        (group, _) if served_by == ServedBy::Extension && !NETWORKING.iter().any(|end| group.ends_with(end)) => {
+            Safety::Safe
+        }
         _ => return anywhere(address),
     })
 }

@@ -76,7 +76,7 @@ impl Served {
 
 impl Collections {
     pub async fn discover(api: &Api) -> Result<Self, Fault> {
-        let kinds = api.stored_kinds(Kinds::All).await?;
+        let kinds = api.stored_kinds(Kinds::All).await?.items;
         Ok(Self(kinds.iter().map(|kind| (kind.plural.clone(), kind.collection(None))).collect()))
     }
 

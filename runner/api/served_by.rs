@@ -1,0 +1,49 @@
+//! Asks the server whose a resource is. Add-ons use `k8s.io` too, so a group's name does not tell.
+
+use http::StatusCode;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+
+use super::{Address, Api, CRDS, Request, Resource};
+use crate::model::Fault;
+
+const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ServedBy {
+    /// The apiserver itself answers, if only with a 404.
+    Kubernetes,
+    /// A CRD or an aggregated server.
+    Extension,
+    /// The user may not read what would tell.
+    Unknown,
+}
+
+impl Api {
+    pub async fn served_by(&self, address: &Address<'_>) -> Result<ServedBy, Fault> {
+        let Address { group, version, .. } = address;
+        // Kubernetes keeps its own groups to these two forms, and a CRD cannot have the first.
+        if !group.contains('.') {
+            return Ok(ServedBy::Kubernetes);
+        }
+        if !group.ends_with(".k8s.io") {
+            return Ok(ServedBy::Extension);
+        }
+        let crd = self.send(&Request::get(Resource::item_in(CRDS, &address.qualified_resource()))).await?;
+        if crd.is_success() {
+            return Ok(ServedBy::Extension);
+        }
+        let service = self
+            .send(&Request::get(Resource::item_in(API_SERVICES, &format!("{version}.{group}"))))
+            .await?;
+        let is_aggregated = service.is_success()
+            && service
+                .decode::<APIService>("read an APIService")?
+                .spec
+                .is_some_and(|spec| spec.service.is_some());
+        Ok(match (crd.status, service.status) {
+            _ if is_aggregated => ServedBy::Extension,
+            (StatusCode::NOT_FOUND, StatusCode::OK | StatusCode::NOT_FOUND) => ServedBy::Kubernetes,
+            _ => ServedBy::Unknown,
+        })
+    }
+}
