@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, config::KubeConfigOptions};
 use serde::Deserialize;
 
-use super::{Access, Call, Request, Response, discovery::Discovery};
+use super::{Access, Call, Request, Response, discovery::Discovery, self_signed};
 use crate::{
     host::{Backoff, Instant},
     model::{Doing, Fault, ServerVersion, Version},
@@ -67,7 +67,7 @@ impl Api {
         // Every step has a time limit of its own.
         config.read_timeout = None;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
-        let client = kube::Client::try_from(config).doing("set up the API client")?;
+        let client = self_signed::client(config)?;
         Ok(Self {
             client,
             discovery: Arc::default(),

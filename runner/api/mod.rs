@@ -6,6 +6,7 @@ mod crd;
 mod discovery;
 mod exchange;
 mod kubeconfig;
+mod self_signed;
 mod served_by;
 
 pub use address::Address;
