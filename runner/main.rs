@@ -56,6 +56,9 @@ fn no_threads(cause: &std::io::Error) -> ExitCode {
 fn run() -> ExitCode {
     let cli = cli::Cli::parse();
     host::raise_open_file_limit();
+    for (name, value) in std::env::vars_os() {
+        secrets::learn_variable(&name, &value);
+    }
     set_up_tls();
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
     match tokio::runtime::Builder::new_multi_thread()

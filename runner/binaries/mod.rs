@@ -28,4 +28,4 @@ pub use platform::Platform;
 pub use resolve::{Needs, Resolver};
 pub use source_spec::SourceSpec;
 pub use store::{Store, StoreOptions};
-pub use tools::{HelmChoice, HelmVersion, version_of_helm, version_of_kubectl};
+pub use tools::{HelmChoice, HelmVersion, Kubectl, version_of_helm, version_of_kubectl};

@@ -29,7 +29,7 @@ pub struct StoreOptions {
     pub platform: Platform,
     /// Whether minors and ranges move to what the sources offer now.
     pub update: bool,
-    /// Default: `kubematrix` in the user's cache directory.
+    /// `None` if the user has no cache directory.
     pub cache: Option<PathBuf>,
     pub offline: bool,
     /// How long a download may send nothing before it is tried again.
@@ -55,8 +55,9 @@ pub struct Store {
 
 impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
-        let root = options.cache.or_else(|| Some(dirs::cache_dir()?.join("kubematrix")));
-        let root = root.ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
+        let root = options
+            .cache
+            .ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
         let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events.clone()));
         let mirror = |wanted| {
             options.sources.iter().find_map(|source| match source {

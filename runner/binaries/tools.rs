@@ -11,13 +11,24 @@ use std::{
 use serde::Deserialize;
 use tokio::process::Command;
 
-use super::{Program, Resolver, Tool, artifact::PinnedTool, source_spec::RemoteKind};
+use super::{Program, Resolver, Store, Tool, artifact::PinnedTool, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
     model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
 };
 
 const HELM: &str = "kubernetes-helm";
+
+/// Before this, kubectl keeps discovery in HOME whatever `--cache-dir` says.
+const FIRST_WITH_MOVABLE_CACHE: Minor = Minor(19);
+
+/// One that `check` runs.
+#[derive(Clone)]
+pub struct Kubectl {
+    pub path: PathBuf,
+    /// Never set for the user's own, which may be a version manager's shim that needs the user's HOME.
+    pub needs_own_home: bool,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HelmChoice {
@@ -72,6 +83,13 @@ impl fmt::Display for HelmVersion {
     }
 }
 
+impl Store {
+    pub async fn kubectl(&self, tool: Option<&Tool>) -> Result<Option<Kubectl>, Fault> {
+        let Some(tool) = tool else { return Ok(None) };
+        Ok(Some(Kubectl { path: self.tool(tool).await?, needs_own_home: matches!(tool, Tool::Fetched(..)) }))
+    }
+}
+
 impl Resolver<'_> {
     pub async fn kind(&mut self) -> Result<Tool, Fault> {
         self.any(Program::Kind, "kubernetes-kind").await
@@ -97,12 +115,12 @@ impl Resolver<'_> {
 
     /// Within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
     pub async fn kubectl(&mut self, server: Option<Minor>) -> Result<Tool, Fault> {
-        if let Some(path) = find_program(Program::Kubectl.name()) {
-            match server {
-                Some(server)
-                    if version_of_kubectl(&path).await.is_none_or(|own| own.minor.0.abs_diff(server.0) > 1) => {}
-                _ => return Ok(Tool::Installed(path)),
-            }
+        let fits =
+            |own: Minor| server.is_none_or(|server| own >= FIRST_WITH_MOVABLE_CACHE && own.0.abs_diff(server.0) <= 1);
+        if let Some(path) = find_program(Program::Kubectl.name())
+            && version_of_kubectl(&path).await.is_some_and(|own| fits(own.minor))
+        {
+            return Ok(Tool::Installed(path));
         }
         let key = server.map_or_else(|| "kubectl".to_owned(), |server| format!("kubectl-{server}"));
         let mut sources = Vec::from_iter(self.store.remotes());

@@ -68,10 +68,10 @@ impl Operation for ChainsawTest {
         "chainsaw".clone_into(&mut state.activity);
         let report = session.testbed.dirs.scratch.join(random_name("chainsaw-") + ".json");
         let command = self.command(session, &report).await?;
-        let captured = session.capture(&command, state.limit.deadline).await?;
+        let log = session.testbed.dirs.logs.new_log(&format!("chainsaw-{}", self.name)).path;
+        let captured = session.capture(&command, state.limit.deadline, Some(&log)).await?;
         // It backs over the file name that Go's test runner puts before each line.
         let output = console::strip_ansi_codes(&captured.text()).replace('\u{8}', "");
-        let log = session.testbed.dirs.logs.new_log(&format!("chainsaw-{}", self.name));
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
         let Some(status) = captured.status else { return Err(Halt::OutOfTime) };

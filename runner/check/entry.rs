@@ -10,7 +10,7 @@ use crate::{
     binaries::HelmChoice,
     input::Exclusion,
     install::{Settings, Source},
-    model::{OneOrMany, PathOr, Range, Timeout},
+    model::{NamespaceName, OneOrMany, PathOr, Range, Timeout},
     suite::KnownFailure,
 };
 
@@ -23,7 +23,7 @@ pub struct CheckEntry {
     /// Names its part of the table. Default: its path.
     pub name: Option<String>,
     /// For objects that name none. It is created if need be.
-    pub namespace: Option<String>,
+    pub namespace: Option<NamespaceName>,
     /// The name of a chart's release. Default: `release`.
     pub release: Option<String>,
     /// Values files, for charts.

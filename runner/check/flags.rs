@@ -7,7 +7,7 @@ use crate::{
     binaries::HelmChoice,
     input::Exclusion,
     install::Source,
-    model::{PathOr, Timeout},
+    model::{NamespaceName, PathOr, Timeout},
     secrets,
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub struct CheckFlags {
     /// The namespace for objects that name none; it is created if need be [default: default]
     #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
+    namespace: Option<NamespaceName>,
     /// Install this first: the CRDs or the chart that an input needs; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
@@ -72,7 +72,7 @@ impl CheckFlags {
             .set
             .iter()
             .chain(&flags.set_string)
-            .for_each(|setting| secrets::learn_setting(setting));
+            .for_each(|setting| secrets::learn_setting_argument(setting));
         entry.with.0.extend(flags.with.into_iter().map(|path| PathOr(Source::from(path))));
         entry.stored.0.extend(flags.stored);
         entry.exclude.0.extend(flags.exclude);
@@ -97,7 +97,7 @@ impl CheckFlags {
     /// Those that are for any input.
     pub(super) fn general_words(&self) -> Vec<String> {
         [
-            valued("namespace", self.namespace.iter().filter(|name| *name != "default")),
+            valued("namespace", self.namespace.iter().filter(|name| &***name != "default")),
             switch("server-side", self.server_side),
             switch("strict", self.strict),
             valued("with", self.with.iter().map(|path| path.display())),

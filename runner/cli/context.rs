@@ -1,14 +1,11 @@
 //! What every command that resolves versions or starts clusters sets up around its own work.
 
-use std::{
-    collections::HashSet,
-    num::NonZero,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, num::NonZero};
 
 use super::{
     exit::Outcome,
     options::{ConfigFlag, SourceFlags},
+    out::OutFlag,
 };
 use crate::{
     engine::{Concurrency, Engine, Pool},
@@ -19,15 +16,12 @@ use crate::{
     results::{Earlier, Event, Events},
 };
 
-const DEFAULT_OUT: &str = "results";
-
 #[derive(Default, clap::Args)]
 pub(super) struct EngineFlags {
     #[command(flatten)]
     pub config: ConfigFlag,
-    /// The directory for reports and logs
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
-    pub out: PathBuf,
+    #[command(flatten)]
+    pub out: OutFlag,
     /// How many clusters run at once [default: by cores and free memory]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZero<u16>>,
@@ -56,7 +50,7 @@ impl EngineFlags {
     }
 
     pub fn sets_how_to_run(&self) -> bool {
-        self.out != Path::new(DEFAULT_OUT)
+        self.out.is_given()
             || self.jobs.is_some()
             || self.parallel.is_some()
             || self.cleanup_timeout.is_some()
@@ -97,7 +91,7 @@ impl EngineFlags {
             interrupt: interrupt.clone(),
             rerun: RerunFlags {
                 config: self.config.config.clone(),
-                out: self.out.clone(),
+                out: self.out.dir().to_owned(),
                 kuttl_timeout: self.kuttl_timeout,
             },
             usable_charts: HashSet::new(),

@@ -123,7 +123,7 @@ impl CompareFlags {
                 return Err(Stop::nothing_to_run());
             }
             let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
-            let out = self.engine.out.join(subdir);
+            let out = self.engine.out.dir().join(subdir);
             compare(&Observer {
                 planner,
                 engine,

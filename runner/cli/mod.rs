@@ -10,6 +10,7 @@ mod exit;
 mod fetch;
 mod init;
 mod options;
+mod out;
 mod plan;
 mod publish;
 mod rbac;

@@ -106,12 +106,17 @@ impl SourceFlags {
             sources: sources.unwrap_or_else(|| project.sources(platform)),
             platform,
             update: self.update,
-            cache: env::var_os("KUBEMATRIX_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from),
+            cache: cache_dir(),
             offline: self.offline,
             stall_limit: stall_limit.map_or(DEFAULT_STALL_LIMIT, |limit| limit.0),
             events: events.clone(),
         })?))
     }
+}
+
+pub(super) fn cache_dir() -> Option<PathBuf> {
+    let chosen = env::var_os("KUBEMATRIX_CACHE").filter(|path| !path.is_empty());
+    chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("kubematrix")))
 }
 
 fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {

@@ -3,6 +3,7 @@ use std::{fs, path::PathBuf};
 use super::{
     Exit,
     exit::{Outcome, Stop},
+    out::OutFlag,
     publish::PublishFlags,
 };
 use crate::{
@@ -16,9 +17,8 @@ pub(super) struct Args {
     /// results.json files, their directories, or a directory of those. Several are merged
     #[arg(value_name = "RESULTS", required = true)]
     paths: Vec<PathBuf>,
-    /// The directory for the reports
-    #[arg(long, value_name = "DIR", default_value = "results")]
-    out: PathBuf,
+    #[command(flatten)]
+    out: OutFlag,
     /// Bring the table in this file up to date, between <!-- kubematrix:start --> and <!-- kubematrix:end -->
     #[arg(long, value_name = "FILE")]
     readme: Option<PathBuf>,
@@ -35,9 +35,9 @@ pub(super) fn report(args: &Args) -> Outcome {
     let publisher = args.flags.open()?;
     match args.check {
         true => args.flags.warn_unused_with("--check"),
-        false => check_dir(&args.out)?,
+        false => check_dir(args.out.dir())?,
     }
-    let Some(readme) = &args.readme else { return publisher.publish(&results, &args.out, None) };
+    let Some(readme) = &args.readme else { return publisher.publish(&results, args.out.dir(), None) };
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
     let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;
     let name = readme.display();
@@ -46,7 +46,7 @@ pub(super) fn report(args: &Args) -> Outcome {
         let message = format!("the table in {name} is stale; run this command without --check, and commit the file");
         return Err(Stop::Verdict(Exit::TestsFailed, message));
     }
-    let exit = if args.check { Exit::Success } else { publisher.publish(&results, &args.out, None)? };
+    let exit = if args.check { Exit::Success } else { publisher.publish(&results, args.out.dir(), None)? };
     if is_current {
         print_text(format_args!("the table in {name} is up to date"));
     } else {

@@ -71,7 +71,8 @@ impl RunFlags {
         };
         let (results, unusable) = self.engine.with_context(run).await?;
         let signal = Interrupt::signal();
-        let exit = publisher.publish(&results, &self.engine.out, Some(began.elapsed()))?;
+        let exit = publisher.publish(&results, self.engine.out.dir(), Some(began.elapsed()))?;
+        self.engine.out.warn_about_chart();
         let exit = if unusable.is_empty() { exit } else { Stop::Unusable(unusable).report() };
         Ok(signal.map_or(exit, Exit::from))
     }
@@ -92,9 +93,9 @@ impl RunFlags {
         engine.pool.share = !self.fresh;
         engine.pool.keep_on_failure = self.keep;
         engine.retries = self.retries;
-        check_dir(&self.engine.out)?;
+        check_dir(self.engine.out.dir())?;
         let plan = Plan { shard: self.shard, ..planner.plan(input, work, &self.columns.choice()).await? };
-        let mut results = engine.run(&plan, &self.engine.out).await?.results;
+        let mut results = engine.run(&plan, self.engine.out.dir()).await?.results;
         results.deny(self.publish.deny.iter().copied());
         Ok(results)
     }

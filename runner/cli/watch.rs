@@ -42,7 +42,7 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
                     .iter()
                     .for_each(|fresh| print_table(fresh, Some(began.elapsed()), flags.publish.detail()));
                 if let Some(all) = watcher.finish_round(&work, stamps, fresh)? {
-                    write_all(all, None, &flags.engine.out)?;
+                    write_all(all, None, flags.engine.out.dir())?;
                     print_text(format_args!("in all: {}", Tally::of(&all.results)));
                 }
                 watcher.watch_named_paths(&work);

@@ -11,7 +11,7 @@ use super::{
     setup::{SetupRun, Setups, open_session},
 };
 use crate::{
-    host::{Instant, timeout},
+    host::{Instant, live_log_tail, timeout},
     model::{Doing, Fault, Requirement},
     plan::Job,
     session::{
@@ -79,6 +79,8 @@ impl<'a, 'run> BatchRun<'a, 'run> {
         };
         self.tasks.shutdown().await;
         if let Err(fault) = &outcome {
+            let log = fault.log.clone().or_else(|| live_log_tail(testbed.command_log.get()?));
+            let fault = fault.clone().with_log(log);
             for Started { job, at } in self.running.into_values() {
                 self.column.report(&job, Err(Stopped::Fault(fault.clone())), at.elapsed());
             }

@@ -73,7 +73,7 @@ impl<'a> ColumnRun<'a> {
                 this.report(job, Err(Stopped::Fault(fault.clone())), Duration::ZERO);
             }
         }
-        let logs = logs.map(|dir| dir.path().display().to_string());
+        let logs = logs.map(|dir| dir.published().display().to_string());
         let cluster = ClusterInfo { logs, record: this.record.take(), ..ClusterInfo::new(this.column()) };
         run.events
             .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.take().tally() });

@@ -216,11 +216,9 @@ impl<'a, 'run> Lane<'a, 'run> {
             cleanup_timeout: engine.cleanup_timeout,
         };
         let programs = planned.link_programs(&engine.store, scratch).await?;
-        let first_kubectl = match &planned.first_kubectl {
-            Some(tool) => Some(engine.store.tool(tool).await?),
-            None => None,
-        };
-        let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, first_kubectl };
+        let kubectl = engine.store.kubectl(planned.kubectl.as_ref()).await?;
+        let first_kubectl = engine.store.kubectl(planned.first_kubectl.as_ref()).await?;
+        let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, kubectl, first_kubectl };
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, limits.boots.clone())))
     }
 

@@ -15,7 +15,7 @@ mod watch;
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -23,19 +23,22 @@ use std::{
 use futures::future::join_all;
 pub use limits::{Concurrency, Limits};
 pub use pool::{Pool, Warmed};
-use rayon::prelude::*;
 pub use shell::Shell;
+use tokio_util::sync::CancellationToken;
 pub use watch::Watcher;
 
 use self::column::ColumnRun;
 use crate::{
     binaries::Store,
     cluster::container,
-    host::{Capacity, Interrupt, Scratch, redact_logs},
+    host::{Capacity, Interrupt, LogPath, Scratch, StagedLogs, timeout},
     model::{Doing, Fault, Timeout},
     plan::{Conditions, Plan},
     results::{Collected, Collector, Earlier, Event, Events, Shard},
 };
+
+/// CI systems kill a job a few seconds after their first signal.
+const WIND_DOWN_BEFORE_LOGS: Duration = Duration::from_secs(2);
 
 pub struct Engine {
     pub store: Arc<Store>,
@@ -59,7 +62,7 @@ struct Run<'a> {
     engine: &'a Engine,
     plan: &'a Plan,
     limits: Limits,
-    logs: PathBuf,
+    logs: LogPath,
     events: Events,
 }
 
@@ -72,9 +75,9 @@ impl Engine {
         probe.doing(format_args!("write to {}", out.display()))?;
         self.sweep().await;
 
-        let began = SystemTime::now();
+        let logs = Arc::new(StagedLogs::new(logs)?);
         let (events, mut stream) = Events::channel();
-        let run = Run { engine: self, plan, limits: self.limits(plan.columns.len()), logs, events };
+        let run = Run { engine: self, plan, limits: self.limits(plan.columns.len()), logs: logs.root(), events };
         let dispatch = async {
             let mut collector = Collector::default();
             while let Some(event) = stream.recv().await {
@@ -83,14 +86,32 @@ impl Engine {
             }
             collector
         };
-        let ((), collector) = tokio::join!(run.all_columns(began), dispatch);
+        let ended = CancellationToken::new();
+        let columns = async {
+            run.all_columns(SystemTime::now()).await;
+            ended.cancel();
+        };
+        let early_logs = async {
+            let is_signalled = ended.run_until_cancelled(self.interrupt.token().cancelled()).await.is_some();
+            if is_signalled && timeout(WIND_DOWN_BEFORE_LOGS, ended.cancelled()).await.is_err() {
+                self.publish(&logs).await;
+            }
+        };
+        let ((), (), collector) = tokio::join!(columns, early_logs, dispatch);
 
         let collected = collector.finish();
         plan.unused_marks(&collected.results).iter().for_each(|warning| self.events.warn(warning));
-        let log_dirs = collected.results.clusters.par_iter().filter_map(|cluster| cluster.logs.as_ref());
-        // A file's time is coarser than the clock's.
-        log_dirs.for_each(|dir| redact_logs(dir.as_ref(), began - Duration::from_secs(2)));
+        self.publish(&logs).await;
         Ok(collected)
+    }
+
+    async fn publish(&self, logs: &Arc<StagedLogs>) {
+        let logs = logs.clone();
+        let faults = tokio::task::spawn_blocking(move || logs.publish()).await.doing("copy the logs");
+        faults
+            .unwrap_or_else(|fault| vec![fault])
+            .iter()
+            .for_each(|fault| self.events.warn(fault));
     }
 
     pub fn limits(&self, columns: usize) -> Limits {

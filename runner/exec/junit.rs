@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Case {
@@ -23,16 +23,21 @@ pub(super) enum CaseResult {
     },
 }
 
-pub(super) fn read_junit(xml: &str) -> Result<Vec<Case>, String> {
+pub(super) fn read_junit(bytes: &[u8]) -> Result<Vec<Case>, String> {
+    // The first event is the declaration, which names the encoding. A byte order mark outranks it.
+    let mut prolog = quick_xml::Reader::from_reader(bytes);
+    let _ = prolog.read_event();
+    let (xml, ..) = prolog.decoder().encoding().output_encoding().decode(bytes);
     // Runners copy terminal escapes into their reports, which XML does not allow.
     let xml = ["&#27;", "&#x1B;", "&#x1b;"]
         .iter()
-        .fold(xml.to_owned(), |xml, escape| xml.replace(escape, "\x1b"));
+        .fold(xml.into_owned(), |xml, escape| xml.replace(escape, "\x1b"));
     let xml: String = console::strip_ansi_codes(&xml)
         .chars()
         .filter(|c| !c.is_control() || "\n\r\t".contains(*c))
         .collect();
-    let document = Document::parse(&xml).map_err(|error| error.to_string())?;
+    let document = Document::parse_with_options(&xml, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
+        .map_err(|error| error.to_string())?;
     let root = document.root_element();
     if !root.has_tag_name("testsuites") && !root.has_tag_name("testsuite") {
         return Err(format!("it begins with <{}>, not <testsuites> or <testsuite>", root.tag_name().name()));
@@ -122,7 +127,7 @@ mod tests {
             CaseResult::Failed { message, .. } => format!("{}: failed: {message}", case.name),
             other => format!("{}: {other:?}", case.name),
         };
-        read_junit(&format!("<testsuite name='s'>{cases}</testsuite>"))
+        read_junit(format!("<testsuite name='s'>{cases}</testsuite>").as_bytes())
             .unwrap()
             .into_iter()
             .map(shown)
@@ -170,7 +175,27 @@ mod tests {
     }
 
     #[test]
+    fn a_file_is_read_in_the_encoding_that_it_declares_and_may_have_a_doctype() {
+        let xml = |prolog: &str| format!("{prolog}<testsuite><testcase name='caf\u{e9}'/></testsuite>");
+        let declared = |encoding: &str| xml(&format!("<?xml version='1.0' encoding='{encoding}'?>"));
+        let utf16 =
+            |text: String, unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
+        let files: [Vec<u8>; 7] = [
+            declared("ISO-8859-1").chars().map(|c| c as u8).collect(),
+            utf16(declared("UTF-16"), u16::to_le_bytes),
+            utf16(declared("UTF-8"), u16::to_be_bytes),
+            declared("utf-16").into(),
+            xml("\u{feff}").into(),
+            xml("<!DOCTYPE testsuite SYSTEM 'junit.dtd'>").into(),
+            xml("<!DOCTYPE testsuite [<!ENTITY e '\u{e9}'>]>").replace("caf\u{e9}", "caf&e;").into(),
+        ];
+        for (index, file) in files.iter().enumerate() {
+            assert_eq!(read_junit(file).map(|cases| cases[0].name.clone()).as_deref(), Ok("caf\u{e9}"), "file {index}");
+        }
+    }
+
+    #[test]
     fn other_xml_and_a_cut_file_are_refused() {
-        assert!(read_junit("<project/>").is_err() && read_junit("<testsuite><testcase name='a'/>").is_err());
+        assert!(read_junit(b"<project/>").is_err() && read_junit(b"<testsuite><testcase name='a'/>").is_err());
     }
 }

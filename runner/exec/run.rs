@@ -15,9 +15,9 @@ use super::{
     junit::{Case, CaseResult, read_junit},
 };
 use crate::{
-    host::{Instant, describe_exit, log_tail},
+    host::{Instant, LogPath, describe_exit, log_tail},
     input::{paths_in_script, paths_in_words},
-    model::{Doing, Fault, Place, Shortage},
+    model::{Fault, Place, Shortage},
     results::{Exchange, clip},
     secrets,
     session::{Finding, Limit, Miss, Session, Stopped, machine},
@@ -26,8 +26,6 @@ use crate::{
 
 /// A quicker command is taken to have waited this long, so that only a long stall of the server excuses its failure.
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
-/// From this exit code up, a shell says that a program could not start or was killed.
-const SHELL_CODES: i32 = 126;
 
 /// How the command ended.
 struct Ended {
@@ -76,24 +74,20 @@ impl Body for Exec {
 impl Exec {
     /// The finding named `own_row` is for the command itself.
     async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<Finding>, Fault> {
-        let log = session.testbed.dirs.logs.new_log(&self.name);
-        let out = std::path::absolute(log.with_extension("out")).doing("find the output directory")?;
-        let _ = fs::remove_dir_all(&out);
-        fs::create_dir_all(&out).doing(format_args!("create {}", out.display()))?;
-        let command = self.command(session, &out).await?;
+        let [log, out] = session.testbed.dirs.logs.new_log_with_out(&self.name)?;
+        let command = self.command(session, &out.path).await?;
 
         let _guard = match &self.turn {
             Some(lock) => Some(lock.lock().await),
             None => None,
         };
-        let earlier = report_files(self, &out);
+        let earlier = report_files(self, &out.path);
         let began = Instant::now();
-        let Ended { problem, is_complete, machine_fault, output } = self.wait(session, &command).await;
-        fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
+        let Ended { problem, is_complete, machine_fault, output } = self.wait(session, &command, &log.path).await;
 
-        let mut files = report_files(self, &out);
+        let mut files = report_files(self, &out.path);
         files.retain(|path, written| earlier.get(path) != Some(written));
-        let Reports { mut findings, unreadable } = read_all(self, files.keys(), problem.is_none());
+        let Reports { mut findings, unreadable } = read_all(self, files.keys(), &out, problem.is_none());
         let has_failure = findings
             .iter()
             .any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_) | Stopped::Fault(_))));
@@ -101,7 +95,7 @@ impl Exec {
         let caveat = envtest::caveat(self, session).filter(|_| is_complete && (has_failure || problem.is_some()));
         let machine_fault = machine_fault
             .filter(|_| !is_explained)
-            .map(|fault| fault.context(&self.name).with_log(log_tail(&log)));
+            .map(|fault| fault.context(&self.name).with_log(log_tail(&log.path)));
         let missing = (files.is_empty() && !self.junit.is_empty()).then(|| {
             "it wrote no JUnit file that matches; write them to $KUBEMATRIX_OUT, or begin the pattern with ./"
                 .to_owned()
@@ -113,7 +107,7 @@ impl Exec {
         let outcome = match (machine_fault, problem.or(missing)) {
             (Some(fault), _) if findings.is_empty() => return Err(fault),
             (Some(fault), _) => Err(Stopped::Fault(fault)),
-            (None, Some(problem)) => Err(failed(self, problem, &output, &log)),
+            (None, Some(problem)) => Err(failed(self, problem, &output, &log.published)),
             (None, None) if findings.is_empty() && !self.junit.is_empty() => {
                 Err(Stopped::Skipped("it ran no tests".into()))
             }
@@ -150,8 +144,14 @@ impl Exec {
         Ok(command)
     }
 
-    async fn wait(&self, session: &Session, command: &Command) -> Ended {
-        let captured = match session.testbed.commands.capture(command, Limit::after(self.timeout).deadline).await {
+    async fn wait(&self, session: &Session, command: &Command, log: &Path) -> Ended {
+        let _ = session.testbed.command_log.set(log.to_owned());
+        let captured = match session
+            .testbed
+            .commands
+            .capture(command, Limit::after(self.timeout).deadline, Some(log))
+            .await
+        {
             Ok(captured) => captured,
             Err(cause) => {
                 let problem = Some(format!("cannot start it: {cause}"));
@@ -163,13 +163,12 @@ impl Exec {
             None => Some(format!("timed out after {}", self.timeout)),
             Some(status) => (!status.success()).then(|| describe_exit(status)),
         };
-        let cut = if captured.truncated { "\n[the rest of the output was left out]\n" } else { "" };
-        let output = captured.text() + cut;
+        let output = captured.text();
         Ended {
             machine_fault: machine::fault_of_exit(&captured)
                 .or_else(|| problem.as_ref().and(envtest::fault_in(&output))),
             problem,
-            is_complete: captured.status.and_then(|status| status.code()).is_some_and(|code| code < SHELL_CODES),
+            is_complete: captured.is_complete(),
             output,
         }
     }
@@ -188,19 +187,17 @@ fn report_files(exec: &Exec, out: &Path) -> BTreeMap<PathBuf, Option<SystemTime>
         .collect()
 }
 
-fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, succeeded: bool) -> Reports {
+fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &LogPath, succeeded: bool) -> Reports {
     let mut findings = Vec::<Finding>::new();
     let mut unreadable = None;
     let mut rows = BTreeMap::new();
     for file in files {
-        let text = fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let cases =
-            text.map_err(|cause| cause.to_string())
-                .and_then(|text| read_junit(&text))
-                .unwrap_or_else(|cause| {
-                    unreadable = Some(format!("{} is not JUnit: {cause}", file.display()));
-                    Vec::new()
-                });
+        let cases = fs::read(file).map_err(|cause| cause.to_string()).and_then(|bytes| read_junit(&bytes));
+        let file = &out.published_path(file);
+        let cases = cases.unwrap_or_else(|cause| {
+            unreadable = Some(format!("{} is not JUnit: {cause}", file.display()));
+            Vec::new()
+        });
         for Case { name, took, result } in cases {
             secrets::note_reported_name(&name);
             let flaky = result == CaseResult::Flaky;

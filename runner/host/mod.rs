@@ -1,9 +1,11 @@
 //! What a run takes from the machine, and gives back: processes, directories, cores and memory.
 
 mod backoff;
+mod both_ends;
 mod capacity;
 mod clock;
 mod files;
+mod fingerprint_key;
 mod interrupt;
 mod keyboard;
 mod locked_file;
@@ -12,6 +14,7 @@ mod names;
 mod output;
 mod process;
 mod scratch;
+mod staged_logs;
 mod supervisor;
 mod tool;
 mod tree;
@@ -20,14 +23,18 @@ pub use backoff::Backoff;
 pub use capacity::{Capacity, raise_open_file_limit};
 pub use clock::{Instant, timeout, timeout_at};
 pub use files::{file_digest, write_atomically, write_private, write_together};
+pub use fingerprint_key::fingerprint_key;
 pub use interrupt::{Interrupt, StopSignal, Terminations};
 pub use keyboard::EnterKey;
 pub use locked_file::LockedFile;
-pub use log::{is_cause_of_exit, live_log_tail, log_tail, redact_logs};
+pub use log::{is_cause_of_exit, live_log_tail, log_tail};
 pub use names::{NAMESPACE_PREFIX, file_name_for, free_port, has_random_part, is_random_name, random_name};
 pub use output::{Captured, Exit, describe_exit};
 pub use process::Process;
 pub use scratch::Scratch;
+pub use staged_logs::{LogPath, StagedLogs};
 pub use supervisor::{is_supervisor, supervise};
-pub use tool::{LAZY_GO_COLLECTOR, failure_line, find_program, judge_tool, run_captured, run_logged, run_tool};
+pub use tool::{
+    LAZY_GO_COLLECTOR, failure_line, find_program, judge_tool, list_item, run_captured, run_logged, run_tool,
+};
 pub use tree::{NotStarted, ProcessTree, ProcessTrees};

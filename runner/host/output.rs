@@ -1,9 +1,10 @@
 //! What a child prints, and how it ends.
 
 use std::{
+    fs::File,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -11,14 +12,15 @@ use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::Child,
-    task::JoinHandle,
 };
+use tokio_util::sync::CancellationToken;
 
-use super::{capacity::oom_kills, log::tail, timeout};
+use super::{both_ends::BothEnds, capacity::oom_kills, log::tail, timeout};
 use crate::model::Shortage;
 
-/// How much of each output stream is kept. The rest is read and dropped.
-const MAX_OUTPUT_BYTES: usize = 16 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+/// From this exit code up, a shell says that a program could not start or was killed.
+const SHELL_CODES: i32 = 126;
 /// A process that the child left running may hold the pipes open for ever.
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
 
@@ -28,6 +30,7 @@ pub struct Captured {
     pub status: Option<ExitStatus>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// Whether the middle of a stream was left out.
     pub truncated: bool,
     /// Set if that is why it failed.
     pub shortage: Option<Shortage>,
@@ -44,13 +47,23 @@ pub struct Exit {
 pub(super) struct OomKills(Option<u64>);
 
 /// A child's pipes. They are read to their end even once this is dropped, so that no trap dies of SIGPIPE.
+#[derive(Clone)]
 pub(super) struct Output {
-    stdout: Arc<Mutex<Vec<u8>>>,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    reading: JoinHandle<()>,
+    stdout: Stream,
+    stderr: Stream,
+    is_read: CancellationToken,
 }
 
+/// `None` once it has been captured.
+#[derive(Clone)]
+struct Stream(Arc<Mutex<Option<BothEnds>>>);
+
 impl Captured {
+    /// Whether it ran to its own end, successful or not.
+    pub fn is_complete(&self) -> bool {
+        self.status.and_then(|status| status.code()).is_some_and(|code| code < SHELL_CODES)
+    }
+
     pub fn last_line(&self) -> Option<String> {
         self.text().lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
     }
@@ -83,24 +96,33 @@ impl Exit {
 }
 
 impl Output {
-    pub fn of(child: &mut Child) -> Self {
-        let (stdout, stderr) = (Arc::default(), Arc::default());
-        let first = read(child.stdout.take(), Arc::downgrade(&stdout));
-        let second = read(child.stderr.take(), Arc::downgrade(&stderr));
-        let reading = tokio::spawn(async {
+    /// With a `log`, both streams count as standard output, and go to that file too as they come.
+    pub fn of(child: &mut Child, log: Option<File>) -> Self {
+        let is_merged = log.is_some();
+        let output = Self { stdout: Stream::new(log), stderr: Stream::new(None), is_read: CancellationToken::new() };
+        let first = output.stdout.clone().read(child.stdout.take(), is_merged);
+        let second = if is_merged { &output.stdout } else { &output.stderr }
+            .clone()
+            .read(child.stderr.take(), is_merged);
+        let is_read = output.is_read.clone();
+        tokio::spawn(async move {
             tokio::join!(first, second);
+            is_read.cancel();
         });
-        Self { stdout, stderr, reading }
+        output
+    }
+
+    /// For a child that has ended.
+    pub async fn until_read(&self) {
+        let _ = timeout(LAST_WORDS_LIMIT, self.is_read.cancelled()).await;
     }
 
     /// `exit` is `None` if the child's time ran out.
-    pub async fn capture(&mut self, exit: Option<Exit>) -> Captured {
-        if !self.reading.is_finished() {
-            let _ = timeout(LAST_WORDS_LIMIT, &mut self.reading).await;
-        }
-        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr]
-            .map(|kept| std::mem::take(&mut *std::mem::take(kept).lock().unwrap_or_else(PoisonError::into_inner)));
-        let truncated = stdout.len().max(stderr.len()) >= MAX_OUTPUT_BYTES;
+    pub async fn capture(&self, exit: Option<Exit>) -> Captured {
+        self.until_read().await;
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|stream| stream.lock().take().unwrap_or_default());
+        let truncated = stdout.has_gap() || stderr.has_gap();
+        let (stdout, stderr) = (stdout.into_bytes(), stderr.into_bytes());
         let mut captured = Captured { status: exit.map(|exit| exit.status), stdout, stderr, truncated, shortage: None };
         if let Some(exit) = exit.filter(|exit| !exit.status.success()) {
             captured.shortage = exit.shortage(&tail(&captured.text()));
@@ -109,15 +131,34 @@ impl Output {
     }
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, into: Weak<Mutex<Vec<u8>>>) {
-    let Some(mut pipe) = pipe else { return };
-    let mut buffer = vec![0; 64 << 10];
-    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        if let Some(kept) = into.upgrade() {
-            let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-            let room = MAX_OUTPUT_BYTES - kept.len();
-            kept.extend_from_slice(&buffer[..count.min(room)]);
+impl Stream {
+    fn new(log: Option<File>) -> Self {
+        Self(Arc::new(Mutex::new(Some(BothEnds::new(log)))))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<BothEnds>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// With `as_text` it keeps whole lines, so that the other pipe cannot cut a secret in two.
+    async fn read(self, pipe: Option<impl AsyncRead + Unpin>, as_text: bool) {
+        let Some(mut pipe) = pipe else { return };
+        let mut pending = Vec::with_capacity(2 * BUFFER_BYTES);
+        while let Ok(1..) = pipe.read_buf(&mut pending).await {
+            let ready = match memchr::memrchr(b'\n', &pending) {
+                Some(end) if as_text => end + 1,
+                None if as_text && pending.len() < BUFFER_BYTES => 0,
+                _ => pending.len(),
+            };
+            self.keep(pending.drain(..ready).as_slice(), as_text);
         }
+        self.keep(&pending, as_text);
+    }
+
+    fn keep(&self, bytes: &[u8], as_text: bool) {
+        let text = as_text.then(|| String::from_utf8_lossy(bytes));
+        let bytes = text.as_ref().map_or(bytes, |text| text.as_bytes());
+        self.lock().iter_mut().for_each(|kept| kept.push(bytes));
     }
 }
 

@@ -47,7 +47,7 @@ impl Process {
     pub async fn capture(command: &mut Command, deadline: Instant) -> io::Result<Captured> {
         let oom_kills = OomKills::now();
         let mut process = Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let mut output = Output::of(&mut process.child);
+        let output = Output::of(&mut process.child, None);
         let status = timeout_at(deadline, process.wait()).await.ok().transpose()?;
         process.kill().await;
         Ok(output.capture(status.map(|status| oom_kills.exit(status))).await)

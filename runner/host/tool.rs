@@ -18,10 +18,18 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     which::which(name).ok().and_then(|path| std::path::absolute(path).ok())
 }
 
+/// For a flag of kubectl or helm that takes a list, which they read as CSV.
+pub fn list_item(path: &Path) -> String {
+    format!("\"{}\"", path.to_string_lossy().replace('"', "\"\""))
+}
+
 /// Gives what the command prints.
 pub async fn run_tool(command: &mut Command, limit: Duration) -> Result<String, Fault> {
     let captured = run_captured(command, limit).await?;
     judge_tool(command, &captured)?;
+    if captured.truncated {
+        return Err(Fault::bad_reply(format!("`{}` printed more than 16 MiB", shown(command))));
+    }
     Ok(String::from_utf8_lossy(&captured.stdout).into_owned())
 }
 
@@ -52,7 +60,11 @@ pub fn judge_tool(command: &Command, captured: &Captured) -> Result<(), Fault> {
     let cause = failure_line(&errors).map(|line| format!(": {line}")).unwrap_or_default();
     let how = captured.status.map_or_else(|| "did not end in time".to_owned(), describe_exit);
     let log = (errors.trim().contains('\n')).then(|| tail(&errors));
-    let kind = if captured.status.is_some() { FaultKind::Exited } else { FaultKind::Timeout };
+    let kind = match captured.status {
+        None => FaultKind::Timeout,
+        Some(_) if captured.is_complete() => FaultKind::Exited,
+        Some(_) => FaultKind::Killed,
+    };
     Err(Fault::new(kind, format!("`{}` {how}{cause}", shown(command))).with_log(log))
 }
 

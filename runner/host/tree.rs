@@ -31,7 +31,10 @@ use super::{
     supervisor::{self, GRACE, KILL_LIMIT, Report, Spec},
     timeout, timeout_at,
 };
-use crate::model::{Doing, Fault};
+use crate::{
+    model::{Doing, Fault},
+    secrets,
+};
 
 const START: &str = "start a command's supervisor";
 /// Past this, the supervisor itself is stuck.
@@ -75,9 +78,17 @@ struct Link {
 }
 
 impl ProcessTrees {
-    /// Runs a command to its end or to `deadline`, and then ends whatever it left running.
-    pub async fn capture(&self, command: &Command, deadline: Instant) -> Result<Captured, NotStarted> {
-        let mut tree = self.piped(command).await?;
+    /// Runs a command to its end or to `deadline`, and then ends whatever it left running. `log` gets its output even if
+    /// this is cancelled.
+    pub async fn capture(
+        &self,
+        command: &Command,
+        deadline: Instant,
+        log: Option<&Path>,
+    ) -> Result<Captured, NotStarted> {
+        let tree = self
+            .spawn(command, Stdio::piped(), Stdio::piped(), log.map(open_log).transpose()?)
+            .await?;
         let exit = timeout_at(deadline, tree.exited()).await.ok().flatten();
         tree.stop().await;
         Ok(tree.output.capture(exit).await)
@@ -85,18 +96,12 @@ impl ProcessTrees {
 
     /// For [`ProcessTree::capture_and_linger`].
     pub async fn piped(&self, command: &Command) -> Result<ProcessTree, NotStarted> {
-        self.spawn(command, Stdio::piped(), Stdio::piped()).await
+        self.spawn(command, Stdio::piped(), Stdio::piped(), None).await
     }
 
     /// Appends its output to `log`.
     pub async fn logged(&self, command: &Command, log: &Path) -> Result<ProcessTree, NotStarted> {
-        let files = File::options()
-            .create(true)
-            .append(true)
-            .open(log)
-            .and_then(|file| Ok((file.try_clone()?, file)));
-        let (stdout, stderr) = files.doing(format_args!("write {}", log.display()))?;
-        self.spawn(command, stdout.into(), stderr.into()).await
+        self.spawn(command, open_log(log)?.into(), open_log(log)?.into(), None).await
     }
 
     /// Ends them all, and waits until they are gone.
@@ -106,10 +111,20 @@ impl ProcessTrees {
         self.tasks.wait().await;
     }
 
-    async fn spawn(&self, command: &Command, stdout: Stdio, stderr: Stdio) -> Result<ProcessTree, NotStarted> {
+    async fn spawn(
+        &self,
+        command: &Command,
+        stdout: Stdio,
+        stderr: Stdio,
+        log: Option<File>,
+    ) -> Result<ProcessTree, NotStarted> {
+        for (name, value) in command.as_std().get_envs() {
+            secrets::learn_variable(name, value.unwrap_or_default());
+        }
         let oom_kills = OomKills::now();
         let mut link = Link::open(stdout, stderr).doing(START)?;
-        let output = Output::of(&mut link.supervisor);
+        let output = Output::of(&mut link.supervisor, log);
+        let last_words = output.clone();
         let spec = serde_json::to_string(&Spec::of(command.as_std())).doing(START)? + "\n";
         let stop = self.stop_all.child_token();
         let (changes, state) = watch::channel(State::default());
@@ -123,6 +138,7 @@ impl ProcessTrees {
             })
             .await;
             changes.send_modify(|state| state.is_gone = true);
+            last_words.until_read().await;
         });
         let tree = ProcessTree { state, stop: stop.drop_guard(), output };
         outcome.await.doing(START)?.map(|()| tree)
@@ -145,7 +161,7 @@ impl ProcessTree {
     }
 
     /// What the command leaves running goes on until this is dropped, unless its time ran out.
-    pub async fn capture_and_linger(&mut self, deadline: Instant) -> Captured {
+    pub async fn capture_and_linger(&self, deadline: Instant) -> Captured {
         let exit = timeout_at(deadline, self.exited()).await.ok().flatten();
         if exit.is_none() {
             self.stop().await;
@@ -220,6 +236,14 @@ impl Link {
         let _ = id_of(&self.supervisor).map(|group| killpg(group, Signal::SIGKILL));
         self.supervisor.wait().await.unwrap_or_else(|_| killed())
     }
+}
+
+fn open_log(log: &Path) -> Result<File, Fault> {
+    File::options()
+        .create(true)
+        .append(true)
+        .open(log)
+        .doing(format_args!("write {}", log.display()))
 }
 
 async fn next_report(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Report> {

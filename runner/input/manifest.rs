@@ -180,6 +180,10 @@ impl Manifest {
             let hint = "name its directory as an input of its own, or leave that out with --exclude";
             return Err(InputError::about(marker.display(), problem.hint(hint)));
         }
+        if let Some(file) = files.iter().find(|file| is_misspelt_chart_file(file)) {
+            let problem = Problem::new(format!("helm finds a chart only by a file named exactly {CHART_FILE}"));
+            return Err(InputError::about(file.display(), problem.hint("rename this file")));
+        }
         let mut manifests = Vec::new();
         for file in files {
             let document = Document::read(&file)?;
@@ -204,6 +208,15 @@ impl Manifest {
         }
         Ok(manifests.into())
     }
+}
+
+/// Such as `chart.yaml` or `Chart.yml`, unless that is a manifest.
+fn is_misspelt_chart_file(file: &Path) -> bool {
+    file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("chart"))
+        && Document::read(file).is_ok_and(|document| {
+            let has_key = |key| document.text().contains(key);
+            has_key("name") && has_key("version") && Manifest::all_as_applied(&document).is_err()
+        })
 }
 
 fn unpack(json: &[u8]) -> Option<Value> {

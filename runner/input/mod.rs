@@ -2,17 +2,21 @@
 
 mod error;
 mod files;
+mod helm_ignore;
 mod manifest;
 mod named_paths;
 mod outline;
+mod own_output;
 mod packed;
 mod selection;
 mod yaml;
 
 pub use error::{Abort, InputError};
 pub use files::{CHART_FILE, MATRIX_FILES, Syntax, charts_below, data_files, data_files_where, dir_entries};
+pub use helm_ignore::{HelmIgnore, IGNORE_FILE};
 pub use manifest::{Layout, Manifest, TooLarge};
 pub use named_paths::{paths_in_script, paths_in_words};
 pub use outline::Outline;
+pub use own_output::{LOG_DIR_MARK, chart_that_ships};
 pub use selection::{Exclusion, FileSelection, OwnFiles};
 pub use yaml::{Document, Lenient, Located, Position, check_key_count};

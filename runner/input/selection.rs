@@ -1,18 +1,16 @@
 //! Which files of a directory count as manifests: not those that are excluded, nor kubematrix's own.
 
 use std::{
-    fmt, fs,
+    fmt,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
-use super::{Document, MATRIX_FILES};
+use super::{
+    Document, MATRIX_FILES,
+    own_output::{RESULTS, holds_results, output_in},
+};
 use crate::model::{Problem, from_text};
-
-const RESULTS: &str = "results.json";
-/// What a run writes into `--out`.
-const OUTPUT: [&str; 9] =
-    [RESULTS, "junit.xml", "compatibility.md", "index.html", "badge.svg", "logs", "rerun", "diff", "bisect"];
 
 /// A pattern for the end of a path, such as `values.yaml` or `charts/old-*`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,23 +60,7 @@ from_text!(Exclusion, {"type": "string"});
 impl OwnFiles {
     /// What this run or an earlier one writes inside `root`, relative to it.
     pub fn output_in(&self, root: &Path) -> Vec<PathBuf> {
-        let real = |path: &Path| {
-            let path = std::path::absolute(path).ok()?;
-            // `--out` may not exist yet.
-            let (base, real) = path.ancestors().find_map(|base| Some((base, base.canonicalize().ok()?)))?;
-            Some(real.join(path.strip_prefix(base).ok()?))
-        };
-        let out = real(&self.out)
-            .zip(real(root))
-            .and_then(|(out, root)| Some(out.strip_prefix(root).ok()?.to_owned()));
-        let names = fs::read_dir(root)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| PathBuf::from(entry.file_name()));
-        let earlier = names.chain([PathBuf::new()]).filter(|name| holds_results(&root.join(name)));
-        let dirs: Vec<PathBuf> = out.into_iter().chain(earlier).collect();
-        dirs.iter().flat_map(|dir| OUTPUT.map(|name| dir.join(name))).collect()
+        output_in(root, &self.out)
     }
 
     /// For a file that holds no Kubernetes objects.
@@ -108,10 +90,6 @@ impl FileSelection<'_> {
     pub(super) fn is_own(&self, document: &Document) -> bool {
         self.own.has(document)
     }
-}
-
-fn holds_results(dir: &Path) -> bool {
-    [RESULTS, "compatibility.md"].iter().all(|name| dir.join(name).is_file())
 }
 
 #[cfg(test)]

@@ -139,7 +139,13 @@ impl Document {
         self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
     }
 
-    /// The same as text, which can be far larger than a tree.
+    /// The same, but of two equal keys the last one wins.
+    pub fn parse_all_leniently<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<InputError>> {
+        self.check_tree_size()?;
+        self.parse_with(DuplicateKeyPolicy::LastWins).map_err(|error| self.explain(&error))
+    }
+
+    /// Every document as text, which can be far larger than a tree.
     pub(super) fn pack_all(&self) -> Result<Vec<Located<Packed>>, Box<InputError>> {
         self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
     }

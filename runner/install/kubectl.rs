@@ -1,6 +1,6 @@
 //! Applies manifests with the version's own kubectl.
 
-use std::{collections::HashSet, convert::Infallible, fs, path::Path, time::Duration};
+use std::{collections::HashSet, convert::Infallible, fs, time::Duration};
 
 use tokio::process::Command;
 
@@ -12,7 +12,8 @@ use super::{
     row::Phase,
 };
 use crate::{
-    host::failure_line,
+    binaries::Kubectl,
+    host::{failure_line, list_item},
     model::{Doing, Fault},
     results::{Exchange, clip},
     session::{Miss, Stopped},
@@ -61,14 +62,14 @@ struct Run {
 
 impl Installer<'_> {
     pub(super) async fn apply(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
-        let kubectl = self.session.testbed.kubectl();
+        let kubectl = self.session.testbed.kubectl().cloned();
         let count = rows.iter().take_while(|row| Phase::of(&row.manifest.header) <= Phase::Kinds).count();
         let (foundations, rest) = rows.split_at_mut(count);
         for stage in [foundations, rest] {
             if stage.iter().any(|row| row.manifest.header.is_custom()) {
                 self.until_schemas_are_current().await?;
             }
-            self.apply_stage(kubectl.as_deref(), stage).await?;
+            self.apply_stage(kubectl.as_ref(), stage).await?;
             for row in stage {
                 self.settle(row).await?;
             }
@@ -76,7 +77,7 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn apply_stage(&mut self, kubectl: Option<&Path>, rows: &mut [Row]) -> Result<(), Fault> {
+    async fn apply_stage(&mut self, kubectl: Option<&Kubectl>, rows: &mut [Row]) -> Result<(), Fault> {
         let mut batch: Vec<Entry<'_>> = Vec::new();
         let mut keys = HashSet::new();
         for row in rows {
@@ -113,7 +114,7 @@ impl Installer<'_> {
         }
     }
 
-    async fn apply_batch(&mut self, kubectl: &Path, batch: Vec<Entry<'_>>) -> Result<(), Fault> {
+    async fn apply_batch(&mut self, kubectl: &Kubectl, batch: Vec<Entry<'_>>) -> Result<(), Fault> {
         let mut groups = vec![batch];
         while let Some(group) = groups.pop() {
             let Some(way) = group.first().map(|entry| entry.way) else { continue };
@@ -139,15 +140,19 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn run_kubectl(&self, kubectl: &Path, way: Way, entries: &[Entry<'_>]) -> Result<Run, Fault> {
+    async fn run_kubectl(&self, kubectl: &Kubectl, way: Way, entries: &[Entry<'_>]) -> Result<Run, Fault> {
         let dir = tempfile::tempdir_in(&self.session.testbed.dirs.scratch).doing("make a directory for manifests")?;
+        let files = dir.path().join("manifests");
+        fs::create_dir(&files).doing("make a directory for manifests")?;
         for (index, entry) in entries.iter().enumerate() {
-            fs::write(dir.path().join(file_name(index)), &entry.row.manifest.json).doing("write a manifest")?;
+            fs::write(files.join(file_name(index)), &entry.row.manifest.json).doing("write a manifest")?;
         }
-        let mut command = Command::new(kubectl);
-        command.args(way.arguments()).args(["--filename", "."]).current_dir(dir.path());
-        // An old kubectl knows no KUBECACHEDIR.
-        command.env("HOME", dir.path());
+        let mut command = Command::new(&kubectl.path);
+        command.args(way.arguments()).args(["--filename", &list_item(&files)]);
+        command.arg("--cache-dir").arg(dir.path().join("cache"));
+        if kubectl.needs_own_home {
+            command.env("HOME", dir.path());
+        }
         let namespace = entries.first().map(|entry| &*entry.row.namespace).unwrap_or_default();
         let relay = Relay::new(self.session);
         let never = std::future::pending::<Result<Infallible, Fault>>();
@@ -155,7 +160,7 @@ impl Installer<'_> {
         Ok(Run {
             log: relay.into_log(),
             succeeded: captured.status.is_some_and(|status| status.success()),
-            errors: String::from_utf8_lossy(&captured.stderr).into_owned(),
+            errors: String::from_utf8_lossy(&captured.stderr).replace(&format!("{}/", files.display()), ""),
         })
     }
 

@@ -15,16 +15,16 @@ use super::{
 };
 use crate::{
     binaries::{HelmChoice, HelmVersion, Resolver, Store, version_of_helm},
-    host::{Capacity, run_tool},
+    host::{Capacity, fingerprint_key, run_tool},
     input::{Abort, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
-    model::{Digest, Digester, Fault, FaultKind, Problem},
+    model::{Digest, Digester, Fault, FaultKind, NamespaceName, Object, Problem},
 };
 
 #[derive(Clone)]
 pub struct Package {
     pub path: PathBuf,
     pub content: Content,
-    pub namespace: Option<String>,
+    pub namespace: Option<NamespaceName>,
 }
 
 #[derive(Clone)]
@@ -68,6 +68,9 @@ impl Package {
         match &self.content {
             Content::Chart(chart) => digester.add(chart.digest()?),
             Content::Manifests(manifests) => {
+                if manifests.iter().any(has_secret_data) {
+                    digester.add(fingerprint_key()?);
+                }
                 let root = self.path.to_string_lossy();
                 for Manifest { json, place, warning, header: _ } in manifests.iter() {
                     digester.add((json, place.file.strip_prefix(&*root).unwrap_or(&place.file), place.line, warning));
@@ -185,10 +188,19 @@ impl<'a, 'store> Loader<'a, 'store> {
     }
 }
 
-/// A tool that fails on an input has found it wrong, unless the machine is the cause.
+fn has_secret_data(manifest: &Manifest) -> bool {
+    let has_data = |secret: Object| {
+        ["data", "stringData"]
+            .iter()
+            .any(|key| secret.value()[key].as_object().is_some_and(|data| !data.is_empty()))
+    };
+    manifest.header.kind() == "Secret" && manifest.object().map_or(true, has_data)
+}
+
+/// A tool that fails on an input has found it wrong, unless it was killed or the machine is the cause.
 fn refuse(path: &Path) -> impl Fn(Fault) -> Abort {
     move |fault| match fault.kind {
-        FaultKind::Shortage => Abort::Fault(fault),
+        FaultKind::Shortage | FaultKind::Killed => Abort::Fault(fault),
         _ => InputError::about(path.display(), Problem { message: fault.message, hint: fault.log }).into(),
     }
 }

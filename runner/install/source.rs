@@ -13,10 +13,8 @@ use serde::{
 
 use crate::{
     input::Exclusion,
-    model::{OneOrMany, with_schema},
+    model::{NamespaceName, OneOrMany, with_schema},
 };
-
-pub(super) const VALUES_FLAG: &str = "--values=";
 
 /// Manifests, a kustomization or a chart.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -25,7 +23,7 @@ pub struct Source {
     /// Relative to the file that this is written in.
     pub path: PathBuf,
     /// For objects that name none. It is created if need be.
-    pub namespace: Option<String>,
+    pub namespace: Option<NamespaceName>,
     /// The name of a chart's release.
     pub release: Option<String>,
     /// Values files, for a chart.
@@ -62,16 +60,7 @@ impl Source {
     }
 
     pub fn has_values(&self) -> bool {
-        !self.helm_flags().is_empty()
-    }
-
-    pub fn helm_flags(&self) -> Vec<String> {
-        let values = self.values.0.iter().map(|file| format!("{VALUES_FLAG}{}", file.display()));
-        let set = self.set.0.iter().map(|setting| format!("--set={setting}"));
-        values
-            .chain(set)
-            .chain(self.set_string.0.iter().map(|setting| format!("--set-string={setting}")))
-            .collect()
+        !(self.values.0.is_empty() && self.set.0.is_empty() && self.set_string.0.is_empty())
     }
 }
 

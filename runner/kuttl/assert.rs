@@ -93,7 +93,8 @@ impl Asserts {
     pub async fn collect(&self, session: &Session, failure: &mut Failure) {
         for collector in &self.collectors {
             let Ok(command) = collector.prepare(session).await else { continue };
-            let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT).await {
+            let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT, None).await
+            {
                 Ok(captured) => captured.text(),
                 Err(cause) => cause.to_string(),
             };

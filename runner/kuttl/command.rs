@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::variables::expand_variables;
 use crate::{
     expression::Scope,
-    host::Captured,
+    host::{Captured, LogPath},
     matching::{Expect, Lists},
     session::{Background, Environment, Halt, Miss, Session, StepState},
     steps::CommandOutput,
@@ -47,7 +47,7 @@ impl KuttlCommand {
             return self.start_in_background(&command, session).await;
         }
         let tree = session.testbed.commands.piped(&command).await;
-        let mut tree = tree.map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        let tree = tree.map_err(|cause| Halt::cannot_start(&command, &cause))?;
         let captured = tree.capture_and_linger(state.limit.deadline).await;
         session.processes.let_linger(tree);
         if self.ignore_failure { Ok(()) } else { self.judge(captured, state) }
@@ -55,7 +55,7 @@ impl KuttlCommand {
 
     /// As one of the checks of a TestAssert.
     pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
-        self.judge(session.capture(&self.prepare(session).await?, state.limit.deadline).await?, state)
+        self.judge(session.capture(&self.prepare(session).await?, state.limit.deadline, None).await?, state)
     }
 
     /// As in KUTTL, its kubeconfig does not name the case's namespace.
@@ -81,8 +81,11 @@ impl KuttlCommand {
     async fn start_in_background(&self, command: &tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
         let program = self.text().split_whitespace().next().unwrap_or_default();
         let name = program.rsplit('/').next().unwrap_or_default();
-        let log = if self.skip_log_output { "/dev/null".into() } else { session.testbed.dirs.logs.new_log(name) };
-        let tree = session.testbed.commands.logged(command, &log).await;
+        let log = match self.skip_log_output {
+            true => LogPath { path: "/dev/null".into(), published: "/dev/null".into() },
+            false => session.testbed.dirs.logs.new_log(name),
+        };
+        let tree = session.testbed.commands.logged(command, &log.path).await;
         let tree = tree.map_err(|cause| Halt::cannot_start(command, &cause))?;
         session.processes.add(Background::optional(name.to_owned(), log, tree));
         Ok(())

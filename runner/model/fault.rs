@@ -26,6 +26,8 @@ pub enum FaultKind {
     Unavailable,
     /// A server ended by itself, or a tool ended with an error.
     Exited,
+    /// A tool ended by a signal, or its wrapper could not start it.
+    Killed,
     /// A server ended because another program has its port.
     PortInUse,
     /// The machine ran out of file descriptors, memory or processes.

@@ -3,6 +3,7 @@
 mod column;
 mod digest;
 mod fault;
+mod namespace_name;
 mod object;
 mod place;
 mod problem;
@@ -17,6 +18,7 @@ mod version;
 pub use column::{Column, ColumnName, ProviderKind};
 pub use digest::{Digest, Digester};
 pub use fault::{Doing, Fault, FaultKind, causes};
+pub use namespace_name::NamespaceName;
 pub use object::{NotAnObject, Object, is_custom_group};
 pub use place::Place;
 pub use problem::{Problem, nearest};

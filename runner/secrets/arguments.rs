@@ -1,11 +1,8 @@
-//! The values of `--set`, and the arguments of a command that is given on the command line.
+//! The arguments of a command that is given on the command line.
 
 use std::path::Path;
 
-use super::{HIDDEN, SHORTEST, learn, learn_selector};
-
-/// In the name of a flag or a variable.
-const CREDENTIAL_WORDS: [&str; 7] = ["pass", "pwd", "token", "secret", "key", "credential", "auth"];
+use super::{HIDDEN, SHORTEST, learn, learn_selector, names::Meaning};
 
 /// By which pytest, Go, Ginkgo, Jest, Maven, Gradle and others select tests.
 const SELECTOR_FLAGS: [&str; 9] = ["k", "t", "run", "test", "tests", "Dtest", "filter", "focus", "ginkgo.focus"];
@@ -84,35 +81,8 @@ fn learn_parts(value: &str) {
     urls.for_each(|url| url.password().into_iter().for_each(learn));
 }
 
-/// A `--set`, as a report may show it.
-pub fn stored_setting(setting: &str) -> String {
-    setting
-        .split_once('=')
-        .map_or_else(|| HIDDEN.to_owned(), |(key, _)| format!("{key}={HIDDEN}"))
-}
-
-/// helm takes `a=1,b={2,3}`, and a backslash before a comma that is part of a value.
-pub fn learn_setting(setting: &str) {
-    let mut parts = vec![String::new()];
-    let mut characters = setting.chars();
-    while let Some(character) = characters.next() {
-        match (character, parts.last_mut()) {
-            ('\\', Some(part)) => part.extend(characters.next()),
-            (',', _) | (_, None) => parts.push(String::new()),
-            (other, Some(part)) => part.push(other),
-        }
-    }
-    for part in &parts {
-        // The second may be an item of a list that only ends in `=`.
-        for value in part.split_once('=').map(|(_, value)| value).into_iter().chain([&**part]) {
-            learn(value.trim_matches(['{', '}']));
-        }
-    }
-}
-
 fn is_credential(name: &str) -> bool {
-    let name = name.to_lowercase();
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+    Meaning::of(name) == Meaning::Credential
 }
 
 #[cfg(test)]
@@ -130,13 +100,12 @@ mod tests {
     }
 
     #[test]
-    fn values_are_learnt_from_lists_scripts_and_urls() {
-        learn_setting(r"a=first\,value,b={second-value,third-value}");
+    fn values_are_learnt_from_scripts_and_urls() {
         learn_command(
             &["make", "integration", "TOKEN=fourthvalue; login --password fifthvalue", "x://u:sixthvalue@h"]
                 .map(String::from),
         );
-        let shown = redact("first,value second-value third-value integration fourthvalue; fifthvalue sixthvalue");
-        assert_eq!(shown.replace(HIDDEN, "…"), "… … … integration …; … …");
+        let shown = redact("integration fourthvalue; fifthvalue sixthvalue");
+        assert_eq!(shown.replace(HIDDEN, "…"), "integration …; … …");
     }
 }

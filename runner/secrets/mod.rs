@@ -1,4 +1,4 @@
-//! Keeps tokens, keys, Secret data and the values on the command line out of whatever gets published.
+//! Keeps tokens, keys, Secret data and other credentials out of whatever gets published.
 //!
 //! The values that a run has seen are kept for the whole process, since one column's Secret may show in another's log.
 
@@ -7,6 +7,8 @@ mod dumps;
 mod escapes;
 mod finder;
 mod forms;
+mod named;
+mod names;
 mod objects;
 mod shapes;
 
@@ -17,13 +19,17 @@ use std::{
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
-pub use arguments::{learn_command, learn_setting, stored_command, stored_setting};
+pub use arguments::{learn_command, stored_command};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use finder::Finder;
+pub use named::{learn_inside, learn_setting, learn_setting_argument, learn_values, learn_variable, stored_setting};
 pub use objects::{is_data, is_secrets_path, shown_body, take_from};
 
 pub const HIDDEN: &str = "[hidden]";
 /// A shorter value would blot out ordinary words. It is still hidden where it is known to be a Secret's data.
 const SHORTEST: usize = 6;
+/// A value that is named as a credential is hidden from this length, where it is a whole word.
+const SHORTEST_NAMED: usize = 4;
 /// What any report may show.
 const ALWAYS_PUBLIC: &str = "kubematrix kubernetes default kube-system hidden";
 
@@ -47,9 +53,9 @@ fn known() -> MutexGuard<'static, Known> {
 }
 
 impl Known {
-    fn add_forms(&mut self, value: &str) {
+    fn add_forms(&mut self, forms: Vec<Vec<u8>>) {
         let before = self.forms.len();
-        self.forms.extend(forms::of(value).into_iter().map(Arc::from));
+        self.forms.extend(forms.into_iter().map(Arc::from));
         if self.forms.len() > before {
             self.finder = None;
         }
@@ -66,14 +72,20 @@ impl Known {
 pub fn learn(value: &str) {
     let mut known = known();
     if known.secrets.insert(value.to_owned()) {
-        known.add_forms(value);
+        known.add_forms(forms::of(value));
+    }
+}
+
+fn learn_short(value: &str) {
+    if (SHORTEST_NAMED..SHORTEST).contains(&value.len()) {
+        known().add_forms(vec![value.into(), STANDARD.encode(value).into()]);
     }
 }
 
 fn learn_selector(value: &str) {
     let mut known = known();
     if known.selectors.insert(value.to_owned()) {
-        known.add_forms(value);
+        known.add_forms(forms::of(value));
     }
 }
 
@@ -109,7 +121,17 @@ pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
 fn find_known(finder: &Finder, text: &[u8]) -> Vec<Range<usize>> {
     let is_public =
         |span: &Range<usize>| memchr::memmem::find(known().public.as_bytes(), &text[span.clone()]).is_some();
-    finder.find(text).filter(|span| !is_public(span)).collect()
+    let is_inside_word = |span: &Range<usize>| {
+        text[..span.start]
+            .last()
+            .into_iter()
+            .chain(text.get(span.end))
+            .any(u8::is_ascii_alphanumeric)
+    };
+    finder
+        .find(text)
+        .filter(|span| (span.len() >= SHORTEST || !is_inside_word(span)) && !is_public(span))
+        .collect()
 }
 
 /// Spans that overlap get one mark.
@@ -134,7 +156,6 @@ fn hide(bytes: &[u8], mut spans: Vec<Range<usize>>) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use base64::{Engine, engine::general_purpose::STANDARD};
     use proptest::prelude::*;
 
     use super::*;

@@ -1,11 +1,8 @@
 //! A process that runs until the last session that has it ends.
 
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use async_trait::async_trait;
@@ -13,14 +10,14 @@ use tokio::sync::watch;
 
 use super::{Halt, Limit, Miss, StepState, Testbed, machine};
 use crate::{
-    host::{Exit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
+    host::{Exit, LogPath, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
     results::{Exchange, Peer},
 };
 
 pub struct Background {
     pub name: String,
-    pub log: PathBuf,
+    pub log: LogPath,
     /// Set for a controller under test, whose end fails the tests.
     launcher: Option<Box<dyn Launcher>>,
     /// `None` while a step has stopped it.
@@ -40,12 +37,12 @@ pub trait Launcher: Send + Sync {
 
 impl Background {
     /// One whose end is no failure.
-    pub fn optional(name: String, log: PathBuf, tree: ProcessTree) -> Self {
+    pub fn optional(name: String, log: LogPath, tree: ProcessTree) -> Self {
         Self { name, log, launcher: None, tree: watch::Sender::new(Some(Arc::new(tree))), is_ready: true.into() }
     }
 
     /// It is not running until [`Self::restart`].
-    pub fn vital(name: String, log: PathBuf, launcher: impl Launcher + 'static) -> Self {
+    pub fn vital(name: String, log: LogPath, launcher: impl Launcher + 'static) -> Self {
         Self { name, log, launcher: Some(Box::new(launcher)), tree: watch::Sender::new(None), is_ready: false.into() }
     }
 
@@ -116,18 +113,18 @@ impl Background {
     pub fn death(&self) -> Option<Box<Miss>> {
         let exit = self.exit().filter(|_| self.launcher.is_some())?;
         let mut miss = self.miss(format!("{} {}", self.name, describe_exit(exit.status)));
-        let log = log_tail(&self.log).unwrap_or_default();
+        let log = log_tail(&self.log.path).unwrap_or_default();
         miss.machine_fault = exit.shortage(&log).map(Shortage::fault).or_else(|| machine::fault_in_last_words(&log));
         Some(miss)
     }
 
     /// A miss that shows the end of its log.
     pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
-        let answer =
-            if self.exit().is_some() { log_tail(&self.log) } else { live_log_tail(&self.log) }.unwrap_or_default();
+        let answer = if self.exit().is_some() { log_tail(&self.log.path) } else { live_log_tail(&self.log.path) }
+            .unwrap_or_default();
         Miss::new(message).with_exchange(Exchange {
             peer: Peer::Process,
-            request: self.log.display().to_string(),
+            request: self.log.published.display().to_string(),
             answer,
         })
     }
@@ -137,11 +134,11 @@ impl Background {
         let name = &self.name;
         match (&self.launcher, self.exit()) {
             (Some(_), None) => {
-                let file = self.log.file_name()?.display();
-                Some(format!("the end of {name}'s log ({file}):\n{}", live_log_tail(&self.log)?))
+                let file = self.log.published.file_name()?.display();
+                Some(format!("the end of {name}'s log ({file}):\n{}", live_log_tail(&self.log.path)?))
             }
             (None, Some(exit)) => {
-                let log = log_tail(&self.log).unwrap_or_default();
+                let log = log_tail(&self.log.path).unwrap_or_default();
                 Some(format!("{name} {} in the background\n{log}", describe_exit(exit.status)))
             }
             _ => None,

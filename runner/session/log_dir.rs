@@ -9,7 +9,8 @@ use std::{
 
 use crate::{
     binaries::Program,
-    host::file_name_for,
+    host::{LogPath, file_name_for},
+    input::LOG_DIR_MARK,
     model::{Doing, Fault},
 };
 
@@ -17,39 +18,53 @@ use crate::{
 const PROVIDER_LOGS: [&str; 2] = ["k3s", "kind"];
 
 pub struct LogDir {
-    path: PathBuf,
+    dir: LogPath,
     /// In lower case, since a file system may ignore case.
     taken: Mutex<BTreeSet<String>>,
 }
 
 impl LogDir {
-    pub fn create(path: PathBuf) -> Result<Self, Fault> {
-        fs::create_dir_all(&path).doing(format_args!("create {}", path.display()))?;
+    pub fn create(dir: LogPath) -> Result<Self, Fault> {
+        let created = fs::create_dir_all(&dir.path).and_then(|()| fs::write(dir.path.join(LOG_DIR_MARK), ""));
+        created.doing("make a directory for logs")?;
+        let path = &dir.published;
         let servers = Program::CONTROL_PLANE.map(Program::name);
-        // Servers append to their logs, so those of an earlier run are removed. Anything else there is not ours.
-        let further = (1..).map(|lane| lane_dir(&path, lane)).take_while(|dir| dir.is_dir());
-        for dir in further.collect::<Vec<_>>().iter().chain([&path]) {
+        // This run may have fewer servers than an earlier one, whose logs are removed. Anything else there is not ours.
+        let further = (1..).map(|lane| lane_dir(path, lane)).take_while(|dir| dir.is_dir());
+        for dir in further.collect::<Vec<_>>().iter().chain([path]) {
             servers.iter().for_each(|server| drop(fs::remove_file(dir.join(format!("{server}.log")))));
-            if *dir != path {
+            if dir != path {
                 let _ = fs::remove_dir(dir);
             }
         }
         let taken = servers.into_iter().chain(PROVIDER_LOGS).map(str::to_owned).collect();
-        Ok(Self { path, taken: Mutex::new(taken) })
+        Ok(Self { dir, taken: Mutex::new(taken) })
     }
 
     /// Clusters that run at the same time are in different lanes, which count from 0.
     pub fn for_servers(&self, lane: usize) -> Result<PathBuf, Fault> {
-        let dir = if lane == 0 { self.path.clone() } else { lane_dir(&self.path, lane) };
+        let dir = if lane == 0 { self.dir.path.clone() } else { lane_dir(&self.dir.path, lane) };
         fs::create_dir_all(&dir).doing(format_args!("create {}", dir.display())).map(|()| dir)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn published(&self) -> &Path {
+        &self.dir.published
     }
 
     /// `NAME.log`, or `NAME-2.log` and so on if this run has used that name.
-    pub fn new_log(&self, name: &str) -> PathBuf {
+    pub fn new_log(&self, name: &str) -> LogPath {
+        self.dir.join(self.new_stem(name) + ".log")
+    }
+
+    /// The same, with an empty directory `NAME.out` for a command's own files.
+    pub fn new_log_with_out(&self, name: &str) -> Result<[LogPath; 2], Fault> {
+        let stem = self.new_stem(name);
+        let [log, out] = ["log", "out"].map(|extension| self.dir.join(format!("{stem}.{extension}")));
+        let _ = fs::remove_dir_all(&out.published);
+        fs::create_dir(&out.path).doing("make a command's output directory").map(|()| [log, out])
+    }
+
+    fn new_stem(&self, name: &str) -> String {
         let name = file_name_for(name);
         let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         let mut stem = name.clone();
@@ -58,10 +73,7 @@ impl LogDir {
             number += 1;
             stem = format!("{name}-{number}");
         }
-        let log = self.path.join(format!("{stem}.log"));
-        // A process appends to its log.
-        let _ = fs::remove_file(&log);
-        log
+        stem
     }
 }
 

@@ -29,7 +29,7 @@ mod webhook_server;
 mod write_policy;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -221,8 +221,8 @@ impl Session {
     }
 
     /// Runs a command of the test's to its end or to `deadline`, and then ends whatever it left running.
-    pub async fn capture(&self, command: &Command, deadline: Instant) -> Result<Captured, Halt> {
-        let captured = self.testbed.commands.capture(command, deadline).await;
+    pub async fn capture(&self, command: &Command, deadline: Instant, log: Option<&Path>) -> Result<Captured, Halt> {
+        let captured = self.testbed.commands.capture(command, deadline, log).await;
         captured.map_err(|cause| Halt::cannot_start(command, &cause))
     }
 

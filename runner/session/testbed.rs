@@ -17,6 +17,7 @@ use super::{
 use crate::{
     api::{Api, Request, Response},
     audit::Recorder,
+    binaries::Kubectl,
     cluster::Cluster,
     expression::Scope,
     host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
@@ -34,6 +35,8 @@ pub struct Testbed {
     pub dirs: Dirs,
     /// The user's.
     pub commands: ProcessTrees,
+    /// That of a test command, which has the cluster to itself.
+    pub command_log: OnceLock<PathBuf>,
     /// `None` if the cluster has no audit log of ours.
     pub recorder: Option<Recorder>,
     version: Arc<Mutex<Version>>,
@@ -72,8 +75,9 @@ pub struct Dirs {
     pub logs: Arc<LogDir>,
     /// Links to this version's kubectl and control plane.
     pub programs: PathBuf,
+    pub kubectl: Option<Kubectl>,
     /// The kubectl for the version that an upgrade starts from.
-    pub first_kubectl: Option<PathBuf>,
+    pub first_kubectl: Option<Kubectl>,
 }
 
 impl Dirs {
@@ -93,6 +97,7 @@ impl Testbed {
             features,
             dirs,
             commands: ProcessTrees::default(),
+            command_log: OnceLock::new(),
             version: Arc::new(Mutex::new(version)),
             boots,
             webhook_server: OnceCell::new(),
@@ -202,11 +207,8 @@ impl Testbed {
     }
 
     /// One that fits the version that is running, if there is one.
-    pub fn kubectl(&self) -> Option<PathBuf> {
-        match self.has_upgrade_ahead() {
-            true => self.dirs.first_kubectl.clone(),
-            false => Some(self.dirs.programs.join("kubectl")).filter(|path| path.exists()),
-        }
+    pub fn kubectl(&self) -> Option<&Kubectl> {
+        if self.has_upgrade_ahead() { &self.dirs.first_kubectl } else { &self.dirs.kubectl }.as_ref()
     }
 
     /// Takes the cluster to the end of its path, if it is not there.

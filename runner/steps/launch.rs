@@ -56,14 +56,15 @@ pub(super) fn address_of(ports: &BTreeMap<String, u16>, name: &str) -> SocketAdd
 #[async_trait]
 impl Launcher for Launch {
     async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt> {
-        let earlier = fs::metadata(&process.log).map_or(0, |about| usize::try_from(about.len()).unwrap_or(usize::MAX));
-        let tree = testbed.commands.logged(&self.command, &process.log).await;
+        let earlier =
+            fs::metadata(&process.log.path).map_or(0, |about| usize::try_from(about.len()).unwrap_or(usize::MAX));
+        let tree = testbed.commands.logged(&self.command, &process.log.path).await;
         process.adopt(tree.map_err(|cause| Halt::cannot_start(&self.command, &cause))?);
         let mut backoff = Backoff::default();
         loop {
             let mut is_ready = true;
             for probe in &self.probes {
-                is_ready = is_ready && probe.passes(&process.log, earlier).await?;
+                is_ready = is_ready && probe.passes(&process.log.path, earlier).await?;
             }
             if let Some(death) = process.death() {
                 return Err(death.into());

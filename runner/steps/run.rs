@@ -51,7 +51,7 @@ impl Command {
         }
         let shown = self.line.to_string();
         state.activity = CommandOutput::activity(&shown);
-        let captured = session.capture(&process, state.limit.deadline).await?;
+        let captured = session.capture(&process, state.limit.deadline, None).await?;
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 

@@ -126,7 +126,7 @@ impl Mentions {
             Action::Objects(step) => step.objects.iter().for_each(|object| self.add_object(object)),
             Action::Install(install) => match install.manifests() {
                 Some(manifests) => {
-                    self.names.extend(install.source.namespace.clone());
+                    self.names.extend(install.source.namespace.as_deref().map(str::to_owned));
                     manifests.iter().for_each(|one| self.add_object(&Template::File(one.clone())));
                 }
                 None => self.anything = true,

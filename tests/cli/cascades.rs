@@ -33,7 +33,8 @@ fn a_namespace_or_a_crd_goes_only_if_all_in_it_is_ours() {
             .stdout
     };
     client("kubectl create -f snapshots.yaml; kubectl create configmap theirs -n default");
-    let theirs = "sed s/THEIR_UID/$(kubectl get configmap theirs -n default -o jsonpath={.metadata.uid})/ theirs.yaml | kubectl";
+    let theirs =
+        "sed s/THEIR_UID/$(kubectl get configmap theirs -n default -o jsonpath={.metadata.uid})/ theirs.yaml | kubectl";
 
     let output = visit(&visitor, "suite.yaml", || drop(client(&format!("{theirs} create -f -"))));
     for cell in visitor.cells() {
@@ -48,7 +49,10 @@ fn a_namespace_or_a_crd_goes_only_if_all_in_it_is_ours() {
     assert_eq!(client(&format!("kubectl get configmap theirs -n by-kuttl {alive}")), "theirs <none>\n");
     let left =
         client("kubectl get crds,namespaces -o name; kubectl get configmaps,statefulsets,pvc -n monitoring -o name");
-    assert!(!left.contains("unshared") && !left.contains("/ours") && !left.contains("db-0") && !left.contains("/db"), "{left}");
+    assert!(
+        !left.contains("unshared") && !left.contains("/ours") && !left.contains("db-0") && !left.contains("/db"),
+        "{left}"
+    );
 
     assert_eq!(output.stderr.matches(" was left: ").count(), 6, "{}", output.stderr);
     let output =

@@ -2,6 +2,7 @@
 
 use std::{
     fmt, fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::LazyLock,
@@ -118,6 +119,19 @@ impl Project {
         self
     }
 
+    /// Writes a shell script that can be run.
+    pub fn script(&self, name: &str, body: &str) -> &Self {
+        self.write(name, format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+        self
+    }
+
+    /// A chart with one template.
+    pub fn chart(&self, dir: &str, template: &str) -> &Self {
+        self.write(&format!("{dir}/Chart.yaml"), "{apiVersion: v2, name: c, version: 1.0.0}")
+            .write(&format!("{dir}/templates/t.yaml"), template)
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
     }
@@ -139,6 +153,7 @@ impl Project {
             .env("KUBEMATRIX_SOURCES", "conda-forge")
             .envs(self.env.clone());
         command.env("KUBEMATRIX_WARM", self.root.path().join("warm"));
+        command.env("XDG_DATA_HOME", self.root.path().join("data"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

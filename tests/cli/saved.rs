@@ -113,6 +113,6 @@ fn a_bundle_of_20_mb_is_ordinary_and_endless_output_is_cut() {
         .exits(1)
         .says("timed out after 2s");
     let log = project.read("results/logs/1.34.3/yes.log");
-    assert!(log.len() < 17 << 20 && log.ends_with("[the rest of the output was left out]\n"));
+    assert!(log.len() < 17 << 20 && log.matches("bytes left out").count() == 1);
     assert!(project.read("results/results.json").contains("bytes left out"));
 }

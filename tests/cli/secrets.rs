@@ -2,7 +2,9 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::project::{NEWEST, OLDEST, Project};
+use nix::sys::signal::Signal;
+
+use crate::project::{NEWEST, OLDEST, Output, Project, eventually, signal};
 
 const SUITE: &str = r#"name: s
 tests:
@@ -22,6 +24,20 @@ tests:
   - name: a controller's log
     steps: [{start: {name: talker, run: 'cat "$KUBECONFIG" "$TMPDIR"/*/*/tls.key; echo $SENT; exit 1', ready: {log: never}}}]
 "#;
+
+/// Searches every byte, and every file's name.
+#[track_caller]
+fn assert_nothing_planted(project: &Project, out: &str) {
+    // The last three are parts of base64, at each alignment.
+    let traces = ["PLANT", "P\0L\0A\0N\0T", "504c414e54", "UExBTl", "BMQU5U", "QTEFOV"];
+    for entry in walkdir::WalkDir::new(project.path(out)) {
+        let path = entry.unwrap().into_path();
+        let bytes = if path.is_dir() { Vec::new() } else { std::fs::read(&path).unwrap() };
+        for line in String::from_utf8_lossy(&bytes).lines().chain(path.to_str()) {
+            assert!(!traces.iter().any(|trace| line.contains(trace)), "{}: {line}", path.display());
+        }
+    }
+}
 
 #[test]
 fn no_report_log_or_diff_holds_a_secret() {
@@ -73,18 +89,7 @@ fn a_secret_that_is_planted_by_any_route_in_any_encoding_is_nowhere_under_out() 
         .exits(1)
         .says(set);
 
-    // The last three are parts of base64, at each alignment.
-    let traces = ["PLANT", "P\0L\0A\0N\0T", "504c414e54", "UExBTl", "BMQU5U", "QTEFOV"];
-    for file in walkdir::WalkDir::new(project.path("out"))
-        .into_iter()
-        .flatten()
-        .filter(|file| file.file_type().is_file())
-    {
-        let bytes = std::fs::read(file.path()).unwrap();
-        for line in String::from_utf8_lossy(&bytes).lines() {
-            assert!(!traces.iter().any(|trace| line.contains(trace)), "{}: {line}", file.path().display());
-        }
-    }
+    assert_nothing_planted(&project, "out");
     let rows: Vec<_> = project.cells_in("out/exec").into_iter().filter(|cell| cell.version == NEWEST).collect();
     let rows: Vec<_> = rows.iter().map(|cell| (&*cell.test, &*cell.status)).collect();
     assert_eq!(rows, [("s logs in with [hidden]", "passed"), ("s logs in with [hidden] #2", "failed")]);
@@ -110,4 +115,87 @@ fn what_the_users_own_names_show_is_not_hidden() {
     assert_eq!(results.matches("[hidden]").count(), 1);
     let rerun = project.cells().remove(1).rerun.unwrap();
     project.run_script(&rerun.replacen("kubematrix", "\"$0\"", 1)).exits(1).says("1 failed");
+}
+
+/// The server refuses each label, and quotes it.
+const QUOTES_VALUES: &str = r#"apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: refused
+  labels:
+    {{- range $key, $value := merge .Values.db .Values.image }}
+    {{ $key }}: {{ printf "%v!" $value | quote }}
+    {{- end }}
+"#;
+
+#[test]
+fn a_charts_values_are_hidden_by_their_keys_and_cannot_be_guessed_from_a_fingerprint() {
+    let check = |project: &Project, password: &str, flags: &[&str]| {
+        project
+            .chart("chart", QUOTES_VALUES)
+            .write("values.yaml", format!("db: {{password: {password}, pin_key: 98765432, url: 'x://u:PLANTurl@h'}}"))
+            .write(
+                "matrix.yaml",
+                "versions: 1.34\nchecks: [{path: chart, set: {db.apiToken: PLANTset, image.tag: v1.2.3-file}}]",
+            )
+            .run(&[&["check", "--values", "values.yaml", "--set", "image.repository=example/app"], flags].concat())
+            .exits(1);
+        let results: serde_json::Value = serde_json::from_str(&project.read("results/results.json")).unwrap();
+        [&results["results"][1]["fingerprint"], &results["suites"][0]["charts"][0]]
+            .map(|one| one.as_str().unwrap().to_owned())
+    };
+    let project = Project::new();
+    let fingerprints = check(&project, "PLANTfile", &[]);
+    assert_nothing_planted(&project, "results");
+    let refusal = project.cells().remove(1);
+    assert!(["v1.2.3-file!", "example/app!"].iter().all(|shown| refusal.message().contains(shown)), "{refusal:?}");
+    assert!(!refusal.message().contains("8765432"), "{refusal:?}");
+
+    let right_guess = check(&Project::new(), "PLANTfile", &[]);
+    assert!(right_guess.iter().all(|fingerprint| !fingerprints.contains(fingerprint)));
+    for (password, is_reused) in [("PLANTfile", true), ("PLANTother", false)] {
+        check(&project, password, &["--reuse", "results"]);
+        assert_eq!(project.cells()[1].reused_from.is_some(), is_reused);
+    }
+}
+
+const TRACED: &str = r#"set -x
+: "$NPM_TOKEN" "$REGISTRY_PASSWORD" "$DATABASE_URL" "$OWN_SECRET" "$IMAGE_TAG"
+API_KEY=PLANTscript
+kubectl create secret generic a --from-literal=a=PLANTsecret
+env >"$KUBEMATRIX_OUT/$NPM_TOKEN.env"
+ln -s "$PWD/matrix.yaml" "$KUBEMATRIX_OUT/link"
+touch waiting
+sleep 600"#;
+
+#[test]
+fn the_environment_is_hidden_by_names_and_nothing_unredacted_is_ever_under_out() {
+    let project = Project::new()
+        .env("NPM_TOKEN", "PLANTnpm")
+        .env("REGISTRY_PASSWORD", "PLANT it's")
+        .env("DATABASE_URL", "x://u:PLANTurl@h")
+        .env("IMAGE_TAG", "v1.2.3-readable");
+    project.script("traced.sh", TRACED).write(
+        "matrix.yaml",
+        "versions: 1.34
+setup: [{start: {name: talker, run: 'echo $NPM_TOKEN; sleep 600', ready: {log: P.ANT}}}]
+commands: [{name: traced, run: [bash, traced.sh], env: {OWN_SECRET: PLANTown}}]",
+    );
+    for stop in [Signal::SIGKILL, Signal::SIGTERM] {
+        let _ = std::fs::remove_file(project.path("waiting"));
+        let mut run = project.command(&["exec"]).spawn().unwrap();
+        eventually("the script waits", || project.path("waiting").exists() || run.try_wait().unwrap().is_some());
+        assert_nothing_planted(&project, "results");
+        signal(&run, stop);
+        Output::of(run);
+        eventually("its processes are gone", || project.processes().is_empty());
+        assert_nothing_planted(&project, "results");
+    }
+    let logs = |name: &str| project.read(&format!("results/logs/{NEWEST}/{name}"));
+    assert!(
+        logs("traced.log").contains("v1.2.3-readable")
+            && logs("traced.out/[hidden].env").contains("NPM_TOKEN=[hidden]")
+    );
+    assert_eq!(logs("talker.log"), "[hidden]\n");
+    project.assert_nothing_is_left();
 }

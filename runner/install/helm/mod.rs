@@ -8,6 +8,7 @@ mod render;
 mod run;
 mod unsent;
 mod usable;
+mod values;
 mod watch;
 
 use std::{
@@ -21,18 +22,18 @@ use serde::Deserialize;
 use tokio::process::Command;
 pub(super) use usable::Usability;
 
-use super::{Source, source::VALUES_FLAG};
+use self::values::Values;
+use super::Source;
 use crate::{
     binaries::HelmVersion,
     host::{LAZY_GO_COLLECTOR, Scratch},
-    input::{CHART_FILE, Document, OwnFiles},
+    input::{CHART_FILE, Document, IGNORE_FILE, OwnFiles},
     model::{Digest, Doing, Fault, Object},
 };
 
 pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);
 /// In helm's refusal of a version that the chart does not declare.
 pub const OUTSIDE_KUBE_VERSION: &str = "chart requires kubeVersion";
-const IGNORE_FILE: &str = ".helmignore";
 const LONGEST_RELEASE_NAME: usize = 53;
 
 #[derive(Clone)]
@@ -48,8 +49,7 @@ pub struct Chart {
     /// As the user knows it.
     path: PathBuf,
     release: String,
-    /// `--values`, `--set` and `--set-string`.
-    flags: Vec<String>,
+    values: Values,
     /// What kubematrix writes into its directory.
     output: Vec<PathBuf>,
     /// Where helm reads it from, if there is any such `output`.
@@ -70,7 +70,7 @@ impl Chart {
         Ok(Self {
             helm,
             release: source.release.clone().unwrap_or_else(|| release_named_for(&path)),
-            flags: source.helm_flags(),
+            values: Values::of(source),
             view: (!output.is_empty()).then(|| view_without(&path, &output)).transpose()?,
             output,
             path,
@@ -81,7 +81,7 @@ impl Chart {
         let location = self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path().join("chart"));
         let mut helm = Command::new(&self.helm.path);
         helm.args([verb, "--namespace", namespace])
-            .args(&self.flags)
+            .args(self.values.flags())
             .args(flags)
             .envs([LAZY_GO_COLLECTOR])
             .env_remove("HELM_DEBUG");

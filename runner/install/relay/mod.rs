@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{Address, Api, Call, Request, Resource, Response, media},
-    host::{Captured, Instant, LAZY_GO_COLLECTOR, Process},
+    host::{Captured, Instant, LAZY_GO_COLLECTOR, Process, describe_exit, failure_line},
     model::{Doing, Fault},
     session::{Halt, NAMESPACES, Session},
 };
@@ -166,12 +166,19 @@ impl<'a> Relay<'a> {
             fault = self.serve(&mut server, webhooks) => return Err(fault),
             stop = watcher => return stop.map(Ended::Stopped),
         };
-        match (captured.status.map(|status| status.code()), captured.shortage) {
-            (_, Some(shortage)) => Err(shortage.fault().context(format_args!("{name} failed"))),
-            (None, _) => Err(Fault::timeout(format!("{name} did not end in time"))),
-            (Some(None), _) => Err(Fault::exited(format!("{name} was killed"))),
-            (Some(Some(_)), None) => Ok(Ended::Exited(captured)),
+        let Some(status) = captured.status else { return Err(Fault::timeout(format!("{name} did not end in time"))) };
+        if let Some(shortage) = captured.shortage {
+            return Err(shortage.fault().context(format_args!("{name} failed")));
         }
+        // It has then said nothing about this version of Kubernetes.
+        let when = match () {
+            () if !server.was_called() => " before its first request",
+            () if !captured.is_complete() => "",
+            () => return Ok(Ended::Exited(captured)),
+        };
+        let errors = String::from_utf8_lossy(&captured.stderr);
+        let cause = failure_line(&errors).map(|line| format!(": {line}")).unwrap_or_default();
+        Err(Fault::exited(format!("{name} {}{when}{cause}", describe_exit(status))))
     }
 
     async fn serve(&self, server: &mut Server, webhooks: Webhooks) -> Fault {

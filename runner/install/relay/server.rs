@@ -1,6 +1,12 @@
 //! The address that a tool takes for the apiserver's. Reads go straight through, and writes are handed over.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
@@ -28,6 +34,7 @@ pub(super) enum Incident {
 pub(super) struct Server {
     server: LoopbackServer,
     token: String,
+    forwarder: Arc<Forwarder>,
     pub incidents: mpsc::UnboundedReceiver<Incident>,
 }
 
@@ -36,6 +43,7 @@ struct Forwarder {
     /// The relay has the run's credentials, and other users of the machine can connect to it.
     authorization: String,
     incidents: mpsc::UnboundedSender<Incident>,
+    was_called: AtomicBool,
 }
 
 impl Server {
@@ -44,8 +52,13 @@ impl Server {
         getrandom::fill(&mut secret).doing("get random numbers")?;
         let token = hex::encode(secret);
         let (sender, incidents) = mpsc::unbounded_channel();
-        let forwarder = Forwarder { api, authorization: format!("Bearer {token}"), incidents: sender };
-        Ok(Self { server: LoopbackServer::start("relay", Arc::new(forwarder)).await?, token, incidents })
+        let authorization = format!("Bearer {token}");
+        let forwarder = Arc::new(Forwarder { api, authorization, incidents: sender, was_called: false.into() });
+        Ok(Self { server: LoopbackServer::start("relay", forwarder.clone()).await?, token, forwarder, incidents })
+    }
+
+    pub fn was_called(&self) -> bool {
+        self.forwarder.was_called.load(Ordering::Relaxed)
     }
 
     pub fn write_kubeconfig(&self, path: &Path, namespace: &str) -> Result<(), Fault> {
@@ -60,6 +73,7 @@ impl Handler for Forwarder {
         if head.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != self.authorization) {
             return refuse(StatusCode::UNAUTHORIZED);
         }
+        self.was_called.store(true, Ordering::Relaxed);
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
         if head.method == Method::GET {
             let mut read = http::Request::get(path);

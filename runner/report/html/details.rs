@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::encoded;
 use crate::{
+    input::LOG_DIR_MARK,
     report::{files::Report, removed::RemovedApi, terms::Terms},
     results::{Cell, ClusterInfo, Section, Status, Tally},
 };
@@ -58,7 +59,10 @@ fn details(cell: &Cell) -> Option<CellDetails<'_>> {
 fn logs_beside(page_dir: &Path, cluster: &ClusterInfo) -> Option<Vec<String>> {
     let dir = Path::new(cluster.logs.as_ref()?).canonicalize().ok()?;
     let inside = dir.strip_prefix(page_dir.canonicalize().ok()?).ok()?;
-    let files = fs::read_dir(&dir).ok()?.flatten().filter(|entry| entry.path().is_file());
+    let files = fs::read_dir(&dir)
+        .ok()?
+        .flatten()
+        .filter(|entry| entry.path().is_file() && entry.file_name() != LOG_DIR_MARK);
     let url = |path: &Path| Vec::from_iter(path.iter().map(|part| encoded(&part.to_string_lossy()))).join("/");
     let mut urls = Vec::from_iter(files.map(|entry| url(&inside.join(entry.file_name()))));
     urls.sort();
