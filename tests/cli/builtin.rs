@@ -34,11 +34,11 @@ fn they_pass_and_agree_with_the_committed_table() {
     let badge = project.read("results/badge.svg");
     assert!(badge.contains("as expected on 2 versions"), "{badge}");
 
-    let committed = fs::read_to_string(repository("results/compatibility.md")).unwrap();
+    let committed = fs::read_to_string(repository("docs/compatibility.md")).unwrap();
     assert!(!committed.contains("| none |"), "a cross must mean that versions differ");
     for version in [OLDEST, NEWEST] {
         let fresh = marks(&project.read("results/compatibility.md"), version);
-        assert_eq!(fresh, marks(&committed, version), "run `cargo run matrix` and commit the table");
+        assert_eq!(fresh, marks(&committed, version), "run `cargo run matrix`, and copy its table to docs/");
     }
 
     let junit = project.read("results/junit.xml");
