@@ -73,8 +73,10 @@ impl Access {
         Ok(Self { kubeconfig })
     }
 
-    pub fn context(&self) -> &str {
-        self.kubeconfig.current_context.as_deref().unwrap_or_default()
+    /// For the user to run.
+    pub fn deletion_command(&self, resource: &str, name: &str) -> String {
+        let context = self.kubeconfig.current_context.as_deref().unwrap_or_default();
+        shell_words::join(["kubectl", "--context", context, "delete", resource, name])
     }
 
     /// The same cluster, as whoever `token` is for.

@@ -5,6 +5,7 @@ use std::{
     sync::OnceLock,
 };
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use sha2::{Digest, Sha256};
 
 use super::options::cache_dir;
@@ -43,6 +44,15 @@ impl OutFlag {
             ),
         });
     }
+}
+
+/// For a flag or an argument that names earlier results: `results` means where they went in its place.
+pub(super) fn results_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| {
+        outside_chart()
+            .filter(|dir| path == Path::new(DEFAULT) && !path.exists() && dir.exists())
+            .unwrap_or(path)
+    })
 }
 
 /// The same for every run in one working directory, so that `--reuse` and `report` can name it.

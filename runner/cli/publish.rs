@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct PublishFlags {
     /// An earlier results.json, or its directory: list regressions, fixes and new versions against it
-    #[arg(long, value_name = "RESULTS")]
+    #[arg(long, value_name = "RESULTS", value_parser = super::out::results_path())]
     baseline: Option<PathBuf>,
     /// What makes the exit code 1
     #[arg(long, value_enum, value_name = "WHAT", default_value_t = FailOn::Failures, requires_if("regressions", "baseline"))]

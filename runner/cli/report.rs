@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// results.json files, their directories, or a directory of those. Several are merged
-    #[arg(value_name = "RESULTS", required = true)]
+    #[arg(value_name = "RESULTS", value_parser = super::out::results_path(), required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
     out: OutFlag,

@@ -37,7 +37,7 @@ pub(super) struct RunFlags {
     #[arg(long)]
     fresh: bool,
     /// Take each cell from these earlier results, if nothing that decides it has changed; may be repeated
-    #[arg(long, value_name = "RESULTS")]
+    #[arg(long, value_name = "RESULTS", value_parser = super::out::results_path())]
     reuse: Vec<PathBuf>,
     #[command(flatten)]
     pub engine: EngineFlags,

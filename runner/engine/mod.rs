@@ -99,9 +99,10 @@ impl Engine {
         };
         let ((), (), collector) = tokio::join!(columns, early_logs, dispatch);
 
+        // First, since cells may quote what the logs show to be a secret.
+        self.publish(&logs).await;
         let collected = collector.finish();
         plan.unused_marks(&collected.results).iter().for_each(|warning| self.events.warn(warning));
-        self.publish(&logs).await;
         Ok(collected)
     }
 

@@ -2,15 +2,34 @@
 
 use std::{env, fs, io, sync::LazyLock};
 
+use regex::bytes::Regex;
 use tempfile::NamedTempFile;
+
+use super::random_name;
 
 const VARIABLE: &str = "KUBEMATRIX_FINGERPRINT_KEY";
 
-/// `None` if it cannot be kept. What needs it then gets no fingerprint.
-pub fn fingerprint_key() -> Option<&'static str> {
-    static KEY: LazyLock<Option<String>> =
-        LazyLock::new(|| env::var(VARIABLE).ok().filter(|key| !key.is_empty()).or_else(|| stored().ok()));
-    KEY.as_deref().filter(|key| !key.is_empty())
+/// If it cannot be kept, it is new in each run, and what needs it is never reused.
+pub fn fingerprint_key() -> &'static str {
+    static KEY: LazyLock<String> = LazyLock::new(|| {
+        let given = env::var(VARIABLE).ok().filter(|key| !key.is_empty());
+        given
+            .or_else(|| stored().ok().filter(|key| !key.is_empty()))
+            .unwrap_or_else(|| random_name("") + &random_name(""))
+    });
+    &KEY
+}
+
+/// The key, if `text` is YAML or JSON that may have a Secret with data.
+pub fn key_for_secrets_in(text: &[u8]) -> Option<&'static str> {
+    static SECRET: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r#"kind["']? *: *["']?Secret(?-u:\b)"#));
+    static DATA: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r#"(?-u:\b)(?:data|stringData)["']? *:"#));
+    [&SECRET, &DATA]
+        .iter()
+        .all(|pattern| pattern.as_ref().is_ok_and(|pattern| pattern.is_match(text)))
+        .then(fingerprint_key)
 }
 
 /// Not in the cache, which CI systems share with the pull requests of strangers.

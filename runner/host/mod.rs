@@ -23,7 +23,7 @@ pub use backoff::Backoff;
 pub use capacity::{Capacity, raise_open_file_limit};
 pub use clock::{Instant, timeout, timeout_at};
 pub use files::{file_digest, write_atomically, write_private, write_together};
-pub use fingerprint_key::fingerprint_key;
+pub use fingerprint_key::{fingerprint_key, key_for_secrets_in};
 pub use interrupt::{Interrupt, StopSignal, Terminations};
 pub use keyboard::EnterKey;
 pub use locked_file::LockedFile;

@@ -16,9 +16,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{both_ends::BothEnds, capacity::oom_kills, log::tail, timeout};
-use crate::model::Shortage;
+use crate::{model::Shortage, secrets};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// For the rest of a line. Test runners name the test that hangs, and end the line only with its result.
+const LINE_LIMIT: Duration = Duration::from_secs(1);
 /// From this exit code up, a shell says that a program could not start or was killed.
 const SHELL_CODES: i32 = 126;
 /// A process that the child left running may hold the pipes open for ever.
@@ -123,6 +125,7 @@ impl Output {
         let [stdout, stderr] = [&self.stdout, &self.stderr].map(|stream| stream.lock().take().unwrap_or_default());
         let truncated = stdout.has_gap() || stderr.has_gap();
         let (stdout, stderr) = (stdout.into_bytes(), stderr.into_bytes());
+        [&stdout, &stderr].into_iter().for_each(|bytes| secrets::learn_traced(bytes));
         let mut captured = Captured { status: exit.map(|exit| exit.status), stdout, stderr, truncated, shortage: None };
         if let Some(exit) = exit.filter(|exit| !exit.status.success()) {
             captured.shortage = exit.shortage(&tail(&captured.text()));
@@ -144,10 +147,15 @@ impl Stream {
     async fn read(self, pipe: Option<impl AsyncRead + Unpin>, as_text: bool) {
         let Some(mut pipe) = pipe else { return };
         let mut pending = Vec::with_capacity(2 * BUFFER_BYTES);
-        while let Ok(1..) = pipe.read_buf(&mut pending).await {
-            let ready = match memchr::memrchr(b'\n', &pending) {
-                Some(end) if as_text => end + 1,
-                None if as_text && pending.len() < BUFFER_BYTES => 0,
+        loop {
+            let read = match pending.is_empty() {
+                true => Ok(pipe.read_buf(&mut pending).await),
+                false => timeout(LINE_LIMIT, pipe.read_buf(&mut pending)).await,
+            };
+            let ready = match (read, memchr::memrchr(b'\n', &pending)) {
+                (Ok(Ok(0) | Err(_)), _) => break,
+                (Ok(_), Some(end)) if as_text => end + 1,
+                (Ok(_), None) if as_text && pending.len() < BUFFER_BYTES => 0,
                 _ => pending.len(),
             };
             self.keep(pending.drain(..ready).as_slice(), as_text);

@@ -3,6 +3,7 @@
 //! They are not copied as they grow, since a secret may become known only after it has been printed.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
@@ -13,6 +14,7 @@ use std::{
 use memchr::memmem;
 use rayon::prelude::*;
 use tempfile::NamedTempFile;
+use walkdir::{DirEntry, WalkDir};
 
 use super::Scratch;
 use crate::{
@@ -45,17 +47,45 @@ impl StagedLogs {
         LogPath { path: self.scratch.path().join("logs"), published: self.destination.clone() }
     }
 
+    /// Learns the secrets that the logs themselves give away.
+    fn scan(&self) {
+        for file in self
+            .entries()
+            .iter()
+            .filter(|path| path.is_file())
+            .filter_map(|path| File::open(path).ok())
+        {
+            let mut reader = BufReader::new(file);
+            std::iter::from_fn(|| next_chunk(&mut reader).ok()?).for_each(|chunk| secrets::learn_traced(&chunk));
+        }
+    }
+
     /// Copies the logs as they are now, and gives a fault for each that it cannot. A link to a file is copied as a file.
     pub fn publish(&self) -> Vec<Fault> {
+        self.scan();
         let root = self.root().path;
-        let entries = walkdir::WalkDir::new(&root).into_iter().flatten();
-        let files: Vec<PathBuf> = entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file()).collect();
-        let publish = |file: &PathBuf| {
-            let inner = secrets::redact_bytes(file.strip_prefix(&root).ok()?.as_os_str().as_bytes());
-            let copy = self.destination.join(OsStr::from_bytes(&inner));
-            copy_redacted(file, &copy).doing(format_args!("write {}", copy.display())).err()
+        let mut taken = HashSet::new();
+        let mut copy_of = |file: &Path| {
+            let mut name =
+                secrets::redact_bytes(file.strip_prefix(&root).unwrap_or(file).as_os_str().as_bytes()).into_owned();
+            // Names that differ only in a secret must still be two files.
+            while !taken.insert(name.clone()) {
+                name.push(b'~');
+            }
+            self.destination.join(OsStr::from_bytes(&name))
         };
-        files.par_iter().filter_map(publish).collect()
+        let copies = Vec::from_iter(self.entries().into_iter().map(|file| (copy_of(&file), file)));
+        let publish = |(copy, file): &(PathBuf, PathBuf)| match file.is_file() {
+            true => copy_redacted(file, copy).doing(format_args!("write {}", copy.display())).err(),
+            false => Some(Fault::io(format!("{} is left out: it is no file, nor a link to one", copy.display()))),
+        };
+        copies.par_iter().filter_map(publish).collect()
+    }
+
+    /// All but directories.
+    fn entries(&self) -> Vec<PathBuf> {
+        let entries = WalkDir::new(self.root().path).sort_by_file_name().into_iter().flatten();
+        entries.filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path).collect()
     }
 }
 
@@ -101,6 +131,22 @@ fn next_chunk(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_file_is_lost_in_silence() {
+        let out = tempfile::tempdir().unwrap();
+        let logs = StagedLogs::new(out.path().to_owned()).unwrap();
+        let root = logs.root().path;
+        fs::create_dir(&root).unwrap();
+        for name in ["named-one", "named-two"] {
+            fs::write(root.join(name), format!("+ A_TOKEN={name}\n")).unwrap();
+        }
+        std::os::unix::fs::symlink(out.path(), root.join("link")).unwrap();
+        assert!(logs.publish()[0].message.ends_with("link is left out: it is no file, nor a link to one"));
+        for name in ["[hidden]", "[hidden]~"] {
+            assert_eq!(fs::read_to_string(out.path().join(name)).unwrap(), "+ A_TOKEN=[hidden]\n");
+        }
+    }
 
     #[test]
     fn a_secret_is_hidden_in_a_files_name_and_wherever_a_chunk_ends() {

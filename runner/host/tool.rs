@@ -62,7 +62,8 @@ pub fn judge_tool(command: &Command, captured: &Captured) -> Result<(), Fault> {
     let log = (errors.trim().contains('\n')).then(|| tail(&errors));
     let kind = match captured.status {
         None => FaultKind::Timeout,
-        Some(_) if captured.is_complete() => FaultKind::Exited,
+        // That is git's code for any error, and stands for no signal.
+        Some(status) if captured.is_complete() || status.code() == Some(128) => FaultKind::Exited,
         Some(_) => FaultKind::Killed,
     };
     Err(Fault::new(kind, format!("`{}` {how}{cause}", shown(command))).with_log(log))

@@ -28,7 +28,8 @@ pub(super) fn output_in(root: &Path, out: &Path) -> Vec<PathBuf> {
 
 /// `path` itself, if it holds nothing of the user's.
 fn own_parts(path: &Path) -> Vec<PathBuf> {
-    let is_log_dir = [LOG_DIR_MARK, "kube-apiserver.log"].iter().any(|name| path.join(name).is_file());
+    let is_log_dir = path.parent().is_some_and(|dir| dir.ends_with("logs"))
+        && [LOG_DIR_MARK, "kube-apiserver.log"].iter().any(|name| path.join(name).is_file());
     let is_report = REPORTS.iter().any(|name| path.ends_with(name)) && path.parent().is_some_and(holds_results);
     if is_log_dir || is_report || !path.exists() {
         return vec![path.to_owned()];

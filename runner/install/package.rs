@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     binaries::{HelmChoice, HelmVersion, Resolver, Store, version_of_helm},
-    host::{Capacity, fingerprint_key, run_tool},
+    host::{Capacity, key_for_secrets_in, run_tool},
     input::{Abort, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
-    model::{Digest, Digester, Fault, FaultKind, NamespaceName, Object, Problem},
+    model::{Digest, Digester, Fault, FaultKind, NamespaceName, Problem},
 };
 
 #[derive(Clone)]
@@ -68,9 +68,8 @@ impl Package {
         match &self.content {
             Content::Chart(chart) => digester.add(chart.digest()?),
             Content::Manifests(manifests) => {
-                if manifests.iter().any(has_secret_data) {
-                    digester.add(fingerprint_key()?);
-                }
+                let mut secrets = manifests.iter().filter(|manifest| manifest.header.kind() == "Secret");
+                digester.add(secrets.find_map(|secret| key_for_secrets_in(&secret.json)));
                 let root = self.path.to_string_lossy();
                 for Manifest { json, place, warning, header: _ } in manifests.iter() {
                     digester.add((json, place.file.strip_prefix(&*root).unwrap_or(&place.file), place.line, warning));
@@ -186,15 +185,6 @@ impl<'a, 'store> Loader<'a, 'store> {
         self.helms.push((choice.cloned(), helm.clone()));
         Ok(helm)
     }
-}
-
-fn has_secret_data(manifest: &Manifest) -> bool {
-    let has_data = |secret: Object| {
-        ["data", "stringData"]
-            .iter()
-            .any(|key| secret.value()[key].as_object().is_some_and(|data| !data.is_empty()))
-    };
-    manifest.header.kind() == "Secret" && manifest.object().map_or(true, has_data)
 }
 
 /// A tool that fails on an input has found it wrong, unless it was killed or the machine is the cause.

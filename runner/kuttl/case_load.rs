@@ -22,7 +22,7 @@ use super::{
 use crate::{
     chainsaw::is_chainsaw,
     expression::Expression,
-    host::{NAMESPACE_PREFIX, random_name},
+    host::{NAMESPACE_PREFIX, key_for_secrets_in, random_name},
     input::{Document, InputError, Syntax, dir_entries},
     model::{Digester, Object, Problem, Timeout},
 };
@@ -236,7 +236,9 @@ impl CaseLoader<'_> {
     fn read(&mut self, path: &Path, is_template: bool) -> Loaded<Document> {
         self.files.push(path.to_owned());
         let document = Document::read(path)?;
-        self.source.iter_mut().for_each(|source| source.add((path, document.text())));
+        self.source
+            .iter_mut()
+            .for_each(|source| source.add((path, document.text(), key_for_secrets_in(document.text().as_bytes()))));
         if !is_template {
             return Ok(document);
         }

@@ -18,6 +18,7 @@ use super::{
     teardown::Teardown,
 };
 use crate::{
+    host::key_for_secrets_in,
     input::{Document, InputError, data_files, dir_entries},
     model::{Digester, Place, Problem, Timeout},
     suite::{ClusterNeed, Isolation, Suite, Test},
@@ -150,7 +151,7 @@ impl SuiteConfig {
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
             for file in data_files(&self.existing(dir)?)? {
                 let document = Document::read(&file)?;
-                source.add((&file, document.text(), only_crds));
+                source.add((&file, document.text(), only_crds, key_for_secrets_in(document.text().as_bytes())));
                 for entry in KuttlDoc::all_in(&document, warnings)? {
                     match only_crds && !entry.manifest.header.is_crd() {
                         true => {

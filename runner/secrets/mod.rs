@@ -22,7 +22,9 @@ use std::{
 pub use arguments::{learn_command, stored_command};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use finder::Finder;
-pub use named::{learn_inside, learn_setting, learn_setting_argument, learn_values, learn_variable, stored_setting};
+pub use named::{
+    learn_inside, learn_setting, learn_setting_argument, learn_traced, learn_values, learn_variable, stored_setting,
+};
 pub use objects::{is_data, is_secrets_path, shown_body, take_from};
 
 pub const HIDDEN: &str = "[hidden]";
@@ -39,7 +41,7 @@ static KNOWN: LazyLock<Mutex<Known>> =
 #[derive(Default)]
 struct Known {
     secrets: BTreeSet<String>,
-    /// Arguments of a command that may be there to select tests.
+    /// What may be in the names of tests: a command's arguments that select them, and passwords that are common words.
     selectors: BTreeSet<String>,
     /// Of both.
     forms: BTreeSet<Arc<[u8]>>,
@@ -126,7 +128,7 @@ fn find_known(finder: &Finder, text: &[u8]) -> Vec<Range<usize>> {
             .last()
             .into_iter()
             .chain(text.get(span.end))
-            .any(u8::is_ascii_alphanumeric)
+            .any(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
     };
     finder
         .find(text)

@@ -1,101 +1,145 @@
 //! Learns the credentials among values that have names: a chart's values, and environment variables.
-//!
-//! Each function gives whether it found any, even one that is too short to be hidden.
 
 use std::{ffi::OsStr, path::Path, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::{HIDDEN, learn, learn_short, names::Meaning};
+use super::{HIDDEN, learn, learn_selector, learn_short, names::Meaning};
 
 const SWITCHES: [&str; 9] = ["", "true", "false", "null", "none", "yes", "no", "on", "off"];
+/// Up to this length, a value of lower-case letters alone is likely a word such as `postgres`.
+const LONGEST_WORD: usize = 10;
 
-/// A name and its value in a configuration file, a connection string or a URL's query. A value may hold further names.
-static NAME: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r#"([A-Za-z0-9_.-]+)["']? *[:=] *"#));
-static VALUE: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r#"^(?:"([^"\n]*)"|'([^'\n]*)'|([^ \t\r\n;&]+))"#));
-static URL_PASSWORD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"://[^/:@ \n]*:([^/ \n]+)@"));
+type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
-pub fn learn_variable(name: &OsStr, value: &OsStr) -> bool {
+/// What comes before a value in a configuration file, a connection string, a URL's query or a command line.
+static NAME: Pattern = LazyLock::new(|| {
+    Regex::new(r#"(?m)([A-Za-z0-9_.-]+)["']? *[:=>] *|(?:^| )(--?[A-Za-z0-9_.-]+) +|^ *([A-Za-z0-9_.-]+) +[^ \n]+ *$"#)
+});
+static VALUE: Pattern =
+    LazyLock::new(|| Regex::new(r#"^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|(([^ \t\r\n;&<]+)[^\r\n]*))"#));
+/// In a URL, or in a DSN of Go's MySQL driver.
+static PASSWORD: Pattern = LazyLock::new(|| Regex::new(r"://[^/:@ \n]*:([^ \n]+)@|:([^ \n]+)@(?:tcp|unix)\("));
+
+pub fn learn_variable(name: &OsStr, value: &OsStr) {
     let path = Path::new(value);
-    let is_path = path.is_absolute() && path.exists();
-    !is_path && learn_named(&name.to_string_lossy(), &value.to_string_lossy())
+    if !(path.is_absolute() && path.exists()) {
+        learn_named(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+}
+
+/// For the variables that a script sets itself, from the trace that `set -x` prints.
+pub fn learn_traced(output: &[u8]) {
+    for line in output.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"+")) {
+        let line = String::from_utf8_lossy(line);
+        // Some shells quote nothing in a trace, so the value may be the rest of the line.
+        let words = shell_words::split(&line).unwrap_or_default();
+        let whole = line.trim_start_matches(['+', ' ']).trim_start_matches("export ");
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        for (name, value) in words.iter().map(String::as_str).chain([whole]).filter_map(|word| word.split_once('=')) {
+            if is_name(name) && !value.starts_with('/') {
+                learn_if_credential(name, value);
+            }
+        }
+    }
 }
 
 /// For a values file's content.
-pub fn learn_values(values: &Value) -> bool {
-    learn_under("", values)
+pub fn learn_values(values: &Value) {
+    learn_under("", values);
 }
 
-fn learn_under(path: &str, value: &Value) -> bool {
-    let found: Vec<bool> = match value {
+fn learn_under(path: &str, value: &Value) {
+    match value {
         Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| learn_under(&format!("{path}.{key}"), field));
             // As in a container's `env`.
-            let own_name = fields.get("name").and_then(Value::as_str);
-            let key = |key| own_name.filter(|_| key == "value").unwrap_or(key);
-            fields
-                .iter()
-                .map(|(name, field)| learn_under(&format!("{path}.{}", key(name)), field))
-                .collect()
+            let name = ["name", "key"].iter().find_map(|key| fields.get(*key)?.as_str());
+            name.zip(fields.get("value"))
+                .into_iter()
+                .for_each(|(name, value)| learn_under(name, value));
         }
-        Value::Array(items) => items.iter().map(|item| learn_under(path, item)).collect(),
-        Value::String(text) => vec![learn_named(path, text)],
+        Value::Array(items) => {
+            items.iter().for_each(|item| learn_under(path, item));
+            for (flag, value) in items.iter().filter_map(Value::as_str).zip(items.iter().skip(1)) {
+                if flag.starts_with('-')
+                    && !flag.contains(['=', ' '])
+                    && !value.as_str().is_some_and(|next| next.starts_with("--"))
+                {
+                    learn_under(flag, value);
+                }
+            }
+        }
+        Value::String(text) => learn_named(path, text),
         Value::Number(number) => {
             // helm reads a number as a float, which a template prints as 1.2345678e+07.
             let float = format!("{:e}", number.as_f64().unwrap_or_default());
-            let mantissa = float.split('e').next().filter(|digits| digits.len() > 6).unwrap_or_default();
-            vec![learn_named(path, &number.to_string()), learn_named(path, mantissa)]
+            learn_if_credential(path, float.split('e').next().filter(|digits| digits.len() > 6).unwrap_or_default());
+            learn_if_credential(path, &number.to_string());
         }
-        Value::Bool(_) | Value::Null => Vec::new(),
-    };
-    found.contains(&true)
-}
-
-pub(super) fn learn_named(name: &str, value: &str) -> bool {
-    learn_inside(value) | learn_if_credential(name, value)
-}
-
-fn learn_if_credential(name: &str, value: &str) -> bool {
-    let is_credential = Meaning::of(name) == Meaning::Credential && !SWITCHES.contains(&&*value.trim().to_lowercase());
-    if is_credential {
-        learn(value);
-        if name.rsplit('.').next().is_some_and(|own_key| Meaning::of(own_key) == Meaning::Credential) {
-            learn_short(value);
-        }
+        Value::Bool(_) | Value::Null => {}
     }
-    is_credential
+}
+
+fn learn_named(name: &str, value: &str) {
+    learn_inside(value);
+    learn_if_credential(name, value);
+}
+
+fn learn_if_credential(name: &str, value: &str) {
+    if Meaning::of(name) != Meaning::Credential || SWITCHES.contains(&&*value.trim().to_lowercase()) {
+        return;
+    }
+    // Hiding a common word in the names of tests would change the table, and give the word away.
+    if value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return learn_selector(value);
+    }
+    learn(value);
+    if name.rsplit('.').next().is_some_and(|own_key| Meaning::of(own_key) == Meaning::Credential) {
+        learn_short(value);
+    }
 }
 
 /// For text that names its credentials itself.
-pub fn learn_inside(text: &str) -> bool {
-    let mut found = false;
-    for name in NAME.iter().filter(|_| text.contains([':', '='])).flat_map(|one| one.captures_iter(text)) {
-        let rest = &text[name.get_match().end()..];
-        // A variable, a template or a path only says where the credential is.
-        if Meaning::of(&name[1]) == Meaning::Credential
-            && let Some(value) = VALUE.iter().find_map(|one| one.captures(rest)?.iter().skip(1).flatten().next())
-            && !value.as_str().starts_with(['$', '{', '/'])
-        {
-            found |= learn_if_credential(&name[1], value.as_str());
+pub fn learn_inside(text: &str) {
+    let names = NAME
+        .iter()
+        .filter(|_| text.contains([':', '=', '>', ' ']))
+        .flat_map(|one| one.captures_iter(text));
+    for name in names.filter_map(|found| found.iter().skip(1).flatten().next()) {
+        let rest = text[name.end()..]
+            .trim_start_matches(['"', '\''])
+            .trim_start()
+            .trim_start_matches([':', '=', '>'])
+            .trim_start_matches(' ');
+        // A variable or a template only says where the credential is.
+        let is_due =
+            Meaning::of(name.as_str()) == Meaning::Credential && !rest.trim_start_matches('"').starts_with(['$', '{']);
+        for found in VALUE.iter().filter(|_| is_due).filter_map(|one| one.captures(rest)) {
+            for value in found.iter().skip(1).flatten().map(|value| value.as_str().trim_end()) {
+                learn_if_credential(name.as_str(), &value.replace("\\\"", "\""));
+            }
         }
     }
-    for parts in URL_PASSWORD.iter().filter(|_| text.contains('@')).flat_map(|one| one.captures_iter(text)) {
-        found |= learn_if_credential("password", &parts[1]);
+    for found in PASSWORD.iter().filter(|_| text.contains('@')).flat_map(|one| one.captures_iter(text)) {
+        found
+            .iter()
+            .skip(1)
+            .flatten()
+            .for_each(|password| learn_if_credential("password", password.as_str()));
     }
-    found
 }
 
 /// For a `--set` that is written in a file.
-pub fn learn_setting(setting: &str) -> bool {
+pub fn learn_setting(setting: &str) {
     let parts = assignments(setting);
-    let name_beside = |key: &str| {
-        let name_key = format!("{}.name", key.strip_suffix(".value")?);
-        parts.iter().find(|(other, _)| *other == name_key).map(|(_, name)| name)
-    };
-    parts
-        .iter()
-        .fold(false, |found, (key, value)| learn_named(name_beside(key).unwrap_or(key), value) | found)
+    for (key, value) in &parts {
+        learn_named(key, value);
+        let name_key = key.strip_suffix(".value").map(|item| format!("{item}.name"));
+        let beside = parts.iter().filter(|(other, _)| Some(other) == name_key.as_ref());
+        beside.for_each(|(_, name)| learn_if_credential(name, value));
+    }
 }
 
 /// The command line is how CI passes secrets, under any name, so here only a harmless name spares a value.
@@ -107,7 +151,7 @@ pub fn learn_setting_argument(setting: &str) {
 
 /// A `--set` of the command line, as a report may show it.
 pub fn stored_setting(setting: &str) -> String {
-    let is_harmless = |(key, value): &(String, String)| Meaning::of(key) == Meaning::Harmless && !learn_inside(value);
+    let is_harmless = |(key, _): &(String, String)| Meaning::of(key) == Meaning::Harmless;
     match setting.split_once('=') {
         Some(_) if assignments(setting).iter().all(is_harmless) && super::redact(setting) == setting => {
             setting.to_owned()
@@ -148,22 +192,38 @@ mod tests {
 
     #[test]
     fn values_are_hidden_by_their_keys_at_any_depth() {
-        assert!(!learn_values(&json!({"image": {"tag": "v1.2.3-readable"}, "auth": {"password": "", "token": false}})));
-        assert!(learn_values(&json!({
-            "db": {"password": "by-its-key", "adminPassword": "Zq7w", "url": "pg://u:in-a-url@h/d?password=in-a-query"},
-            "env": [{"name": "API_TOKEN", "value": "by-its-name"}, {"name": "REGION", "value": "eu-readable"}],
-            "config": "[db]\nuser = readable\npassword = \"in a file\"\n",
+        learn_values(&json!({
+            "image": {"tag": "v1.2.3-shown"},
+            "db": {"password": "by-its-key", "adminPassword": "Zq7w", "url": "pg://u:in/a-url@h/d?password=in-a-query"},
+            "env": [{"name": "API_TOKEN", "value": "by-its-name"}, {"name": "REGION", "value": "eu-shown"}],
+            "args": ["--password", "after-a-flag", "--requirepass beside-a-flag", "--level", "info-shown"],
+            "config": "user = a-shown\npassword = \"in \\\"a file\"\nsecret: two words\nrequirepass on-a-line\n<token>in-an-element</token>",
+            "dsn1": {"host": "u:in-a-dsn@tcp(db)/"},
             "pinKey": 87_654_321,
-        })));
-        let text =
-            "v1.2.3-readable by-its-key Zq7w aZq7w in-a-url in-a-query by-its-name eu-readable in a file 8.7654321e+07";
-        assert_eq!(redact(text).replace(HIDDEN, "…"), "v1.2.3-readable … … aZq7w … … … eu-readable … …e+07");
+        }));
+        let hidden = "by-its-key,Zq7w,in/a-url,in-a-query,by-its-name,after-a-flag,beside-a-flag,in \"a file,two words,\
+                      on-a-line,in-an-element,in-a-dsn,8.7654321";
+        hidden.split(',').for_each(|value| assert_eq!(redact(value), HIDDEN));
+        let shown = "v1.2.3-shown aZq7w Zq7w_a eu-shown info-shown a-shown";
+        assert_eq!(redact(shown), shown);
+    }
+
+    #[test]
+    fn a_traced_variable_is_hidden_everywhere_and_a_common_word_not_in_a_tests_name() {
+        learn_traced(b"+ export npm_token=by-dash x\n++ MYSQL_PWD='by bash' login\n+ LEVEL=debug-shown\n");
+        assert_eq!(redact("by-dash, by bash, debug-shown").replace(HIDDEN, "…"), "…, …, debug-shown");
+        ["admin", "grafana"]
+            .iter()
+            .for_each(|word| learn_variable("A_PASSWORD".as_ref(), word.as_ref()));
+        assert_eq!(redact("admin grafana"), "admin [hidden]");
+        crate::secrets::note_reported_name("grafana logs in");
+        assert_eq!(redact("grafana logs in"), "grafana logs in");
     }
 
     #[test]
     fn a_setting_needs_a_credentials_name_in_a_file_and_a_harmless_one_on_the_command_line() {
-        assert!(learn_setting(r"a=stays-readable,token=first\,value,keys={second-value,third-value=}"));
-        assert!(learn_setting("env[0].name=DB_PASSWORD,env[0].value=fourth-value"));
+        learn_setting(r"a=stays-readable,token=first\,value,keys={second-value,third-value=}");
+        learn_setting("env[0].name=DB_PASSWORD,env[0].value=fourth-value");
         learn_setting_argument("greeting=fifth-value,image.tag=v9-readable");
         let text = "stays-readable first,value second-value third-value= fourth-value fifth-value v9-readable";
         assert_eq!(redact(text).replace(HIDDEN, "…"), "stays-readable … … … … … v9-readable");

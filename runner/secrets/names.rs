@@ -10,8 +10,13 @@ const WORDS: &str = "pw pwd pat jwt dsn salt cookie";
 /// A name that ends in one of these is for something about a credential, or for no secret at all.
 const HARMLESS_ENDS: &str = "name names namespace file path dir sock enabled create type mode method policy class \
     length ttl timeout host port user username image repository registry tag digest version count replicas cpu memory size";
-/// In a name for a key or a Secret that holds no credential itself: `secretKeyRef.key`, `existingSecret`, `topologyKey`.
-const REFERENCES: &str = "ref existing pull public topology tolerations taints affinity selector expressions";
+/// Each value directly under one of these is a credential, unless its key is one of [`SETTINGS`].
+const COLLECTIONS: &str = "passwords secrets credentials tokens";
+const SETTINGS: &str = "name enabled create";
+/// Near the end of a name for a Secret, or for a key of one: `existingSecret`, `secretKeyRef.key`.
+const REFERENCES: &str = "ref existing";
+/// Above a `key` that is a label's.
+const LABEL_USERS: &str = "topology tolerations taints selector expressions";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Meaning {
@@ -23,20 +28,31 @@ pub(super) enum Meaning {
 impl Meaning {
     /// `name` may be a path of keys, such as `auth.users[0].password`.
     pub fn of(name: &str) -> Self {
-        let name = name.replace(|c: char| c.is_ascii_digit(), " ").to_snake_case();
-        let words: Vec<&str> = name.split('_').collect();
+        let keys: Vec<String> = name
+            .split('.')
+            .map(|key| key.replace(|c: char| c.is_ascii_digit(), " ").to_snake_case())
+            .collect();
+        let (key, above) = keys.split_last().map_or(("", &[][..]), |(key, above)| (&**key, above));
+        let parent = above.last().map_or("", |parent| &**parent);
+        let last = key.rsplit('_').next().unwrap_or_default();
         let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
-        let is_credential = |word: &&str| {
-            STEMS.split(' ').any(|stem| word.contains(stem))
-                || ENDINGS.split(' ').any(|end| word.ends_with(end))
-                || is_in(WORDS, word)
+        let has_one_of = |list: &str, key: &str| key.split('_').any(|word| is_in(list, word));
+        let is_credential = |key: &str| {
+            key.split('_').any(|word| {
+                STEMS.split(' ').any(|stem| word.contains(stem))
+                    || ENDINGS.split(' ').any(|end| word.ends_with(end))
+                    || is_in(WORDS, word)
+            })
         };
-        let last = words.last().copied().unwrap_or_default();
-        let may_refer = ["key", "keys", "secret", "secrets"].contains(&last);
+        let is_reference =
+            is_in("key keys secret secrets", last) && [key, parent].iter().any(|key| has_one_of(REFERENCES, key));
+        let is_label = is_in("key keys", last) && keys.iter().any(|key| has_one_of(LABEL_USERS, key));
         match () {
+            () if is_reference || is_label => Self::Harmless,
+            () if is_in(COLLECTIONS, parent) && !is_in(SETTINGS, last) => Self::Credential,
             () if is_in(HARMLESS_ENDS, last) => Self::Harmless,
-            () if may_refer && words.iter().any(|word| is_in(REFERENCES, word)) => Self::Harmless,
-            () if words.iter().any(is_credential) => Self::Credential,
+            // Most of what is under `auth` only says how and where to log in.
+            () if is_credential(key) || above.iter().any(|key| key != "auth" && is_credential(key)) => Self::Credential,
             () => Self::Unknown,
         }
     }
@@ -49,10 +65,11 @@ mod tests {
     #[test]
     fn a_name_is_read_by_its_words() {
         let credentials = "NPM_TOKEN PGPASSWORD MYSQL_PWD DBPASS auth.postgresPassword apiKey tls.key AWS_SECRET_ACCESS_KEY \
-            secrets.stripe users[0].password2 --token -Dpassword CI_JOB_JWT VAULT_SECRET_ID imagePullSecret.password";
-        let harmless = "image.tag tls.secretName auth.enabled SSH_AUTH_SOCK TOKEN_FILE auth.existingSecret imagePullSecrets \
+            secrets.stripe users[0].password2 --token -Dpassword CI_JOB_JWT VAULT_SECRET_ID imagePullSecret.password \
+            PULL_SECRET publicApi.secret sessionAffinity.secret passwords.user secrets.registry";
+        let harmless = "image.tag tls.secretName auth.enabled SSH_AUTH_SOCK TOKEN_FILE auth.existingSecret secrets.create \
             tolerations.key topologyKey secretKeyRef.key external-secrets.image.repository service.type";
-        let unknown = "greeting keycloak.url GIT_AUTHOR_EMAIL TOKENIZERS_PARALLELISM database.url";
+        let unknown = "greeting keycloak.url GIT_AUTHOR_EMAIL TOKENIZERS_PARALLELISM database.url auth.database";
         for (names, meaning) in
             [(credentials, Meaning::Credential), (harmless, Meaning::Harmless), (unknown, Meaning::Unknown)]
         {

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 use regex::bytes::Regex;
 
 /// Each is a mark that is quick to look for, and a pattern whose group is the secret.
-const SHAPES: [(&str, &str); 7] = [
+const SHAPES: [(&str, &str); 6] = [
     (
         "PRIVATE KEY",
         r"(?s-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*))",
@@ -16,8 +16,6 @@ const SHAPES: [(&str, &str); 7] = [
     ("Bearer ", r"Bearer ([A-Za-z0-9._~+/=-]{8,})"),
     // kubeadm's and k3s's tokens for joining a cluster.
     ("token", r#"token"?[ :=]+"?([a-z0-9]{6}\.[a-z0-9]{16})"#),
-    // A shell that traces a script, which sets the variable itself.
-    ("+ ", r"(?m-u)^\++ (?:[^\n]* )?'?[A-Z0-9_]*(?:PASSWORD|PASSWD|TOKEN|SECRET|_KEY)=('[^'\n]*'|[^\n]+)"),
     ("K10", r"(K10[0-9a-f]{64}::[^ \n]+)"),
 ];
 
@@ -50,8 +48,6 @@ mod tests {
         for secret in hidden {
             assert_eq!(redact(&format!("a {secret} b")), "a [hidden] b");
         }
-        let trace = "+ export A_TOKEN=x y\n++ DB_PASSWORD='x y' login\n+ TOKEN_FILE=a\n";
-        assert_eq!(redact(trace), "+ export A_TOKEN=[hidden]\n++ DB_PASSWORD=[hidden] login\n+ TOKEN_FILE=a\n");
         assert_eq!(redact("--token abcdef.0123456789abcdef, Bearer 0123456789"), "--token [hidden], Bearer [hidden]");
     }
 }

@@ -320,8 +320,7 @@ impl<'a> Cleanup<'a> {
             self.send_deletion(claim).await?;
         }
         let resource = Address::of(&object.path).map(|address| address.qualified_resource()).unwrap_or_default();
-        let context = self.testbed.api().access.context();
-        let command = shell_words::join(["kubectl", "--context", context, "delete", &resource, &object.metadata.name]);
+        let command = self.testbed.api().access.deletion_command(&resource, &object.metadata.name);
         Ok(Deletion::Kept(format!("deleting it {obstacle}; once that is safe, run `{command}`")))
     }
 

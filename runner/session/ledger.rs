@@ -62,10 +62,14 @@ impl Ledger {
 
     fn note_claim_templates(&self, object: &Stored, response: &Response) {
         let set = (object.kind == "StatefulSet").then(|| serde_json::from_slice::<StatefulSet>(&response.raw).ok());
-        let templates = set.flatten().and_then(|set| set.spec.volume_claim_templates);
-        let templates = templates.into_iter().flatten().filter_map(|template| {
-            let prefix = format!("{}-{}-", template.metadata.name?, object.metadata.name);
-            Some(ClaimTemplate { namespace: object.metadata.namespace.clone()?, prefix })
+        let Some(StatefulSet { spec, .. }) = set.flatten() else { return };
+        let templates = spec.volume_claim_templates.into_iter().flatten().filter_map(|template| {
+            Some(ClaimTemplate {
+                namespace: object.metadata.namespace.clone()?,
+                prefix: format!("{}-{}-", template.metadata.name?, object.metadata.name),
+                labels: spec.selector.match_labels.clone().unwrap_or_default(),
+                since: object.metadata.creation_timestamp.clone(),
+            })
         });
         self.claim_templates.lock().unwrap_or_else(PoisonError::into_inner).extend(templates);
     }

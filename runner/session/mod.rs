@@ -158,6 +158,12 @@ impl Session {
 
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
     pub async fn call(&self, request: Request) -> Result<Call, Halt> {
+        let call = self.call_for_tool(request).await?;
+        write_policy::name_is_taken(&self.testbed, &call).map_or(Ok(call), |reason| Err(Halt::Skipped(reason)))
+    }
+
+    /// The same for kubectl or helm, which deal with an object that exists.
+    pub async fn call_for_tool(&self, request: Request) -> Result<Call, Halt> {
         match write_policy::review(self, &request).await? {
             Ruling::Send => {}
             Ruling::Skip(reason) => return Err(Halt::Skipped(reason)),

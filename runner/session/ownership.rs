@@ -1,6 +1,6 @@
 //! Which objects on a cluster that other people use are shown to be the run's. Whatever is not shown is theirs. No I/O.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::stored::Stored;
 
@@ -24,6 +24,10 @@ pub(super) struct ClaimTemplate {
     pub namespace: String,
     /// Of a claim's name, up to the Pod's ordinal.
     pub prefix: String,
+    /// The controller gives each claim those of the StatefulSet's selector.
+    pub labels: BTreeMap<String, String>,
+    /// When the StatefulSet was created, in RFC 3339.
+    pub since: Option<String>,
 }
 
 impl Ownership {
@@ -51,9 +55,12 @@ impl Ownership {
     }
 
     pub fn is_claim_of_stateful_set(&self, object: &Stored) -> bool {
-        let fits = |ClaimTemplate { namespace, prefix }: &ClaimTemplate| {
+        let fits = |ClaimTemplate { namespace, prefix, labels, since }: &ClaimTemplate| {
             let ordinal = object.metadata.name.strip_prefix(prefix);
-            object.goes_with(namespace) && ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+            object.goes_with(namespace)
+                && ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+                && labels.iter().all(|(key, value)| object.metadata.labels.get(key) == Some(value))
+                && object.metadata.creation_timestamp >= *since
         };
         object.is_core("persistentvolumeclaims") && self.claim_templates.iter().any(fits)
     }
@@ -107,6 +114,8 @@ mod tests {
             "namespace": namespace,
             "name": name,
             "uid": name,
+            "labels": {"app": if name.ends_with("-7") { "other" } else { "db" }},
+            "creationTimestamp": if name.ends_with("-8") { "2019" } else { "2020" },
             "ownerReferences": Vec::from_iter(owners.split_whitespace().map(owner)),
             "annotations": {"kubernetes.io/service-account.name": name.split_once("-token").map(|(account, _)| account)},
         });
@@ -140,13 +149,20 @@ mod tests {
             "fixed/secrets/robot-token-x7k2p",
             "fixed/endpoints/no-service",
             "fixed/persistentvolumeclaims/data-db-backup",
+            "fixed/persistentvolumeclaims/data-db-7",
+            "fixed/persistentvolumeclaims/data-db-8",
             "other/persistentvolumeclaims/data-db-0",
         ];
         let mut ownership = Ownership {
             uids: ["created".into()].into(),
             namespaces: ["fixed".into(), "random".into()].into(),
             private_namespaces: ["random".into()].into(),
-            claim_templates: vec![ClaimTemplate { namespace: "fixed".into(), prefix: "data-db-".into() }],
+            claim_templates: vec![ClaimTemplate {
+                namespace: "fixed".into(),
+                prefix: "data-db-".into(),
+                labels: [("app".into(), "db".into())].into(),
+                since: Some("2020".into()),
+            }],
         };
         let all: Vec<&str> = ours.into_iter().chain(theirs).collect();
         ownership.extend(&Vec::from_iter(all.iter().copied().map(object)));

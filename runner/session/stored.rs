@@ -1,6 +1,6 @@
 //! An object on the server, as far as its removal needs to know it.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use http::StatusCode;
 use serde::Deserialize;
@@ -43,6 +43,9 @@ pub(super) struct Metadata {
     pub generate_name: Option<String>,
     pub namespace: Option<String>,
     pub uid: String,
+    pub creation_timestamp: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
     #[serde(default)]
     pub annotations: Annotations,
     #[serde(default)]

@@ -11,6 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::builtin;
 use crate::{
+    host::key_for_secrets_in,
     input::{Document, InputError, MATRIX_FILES, Outline, Position, data_files},
     model::{Digest, Problem},
 };
@@ -19,7 +20,7 @@ use crate::{
 pub(super) struct SourceFile {
     pub document: Document,
     dir: Base,
-    outline: OnceLock<Outline>,
+    outline: OnceLock<(Outline, Option<&'static str>)>,
 }
 
 enum Base {
@@ -38,7 +39,10 @@ impl SourceFile {
 
     /// Of the test or the step of a setup that is written there.
     pub fn digest_at(&self, at: Position) -> Digest {
-        self.outline.get_or_init(|| Outline::of(&self.document)).digest_at(at)
+        let (outline, key) = self
+            .outline
+            .get_or_init(|| (Outline::of(&self.document), key_for_secrets_in(self.document.text().as_bytes())));
+        Digest::of((outline.digest_at(at), key))
     }
 
     /// The name and bytes of a file that this one refers to.

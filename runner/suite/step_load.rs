@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     expression::{Expression, Template, Text},
+    host::key_for_secrets_in,
     input::{Document, InputError, Located, Manifest, Position, data_files},
     install::{self, Source},
     matching::{Expect, Warning},
@@ -268,7 +269,7 @@ impl<'a> StepLoader<'a> {
             .read_beside(literal)
             .map_err(|problem| self.file.document.error(path.at, problem))?;
         self.files.borrow_mut().push(name.clone().into());
-        self.add_source(&bytes);
+        self.add_source((&bytes, key_for_secrets_in(&bytes)));
         Ok(Some((name, bytes)))
     }
 

@@ -57,6 +57,8 @@ fn a_namespace_or_a_crd_goes_only_if_all_in_it_is_ours() {
     assert_eq!(output.stderr.matches(" was left: ").count(), 6, "{}", output.stderr);
     let output =
         output.says("Namespace monitoring was left: deleting it would delete Secret monitoring/theirs and 1 more");
+    visitor.run(&["run", "suite.yaml", "--context", "kubematrix"]).exits(4);
+    assert!(visitor.cells()[0].message().contains("exists, and this run did not create it"));
     let advice = output.stderr.lines().find(|line| line.contains("plains.example.com was left")).unwrap();
     client(advice.split('`').nth(1).unwrap());
     assert!(!client("kubectl get crds -o name").contains("plains"));

@@ -95,7 +95,11 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
         }
         assert_eq!(listening, ["kube-apiserver 0100007F"]);
 
-        let folder = fs::read_dir(project.temporary()).unwrap().next().unwrap().unwrap().path();
+        let folder = fs::read_dir(project.temporary())
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .find(|dir| dir.join("ca.key").exists())
+            .unwrap();
         let mode = |name| fs::metadata(folder.join(name)).unwrap().permissions().mode() & 0o777;
         assert_eq!([mode(""), mode("ca.key"), mode("controllers.kubeconfig")], [0o700, 0o600, 0o600]);
         keys.push(fs::read(folder.join("ca.key")).unwrap());
@@ -126,7 +130,7 @@ fn no_child_outlives_a_killed_runner_and_the_next_run_sweeps_only_its_folder() {
     signal(&child, Signal::SIGKILL);
     Output::of(child);
     eventually("the children are gone", || project.processes().is_empty());
-    assert_eq!(fs::read_dir(project.temporary()).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(project.temporary()).unwrap().count(), 2, "that of the cluster, and that of the logs");
 
     let strangers = project.temporary().join("kubematrix-notes");
     fs::create_dir(&strangers).unwrap();

@@ -10,7 +10,7 @@ const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n
 fn both_ends_of_a_commands_output_outlast_sigterm_and_a_second_signal() {
     // It outlives SIGTERM, so the run is still winding down when the second signal comes.
     let script = "trap 'echo trapped' TERM; echo first; yes $(seq 200) | head -c 40000000; echo; sleep 1; echo last >&2; \
-                  touch waiting; until test -e go; do sleep 0.05 || true; done";
+                  printf 'no line break'; touch waiting; until test -e go; do sleep 0.05 || true; done";
     for is_hurried in [false, true] {
         let project = Project::new();
         let log = format!("results/logs/{NEWEST}/hangs.log");
@@ -26,7 +26,12 @@ fn both_ends_of_a_commands_output_outlast_sigterm_and_a_second_signal() {
         }
         Output::of(run).exits(143);
         let log = project.read(&log);
-        assert!(log.starts_with("first\n") && log.contains("\nlast\n") && log.contains("\ntrapped\n"));
+        assert!(
+            log.starts_with("first\n")
+                && log.contains("\nlast\n")
+                && log.contains("trapped\n")
+                && log.contains("no line break")
+        );
         assert!(log.len() <= 16 << 20 && log.contains(" bytes left out …]\n1 2 3"));
         assert!(is_hurried || project.cells()[0].log.as_ref().unwrap().contains("\nlast"));
         eventually("its processes are gone", || project.processes().is_empty());
@@ -39,7 +44,7 @@ fn only_what_we_wrote_is_left_out_of_an_input() {
     let flags = ["--versions", NEWEST, "--out", "."];
     let writes_json = ["--", "sh", "-c", "echo '[1]' >\"$KUBEMATRIX_OUT/coverage.json\""];
     project.run(&[&["exec"], &flags[..], &writes_json].concat()).exits(0);
-    project.write("a.yaml", CONFIG_MAP);
+    project.write("a.yaml", CONFIG_MAP).write("logs/kube-apiserver.log", "");
     for dir in ["logs", "diff", "rerun/deeper"] {
         project
             .write(&format!("{dir}/theirs.yaml"), CONFIG_MAP.replace("name: a", &format!("name: Bad-{}", &dir[..4])));
@@ -61,7 +66,7 @@ fn a_charts_package_gets_no_reports() {
     let output = project.run(&["check", ".", "--versions", NEWEST]).exits(0).says("list it in");
     assert_eq!(packaged(), before);
     let (out, _) = output.stdout.split_once("reports in ").unwrap().1.split_once(": ").unwrap();
-    project.run(&["report", out]).exits(0);
+    project.run(&["report", "results"]).exits(0);
     assert_eq!(packaged(), before);
     std::fs::remove_dir_all(out).unwrap();
 

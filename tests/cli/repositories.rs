@@ -132,12 +132,13 @@ fn our_own_files_are_no_part_of_an_input() {
         .says("pass --exclude values.yaml");
     chart(&charted, ".", "", &config_map("a"));
     for project in [manifests, charted] {
-        project
-            .write("matrix.yaml", "versions: 1.34")
-            .copy("tests/fixtures/format-1", "results/rerun");
+        project.write("matrix.yaml", "versions: 1.34");
+        for dir in ["results", "results/rerun"] {
+            project.write(&format!("{dir}/results.json"), include_str!("../fixtures/format-1/results.json"));
+            project.write(&format!("{dir}/compatibility.md"), "");
+        }
         // More than helm takes for one file of a chart.
         project.write("results/logs/1.33.4/kube-apiserver.log", vec![b'a'; 6 << 20]);
-        project.write("results/results.json", project.read("results/rerun/results.json"));
         project
             .run(&["check", ".", "--exclude", "values.yaml"])
             .exits(0)

@@ -162,6 +162,7 @@ fn a_charts_values_are_hidden_by_their_keys_and_cannot_be_guessed_from_a_fingerp
 const TRACED: &str = r#"set -x
 : "$NPM_TOKEN" "$REGISTRY_PASSWORD" "$DATABASE_URL" "$OWN_SECRET" "$IMAGE_TAG"
 API_KEY=PLANTscript
+echo "$API_KEY"
 kubectl create secret generic a --from-literal=a=PLANTsecret
 env >"$KUBEMATRIX_OUT/$NPM_TOKEN.env"
 ln -s "$PWD/matrix.yaml" "$KUBEMATRIX_OUT/link"
@@ -198,4 +199,25 @@ commands: [{name: traced, run: [bash, traced.sh], env: {OWN_SECRET: PLANTown}}]"
     );
     assert_eq!(logs("talker.log"), "[hidden]\n");
     project.assert_nothing_is_left();
+}
+
+#[test]
+fn a_secret_in_a_suite_or_a_manifest_cannot_be_guessed_from_a_fingerprint() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: hunter22}}";
+    let fingerprints = |key: &str| {
+        let project = Project::new().env("KUBEMATRIX_FINGERPRINT_KEY", key);
+        let suite = |name: &str, step: &str| format!("name: {name}\ntests: [{{name: t, steps: [{step}]}}]");
+        project
+            .write("secret.yaml", secret)
+            .write("a.yaml", suite("a", &format!("{{create: {secret}}}")))
+            .write("b.yaml", suite("b", "{create: {file: secret.yaml}}"))
+            .write("c.yaml", suite("c", "{install: {path: secret.yaml, namespace: c}}"))
+            .write("d.yaml", suite("d", "{request: {path: /version}}"))
+            .run(&["run", "a.yaml", "b.yaml", "c.yaml", "d.yaml", "--versions", NEWEST])
+            .exits(0);
+        let results: serde_json::Value = serde_json::from_str(&project.read("results/results.json")).unwrap();
+        [0, 1, 2, 3].map(|index| results["results"][index]["fingerprint"].as_str().unwrap().to_owned())
+    };
+    let are_equal = fingerprints("one").into_iter().zip(fingerprints("two")).map(|(one, two)| one == two);
+    assert_eq!(Vec::from_iter(are_equal), [false, false, false, true]);
 }

@@ -1,6 +1,6 @@
 //! All that helm reads of a chart, as one digest.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
@@ -16,9 +16,11 @@ impl Chart {
     pub fn digest(&self) -> Option<Digest> {
         let mut digester = Digester::default();
         digester.add((self.helm.digest?, &self.release));
-        if self.values.has_secrets {
-            digester.add(fingerprint_key()?);
-        }
+        // A template may put any value into a Secret. The chart's own files are published with it.
+        let is_charts_own = |file: &PathBuf| Path::new(".").join(file).starts_with(self.path.join("ci"));
+        digester.add(
+            (!self.values.settings.is_empty() || !self.values.files.iter().all(is_charts_own)).then(fingerprint_key),
+        );
         digester.add(&self.values.settings);
         for file in &self.values.files {
             digester.add(plain_file_digest(file)?);

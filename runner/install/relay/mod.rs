@@ -235,7 +235,7 @@ impl<'a> Relay<'a> {
         let sent = if is_unreadable {
             Err(Halt::Skipped(NO_CONVERSION.into()))
         } else {
-            self.session.call(request.clone()).await
+            self.session.call_for_tool(request.clone()).await
         };
         let answer = match sent {
             Ok(call) => self.excuse(&call).await?.map_or(Answer::Server(Box::new(call)), Answer::Pretended),

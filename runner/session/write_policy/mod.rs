@@ -13,7 +13,7 @@ use super::{
     stored::Stored,
 };
 use crate::{
-    api::{Address, Kinds, Request, Response, ServedBy, media},
+    api::{Address, Call, Kinds, Request, Resource, Response, ServedBy, media},
     model::Fault,
 };
 
@@ -35,7 +35,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
     if address.group.is_empty() && address.resource == "nodes" {
         return Ok(Ruling::Skip("it changes nodes, which is never done on an existing cluster".into()));
     }
-    let location = match address.namespace {
+    let mut location = match address.namespace {
         None => Location::Cluster,
         Some(namespace) if testbed.ledger.has_namespace(namespace) => Location::OwnNamespace,
         Some("kube-node-lease") if address.resource == "leases" => Location::OtherNamespace,
@@ -51,6 +51,12 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
                 }
             }
             Target::Own(_) | Target::NoOneElses => {}
+        }
+        if location == Location::OwnNamespace
+            && request.method != Method::DELETE
+            && is_in_use(testbed, &address).await?
+        {
+            location = Location::OtherNamespace;
         }
     }
     if request.method == Method::DELETE {
@@ -70,7 +76,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
         .unwrap_or_else(|| safe_kinds::safety(&address, location, served_by));
     let remedy = match can_be_allowed {
         true => format!("to let it through, list {qualified} in `existing.allow`"),
-        false => "put it into a namespace that the run creates".to_owned(),
+        false => "put it into a namespace that only the run uses".to_owned(),
     };
     // An aggregated server, or a subresource, might take a dry run for the real thing.
     let honours_dry_run = served_by == ServedBy::Kubernetes && address.subresource.is_none();
@@ -109,6 +115,34 @@ async fn review_write(
         Safety::Depends(check) => check.hazard(session, &trial.body()).await?,
     };
     Ok(hazard.map_or(Ruling::Send, |hazard| skip(hazard, " (a dry run accepted it)")))
+}
+
+/// Whether a namespace that the run created holds something of someone else's that the write could select or restrict.
+async fn is_in_use(testbed: &Testbed, address: &Address<'_>) -> Result<bool, Fault> {
+    if address.is_custom() || address.subresource.is_some() || address.resource == "rolebindings" {
+        return Ok(false);
+    }
+    let mut kinds = testbed.api().stored_kinds(Kinds::All).await?;
+    if !["resourcequotas", "limitranges"].contains(&address.resource) {
+        kinds.items.retain(|kind| ["pods", "replicasets"].contains(&&*kind.plural));
+    }
+    let inside = Stored::list(testbed.api(), Some(address.namespace.as_slice()), kinds).await?.items;
+    let ownership = ownership_of(testbed, &inside).await?;
+    Ok(!inside.iter().all(|object| ownership.has(object)))
+}
+
+/// For a test whose Namespace or CRD is there already, perhaps because an earlier run had to keep it.
+pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call) -> Option<String> {
+    let resource = Address::of(request.bare_path())?.qualified_resource();
+    let is_refused = request.method == Method::POST && response.status == StatusCode::CONFLICT;
+    let is_container = ["namespaces", "customresourcedefinitions.apiextensions.k8s.io"].contains(&&*resource);
+    if testbed.cluster.is_disposable() || !is_refused || !is_container || request.parameter("dryRun").is_some() {
+        return None;
+    }
+    let name = response.body()["details"]["name"].as_str()?.to_owned();
+    let command = testbed.api().access.deletion_command(&resource, &name);
+    (testbed.ledger.creator_of(&Resource::item_in(request.bare_path(), &name)).is_none())
+        .then(|| format!("{name} exists, and this run did not create it; if an earlier run left it, run `{command}`"))
 }
 
 /// What a request would change.

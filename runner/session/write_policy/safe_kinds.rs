@@ -38,7 +38,7 @@ pub(super) fn safety(address: &Address<'_>, location: Location, served_by: Serve
     };
     known.unwrap_or(Safety::Unknown(match location {
         Location::OtherNamespace | Location::SystemNamespace => {
-            "it could select, adopt or restrict what others have in its namespace, which this run did not create"
+            "it could select, adopt or restrict what others have in its namespace"
         }
         Location::OwnNamespace | Location::Cluster => {
             "it is not known to leave other people's objects and requests alone"
