@@ -14,6 +14,7 @@ mod expression;
 mod host;
 mod input;
 mod install;
+mod judge;
 mod kuttl;
 mod matching;
 mod model;

@@ -62,6 +62,12 @@ struct Condition {
     message: String,
 }
 
+/// Why a CRD will never be served.
+pub struct Unserved {
+    pub reason: String,
+    pub has_invalid_ca: bool,
+}
+
 /// A CRD of no use. The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
 pub struct CrdProbe {
     group: String,
@@ -91,14 +97,15 @@ impl CrdProbe {
 
 impl Condition {
     /// Why the CRD will never be served, if this says so.
-    fn refusal(self) -> Option<String> {
-        match (&*self.kind, &*self.status, &*self.reason) {
-            ("NamesAccepted", "False", _) => Some(self.message),
+    fn refusal(self) -> Option<Unserved> {
+        let reason = match (&*self.kind, &*self.status, &*self.reason) {
+            ("NamesAccepted", "False", _) => self.message,
             // The first is said while the names are being checked.
-            ("Established", "False", "NotAccepted" | "Installing") => None,
-            ("Established", "False", reason) => Some(format!("{reason}: {}", self.message)),
-            _ => None,
-        }
+            ("Established", "False", "NotAccepted" | "Installing") => return None,
+            ("Established", "False", reason) => format!("{reason}: {}", self.message),
+            _ => return None,
+        };
+        Some(Unserved { reason, has_invalid_ca: self.reason == "InvalidCABundle" })
     }
 }
 
@@ -135,7 +142,11 @@ impl Api {
 
     /// Waits until the server serves the versions of the CRD in `written`, stores the one it should, and has dropped
     /// those in `replaced` that are gone. Gives the server's reason if it never will.
-    pub async fn until_served(&self, written: &Response, replaced: Option<&Response>) -> Result<Option<String>, Fault> {
+    pub async fn until_served(
+        &self,
+        written: &Response,
+        replaced: Option<&Response>,
+    ) -> Result<Option<Unserved>, Fault> {
         let crd: Crd = written.decode("read a CustomResourceDefinition")?;
         let Spec { group, names, versions, .. } = &crd.spec;
         let earlier = replaced.and_then(|response| serde_json::from_slice::<Crd>(&response.raw).ok());
@@ -166,7 +177,7 @@ impl Api {
                 }
                 let current = self.send(&itself).await?;
                 if !current.is_success() {
-                    return Ok(Some(current.to_string()));
+                    return Ok(Some(Unserved { reason: current.to_string(), has_invalid_ca: false }));
                 }
                 let conditions = current.decode::<Crd>("read a CustomResourceDefinition")?.status.conditions;
                 if let Some(reason) = conditions.into_iter().flatten().find_map(Condition::refusal) {

@@ -2,6 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, header};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -132,8 +133,7 @@ impl Response {
 
     /// Whether the server gave up waiting, for etcd or a webhook for example.
     pub fn timed_out(&self) -> bool {
-        let by_status = [StatusCode::REQUEST_TIMEOUT, StatusCode::GATEWAY_TIMEOUT].contains(&self.status);
-        by_status || (!self.is_success() && mentions_timeout(&self.message()))
+        [StatusCode::REQUEST_TIMEOUT, StatusCode::GATEWAY_TIMEOUT].contains(&self.status)
     }
 
     pub fn text(&self) -> Cow<'_, str> {
@@ -147,6 +147,12 @@ impl Response {
 
     pub fn message(&self) -> String {
         Self::message_in(&self.body()).to_owned()
+    }
+
+    /// Those of a `Status`.
+    pub fn causes(&self) -> Vec<StatusCause> {
+        let status = serde_json::from_slice::<Status>(&self.raw).ok();
+        status.and_then(|status| status.details?.causes).unwrap_or_default()
     }
 
     /// What the server says: the message of a `Status`, or a body that is plain text.
@@ -174,11 +180,6 @@ impl fmt::Display for Response {
             message => write!(f, "{}: {message}", self.status),
         }
     }
-}
-
-/// Servers and their clients report most time-outs in words alone, under a plain 500 or exit code 1.
-pub fn mentions_timeout(said: &str) -> bool {
-    ["timed out", "deadline exceeded", "Timeout"].iter().any(|sign| said.contains(sign))
 }
 
 /// The text of a header such as `299 - "batch/v1beta1 CronJob is deprecated"`.

@@ -13,6 +13,6 @@ pub use address::Address;
 pub use client::{Api, Lines, Opened};
 pub use crd::{CRDS, CrdProbe};
 pub use discovery::{Kinds, Listing, Resource, StoredKind, guess_plural};
-pub use exchange::{Actor, Call, Request, Response, media, mentions_timeout};
+pub use exchange::{Actor, Call, Request, Response, media};
 pub use kubeconfig::Access;
 pub use served_by::ServedBy;

@@ -72,6 +72,11 @@ pub(super) struct Annotations {
 }
 
 impl Event {
+    /// Whether Chainsaw itself sent it, and not a test's command.
+    pub fn is_chainsaws(&self) -> bool {
+        self.user_agent.starts_with("chainsaw/")
+    }
+
     /// `None` for what says nothing about the user's code.
     pub fn endpoint(&self) -> Option<Endpoint> {
         // With `--use-service-account-credentials`, each controller has a user of its own.

@@ -10,4 +10,4 @@ mod tail;
 pub use event::needed_node;
 pub use grants::{grants_of, until_in_force};
 pub use policy::{RUNNER_GROUP, audit_flags, session_group};
-pub use recorder::{Incident, IncidentKind, Mark, Recorder};
+pub use recorder::{Incident, IncidentKind, LastCall, Mark, Recorder};

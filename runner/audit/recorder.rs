@@ -18,7 +18,6 @@ use super::{
 use crate::{
     api::Api,
     host::{Backoff, Instant},
-    model::is_custom_group,
     results::{ApiCall, CallRecord, Caller, Endpoint, Grant},
     secrets,
 };
@@ -52,10 +51,27 @@ pub struct Incident {
 #[derive(Clone, PartialEq)]
 pub enum IncidentKind {
     Denied,
-    /// It made a workload or a custom resource, which another tool may remove before we can look.
-    Created,
     /// Only a real node or container could answer it, for the object of this name.
     NeededNode(String),
+}
+
+/// The latest of a session's commands' calls.
+#[derive(Clone)]
+pub struct LastCall {
+    pub mark: Mark,
+    pub verb: String,
+    /// With any subresource.
+    pub resource: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    needed_node: bool,
+}
+
+impl LastCall {
+    pub fn container_need(&self) -> Option<String> {
+        self.needed_node
+            .then(|| format!("it asked for {} of {}", self.resource, self.name.as_deref().unwrap_or_default()))
+    }
 }
 
 struct State {
@@ -70,6 +86,8 @@ struct Seen {
     accounts: BTreeMap<String, Account>,
     /// Each with the last time that it happened, oldest first.
     incidents: VecDeque<(Mark, Incident)>,
+    /// By session.
+    last_calls: BTreeMap<String, LastCall>,
     now: Mark,
     open_watches: HashSet<String>,
     served: Served,
@@ -100,6 +118,10 @@ impl Recorder {
 
     pub fn incidents(&self) -> Vec<(Mark, Incident)> {
         caught_up(&self.state).seen.incidents.iter().cloned().collect()
+    }
+
+    pub fn last_call(&self, session: &str) -> Option<LastCall> {
+        caught_up(&self.state).seen.last_calls.get(session).cloned()
     }
 
     /// A token carries no group of ours, so the log can be told who has it only this way.
@@ -171,16 +193,25 @@ impl Seen {
             deprecated: event.annotations.deprecated.is_some(),
             removed_in: event.annotations.removed_release.clone(),
         };
-        let is_notable = status == 201
-            && matches!(&call.endpoint, Endpoint::Resource { group, resource, .. }
-                if ["apps", "batch"].contains(&group.as_str()) || resource == "pods" || is_custom_group(group));
         let on_node = event.object_ref.as_ref().filter(|object| needed_node(&object.subresource, status));
         let kind =
             on_node.map(|object| IncidentKind::NeededNode(object.name.as_deref().map(shortened).unwrap_or_default()));
-        if let Some(kind) = kind
-            .or(call.denied.then_some(IncidentKind::Denied))
-            .or(is_notable.then_some(IncidentKind::Created))
+        if let ([session], None, Endpoint::Resource { resource, .. }) =
+            (&sessions[..], &call.caller.process, &call.endpoint)
+            && !event.is_chainsaws()
         {
+            self.now.0 += 1;
+            let last = LastCall {
+                mark: self.now,
+                verb: call.verb.clone(),
+                resource: resource.clone(),
+                namespace: namespace.clone(),
+                name: event.object_ref.as_ref().and_then(|object| object.name.as_deref()).map(shortened),
+                needed_node: on_node.is_some(),
+            };
+            self.last_calls.insert(session.clone(), last);
+        }
+        if let Some(kind) = kind.or(call.denied.then_some(IncidentKind::Denied)) {
             let ApiCall { caller, verb, endpoint, .. } = call.clone();
             self.note(Incident { kind, caller, sessions, verb, endpoint, namespace });
         }

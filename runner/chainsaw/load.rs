@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     input::{InputError, data_files, data_files_where},
+    judge::Rule,
     model::{Problem, Requirement},
     suite::{ClusterNeed, Isolation, Suite, Test},
 };
@@ -126,7 +127,7 @@ impl ChainsawLoader<'_> {
                 exclusive: spec.concurrent == Some(false) || shares_namespace,
                 // It waits until the test's namespace has gone.
                 requires: [Requirement::Controllers].into(),
-                skip: skip.map(str::to_owned),
+                skip: skip.map(|reason| Rule::Marked.skip(reason)),
                 // Chainsaw makes the test's own.
                 namespace: Some("default".into()),
                 files,

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{api::mentions_timeout, model::Object};
+use crate::model::Object;
 
 /// How each mismatch of an assertion goes on after its field.
 const MISMATCHES: [&str; 3] = [": Invalid value", ": Required value", ": Internal error"];
@@ -24,7 +24,7 @@ pub(super) struct Failed {
     pub message: String,
     /// The test's own, which Chainsaw has removed by now.
     pub namespace: Option<String>,
-    /// Set if time ran out.
+    /// Set if time ran out, or may have.
     pub awaited: Option<Awaited>,
     /// The log of the operation, and of the step's `catch`.
     pub output: String,
@@ -36,10 +36,8 @@ pub(super) enum Awaited {
         object: Object,
         fields: Vec<String>,
     },
-    Command {
-        text: String,
-        last_line: String,
-    },
+    /// A command failed, for whatever cause, and no other ran after it.
+    Command,
     Other,
 }
 
@@ -145,13 +143,13 @@ impl Failed {
                 let section =
                     |name: &str| before.iter().rev().take(2).find_map(|entry| entry.section(name)).unwrap_or_default();
                 let last_line = section("STDERR").last().copied().unwrap_or_default().to_owned();
-                let timed_out = mentions_timeout(&last_line) || cause.contains("signal: killed");
                 if !last_line.is_empty() {
                     message = format!("{message}: {last_line}");
                 }
-                timed_out.then(|| Awaited::Command { text: section("COMMAND").join("\n"), last_line })
+                let has_more = log.iter().any(|entry| ["CATCH", "FINALLY"].contains(&entry.operation));
+                (!has_more).then_some(Awaited::Command)
             }
-            kind => (kind == "error" || mentions_timeout(cause)).then_some(Awaited::Other),
+            kind => (kind == "error").then_some(Awaited::Other),
         };
         let step = if step.name.starts_with("step ") { step.name.clone() } else { format!("step \"{}\"", step.name) };
         Self {

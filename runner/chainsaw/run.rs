@@ -14,10 +14,12 @@ use tokio::process::Command;
 use super::report::{Awaited, Failed, Verdict};
 use crate::{
     host::{Instant, describe_exit, random_name},
+    judge::Rule,
     model::{Doing, Fault, Place, Timeout},
     results::{Exchange, clip},
     session::{
-        Finding, Halt, Limit, Miss, Operation, Session, Source, StepState, Stopped, Target, Timing, machine, run_step,
+        Finding, Halt, Limit, Miss, Operation, PodHistory, Session, Source, StepState, Stopped, Timing, machine,
+        run_step,
     },
     suite::Body,
 };
@@ -69,6 +71,7 @@ impl Operation for ChainsawTest {
         let report = session.testbed.dirs.scratch.join(random_name("chainsaw-") + ".json");
         let command = self.command(session, &report).await?;
         let log = session.testbed.dirs.logs.new_log(&format!("chainsaw-{}", self.name)).path;
+        let (pods, _watching) = PodHistory::start(session);
         let captured = session.capture(&command, state.limit.deadline, Some(&log)).await?;
         // It backs over the file name that Go's test runner puts before each line.
         let output = console::strip_ansi_codes(&captured.text()).replace('\u{8}', "");
@@ -77,7 +80,7 @@ impl Operation for ChainsawTest {
         let Some(status) = captured.status else { return Err(Halt::OutOfTime) };
         let failed = match Verdict::read(&output, status.success(), &fs::read(&report).unwrap_or_default()) {
             Some(Verdict::Passed) => return Ok(()),
-            Some(Verdict::NotRun) => return Err(Halt::Skipped("Chainsaw did not run it".into())),
+            Some(Verdict::NotRun) => return Err(Halt::Skipped(Rule::NotRun.skip("Chainsaw did not run it"))),
             Some(Verdict::Failed(failed)) => failed,
             None => {
                 let said = captured.last_line().unwrap_or_default();
@@ -92,6 +95,7 @@ impl Operation for ChainsawTest {
         state.activity.clone_from(&failed.operation);
         let exchange = Exchange::command(format!("chainsaw test {}", self.dir.display()), clip(&failed.output));
         let mut miss = miss_of(failed, session).await?.with_exchange(exchange);
+        miss.pod_history = Some(pods);
         miss.machine_fault = machine::fault_of_exit(&captured);
         Err(miss.into())
     }
@@ -122,17 +126,17 @@ impl ChainsawTest {
 
 /// With what it waited for, so that a wait for a Pod that could never run is no verdict.
 async fn miss_of(Failed { message, awaited, namespace, .. }: Failed, session: &Session) -> Result<Box<Miss>, Fault> {
-    let mut miss =
-        Box::new(Miss { message, timed_out: awaited.is_some(), removed_namespace: namespace, ..Miss::default() });
+    let timed_out = matches!(awaited, Some(Awaited::Object { .. } | Awaited::Other));
+    let mut miss = Box::new(Miss { message, timed_out, ..Miss::default() });
     match awaited {
         Some(Awaited::Object { object, fields }) => {
-            let Target { object, resource, .. } = Target::locate(session, object).await?;
+            let resource = session.api().locate(&object, &namespace.unwrap_or_default()).await?;
             let path = object.name().map_or(resource.collection.clone(), |name| resource.item(name));
             let status = if fields.is_empty() { StatusCode::NOT_FOUND } else { StatusCode::OK };
             miss.source = Source::Server { path, status };
             miss.expressions = fields;
         }
-        Some(Awaited::Command { text, last_line }) => miss.source = Source::Command { text, last_line },
+        Some(Awaited::Command) => miss.source = Source::Command,
         Some(Awaited::Other) | None => {}
     }
     Ok(miss)

@@ -9,9 +9,9 @@ use super::previous::Previous;
 use crate::{
     binaries::HelmChoice,
     input::Exclusion,
-    install::{Settings, Source},
+    install::{Need, Settings, Source},
+    judge::KnownFailure,
     model::{NamespaceName, OneOrMany, PathOr, Range, Timeout},
-    suite::KnownFailure,
 };
 
 /// What a bare `kubematrix check` installs. Paths are relative to this file.
@@ -61,6 +61,9 @@ pub struct CheckEntry {
     /// Fail unless each workload's Pods get ready.
     #[serde(default)]
     pub wait: bool,
+    /// What something else provides, such as `secret/tls`.
+    #[serde(default)]
+    pub assume_present: OneOrMany<Need>,
     /// For each hook, and for Pods to get ready. Default: 5m.
     pub wait_timeout: Option<Timeout>,
     /// A version of helm, or its path.

@@ -6,7 +6,7 @@ use super::{CheckEntry, previous::Previous};
 use crate::{
     binaries::HelmChoice,
     input::Exclusion,
-    install::Source,
+    install::{Need, Source},
     model::{NamespaceName, PathOr, Timeout},
     secrets,
 };
@@ -20,7 +20,7 @@ pub struct CheckFlags {
     /// Install this first: the CRDs or the chart that an input needs; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
-    /// Install this earlier release, and then upgrade to the input: a path, or git:REF
+    /// Also upgrade to the input from this earlier release: a path, or git:REF
     #[arg(long, value_name = "OLD")]
     pub(super) from: Option<Previous>,
     /// Create these objects before that upgrade, such as users' custom resources; may be repeated
@@ -32,6 +32,9 @@ pub struct CheckFlags {
     /// How long each hook may take, and Pods to get ready [default: 5m]
     #[arg(long, value_name = "TIME")]
     wait_timeout: Option<Timeout>,
+    /// Something else provides this: secret/NAME, configmap/, service/, pvc/, storageclass/, crd/ or scheduler/; may be repeated
+    #[arg(long, value_name = "KIND/NAME")]
+    assume_present: Vec<Need>,
     /// Fail on a warning, or on a field that the server dropped
     #[arg(long)]
     strict: bool,
@@ -74,6 +77,7 @@ impl CheckFlags {
             .chain(&flags.set_string)
             .for_each(|setting| secrets::learn_setting_argument(setting));
         entry.with.0.extend(flags.with.into_iter().map(|path| PathOr(Source::from(path))));
+        entry.assume_present.0.extend(flags.assume_present);
         entry.stored.0.extend(flags.stored);
         entry.exclude.0.extend(flags.exclude);
         entry.values.0.extend(flags.values);
@@ -105,6 +109,7 @@ impl CheckFlags {
             valued("stored", self.stored.iter().map(|path| path.display())),
             switch("wait", self.wait),
             valued("wait-timeout", self.wait_timeout),
+            valued("assume-present", &self.assume_present),
             valued("exclude", &self.exclude),
             valued("helm", &self.helm),
         ]

@@ -17,10 +17,13 @@ use crate::{
     binaries::HelmChoice,
     input::{Abort, InputError, Layout},
     install::{DEFAULT_TIMEOUT, Loaded, Loader, Options, Package, Source},
+    judge::{RowMarks, Rule, Skip},
     model::{PathOr, Problem, Requirement},
-    suite::{RowMarks, Rows, Steps, Suite, Test},
+    suite::{Rows, Steps, Suite, Test},
 };
 
+/// After the name of an input, for its upgrade from an earlier release.
+const UPGRADE: &str = " (upgrade)";
 /// How helm words a `required`, a `fail`, and a value that does not fit the schema.
 const NEEDS_VALUES: [&str; 2] = ["execution error", "specifications of the schema"];
 
@@ -39,7 +42,6 @@ pub struct Checks {
     pub warnings: Vec<String>,
     /// Why some inputs cannot be used. Each has a suite that is skipped.
     pub unusable: Vec<Arc<InputError>>,
-    pub may_have_pods: bool,
 }
 
 struct Builder<'a, 'b, 'store> {
@@ -132,10 +134,15 @@ impl CheckInput {
         if suite.helm.is_some() {
             words.extend([self.flags.value_words(), self.flags.chart_words()].concat());
         }
-        let path = if suite.name == STDIN { "-" } else { &suite.name };
+        let name = suite
+            .name
+            .strip_suffix(UPGRADE)
+            .filter(|_| suite.rows == Rows::UpgradedObjects)
+            .unwrap_or(&suite.name);
+        let path = if name == STDIN { "-" } else { name };
         let is_named = self.paths.iter().any(|own| own == path);
         if !is_named || (self.flags.each_values && suite.helm.is_some()) {
-            words.push(format!("--filter=^{}$", regex::escape(&suite.name).replace(r"\-", "-")));
+            words.push(format!("--filter=^{}$", regex::escape(name).replace(r"\-", "-")));
         }
         let holds_it = |own: &&String| suite.files.iter().any(|file| file.starts_with(own));
         words.extend(if is_named { Some(path.to_owned()) } else { self.paths.iter().find(holds_it).cloned() });
@@ -163,7 +170,11 @@ impl Builder<'_, '_, '_> {
         };
         for run in runs {
             match self.check(&run, &companions).await {
-                Ok(Some(check)) => self.add(run, check),
+                Ok(Some(check)) if check.has_twin => {
+                    self.add(&run, Check { from: None, stored: Vec::new(), ..check.clone() });
+                    self.add(&run, check);
+                }
+                Ok(Some(check)) => self.add(&run, check),
                 Ok(None) => self.skip(run.name, "a library chart cannot be installed".into()),
                 // As under chart-testing, a chart with CI values need not work with its own.
                 Err(Abort::Input(error))
@@ -206,8 +217,12 @@ impl Builder<'_, '_, '_> {
         let is_itself =
             |one: &Package| one.path.canonicalize().is_ok_and(|real| Some(real) == entry.path.canonicalize().ok());
         let timeout = entry.wait_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let from = self.origin(run, &package).await?;
         Ok(Some(Check {
-            from: self.origin(run, &package).await?,
+            has_twin: from.is_some(),
+            has_variants: run.has_variants,
+            assumed: entry.assume_present.0.clone(),
+            from,
             package,
             with: with.iter().take_while(|one| !is_itself(one)).cloned().collect(),
             stored: stored.clone(),
@@ -258,8 +273,12 @@ impl Builder<'_, '_, '_> {
         }
     }
 
-    fn add(&mut self, Run { name, entry, .. }: Run, check: Check) {
-        self.checks.may_have_pods |= check.packages().any(Package::may_have_pods);
+    fn add(&mut self, Run { name, entry, .. }: &Run, check: Check) {
+        let entry = entry.clone();
+        let (name, rows) = match check.from {
+            Some(_) => (format!("{name}{UPGRADE}"), Rows::UpgradedObjects),
+            None => (name.clone(), Rows::Objects),
+        };
         let helm = check.package.helm_version().map(|version| version.to_string());
         let has_pods = check.package.may_have_pods();
         let charts = check
@@ -267,7 +286,7 @@ impl Builder<'_, '_, '_> {
             .filter(|package| package.is_chart())
             .filter_map(Package::digest)
             .collect();
-        let marks = RowMarks { versions: None, known_failure: entry.known_failure, skip: None };
+        let marks = RowMarks { known_failure: entry.known_failure, ..RowMarks::default() };
         let test = Test {
             versions: entry.versions,
             row_marks: (!marks.known_failure.0.is_empty())
@@ -277,26 +296,23 @@ impl Builder<'_, '_, '_> {
             requires: (entry.wait && has_pods).then_some(Requirement::Nodes).into_iter().collect(),
             ..Test::new(OWN_ROW, check)
         };
-        self.checks.suites.push(Suite {
-            helm,
-            charts,
-            files: vec![entry.path],
-            ..Suite::single(name, Rows::Objects, test)
-        });
+        self.checks
+            .suites
+            .push(Suite { helm, charts, files: vec![entry.path], ..Suite::single(name, rows, test) });
     }
 
     fn skip(&mut self, name: String, reason: String) {
         self.checks.warnings.push(format!("{name} is skipped: {reason}"));
-        self.add_skipped(name, reason);
+        self.add_skipped(name, Rule::NothingToTest.skip(reason));
     }
 
     fn refuse(&mut self, name: String, error: Box<InputError>) {
-        self.add_skipped(name, format!("it cannot be used: {error}"));
+        self.add_skipped(name, Rule::UnusableInput.skip(format!("it cannot be used: {error}")));
         self.checks.unusable.push(error.into());
     }
 
-    fn add_skipped(&mut self, name: String, reason: String) {
-        let test = Test { skip: Some(reason), ..Test::new(OWN_ROW, Steps::default()) };
+    fn add_skipped(&mut self, name: String, skip: Skip) {
+        let test = Test { skip: Some(skip), ..Test::new(OWN_ROW, Steps::default()) };
         self.checks.suites.push(Suite::single(name, Rows::Objects, test));
     }
 }

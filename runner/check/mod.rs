@@ -18,7 +18,8 @@ pub use load::{CheckInput, Checks};
 
 use self::previous::Checkout;
 use crate::{
-    install::{Installation, Installer, OUTSIDE_KUBE_VERSION, Options, Package},
+    install::{Installation, Installer, Need, Options, Package},
+    judge::Rule,
     model::Digest,
     session::{Finding, Miss, Session, Stopped},
     suite::{Body, Recipe, UpgradeRole},
@@ -28,6 +29,7 @@ use crate::{
 const OWN_ROW: &str = "it installs";
 
 /// One input, which has a cluster to itself.
+#[derive(Clone)]
 struct Check {
     package: Package,
     with: Vec<Package>,
@@ -36,9 +38,15 @@ struct Check {
     options: Options,
     strict: bool,
     declared: bool,
+    assumed: Vec<Need>,
+    /// Set if the input has two checks: a fresh install, and an upgrade from an earlier release.
+    has_twin: bool,
+    /// Set if other runs have the chart's CI values, so that its own may well install nothing.
+    has_variants: bool,
 }
 
 /// The release to upgrade from.
+#[derive(Clone)]
 struct Origin {
     package: Package,
     label: String,
@@ -50,9 +58,10 @@ impl Body for Check {
     async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
         session.may_grant_access = false;
         // Other people's Pods may be in `default`, for a workload to adopt or a Service to select.
-        let stand_in = (!session.testbed.cluster.is_disposable()).then(|| session.namespace.name().to_owned());
+        let stand_in = (session.testbed.capabilities.is_shared()).then(|| session.namespace.name().to_owned());
         let mut installer = Installer::new(session, self.options);
         installer.default_namespace = stand_in.unwrap_or(installer.default_namespace);
+        installer.assume_present(&self.assumed);
         let installation = self.install(&mut installer).await;
         session.processes.check_alive()?;
         installation.map(|installation| self.findings(installation))
@@ -63,17 +72,32 @@ impl Body for Check {
     }
 
     fn recipe(&self) -> Option<Recipe> {
-        let Self { package, with, stored, from, options, strict, declared } = self;
+        let Self { package, with, stored, from, options, strict, declared, assumed, has_twin, has_variants } = self;
         let Options { server_side, wait, timeout } = options;
         let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
         // Messages name them. An earlier release may be in a temporary directory, so its label stands for it.
         let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
         let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
-        Some(Recipe::of((digests, names, server_side, wait, timeout.0, strict, declared)))
+        Some(Recipe::of((
+            digests,
+            names,
+            server_side,
+            wait,
+            timeout.0,
+            strict,
+            declared,
+            assumed,
+            has_twin,
+            has_variants,
+        )))
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
-        UpgradeRole::Drives
+        if self.has_twin && self.from.is_none() { UpgradeRole::After } else { UpgradeRole::Drives }
+    }
+
+    fn shares_marks(&self) -> bool {
+        self.has_twin
     }
 }
 
@@ -89,7 +113,7 @@ impl Check {
             // On a version that the chart does not declare, nothing else matters.
             if self.declared && self.package.is_chart() && matches!(stopped, Stopped::Failed(_)) {
                 let installation = installer.install(&self.package).await?;
-                if installation.findings().any(|finding| declared_range(finding).is_some()) {
+                if installation.unmet_range.is_some() {
                     return Ok(installation);
                 }
             }
@@ -99,7 +123,7 @@ impl Check {
             return upgrade::install_and_upgrade(self, installer).await;
         }
         let mut installation = installer.install(&self.package).await?;
-        installer.check_pods(&mut installation).await?;
+        installer.examine(&mut installation).await?;
         Ok(installation)
     }
 
@@ -114,24 +138,31 @@ impl Check {
                 row.fail(Miss::new(format!("--strict: {}", warnings.join("; "))));
             }
         }
-        let outcome = installation.shortfall().map_or(Ok(()), Err);
-        let incidental = installation.refusal.is_none_or(|refusal| refusal.is_explained);
+        let (outcome, incidental) = match (installation.shortfall(), self.nothing_installed(&installation)) {
+            (None, Some(skipped)) => (Err(skipped), false),
+            (shortfall, _) => {
+                (shortfall.map_or(Ok(()), Err), installation.refusal.is_none_or(|refusal| refusal.is_explained))
+            }
+        };
         let own = Finding { incidental, ..Finding::new(OWN_ROW, outcome, Duration::ZERO) };
         let rows = installation.rows.into_iter().map(|row| row.finding);
         let mut findings: Vec<Finding> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
-        for finding in findings.iter_mut().filter(|_| self.declared) {
-            finding.known_failure =
-                declared_range(finding).map(|range| format!("the chart declares kubeVersion {range}"));
+        let range = installation.unmet_range.filter(|_| self.declared);
+        for finding in &mut findings {
+            finding.known_failure = range.as_ref().map(|range| format!("the chart declares kubeVersion {range}"));
         }
         findings
     }
-}
 
-/// The chart's `kubeVersion`, if that is why it failed.
-fn declared_range(finding: &Finding) -> Option<&str> {
-    let Err(Stopped::Failed(failure)) = &finding.outcome else { return None };
-    let (_, range) = failure.message.split_once(OUTSIDE_KUBE_VERSION)?;
-    range.trim_start_matches([':', ' ']).split(" which is").next()
+    fn nothing_installed(&self, Installation { rows, .. }: &Installation) -> Option<Stopped> {
+        let skip = match rows.first().map(|row| &row.finding.outcome) {
+            _ if rows.iter().any(|row| row.finding.outcome.is_ok()) => return None,
+            Some(Err(Stopped::Skipped(first))) => first.clone().context("every object was skipped, the first thus"),
+            _ if self.has_variants => Rule::NothingToTest.skip("with its own values it has no objects"),
+            _ => Rule::EmptyInput.skip("it has no objects; if values switch them on, pass those"),
+        };
+        Some(Stopped::Skipped(skip))
+    }
 }
 
 /// For what `flag` names.
@@ -140,7 +171,7 @@ async fn install_companion(
     flag: &str,
     package: &Package,
 ) -> Result<Installation, Stopped> {
-    let mut installation = installer.install(package).await?;
+    let installation = installer.install(package).await?;
     match installation.shortfall() {
         Some(Stopped::Failed(mut failure)) => {
             failure.message.insert_str(0, &format!("{flag} {}: ", package.path.display()));
@@ -149,12 +180,9 @@ async fn install_companion(
         Some(Stopped::Skipped(_)) | None => {}
         Some(fault) => return Err(fault),
     }
-    let testbed = &installer.session.testbed;
-    if testbed.features.has_pods && testbed.cluster.is_disposable() {
-        // Its webhooks and operators must be up. If they never are, what needs them says so.
-        let waits = std::mem::replace(&mut installer.options.wait, true);
-        installer.check_pods(&mut installation).await?;
-        installer.options.wait = waits;
+    if installer.session.testbed.capabilities.runs_backends() {
+        // Its webhooks and operators must be up.
+        installer.let_pods_start(&installation, true).await?;
     }
     Ok(installation)
 }

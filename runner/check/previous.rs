@@ -10,7 +10,6 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::process::Command;
 
 use crate::{
@@ -19,6 +18,8 @@ use crate::{
     model::{Doing, Fault, FaultKind, Problem, from_text},
 };
 
+/// Charts that depend on each other would never end.
+const DEEPEST_DEPENDENCY: usize = 8;
 const GIT_LIMIT: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -94,7 +95,7 @@ impl Checkouts {
         let old = checkout
             .tree()
             .join(real.strip_prefix(&checkout.repository).doing("find the input in its repository")?);
-        lend_dependencies(&real, &old).doing("link a chart's dependencies")?;
+        link_dependencies(&checkout, &real, &old, 0).doing("link a chart's dependencies")?;
         Ok((old, checkout))
     }
 }
@@ -128,31 +129,72 @@ fn git(dir: &Path) -> Command {
     git
 }
 
-/// `helm dependency build` fills `charts/`, which is seldom committed. The old chart can have the new one's if it asks
-/// for the very same.
-fn lend_dependencies(new: &Path, old: &Path) -> std::io::Result<()> {
-    #[derive(PartialEq, Deserialize)]
-    struct Listing {
-        #[serde(default)]
-        dependencies: Vec<Value>,
-    }
-    let listing = |chart: &Path| {
-        let file = ["Chart.lock", CHART_FILE]
-            .iter()
-            .map(|name| chart.join(name))
-            .find(|file| file.is_file())?;
-        Document::read(&file).ok()?.parse::<Listing>().ok()?
+/// `helm dependency build` fills `charts/`, which is seldom committed. The old chart gets a `file://` dependency from its own
+/// commit, and any other from the new chart, if that asks for the very same.
+fn link_dependencies(checkout: &Checkout, new: &Path, old: &Path, depth: usize) -> std::io::Result<()> {
+    let archives = |chart: &Path, name: &str| {
+        let is_it = |file: &PathBuf| {
+            let version = file
+                .file_name()
+                .and_then(|file| file.to_str()?.strip_prefix(name)?.strip_prefix('-')?.strip_suffix(".tgz"));
+            version.is_some_and(|version| version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()))
+        };
+        Vec::from_iter(
+            fs::read_dir(chart.join("charts"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(is_it),
+        )
     };
-    if listing(new).is_none() || listing(new) != listing(old) {
-        return Ok(());
-    }
-    for entry in fs::read_dir(new.join("charts")).into_iter().flatten() {
-        let entry = entry?;
-        let link = old.join("charts").join(entry.file_name());
-        if entry.path().extension().is_some_and(|extension| extension == "tgz") && !link.exists() {
-            fs::create_dir_all(old.join("charts"))?;
-            symlink(entry.path(), link)?;
+    let (charts, of_new) = (old.join("charts"), dependencies(new));
+    for dependency in dependencies(old).into_iter().filter(|_| depth < DEEPEST_DEPENDENCY) {
+        let Dependency { name, repository, .. } = &dependency;
+        let local = repository.as_deref().and_then(|url| url.strip_prefix("file://")).and_then(|path| {
+            let inner = Path::new(path).strip_prefix(&checkout.repository);
+            let own = inner
+                .map_or_else(|_| old.join(path), |inner| checkout.tree().join(inner))
+                .canonicalize()
+                .ok()?;
+            own.starts_with(checkout.tree().canonicalize().ok()?).then_some((path, own))
+        });
+        let links = match local {
+            _ if name.contains('/') || charts.join(name).exists() || !archives(old, name).is_empty() => continue,
+            Some((path, own)) => {
+                link_dependencies(checkout, &new.join(path), &own, depth + 1)?;
+                vec![(charts.join(name), own)]
+            }
+            None if of_new.contains(&dependency) => archives(new, name)
+                .into_iter()
+                .map(|file| (charts.join(file.file_name().unwrap_or_default()), file))
+                .collect(),
+            None => continue,
+        };
+        for (link, target) in links {
+            fs::create_dir_all(&charts)?;
+            symlink(target, link)?;
         }
     }
     Ok(())
+}
+
+#[derive(PartialEq, Deserialize)]
+struct Dependency {
+    name: String,
+    version: Option<serde_json::Value>,
+    repository: Option<String>,
+}
+
+fn dependencies(chart: &Path) -> Vec<Dependency> {
+    #[derive(Deserialize)]
+    struct Listing {
+        dependencies: Vec<Dependency>,
+    }
+    let files = ["Chart.lock", "requirements.lock", "requirements.yaml", CHART_FILE].map(|name| chart.join(name));
+    let listing = files
+        .iter()
+        .find(|file| file.is_file())
+        .and_then(|file| Document::read(file).ok()?.parse::<Listing>().ok()?);
+    listing.map(|listing| listing.dependencies).unwrap_or_default()
 }

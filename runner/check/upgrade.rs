@@ -10,6 +10,7 @@ use super::{
 use crate::{
     api::Request,
     install::{Content, Installation, Installer, Package, Row, check_accepted},
+    judge::Rule,
     model::Fault,
     session::{Halt, Miss, Stopped, Testbed},
 };
@@ -32,17 +33,17 @@ async fn from_earlier_release(
     let reason = match before.shortfall() {
         None => None,
         Some(Stopped::Failed(failure)) => Some(failure.message),
-        Some(Stopped::Skipped(reason)) => Some(reason),
+        Some(Stopped::Skipped(skip)) => Some(skip.reason),
         Some(fault) => return Err(fault),
     };
     if let Some(reason) = reason {
         let version = installer.session.testbed.version();
-        return Err(Stopped::Skipped(origin.shown(&format!(
+        return Err(Stopped::Skipped(Rule::NothingToTest.skip(origin.shown(&format!(
             "{} does not install on {version}, so there is nothing to upgrade: {reason}",
             origin.label
-        ))));
+        )))));
     }
-    installer.check_pods(&mut before).await?;
+    installer.let_pods_start(&before, false).await?;
     for package in &check.stored {
         before.rows.extend(install_companion(installer, "--stored", package).await?.rows);
     }
@@ -58,7 +59,7 @@ async fn from_earlier_release(
     let resources = StoredResources::read(installer, &before.rows).await?;
     installer.options.wait = waits;
     let mut after = installer.upgrade(&check.package, &before).await?;
-    installer.check_pods(&mut after).await?;
+    installer.examine(&mut after).await?;
     templates.note_restarts(&api, &mut after.rows).await?;
     resources.verify(installer, &mut after.rows).await?;
     before.rows.retain(|row| row.finding.has_failed());
@@ -68,7 +69,7 @@ async fn from_earlier_release(
 async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Result<Installation, Fault> {
     let testbed = installer.session.testbed.clone();
     let mut before = installer.install(package).await?;
-    installer.check_pods(&mut before).await?;
+    installer.examine(&mut before).await?;
     let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.stopped);
     let findings = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
     for stopped in findings.filter_map(|finding| finding.outcome.as_mut().err()).chain(refusal) {
@@ -82,7 +83,7 @@ async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Resul
     if package.is_chart() {
         upgrade_cluster(&testbed, &mut before.rows).await?;
         let mut after = installer.upgrade(package, &before).await?;
-        installer.check_pods(&mut after).await?;
+        installer.examine(&mut after).await?;
         return Ok(combined(before, after));
     }
 
@@ -146,7 +147,7 @@ async fn upgrade_cluster(testbed: &Testbed, rows: &mut [Row]) -> Result<(), Faul
     }
     let mut workloads: Vec<(Workload, &mut Row)> =
         rows.iter_mut().filter_map(|row| Some((Workload::of(row)?, row))).collect();
-    if !testbed.features.has_controllers {
+    if !testbed.capabilities.has_controllers() {
         workloads
             .iter_mut()
             .for_each(|(_, row)| row.note("with no controllers, whether it would roll is not known"));

@@ -8,6 +8,7 @@ use std::{
 use super::{Exit, exit::Outcome};
 use crate::{
     compare::Comparison,
+    judge::Rule,
     report::{Detail, Publication, print_warning, read_results},
     results::{Concern, Results, Status, Tally},
 };
@@ -78,8 +79,11 @@ impl Publisher<'_> {
         .publish(out)?;
         let tally = Tally::of(&results.results);
         let regressed = comparison.is_some_and(|comparison| !comparison.regressions.is_empty());
+        let untested = results.untested_inputs();
         Ok(match (self.flags.fail_on, Exit::of(&tally)) {
             (FailOn::Never, _) => Exit::Success,
+            _ if untested.iter().any(|cell| cell.rule == Some(Rule::UnusableInput)) => Exit::BadInput,
+            (FailOn::Failures, Exit::Success) if !untested.is_empty() => Exit::NothingRan,
             (FailOn::Regressions, _) if regressed && !tally.has(Status::Error) => Exit::TestsFailed,
             (FailOn::Regressions, Exit::TestsFailed) => Exit::Success,
             // Whether anything ran at all is for the merge to say.

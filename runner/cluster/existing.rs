@@ -8,7 +8,7 @@ use super::{Cluster, Provider, StartOptions};
 use crate::{
     api::{Access, Api},
     host::timeout,
-    model::{Fault, Requirement, ServerVersion},
+    model::{Capabilities, Fault, ServerVersion},
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(60);
@@ -32,12 +32,8 @@ impl Existing {
 
 #[async_trait]
 impl Provider for Existing {
-    fn lacks(&self, requirement: Requirement) -> Option<&'static str> {
-        match requirement {
-            Requirement::Restart => Some("an existing cluster is never restarted"),
-            Requirement::Webhooks => Some("an existing cluster cannot reach the runner"),
-            Requirement::Nodes | Requirement::Pods | Requirement::Controllers => None,
-        }
+    fn capabilities(&self, _: bool) -> Capabilities {
+        Capabilities::Shared
     }
 
     async fn prepare(&self) -> Result<(), Fault> {

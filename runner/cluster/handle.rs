@@ -106,10 +106,6 @@ impl Cluster {
         }
     }
 
-    pub fn is_disposable(&self) -> bool {
-        self.lifecycle.is_some()
-    }
-
     /// For steps that a plan gives only to clusters of our own.
     pub fn lifecycle(&self) -> Result<&dyn Lifecycle, Fault> {
         self.lifecycle

@@ -16,7 +16,9 @@ pub mod warm;
 pub use existing::Existing;
 pub use handle::Cluster;
 pub use image::Image;
-pub use native::{ASSUMED_PRESENT, Hindrance, Lack, Native, PROVISIONER, SERVICE_NETWORK, SIMULATED_RUNTIME};
+pub use native::{
+    ASSUMED_PRESENT, DEFAULT_CLASS, Gap, Hindrance, Lack, Native, PROVISIONER, SERVICE_NETWORK, SIMULATED_RUNTIME,
+};
 pub use node_pool::{NodeEntry, NodePool};
 pub use provider::{Provider, ProviderSpec, StartOptions};
 pub use settings::{ExistingSettings, Flag, Flags, K3sSettings, KindSettings, Settings};

@@ -13,14 +13,14 @@ use super::{
 };
 use crate::{
     binaries::{Release, Store, Tool},
-    model::{Fault, Requirement, Version},
+    model::{Capabilities, Fault, Version},
 };
 
 /// Starts clusters of one version, with one column's settings.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Why its clusters cannot meet `requirement`, if they cannot.
-    fn lacks(&self, requirement: Requirement) -> Option<&'static str>;
+    /// Of a cluster that is started with that [`StartOptions::bare`].
+    fn capabilities(&self, bare: bool) -> Capabilities;
 
     /// `None` if it starts nothing, and so has nothing to keep warm.
     fn spec(&self) -> Option<ProviderSpec> {

@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
+    judge::Rule,
     model::Column,
     results::{Cell, Results, Status},
 };
 
 #[derive(Debug, Default)]
 pub struct Comparison<'a> {
-    /// Cells that worked and do not, and new failures in a suite that worked or that lost rows.
+    /// Cells that worked and do not, new failures in a suite that worked or lost rows, and inputs that can no longer be tested.
     pub regressions: Vec<&'a Cell>,
     pub fixes: Vec<&'a Cell>,
     pub new_versions: Vec<NewVersion<'a>>,
@@ -68,6 +69,14 @@ impl<'a> Comparison<'a> {
                 with_verdict.insert((&cell.suite, &cell.test, counterparts.get(&cell.column).copied().flatten()));
             }
         }
+        let has_worked = |cell: &&Cell| {
+            let before = pairs.get(&(&*cell.suite, &cell.column)).into_iter().flat_map(|pair| pair.before.values());
+            before.clone().any(|old| old.status.works() == Some(true))
+                && !before
+                    .clone()
+                    .any(|old| old.rule.is_some_and(Rule::leaves_input_untested) && earlier.is_own_row(old))
+        };
+        comparison.regressions.extend(now.untested_inputs().into_iter().filter(has_worked));
         let is_lost = |old: &&Cell| !with_verdict.contains(&(&old.suite, &old.test, Some(&old.column)));
         comparison.lost = earlier
             .results

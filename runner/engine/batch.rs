@@ -140,7 +140,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
             self.kept_namespace.get_or_insert_with(|| session.namespace.name().to_owned());
         }
 
-        let is_last = batch.waiting().is_empty() && self.testbed.cluster.is_disposable();
+        let is_last = batch.waiting().is_empty() && !self.testbed.capabilities.is_shared();
         let extent = if is_last { Extent::Finalized } else { Extent::Everything };
         let testbed = self.testbed.clone();
         self.tasks.spawn(async move {
@@ -168,7 +168,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
     fn note_cleanup(&mut self, job: usize, Cleaned { forced, left }: Cleaned, batch: &Batch) -> Result<(), Fault> {
         let has_more_tests = !batch.waiting().is_empty() || !self.running.is_empty();
         self.column.warn_on(job, forced);
-        if !self.testbed.cluster.is_disposable() {
+        if self.testbed.capabilities.is_shared() {
             self.column.warn_on(job, left);
         } else if !left.is_empty() && has_more_tests {
             return Err(Fault::timeout(format!("what a test created could not be removed: {}", left.join("; "))));

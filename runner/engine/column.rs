@@ -154,7 +154,10 @@ impl<'a> ColumnRun<'a> {
     }
 
     pub fn report(&self, job: &Job, outcome: Result<Vec<Finding>, Stopped>, took: Duration) {
-        self.report_entry(job, verdict::entry(job, &self.column(), outcome, took));
+        self.report_entry(
+            job,
+            verdict::entry(job, &self.column(), self.planned.capabilities(&job.suite), outcome, took),
+        );
     }
 
     fn report_entry(&self, job: &Job, mut entry: Entry) {

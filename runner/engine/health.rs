@@ -88,7 +88,7 @@ impl Health {
             let death = timeout(DEATH_DELAY, testbed.cluster.died()).await;
             return Err(death.unwrap_or_else(|_| unhealthy(testbed, &cause)));
         }
-        let has_own_controllers = testbed.features.has_controllers && testbed.cluster.is_disposable();
+        let has_own_controllers = testbed.capabilities.has_controllers() && !testbed.capabilities.is_shared();
         if has_own_controllers && (waited.is_some() || relies_on_controllers) {
             self.check_controllers(testbed, ended).await?;
         }
@@ -129,7 +129,7 @@ impl Health {
             timeout(REQUEST_LIMIT, testbed.until_controllers_act())
                 .await
                 .map_err(|_| hung(Program::KubeControllerManager))??;
-            if testbed.features.has_simulated_nodes {
+            if testbed.capabilities.simulates_nodes() {
                 timeout(REQUEST_LIMIT, testbed.until_scheduler_acts())
                     .await
                     .map_err(|_| hung(Program::KubeScheduler))??;

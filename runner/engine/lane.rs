@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cluster::{Cluster, StartOptions},
     host::{Instant, Scratch, timeout},
-    model::{Doing, Fault, Requirement},
+    model::{Doing, Fault},
     plan::Job,
     results::{Event, Status},
     session::{Cleaned, Dirs, Extent, Features, LogDir, Testbed},
@@ -179,7 +179,7 @@ impl<'a, 'run> Lane<'a, 'run> {
         {
             testbed.resume_controllers().await.unwrap_or_else(|fault| self.column.warn(fault));
             self.leave_running(cluster, namespace).await;
-        } else if !cluster.is_disposable() {
+        } else if testbed.capabilities.is_shared() {
             self.report_cleanup(testbed.clean_up(Extent::Everything).await, jobs);
         } else if jobs.iter().all(|job| job.suite.cleans_up()) {
             // After a fault the cluster may still work, but is not worth a long wait.
@@ -204,12 +204,7 @@ impl<'a, 'run> Lane<'a, 'run> {
         if column.upgraded_from.is_none() {
             self.column.note_version(version.clone());
         }
-        let has = |requirement| planned.provider.lacks(requirement).is_none();
         let features = Features {
-            has_controllers: has(Requirement::Controllers) && !is_bare,
-            has_pods: has(Requirement::Pods),
-            has_simulated_nodes: column.simulated_nodes.is_some() && !is_bare,
-            is_bare,
             last_version,
             apiserver_flags: planned.provider.apiserver_flags().await?,
             records: engine.records,
@@ -219,7 +214,14 @@ impl<'a, 'run> Lane<'a, 'run> {
         let kubectl = engine.store.kubectl(planned.kubectl.as_ref()).await?;
         let first_kubectl = engine.store.kubectl(planned.first_kubectl.as_ref()).await?;
         let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, kubectl, first_kubectl };
-        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, features, dirs, limits.boots.clone())))
+        Ok(Arc::new(Testbed::new(
+            cluster.clone(),
+            version.release,
+            planned.provider.capabilities(is_bare),
+            features,
+            dirs,
+            limits.boots.clone(),
+        )))
     }
 
     fn is_bare(&self, jobs: &[Job]) -> bool {

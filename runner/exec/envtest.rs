@@ -9,13 +9,12 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::Exec;
 use crate::{
     audit::audit_flags,
     binaries::Program,
     host::LAZY_GO_COLLECTOR,
     model::{Doing, Fault},
-    session::{Environment, Session, Testbed},
+    session::{Environment, Testbed},
 };
 
 const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
@@ -28,8 +27,7 @@ const WHEN_OFFLINE: &str = r#"grep -qs '^[^[:space:]]*[[:space:]]00000000' /proc
 /// The directories of the Go module at `dir` whose tests start envtest, from `dir`.
 pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
     let root = Path::new(".").join(dir);
-    let has = |file: &Path, text: &str| fs::read_to_string(file).is_ok_and(|all| all.contains(text));
-    if !has(&root.join("go.mod"), "sigs.k8s.io/controller-runtime") {
+    if !is_available(dir) {
         return BTreeSet::new();
     }
     // As the go command leaves them out.
@@ -44,25 +42,20 @@ pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
         .collect()
 }
 
+/// Whether `dir` is a Go module that has envtest.
+fn is_available(dir: &Path) -> bool {
+    has(&dir.join("go.mod"), "sigs.k8s.io/controller-runtime")
+}
+
+fn has(file: &Path, text: &str) -> bool {
+    fs::read_to_string(file).is_ok_and(|all| all.contains(text))
+}
+
 /// Why a command with `env` cannot run here. It would find no programs, or those of another version.
 pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
     let wants_own = env.get(USE_EXISTING).is_some_and(|value| asks_for_own(value));
     (wants_own && !is_native(testbed)).then(|| {
         format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
-    })
-}
-
-/// For a failure where we chose the cluster for envtest. A test that writes a status races with real controllers.
-pub(super) fn caveat(exec: &Exec, session: &Session) -> Option<String> {
-    let is_chosen = env::var_os(USE_EXISTING).is_some()
-        || exec.env.contains_key(USE_EXISTING)
-        || exec.words.iter().any(|word| word.contains(USE_EXISTING));
-    let is_given = exec.envtest_packages == 1 && !is_chosen && !session.has_setup();
-    (is_given && is_native(&session.testbed) && session.testbed.features.has_controllers).then(|| {
-        format!(
-            "if this test uses envtest, it was offered a cluster with controllers; \
-             with {USE_EXISTING}=false, envtest starts its own, with none"
-        )
     })
 }
 
@@ -75,9 +68,9 @@ fn asks_for_own(value: &str) -> bool {
     !value.eq_ignore_ascii_case("true")
 }
 
-/// A server that did not start has said nothing about the code under test.
-pub(super) fn fault_in(output: &str) -> Option<Fault> {
-    output.contains("failed to start the controlplane. retried").then(|| {
+/// A server that did not start has said nothing about the code under test. envtest reports that in words alone.
+pub(super) fn fault_in(output: &str, dir: &Path) -> Option<Fault> {
+    (output.contains("failed to start the controlplane. retried") && is_available(dir)).then(|| {
         Fault::unavailable("envtest could not start its control plane").remedy(
             "on a busy machine, lower --jobs or raise KUBEBUILDER_CONTROLPLANE_START_TIMEOUT; \
              KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows the servers' logs",
@@ -85,12 +78,11 @@ pub(super) fn fault_in(output: &str) -> Option<Fault> {
     })
 }
 
-/// With `prefers_own`, each package starts a control plane of its own where it can: on one cluster, they would meet
-/// one another's objects and webhooks.
-pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed, prefers_own: bool) -> Result<(), Fault> {
+/// Where it can, each package starts a control plane of its own, as it does without kubematrix.
+pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed) -> Result<(), Fault> {
     let programs = &testbed.dirs.programs;
     let [etcd, apiserver] = [Program::Etcd, Program::KubeApiserver].map(|program| programs.join(program.name()));
-    let is_own = is_native(testbed) && env::var(USE_EXISTING).map_or(prefers_own, |value| asks_for_own(&value));
+    let is_own = is_native(testbed) && env::var(USE_EXISTING).ok().is_none_or(|value| asks_for_own(&value));
     environment.set(USE_EXISTING, (!is_own).to_string());
     environment.set("KUBEBUILDER_ASSETS", programs);
     if is_native(testbed) {

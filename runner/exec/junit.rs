@@ -4,6 +4,16 @@ use std::time::Duration;
 
 use roxmltree::{Document, Node, ParsingOptions};
 
+/// How runners say in a `status` attribute that a case went wrong.
+const FAILED: [&str; 8] = ["failed", "failure", "fail", "error", "panicked", "aborted", "interrupted", "timedout"];
+
+#[derive(Default)]
+pub(super) struct Report {
+    pub cases: Vec<Case>,
+    /// Whether a suite counts more tests than it has, as after a crash.
+    pub is_partial: bool,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Case {
     pub name: String,
@@ -23,7 +33,7 @@ pub(super) enum CaseResult {
     },
 }
 
-pub(super) fn read_junit(bytes: &[u8]) -> Result<Vec<Case>, String> {
+pub(super) fn read_junit(bytes: &[u8]) -> Result<Report, String> {
     // The first event is the declaration, which names the encoding. A byte order mark outranks it.
     let mut prolog = quick_xml::Reader::from_reader(bytes);
     let _ = prolog.read_event();
@@ -42,7 +52,53 @@ pub(super) fn read_junit(bytes: &[u8]) -> Result<Vec<Case>, String> {
     if !root.has_tag_name("testsuites") && !root.has_tag_name("testsuite") {
         return Err(format!("it begins with <{}>, not <testsuites> or <testsuite>", root.tag_name().name()));
     }
-    Ok(root.descendants().filter(|node| node.has_tag_name("testcase")).filter_map(case).collect())
+    let suites = root
+        .descendants()
+        .filter(|node| node.has_tag_name("testsuite") || node.has_tag_name("testsuites"));
+    let is_partial = suites.clone().any(|suite| count(suite, "tests") > test_cases(suite).count());
+    let mut cases: Vec<Case> = test_cases(root).filter_map(case).collect();
+    cases.extend(suites.filter_map(failure_of_suite));
+    Ok(Report { cases, is_partial })
+}
+
+fn test_cases<'a, 'xml>(suite: Node<'a, 'xml>) -> impl Iterator<Item = Node<'a, 'xml>> {
+    suite.descendants().filter(|node| node.has_tag_name("testcase"))
+}
+
+fn count(suite: Node<'_, '_>, attribute: &str) -> usize {
+    suite
+        .attribute(attribute)
+        .and_then(|number| number.trim().parse().ok())
+        .unwrap_or_default()
+}
+
+/// An error of the suite's own, or one that it counts and that nothing inside it shows.
+fn failure_of_suite(suite: Node<'_, '_>) -> Option<Case> {
+    let is_failure = |node: &Node<'_, '_>| ["failure", "error"].contains(&node.tag_name().name());
+    let shows_one = |node: &Node<'_, '_>| {
+        let has_status = node.attribute("status").is_some_and(|status| FAILED.contains(&&*status.to_lowercase()));
+        is_failure(node)
+            || node.tag_name().name().starts_with("flaky")
+            || (has_status && !node.children().any(|child| is_failure(&child)))
+    };
+    // gotestsum counts each line of standard error on the root.
+    let is_innermost =
+        suite.has_tag_name("testsuite") && !suite.children().any(|child| child.has_tag_name("testsuite"));
+    let counted = count(suite, "errors").saturating_add(count(suite, "failures"));
+    let unnamed = counted.saturating_sub(suite.descendants().filter(shows_one).count());
+    let (message, details) = match suite.children().find(is_failure) {
+        Some(own) => {
+            (own.attribute("message").unwrap_or("the suite has an error").to_owned(), own.text().unwrap_or_default())
+        }
+        None if is_innermost && unnamed > 0 => {
+            (format!("the report counts {unnamed} more failures or errors than its tests show"), "")
+        }
+        None => return None,
+    };
+    let name = format!("{} (the suite)", suite.attribute("name").unwrap_or_default())
+        .trim_start()
+        .to_owned();
+    Some(Case { name, took: Duration::ZERO, result: CaseResult::Failed { message, details: details.to_owned() } })
 }
 
 fn case(node: Node<'_, '_>) -> Option<Case> {
@@ -62,7 +118,7 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
         };
         message.unwrap_or_else(|| node.tag_name().name().to_owned())
     };
-    let status = node.attribute("status").unwrap_or_default();
+    let status = &*node.attribute("status").unwrap_or_default().to_lowercase();
     // An `error` is the test's own, such as an exception, and so a failure of the thing tested.
     let result = if let Some(failure) = child(&["failure", "error"]) {
         let output = node
@@ -72,6 +128,8 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
             message: said(failure),
             details: [failure].into_iter().chain(output).map(text).collect::<Vec<_>>().join("\n"),
         }
+    } else if FAILED.contains(&status) {
+        CaseResult::Failed { message: format!("its status is `{status}`"), details: text(node) }
     } else if let Some(skipped) = child(&["skipped"]) {
         CaseResult::Skipped(said(skipped))
     } else if ["skipped", "pending", "disabled", "notrun"].contains(&status) {
@@ -129,6 +187,7 @@ mod tests {
         };
         read_junit(format!("<testsuite name='s'>{cases}</testsuite>").as_bytes())
             .unwrap()
+            .cases
             .into_iter()
             .map(shown)
             .collect()
@@ -190,8 +249,37 @@ mod tests {
             xml("<!DOCTYPE testsuite [<!ENTITY e '\u{e9}'>]>").replace("caf\u{e9}", "caf&e;").into(),
         ];
         for (index, file) in files.iter().enumerate() {
-            assert_eq!(read_junit(file).map(|cases| cases[0].name.clone()).as_deref(), Ok("caf\u{e9}"), "file {index}");
+            assert_eq!(
+                read_junit(file).map(|report| report.cases[0].name.clone()).as_deref(),
+                Ok("caf\u{e9}"),
+                "file {index}"
+            );
         }
+    }
+
+    #[test]
+    fn a_failure_counts_wherever_the_report_states_it() {
+        assert_eq!(read("<testcase name='a' status='FAILED'/>"), ["s a: failed: its status is `failed`"]);
+        assert_eq!(
+            read("<testcase name='a'/><error message='no database'/>"),
+            ["s a: Passed", "s (the suite): failed: no database"]
+        );
+        let counting = |case: &str| {
+            read(&format!("<testsuite name='t' errors='1'><testcase name='a'>{case}</testcase></testsuite>"))
+        };
+        assert!(counting("")[1].starts_with("t (the suite): failed: the report counts 1"));
+        assert_eq!(counting("<flakyFailure/>").len(), 1);
+        assert_eq!(
+            read("<testsuite errors='1' failures='1'><testcase name='a'><failure/></testcase></testsuite>").len(),
+            2
+        );
+        assert_eq!(counting("<error/>"), ["t a: failed: error"]);
+        let is_partial = |tests| {
+            read_junit(format!("<testsuite tests='{tests}'><testcase/></testsuite>").as_bytes())
+                .unwrap()
+                .is_partial
+        };
+        assert_eq!([1, 2].map(is_partial), [false, true]);
     }
 
     #[test]

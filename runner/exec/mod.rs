@@ -19,9 +19,10 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use crate::{
-    model::{OneOrMany, Problem, Range, Timeout, from_text},
+    judge::{KnownFailure, RowMarks, Rule},
+    model::{OneOrMany, Problem, Range, Requirement, Timeout, from_text},
     secrets,
-    suite::{KnownFailure, RowMarks, Rows, Suite, Test},
+    suite::{Rows, Suite, Test},
 };
 
 const OWN_ROW: &str = "the command succeeds";
@@ -45,6 +46,9 @@ pub struct CommandEntry {
     /// For the command as a whole, and for any of its tests that fails and has no mark under `tests`.
     #[serde(default)]
     pub known_failure: OneOrMany<KnownFailure>,
+    /// What the cluster must have. It is skipped where something is lacking.
+    #[serde(default)]
+    pub requires: OneOrMany<Requirement>,
     /// Skip it everywhere, for this reason.
     pub skip: Option<String>,
     /// Marks for the tests that it reports, by the name of their row. `*` stands for anything.
@@ -70,8 +74,6 @@ struct Exec {
     env: BTreeMap<String, String>,
     junit: Vec<Glob>,
     timeout: Timeout,
-    /// How many packages start envtest, in the Go module that it runs in.
-    envtest_packages: usize,
     /// Held while it runs, if it writes files that all versions share.
     turn: Option<Arc<Mutex<()>>>,
 }
@@ -119,9 +121,20 @@ impl CommandEntry {
     }
 
     fn suite_shown_as(self, shown: String, dir: &Path) -> Suite {
-        let Self { name, run, junit: OneOrMany(junit), timeout, versions, known_failure, skip, mut tests, env } = self;
+        let Self {
+            name,
+            run,
+            junit: OneOrMany(junit),
+            timeout,
+            versions,
+            known_failure,
+            requires,
+            skip,
+            mut tests,
+            env,
+        } = self;
         if !known_failure.0.is_empty() {
-            tests.insert(OWN_ROW.to_owned(), RowMarks { versions: None, known_failure, skip: None });
+            tests.insert(OWN_ROW.to_owned(), RowMarks { known_failure, ..RowMarks::default() });
         }
         let is_script = matches!(run, Script::Shell(_));
         let words = match run {
@@ -135,13 +148,17 @@ impl CommandEntry {
             is_script,
             shown,
             dir: Path::new(".").join(dir),
-            envtest_packages: envtest_packages(dir).len(),
             env,
             turn: takes_turns.then(Arc::default),
             junit,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         };
-        Suite::single(name, Rows::Reported, Test { versions, skip, row_marks: tests, ..Test::new(OWN_ROW, exec) })
+        let (skip, requires) = (skip.map(|reason| Rule::Marked.skip(reason)), requires.0.into_iter().collect());
+        Suite::single(
+            name,
+            Rows::Reported,
+            Test { versions, skip, requires, row_marks: tests, ..Test::new(OWN_ROW, exec) },
+        )
     }
 }
 
@@ -163,6 +180,7 @@ impl ExecInput {
             timeout: self.timeout,
             versions: None,
             known_failure: OneOrMany::default(),
+            requires: OneOrMany::default(),
             skip: None,
             tests: BTreeMap::new(),
             env: BTreeMap::new(),

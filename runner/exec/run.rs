@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use async_trait::async_trait;
@@ -12,25 +12,24 @@ use tokio::process::Command;
 
 use super::{
     Exec, envtest,
-    junit::{Case, CaseResult, read_junit},
+    junit::{Case, CaseResult, Report, read_junit},
 };
 use crate::{
     host::{Instant, LogPath, describe_exit, log_tail},
     input::{paths_in_script, paths_in_words},
-    model::{Fault, Place, Shortage},
+    judge::Rule,
+    model::{Fault, Place},
     results::{Exchange, clip},
     secrets,
-    session::{Finding, Limit, Miss, Session, Stopped, machine},
+    session::{Finding, Limit, Miss, SHORTEST_WAIT, Session, Stopped, machine},
     suite::Body,
 };
-
-/// A quicker command is taken to have waited this long, so that only a long stall of the server excuses its failure.
-const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 
 /// How the command ended.
 struct Ended {
     /// What was wrong with that, if anything.
     problem: Option<String>,
+    timed_out: bool,
     /// Whether it ran to its end, so that its reports are complete.
     is_complete: bool,
     machine_fault: Option<Fault>,
@@ -42,13 +41,15 @@ struct Reports {
     findings: Vec<Finding>,
     /// What is wrong with a file, if anything is.
     unreadable: Option<String>,
+    /// Whether a file counts more tests than it has.
+    is_partial: bool,
 }
 
 #[async_trait]
 impl Body for Exec {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
         if let Some(reason) = envtest::lack(&self.env, &session.testbed) {
-            return Err(Stopped::Skipped(reason));
+            return Err(Stopped::Skipped(Rule::Lacking.skip(reason)));
         }
         let findings = session.processes.while_alive(self.findings(name, session)).await;
         session.processes.check_alive()?;
@@ -83,16 +84,16 @@ impl Exec {
         };
         let earlier = report_files(self, &out.path);
         let began = Instant::now();
-        let Ended { problem, is_complete, machine_fault, output } = self.wait(session, &command, &log.path).await;
+        let Ended { problem, timed_out, is_complete, machine_fault, output } =
+            self.wait(session, &command, &log.path).await;
 
         let mut files = report_files(self, &out.path);
         files.retain(|path, written| earlier.get(path) != Some(written));
-        let Reports { mut findings, unreadable } = read_all(self, files.keys(), &out, problem.is_none());
+        let Reports { mut findings, unreadable, is_partial } = read_all(self, files.keys(), &out);
         let has_failure = findings
             .iter()
             .any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_) | Stopped::Fault(_))));
-        let is_explained = is_complete && has_failure && unreadable.is_none();
-        let caveat = envtest::caveat(self, session).filter(|_| is_complete && (has_failure || problem.is_some()));
+        let is_explained = is_complete && has_failure && unreadable.is_none() && !is_partial;
         let machine_fault = machine_fault
             .filter(|_| !is_explained)
             .map(|fault| fault.context(&self.name).with_log(log_tail(&log.path)));
@@ -107,9 +108,13 @@ impl Exec {
         let outcome = match (machine_fault, problem.or(missing)) {
             (Some(fault), _) if findings.is_empty() => return Err(fault),
             (Some(fault), _) => Err(Stopped::Fault(fault)),
-            (None, Some(problem)) => Err(failed(self, problem, &output, &log.published)),
+            (None, Some(problem)) => {
+                let mut miss = self.miss(problem, &output);
+                miss.timed_out = timed_out;
+                Err(miss.at(&Place::whole(log.published.display())))
+            }
             (None, None) if findings.is_empty() && !self.junit.is_empty() => {
-                Err(Stopped::Skipped("it ran no tests".into()))
+                Err(Stopped::Skipped(Rule::NotRun.skip("it ran no tests")))
             }
             (None, None) => Ok(()),
         };
@@ -118,15 +123,13 @@ impl Exec {
         // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
         for finding in &mut findings {
             let Err(Stopped::Failed(failure)) = &mut finding.outcome else { continue };
-            failure.caveat.clone_from(&caveat);
             failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
-            // Which of its tests asked a simulated node for a container cannot be told.
-            let output = failure.step.exchange.as_ref().map(|exchange| exchange.answer.clone());
-            if let Some(fault) = session.simulation_fault(output.as_deref().unwrap_or_default()) {
-                finding.outcome = Err(Stopped::Fault(fault.context(&failure.message).with_log(output)));
-            }
         }
         Ok(findings)
+    }
+
+    fn miss(&self, message: String, output: &str) -> Box<Miss> {
+        Miss::new(message).with_exchange(Exchange::command(self.shown.clone(), clip(output)))
     }
 
     async fn command(&self, session: &Session, out: &Path) -> Result<Command, Fault> {
@@ -138,7 +141,7 @@ impl Exec {
         let mut environment = session.environment("default").await?;
         environment.set("NAMESPACE", "default");
         environment.set("KUBEMATRIX_OUT", out);
-        envtest::prepare(&mut environment, &session.testbed, self.envtest_packages > 1 && !session.has_setup())?;
+        envtest::prepare(&mut environment, &session.testbed)?;
         let mut command = environment.command(words.next().unwrap_or_default());
         command.current_dir(&self.dir).args(words).envs(&self.env);
         Ok(command)
@@ -156,7 +159,7 @@ impl Exec {
             Err(cause) => {
                 let problem = Some(format!("cannot start it: {cause}"));
                 let machine_fault = machine::fault_of_start(command.as_std().get_program(), &cause);
-                return Ended { problem, is_complete: false, machine_fault, output: String::new() };
+                return Ended { problem, timed_out: false, is_complete: false, machine_fault, output: String::new() };
             }
         };
         let problem = match captured.status {
@@ -166,8 +169,9 @@ impl Exec {
         let output = captured.text();
         Ended {
             machine_fault: machine::fault_of_exit(&captured)
-                .or_else(|| problem.as_ref().and(envtest::fault_in(&output))),
+                .or_else(|| problem.as_ref().and(envtest::fault_in(&output, &self.dir))),
             problem,
+            timed_out: captured.status.is_none(),
             is_complete: captured.is_complete(),
             output,
         }
@@ -187,51 +191,41 @@ fn report_files(exec: &Exec, out: &Path) -> BTreeMap<PathBuf, Option<SystemTime>
         .collect()
 }
 
-fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &LogPath, succeeded: bool) -> Reports {
-    let mut findings = Vec::<Finding>::new();
-    let mut unreadable = None;
+fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &LogPath) -> Reports {
+    let mut reports = Reports { findings: Vec::new(), unreadable: None, is_partial: false };
     let mut rows = BTreeMap::new();
     for file in files {
-        let cases = fs::read(file).map_err(|cause| cause.to_string()).and_then(|bytes| read_junit(&bytes));
-        let file = &out.published_path(file);
-        let cases = cases.unwrap_or_else(|cause| {
-            unreadable = Some(format!("{} is not JUnit: {cause}", file.display()));
-            Vec::new()
+        let report = fs::read(file).map_err(|cause| cause.to_string()).and_then(|bytes| read_junit(&bytes));
+        let file = out.published_path(file);
+        let Report { cases, is_partial } = report.unwrap_or_else(|cause| {
+            reports.unreadable = Some(format!("{} is not JUnit: {cause}", file.display()));
+            Report::default()
         });
+        reports.is_partial |= is_partial;
         for Case { name, took, result } in cases {
             secrets::note_reported_name(&name);
-            let flaky = result == CaseResult::Flaky;
+            let passed_by = (result == CaseResult::Flaky).then_some(Rule::PassedOnRetry);
             let outcome = match result {
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),
-                CaseResult::Skipped(reason) => Err(Stopped::Skipped(reason)),
+                CaseResult::Skipped(reason) => Err(Stopped::Skipped(Rule::NotRun.skip(reason))),
                 CaseResult::Failed { message, details } => {
-                    let said = format!("{message}\n{details}");
-                    match Shortage::reported_in(&said).map(Shortage::fault).or_else(|| envtest::fault_in(&said)) {
+                    match envtest::fault_in(&format!("{message}\n{details}"), &exec.dir) {
                         Some(fault) => Err(Stopped::Fault(fault.with_log(Some(clip(&details))))),
-                        None => Err(failed(exec, message, &details, file)),
+                        None => Err(exec.miss(message, &details).at(&Place::whole(file.display()))),
                     }
                 }
             };
-            let new = Finding { flaky, ..Finding::new(&name, outcome, took) };
-            let row = *rows.entry(name).or_insert(findings.len());
-            let Some(old) = findings.get_mut(row) else {
-                findings.push(new);
-                continue;
-            };
-            // A name that comes twice is a rerun if the command then succeeded. Otherwise the worse result stands.
-            match (&old.outcome, &new.outcome) {
-                (Err(Stopped::Failed(_) | Stopped::Fault(_)), Ok(())) if succeeded => {
-                    *old = Finding { flaky: true, ..new }
-                }
-                (Err(Stopped::Skipped(_)), _) | (Ok(()), Err(Stopped::Failed(_) | Stopped::Fault(_))) => *old = new,
-                _ => {}
+            let new = Finding { passed_by, ..Finding::new(&name, outcome, took) };
+            let row = *rows.entry(name).or_insert(reports.findings.len());
+            // Of two cases of one name the worse stands. Two failures both do, since a mark may explain only one.
+            match (reports.findings.get_mut(row), &new.outcome) {
+                (Some(_), Err(Stopped::Skipped(_))) => {}
+                (Some(old), _) if matches!(old.outcome, Err(Stopped::Skipped(_))) => *old = new,
+                (Some(_), Ok(())) => {}
+                (Some(old), _) if old.outcome.is_ok() => *old = new,
+                _ => reports.findings.push(new),
             }
         }
     }
-    Reports { findings, unreadable }
-}
-
-fn failed(exec: &Exec, message: String, output: &str, file: &Path) -> Stopped {
-    let exchange = Exchange::command(exec.shown.clone(), clip(output));
-    Miss::new(message).with_exchange(exchange).at(&Place::whole(file.display()))
+    reports
 }

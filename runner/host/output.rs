@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{both_ends::BothEnds, capacity::oom_kills, log::tail, timeout};
+use super::{both_ends::BothEnds, capacity::oom_kills, timeout};
 use crate::{model::Shortage, secrets};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -41,7 +41,8 @@ pub struct Captured {
 #[derive(Debug, Clone, Copy)]
 pub struct Exit {
     pub status: ExitStatus,
-    was_out_of_memory: bool,
+    /// Set if the kernel killed it for lack of memory.
+    pub shortage: Option<Shortage>,
 }
 
 /// The kernel's count of OOM kills when a child started.
@@ -86,14 +87,7 @@ impl OomKills {
         let killed = Signal::SIGKILL as i32;
         // A shell reports a child's signal as its own exit code.
         let was_killed = status.signal() == Some(killed) || status.code() == Some(128 + killed);
-        Exit { status, was_out_of_memory: was_killed && self.0.is_some() && oom_kills() > self.0 }
-    }
-}
-
-impl Exit {
-    /// What the machine lacked, if that is why it ended so. `last_lines` are those of its output.
-    pub fn shortage(self, last_lines: &str) -> Option<Shortage> {
-        if self.was_out_of_memory { Some(Shortage::Memory) } else { Shortage::reported_in(last_lines) }
+        Exit { status, shortage: (was_killed && self.0.is_some() && oom_kills() > self.0).then_some(Shortage::Memory) }
     }
 }
 
@@ -126,11 +120,8 @@ impl Output {
         let truncated = stdout.has_gap() || stderr.has_gap();
         let (stdout, stderr) = (stdout.into_bytes(), stderr.into_bytes());
         [&stdout, &stderr].into_iter().for_each(|bytes| secrets::learn_traced(bytes));
-        let mut captured = Captured { status: exit.map(|exit| exit.status), stdout, stderr, truncated, shortage: None };
-        if let Some(exit) = exit.filter(|exit| !exit.status.success()) {
-            captured.shortage = exit.shortage(&tail(&captured.text()));
-        }
-        captured
+        let (status, shortage) = (exit.map(|exit| exit.status), exit.and_then(|exit| exit.shortage));
+        Captured { status, stdout, stderr, truncated, shortage }
     }
 }
 

@@ -25,7 +25,7 @@ impl Installer<'_> {
             of_kind.filter_map(|row| Some((&row.manifest.header, &row.stored.as_ref()?.path)))
         };
         let wait = async {
-            for (_, path) in stored("ResourceQuota").filter(|_| self.session.testbed.features.has_controllers) {
+            for (_, path) in stored("ResourceQuota").filter(|_| self.session.testbed.capabilities.has_controllers()) {
                 self.until_counted(path).await?;
             }
             if let Some((binding, _)) = stored("ValidatingAdmissionPolicyBinding").next() {

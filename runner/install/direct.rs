@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Installer, Row,
-    excuses::{NO_CONVERSION, needs_conversion},
+    excuses::{needs_conversion, no_conversion},
     relay::disarm,
     row::{Phase, Stored},
 };
@@ -61,7 +61,7 @@ impl Installer<'_> {
             }
             match manner {
                 Manner::Create => request,
-                Manner::Apply { .. } if session.testbed.features.has_pods => request,
+                Manner::Apply { .. } if session.testbed.capabilities.runs_containers() => request,
                 Manner::Apply { .. } => disarm::rewrite(request, |_| true),
                 Manner::DryRun { .. } => request.query("dryRun", "All"),
             }
@@ -96,6 +96,8 @@ impl Installer<'_> {
     pub(super) fn judge(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
         let Call { request, response } = call;
         self.session.record(&row.finding.name, call);
+        let is_dry_run = request.parameter("dryRun").is_some();
+        row.answer = (is_dry_run || !response.is_success()).then(|| Box::new(call.clone()));
         if let Err(halt) = check_accepted("", &row.manifest.header, call) {
             row.lacks_crd = is_unserved(response) && row.manifest.header.is_custom();
             return conclude(row, halt);
@@ -107,7 +109,7 @@ impl Installer<'_> {
         for warning in response.warnings.iter().cloned().chain(warnings).collect::<Vec<_>>() {
             row.warn(warning);
         }
-        if request.parameter("dryRun").is_some() {
+        if is_dry_run {
             return Ok(());
         }
         let path = match request.method {
@@ -117,8 +119,8 @@ impl Installer<'_> {
             _ => request.bare_path().to_owned(),
         };
         row.stored = Some(Stored { path, was_updated: response.status != StatusCode::CREATED });
-        let is_real =
-            self.session.testbed.features.has_pods && request.parameter("fieldManager").as_deref() == Some("helm");
+        let is_real = self.session.testbed.capabilities.runs_containers()
+            && request.parameter("fieldManager").as_deref() == Some("helm");
         if let Some(what) = object.as_ref().and_then(unexercised).filter(|_| !is_real) {
             row.note(&format!("created, but {what} not exercised"));
         }
@@ -144,7 +146,7 @@ impl Installer<'_> {
                 let mut state = StepState::new(Limit::after(OBJECT_TIMEOUT));
                 match timeout_at(state.limit.deadline, until_served(session, &mut state, &current, None)).await {
                     Ok(Ok(())) => {}
-                    Ok(Err(Halt::Missed(miss))) if self.awaits_injected_ca(row, &miss) => {
+                    Ok(Err(Halt::Missed(_))) if self.awaits_injected_ca(row, &current.response).await? => {
                         row.note("it is not served until cert-manager has injected its CA");
                     }
                     Ok(Err(halt)) => conclude(row, halt)?,
@@ -178,7 +180,7 @@ pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(),
         return Ok(());
     }
     if needs_conversion(response) {
-        return Err(Halt::Skipped(NO_CONVERSION.into()));
+        return Err(Halt::Skipped(no_conversion()));
     }
     if response.status == StatusCode::GATEWAY_TIMEOUT || response.message().starts_with("etcdserver: request timed out")
     {

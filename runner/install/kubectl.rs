@@ -2,12 +2,14 @@
 
 use std::{collections::HashSet, convert::Infallible, fs, time::Duration};
 
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::StatusCause;
 use tokio::process::Command;
 
 use super::{
     Installer, Row,
     direct::Manner,
-    excuses::{CONVERSION_FAILED, NO_CONVERSION},
+    excuses::{CONVERSION_FAILED, no_conversion},
     relay::{Answer, Ended, Key, Log, Relay, Webhooks},
     row::Phase,
 };
@@ -16,7 +18,7 @@ use crate::{
     host::{failure_line, list_item},
     model::{Doing, Fault},
     results::{Exchange, clip},
-    session::{Miss, Stopped},
+    session::Miss,
 };
 
 const RUN_LIMIT: Duration = Duration::from_secs(15 * 60);
@@ -52,6 +54,8 @@ struct Entry<'a> {
     row: &'a mut Row,
     key: Key,
     way: Way,
+    /// What kubectl said, if it refused the object by itself.
+    complaint: Option<String>,
 }
 
 struct Run {
@@ -106,7 +110,7 @@ impl Installer<'_> {
                 keys.clear();
             }
             keys.insert(key.clone());
-            batch.push(Entry { row, key, way: Way { verb, validates: true } });
+            batch.push(Entry { row, key, way: Way { verb, validates: true }, complaint: None });
         }
         match kubectl {
             Some(kubectl) => self.apply_batch(kubectl, batch).await,
@@ -180,8 +184,9 @@ impl Installer<'_> {
                 }
             }
             (None, _) if run.succeeded => self.read_back(row).await?,
-            (None, Some(line)) if line.contains(CONVERSION_FAILED) => row.skip(NO_CONVERSION.to_owned()),
+            (None, Some(line)) if line.contains(CONVERSION_FAILED) => row.skip(no_conversion()),
             (None, Some(line)) => {
+                entry.complaint = Some(line.to_owned());
                 let message =
                     without_advice(line).replace(&file.unwrap_or_else(|| file_name(0)), &row.manifest.place.file);
                 let request = format!("kubectl {}", entry.way.arguments().join(" "));
@@ -198,16 +203,16 @@ impl Installer<'_> {
 impl Entry<'_> {
     /// For the two refusals that users get round with a flag. The row then says so in a warning.
     fn try_another_way(&mut self) -> bool {
-        let Err(Stopped::Failed(failure)) = &self.row.finding.outcome else { return false };
-        let message = failure.message.clone();
-        let mut complaints = message.split("ValidationError(").skip(1).peekable();
+        let complaint = self.complaint.take().unwrap_or_default();
+        let mut complaints = complaint.split("ValidationError(").skip(1).peekable();
         let is_harmless = |complaint: &str| HARMLESS_IN_CRDS.iter().any(|sign| complaint.contains(sign));
-        if self.way.verb == Verb::Apply && message.contains("metadata.annotations: Too long") {
-            let is_new = failure
-                .step
-                .exchange
-                .as_ref()
-                .is_some_and(|exchange| exchange.request.starts_with("POST"));
+        let is_too_long = |cause: &StatusCause| {
+            (cause.reason.as_deref(), cause.field.as_deref())
+                == (Some("FieldValueTooLong"), Some("metadata.annotations"))
+        };
+        let too_large = self.row.refusal().filter(|call| call.response.causes().iter().any(is_too_long));
+        if let Some(call) = too_large.filter(|_| self.way.verb == Verb::Apply) {
+            let is_new = call.request.method == Method::POST;
             self.way.verb = if is_new { Verb::Create } else { Verb::ApplyServerSide };
             self.row.warn(TOO_LARGE.to_owned());
         } else if self.way.validates

@@ -1,302 +1,253 @@
-//! Tells whether a container that does not run here would have made an object. No I/O.
+//! Finds the object of the input that would make what is missing, if containers ran. It must have that very name. No I/O.
 
-use std::sync::Arc;
-
-use k8s_openapi::api::{
-    core::v1::PodSpec,
-    rbac::v1::{PolicyRule, RoleRef, Subject},
-};
+use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Row;
+use super::{
+    need::{Kind, Need},
+    present::{Present, pod_spec, pod_spec_place},
+    rights::Rights,
+};
 use crate::{
-    cluster::Lack,
-    input::Manifest,
-    model::{Object, Place},
-    session::Stopped,
+    cluster::{Gap, Lack},
+    model::Object,
 };
 
-const RBAC: &str = "rbac.authorization.k8s.io";
-/// Their objects often share a workload's name, or refer to a Secret, but make none.
-const MAKE_NO_SECRETS: [&str; 6] = ["networking.", "autoscaling.", "keda.sh", "traefik.", "cilium.io", "monitoring."];
-
-#[derive(Default, Clone)]
-pub(super) struct Present {
-    /// Each with the namespace that it is in, if it has one.
-    stored: Vec<(Manifest, String)>,
-    /// Those that were skipped, and would be there on a cluster of the user's own.
-    pub withheld: Vec<Arc<Object>>,
-    /// All that the inputs have, whether it is on the cluster now or not.
-    pub declared: Vec<Arc<Object>>,
-}
-
-/// What a workload must be allowed to write.
-struct Wanted<'a> {
-    group: &'a str,
-    resource: &'a str,
-    namespace: Option<&'a str>,
-    name: Option<&'a str>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Binding {
-    role_ref: RoleRef,
-    subjects: Vec<Subject>,
-}
+/// The kinds that a well-known operator answers with a Secret, and the places of its name. The first that is set counts.
+const REQUESTS: [(&str, &str, &[&str]); 6] = [
+    ("cert-manager.io", "Certificate", &["/spec/secretName"]),
+    ("external-secrets.io", "ExternalSecret", &["/spec/target/name", "/metadata/name"]),
+    ("bitnami.com", "SealedSecret", &["/spec/template/metadata/name", "/metadata/name"]),
+    ("secrets.hashicorp.com", "VaultStaticSecret", &["/spec/destination/name"]),
+    ("secrets.hashicorp.com", "VaultDynamicSecret", &["/spec/destination/name"]),
+    ("", "Service", &["/metadata/annotations/service.beta.openshift.io~1serving-cert-secret-name"]),
+];
+/// With one of these, cert-manager makes the Secrets of an Ingress.
+const ISSUERS: [&str; 3] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
 
 impl Present {
-    pub fn add<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>) {
-        for row in rows {
-            self.declared.push(row.manifest.header.clone());
-            if matches!(row.finding.outcome, Err(Stopped::Skipped(_))) {
-                self.withheld.push(row.manifest.header.clone());
-            }
-            self.stored
-                .extend(row.stored.is_some().then(|| (row.manifest.clone(), row.object_namespace().to_owned())));
-        }
-    }
-
-    /// For a hook that a real install would have run.
-    pub fn add_unrun(&mut self, row: &Row) {
-        self.withheld.push(row.manifest.header.clone());
-        self.stored.push((row.manifest.clone(), row.object_namespace().to_owned()));
-    }
-
-    pub fn is_withheld(&self, kind: &str, name: &str) -> bool {
-        self.withheld.iter().any(|object| (object.kind(), object.name()) == (kind, Some(name)))
-    }
-
-    pub fn is_token(&self, secret: &str) -> bool {
-        let mut named = self.objects(|header| (header.kind(), header.name()) == ("Secret", Some(secret)));
-        named.any(|(object, _)| object.value()["type"] == "kubernetes.io/service-account-token")
-    }
-
-    pub fn add_stored(&mut self, object: &Object) {
-        let namespace = object.namespace().unwrap_or_default().to_owned();
-        self.stored.push((Manifest::of(object, Place::whole("")), namespace));
-    }
-
-    pub fn api_service_of(&self, api_version: &str) -> Option<Object> {
-        let (group, version) = api_version.split_once('/')?;
-        let name = format!("{version}.{group}");
-        let mut named = self.objects(|header| header.kind() == "APIService" && header.name() == Some(&name));
-        named
-            .find(|(object, _)| object.value()["spec"]["service"].is_object())
-            .map(|(object, _)| object)
-    }
-
-    pub fn maker_of_crd(&self, custom: &Object) -> Option<String> {
-        let wanted = Wanted {
-            group: "apiextensions.k8s.io",
-            resource: "customresourcedefinitions",
-            namespace: None,
-            name: None,
-        };
-        // Many operators may write CRDs, so it must also have to do with that group.
-        let names_group = |rule: &PolicyRule| rule.api_groups.iter().flatten().any(|group| group == custom.group());
-        let knows_group = |(role, _): (Object, &str)| rules(&role).iter().any(names_group);
-        let mut roles = self.objects(|header| header.group() == RBAC && header.kind().ends_with("Role"));
-        let is_related = roles.any(knows_group);
-        let mut workloads = self.objects(Object::is_workload);
-        let maker = workloads
-            .find(|(one, namespace)| (is_related || one.kind() == "Job") && self.may_write(one, namespace, &wanted));
-        maker.map(|(workload, _)| workload.to_string())
-    }
-
-    /// What would make the ConfigMap or Secret that a Pod lacks.
+    /// For a ConfigMap or a Secret that a Pod lacks.
     pub fn maker_of(&self, lack: &Lack, namespace: &str) -> Option<String> {
-        // An input's own object that is missing comes too late, or has been deleted as a hook.
-        let is_it = |object: &Arc<Object>| {
-            (object.kind(), object.name()) == (lack.kind(), Some(&lack.name))
+        let need = Need::of(lack);
+        let is_it = |object: &Object| {
+            (object.kind(), object.name()) == (need.kind.name(), Some(&need.name))
                 && object.namespace().is_none_or(|own| own == namespace)
         };
-        if !lack.exists && self.declared.iter().any(is_it) {
-            return None;
-        }
-        let wanted = Wanted { group: "", resource: &lack.resource, namespace: Some(namespace), name: Some(&lack.name) };
-        let asks_for_it = |(object, own): &(Object, &str)| {
-            *own == namespace && lack.resource == "secrets" && requests_secret(object, &lack.name)
+        let by_request = || {
+            let candidates =
+                self.objects(|header| header.is_custom() || ["Ingress", "Service"].contains(&header.kind()));
+            let mut candidates = candidates.filter(|(_, own)| *own == namespace && need.kind == Kind::Secret);
+            candidates
+                .find(|(object, _)| requests_secret(object, &need.name) && has_keys(object, &lack.keys))
+                .map(|(object, _)| object.to_string())
         };
-        let by_request = self
-            .objects(|header| header.is_custom() || ["Ingress", "Service"].contains(&header.kind()))
-            .find(asks_for_it);
-        let could_make_it = |(workload, own): &(Object, &str)| {
-            let spec = pod_spec(workload);
-            let is_told_to = workload.kind() == "Job" && is_in_command(spec, lack);
-            let can_start = !PodSpec::deserialize(spec).is_ok_and(|spec| lack.stops(&spec));
-            can_start && (is_told_to || self.may_write(workload, own, &wanted))
-        };
-        let workloads: Vec<_> = self
-            .objects(|header| header.is_workload() || header.kind() == "CronJob")
-            .filter(could_make_it)
-            .collect();
-        let likeliest = workloads
-            .into_iter()
-            .min_by_key(|(workload, _)| (!is_in_command(pod_spec(workload), lack), workload.kind() != "Job"));
-        by_request.or(likeliest).map(|(object, _)| object.to_string())
-    }
-
-    fn objects(&self, is_wanted: impl Fn(&Object) -> bool) -> impl Iterator<Item = (Object, &str)> {
-        let wanted = self.stored.iter().filter(move |(manifest, _)| is_wanted(&manifest.header));
-        wanted.filter_map(|(manifest, namespace)| Some((manifest.object().ok()?, &**namespace)))
-    }
-
-    /// By the roles among these objects, since a hook's are gone from the cluster once it has run.
-    fn may_write(&self, workload: &Object, namespace: &str, wanted: &Wanted<'_>) -> bool {
-        let spec = pod_spec(workload);
-        let account = ["serviceAccountName", "serviceAccount"]
-            .iter()
-            .find_map(|key| spec[key].as_str().filter(|name| !name.is_empty()));
-        self.objects(|header| header.group() == RBAC && header.kind().ends_with("Binding"))
-            .any(|(object, own)| {
-                let Ok(Binding { role_ref, subjects }) = Binding::deserialize(object.value()) else { return false };
-                let is_it = |subject: &Subject| {
-                    subject.kind == "ServiceAccount"
-                        && subject.name == account.unwrap_or("default")
-                        && subject.namespace.as_deref().unwrap_or(own) == namespace
-                };
-                (object.kind() == "ClusterRoleBinding" || wanted.namespace == Some(own))
-                    && subjects.iter().any(is_it)
-                    && self.grants(&role_ref, own, wanted)
+        let by_workload = |verbs, key: Option<&str>| {
+            self.workload(|workload, own| {
+                !PodSpec::deserialize(pod_spec(workload)).is_ok_and(|spec| own == namespace && lack.stops(&spec))
+                    && self.is_told_to(workload, own, verbs, (&lack.resource, namespace, &need.name))
+                    && key.is_none_or(|key| self.is_given(workload, own, key))
             })
-    }
-
-    fn grants(&self, role: &RoleRef, namespace: &str, wanted: &Wanted<'_>) -> bool {
-        let is_cluster_role = role.kind == "ClusterRole";
-        let built_in: &[&str] =
-            if wanted.group.is_empty() { &["cluster-admin", "admin", "edit"] } else { &["cluster-admin"] };
-        let allows = |rule: &PolicyRule| {
-            let names = rule.resource_names.as_deref().unwrap_or_default();
-            lists(&rule.api_groups, wanted.group)
-                && lists(&rule.resources, wanted.resource)
-                && rule.verbs.iter().any(|verb| ["*", "create", "update", "patch"].contains(&&**verb))
-                && (names.is_empty() || wanted.name.is_none_or(|name| names.iter().any(|one| one == name)))
         };
-        let mut named = self.objects(|header| header.kind() == role.kind && header.name() == Some(&role.name));
-        (is_cluster_role && built_in.contains(&&*role.name))
-            || named.any(|(object, own)| {
-                let is_aggregated = object.value()["aggregationRule"].is_object();
-                (is_cluster_role || own == namespace) && (is_aggregated || rules(&object).iter().any(allows))
-            })
-    }
-}
-
-fn rules(role: &Object) -> Vec<PolicyRule> {
-    Vec::deserialize(&role.value()["rules"]).unwrap_or_default()
-}
-
-fn lists(list: &Option<Vec<String>>, wanted: &str) -> bool {
-    list.iter().flatten().any(|item| item == wanted || item == "*")
-}
-
-fn pod_spec(workload: &Object) -> &Value {
-    let places = ["/spec/jobTemplate/spec/template/spec", "/spec/template/spec", "/spec"];
-    places.iter().find_map(|place| workload.value().pointer(place)).unwrap_or(&Value::Null)
-}
-
-/// Whether a container's command, or one of its plain variables, has both the object's name and its kind.
-fn is_in_command(pod_spec: &Value, lack: &Lack) -> bool {
-    let Ok(spec) = PodSpec::deserialize(pod_spec) else { return false };
-    spec.containers.iter().chain(spec.init_containers.iter().flatten()).any(|container| {
-        let command = container
-            .command
-            .iter()
-            .chain(&container.args)
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let variables = container
-            .env
-            .iter()
-            .flatten()
-            .filter_map(|one| Some(format!("{}={}", one.name, one.value.as_ref()?)));
-        variables.chain([command]).any(|text| {
-            let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
-            words.any(|word| word == lack.name) && text.to_lowercase().contains(&lack.kind().to_lowercase())
+        self.by_user(&need).or_else(|| match &lack.gap {
+            // The input's own object comes too late, or has been deleted as a hook.
+            Gap::Object if self.declared.iter().any(|object| is_it(object)) => None,
+            Gap::Object => by_request().or_else(|| by_workload(&["create"], None)),
+            Gap::AllKeys => by_request().or_else(|| by_workload(&["update", "patch"], None)),
+            Gap::Key(key) => by_workload(&["update", "patch"], Some(key)),
         })
+    }
+
+    pub fn maker_of_service(&self, need: &Need, namespace: &str) -> Option<String> {
+        let wanted = ("services", namespace, &*need.name);
+        self.by_user(need)
+            .or_else(|| self.workload(|workload, own| self.is_told_to(workload, own, &["create"], wanted)))
+    }
+
+    pub fn maker_of_crd(&self, group: &str, plural: &str) -> Option<String> {
+        let name = format!("{plural}.{group}");
+        self.workload(|workload, own| {
+            let (api, crds) = ("apiextensions.k8s.io", "customresourcedefinitions");
+            let rights = Rights::of(self, workload, own, None);
+            rights.allow(&["create"], api, crds, &name)
+                && (rights.name(group, plural, None)
+                    || rights.name(api, crds, Some(&name))
+                    || self.is_given(workload, own, &name))
+        })
+    }
+
+    /// What would run as the provisioner or the scheduler of that name.
+    pub fn runner_of(&self, name: &str) -> Option<String> {
+        let driver = self.named("CSIDriver", name).next().map(|(driver, _)| driver.to_string());
+        let is_it = |workload: &Object, own: &str| workload.name() == Some(name) || self.is_given(workload, own, name);
+        driver.or_else(|| {
+            self.workload(|workload, own| pod_spec(workload)["schedulerName"] != name && is_it(workload, own))
+        })
+    }
+
+    pub fn by_user(&self, need: &Need) -> Option<String> {
+        self.assumed.contains(need).then(|| "you, by --assume-present".to_owned())
+    }
+
+    fn workload(&self, is_it: impl Fn(&Object, &str) -> bool) -> Option<String> {
+        let mut workloads = self.objects(|header| pod_spec_place(header).is_some());
+        workloads
+            .find(|(workload, own)| is_it(workload, own))
+            .map(|(workload, _)| workload.to_string())
+    }
+
+    /// Whether it may write that core object, and is given its name.
+    fn is_told_to(
+        &self,
+        workload: &Object,
+        own: &str,
+        verbs: &[&str],
+        (resource, namespace, name): (&str, &str, &str),
+    ) -> bool {
+        let rights = Rights::of(self, workload, own, Some(namespace));
+        rights.allow(verbs, "", resource, name)
+            && (rights.name("", resource, Some(name)) || self.is_given(workload, own, name))
+    }
+
+    /// Whether `name` is a whole word in a container's command or plain variables, or in a ConfigMap that it reads.
+    fn is_given(&self, workload: &Object, own: &str, name: &str) -> bool {
+        let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
+        let spec = pod_spec(workload);
+        let (mut texts, mut maps) = (Vec::new(), Vec::new());
+        maps.extend(items(&spec["volumes"]).iter().map(|volume| volume["configMap"]["name"].clone()));
+        for container in [items(&spec["initContainers"]), items(&spec["containers"])].concat() {
+            texts.extend([items(&container["command"]), items(&container["args"])].concat());
+            texts.extend(items(&container["env"]).iter().map(|variable| variable["value"].clone()));
+            maps.extend(items(&container["envFrom"]).iter().map(|source| source["configMapRef"]["name"].clone()));
+        }
+        let maps = maps.iter().filter_map(Value::as_str).flat_map(|name| self.named("ConfigMap", name));
+        for (map, _) in maps.filter(|(_, namespace)| *namespace == own) {
+            texts.extend(map.value()["data"].as_object().into_iter().flat_map(|data| data.values().cloned()));
+        }
+        texts.iter().filter_map(Value::as_str).any(|text| has_word(text, name))
+    }
+}
+
+/// It may follow a namespace and a slash. A part of a path or a URL names no object.
+fn has_word(text: &str, name: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "-._".contains(c);
+    text.match_indices(name).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + name.len()..]);
+        let lead = before
+            .rsplit(|c: char| c.is_whitespace() || "=,:'\"".contains(c))
+            .next()
+            .unwrap_or_default();
+        !before.ends_with(is_in_name) && !lead.starts_with('/') && !after.starts_with(|c| is_in_name(c) || c == '/')
     })
 }
 
-/// Whether an operator would answer `object` with a Secret of that name.
-fn requests_secret(object: &Object, name: &str) -> bool {
-    let spec = &object.value()["spec"];
-    let annotations = || object.value()["metadata"]["annotations"].as_object().into_iter().flatten();
-    match object.kind() {
-        "Service" => annotations().any(|(key, value)| key.ends_with("secret-name") && value == name),
-        "Ingress" => {
-            let is_issued = |key: &str| key.starts_with("cert-manager.io/") || key.ends_with("/tls-acme");
-            annotations().any(|(key, _)| is_issued(key)) && has_text(&spec["tls"], name)
+/// False if `request` lists the keys of its Secret, and one of `wanted` is not among them.
+fn has_keys(request: &Object, wanted: &[String]) -> bool {
+    let spec = &request.value()["spec"];
+    let has = |key: &String| match request.kind() {
+        "SealedSecret" => [&spec["encryptedData"], &spec["template"]["data"]]
+            .iter()
+            .any(|data| data.get(key).is_some()),
+        "ExternalSecret" if spec["dataFrom"].is_null() && spec["target"]["template"].is_null() => {
+            spec["data"].as_array().is_none_or(|all| all.iter().any(|one| one["secretKey"] == **key))
         }
-        _ if object.group() == "cert-manager.io" => object.kind() == "Certificate" && spec["secretName"] == name,
-        _ if MAKE_NO_SECRETS.iter().any(|sign| object.group().contains(sign)) => false,
-        _ => object.name().is_some_and(|own| name.contains(own)) || has_text(spec, name),
-    }
+        "Certificate" | "Ingress" | "Service"
+            if spec["keystores"].is_null() && spec["additionalOutputFormats"].is_null() =>
+        {
+            ["tls.crt", "tls.key", "ca.crt"].contains(&&**key)
+        }
+        _ => true,
+    };
+    wanted.iter().all(has)
 }
 
-fn has_text(value: &Value, text: &str) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(|item| has_text(item, text)),
-        Value::Object(fields) => fields.values().any(|field| has_text(field, text)),
-        other => other == text,
+fn requests_secret(object: &Object, name: &str) -> bool {
+    let value = object.value();
+    if object.kind() == "Ingress" {
+        let mut hosts = value["spec"]["tls"].as_array().into_iter().flatten();
+        return ISSUERS.iter().any(|key| object.annotation(key).is_some())
+            && hosts.any(|tls| tls["secretName"] == name);
     }
+    let request = REQUESTS
+        .iter()
+        .find(|(group, kind, _)| (*group, *kind) == (object.group(), object.kind()));
+    request.and_then(|(.., places)| places.iter().find_map(|place| value.pointer(place)?.as_str())) == Some(name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::Document;
+    use crate::input::{Document, Manifest};
 
-    const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {serviceAccountName: web, containers: [], volumes: [{name: a, secret: {secretName: tls}}]}}}}";
+    const RBAC: &str = "apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: r, namespace: a}";
+    const CREATES: &str = "{apiGroups: [''], resources: [secrets], verbs: [create, patch]}";
 
-    fn maker(objects: &[&str]) -> Option<String> {
-        let manifests = Manifest::all_in(&Document::new("a", &[&[WEB], objects].concat().join("\n---\n"))).unwrap();
-        let namespace = |manifest: &Manifest| manifest.header.namespace().unwrap_or("a").to_owned();
-        let stored = manifests.iter().map(|manifest| (manifest.clone(), namespace(manifest))).collect();
-        let present = Present {
-            stored,
-            declared: manifests.iter().map(|one| one.header.clone()).collect(),
-            ..Present::default()
-        };
-        present.maker_of(&Lack { resource: "secrets".into(), name: "tls".into(), exists: false }, "a")
+    fn present(objects: &str) -> Present {
+        let mut present = Present::default();
+        for manifest in Manifest::all_in(&Document::new("a", objects)).unwrap() {
+            present.add_stored(&manifest.object().unwrap());
+            present.declared.push(manifest.header);
+        }
+        present
+    }
+
+    fn operator(container: &str, rules: &str) -> String {
+        format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: op, namespace: a}}, spec: {{template: {{spec: {{containers: [{{name: c, {container}}}]}}}}}}}}
+---\n{{{RBAC}, kind: ClusterRole, rules: [{rules}]}}
+---\n{{{RBAC}, kind: ClusterRoleBinding, roleRef: {{kind: ClusterRole, name: r}}, subjects: [{{kind: ServiceAccount, name: default}}]}}\n---\n"
+        )
     }
 
     #[test]
-    fn a_workload_is_a_maker_if_its_account_may_write_that_secret_there() {
-        let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: op}, spec: {template: {spec: {serviceAccountName: op}}}}";
-        let with = |account: &str, metadata: &str, rule: &str| {
-            let head = format!("apiVersion: {RBAC}/v1, metadata: {metadata}");
-            let role = format!("{{{head}, kind: Role, rules: [{{apiGroups: [''], {rule}}}]}}");
-            let subject = format!("{{kind: ServiceAccount, name: {account}, namespace: a}}");
-            let binding =
-                format!("{{{head}, kind: RoleBinding, roleRef: {{kind: Role, name: r}}, subjects: [{subject}]}}");
-            maker(&[operator, &role, &binding])
-        };
-        let creates = "resources: [secrets], verbs: [create]";
-        assert_eq!(with("op", "{name: r}", creates).unwrap(), "Deployment op");
-        assert_eq!(with("web", "{name: r}", creates), None);
-        assert_eq!(with("op", "{name: r, namespace: b}", creates), None);
-        assert_eq!(with("op", "{name: r}", "resources: [secrets], verbs: [get, list]"), None);
-        assert_eq!(with("op", "{name: r}", "resources: [secrets], verbs: [update], resourceNames: [other]"), None);
-    }
-
-    #[test]
-    fn so_is_a_job_or_a_custom_resource_that_names_it() {
-        let job = |word| {
+    fn a_secret_has_a_maker_only_if_that_is_given_its_very_name() {
+        let custom = |api: &str, kind: &str, name: &str| {
             format!(
-                "{{apiVersion: batch/v1, kind: Job, metadata: {{name: j}}, spec: {{template: {{spec: {{containers: [{{name: c, args: [{word}]}}]}}}}}}}}"
+                "{{apiVersion: {api}/v1, kind: {kind}, metadata: {{name: tls, namespace: a}}, spec: {{secretName: {name}}}}}"
             )
         };
-        let custom = |api, kind, name| {
-            format!("{{apiVersion: {api}/v1, kind: {kind}, metadata: {{name: c}}, spec: {{secretName: {name}}}}}")
-        };
-        assert_eq!(maker(&[&job("--secret=tls")]).unwrap(), "Job j");
-        assert_eq!(maker(&[&job("--host=tls")]), None);
-        assert_eq!(maker(&[&job("--secret=tls"), "{apiVersion: v1, kind: Secret, metadata: {name: tls}}"]), None);
-        assert_eq!(maker(&[&custom("cert-manager.io", "Certificate", "tls")]).unwrap(), "Certificate c");
-        assert_eq!(maker(&[&job("--secret=tls-ca"), &custom("cert-manager.io", "Certificate", "other")]), None);
-        assert_eq!(maker(&[&custom("monitoring.coreos.com", "ServiceMonitor", "tls")]), None);
+        let told = |word: &str| operator(&format!("args: ['{word}']"), CREATES);
+        let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m, namespace: a}, data: {a: 'secret: tls'}}";
+        let key = || Gap::Key("ca".into());
+        let table = [
+            (told("--secret=tls"), Gap::Object, true),
+            (told("a/tls"), Gap::AllKeys, true),
+            (told("--secret=tls-ca"), Gap::Object, false),
+            (told("--file=/etc/tls/a https://tls --dir=/etc/tls"), Gap::Object, false),
+            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.crt: x}"), Gap::Object, true),
+            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.cert: x}"), Gap::Object, false),
+            (told("--tls"), Gap::Object, false),
+            (told("tls"), key(), false),
+            (told("tls ca"), key(), true),
+            (told("tls") + "{apiVersion: v1, kind: Secret, metadata: {name: tls}}", Gap::Object, false),
+            (operator("env: [{name: A, value: tls}]", CREATES), Gap::Object, true),
+            (operator("envFrom: [{configMapRef: {name: m}}]", CREATES) + settings, Gap::Object, true),
+            (operator("image: i", CREATES) + settings, Gap::Object, false),
+            (operator("args: [tls], envFrom: [{secretRef: {name: tls}}]", CREATES), Gap::Object, false),
+            (operator("args: [tls]", &CREATES.replace("create", "get")), Gap::Object, false),
+            (operator("image: i", &CREATES.replace("verbs", "resourceNames: [tls], verbs")), Gap::Object, true),
+            (operator("args: [tls]", &CREATES.replace("verbs", "resourceNames: [b], verbs")), Gap::Object, false),
+            (told("tls").replace("name: default", "name: other"), Gap::Object, false),
+            (custom("cert-manager.io", "Certificate", "tls"), Gap::Object, true),
+            (custom("cert-manager.io", "Certificate", "other"), Gap::Object, false),
+            (custom("external-secrets.io", "ExternalSecret", "other"), Gap::Object, true),
+            (custom("example.com", "Widget", "tls"), Gap::Object, false),
+        ];
+        for (line, (objects, gap, is_made)) in table.into_iter().enumerate() {
+            let lack = Lack { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
+            assert_eq!(present(&objects).maker_of(&lack, "a").is_some(), is_made, "line {line}");
+        }
+    }
+
+    #[test]
+    fn so_has_a_kind_or_a_provisioner() {
+        let writes = "{apiGroups: [apiextensions.k8s.io], resources: ['*'], verbs: [create]}";
+        let watches = "{apiGroups: [example.com], resources: [widgets], verbs: [watch]}";
+        let makes =
+            |rules: &str, plural| present(&operator("image: i", rules)).maker_of_crd("example.com", plural).is_some();
+        let both = format!("{writes}, {watches}");
+        assert_eq!([makes(&both, "widgets"), makes(&both, "wigdets"), makes(watches, "widgets")], [true, false, false]);
+        let driver = present(&operator("args: [--name=example.com/nfs]", ""));
+        assert_eq!(["example.com/nfs", "example.com/nf"].map(|name| driver.runner_of(name).is_some()), [true, false]);
     }
 }

@@ -1,7 +1,7 @@
 //! Installs manifests, kustomizations and charts, with a row for each object.
 //!
 //! The user's own tool does the work: kubectl or helm. It talks to the cluster through a [`relay`], which is how each
-//! object gets the server's own answer.
+//! object gets the server's own answer. The [`stages`] then find out what the tool does not.
 
 mod admission;
 mod direct;
@@ -9,23 +9,28 @@ mod excuses;
 mod helm;
 mod kubectl;
 mod makers;
+mod need;
 mod package;
 mod pods;
+mod present;
+mod references;
 mod relay;
+mod rights;
 mod row;
 mod schemas;
 mod source;
-mod withheld;
+mod stages;
+mod storage_class;
 
 use std::time::Duration;
 
 pub use direct::check_accepted;
-pub use helm::OUTSIDE_KUBE_VERSION;
+pub use need::Need;
 pub use package::{Content, Loaded, Loader, Package};
 pub use row::{Installation, Row};
 pub use source::{Settings, Source};
 
-use self::{makers::Present, row::Phase, schemas::Schemas};
+use self::{present::Present, row::Phase, schemas::Schemas, stages::Stage};
 use crate::{
     input::Manifest,
     model::{Fault, Timeout},
@@ -68,6 +73,10 @@ impl<'a> Installer<'a> {
         Self { session, options, default_namespace, present: Present::default(), schemas: Schemas::default() }
     }
 
+    pub fn assume_present(&mut self, needs: &[Need]) {
+        self.present.assumed.extend_from_slice(needs);
+    }
+
     /// As `helm install` or `kubectl apply`.
     pub async fn install(&mut self, package: &Package) -> Result<Installation, Fault> {
         self.deploy(package, None).await
@@ -81,14 +90,12 @@ impl<'a> Installer<'a> {
     /// As `kubectl create` with no validation: an object that exists is a conflict.
     pub async fn create(&mut self, manifests: &[Manifest], namespace: Option<&str>) -> Result<Installation, Fault> {
         let mut installation = self.prepare(manifests, namespace).await?;
-        for index in 0..installation.rows.len() {
-            let (earlier, rest) = installation.rows.split_at_mut(index);
-            let Some(row) = rest.first_mut() else { break };
+        for row in &mut installation.rows {
             self.send(row, direct::Manner::Create).await?;
             self.settle(row).await?;
-            self.excuse_if_withheld(row, earlier).await?;
         }
         self.present.add(&installation.rows);
+        self.run_stage(Stage::Withheld, &mut installation.rows).await?;
         Ok(installation)
     }
 
@@ -101,16 +108,13 @@ impl<'a> Installer<'a> {
             }
             Content::Manifests(manifests) => {
                 let mut installation = self.prepare(manifests, namespace).await?;
+                self.yield_storage_class(manifests).await?;
                 self.apply(&mut installation.rows).await?;
                 installation
             }
         };
-        for index in 0..installation.rows.len() {
-            let (earlier, rest) = installation.rows.split_at_mut(index);
-            let Some(row) = rest.first_mut() else { break };
-            self.excuse_if_withheld(row, earlier).await?;
-        }
         self.present.add(&installation.rows);
+        self.run_stage(Stage::Withheld, &mut installation.rows).await?;
         self.until_admission_is_current(&installation.rows).await?;
         Ok(installation)
     }

@@ -4,8 +4,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use super::{DEFAULT_NAMESPACE, Installer};
 use crate::{
-    api::Request,
+    api::{Call, Request},
     input::Manifest,
+    judge::Skip,
     model::Object,
     results::Failure,
     secrets,
@@ -24,7 +25,19 @@ pub struct Row {
     pub lacks_crd: bool,
     /// For a CRD that `helm upgrade` has left stale: what its users must send themselves.
     pub pending_update: Option<Request>,
-    pub timed_out: bool,
+    /// The server's last, if that was a refusal or a dry run.
+    pub(super) answer: Option<Box<Call>>,
+    pub(super) is_hook: bool,
+    pub(super) unrun_hook: Option<UnrunHook>,
+}
+
+/// One that helm did not run, and that has had no dry run yet.
+#[derive(Clone, Copy)]
+pub(super) struct UnrunHook {
+    /// It is for this very install or upgrade.
+    pub is_due: bool,
+    /// helm would have the server refuse unknown fields.
+    pub strict: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +54,8 @@ pub struct Installation {
     /// Set if helm did not install the release.
     pub refusal: Option<Refusal>,
     pub rows: Vec<Row>,
+    /// The chart's `kubeVersion`, if helm has refused the cluster for that.
+    pub unmet_range: Option<String>,
 }
 
 pub struct Refusal {
@@ -76,16 +91,29 @@ impl Row {
     }
 
     pub fn fail(&mut self, miss: Box<Miss>) {
-        self.timed_out = miss.timed_out;
         self.finding.outcome = Err(miss.at(&self.manifest.place));
     }
 
-    pub fn skip(&mut self, reason: String) {
-        self.finding.outcome = Err(Stopped::Skipped(reason));
+    pub fn skip(&mut self, skip: Skip) {
+        self.finding.outcome = Err(Stopped::Skipped(skip));
+    }
+
+    pub(super) fn is_installed(&self) -> bool {
+        self.stored.is_some() && self.finding.outcome.is_ok()
+    }
+
+    /// The server's, if that is why it has failed.
+    pub(super) fn refusal(&self) -> Option<&Call> {
+        self.answer
+            .as_deref()
+            .filter(|call| self.finding.has_failed() && !call.response.is_success())
     }
 
     pub fn note(&mut self, text: &str) {
         let note = &mut self.finding.note;
+        if note.as_ref().is_some_and(|earlier| earlier.split("; ").any(|one| one == text)) {
+            return;
+        }
         *note = Some(note.take().map_or_else(|| text.to_owned(), |earlier| format!("{earlier}; {text}")));
     }
 
@@ -139,7 +167,17 @@ impl Installer<'_> {
             let mut finding = Finding::new(name, Ok(()), Duration::ZERO);
             finding.warnings.extend(manifest.warning.as_deref().map(str::to_owned));
             let namespace = namespace.clone();
-            Row { finding, manifest, namespace, stored: None, lacks_crd: false, pending_update: None, timed_out: false }
+            Row {
+                finding,
+                manifest,
+                namespace,
+                stored: None,
+                lacks_crd: false,
+                pending_update: None,
+                answer: None,
+                is_hook: false,
+                unrun_hook: None,
+            }
         };
         manifests.into_iter().map(row).collect()
     }

@@ -35,7 +35,7 @@ impl Installer<'_> {
         let must_publish = testbed.version().before(SERVER_VALIDATES_FIELDS)
             && match self.schemas.is_published {
                 Some(is_published) => !is_published,
-                None if !testbed.cluster.is_disposable() => false,
+                None if testbed.capabilities.is_shared() => false,
                 None => {
                     let list = Request::get(CRDS).query("limit", "1").header("accept", media::METADATA_LIST);
                     !testbed.api().send(&list).await?.body()["items"][0].is_null()

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     host::key_for_secrets_in,
     input::{Document, InputError, data_files, dir_entries},
+    judge::Rule,
     model::{Digester, Place, Problem, Timeout},
     suite::{ClusterNeed, Isolation, Suite, Test},
 };
@@ -102,7 +103,7 @@ fn suite(
         // A namespace that the suite names is shared by its cases.
         let teardown = (clean_up && written.namespace.is_empty())
             .then(|| Teardown { place: Place::whole(dir.display()), timeout });
-        let skip = steps.as_ref().err().cloned();
+        let skip = steps.as_ref().err().map(|reason| Rule::Marked.skip(reason));
         let steps =
             KuttlSteps { steps: steps.unwrap_or_default(), source: loader.source.as_ref().map(Digester::digest) };
         suite.tests.push(Arc::new(marks.put_on(Test {

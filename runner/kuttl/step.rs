@@ -78,7 +78,7 @@ impl Body for KuttlCase {
         if let Some(teardown) = self
             .teardown
             .as_ref()
-            .filter(|_| outcome.is_ok() && session.testbed.features.has_controllers)
+            .filter(|_| outcome.is_ok() && session.testbed.capabilities.has_controllers())
         {
             outcome = run_step(session, teardown, Limit::after(teardown.timeout)).await;
         }

@@ -71,7 +71,7 @@ impl Operation for Teardown {
                 Miss::unless_success(&call)?;
             }
         }
-        if !session.testbed.features.has_pods {
+        if !session.testbed.capabilities.runs_containers() {
             // No kubelet will confirm the end of a Pod that the case bound to a Node.
             session
                 .call(Request::new(Method::DELETE, format!("{namespace}/pods")).query("gracePeriodSeconds", "0"))

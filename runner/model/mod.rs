@@ -1,5 +1,6 @@
 //! Plain types that every other module shares. No I/O.
 
+mod capabilities;
 mod column;
 mod digest;
 mod fault;
@@ -15,6 +16,7 @@ mod shortage;
 mod upgrade;
 mod version;
 
+pub use capabilities::Capabilities;
 pub use column::{Column, ColumnName, ProviderKind};
 pub use digest::{Digest, Digester};
 pub use fault::{Doing, Fault, FaultKind, causes};

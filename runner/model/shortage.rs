@@ -13,19 +13,6 @@ pub enum Shortage {
     Processes,
 }
 
-/// How libc, shells and Go say it, in lower case.
-const PHRASES: [(&str, Shortage); 9] = [
-    ("too many open files", Shortage::OpenFiles),
-    ("cannot allocate memory", Shortage::Memory),
-    ("runtime: out of memory", Shortage::Memory),
-    ("cannot fork", Shortage::Processes),
-    ("can't fork", Shortage::Processes),
-    ("fork: retry:", Shortage::Processes),
-    ("fork: resource temporarily unavailable", Shortage::Processes),
-    ("failed to create new os thread", Shortage::Processes),
-    ("pthread_create failed", Shortage::Processes),
-];
-
 impl Shortage {
     /// From an error of the operating system anywhere among the causes of `error`.
     pub fn behind(error: &(dyn Error + 'static)) -> Option<Self> {
@@ -37,12 +24,6 @@ impl Shortage {
             Errno::EAGAIN => Some(Self::Processes),
             _ => None,
         }
-    }
-
-    /// From the words of another program that has failed.
-    pub fn reported_in(said: &str) -> Option<Self> {
-        let said = said.to_lowercase();
-        PHRASES.iter().find(|(phrase, _)| said.contains(phrase)).map(|(_, shortage)| *shortage)
     }
 
     pub fn fault(self) -> Fault {

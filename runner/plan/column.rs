@@ -13,7 +13,8 @@ use super::Job;
 use crate::{
     binaries::{Program, Store, Tool},
     cluster::Provider,
-    model::{Column, Doing, Fault, ProviderKind, Requirement, Version},
+    judge::{Rule, Skip, skip_for_lack},
+    model::{Capabilities, Column, Doing, Fault, ProviderKind, Version},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
 };
 
@@ -66,34 +67,26 @@ impl PlannedColumn {
         self.column.provider == ProviderKind::Native && *suite.cluster_need() == ClusterNeed::Bare
     }
 
+    pub fn capabilities(&self, suite: &Suite) -> Capabilities {
+        self.provider.capabilities(self.is_bare_for(suite))
+    }
+
     /// Why the test does not run here, if it does not.
-    pub fn skip_reason(&self, Job { suite, test, .. }: &Job, setup: &SharedSetup) -> Option<String> {
-        if test.skip.is_some() {
-            return test.skip.clone();
-        }
-        match (self.column.upgraded_from, test.body.upgrade_role()) {
+    pub fn skip_reason(&self, Job { suite, test, .. }: &Job, setup: &SharedSetup) -> Option<Skip> {
+        let version = self.column.version.release;
+        let outside = test.versions.as_ref().filter(|range| !range.contains(version));
+        Some(match (self.column.upgraded_from, test.body.upgrade_role()) {
+            _ if let Some(skip) = &test.skip => skip.clone(),
             (Some(_), _) if self.column.provider != ProviderKind::Native => {
-                return Some("only a native cluster can be upgraded".into());
+                Rule::Lacking.skip("only a native cluster can be upgraded")
             }
-            (None, UpgradeRole::Needs { .. }) => return Some("needs an upgrade: pass --upgrade FROM:TO".into()),
+            (None, UpgradeRole::Needs { .. }) => Rule::Lacking.skip("needs an upgrade: pass --upgrade FROM:TO"),
             (Some(start), UpgradeRole::Needs { from: Some(range) }) if !range.contains(start) => {
-                return Some(format!("only for upgrades from {range}"));
+                Rule::Marked.skip(format!("only for upgrades from {range}"))
             }
-            _ => {}
-        }
-        let absent_if_bare = [Requirement::Controllers, Requirement::Nodes]
-            .into_iter()
-            .find(|need| test.requires.contains(need));
-        if let Some(need) = absent_if_bare.filter(|_| self.is_bare_for(suite)) {
-            return Some(format!("needs {need}: `startControlPlane` starts none"));
-        }
-        if let Some(range) = test.versions.as_ref().filter(|range| !range.contains(self.column.version.release)) {
-            return Some(format!("only for {range}"));
-        }
-        if !test.body.has_work_for(self.column.version.release) {
-            return Some("none of its steps is for this version".into());
-        }
-        let mut needs = test.requires.iter().chain(&setup.requires);
-        needs.find_map(|need| Some(format!("needs {need}: {}", self.provider.lacks(*need)?)))
+            _ if let Some(range) = outside => Rule::Marked.skip(format!("only for {range}")),
+            _ if !test.body.has_work_for(version) => Rule::Marked.skip("none of its steps is for this version"),
+            _ => return skip_for_lack(test.requires.iter().chain(&setup.requires), self.capabilities(suite)),
+        })
     }
 }

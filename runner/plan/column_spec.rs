@@ -37,8 +37,8 @@ pub(super) struct ColumnSpec {
     pub settings: Settings,
     /// The entry of `clusters` that it comes from.
     pub entry: Option<Position>,
-    /// Whether an input to `check` could need nodes.
-    pub may_have_pods: bool,
+    /// Whether it is for `check`.
+    pub wants_nodes: bool,
     /// As the command line gives it.
     nodes_flag: Option<u16>,
 }
@@ -119,7 +119,7 @@ impl ColumnSpec {
             name: None,
             settings,
             entry: None,
-            may_have_pods: false,
+            wants_nodes: false,
             nodes_flag: None,
         }
     }
@@ -157,7 +157,7 @@ impl ColumnSpec {
             name: entry.name.clone(),
             settings: project.settings(Some(entry)),
             entry: Some(entry.at),
-            may_have_pods: false,
+            wants_nodes: false,
             nodes_flag: None,
         })
     }
@@ -189,11 +189,9 @@ impl ColumnSpec {
     /// The same with the nodes that `check` asks for, unless the user has said how many.
     pub fn with_default_nodes(&self) -> Option<Self> {
         let Settings { controllers, nodes, .. } = &self.settings;
-        (self.may_have_pods && self.provider == ProviderKind::Native && *controllers && nodes.is_empty()).then(|| {
-            Self {
-                settings: Settings { nodes: vec![NodePool::of(DEFAULT_NODES)], ..self.settings.clone() },
-                ..self.clone()
-            }
+        (self.wants_nodes && self.provider == ProviderKind::Native && *controllers && nodes.is_empty()).then(|| Self {
+            settings: Settings { nodes: vec![NodePool::of(DEFAULT_NODES)], ..self.settings.clone() },
+            ..self.clone()
         })
     }
 

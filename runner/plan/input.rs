@@ -46,8 +46,8 @@ impl Input {
             Self::Manifests(input) => {
                 let load =
                     async |loader: &mut Loader<'_, '_>| input.load(project.checks(), project.helm(), loader).await;
-                let Checks { suites, warnings, unusable, may_have_pods } = planner.with_loader(load).await?;
-                Ok(Work { setup: project.setup()?, suites, warnings, unusable, may_have_pods })
+                let Checks { suites, warnings, unusable } = planner.with_loader(load).await?;
+                Ok(Work { setup: project.setup()?, suites, warnings, unusable, wants_nodes: true })
             }
             Self::Command(input) => {
                 Ok(Work { setup: project.setup()?, suites: vec![input.suite()], ..Work::default() })

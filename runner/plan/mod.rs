@@ -26,9 +26,10 @@ pub use work::Work;
 
 use self::rerun::Rerun;
 use crate::{
+    judge::RowMarks,
     model::nearest,
     results::{Results, RunInfo, Shard, ShardInfo},
-    suite::{RowMarks, SharedSetup, Suite},
+    suite::{SharedSetup, Suite},
 };
 
 /// What will run. Everything in it has been checked.

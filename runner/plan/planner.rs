@@ -99,7 +99,7 @@ impl Planner {
     async fn resolve(&self, choice: &ColumnChoice, work: &Work, tools: Tools) -> Result<Vec<PlannedColumn>, Abort> {
         let mut resolver = self.resolver()?;
         let mut specs = ColumnSpec::all(&self.project, choice, &work.suites)?;
-        specs.iter_mut().for_each(|spec| spec.may_have_pods = work.may_have_pods);
+        specs.iter_mut().for_each(|spec| spec.wants_nodes = work.wants_nodes);
         specs.retain(|spec| choice.clusters.is_empty() || choice.clusters.iter().any(|name| spec.may_be(name)));
         if choice.nodes.is_some_and(|count| count > 0) && specs.iter().all(|spec| spec.provider != ProviderKind::Native)
         {

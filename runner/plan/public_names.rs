@@ -20,7 +20,7 @@ pub(super) fn note_all(work: &Work, columns: &[PlannedColumn], out: &Path) {
         paths.extend(suite.files.iter().chain(suite.tests.iter().flat_map(|test| &test.files)).map(Path::new));
         match suite.rows {
             Rows::Tests => {}
-            Rows::Objects => drop(paths.insert(Path::new(&suite.name))),
+            Rows::Objects | Rows::UpgradedObjects => drop(paths.insert(Path::new(&suite.name))),
             // The tests that a command reports are named after its files.
             Rows::Reported => drop(paths.insert(Path::new("."))),
         }

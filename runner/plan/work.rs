@@ -26,8 +26,9 @@ pub struct Work {
     pub warnings: Vec<String>,
     /// Why some inputs to `check` are skipped.
     pub unusable: Vec<Arc<InputError>>,
-    /// Whether native columns get simulated nodes without being asked.
-    pub may_have_pods: bool,
+    /// Whether native columns get simulated nodes without being asked. It is the same for any inputs, so that no cell
+    /// depends on its neighbours.
+    pub wants_nodes: bool,
 }
 
 /// The programs that each cluster should have.

@@ -42,6 +42,7 @@ pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String
         .iter()
         .take(BRIEF_DIFFERENCES)
         .for_each(|api| field("hint", &api.to_string()));
+    cell.hints.iter().for_each(|hint| field("hint", hint));
     field("reason", cell.reason.as_deref().unwrap_or_default());
     if let Some(step) = &cell.step {
         match step.line {

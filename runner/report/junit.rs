@@ -20,11 +20,9 @@ pub(super) fn render(results: &Results) -> Result<String, Fault> {
         for (index, column) in results.columns().into_iter().enumerate() {
             // GitLab shows only the class name, and drops cases whose class and name repeat.
             let name = one_line(&format!("{} on {column}", section.suite));
-            let cases = section
-                .rows
-                .iter()
-                .filter_map(|row| row.cells[index])
-                .map(|cell| case(results, cell, &name));
+            let cases = section.rows.iter().filter_map(|row| row.cells[index]).map(|cell| {
+                case(results, cell, &name, section.untested(index).is_some_and(|own| own.test == cell.test))
+            });
             let mut suite = TestSuiteBuilder::new(&name);
             report
                 .add_testsuite(suite.set_timestamp(started.unwrap_or(UNIX_EPOCH).into()).add_testcases(cases).build());
@@ -47,12 +45,13 @@ pub(super) fn is_ours(bytes: &[u8]) -> bool {
         && first_suite.is_none_or(|tag| tag.contains(" package=\"testsuite/") && tag.contains(" on "))
 }
 
-fn case(results: &Results, cell: &Cell, class: &str) -> TestCase {
+fn case(results: &Results, cell: &Cell, class: &str, is_untested_input: bool) -> TestCase {
     let name = one_line(&cell.test);
     let time = Duration::milliseconds(cell.duration_ms.try_into().unwrap_or_default());
     let message = one_line(cell.message.as_deref().unwrap_or_default());
     let mut case = match cell.status {
         Status::Passed | Status::Flaky => TestCaseBuilder::success(&name, time),
+        Status::Skipped if is_untested_input => TestCaseBuilder::error(&name, time, "not-tested", &message),
         Status::Skipped => TestCaseBuilder::skipped_with_cause(&name, "skipped", &message),
         Status::KnownFailure => {
             let reason = format!("known failure: {}", one_line(cell.reason.as_deref().unwrap_or_default()));

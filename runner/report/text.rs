@@ -17,6 +17,10 @@ pub(super) fn symbol(status: Status) -> &'static str {
     }
 }
 
+pub(super) fn verb_of(input: &Section<'_>) -> &'static str {
+    if input.upgrade { "upgrades" } else { "installs" }
+}
+
 /// "installs on 1.21–1.24, 1.32–1.34; not tested: 1.26–1.28", for an input to `check`.
 pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<String> {
     let scores = section.install.then(|| section.scores(columns))?;
@@ -30,6 +34,7 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
         .map(|versions| format!(", but its Pods do not start on {versions}"));
     let blocked = blocked.unwrap_or_default();
     let helm = section.helm.map(|version| format!(" (helm {version})")).unwrap_or_default();
+    let verb = verb_of(section);
     Some(match scores.claim() {
         Claim::NotTested => "was not tested on any version".to_owned(),
         claim if columns.iter().all(|column| column.upgraded_from.is_some()) => {
@@ -43,8 +48,8 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
             }
             format!("{}{blocked}{helm}", parts.join("; "))
         }
-        Claim::Nowhere => format!("installs on none of the versions tested{untested}{helm}"),
-        claim => format!("installs on {claim}{blocked}{untested}{helm}"),
+        Claim::Nowhere => format!("{verb} on none of the versions tested{untested}{helm}"),
+        claim => format!("{verb} on {claim}{blocked}{untested}{helm}"),
     })
 }
 

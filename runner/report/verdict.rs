@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use super::{
     counted, one_line,
     terms::{INSTALLS, Terms},
-    text::label,
+    text::{label, verb_of},
 };
 use crate::{
     model::Column,
@@ -27,7 +27,7 @@ pub(super) struct Verdict {
 pub(super) enum Kind {
     Unknown,
     Works {
-        /// Most was skipped, or some Pods do not start.
+        /// Most was skipped, or a whole input, or some Pods do not start.
         is_weak: bool,
     },
     /// Every version has known failures, so "works on" would say nothing.
@@ -55,22 +55,45 @@ impl Verdict {
             [only] if only.install => Some(one_line(only.suite)),
             _ => None,
         };
+        let verb = sections.first().map_or("installs", verb_of);
         let nothing_installs = || {
             let installs =
                 |section: &Section<'_>| matches!(section.scores(&results.columns()).claim(), Claim::Works { .. });
             terms == INSTALLS && !sections.iter().any(installs)
         };
         let mut verdict = match scores.claim() {
-            Claim::NotTested => return plain(Kind::Unknown, "Nothing is known to work or to fail".into()),
+            Claim::NotTested => {
+                let untested = BTreeSet::from_iter(results.untested_inputs().into_iter().map(|cell| &cell.suite));
+                let opening = match untested.len() {
+                    count if count > 0 && sections.len() > 1 => {
+                        format!(
+                            "No version is known to install every input: {count} of {} could not be tested",
+                            sections.len()
+                        )
+                    }
+                    _ => "Nothing is known to work or to fail".into(),
+                };
+                return plain(Kind::Unknown, opening);
+            }
             Claim::Works { range, skips } => {
+                let claimed = || {
+                    scores
+                        .columns()
+                        .iter()
+                        .map(|(_, score)| score)
+                        .filter(|score| score.works() == Some(true))
+                };
+                let leaves_inputs_out = claimed().any(|score| score.marked_inputs > 0);
                 let opening = match (input, skips) {
-                    (Some(input), _) => format!("{input} installs on"),
+                    (Some(input), _) => format!("{input} {verb} on"),
+                    _ if leaves_inputs_out => "The inputs that were tried install on".into(),
                     _ if terms == INSTALLS => "Every input installs on".into(),
                     (_, Some(_)) => "The tests that ran work on".into(),
                     _ => "Every test works on".into(),
                 };
-                let is_blocked = |(_, score): &(_, Score)| score.works() == Some(true) && score.pods_blocked > 0;
-                let is_weak = skips.is_some_and(Skips::are_most) || scores.columns().iter().any(is_blocked);
+                let is_weak = leaves_inputs_out
+                    || skips.is_some_and(Skips::are_most)
+                    || claimed().any(|score| score.pods_blocked > 0);
                 let kind = Kind::Works { is_weak };
                 Self { versions: Some(range), ..plain(kind, opening) }
             }
@@ -80,7 +103,7 @@ impl Verdict {
             Claim::Nowhere => plain(
                 Kind::Nowhere,
                 match input {
-                    Some(input) => format!("{input} installs on none of the versions tested"),
+                    Some(input) => format!("{input} {verb} on none of the versions tested"),
                     None if terms == INSTALLS => "No version is known to install every input".into(),
                     None => "No version is known to pass every test".into(),
                 },

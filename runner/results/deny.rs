@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cell, ClusterInfo, Concern, Results, Status, SuiteInfo, TestInfo, clip};
-use crate::model::Column;
+use crate::{judge::Rule, model::Column};
 
 const SUITE: &str = "(API calls)";
 
@@ -20,6 +20,7 @@ impl Results {
             name: SUITE.to_owned(),
             description: None,
             install: false,
+            upgrade: false,
             finds_rows: false,
             helm: None,
             charts: Vec::new(),
@@ -55,9 +56,9 @@ fn row_name(concern: Concern) -> &'static str {
 fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern, is_tested: bool) -> Cell {
     let offending = record.calls.iter().filter(|call| call.has(concern));
     let causes: BTreeSet<String> = offending.map(|call| call.describe(concern)).collect();
-    let skipped = |reason: &str| (Status::Skipped, Some(reason.to_owned()));
-    let (status, message) = match concern {
-        _ if !causes.is_empty() => (Status::Failed, Some(clip(&Vec::from_iter(causes).join(";\n")))),
+    let skipped = |reason: &str| (Rule::NothingToTest, Some(reason.to_owned()));
+    let (rule, message) = match concern {
+        _ if !causes.is_empty() => (Rule::NotAsExpected, Some(clip(&Vec::from_iter(causes).join(";\n")))),
         _ if record.is_empty() => skipped(
             "no call was recorded; that needs a command or a process, and a native cluster with no audit flags of yours",
         ),
@@ -66,9 +67,9 @@ fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern, is_t
         Concern::Deprecated if column.version.release.before(19) => {
             skipped("before 1.19, a server does not say what is deprecated")
         }
-        _ => (Status::Passed, None),
+        _ => (Rule::AsExpected, None),
     };
-    Cell { message, ..Cell::new(SUITE, row_name(concern), column, status) }
+    Cell { message, ..Cell::by_rule(SUITE, row_name(concern), column, rule) }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::secrets;
+use crate::{judge::Evidence, secrets};
 
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 10;
@@ -14,10 +14,10 @@ pub struct Failure {
     pub step: StepFailure,
     pub denials: Vec<String>,
     pub log: Option<String>,
-    /// The time that ran out, if that is how it failed.
+    /// How long it took, if a stall of the server could have caused it.
     pub waited: Option<Duration>,
-    /// A possible cause that is not the version. It becomes a warning unless a mark explains the failure.
-    pub caveat: Option<String>,
+    pub evidence: Vec<Evidence>,
+    pub hints: Vec<String>,
 }
 
 /// The step that failed, and what it saw.

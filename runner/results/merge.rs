@@ -196,6 +196,7 @@ mod tests {
             name: name.into(),
             description: None,
             install: false,
+            upgrade: false,
             finds_rows: false,
             tests: tests.into_iter().map(|name| TestInfo { name, description: None }).collect(),
         };

@@ -17,12 +17,13 @@ mod table;
 mod transcript;
 mod turns;
 
+pub use crate::judge::Status;
 pub use calls::{ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, PolicyRule};
 pub use collector::{Collected, Collector};
 pub use event::{Event, Events, Progress, RunInfo};
 pub use failure::{Difference, Exchange, Failure, Peer, StepFailure, clip};
 pub use merge::merge;
-pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, Status, SuiteInfo, TestInfo};
+pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, SuiteInfo, TestInfo};
 pub use reuse::{Earlier, Fingerprints, RowList};
 pub use rows::{Entries, Entry, FoundRow};
 pub use shard::{Shard, ShardInfo};

@@ -1,11 +1,14 @@
 //! `results.json`.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::{CallRecord, Concern, RowList, ShardInfo, StepFailure};
-use crate::model::{Column, Digest};
+use crate::{
+    judge::{Rule, Status},
+    model::{Column, Digest},
+};
 
 pub const FORMAT: u32 = 1;
 /// Part of the format: it marks a filler in stored results.
@@ -55,6 +58,9 @@ pub struct SuiteInfo {
     /// Its rows are the objects of one input to `check`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub install: bool,
+    /// That input is upgraded to, from an earlier release.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub upgrade: bool,
     /// Its rows come from running it. `tests` then has the one row that stands for the input or command itself.
     #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
     pub finds_rows: bool,
@@ -83,12 +89,18 @@ pub struct Cell {
     #[serde(flatten)]
     pub column: Column,
     pub status: Status,
+    /// `None` in the results of a release that had no rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
     /// What went wrong, why the test was skipped, or what a pass does not show.
     #[serde(default)]
     pub message: Option<String>,
     /// Such as the server's warnings, the fields that it dropped, and what a cleanup forced or left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Guesses at the cause of a failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
     /// It is a workload that was accepted, and whose Pods do not start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pods_blocked: bool,
@@ -120,23 +132,12 @@ pub struct Cell {
     /// Set if it was taken from an earlier run: when the run that found it started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
+    /// Time ran out, so another run may well differ.
+    #[serde(skip)]
+    pub is_transient: bool,
     /// It stands in for a row that only other columns have.
     #[serde(skip)]
     pub is_filler: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Passed,
-    /// It passed after failing.
-    Flaky,
-    KnownFailure,
-    Skipped,
-    Failed,
-    UnexpectedPass,
-    /// The infrastructure's fault. It says nothing about compatibility.
-    Error,
 }
 
 /// A row of the table.
@@ -165,6 +166,9 @@ impl Cell {
             test: test.to_owned(),
             column: column.clone(),
             status,
+            rule: None,
+            hints: Vec::new(),
+            is_transient: false,
             message: None,
             warnings: Vec::new(),
             pods_blocked: false,
@@ -180,6 +184,10 @@ impl Cell {
             reused_from: None,
             is_filler: false,
         }
+    }
+
+    pub fn by_rule(suite: &str, test: &str, column: &Column, rule: Rule) -> Self {
+        Self { rule: Some(rule), ..Self::new(suite, test, column, rule.status()) }
     }
 
     pub fn is_reused(&self) -> bool {
@@ -200,7 +208,7 @@ impl Cell {
         if let Some(failure) = failure.filter(|_| self.status == Status::Passed) {
             self.message =
                 Some(format!("passed on a retry, after: {}", failure.message.as_deref().unwrap_or_default()));
-            self.status = Status::Flaky;
+            (self.status, self.rule) = (Status::Flaky, Some(Rule::PassedOnRetry));
             self.rerun = failure.rerun.clone();
             self.full_rerun = failure.full_rerun.clone();
         }
@@ -217,6 +225,7 @@ impl Cell {
             .into_iter()
             .flatten()
             .chain(&mut self.warnings)
+            .chain(&mut self.hints)
             .chain(&mut self.denials)
             .chain([&mut self.test])
             .collect();
@@ -237,7 +246,7 @@ impl Cell {
     }
 
     pub(super) fn filler(like: &Self, test: &str) -> Self {
-        let cell = Self::new(&like.suite, test, &like.column, Status::Skipped);
+        let cell = Self::by_rule(&like.suite, test, &like.column, Rule::NothingToTest);
         Self { message: Some(NO_SUCH_ROW.into()), is_filler: true, ..cell }
     }
 
@@ -247,26 +256,16 @@ impl Cell {
     }
 }
 
-impl Status {
-    /// Whether the thing tested works, if the cell says either way.
-    pub fn works(self) -> Option<bool> {
-        match self {
-            Self::Passed | Self::Flaky | Self::UnexpectedPass => Some(true),
-            Self::Failed | Self::KnownFailure => Some(false),
-            Self::Skipped | Self::Error => None,
-        }
-    }
-
-    pub fn needs_attention(self) -> bool {
-        matches!(self, Self::Failed | Self::UnexpectedPass | Self::Error)
-    }
-}
-
 impl Results {
-    /// For results that were read from a file, where a filler is known by its message alone.
+    /// For results that were read from a file, where a filler is known by its message alone. So is an unusable input, in
+    /// results that have no rules.
     pub fn mark_fillers(&mut self) {
         for cell in &mut self.results {
             cell.is_filler = cell.status == Status::Skipped && cell.message.as_deref() == Some(NO_SUCH_ROW);
+            if cell.rule.is_none() && cell.message.as_ref().is_some_and(|said| said.starts_with("it cannot be used: "))
+            {
+                cell.rule = Some(Rule::UnusableInput);
+            }
         }
     }
 
@@ -278,19 +277,5 @@ impl Results {
 
     pub fn logs(&self, column: &Column) -> Option<&str> {
         self.clusters.iter().find(|cluster| cluster.column == *column)?.logs.as_deref()
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Flaky => "flaky",
-            Self::KnownFailure => "known failure",
-            Self::Skipped => "skipped",
-            Self::Failed => "failed",
-            Self::UnexpectedPass => "unexpected pass",
-            Self::Error => "error",
-        })
     }
 }

@@ -53,7 +53,9 @@ impl Entry {
     }
 
     fn is_settled(&self) -> bool {
-        self.all().iter().all(|cell| !matches!(cell.status, Status::Error | Status::Flaky))
+        self.all()
+            .iter()
+            .all(|cell| !cell.is_transient && !matches!(cell.status, Status::Error | Status::Flaky))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Status, Tally};
+use crate::judge::{Rule, judge_exit_code};
 
 /// What one job gave on one column.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -157,8 +158,28 @@ impl Entry {
     }
 }
 
+/// A crash may leave tests out of a report whose other failures are all marked. Only the other columns show that.
+fn with_missing_tests(entries: &[Entry]) -> Vec<Entry> {
+    let has_run = |cell: &&Cell| cell.status != Status::Skipped;
+    let reported = entries.iter().filter(|entry| matches!(entry, Entry::Rows(_))).flat_map(Entry::cells);
+    let all: HashSet<&str> = reported.filter(has_run).map(|cell| &*cell.test).collect();
+    let mut entries = entries.to_vec();
+    for entry in &mut entries {
+        let Entry::Rows(rows) = entry else { continue };
+        let missing = all.len() - rows.iter().filter(|row| all.contains(&*row.cell.test)).count().min(all.len());
+        let excused = rows.iter_mut().find(|row| row.cell.rule == Some(Rule::MarkedTestFailed));
+        if let Some((row, ruling)) = excused.filter(|_| missing > 0).zip(judge_exit_code([].into_iter(), missing)) {
+            (row.cell.status, row.cell.rule, row.cell.message) =
+                (ruling.rule.status(), Some(ruling.rule), ruling.message);
+            row.incidental = false;
+        }
+    }
+    entries
+}
+
 /// One cell for each row and column, row by row.
 pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
+    let entries = &with_missing_tests(entries);
     let mut seen = HashSet::new();
     let found = entries
         .iter()

@@ -41,6 +41,7 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
             name: "s".into(),
             description: None,
             install: false,
+            upgrade: false,
             finds_rows: false,
             tests: Vec::new(),
         }],

@@ -3,12 +3,13 @@
 use std::{collections::HashMap, fmt};
 
 use super::{Cell, Results, Status, works_on};
-use crate::model::Column;
+use crate::{judge::Rule, model::Column};
 
 pub struct Section<'a> {
     pub suite: &'a str,
     pub description: Option<&'a str>,
     pub install: bool,
+    pub upgrade: bool,
     pub helm: Option<&'a str>,
     /// For an input to `check`: the row for it as a whole.
     own_row: Option<&'a str>,
@@ -40,6 +41,13 @@ impl Results {
         )
     }
 
+    /// A cell for each input to `check` and each column on which it got no verdict, though the user expects one.
+    pub fn untested_inputs(&self) -> Vec<&Cell> {
+        let sections = self.sections();
+        let of = |section| (0..self.clusters.len()).filter_map(move |column| Section::untested(section, column));
+        sections.iter().flat_map(of).collect()
+    }
+
     /// Suites and tests come in the order of their first cell.
     pub fn sections(&self) -> Vec<Section<'_>> {
         let columns: HashMap<&Column, usize> = self.columns().into_iter().zip(0..).collect();
@@ -58,6 +66,7 @@ impl Results {
                     suite: &cell.suite,
                     description,
                     install: info.is_some_and(|suite| suite.install),
+                    upgrade: info.is_some_and(|suite| suite.upgrade),
                     helm: info.and_then(|suite| suite.helm.as_deref()),
                     own_row: info.filter(|suite| suite.install).and_then(|suite| Some(&*suite.tests.first()?.name)),
                     rows: Vec::new(),
@@ -80,7 +89,7 @@ impl Results {
     }
 }
 
-impl Section<'_> {
+impl<'r> Section<'r> {
     pub fn scores<'a>(&self, columns: &[&'a Column]) -> Scores<'a> {
         Scores(columns.iter().enumerate().map(|(index, column)| (*column, self.score(index))).collect())
     }
@@ -92,9 +101,29 @@ impl Section<'_> {
         verdicts.iter().any(|(_, is_blocked)| *is_blocked).then(|| works_on(verdicts))
     }
 
-    fn is_unfinished(&self, cell: &Cell, column: usize) -> bool {
-        let has_passed = |row: &Row<'_>| row.cells[column].is_some_and(|cell| cell.status == Status::Passed);
-        !cell.is_filler && Some(&*cell.test) == self.own_row && self.rows.iter().any(has_passed)
+    /// For an input that was skipped as a whole: the cell that says why.
+    fn skipped_input(&self, column: usize) -> Option<&'r Cell> {
+        let cells = self
+            .rows
+            .iter()
+            .filter_map(|row| row.cells[column])
+            .filter(|cell| self.install && !cell.is_filler);
+        let is_skipped = |cell: &&Cell| cell.status == Status::Skipped;
+        let own = cells.clone().find(|cell| Some(&*cell.test) == self.own_row);
+        own.or(cells.clone().next().filter(|_| cells.clone().all(|cell| is_skipped(&cell))))
+            .filter(is_skipped)
+    }
+
+    pub fn untested(&self, column: usize) -> Option<&'r Cell> {
+        // Results with no rules tell only that helm stopped part way.
+        let is_unfinished = || {
+            self.rows
+                .iter()
+                .filter_map(|row| row.cells[column])
+                .any(|cell| cell.status == Status::Passed)
+        };
+        self.skipped_input(column)
+            .filter(|cell| cell.rule.map_or_else(is_unfinished, Rule::leaves_input_untested))
     }
 
     pub fn score(&self, column: usize) -> Score {
@@ -102,7 +131,9 @@ impl Section<'_> {
         // Runs that were merged may not all have had every test. An input's objects may differ between versions.
         let is_absent = cells.clone().all(|cell| cell.is_none());
         let count = |status| cells.clone().flatten().filter(|cell| cell.status == status).count();
+        let untested = self.untested(column);
         let marked = Score {
+            marked_inputs: self.skipped_input(column).iter().filter(|cell| cell.rule == Some(Rule::Marked)).count(),
             known: count(Status::KnownFailure),
             surprises: count(Status::Failed) + count(Status::UnexpectedPass),
             warnings: cells.clone().flatten().map(|cell| cell.warnings.len()).sum(),
@@ -112,8 +143,7 @@ impl Section<'_> {
         cells.fold(marked, |sum, cell| match cell.map(|cell| (cell.status, cell.status.works())) {
             Some((_, Some(true))) => Score { working: sum.working + 1, ..sum },
             Some((_, Some(false))) => Score { broken: sum.broken + 1, ..sum },
-            // helm could not finish, so the objects that were accepted make no install.
-            Some((Status::Skipped, _)) if cell.is_some_and(|cell| self.is_unfinished(cell, column)) => {
+            Some((Status::Skipped, _)) if cell.zip(untested).is_some_and(|(cell, cause)| cell.test == cause.test) => {
                 Score { unknown: sum.unknown + 1, ..sum }
             }
             Some((Status::Skipped, _)) if cell.is_some_and(|cell| !cell.is_filler) => {
@@ -140,6 +170,8 @@ pub struct Score {
     pub warnings: usize,
     /// Workloads whose Pods do not start.
     pub pods_blocked: usize,
+    /// Inputs that the user has marked as not for this version.
+    pub marked_inputs: usize,
 }
 
 pub struct Scores<'a>(Vec<(&'a Column, Score)>);
@@ -255,6 +287,7 @@ impl Score {
             known: self.known + other.known,
             surprises: self.surprises + other.surprises,
             warnings: self.warnings + other.warnings,
+            marked_inputs: self.marked_inputs + other.marked_inputs,
             pods_blocked: self.pods_blocked + other.pods_blocked,
         }
     }

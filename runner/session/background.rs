@@ -8,7 +8,7 @@ use std::sync::{
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::{Halt, Limit, Miss, StepState, Testbed, machine};
+use super::{Halt, Limit, Miss, StepState, Testbed};
 use crate::{
     host::{Exit, LogPath, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
@@ -113,8 +113,7 @@ impl Background {
     pub fn death(&self) -> Option<Box<Miss>> {
         let exit = self.exit().filter(|_| self.launcher.is_some())?;
         let mut miss = self.miss(format!("{} {}", self.name, describe_exit(exit.status)));
-        let log = log_tail(&self.log.path).unwrap_or_default();
-        miss.machine_fault = exit.shortage(&log).map(Shortage::fault).or_else(|| machine::fault_in_last_words(&log));
+        miss.machine_fault = exit.shortage.map(Shortage::fault);
         Some(miss)
     }
 

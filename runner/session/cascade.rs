@@ -28,7 +28,7 @@ impl Cascade {
         let api = testbed.api();
         let mut contents = Listing::default();
         let is_private = |object: &Stored| object.is_namespace() && testbed.ledger.is_private(&object.metadata.name);
-        if testbed.cluster.is_disposable() || root.metadata.namespace.is_some() || is_private(root) {
+        if !testbed.capabilities.is_shared() || root.metadata.namespace.is_some() || is_private(root) {
             return Ok(Self { contents, ownership: Ownership::default() });
         }
         let kinds = vec![StoredKind::at(NAMESPACES, "Namespace"), StoredKind::at(CRDS, "CustomResourceDefinition")];

@@ -61,7 +61,7 @@ pub(super) struct Cleanup<'a> {
 
 enum Deletion {
     Gone,
-    Pending(Stored),
+    Pending(Box<Stored>),
     Refused(Response),
     /// Not tried, since it could take other people's objects along. With the reason.
     Kept(String),
@@ -98,7 +98,7 @@ impl<'a> Cleanup<'a> {
     /// Deletes what has a finalizer while its Secrets, roles and CRD are still there, and then the custom resources
     /// that might be about to get one.
     async fn finalize(&mut self) -> Result<(), Fault> {
-        if self.processes.is_empty() && !self.testbed.features.has_pods {
+        if self.processes.is_empty() && !self.testbed.capabilities.runs_containers() {
             return Ok(());
         }
         let mut tried = HashSet::new();
@@ -118,7 +118,7 @@ impl<'a> Cleanup<'a> {
                 if tried.insert(object.uid().to_owned())
                     && let Deletion::Pending(object) = self.delete(object).await?
                 {
-                    pending.push(object);
+                    pending.push(*object);
                 }
             }
             let began = Instant::now();
@@ -131,7 +131,7 @@ impl<'a> Cleanup<'a> {
 
     /// The objects that this cleanup is for, as they are now.
     async fn survey(&self) -> Result<Vec<Stored>, Fault> {
-        if self.owner.is_none() && self.testbed.cluster.is_disposable() {
+        if self.owner.is_none() && !self.testbed.capabilities.is_shared() {
             let mut all = self.list(None, Kinds::All).await?;
             // k3s has finalizers and custom resources of its own there.
             all.retain(|object| !object.is_node() && !object.goes_with("kube-system"));
@@ -147,7 +147,7 @@ impl<'a> Cleanup<'a> {
         if !namespaces.is_empty() && (self.ran_commands || !self.processes.is_empty()) {
             let kinds = if self.ran_commands { Kinds::All } else { Kinds::Custom };
             let mut inside = self.list(Some(&namespaces), kinds).await?;
-            if !self.testbed.cluster.is_disposable() {
+            if self.testbed.capabilities.is_shared() {
                 let ownership = within_limit(ownership_of(self.testbed, &inside)).await?;
                 inside.retain(|object| ownership.has(object));
             }
@@ -163,7 +163,7 @@ impl<'a> Cleanup<'a> {
             if object.is_node()
                 && let Deletion::Pending(node) = self.delete(&object).await?
             {
-                self.until_finalized(node, Instant::now()).await?;
+                self.until_finalized(*node, Instant::now()).await?;
             }
         }
         Ok(())
@@ -171,7 +171,7 @@ impl<'a> Cleanup<'a> {
 
     /// Deletes what the ledger has, newest first.
     async fn remove(&mut self) -> Result<(), Fault> {
-        let is_disposable = self.testbed.cluster.is_disposable();
+        let is_disposable = !self.testbed.capabilities.is_shared();
         let began = Instant::now();
         let mut awaited = Vec::new();
         for Created { owner, object, .. } in self.testbed.ledger.of(self.owner) {
@@ -185,7 +185,7 @@ impl<'a> Cleanup<'a> {
             }
             let deletion = self.delete(&object).await?;
             if let Deletion::Pending(current) = &deletion {
-                self.until_finalized(current.clone(), began).await?;
+                self.until_finalized(Stored::clone(current), began).await?;
             }
             match deletion {
                 Deletion::Gone => self.testbed.ledger.forget(&object),
@@ -209,10 +209,10 @@ impl<'a> Cleanup<'a> {
 
     /// Waits for the controllers whose finalizers a deleted object has, and then does without them where it may.
     async fn until_finalized(&mut self, mut object: Stored, since: Instant) -> Result<(), Fault> {
-        let Testbed { features, ledger, cluster, .. } = self.testbed;
+        let Testbed { features, ledger, capabilities, .. } = self.testbed;
         let is_by_run = |object: &Stored, name: &str| ledger.has_set(name, object);
         let is_for_pod = object.is_custom() || !self.finalizers(&object).iter().all(|name| is_by_run(&object, name));
-        let pod_may_act = features.has_pods && is_for_pod;
+        let pod_may_act = capabilities.runs_containers() && is_for_pod;
         let is_overdue = ledger.overdue().iter().any(|other| other.uid() == object.uid());
         let mut backoff = Backoff::up_to(Duration::from_millis(250));
         while !is_overdue
@@ -238,7 +238,7 @@ impl<'a> Cleanup<'a> {
         let Some(object) = self.read(&object).await? else { return Ok(()) };
         // On a shared cluster, a finalizer may be the only thing that tells someone else's controller to clean up.
         let is_of_own_kind = Address::of(&object.path).is_some_and(|address| ledger.crd_of(&address).is_some());
-        let may_force = |name: &&str| cluster.is_disposable() || is_of_own_kind || is_by_run(&object, name);
+        let may_force = |name: &&str| !capabilities.is_shared() || is_of_own_kind || is_by_run(&object, name);
         let (forced, kept): (Vec<_>, Vec<_>) = self.finalizers(&object).into_iter().partition(may_force);
         if !forced.is_empty() {
             let remaining: Vec<_> =
@@ -270,7 +270,7 @@ impl<'a> Cleanup<'a> {
     async fn until_gone(&mut self, object: &Stored, since: Instant) -> Result<bool, Fault> {
         let limit = self.testbed.features.cleanup_timeout.0 + REMOVAL_MARGIN;
         let name = &object.metadata.name;
-        if object.is_namespace() && !self.testbed.features.has_controllers {
+        if object.is_namespace() && !self.testbed.capabilities.has_controllers() {
             // Nothing would ever finish its deletion, and what is in it would come back with its name.
             if !name.starts_with(NAMESPACE_PREFIX) {
                 for inside in self.list(Some(&[name]), Kinds::All).await? {
@@ -328,17 +328,18 @@ impl<'a> Cleanup<'a> {
         // The uid spares another's object that has since taken the name.
         let mut options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
         let is_in_own_namespace = self.owner.is_some_and(|owner| object.goes_with(owner));
-        if !is_in_own_namespace && self.testbed.cluster.is_disposable() {
+        if !is_in_own_namespace && !self.testbed.capabilities.is_shared() {
             // There may be no kubelet to confirm the end of a Pod.
             options["gracePeriodSeconds"] = 0.into();
         }
         let response = self.send(Request::new(Method::DELETE, &object.path).json(media::JSON, &options)).await?;
         Ok(match Stored::of(&response, &object.path) {
-            Some(current) => Deletion::Pending(current),
+            Some(current) => Deletion::Pending(current.into()),
             // Old servers answer so for a namespace that is already going.
-            None if response.status == StatusCode::CONFLICT => {
-                self.read(object).await?.map_or(Deletion::Gone, Deletion::Pending)
-            }
+            None if response.status == StatusCode::CONFLICT => self
+                .read(object)
+                .await?
+                .map_or(Deletion::Gone, |current| Deletion::Pending(current.into())),
             None if response.is_success() || is_gone(&response) => Deletion::Gone,
             None => Deletion::Refused(response),
         })
@@ -363,7 +364,7 @@ impl<'a> Cleanup<'a> {
     }
 
     fn finalizers<'o>(&self, object: &'o Stored) -> Vec<&'o str> {
-        object.foreign_finalizers(self.testbed.features.has_controllers)
+        object.foreign_finalizers(self.testbed.capabilities.has_controllers())
     }
 
     fn has_time(&mut self, deadline: Instant) -> bool {

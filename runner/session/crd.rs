@@ -41,7 +41,7 @@ pub async fn until_served(
     session.new_kinds.installed = true;
     state.last_miss = Some(Miss::new("it was accepted, but is not served yet").seen_in(write));
     match session.api().until_served(&write.response, replaced).await? {
-        Some(reason) => Err(Miss::new(format!("it was accepted, but will not be served: {reason}"))
+        Some(unserved) => Err(Miss::new(format!("it was accepted, but will not be served: {}", unserved.reason))
             .seen_in(write)
             .into()),
         None => Ok(()),

@@ -1,26 +1,33 @@
-//! Turns a step's miss into a failure with what helps to explain it, or into a fault if the cluster could never have passed.
+//! Turns a step's miss into a failure, with the evidence and the hints that bear on it.
 
 use std::time::Duration;
 
-use super::{Miss, Origin, Session, Stopped, incidents::needs_containers, pod_wait};
-use crate::model::Fault;
+use super::{Miss, Origin, Session, Source, Stopped, pod_wait};
+use crate::{audit::Mark, judge::Evidence};
 
-/// `step` is what the failure is about, unless the miss names a part of it.
-pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin, took: Duration) -> Stopped {
+/// What is not known to be a time-out is taken to have waited this long, so that only a long stall of the server counts.
+pub const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+
+/// `step` is what the failure is about, unless the miss names a part of it. It began at `mark`.
+pub(super) async fn explain(
+    session: &Session,
+    mut miss: Box<Miss>,
+    step: Origin,
+    mark: Mark,
+    took: Duration,
+) -> Stopped {
     let Origin { activity, place } = miss.origin.take().unwrap_or(step);
     let mut miss = miss.context(activity);
     if session.testbed.has_upgrade_ahead() {
         miss.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
     }
-    miss.machine_fault = miss.machine_fault.take().or_else(|| session.simulation_fault(&miss.message));
-    if miss.timed_out && miss.machine_fault.is_none() && pod_wait::was_in_vain(session, &miss).await {
-        miss.machine_fault = Some(match session.testbed.features.has_simulated_nodes {
-            true => needs_containers(&format!("{place} waits for an operator that is a Pod")),
-            false => Fault::unavailable(format!("{place} waits for Pods, and no node of this cluster runs them"))
-                .remedy("pass --nodes 1 to simulate one, use --provider kind or k3s, or mark the test with `requires: pods`"),
-        });
-    }
-    let waited = miss.timed_out.then_some(took);
+    let last_call = session.last_call(mark).filter(|_| matches!(miss.source, Source::Command));
+    miss.evidence
+        .extend(last_call.as_ref().and_then(|call| call.container_need()).map(Evidence::NeededContainer));
+    pod_wait::examine(session, &mut miss, last_call).await;
+    let waited = miss
+        .may_be_time_out()
+        .then(|| if miss.timed_out { took } else { took.max(SHORTEST_WAIT) });
     let mut stopped = miss.at(&place);
     if let Stopped::Failed(failure) = &mut stopped {
         failure.waited = waited;
@@ -29,13 +36,14 @@ pub(super) async fn explain(session: &Session, mut miss: Box<Miss>, step: Origin
 }
 
 impl Session {
-    /// Adds to a failure what RBAC denied, and the end of each process's log.
+    /// Adds to a failure what RBAC denied, what was asked of a simulated node, and the end of each process's log.
     pub fn add_context<'a>(&self, stopped: impl IntoIterator<Item = &'a mut Stopped>) {
         let mut context = None;
         for stopped in stopped {
             let Stopped::Failed(failure) = stopped else { continue };
             let (denials, logs) = context.get_or_insert_with(|| (self.denials(), self.processes.logs()));
             failure.denials.clone_from(denials);
+            failure.hints.extend(self.container_hint());
             // A process that does not get ready has its log in the failure already.
             let shown = failure.step.exchange.as_ref().map(|exchange| exchange.answer.clone()).unwrap_or_default();
             for log in logs.iter().filter(|log| shown.is_empty() || !log.ends_with(&shown)) {

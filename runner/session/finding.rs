@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::Stopped;
+use crate::judge::Rule;
 
 /// How one row came out. A test has one; an install has one for each object, and a command for each of its tests.
 #[derive(Debug, Clone)]
@@ -11,7 +12,8 @@ pub struct Finding {
     pub warnings: Vec<String>,
     /// What a pass does not show.
     pub note: Option<String>,
-    pub flaky: bool,
+    /// The rule for a pass, where that is not the usual one.
+    pub passed_by: Option<Rule>,
     /// Why its failure is expected, if the input itself says so.
     pub known_failure: Option<String>,
     /// It is a workload that was accepted, and whose Pods do not start.
@@ -28,7 +30,7 @@ impl Finding {
             took,
             warnings: Vec::new(),
             note: None,
-            flaky: false,
+            passed_by: None,
             known_failure: None,
             pods_blocked: false,
             incidental: false,

@@ -1,15 +1,14 @@
 //! What the audit log says about a test that failed: which of its calls RBAC denied, and whether it asked a simulated
 //! node for what only a real container can give.
 
-use std::{collections::BTreeSet, sync::OnceLock};
+use std::collections::BTreeSet;
 
 use super::{NAMESPACES, Session, Testbed};
 use crate::{
     api::{Address, Request, Resource, Response},
-    audit::{Incident, IncidentKind, Mark, Recorder, needed_node},
+    audit::{Incident, IncidentKind, LastCall, Mark, Recorder, needed_node},
     cluster::SERVICE_NETWORK,
     host::NAMESPACE_PREFIX,
-    model::Fault,
     results::Endpoint,
 };
 
@@ -20,8 +19,6 @@ pub(super) struct Trail {
     start: Mark,
     /// The ids of its setups, whose processes work for every test.
     setups: Vec<String>,
-    /// The first request for a node that one of its steps made. The log does not have those.
-    node_request: OnceLock<String>,
 }
 
 impl Trail {
@@ -32,50 +29,54 @@ impl Trail {
         Self {
             start: testbed.recorder.as_ref().map(Recorder::mark).unwrap_or_default(),
             setups: setups.map(str::to_owned).collect(),
-            node_request: OnceLock::new(),
-        }
-    }
-
-    pub fn has_setup(&self) -> bool {
-        !self.setups.is_empty()
-    }
-
-    pub fn note(&self, request: &Request, response: &Response) {
-        let Some(Address { group: "", resource, name: Some(name), subresource: Some(subresource), .. }) =
-            Address::of(request.bare_path())
-        else {
-            return;
-        };
-        if needed_node(subresource, response.status.as_u16()) {
-            self.node_request
-                .get_or_init(|| format!("it asked for {resource}/{subresource} of {name}"));
         }
     }
 }
 
+/// What a request of a step's own needed a running container for, if it did.
+pub(super) fn container_need(request: &Request, response: &Response) -> Option<String> {
+    // The apiserver says in words alone which address it could not reach.
+    if response.status.is_server_error() && response.message().contains(&format!("dial tcp {SERVICE_NETWORK}")) {
+        return Some("the apiserver called a Service".to_owned());
+    }
+    let Address { group: "", resource, name: Some(name), subresource: Some(subresource), .. } =
+        Address::of(request.bare_path())?
+    else {
+        return None;
+    };
+    needed_node(subresource, response.status.as_u16())
+        .then(|| format!("it asked for {resource}/{subresource} of {name}"))
+}
+
 impl Session {
-    /// Why a failure that says `message` is no verdict on simulated nodes, if it is none.
-    pub fn simulation_fault(&self, message: &str) -> Option<Fault> {
-        if !self.testbed.features.has_simulated_nodes {
-            return None;
-        }
-        let by_command = || {
-            self.incidents()
-                .into_iter()
-                .find_map(|(mark, incident)| match (incident.kind, incident.endpoint) {
-                    (IncidentKind::NeededNode(name), Endpoint::Resource { resource, .. })
-                        if mark > self.trail.start =>
-                    {
-                        Some(format!("it asked for {resource} of {name}"))
-                    }
-                    _ => None,
-                })
+    pub(super) fn audit_mark(&self) -> Mark {
+        self.testbed.recorder.as_ref().map(Recorder::mark).unwrap_or_default()
+    }
+
+    /// Of the test's own commands, if any has come after `since`.
+    pub(super) fn last_call(&self, since: Mark) -> Option<LastCall> {
+        self.testbed
+            .recorder
+            .as_ref()?
+            .last_call(self.namespace.id())
+            .filter(|call| call.mark > since)
+    }
+
+    /// Whether such a request had to do with a failure cannot be told.
+    pub(super) fn container_hint(&self) -> Option<String> {
+        let hint = |(mark, Incident { kind, caller, endpoint, .. })| match (kind, endpoint) {
+            (IncidentKind::NeededNode(name), Endpoint::Resource { resource, .. }) if mark > self.trail.start => {
+                Some(format!(
+                    "{caller} asked for {resource} of {name}, and simulated nodes run no container; \
+                 if this test needs that, mark it with `requires: pods`"
+                ))
+            }
+            _ => None,
         };
-        // The apiserver says so in words alone.
-        let called_webhook = message.contains("webhook") && message.contains(&format!("dial tcp {SERVICE_NETWORK}"));
-        let by_server = || called_webhook.then(|| "the apiserver called a webhook's Service".to_owned());
-        let cause = self.trail.node_request.get().cloned().or_else(by_command).or_else(by_server);
-        cause.map(|cause| needs_containers(&cause))
+        self.testbed
+            .capabilities
+            .simulates_nodes()
+            .then(|| self.incidents().into_iter().find_map(hint))?
     }
 
     /// With those from before it began, if they were a process's: an informer that is denied tries again only rarely.
@@ -91,14 +92,6 @@ impl Session {
             .filter(|more| *more > 0)
             .map(|more| format!("and {more} more"));
         all.into_iter().take(MOST_DENIALS).chain(more).collect()
-    }
-
-    /// The workloads and custom resources that anyone but the control plane has made in `namespace`.
-    pub(super) fn created_in(&self, namespace: &str) -> Vec<Endpoint> {
-        let all = self.testbed.recorder.as_ref().map(Recorder::incidents).unwrap_or_default().into_iter();
-        all.filter(|(_, one)| one.kind == IncidentKind::Created && one.namespace.as_deref() == Some(namespace))
-            .map(|(_, one)| one.endpoint)
-            .collect()
     }
 
     fn incidents(&self) -> Vec<(Mark, Incident)> {
@@ -120,9 +113,4 @@ impl Session {
             _ => sessions.iter().any(|id| id == self.namespace.id() || self.trail.setups.contains(id)),
         }
     }
-}
-
-pub(super) fn needs_containers(cause: &str) -> Fault {
-    Fault::unavailable(format!("{cause}, and simulated nodes run no container"))
-        .remedy("use --provider kind or k3s, or mark the test with `requires: pods`")
 }

@@ -1,4 +1,4 @@
-//! Tells when a user's command failed for something that the machine lacks.
+//! Tells when a user's command failed for something that the machine lacks, and guesses at it from the command's words.
 
 use std::ffi::OsStr;
 
@@ -9,16 +9,31 @@ use crate::{
 
 /// kubematrix promises these, so their absence is not the test's doing.
 const PROMISED: [&str; 3] = ["kubectl", "helm", "chainsaw"];
-/// How client-go, controller-runtime, kube-rs and the Python client say that they are not in a Pod.
-const NOT_IN_POD: [&str; 5] = [
-    "unable to load in-cluster configuration",
-    "not running in-cluster",
-    "ReadEnvironmentVariable(NotPresent)",
-    "Service host/port is not set",
-    "/var/run/secrets/kubernetes.io/serviceaccount",
+/// Each hint, with the words for its cause that libc, shells and the usual clients have, in lower case.
+const HINTS: [(&str, &[&str]); 5] = [
+    (
+        "if the machine ran out of file descriptors, raise `ulimit -Hn`, or lower --parallel and --jobs",
+        &["too many open files"],
+    ),
+    (
+        "if the machine ran out of memory or processes, lower --parallel and --jobs",
+        &["cannot allocate memory", "out of memory", "cannot fork", "fork: re", "failed to create new os thread"],
+    ),
+    (
+        "if it expects to be in a Pod, give its `start` step a `serviceAccount` and `inCluster: true`, or let it read KUBECONFIG",
+        &[
+            "in-cluster",
+            "readenvironmentvariable(notpresent)",
+            "service host/port is not set",
+            "/var/run/secrets/kubernetes.io",
+        ],
+    ),
+    (
+        "the versions run side by side, so if a fixed port is taken, use a free one from `ports`",
+        &["address already in use"],
+    ),
+    ("if envtest's servers were too slow to start, lower --jobs", &["failed to start the controlplane"]),
 ];
-/// A Go program logs a few frames of its stack after the cause.
-const LAST_WORDS_LINES: usize = 8;
 /// A shell's exit code for a program that is not there.
 const NOT_FOUND: i32 = 127;
 
@@ -45,17 +60,12 @@ pub fn fault_of_exit(captured: &Captured) -> Option<Fault> {
         .or_else(|| PROMISED.into_iter().find(is_lacking).map(lack_of))
 }
 
-/// For a started process that has ended, by the end of its log.
-pub(super) fn fault_in_last_words(log: &str) -> Option<Fault> {
-    let last: Vec<&str> = log.lines().rev().take(LAST_WORDS_LINES).collect();
-    let says = |words: &[&str]| last.iter().any(|line| words.iter().any(|words| line.contains(words)));
-    if says(&NOT_IN_POD) {
-        let remedy = "give its `start` step a `serviceAccount` and `inCluster: true`, or let it read KUBECONFIG";
-        return Some(Fault::unavailable("it expects to be in a Pod").remedy(remedy));
-    }
-    let remedy = "the versions run side by side, so give it a free one from `ports`";
-    says(&["address already in use", "Address already in use"])
-        .then(|| Fault::unavailable("a port that it wants is taken").remedy(remedy))
+pub(super) fn hint_from(output: &str) -> Option<String> {
+    let output = output.to_lowercase();
+    HINTS
+        .iter()
+        .find(|(_, signs)| signs.iter().any(|sign| output.contains(sign)))
+        .map(|(hint, _)| (*hint).to_owned())
 }
 
 fn lack_of(program: &str) -> Fault {

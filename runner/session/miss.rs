@@ -4,14 +4,15 @@ use std::{fmt, time::Duration};
 
 use http::StatusCode;
 
-use super::machine;
+use super::{PodHistory, incidents::container_need, machine};
 use crate::{
     api::Call,
     expression::EvalError,
     host::NotStarted,
     input::TooLarge,
+    judge::{Evidence, Skip},
     matching::Mismatch,
-    model::{Fault, Place, Shortage},
+    model::{Fault, Place},
     results::{Difference, Exchange, Failure, Peer, StepFailure, clip},
     secrets,
 };
@@ -21,8 +22,8 @@ use crate::{
 pub enum Halt {
     Missed(Box<Miss>),
     OutOfTime,
-    /// It must not or cannot be tried here, for this reason.
-    Skipped(String),
+    /// It must not or cannot be tried here.
+    Skipped(Skip),
     Fault(Fault),
 }
 
@@ -30,7 +31,7 @@ pub enum Halt {
 #[derive(Debug, Clone)]
 pub enum Stopped {
     Failed(Box<Failure>),
-    Skipped(String),
+    Skipped(Skip),
     Fault(Fault),
 }
 
@@ -46,11 +47,13 @@ pub struct Miss {
     pub origin: Option<Origin>,
     /// An object is there that should not be.
     pub still_exists: bool,
-    /// A time limit ran out: the step's, the server's or a command's own.
+    /// A time limit ran out: the step's, the server's or another test runner's.
     pub timed_out: bool,
     pub source: Source,
-    /// The test's namespace, if another tool made it and has removed it.
-    pub removed_namespace: Option<String>,
+    /// Set if another tool has removed the test's objects: the Pods that there were.
+    pub pod_history: Option<PodHistory>,
+    pub evidence: Vec<Evidence>,
+    pub hints: Vec<String>,
     /// Set if the machine is the cause, and not what is tested.
     pub machine_fault: Option<Fault>,
 }
@@ -64,10 +67,8 @@ pub enum Source {
         path: String,
         status: StatusCode,
     },
-    Command {
-        text: String,
-        last_line: String,
-    },
+    /// One whose last request, if it made any, is the last in the audit log under the test's credentials.
+    Command,
 }
 
 /// What was being done, and where that is written.
@@ -108,6 +109,15 @@ impl Miss {
         }
     }
 
+    /// A command has time limits of its own, and a server reports most of its own as a plain 500.
+    pub(super) fn may_be_time_out(&self) -> bool {
+        match self.source {
+            Source::Command => true,
+            Source::Server { status, .. } => self.timed_out || status.is_server_error(),
+            Source::Other => self.timed_out,
+        }
+    }
+
     /// Puts `context` and a colon before the message.
     pub fn context(mut self: Box<Self>, context: impl fmt::Display) -> Box<Self> {
         self.message = format!("{context}: {}", self.message);
@@ -133,9 +143,7 @@ impl Miss {
         }
         self.timed_out |= response.timed_out();
         self.source = Source::Server { path: request.bare_path().to_owned(), status: response.status };
-        if response.status.is_server_error() {
-            self.machine_fault = Shortage::reported_in(&response.message()).map(Shortage::fault);
-        }
+        self.evidence.extend(container_need(request, response).map(Evidence::NeededContainer));
         let request = clip(&format!("{request}\n{}", shown(&request.body)));
         self.with_exchange(Exchange { peer: Peer::Server, request, answer: clip(&answer.join("\n")) })
     }
@@ -150,9 +158,11 @@ impl Miss {
     }
 
     fn into_failure(self, place: &Place) -> Box<Failure> {
-        let Self { message, exchange, differences, .. } = self;
+        let Self { message, exchange, differences, mut evidence, mut hints, timed_out, .. } = self;
+        evidence.extend(timed_out.then_some(Evidence::TimedOut));
+        hints.extend(exchange.as_ref().and_then(|exchange| machine::hint_from(&exchange.answer)));
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None, caveat: None })
+        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None, evidence, hints })
     }
 
     fn hide_secret_data(&mut self) {

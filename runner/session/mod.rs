@@ -37,6 +37,7 @@ pub use background::{Background, Launcher};
 use cleanup::Cleanup;
 pub use cleanup::{Cleaned, Extent};
 pub use crd::{CrdWrite, until_served};
+pub use diagnostics::SHORTEST_WAIT;
 pub use environment::Environment;
 pub use finding::Finding;
 pub use gate::Permit;
@@ -46,6 +47,7 @@ pub use loopback::{Handler, LoopbackServer};
 pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACES, Namespace, Naming, Owner};
 pub use nodes::NodeSnapshot;
+pub use pod_wait::PodHistory;
 pub use processes::Processes;
 use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
@@ -61,6 +63,7 @@ use crate::{
     audit::session_group,
     expression::Scope,
     host::{Captured, Instant},
+    judge::Rule,
     model::Fault,
     results::Observation,
 };
@@ -148,10 +151,6 @@ impl Session {
         std::mem::take(&mut self.processes).stop().await;
     }
 
-    pub fn has_setup(&self) -> bool {
-        self.trail.has_setup()
-    }
-
     pub fn api(&self) -> &Api {
         &self.api
     }
@@ -159,14 +158,15 @@ impl Session {
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
     pub async fn call(&self, request: Request) -> Result<Call, Halt> {
         let call = self.call_for_tool(request).await?;
-        write_policy::name_is_taken(&self.testbed, &call).map_or(Ok(call), |reason| Err(Halt::Skipped(reason)))
+        write_policy::name_is_taken(&self.testbed, &call)
+            .map_or(Ok(call), |reason| Err(Halt::Skipped(Rule::SharedCluster.skip(reason))))
     }
 
     /// The same for kubectl or helm, which deal with an object that exists.
     pub async fn call_for_tool(&self, request: Request) -> Result<Call, Halt> {
         match write_policy::review(self, &request).await? {
             Ruling::Send => {}
-            Ruling::Skip(reason) => return Err(Halt::Skipped(reason)),
+            Ruling::Skip(reason) => return Err(Halt::Skipped(Rule::SharedCluster.skip(reason))),
             Ruling::Refused(response) => return Ok(Call { request, response }),
         }
 
@@ -176,7 +176,6 @@ impl Session {
             Owner::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
             Owner::Cluster | Owner::Test => send.await?,
         };
-        self.trail.note(&request, &response);
         Ok(Call { request, response })
     }
 

@@ -11,7 +11,7 @@ use super::Testbed;
 use crate::{
     api::{Request, Resource, media},
     host::{NAMESPACE_PREFIX, random_name},
-    model::Fault,
+    model::{Capabilities, Fault},
 };
 
 pub const NAMESPACES: &str = "/api/v1/namespaces";
@@ -70,7 +70,7 @@ impl Namespace {
 
     /// For one that was named, and so may have been there already.
     pub async fn ensure_labels(&self, testbed: &Testbed) -> Result<(), Fault> {
-        if self.name == self.id || !testbed.cluster.is_disposable() {
+        if self.name == self.id || testbed.capabilities.is_shared() {
             return Ok(());
         }
         let patch = json!({"metadata": {"labels": self.labels}});
@@ -121,11 +121,11 @@ impl Namespace {
 
 /// The controller-manager would create it too, but later.
 async fn add_default_account(testbed: &Arc<Testbed>, creator: &str, name: &str) -> Result<(), Fault> {
-    if testbed.features.is_bare {
+    if testbed.capabilities == Capabilities::Bare {
         return Ok(());
     }
     let mut account = json!({"metadata": {"name": "default"}});
-    if !testbed.features.has_controllers && testbed.version().before(21) {
+    if !testbed.capabilities.has_controllers() && testbed.version().before(21) {
         // These versions admit no Pod until its account has a token.
         let token = json!({
             "metadata": {"name": "default-token", "annotations": {"kubernetes.io/service-account.name": "default"}},

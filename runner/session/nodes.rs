@@ -19,7 +19,7 @@ pub struct NodeSnapshot(Vec<Value>);
 impl NodeSnapshot {
     /// It is empty unless the nodes are simulated.
     pub async fn take(testbed: &Testbed) -> Result<Self, Fault> {
-        if !testbed.features.has_simulated_nodes {
+        if !testbed.capabilities.simulates_nodes() {
             return Ok(Self(Vec::new()));
         }
         let list = testbed.api().send(&Request::get(NODES)).await?.body();

@@ -77,10 +77,6 @@ impl Processes {
         );
     }
 
-    pub(super) fn has_no_background(&self) -> bool {
-        self.background.is_empty()
-    }
-
     /// The failure that the end of a vital process causes, if one has ended.
     pub fn death(&self) -> Option<Box<Miss>> {
         self.background.iter().find_map(|process| process.death())

@@ -18,15 +18,15 @@ const LIST_LIMIT: Duration = Duration::from_secs(10);
 /// A Secret may be gone before its command ends. On a cluster that is not ours, other people's Secrets are not read.
 pub(super) fn start(session: &Session) {
     let Session { testbed, namespace, .. } = session;
-    let running = if testbed.cluster.is_disposable() { &testbed.secret_watch } else { &session.secret_watch };
+    let running = if testbed.capabilities.is_shared() { &session.secret_watch } else { &testbed.secret_watch };
     running
         .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(testbed.api().clone(), path(testbed, namespace)))));
 }
 
 fn path(testbed: &Testbed, namespace: &Namespace) -> String {
-    match testbed.cluster.is_disposable() {
-        true => ALL_SECRETS.to_owned(),
-        false => format!("{}/secrets", namespace.path()),
+    match testbed.capabilities.is_shared() {
+        true => format!("{}/secrets", namespace.path()),
+        false => ALL_SECRETS.to_owned(),
     }
 }
 

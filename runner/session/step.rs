@@ -78,6 +78,7 @@ impl StepState {
 
 pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), Stopped> {
     let began = Instant::now();
+    let mark = session.audit_mark();
     let deadline = limit.deadline;
     let mut state = StepState::new(limit);
     let processes = if step.needs_processes() { session.processes.inherit() } else { Processes::default() };
@@ -96,7 +97,7 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
         Err(Halt::Skipped(reason)) => return Err(Stopped::Skipped(reason)),
         // The limits of servers and commands go on running while the runner is stopped.
-        Err(Halt::Missed(miss)) if miss.timed_out && began.was_stopped_since() => {
+        Err(Halt::Missed(miss)) if miss.may_be_time_out() && began.was_stopped_since() => {
             let fault = Fault::timeout("the runner was stopped meanwhile; run the test again");
             Box::new(Miss { machine_fault: Some(fault), ..*miss })
         }
@@ -108,7 +109,7 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         }
     };
     let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
-    Err(diagnostics::explain(session, miss, origin, began.elapsed()).await)
+    Err(diagnostics::explain(session, miss, origin, mark, began.elapsed()).await)
 }
 
 /// A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.

@@ -21,7 +21,7 @@ use crate::{
     cluster::Cluster,
     expression::Scope,
     host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
-    model::{Doing, Fault, Timeout, Version},
+    model::{Capabilities, Doing, Fault, Timeout, Version},
 };
 
 /// What all the tests on one cluster share.
@@ -31,6 +31,7 @@ pub struct Testbed {
     pub restart_gate: Gate,
     /// Holds the upgrade back until every test that spans it has got there.
     pub upgrade_gate: Gate,
+    pub capabilities: Capabilities,
     pub features: Features,
     pub dirs: Dirs,
     /// The user's.
@@ -55,11 +56,6 @@ pub struct Testbed {
 }
 
 pub struct Features {
-    pub has_controllers: bool,
-    pub has_pods: bool,
-    pub has_simulated_nodes: bool,
-    /// As under envtest, its namespaces get no ServiceAccount.
-    pub is_bare: bool,
     /// The version that it has once any upgrade is done.
     pub last_version: Version,
     /// The column's own, for an apiserver that envtest starts.
@@ -88,12 +84,20 @@ impl Dirs {
 }
 
 impl Testbed {
-    pub fn new(cluster: Cluster, version: Version, features: Features, dirs: Dirs, boots: Arc<Semaphore>) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        version: Version,
+        capabilities: Capabilities,
+        features: Features,
+        dirs: Dirs,
+        boots: Arc<Semaphore>,
+    ) -> Self {
         Self {
             recorder: cluster.audit.clone().map(|dir| Recorder::start(vec![dir, dirs.envtest()])),
             cluster,
             restart_gate: Gate::default(),
             upgrade_gate: Gate::default(),
+            capabilities,
             features,
             dirs,
             commands: ProcessTrees::default(),

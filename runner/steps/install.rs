@@ -9,8 +9,9 @@ use crate::{
     binaries::HelmChoice,
     input::{Abort, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
     install::{Content, Installation, Installer, Loader, Options, Package, Source},
+    judge::Evidence,
     model::{Digest, Fault, Problem, Timeout},
-    results::StepFailure,
+    results::{Failure, StepFailure},
     session::{Halt, Miss, Session, Stopped},
 };
 
@@ -104,25 +105,21 @@ impl std::fmt::Debug for InstallStep {
     }
 }
 
-fn first_trouble(Installation { rendering, refusal, rows }: Installation) -> Result<(), Halt> {
+fn first_trouble(Installation { rendering, refusal, rows, .. }: Installation) -> Result<(), Halt> {
     let unexplained = refusal
         .filter(|refusal| !refusal.is_explained)
-        .map(|refusal| (String::new(), refusal.stopped, false));
-    let findings = rendering
-        .map(|finding| (finding, false))
-        .into_iter()
-        .chain(rows.into_iter().map(|row| (row.finding, row.timed_out)));
-    let troubles =
-        findings.filter_map(|(finding, timed_out)| Some((finding.name + " ", finding.outcome.err()?, timed_out)));
+        .map(|refusal| (String::new(), refusal.stopped));
+    let findings = rendering.into_iter().chain(rows.into_iter().map(|row| row.finding));
+    let troubles = findings.filter_map(|finding| Some((finding.name + " ", finding.outcome.err()?)));
     match unexplained.into_iter().chain(troubles).next() {
         None => Ok(()),
-        Some((_, Stopped::Fault(fault), _)) => Err(fault.into()),
-        Some((_, Stopped::Skipped(reason), _)) => Err(Halt::Skipped(reason)),
-        Some((name, Stopped::Failed(failure), timed_out)) => {
-            let StepFailure { file, line, exchange, .. } = failure.step;
+        Some((_, Stopped::Fault(fault))) => Err(fault.into()),
+        Some((_, Stopped::Skipped(skip))) => Err(Halt::Skipped(skip)),
+        Some((name, Stopped::Failed(failure))) => {
+            let Failure { message, step: StepFailure { file, line, exchange, .. }, evidence, .. } = *failure;
             let place = if line == 0 { file } else { format!("{file}:{line}") };
-            let message = format!("{name}({place}): {}", failure.message);
-            Err(Box::new(Miss { message, exchange, timed_out, ..Miss::default() }).into())
+            let (message, timed_out) = (format!("{name}({place}): {message}"), evidence.contains(&Evidence::TimedOut));
+            Err(Box::new(Miss { message, exchange, timed_out, evidence, ..Miss::default() }).into())
         }
     }
 }

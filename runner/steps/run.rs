@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::{Step, script};
 use crate::{
-    api::mentions_timeout,
     expression::{Scope, Text},
     host::{Captured, describe_exit, random_name},
     input::{paths_in_script, paths_in_words},
@@ -107,9 +106,7 @@ impl CommandOutput {
         }
         let answer = self.answer(status);
         let Err(mismatch) = expect.judge(&answer, lists, scope) else { return Ok(answer.body) };
-        let mut miss = self.shown_with(mismatch.into());
-        miss.timed_out = mentions_timeout(if expect.message.is_some() { &answer.message } else { &answer.outcome });
-        Err(miss.into())
+        Err(self.shown_with(mismatch.into()).into())
     }
 
     fn answer(&self, status: ExitStatus) -> Answer {
@@ -136,8 +133,7 @@ impl CommandOutput {
     }
 
     fn shown_with(&self, mut miss: Box<Miss>) -> Box<Miss> {
-        let last_line = self.captured.last_line().unwrap_or_default();
-        miss.source = Source::Command { text: self.shown.clone(), last_line };
+        miss.source = Source::Command;
         miss.machine_fault = machine::fault_of_exit(&self.captured);
         let ended = self.captured.status.map_or_else(|| "was stopped".to_owned(), describe_exit);
         let answer = clip(&format!("{ended}\n{}", self.captured.text()));

@@ -5,9 +5,10 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{KnownFailure, StepEntry};
+use super::StepEntry;
 use crate::{
     input::Located,
+    judge::KnownFailure,
     model::{OneOrMany, Problem, Range, Requirement, Timeout, from_text},
 };
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{KnownFailure, Suite, Test};
+use super::{Suite, Test};
 use crate::{
     input::{Located, Position},
+    judge::{KnownFailure, Rule},
     model::{OneOrMany, Problem, Range, Requirement, nearest},
 };
 
@@ -74,7 +75,7 @@ impl Marks {
             known_failures: self.known_failure.0,
             requires: self.requires.0.into_iter().chain(test.requires).collect(),
             exclusive: self.exclusive || test.exclusive,
-            skip: self.skip.or(test.skip),
+            skip: self.skip.map(|reason| Rule::Marked.skip(reason)).or(test.skip),
             ..test
         }
     }

@@ -8,9 +8,10 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{KnownFailure, Recipe, RowMarks, footprint::Footprint};
+use super::{Recipe, footprint::Footprint};
 use crate::{
     cluster::Image,
+    judge::{KnownFailure, RowMarks, Skip},
     model::{Digest, Range, Requirement, Version},
     results::{SuiteInfo, TestInfo},
     session::{Finding, Session, Stopped},
@@ -46,6 +47,8 @@ pub enum Rows {
     Tests,
     /// The objects that its one test installs.
     Objects,
+    /// Those that it upgrades, from an earlier release.
+    UpgradedObjects,
     /// The results that its one test reports.
     Reported,
 }
@@ -86,7 +89,7 @@ pub struct Test {
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
     /// Why it runs nowhere.
-    pub skip: Option<String>,
+    pub skip: Option<Skip>,
     /// A namespace to use in place of a fresh one. It outlives the test.
     pub namespace: Option<String>,
     /// The files and directories that it was read from.
@@ -133,6 +136,11 @@ pub trait Body: Send + Sync {
 
     /// Whether it reads what a server has counted since it started, which no reset undoes.
     fn reads_history(&self) -> bool {
+        false
+    }
+
+    /// Whether its known failures are another test's too, so that this one may pass.
+    fn shares_marks(&self) -> bool {
         false
     }
 
@@ -211,7 +219,8 @@ impl Suite {
         SuiteInfo {
             name: self.name.clone(),
             description: self.description.clone(),
-            install: self.rows == Rows::Objects,
+            install: matches!(self.rows, Rows::Objects | Rows::UpgradedObjects),
+            upgrade: self.rows == Rows::UpgradedObjects,
             finds_rows: self.finds_its_rows(),
             helm: self.helm.clone(),
             charts: self.charts.clone(),

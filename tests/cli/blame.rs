@@ -37,7 +37,7 @@ fn a_low_limit_on_open_files_is_raised_or_respected_and_running_out_is_an_error(
 }
 
 #[test]
-fn a_command_that_runs_short_or_finds_no_kubectl_is_an_error() {
+fn a_command_that_finds_no_kubectl_is_an_error_and_words_of_a_shortage_are_a_hint() {
     let project = Project::new()
         .env("KUBEMATRIX_CACHE", "cache")
         .env("KUBEMATRIX_SOURCES", "local=bin,conda-forge");
@@ -57,7 +57,12 @@ tests:
     );
     let output = project.run(&["run", "s.yaml", "--offline"]).exits(3).says("there is no kubectl");
     output.says("1.34.3: warning: no kubectl of this version: it is not in the cache, and --offline is set");
-    assert_eq!(project.statuses(), ["error", "error", "error", "error", "failed", "passed"], "{:?}", project.cells());
+    assert_eq!(project.statuses(), ["failed", "failed", "error", "error", "failed", "passed"], "{:?}", project.cells());
+    assert!(
+        project.cells()[..2].iter().all(|cell| cell.hints.concat().contains("ulimit -Hn")),
+        "{:?}",
+        project.cells()
+    );
 }
 
 #[test]
@@ -96,6 +101,7 @@ fn waiting_for_a_pod_with_no_node_is_an_error_and_any_other_wait_a_failure() {
             .contains("use --provider kind or k3s, or mark the test with `requires: pods`");
         let status = cell.suite.split(' ').next().unwrap();
         assert_eq!((&*cell.status, has_remedy), (status, status == "error"), "{cell:#?}");
+        assert!(!cell.suite.ends_with("in a Pod") || cell.hints.concat().contains("--nodes 1"), "{cell:#?}");
     }
 }
 

@@ -143,11 +143,11 @@ fn shards_of_one_column_merge_and_a_users_own_audit_flags_are_left_alone() {
 #[test]
 fn a_failure_shows_the_denials_and_the_controllers_log_and_finally_still_runs() {
     let project = Project::new();
-    let output = project.write("s.yaml", DENIED).run(&["run", "s.yaml", "--versions", NEWEST]).exits(3);
+    let output = project.write("s.yaml", DENIED).run(&["run", "s.yaml", "--versions", NEWEST]).exits(1);
     output
         .says("denied    operator (as default/robot) may not list v1 pods")
         .says("`inCluster: true`");
-    assert_eq!(project.statuses(), ["failed", "error"]);
+    assert_eq!(project.statuses(), ["failed", "failed"]);
     let log = project.cells().remove(0).log.unwrap();
     assert!(
         ["in `finally`", "operator.log", "pods is forbidden"]

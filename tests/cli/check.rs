@@ -1,4 +1,4 @@
-//! `check` on single inputs: Pods, hooks, and what the simulation must not fail. `tests/tools/` compares it with the
+//! `check` on single inputs: Pods, hooks, and what only a running container would do. `tests/tools/` compares it with the
 //! real tools.
 
 use crate::project::{Cell, NEWEST, OLDEST, Project};
@@ -20,12 +20,11 @@ fn workloads(project: &Project) -> Vec<Cell> {
 
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
-fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
+fn refused_pods_fail_and_others_that_cannot_start_warn_and_fail_the_wait() {
     let project = project();
     project
         .run(&["check", "workloads.yaml", "--versions", "1.17,1.34"])
-        .exits(0)
-        .says("installs on 1.17, 1.34, but its Pods do not start on 1.17, 1.34")
+        .exits(1)
         .says(r#"serviceaccount "nobody" not found"#)
         .says("Unschedulable: 0/3 nodes are available")
         .says(r#"storageclasses.storage.k8s.io "gp2" not found"#)
@@ -34,14 +33,16 @@ fn pods_that_cannot_start_warn_with_the_clusters_reason_and_fail_the_wait() {
         .says("not exercised: the Secret generated is left to Job starts-generator");
     assert_eq!(workloads(&project).len(), 26);
     for cell in workloads(&project) {
-        let seen = (cell.warnings.len(), cell.message().contains("not exercised"));
-        assert_eq!(seen, (cell.test.contains("blocked").into(), cell.test.contains("unknown")), "{cell:?}");
+        let seen = (cell.status == "failed", cell.warnings.len(), cell.message().contains("not exercised"));
+        let is = |word| cell.test.contains(word);
+        assert_eq!(seen, (is("refused"), is("blocked").into(), is("unknown")), "{cell:?}");
     }
 
     // A wait that ran to its time-out would say so.
     project.run(&["check", "workloads.yaml", "--versions", NEWEST, "--wait"]).exits(1);
     for cell in workloads(&project) {
-        assert_eq!(cell.status == "failed", cell.test.contains("blocked"), "{cell:?}");
+        assert_eq!(cell.status == "failed", cell.test.contains("blocked") || cell.test.contains("refused"), "{cell:?}");
+        assert_eq!(cell.status == "skipped", cell.test.contains("unknown-provisioner"), "{cell:?}");
         assert_eq!(cell.status == "failed", cell.message().starts_with("its Pods do not start: "), "{cell:?}");
     }
 }

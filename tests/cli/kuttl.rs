@@ -45,7 +45,7 @@ fn every_feature_can_fail() {
         ("list", "metadata.finalizers is "),
         ("named-file", "^assert ConfigMap a: .* got 404"),
         ("null", "data.other is missing, expected null$"),
-        ("pod", r#"status.phase is "Pending", expected "Running": e2e/pod/00-assert.yaml:5 waits .* --provider kind"#),
+        ("pod", r#"status.phase is "Pending", expected "Running": it waits for pods/a, .* --provider kind"#),
         ("reference", "ConfigMap a: got 404"),
         ("template", r#"data.k is "v", expected "km-"#),
         ("together", "timed out after 4s"),

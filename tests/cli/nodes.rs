@@ -47,7 +47,7 @@ fn helm_installs_a_chart_with_a_hook_a_statefulset_and_claims_and_waits_for_it()
     let project = project();
     let script = "helm install app ./chart --wait --timeout 2m && kubectl logs db-1";
     let output = project.run(&["exec", "--nodes", "1", "--versions", NEWEST, "--", "sh", "-c", script]);
-    output.exits(3).says("STATUS: deployed").says("it asked for pods/log of db-1");
+    output.exits(1).says("STATUS: deployed").says("asked for pods/log of db-1");
 }
 
 #[test]

@@ -108,32 +108,19 @@ fn exec_makes_rows_of_junit_and_hides_no_exit_code() {
 }
 
 #[test]
-fn a_failure_says_when_envtest_was_offered_controllers_unasked() {
+fn envtest_gets_a_control_plane_of_its_own_unless_the_user_says_otherwise() {
     let project = Project::new();
     project.write("go.mod", "require sigs.k8s.io/controller-runtime v0.22.0\n");
     project.write("a/suite_test.go", "var environment = &envtest.Environment{}\n");
     project.write(
         "matrix.yaml",
         "commands:
-  - {name: fails, run: 'false'}
-  - {name: passes, run: 'true'}
-  - {name: not found, run: no-such-program}
-  - {name: known, run: 'false', knownFailure: {reason: it is}}
-  - {name: chosen, run: 'false', env: {USE_EXISTING_CLUSTER: 'true'}}
-  - {name: chosen in the script, run: 'USE_EXISTING_CLUSTER=false false'}
+  - {name: plain, run: 'test $USE_EXISTING_CLUSTER = false'}
+  - {name: chosen, run: 'test $USE_EXISTING_CLUSTER = true', env: {USE_EXISTING_CLUSTER: 'true'}}
 ",
     );
-    let advice = "USE_EXISTING_CLUSTER=false, envtest starts its own";
-    let warned = || {
-        let cells = project.cells().into_iter();
-        Vec::from_iter(cells.filter(|cell| cell.warnings.concat().contains(advice)).map(|cell| cell.suite))
-    };
-    project.run(&["exec", "--versions", NEWEST]).says(advice);
-    assert_eq!(warned(), ["fails"]);
-
-    project.write("b/suite_test.go", "var environment = &envtest.Environment{}\n");
-    project.run(&["exec", "--versions", NEWEST, "--", "false"]).exits(1);
-    assert_eq!(warned(), [""; 0]);
+    project.run(&["exec", "--versions", NEWEST]).exits(0);
+    assert_eq!(project.statuses(), ["passed"; 2]);
 }
 
 #[test]

@@ -51,7 +51,10 @@ pub struct Cell {
     pub provider: String,
     pub cluster: Option<String>,
     pub status: String,
+    pub rule: Option<String>,
     pub message: Option<String>,
+    #[serde(default)]
+    pub hints: Vec<String>,
     #[serde(default)]
     pub warnings: Vec<String>,
     pub log: Option<String>,

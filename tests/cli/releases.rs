@@ -68,12 +68,13 @@ fn an_upgrade_from_a_commit_finds_what_a_fresh_install_cannot() {
         .says("status.storedVersions[0]")
         .says("the new schema refuses the stored object: got 422")
         .says("the new schema prunes spec.legacy from the stored object")
-        .says("deploy/Deployment rolls on 1.34: its Pods would restart, since spec.template.spec.containers[0].image changes")
-        .says("chart/CustomResourceDefinition widgets.example.com on 1.34: it has changed, and helm upgrade leaves")
-        .says("chart/Widget pruned on 1.34: once its CRD is applied, the new schema prunes spec.legacy")
-        .says("input chart installs on 1.34");
+        .says("deploy (upgrade)/Deployment rolls on 1.34: its Pods would restart, since spec.template.spec.containers[0].image changes")
+        .says("chart (upgrade)/CustomResourceDefinition widgets.example.com on 1.34: it has changed, and helm upgrade leaves")
+        .says("chart (upgrade)/Widget pruned on 1.34: once its CRD is applied, the new schema prunes spec.legacy")
+        .says("input chart installs on 1.34")
+        .says("input chart (upgrade) upgrades on 1.34");
     let failed = ["CustomResourceDefinition gadgets.example.com", "Deployment fixed", "Widget large", "Widget pruned"];
-    assert_eq!(project.failed_rows(), failed.map(|row| format!("deploy/{row}")));
+    assert_eq!(project.failed_rows(), failed.map(|row| format!("deploy (upgrade)/{row}")));
     assert_eq!(project.cells().iter().filter(|cell| cell.message().contains("would restart")).count(), 1);
     assert_eq!(
         project.run_script("git status --short deploy chart").stdout,
@@ -96,7 +97,7 @@ fn an_upgrade_from_a_commit_finds_what_a_fresh_install_cannot() {
 fn a_resource_that_only_a_conversion_webhook_could_read_is_not_exercised() {
     let project = Project::new();
     let old = crd("Widget", "v1", "");
-    let second = "{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}";
+    let second = "{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object}}}}}";
     let webhook = "{conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: a}}}";
     let new = old.replace(
         "versions: [",
@@ -107,17 +108,18 @@ fn a_resource_that_only_a_conversion_webhook_could_read_is_not_exercised() {
         .write("new.yaml", new + &widget("a", "").replace("/v1", "/v2"))
         .run(&["check", "new.yaml", "--from", "old.yaml", "--versions", NEWEST])
         .exits(0);
-    assert_eq!(project.statuses(), ["passed", "skipped"]);
+    assert_eq!(project.statuses(), ["passed", "skipped", "passed", "skipped"]);
 }
 
 #[test]
-fn where_the_earlier_release_does_not_install_there_is_no_verdict() {
+fn where_the_earlier_release_does_not_install_only_the_fresh_install_has_a_verdict() {
     let project = Project::new();
     let lease = |version| format!("{{apiVersion: coordination.k8s.io/{version}, kind: Lease, metadata: {{name: a}}}}");
     project.write("old.yaml", lease("v1beta1")).write("new.yaml", lease("v1"));
-    project.run(&["check", "new.yaml", "--from", "old.yaml", "--versions", NEWEST]).exits(4);
+    project.run(&["check", "new.yaml", "--from", "old.yaml", "--versions", NEWEST]).exits(0);
+    assert_eq!(project.statuses(), ["passed", "skipped"]);
     assert!(
-        project.cells()[0]
+        project.cells()[1]
             .message()
             .starts_with("old.yaml does not install on 1.34.3, so there is nothing to upgrade: Lease a")
     );

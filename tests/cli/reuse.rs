@@ -60,11 +60,11 @@ const EDITS: [Edit; 22] = [
     edit("check", ["helm", "exec ", "exec  "], &["b/"]),
     // As when a version manager's shim leads to another release.
     edit("check", ["shim/helm", "exec ", "case $1 in version) echo v4.0.99; exit ;; esac; exec "], &["b/"]),
-    edit("check", ["plain.yaml", "k: v", "k: new"], &["plain.yaml/"]),
-    edit("check", ["old.yaml", "k: v", "k: old"], &["plain.yaml/"]),
-    edit("check", ["matrix.yaml", "strict: false", "strict: true"], &["plain.yaml/"]),
+    edit("check", ["plain.yaml", "k: v", "k: new"], &["plain.yaml"]),
+    edit("check", ["old.yaml", "k: v", "k: old"], &["plain.yaml (upgrade)/"]),
+    edit("check", ["matrix.yaml", "strict: false", "strict: true"], &["plain.yaml"]),
     edit("check", ["matrix.yaml", "name: x, nodes: 1", "name: x, nodes: 2"], &["/@x"]),
-    edit("check", ["tools/kubectl", "exec ", "exec  "], &["b/", "plain.yaml/"]),
+    edit("check", ["tools/kubectl", "exec ", "exec  "], &["b/", "plain.yaml"]),
 ];
 
 fn config_map(name: &str) -> String {

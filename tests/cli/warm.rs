@@ -128,7 +128,7 @@ fn a_cluster_that_cannot_be_shown_clean_or_that_dies_is_replaced_and_an_idle_one
         .write("s.yaml", TRIVIAL);
     project.run(&["up", "--idle", "10s"]).exits(0);
     let first = etcds(&project);
-    project.run(&["check", "policy.yaml"]).exits(0).says("warm");
+    project.run(&["check", "policy.yaml", "--nodes", "0"]).exits(0).says("warm");
     project.run(&["run", "s.yaml"]).exits(0).says("warm");
     assert_ne!(etcds(&project), first);
     project.signal("kube-apiserver", Signal::SIGKILL);

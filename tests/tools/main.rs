@@ -36,8 +36,8 @@ const MANIFESTS: [Case; 14] = [
     case("generate-name", ""),
     case("placeholder-ca", "InvalidCABundle"),
     case("stray-yaml", "it cannot be used: stray-yaml/values.yaml"),
-    case("pod-no-sa", "its Pods do not start: FailedCreate"),
-    case("pod-psa", "its Pods do not start: FailedCreate"),
+    case("pod-no-sa", "its Pods do not start: pods \"web\" is forbidden"),
+    case("pod-psa", "violates PodSecurity"),
     case("pod-no-cm", "its Pods do not start: CreateContainerConfigError"),
     Case { entry: "path: pod-no-sa, wait: true", script: "rolls_out pod-no-sa $n", ..case("wait-no-sa", "nobody") },
     Case {
@@ -86,6 +86,10 @@ fn project() -> Project {
     project
 }
 
+fn input_of(cell: &project::Cell) -> &str {
+    cell.suite.trim_end_matches(" (upgrade)")
+}
+
 /// Each as `INPUT on VERSION: TOOL'S VERDICT, OURS`.
 fn differences(cases: &[Case], settings: &str, exit_code: i32) -> Vec<String> {
     let project = project();
@@ -115,13 +119,13 @@ fn differences(cases: &[Case], settings: &str, exit_code: i32) -> Vec<String> {
 
     let cells = project.cells();
     for Case { name, says, .. } in cases {
-        let own = cells.iter().filter(|cell| cell.suite == *name && cell.version == NEW);
+        let own = cells.iter().filter(|cell| input_of(cell) == *name && cell.version == NEW);
         let said: String = own.map(|cell| format!("{} {}\n", cell.message(), cell.warnings.join(" "))).collect();
         assert!(said.contains(says), "{name} does not say `{says}`:\n{said}");
     }
     let mut ours: BTreeMap<(&str, &str), &str> = BTreeMap::new();
     for cell in &cells {
-        let verdict = ours.entry((&cell.suite, &cell.version)).or_insert("passed");
+        let verdict = ours.entry((input_of(cell), &cell.version)).or_insert("passed");
         if cell.status != "passed" && *verdict != "failed" {
             *verdict = &cell.status;
         }
@@ -145,6 +149,10 @@ fn manifests_get_kubectls_verdict() {
         "generate-name on 1.34.3: failed, passed",
         // kubectl does not look whether a CRD gets served.
         "placeholder-ca on 1.34.3: passed, failed",
+        // Nor whether the server admits a workload's Pods.
+        "pod-no-sa on 1.21.2: passed, failed",
+        "pod-no-sa on 1.34.3: passed, failed",
+        "pod-psa on 1.34.3: passed, failed",
         // A file that is no manifest says nothing about a version. The exit code is 2.
         "stray-yaml on 1.21.2: failed, skipped",
         "stray-yaml on 1.34.3: failed, skipped",
@@ -154,8 +162,13 @@ fn manifests_get_kubectls_verdict() {
 
 #[test]
 fn charts_get_the_verdict_of_each_helm() {
-    // It is not meant to be installed.
-    let intended = ["chart-library on 1.21.2: failed, skipped", "chart-library on 1.34.3: failed, skipped"];
+    let intended = [
+        // It is not meant to be installed.
+        "chart-library on 1.21.2: failed, skipped",
+        "chart-library on 1.34.3: failed, skipped",
+        // It installs, and could never be upgraded.
+        "chart-upgrade-hook on 1.34.3: passed, failed",
+    ];
     for helm in ["helm: 3", "helm: 4"] {
         assert_eq!(differences(&CHARTS, helm, 1), intended, "{helm}");
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{Access, Api},
     host::{Backoff, free_port, log_tail, run_logged, run_tool, timeout},
-    model::{Fault, Requirement, Version},
+    model::{Capabilities, Fault, Version},
 };
 
 const CLUSTER_LABEL: &str = "dev.kubematrix.cluster";
@@ -116,8 +116,8 @@ impl K3s {
 
 #[async_trait]
 impl Provider for K3s {
-    fn lacks(&self, _: Requirement) -> Option<&'static str> {
-        None
+    fn capabilities(&self, _: bool) -> Capabilities {
+        Capabilities::RealNodes
     }
 
     fn spec(&self) -> Option<ProviderSpec> {

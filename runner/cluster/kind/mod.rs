@@ -22,7 +22,7 @@ use crate::{
     api::{Access, Api},
     binaries::Tool,
     host::{run_logged, run_tool, write_private},
-    model::{Doing, Fault, Requirement, Version},
+    model::{Capabilities, Doing, Fault, Version},
 };
 
 const CLUSTER_LABEL: &str = "io.x-k8s.kind.cluster";
@@ -62,8 +62,8 @@ impl Kind {
 
 #[async_trait]
 impl Provider for Kind {
-    fn lacks(&self, _: Requirement) -> Option<&'static str> {
-        None
+    fn capabilities(&self, _: bool) -> Capabilities {
+        Capabilities::RealNodes
     }
 
     fn spec(&self) -> Option<ProviderSpec> {

@@ -22,13 +22,13 @@ use tokio::{process::Command, sync::OnceCell};
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
     flags::SERVICE_NETWORK,
-    nodes::{ASSUMED_PRESENT, Hindrance, Lack, PROVISIONER, SIMULATED_RUNTIME},
+    nodes::{ASSUMED_PRESENT, DEFAULT_CLASS, Gap, Hindrance, Lack, PROVISIONER, SIMULATED_RUNTIME},
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
     binaries::{Program, Release, Store, reports_watch_progress},
     host::run_tool,
-    model::{Fault, Requirement},
+    model::{Capabilities, Fault},
 };
 
 pub struct Native {
@@ -43,23 +43,22 @@ pub struct Native {
 
 #[async_trait]
 impl Provider for Native {
-    fn lacks(&self, requirement: Requirement) -> Option<&'static str> {
-        match requirement {
-            Requirement::Pods => Some("Pods do not run on a native cluster"),
-            Requirement::Nodes if self.settings.node_count() == 0 => Some("this column has none; pass --nodes 1"),
-            Requirement::Controllers if !self.settings.controllers => Some("this column has `controllers: false`"),
-            Requirement::Controllers
-                if !self.releases().all(|release| release.provides(Program::KubeControllerManager)) =>
-            {
-                Some("the source of this version has no kube-controller-manager")
+    fn capabilities(&self, bare: bool) -> Capabilities {
+        match () {
+            () if bare => Capabilities::Bare,
+            () if !self.settings.controllers => Capabilities::ApiOnly("this column has `controllers: false`"),
+            () if !self.releases().all(|release| release.provides(Program::KubeControllerManager)) => {
+                Capabilities::ApiOnly("the source of this version has no kube-controller-manager")
             }
-            Requirement::Nodes | Requirement::Controllers | Requirement::Restart | Requirement::Webhooks => None,
+            () if self.settings.node_count() == 0 => Capabilities::ControlPlane,
+            () => Capabilities::SimulatedNodes,
         }
     }
 
     fn spec(&self) -> Option<ProviderSpec> {
         // Settings for other providers must not tell two native clusters apart.
         let settings = Settings {
+            nodes: self.settings.nodes.iter().filter(|pool| pool.count > 0).cloned().collect(),
             load_images: Vec::new(),
             kind: Default::default(),
             k3s: Default::default(),
@@ -88,7 +87,7 @@ impl Provider for Native {
 
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let mut settings =
-            Settings { controllers: self.lacks(Requirement::Controllers).is_none(), ..self.settings.clone() };
+            Settings { controllers: self.capabilities(false).has_controllers(), ..self.settings.clone() };
         if options.bare {
             flags::as_envtest(&mut settings);
         }

@@ -1,7 +1,11 @@
 //! All that helm reads of a chart, as one digest.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Chart;
@@ -12,7 +16,8 @@ use crate::{
 };
 
 impl Chart {
-    /// Of its files as they are now, wherever they are. `None` if one cannot be read twice, or at all.
+    /// Of its files as they are now, wherever they are. `None` if one cannot be read twice, or at all, or if
+    /// helm would read others.
     pub fn digest(&self) -> Option<Digest> {
         let mut digester = Digester::default();
         digester.add((self.helm.digest?, &self.release));
@@ -39,6 +44,11 @@ impl Chart {
             .filter_entry(is_read)
         {
             let entry = entry.ok()?;
+            if entry.file_name() == "values.schema.json"
+                && refers_elsewhere(&serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?)
+            {
+                return None;
+            }
             if !entry.file_type().is_dir() {
                 digester.add((inner(&entry), plain_file_digest(entry.path())?));
             }
@@ -49,4 +59,15 @@ impl Chart {
 
 fn plain_file_digest(path: &Path) -> Option<String> {
     path.is_file().then(|| file_digest(path).ok())?
+}
+
+fn refers_elsewhere(schema: &Value) -> bool {
+    let is_outside = |target: &Value| target.as_str().is_some_and(|target| !target.starts_with('#'));
+    match schema {
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, field)| (key == "$ref" && is_outside(field)) || refers_elsewhere(field)),
+        Value::Array(items) => items.iter().any(refers_elsewhere),
+        _ => false,
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use http::StatusCode;
 
 use super::{
-    Chart, Operation, blame, hook_events,
+    Chart, OUTSIDE_KUBE_VERSION, Operation, blame,
     render::Rendered,
     run::{Ending, Run},
     watch::{Cause, Stop},
@@ -19,6 +19,7 @@ use crate::{
         relay::{Answer, Key},
         row::Refusal,
     },
+    judge::{Rule, Skip},
     model::{Fault, Object, Place},
     session::{Finding, Miss, Stopped},
 };
@@ -43,8 +44,7 @@ pub(super) enum Role {
     Template,
     /// One that this operation has.
     Hook,
-    /// With the events that it is for.
-    OtherHook(String),
+    OtherHook,
     /// In `crds/`.
     Crd,
 }
@@ -57,12 +57,17 @@ impl Installer<'_> {
         previous: Option<&Installation>,
     ) -> Result<Installation, Fault> {
         let began = Instant::now();
-        let run = self
-            .start_helm(chart, namespace, if previous.is_some() { Operation::Upgrade } else { Operation::Install })
-            .await?;
-        let (objects, rendering) = match self.objects_of(&run).await? {
-            Ok(objects) => (objects, Ok(())),
-            Err(miss) => (Rendered::default(), Err(miss.at(&Place::whole(chart.path.display())))),
+        let operation = if previous.is_some() { Operation::Upgrade } else { Operation::Install };
+        let (run, objects, rendering) = loop {
+            let run = self.start_helm(chart, namespace, operation).await?;
+            let (objects, rendering) = match self.objects_of(&run).await? {
+                Ok(objects) => (objects, Ok(())),
+                Err(miss) => (Rendered::default(), Err(miss.at(&Place::whole(chart.path.display())))),
+            };
+            // helm refuses to take an object over before it stores the release.
+            if run.log.release.is_some() || !self.yield_storage_class(&objects.templates).await? {
+                break (run, objects, rendering);
+            }
         };
         let mut parts = self.parts(&run, objects).await?;
         self.read_writes(&run, &mut parts).await?;
@@ -74,7 +79,11 @@ impl Installer<'_> {
         let refusal = self
             .refusal(&run, &parts)
             .map(|refusal| Refusal { is_explained: refusal.is_explained || rendering.is_err(), ..refusal });
+        let said =
+            if let Ending::Failed { error, .. } = &run.ending { error.split_once(OUTSIDE_KUBE_VERSION) } else { None };
+        let range = said.and_then(|(_, rest)| rest.trim_start_matches([':', ' ']).split(" which is").next());
         Ok(Installation {
+            unmet_range: range.map(str::to_owned),
             rendering: Some(Finding { warnings: run.warnings, ..Finding::new(RENDERS, rendering, began.elapsed()) }),
             refusal,
             rows: parts.into_iter().map(|part| part.row).collect(),
@@ -106,15 +115,16 @@ impl Installer<'_> {
         let is_among =
             |list: &[Manifest], row: &Row| list.iter().any(|one| Arc::ptr_eq(&one.header, &row.manifest.header));
         let mut parts = Vec::new();
-        for row in self.rows([&crds[..], &templates, &hooks].concat(), run.namespace) {
+        for mut row in self.rows([&crds[..], &templates, &hooks].concat(), run.namespace) {
             let role = match &is_among(&hooks, &row).then(|| row.manifest.object()) {
                 Some(Ok(hook)) if run.operation.includes(hook) => Role::Hook,
-                Some(Ok(hook)) => Role::OtherHook(hook_events(hook).unwrap_or_default().to_owned()),
+                Some(Ok(_)) => Role::OtherHook,
                 _ if is_among(&crds, &row) => Role::Crd,
                 _ => Role::Template,
             };
+            row.is_hook = matches!(role, Role::Hook | Role::OtherHook);
             let is_served_by_pod = self.present.api_service_of(row.manifest.header.api_version()).is_some();
-            let key = match is_served_by_pod && !self.session.testbed.features.has_pods {
+            let key = match is_served_by_pod && !self.session.testbed.capabilities.runs_containers() {
                 true => None,
                 false => Key::of_row(self.session.api(), &row).await?,
             };
@@ -130,7 +140,7 @@ impl Installer<'_> {
                 Role::Template => true,
                 Role::Hook => run.runs_hooks,
                 Role::Crd => run.operation == Operation::Install,
-                Role::OtherHook(_) => false,
+                Role::OtherHook => false,
             };
             let Some(key) = key.as_ref().filter(|_| is_helms) else { continue };
             match run.log.decisive(key, succeeded) {
@@ -205,7 +215,7 @@ impl Installer<'_> {
                 }
             } else if let Some(complaint) = blame::complaint_about(error, &object) {
                 match self.is_anothers(error) {
-                    true => part.row.skip(format!("it would replace what this run did not create: {complaint}")),
+                    true => part.row.skip(would_replace(&complaint)),
                     false => part.row.fail(run.miss(format!("helm refuses it: {complaint}"))),
                 }
             } else {
@@ -249,21 +259,27 @@ impl Installer<'_> {
         let said = match &run.ending {
             Ending::Succeeded => return None,
             Ending::Failed { error, .. } => error,
-            Ending::Stopped(Stop { cause: Cause::Never(reason) | Cause::NotExercised(reason), .. }) => reason,
+            Ending::Stopped(Stop {
+                cause: Cause::Never(reason) | Cause::NotExercised(Skip { reason, .. }), ..
+            }) => reason,
         };
         let verb = run.operation.verb();
         let stopped = match excuse.filter(|_| !is_explained) {
-            Some(Stopped::Skipped(reason)) => Stopped::Skipped(format!("helm {verb} could not finish here: {reason}")),
-            Some(fault) => fault,
-            None if self.is_anothers(said) => {
-                Stopped::Skipped(format!("it would replace what this run did not create: {said}"))
+            Some(Stopped::Skipped(skip)) => {
+                Stopped::Skipped(skip.context(format_args!("helm {verb} could not finish here")))
             }
+            Some(fault) => fault,
+            None if self.is_anothers(said) => Stopped::Skipped(would_replace(said)),
             None => run.miss(format!("helm {verb} fails: {said}")).at(&Place::whole(run.chart.path.display())),
         };
         Some(Refusal { stopped, is_explained })
     }
 
     fn is_anothers(&self, error: &str) -> bool {
-        !self.session.testbed.cluster.is_disposable() && NAME_TAKEN.iter().any(|sign| error.contains(sign))
+        self.session.testbed.capabilities.is_shared() && NAME_TAKEN.iter().any(|sign| error.contains(sign))
     }
+}
+
+fn would_replace(said: &str) -> Skip {
+    Rule::SharedCluster.skip(format!("it would replace what this run did not create: {said}"))
 }

@@ -33,7 +33,7 @@ use crate::{
 
 pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);
 /// In helm's refusal of a version that the chart does not declare.
-pub const OUTSIDE_KUBE_VERSION: &str = "chart requires kubeVersion";
+const OUTSIDE_KUBE_VERSION: &str = "chart requires kubeVersion";
 const LONGEST_RELEASE_NAME: usize = 53;
 
 #[derive(Clone)]

@@ -9,12 +9,14 @@ use super::{
     watch::{Cause, Stop, Watch},
 };
 use crate::{
-    api::{Request, Resource, mentions_timeout},
+    api::{Request, Resource},
+    host::Instant,
     install::{
         Installer, Row,
         pods::State,
         relay::{Ended, Key, Log, Relay, Webhooks},
     },
+    judge::Rule,
     model::Fault,
     results::{Exchange, clip},
     session::{Miss, NAMESPACES},
@@ -39,7 +41,12 @@ pub(super) struct Run<'a> {
 
 pub(super) enum Ending {
     Succeeded,
-    Failed { error: String, stderr: String },
+    /// It `is_late` if its time limit had passed.
+    Failed {
+        error: String,
+        stderr: String,
+        is_late: bool,
+    },
     Stopped(Stop),
 }
 
@@ -52,11 +59,9 @@ impl Installer<'_> {
     ) -> Result<Run<'a>, Fault> {
         self.until_schemas_are_current().await?;
         let session = &*self.session;
-        let features = &session.testbed.features;
-        let is_ours = session.testbed.cluster.is_disposable();
-        let runs_hooks = is_ours && (features.has_pods || features.has_simulated_nodes);
+        let runs_hooks = session.testbed.capabilities.runs_hooks();
         // Elsewhere helm would also wait for what only a running operator does.
-        let waits = self.options.wait && is_ours && features.has_pods;
+        let waits = self.options.wait && session.testbed.capabilities.runs_backends();
         let existing = session.api().send(&Request::get(Resource::item_in(NAMESPACES, namespace))).await?;
         let is_new = existing.status == StatusCode::NOT_FOUND;
         if !is_new {
@@ -71,8 +76,15 @@ impl Installer<'_> {
         let mut watch = Watch::default();
         let mut warnings = Vec::new();
         let watcher = watch.run(self, chart, &relay, waits);
+        let began = Instant::now();
         let ending = match relay
-            .run(&mut helm, namespace, Webhooks::DisarmThoseWithService, RUN_LIMIT, watcher)
+            .run(
+                &mut helm,
+                namespace,
+                Webhooks::DisarmThoseWithService { assumed: &self.present.assumed },
+                RUN_LIMIT,
+                watcher,
+            )
             .await?
         {
             Ended::Stopped(stop) => Ending::Stopped(stop),
@@ -84,7 +96,11 @@ impl Installer<'_> {
                 warnings.extend(unknown.map(|said| format!("helm leaves an object out: {}", said.replace('"', ""))));
                 match captured.status.is_some_and(|status| status.success()) {
                     true => Ending::Succeeded,
-                    false => Ending::Failed { error: error_of(&errors), stderr: clip(&errors) },
+                    false => Ending::Failed {
+                        error: error_of(&errors),
+                        stderr: clip(&errors),
+                        is_late: began.elapsed() >= self.options.timeout.0,
+                    },
                 }
             }
         };
@@ -94,15 +110,19 @@ impl Installer<'_> {
 
 impl Run<'_> {
     pub fn miss(&self, message: String) -> Box<Miss> {
-        let Ending::Failed { stderr, .. } = &self.ending else { return Miss::new(message) };
+        let Ending::Failed { stderr, is_late, .. } = &self.ending else { return Miss::new(message) };
         let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
-        Miss::new(message).with_exchange(Exchange::command(request, stderr.clone()))
+        Box::new(Miss { message, timed_out: *is_late, ..Miss::default() })
+            .with_exchange(Exchange::command(request, stderr.clone()))
     }
 
     /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.
     pub fn explain_wait(&self, key: &Key, row: &mut Row) -> bool {
         let tracked = self.watch.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
-        tracked.iter().flat_map(|tracked| &tracked.notes).for_each(|note| row.note(note));
+        for note in tracked.iter().flat_map(|tracked| &tracked.notes) {
+            row.finding.passed_by = Some(Rule::AssumedPresent);
+            row.note(&format!("not exercised: {note}"));
+        }
         match (&self.ending, tracked.map(|tracked| &tracked.state)) {
             (Ending::Stopped(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
                 row.fail(Miss::new(format!("helm would wait for it in vain: {reason}")));
@@ -110,7 +130,7 @@ impl Run<'_> {
             (Ending::Stopped(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
                 row.skip(reason.clone())
             }
-            (Ending::Failed { error, .. }, Some(State::Pending(reason))) if mentions_timeout(error) => {
+            (Ending::Failed { is_late: true, .. }, Some(State::Pending(reason))) => {
                 row.fail(self.miss(format!("helm gave up waiting for it: {reason}")));
             }
             _ => return false,

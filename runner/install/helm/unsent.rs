@@ -10,20 +10,14 @@ use super::{
 };
 use crate::{
     api::{Request, media},
-    install::{Installer, Row, direct::Manner, withheld::is_needed},
+    install::{Installer, Row, direct::Manner, row::UnrunHook},
     model::Fault,
-    session::Stopped,
 };
 
 impl Installer<'_> {
     /// Gets the server's verdict on what helm did not send.
     pub(super) async fn send_the_rest(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
         let strict = run.chart.helm.version.major >= 4;
-        let hooks: Vec<_> = parts
-            .iter()
-            .filter(|part| !matches!(part.role, Role::Template | Role::Crd))
-            .map(|part| part.row.manifest.header.clone())
-            .collect();
         if parts.iter().any(|part| !part.is_decided && part.role == Role::Template) {
             self.session.namespace.ensure_other(&self.session.testbed, run.namespace).await?;
         }
@@ -36,41 +30,16 @@ impl Installer<'_> {
                     self.settle(row).await?;
                 }
                 // Other objects may need it, and it harms nobody here.
-                Role::Hook if !run.runs_hooks && self.session.testbed.cluster.is_disposable() => {
+                Role::Hook if !run.runs_hooks && !self.session.testbed.capabilities.is_shared() => {
                     self.send(row, Manner::Apply { strict }).await?;
                     if row.manifest.header.is_workload() {
                         row.warn("with no nodes, this hook was created after the release, and not run".to_owned());
                     }
                 }
-                Role::Hook | Role::OtherHook(_) => {
-                    self.send(row, Manner::DryRun { strict }).await?;
-                    let refusal = match &row.finding.outcome {
-                        Err(Stopped::Failed(failure)) => Some(failure.message.clone()),
-                        Ok(()) if *role != Role::Hook => self.refusal_of_pods(row).await?,
-                        _ => None,
-                    };
+                Role::Hook | Role::OtherHook => {
+                    row.unrun_hook = Some(UnrunHook { is_due: *role == Role::Hook, strict });
                     if *role == Role::Hook && !run.runs_hooks {
                         self.present.add_unrun(row);
-                    }
-                    let sibling =
-                        refusal.as_ref().and_then(|message| hooks.iter().find(|hook| is_needed(message, hook)));
-                    match (&*role, refusal, sibling) {
-                        (_, _, Some(hook)) => {
-                            row.finding.outcome = Ok(());
-                            row.note(&format!("not exercised: this hook was not run, and it needs the hook {hook}"));
-                        }
-                        (Role::OtherHook(events), Some(message), None) => {
-                            row.finding.outcome = Ok(());
-                            row.lacks_crd = false;
-                            row.warn(format!("this {events} hook would fail; as a dry run, it {message}"));
-                        }
-                        (Role::OtherHook(events), None, _) => {
-                            row.note(&format!("a {events} hook: checked as a dry run only"))
-                        }
-                        (_, None, _) if !run.runs_hooks => {
-                            row.warn("hooks are not run on an existing cluster: checked as a dry run only".to_owned())
-                        }
-                        _ => {}
                     }
                 }
             }

@@ -52,7 +52,13 @@ impl Chart {
         if is_by_version(&first) || (is_in_templates && mentions("KubeVersion")) {
             trials.extend(MINORS.rev().map(|minor| vec![format!("--kube-version=1.{minor}.99")]));
         }
-        let mut common = Some(first).filter(|said| !is_by_version(said));
+        if is_by_version(&first) {
+            let named = first
+                .split(|c: char| !c.is_ascii_digit() && c != '.')
+                .filter(|word| word.starts_with("1."));
+            trials.extend(named.map(|version| vec![format!("--kube-version={version}")]));
+        }
+        let mut common = Some(first.clone()).filter(|said| !is_by_version(said));
         for flags in trials {
             match self.refusal(namespace, &flags).await? {
                 Some(said) if is_by_version(&said) => {}
@@ -64,7 +70,11 @@ impl Chart {
             Some(said) if !(is_in_templates && may_ask_cluster(&said, &templates)) => {
                 Err(Fault::exited(format!("helm cannot render it: {said}")))
             }
-            _ => Ok(Usability::Usable),
+            None => Err(Fault::exited(format!(
+                "no version of Kubernetes meets its kubeVersion: {}",
+                first.split(" which is").next().unwrap_or(&first)
+            ))),
+            Some(_) => Ok(Usability::Usable),
         }
     }
 

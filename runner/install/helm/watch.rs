@@ -6,9 +6,11 @@ use super::{Chart, render::Rendered};
 use crate::{
     install::{
         Installer,
+        excuses::not_exercised,
         pods::{Goal, Observer, State, Tracked},
         relay::{Answer, Key, Relay, Write},
     },
+    judge::Skip,
     model::{Fault, Object},
 };
 
@@ -23,7 +25,7 @@ pub(super) struct Stop {
 pub(super) enum Cause {
     /// A real cluster would keep helm waiting too.
     Never(String),
-    NotExercised(String),
+    NotExercised(Skip),
 }
 
 #[derive(Default)]
@@ -60,10 +62,13 @@ impl Watch {
                 if object.is_crd() {
                     // helm gives up on a conflict of names by itself.
                     if precedes_release
-                        && let Some(reason) = session.api().until_served(&response, None).await?
-                        && reason.starts_with("InvalidCABundle")
+                        && let Some(unserved) = session.api().until_served(&response, None).await?
+                        && unserved.has_invalid_ca
                     {
-                        return Ok(Stop { key, cause: Cause::Never(format!("it will not be served: {reason}")) });
+                        return Ok(Stop {
+                            key,
+                            cause: Cause::Never(format!("it will not be served: {}", unserved.reason)),
+                        });
                     }
                     continue;
                 }
@@ -89,8 +94,10 @@ impl Watch {
             for (key, tracked) in &self.workloads {
                 let cause = match &tracked.state {
                     State::Pending(_) | State::Started => continue,
-                    State::Blocked(reason) => Cause::Never(format!("its Pods do not start: {reason}")),
-                    State::Unknown(reason) => Cause::NotExercised(reason.clone()),
+                    State::Refused(reason) | State::Blocked(reason) => {
+                        Cause::Never(format!("its Pods do not start: {reason}"))
+                    }
+                    State::Unknown(reason) => Cause::NotExercised(not_exercised(reason)),
                 };
                 return Ok(Stop { key: key.clone(), cause });
             }

@@ -1,24 +1,26 @@
 //! Do a workload's Pods start? What keeps them from it is checked against the cluster as it is now, since an event may
 //! only tell of a moment when the install was not complete.
 
+mod lacks;
 mod obstacle;
 mod workload;
 
 use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
-use serde::Deserialize;
 
+pub(super) use self::workload::{Workload, is_refused};
 use self::{
     obstacle::{Obstacle, Outlook},
-    workload::{Census, Workload},
+    workload::Census,
 };
-use super::{Installation, Installer, Row, makers::Present};
+use super::{Installation, Installer, Row, present::Present, stages::Found};
 use crate::{
     api::{Request, media},
     host::{Backoff, Instant},
+    judge::{ObjectEvidence, WaitEnd},
     model::{Fault, Object},
-    session::{Miss, Session, Stopped},
+    session::Session,
 };
 
 /// With no `--wait`, for how long nothing may happen.
@@ -39,6 +41,7 @@ pub(super) enum State {
     /// With how far it has got.
     Pending(String),
     Started,
+    Refused(String),
     Blocked(String),
     /// It depends on something that does not run here.
     Unknown(String),
@@ -110,20 +113,14 @@ impl Observer<'_> {
         let pods = census.pods_of(workload);
         let Some(Obstacle { reason, outlook }) = self.obstacle(tracked, workload, census, &pods).await? else {
             tracked.hold(census.summary());
-            return Ok(match workload.shortfall(tracked.goal, &pods) {
-                Some(progress) => State::Pending(progress),
-                None if self.session.testbed.features.has_pods || !workload.makes_pods() => State::Started,
-                None => self
-                    .late_refusal(workload, &tracked.namespace)
-                    .await?
-                    .map_or(State::Started, State::Blocked),
-            });
+            return Ok(workload.shortfall(tracked.goal, &pods).map_or(State::Started, State::Pending));
         };
         let quiet_for = tracked.hold(format!("{} {outlook:?}", census.summary()));
         Ok(match outlook {
-            Outlook::Unknown => State::Unknown(format!("not exercised: {reason}")),
+            Outlook::Unknown => State::Unknown(reason),
+            Outlook::Refused(patience) if quiet_for >= patience => State::Refused(reason),
             Outlook::Lasting(patience) if quiet_for >= patience => State::Blocked(reason),
-            Outlook::Lasting(_) | Outlook::Open => State::Pending(reason),
+            Outlook::Refused(_) | Outlook::Lasting(_) | Outlook::Open => State::Pending(reason),
         })
     }
 
@@ -163,88 +160,73 @@ impl Tracked {
 }
 
 impl Installer<'_> {
-    /// A workload whose Pods do not start gets a warning or, if they must get ready, fails.
-    pub async fn check_pods(&self, installation: &mut Installation) -> Result<(), Fault> {
-        let is_workload = |row: &&mut Row| row.manifest.header.is_workload() && row.finding.outcome.is_ok();
-        let rows: Vec<&mut Row> = installation.rows.iter_mut().filter(is_workload).collect();
-        if rows.is_empty() || installation.refusal.is_some() || !self.session.testbed.features.has_controllers {
-            return Ok(());
+    /// For what is not on trial: whatever keeps its Pods from starting shows in what needs them.
+    pub async fn let_pods_start(&self, installation: &Installation, must_be_ready: bool) -> Result<(), Fault> {
+        let rows: &[Row] = if installation.refusal.is_some() { &[] } else { &installation.rows };
+        self.pod_startup(rows, must_be_ready).await.map(drop)
+    }
+
+    pub(super) async fn pod_startup(&self, rows: &[Row], must_be_ready: bool) -> Result<Found, Fault> {
+        let capabilities = self.session.testbed.capabilities;
+        let is_workload = |(_, row): &(usize, &Row)| row.manifest.header.is_workload() && row.is_installed();
+        let workloads: Vec<(usize, &Row)> = rows.iter().enumerate().filter(is_workload).collect();
+        if workloads.is_empty() || !capabilities.has_controllers() {
+            return Ok(Found::new());
         }
-        let goal = self.goal().await?;
-        let track = |row: &Row| {
-            Some(Tracked::new(row.stored.as_ref()?.path.clone(), &row.manifest.header, &row.namespace, goal))
+        let goal = self.goal(must_be_ready).await?;
+        let track = |(index, row): (usize, &Row)| {
+            Some((index, Tracked::new(row.stored.as_ref()?.path.clone(), &row.manifest.header, &row.namespace, goal)))
         };
-        let (mut all, rows): (Vec<Tracked>, Vec<&mut Row>) =
-            rows.into_iter().filter_map(|row| Some((track(row)?, row))).unzip();
-        let observer = Observer { session: self.session, present: &self.present, is_patient: self.options.wait };
+        let (indices, mut all): (Vec<usize>, Vec<Tracked>) = workloads.into_iter().filter_map(track).unzip();
+        let observer = Observer { session: self.session, present: &self.present, is_patient: must_be_ready };
         let began = Instant::now();
         let mut backoff = Backoff::between(Duration::from_millis(20), Duration::from_millis(500));
-        loop {
+        let end = loop {
             observer.look(all.iter_mut()).await?;
-            let mut pending = all.iter().filter(|tracked| tracked.is_pending());
-            let has_time = began.elapsed() < self.options.timeout.0;
             // One that can never start settles the verdict, so real Pods are not worth the wait.
-            let is_lost =
-                self.session.testbed.features.has_pods && all.iter().any(|one| matches!(one.state, State::Blocked(_)));
-            let is_due = |tracked: &Tracked| match self.options.wait {
-                true => !is_lost,
-                false => tracked.quiet.1.elapsed() < QUIET_LIMIT,
-            };
-            if !has_time || !pending.any(is_due) {
-                for (row, tracked) in rows.into_iter().zip(all) {
-                    self.report_pods(row, tracked, (!has_time).then(|| began.elapsed()));
-                }
-                return Ok(());
+            let is_lost = capabilities.runs_containers()
+                && all.iter().any(|one| matches!(one.state, State::Refused(_) | State::Blocked(_)));
+            let is_due =
+                |tracked: &Tracked| if must_be_ready { !is_lost } else { tracked.quiet.1.elapsed() < QUIET_LIMIT };
+            if began.elapsed() >= self.options.timeout.0 {
+                break WaitEnd::OutOfTime {
+                    limit: self.options.timeout,
+                    has_withheld: !self.present.withheld.is_empty(),
+                };
+            }
+            if !all.iter().filter(|tracked| tracked.is_pending()).any(is_due) {
+                break WaitEnd::GivenUp;
             }
             backoff.pause().await;
-        }
-    }
-
-    /// The refusal that a Pod of `row` would get, if that is a workload which has not been created.
-    pub(super) async fn refusal_of_pods(&self, row: &Row) -> Result<Option<String>, Fault> {
-        let object = row.manifest.object().ok().filter(|object| object.is_workload() && object.kind() != "Pod");
-        let Some(workload) = object.and_then(|object| Workload::deserialize(object.value()).ok()) else {
-            return Ok(None);
         };
-        let trial = workload.try_pod(self.session.api(), row.object_namespace()).await?;
-        Ok((trial.status == http::StatusCode::FORBIDDEN).then(|| format!("got {trial}")))
+        let mut found = Found::new();
+        for (index, Tracked { notes, state, .. }) in indices.into_iter().zip(all) {
+            let last = match state {
+                State::Started => None,
+                State::Unknown(what) => Some(ObjectEvidence::NeedsComponent(what)),
+                State::Refused(cause) => Some(ObjectEvidence::PodsRefused(cause)),
+                State::Blocked(cause) => Some(ObjectEvidence::PodsBlocked(cause)),
+                State::Pending(progress) => Some(ObjectEvidence::PodsPending { progress, end: end.clone() }),
+            };
+            found.extend(
+                notes
+                    .into_iter()
+                    .map(ObjectEvidence::Assumed)
+                    .chain(last)
+                    .map(|evidence| (index, evidence)),
+            );
+        }
+        Ok(found)
     }
 
-    async fn goal(&self) -> Result<Goal, Fault> {
-        let features = &self.session.testbed.features;
-        if features.has_simulated_nodes || (features.has_pods && self.options.wait) {
+    async fn goal(&self, must_be_ready: bool) -> Result<Goal, Fault> {
+        let capabilities = self.session.testbed.capabilities;
+        if capabilities.simulates_nodes() || (capabilities.runs_containers() && must_be_ready) {
             return Ok(Goal::Ready);
         }
         let nodes = Request::get("/api/v1/nodes").query("limit", "1").header("accept", media::METADATA_LIST);
-        let has_nodes = features.has_pods && !self.session.api().send(&nodes).await?.body()["items"][0].is_null();
+        let has_nodes =
+            capabilities.runs_containers() && !self.session.api().send(&nodes).await?.body()["items"][0].is_null();
         Ok(if has_nodes { Goal::Scheduled } else { Goal::Admitted })
-    }
-
-    /// `waited` is set if the time ran out.
-    fn report_pods(&self, row: &mut Row, tracked: Tracked, waited: Option<Duration>) {
-        tracked.notes.iter().for_each(|note| row.note(note));
-        match tracked.state {
-            State::Started => {}
-            State::Unknown(reason) => row.note(&reason),
-            State::Blocked(reason) if self.options.wait => {
-                row.fail(Miss::new(format!("its Pods do not start: {reason}")))
-            }
-            State::Blocked(reason) => {
-                row.finding.pods_blocked = true;
-                row.warn(format!("its Pods do not start: {reason}"));
-            }
-            State::Pending(reason) if waited.is_some() && !self.present.withheld.is_empty() && self.options.wait => {
-                row.skip(format!("its Pods may need what was skipped: {reason}"));
-            }
-            State::Pending(reason) if self.options.wait && waited.is_some() => {
-                row.fail(Miss::new(format!("its Pods are not ready after {}: {reason}", self.options.timeout)));
-                row.failure().into_iter().for_each(|failure| failure.waited = waited);
-            }
-            State::Pending(reason) if self.options.wait => {
-                row.finding.outcome =
-                    Err(Stopped::Skipped(format!("not waited for, since another workload cannot start: {reason}")));
-            }
-            State::Pending(reason) => row.warn(format!("whether its Pods start is not known: {reason}")),
-        }
     }
 }

@@ -9,12 +9,14 @@ use serde_json::json;
 
 use super::{
     Goal, Observer, Tracked,
-    workload::{Census, Workload, in_namespace, is_ready, is_scheduled, list, phase},
+    lacks::assume_present,
+    workload::{Census, Workload, in_namespace, is_ready, is_refused, is_scheduled, list, phase},
 };
 use crate::{
     api::{Request, Resource, media},
-    cluster::{ASSUMED_PRESENT, Hindrance, Lack, PROVISIONER},
-    install::withheld::is_needed,
+    cluster::{ASSUMED_PRESENT, Hindrance, PROVISIONER},
+    install::{Need, need::Kind, references::withheld_need},
+    judge::ObjectEvidence,
     model::Fault,
 };
 
@@ -38,6 +40,8 @@ pub(super) struct Obstacle {
 pub(super) enum Outlook {
     /// It stays, if the namespace's Pods have not changed for this long.
     Lasting(Duration),
+    /// The same, where the server refuses the Pods.
+    Refused(Duration),
     /// It may yet go.
     Open,
     /// Only a running container could tell.
@@ -87,34 +91,25 @@ impl Observer<'_> {
             return Ok(None);
         };
         let trial = workload.try_pod(api, namespace).await?;
+        // A webhook's denial has no other code, unless it gives one.
+        if !is_refused(&trial) && trial.status != StatusCode::BAD_REQUEST {
+            return Ok(Obstacle::new(format!("{reason}: {message}"), self.unsure()));
+        }
+        if let Some(what) = withheld_need(self.session, self.present, &workload.template()["spec"], namespace).await? {
+            return Ok(Obstacle::new(format!("its Pods need {what}"), Outlook::Unknown));
+        }
         let said = trial.message();
-        Ok(match trial.status {
-            _ if said.contains("status unknown for quota") => Obstacle::new(format!("{reason}: {said}"), self.unsure()),
-            _ if said.contains("quota") => Obstacle::new(format!("{reason}: {said}"), Outlook::Lasting(LIKELY)),
-            StatusCode::FORBIDDEN if self.present.withheld.iter().any(|object| is_needed(&said, object)) => {
-                Obstacle::new(said, Outlook::Unknown)
-            }
-            StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY | StatusCode::BAD_REQUEST
-                if !said.contains("dry run") =>
-            {
-                Obstacle::new(format!("{reason}: {said}"), Outlook::Lasting(CERTAIN))
-            }
-            _ => Obstacle::new(format!("{reason}: {message}"), self.unsure()),
-        })
-    }
-
-    /// Its Pods may have got in just before a limit or a policy of the same install did. The next would not.
-    pub(super) async fn late_refusal(&self, workload: &Workload, namespace: &str) -> Result<Option<String>, Fault> {
-        let trial = workload.try_pod(self.session.api(), namespace).await?;
-        let said = trial.message();
-        let is_refused = trial.status == StatusCode::FORBIDDEN || said.contains("ValidatingAdmissionPolicy");
-        // It asks for one Pod more than the workload needs.
-        Ok((is_refused && !said.contains("exceeded quota")).then(|| format!("FailedCreate: {said}")))
+        let outlook = match () {
+            () if said.contains("status unknown for quota") => Outlook::Refused(UNSURE),
+            () if said.contains("quota") => Outlook::Refused(LIKELY),
+            () => Outlook::Refused(CERTAIN),
+        };
+        Ok(Obstacle::new(format!("{reason}: {said}"), outlook))
     }
 
     pub(super) async fn obstacle_of_pod(&self, tracked: &mut Tracked, pod: &Pod) -> Result<Option<Obstacle>, Fault> {
         let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Ok(None) };
-        let is_simulated = self.session.testbed.features.has_simulated_nodes;
+        let is_simulated = self.session.testbed.capabilities.simulates_nodes();
         if tracked.goal == Goal::Finished && spec.restart_policy.as_deref() == Some("Always") {
             return Ok(Some(Obstacle::past("a hook must complete, and its `restartPolicy` is Always".into())));
         }
@@ -125,7 +120,14 @@ impl Observer<'_> {
             return Ok(Some(Obstacle::past(format!("{reason}: {}", status.message.as_deref().unwrap_or_default()))));
         }
         if !is_scheduled(pod) && tracked.goal > Goal::Admitted {
-            return self.unschedulable(&tracked.namespace, spec, status).await;
+            let obstacle = self.unschedulable(&tracked.namespace, spec, status).await?;
+            // What is excused must not hide what is not.
+            if matches!(obstacle, Some(Obstacle { outlook: Outlook::Unknown, .. }))
+                && let Some(ObjectEvidence::PodsBlocked(cause)) = self.lacks_of(pod.clone()).await?.pop()
+            {
+                return Ok(Obstacle::new(cause, Outlook::Lasting(CERTAIN)));
+            }
+            return Ok(obstacle);
         }
         if phase(pod) == "Pending"
             && let Some(hindrance) = Hindrance::of(self.session.api(), pod, self.session.testbed.version()).await?
@@ -157,7 +159,15 @@ impl Observer<'_> {
         status: &PodStatus,
     ) -> Result<Option<Obstacle>, Fault> {
         let is_it = |one: &&PodCondition| one.type_ == "PodScheduled" && one.status == "False";
-        let Some(condition) = status.conditions.iter().flatten().find(is_it) else { return Ok(None) };
+        let Some(condition) = status.conditions.iter().flatten().find(is_it) else {
+            return match self.other_scheduler(spec) {
+                // The scheduler says nothing while it waits for a volume that is made for its first consumer.
+                None if self.session.testbed.capabilities.simulates_nodes() => {
+                    self.unbound_claim(namespace, spec, "a claim of its is not bound".into()).await
+                }
+                obstacle => Ok(obstacle),
+            };
+        };
         let message = condition.message.as_deref().unwrap_or_default();
         // What follows only says that preemption would not help.
         let message = message
@@ -171,23 +181,45 @@ impl Observer<'_> {
             return Ok(Obstacle::new(reason, self.left_to_others()));
         }
         if message.to_lowercase().contains("persistentvolumeclaim") {
-            return self.unbound_claim(namespace, spec, reason).await;
+            return Ok(self
+                .unbound_claim(namespace, spec, reason.clone())
+                .await?
+                .or(Obstacle::new(reason, self.unsure())));
         }
         let outlook = match () {
             // An autoscaler may add a node.
-            () if !testbed.cluster.is_disposable() && self.is_patient => Outlook::Open,
+            () if testbed.capabilities.is_shared() && self.is_patient => Outlook::Open,
             () if message.contains("not-ready")
                 || message.contains("volume")
                 || condition.reason.as_deref() != Some("Unschedulable") =>
             {
                 self.unsure()
             }
-            () if BY_OTHER_PODS.iter().any(|sign| message.contains(sign)) || testbed.features.has_pods => {
+            () if BY_OTHER_PODS.iter().any(|sign| message.contains(sign)) || testbed.capabilities.runs_containers() => {
                 Outlook::Lasting(LIKELY)
             }
             () => Outlook::Lasting(2 * CERTAIN),
         };
         Ok(Obstacle::new(reason, outlook))
+    }
+
+    fn other_scheduler(&self, spec: &PodSpec) -> Option<Obstacle> {
+        let name = spec.scheduler_name.as_deref().filter(|name| *name != "default-scheduler")?;
+        let need = Kind::Scheduler.named(name);
+        let maker = self.present.by_user(&need).or_else(|| self.present.runner_of(name));
+        self.depending_on(&need, maker, &format!("it waits for the scheduler {name}, which is not there"))
+    }
+
+    /// For a component that only runs as a container, or as a process that the setup has started.
+    fn depending_on(&self, need: &Need, maker: Option<String>, cause: &str) -> Option<Obstacle> {
+        let may_run = self.session.testbed.capabilities.runs_containers() || !self.session.processes.is_empty();
+        match maker {
+            Some(maker) => Obstacle::new(need.left_to(&maker), self.left_to_others()),
+            None => Obstacle::new(
+                need.offered_after(cause),
+                if may_run { self.unsure() } else { Outlook::Lasting(CERTAIN) },
+            ),
+        }
     }
 
     async fn unbound_claim(&self, namespace: &str, spec: &PodSpec, reason: String) -> Result<Option<Obstacle>, Fault> {
@@ -197,11 +229,11 @@ impl Observer<'_> {
                 Resource::item_in(&in_namespace("/api/v1", namespace, "persistentvolumeclaims"), &source.claim_name);
             let claim = api.send(&Request::get(path)).await?;
             if claim.status == StatusCode::NOT_FOUND {
-                let is_withheld = self.present.is_withheld("PersistentVolumeClaim", &source.claim_name);
-                return Ok(Obstacle::new(
-                    reason,
-                    if is_withheld { Outlook::Unknown } else { Outlook::Lasting(CERTAIN) },
-                ));
+                let need = Kind::PersistentVolumeClaim.named(&source.claim_name);
+                return Ok(match self.present.is_vouched_for(&need) {
+                    true => Obstacle::new(reason, Outlook::Unknown),
+                    false => Obstacle::new(need.offered_after(&reason), Outlook::Lasting(CERTAIN)),
+                });
             }
             let claim = claim.body();
             if claim["status"]["phase"] == "Bound" {
@@ -213,15 +245,30 @@ impl Observer<'_> {
             let class = api
                 .send(&Request::get(Resource::item_in("/apis/storage.k8s.io/v1/storageclasses", name)))
                 .await?;
+            let need = Kind::StorageClass.named(name);
+            let by_user = self.present.by_user(&need);
             return Ok(match class.body()["provisioner"].as_str() {
-                None => Obstacle::new(format!("{reason} ({})", class.message()), Outlook::Lasting(LIKELY)),
+                None if let Some(user) = by_user => Obstacle::new(need.left_to(&user), Outlook::Unknown),
+                None if self.present.is_withheld(need.kind.name(), name) => Obstacle::new(reason, Outlook::Unknown),
+                None => Obstacle::new(
+                    need.offered_after(&format!("{reason} ({})", class.message())),
+                    Outlook::Lasting(LIKELY),
+                ),
                 Some(PROVISIONER | STATIC_VOLUMES) => Obstacle::new(reason, self.unsure()),
-                Some(other) => {
+                Some(other) if self.session.testbed.capabilities.runs_containers() => {
                     Obstacle::new(format!("its volume is left to the provisioner {other}"), self.left_to_others())
+                }
+                Some(other) => {
+                    let maker = by_user.or_else(|| self.present.runner_of(other));
+                    self.depending_on(
+                        &need,
+                        maker,
+                        &format!("its volume waits for the provisioner {other}, which is not there"),
+                    )
                 }
             });
         }
-        Ok(Obstacle::new(reason, self.unsure()))
+        Ok(None)
     }
 
     async fn hindered(
@@ -239,44 +286,35 @@ impl Observer<'_> {
                 _ => Obstacle::new(reason, Outlook::Lasting(CERTAIN)),
             });
         };
-        let kind = lack.kind();
+        let need = Need::of(&lack);
+        let kind = need.kind.name();
         if self.present.is_withheld(kind, &lack.name) {
             return Ok(Obstacle::new(
                 format!("its Pods need the {kind} {}, which was skipped", lack.name),
                 Outlook::Unknown,
             ));
         }
-        // The controller-manager supplies these.
-        if lack.name == "kube-root-ca.crt" || self.present.is_token(&lack.name) {
+        if self.present.is_filled_by_cluster(&lack) {
             return Ok(Obstacle::new(reason, self.unsure()));
         }
         let Some(maker) = self.present.maker_of(&lack, &tracked.namespace) else {
-            return Ok(Obstacle::new(reason, Outlook::Lasting(CERTAIN)));
+            return Ok(Obstacle::new(need.offered_after(&reason), Outlook::Lasting(CERTAIN)));
         };
-        let reason = format!("the {kind} {} is left to {maker}", lack.name);
-        if !self.session.testbed.features.has_simulated_nodes {
+        let reason = need.left_to(&maker);
+        if !self.session.testbed.capabilities.simulates_nodes() {
             return Ok(Obstacle::new(reason, self.left_to_others()));
         }
-        let note = format!("not exercised: {reason}");
-        tracked.notes.extend((!tracked.notes.contains(&note)).then_some(note));
-        self.assume_present(pod, &lack).await?;
-        Ok(Obstacle::new(reason, Outlook::Open))
-    }
-
-    /// The simulated kubelet then goes on, so whatever else the Pod lacks comes to light, and a hook can complete.
-    async fn assume_present(&self, pod: &Pod, Lack { resource, name, .. }: &Lack) -> Result<(), Fault> {
-        let metadata = &pod.metadata;
-        let earlier = metadata.annotations.as_ref().and_then(|all| all.get(ASSUMED_PRESENT));
-        let list = earlier
-            .cloned()
-            .into_iter()
-            .chain([format!("{resource}/{name}")])
-            .collect::<Vec<_>>()
-            .join(",");
-        let pods = in_namespace("/api/v1", metadata.namespace.as_deref().unwrap_or_default(), "pods");
+        tracked.notes.extend((!tracked.notes.contains(&reason)).then(|| reason.clone()));
+        // The simulated kubelet then goes on, so whatever else the Pod lacks comes to light, and a hook can complete.
+        let mut metadata = pod.metadata.clone();
+        let annotations = json!({ASSUMED_PRESENT: assume_present(&mut metadata, &lack)});
+        let pods = in_namespace("/api/v1", &tracked.namespace, "pods");
         let patch = Request::new(Method::PATCH, Resource::item_in(&pods, metadata.name.as_deref().unwrap_or_default()));
-        let patch = patch.json(media::MERGE_PATCH, &json!({"metadata": {"annotations": {ASSUMED_PRESENT: list}}}));
-        self.session.api().send(&patch).await.map(drop)
+        self.session
+            .api()
+            .send(&patch.json(media::MERGE_PATCH, &json!({"metadata": {"annotations": annotations}})))
+            .await?;
+        Ok(Obstacle::new(reason, Outlook::Open))
     }
 
     fn unsure(&self) -> Outlook {
@@ -289,7 +327,7 @@ impl Observer<'_> {
     }
 
     fn can_wait_for_pods(&self) -> bool {
-        self.is_patient && self.session.testbed.features.has_pods
+        self.is_patient && self.session.testbed.capabilities.runs_containers()
     }
 }
 

@@ -18,7 +18,7 @@ const REVISION: &str = "deployment.kubernetes.io/revision";
 /// What the kinds share, in every version.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Workload {
+pub(in crate::install) struct Workload {
     api_version: String,
     kind: Kind,
     pub metadata: ObjectMeta,
@@ -36,6 +36,7 @@ enum Kind {
     StatefulSet,
     DaemonSet,
     Job,
+    CronJob,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +48,7 @@ struct Spec {
     paused: bool,
     suspend: bool,
     template: Value,
+    job_template: Value,
     update_strategy: Value,
     volume_claim_templates: Vec<Item>,
 }
@@ -126,7 +128,7 @@ impl Workload {
     }
 
     /// How far it has got, unless that is far enough.
-    pub fn shortfall(&self, goal: Goal, pods: &[&Pod]) -> Option<String> {
+    pub(super) fn shortfall(&self, goal: Goal, pods: &[&Pod]) -> Option<String> {
         let Self { kind, spec, status, .. } = self;
         let wanted = self.wanted();
         if !self.is_observed() {
@@ -165,7 +167,13 @@ impl Workload {
     /// Whether its controller would replace a Pod. What a hook's Pods needed may be gone.
     pub fn makes_pods(&self) -> bool {
         let is_hook = self.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("helm.sh/hook"));
-        self.kind != Kind::Pod && !is_hook && (self.wanted() > 0 || self.condition("Complete").is_some())
+        // Other nodes may suit a DaemonSet, and a suspended CronJob is run by hand.
+        let would = matches!(self.kind, Kind::DaemonSet | Kind::CronJob) || self.condition("Complete").is_some();
+        self.kind != Kind::Pod && (!is_hook || self.kind == Kind::CronJob) && (would || self.wanted() > 0)
+    }
+
+    pub fn template(&self) -> &Value {
+        if self.kind == Kind::CronJob { &self.spec.job_template["spec"]["template"] } else { &self.spec.template }
     }
 
     /// The answer to a dry run of such a Pod as its controller would create.
@@ -175,16 +183,20 @@ impl Workload {
     }
 
     fn pod(&self) -> Value {
-        let mut spec = self.spec.template["spec"].clone();
+        let mut spec = self.template()["spec"].clone();
         let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
         for name in self.spec.volume_claim_templates.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
             volumes.retain(|volume| volume["name"] != *name);
             volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
         }
         json_patch::merge(&mut spec, &json!({"volumes": volumes}));
-        let template = &self.spec.template["metadata"];
+        let template = &self.template()["metadata"];
         let ObjectMeta { name, uid, .. } = &self.metadata;
-        let kind = if self.kind == Kind::Deployment { Kind::ReplicaSet } else { self.kind };
+        let kind = match self.kind {
+            Kind::Deployment => Kind::ReplicaSet,
+            Kind::CronJob => Kind::Job,
+            own => own,
+        };
         let owner = json!({"apiVersion": self.api_version, "kind": kind, "name": name, "uid": uid, "controller": true});
         let owners = Vec::from_iter(uid.is_some().then_some(owner));
         let metadata = json!({"name": name, "labels": template["labels"], "annotations": template["annotations"], "ownerReferences": owners});
@@ -233,6 +245,14 @@ impl Census {
     pub fn summary(&self) -> String {
         let one = |pod: &Pod| format!("{:?} {} {} {}", pod.metadata.uid, is_scheduled(pod), phase(pod), is_ready(pod));
         self.pods.iter().filter(|pod| phase(pod) != "Failed").map(one).collect()
+    }
+}
+
+/// Whether admission or validation has refused a Pod. RBAC's denial of our own dry run names no object.
+pub(in crate::install) fn is_refused(trial: &Response) -> bool {
+    match trial.status {
+        StatusCode::FORBIDDEN => trial.body()["details"]["name"].is_string() || trial.body()["details"].is_null(),
+        status => status == StatusCode::UNPROCESSABLE_ENTITY,
     }
 }
 

@@ -1,10 +1,12 @@
 //! A webhook whose backend does not run would refuse every write that it is for. So it is stored with a selector that
 //! no object matches, which changes nothing about whether the server accepts it.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use http::Method;
-use serde::de::IgnoredAny;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
@@ -61,19 +63,39 @@ fn undo(path: &str, configuration: &Value) -> Option<Request> {
     (!webhooks.is_empty()).then(|| Request::new(Method::PATCH, path).json(media::STRATEGIC_PATCH, &patch))
 }
 
-/// The name of a disarmed webhook in `configuration` that would have been called about `address`.
-pub fn would_be_called<'a>(configuration: &'a Value, address: &Address<'_>) -> Option<&'a str> {
+/// The name of a disarmed webhook in `configuration` that would have been called about `request`, which is in `namespace`.
+pub fn would_be_called<'a>(configuration: &'a Value, request: &Request, namespace: &Value) -> Option<&'a str> {
+    let address = Address::of(request.bare_path())?;
+    let object: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+    let operations: &[&str] = match request.method {
+        Method::POST => &["CREATE"],
+        // A server-side apply, which may be either.
+        Method::PATCH if object["kind"].is_string() => &["CREATE", "UPDATE"],
+        _ => &["UPDATE"],
+    };
     let has = |list: &Value, wanted: &str| {
         list.as_array()
             .into_iter()
             .flatten()
             .any(|item| item == wanted || item == "*" || item == "*/*")
     };
-    let is_for_it = |webhook: &&Value| {
-        let mut rules = webhook["rules"].as_array().into_iter().flatten();
-        rules.any(|rule| has(&rule["apiGroups"], address.group) && has(&rule["resources"], address.resource))
+    let selects = |selector: &Value, object: &Value| {
+        let mut labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+        labels.insert(LABEL.to_owned(), "true".to_owned());
+        Selector::try_from(LabelSelector::deserialize(selector).unwrap_or_default())
+            .is_ok_and(|selector| selector.matches(&labels))
     };
-    disarmed(configuration).find(is_for_it)?["name"].as_str()
+    let is_for_it = |rule: &Value| {
+        has(&rule["apiGroups"], address.group)
+            && has(&rule["resources"], address.resource)
+            && operations.iter().any(|operation| has(&rule["operations"], operation))
+    };
+    let is_called = |webhook: &&Value| {
+        webhook["rules"].as_array().into_iter().flatten().any(is_for_it)
+            && selects(&webhook["objectSelector"], &object)
+            && (address.namespace.is_none() || selects(&webhook["namespaceSelector"], namespace))
+    };
+    disarmed(configuration).find(is_called)?["name"].as_str()
 }
 
 pub fn is_about_webhooks(path: &str) -> bool {

@@ -17,12 +17,14 @@ use tokio::process::Command;
 
 use self::server::{Incident, Server};
 use super::{
-    Row,
-    excuses::{NO_CONVERSION, needs_conversion},
+    Need, Row,
+    excuses::{needs_conversion, no_conversion, not_exercised},
+    need::Kind,
 };
 use crate::{
     api::{Address, Api, Call, Request, Resource, Response, media},
     host::{Captured, Instant, LAZY_GO_COLLECTOR, Process, describe_exit, failure_line},
+    judge::Skip,
     model::{Doing, Fault},
     session::{Halt, NAMESPACES, Session},
 };
@@ -60,7 +62,7 @@ pub(super) struct Write {
 pub(super) enum Answer {
     Server(Box<Call>),
     /// The tool was told that it succeeded. The row is skipped for this reason.
-    Pretended(String),
+    Pretended(Skip),
 }
 
 /// Tells which object a write is for. Those with one `generateName` have the same.
@@ -69,9 +71,9 @@ pub(super) struct Key(String);
 
 /// Whether to spare the tool a webhook whose Service does not exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Webhooks {
+pub(super) enum Webhooks<'a> {
     DisarmAll,
-    DisarmThoseWithService,
+    DisarmThoseWithService { assumed: &'a [Need] },
 }
 
 pub(super) enum Ended<T> {
@@ -140,7 +142,7 @@ impl<'a> Relay<'a> {
         &self,
         command: &mut Command,
         namespace: &str,
-        webhooks: Webhooks,
+        webhooks: Webhooks<'_>,
         limit: Duration,
         watcher: impl Future<Output = Result<T, Fault>>,
     ) -> Result<Ended<T>, Fault> {
@@ -173,7 +175,7 @@ impl<'a> Relay<'a> {
         // It has then said nothing about this version of Kubernetes.
         let when = match () {
             () if !server.was_called() => " before its first request",
-            () if !captured.is_complete() => "",
+            () if !matches!(status.code(), Some(0 | 1)) => "",
             () => return Ok(Ended::Exited(captured)),
         };
         let errors = String::from_utf8_lossy(&captured.stderr);
@@ -181,7 +183,7 @@ impl<'a> Relay<'a> {
         Err(Fault::exited(format!("{name} {}{when}{cause}", describe_exit(status))))
     }
 
-    async fn serve(&self, server: &mut Server, webhooks: Webhooks) -> Fault {
+    async fn serve(&self, server: &mut Server, webhooks: Webhooks<'_>) -> Fault {
         loop {
             match server.incidents.recv().await {
                 Some(Incident::Write(request, answer)) => match self.write(request, webhooks).await {
@@ -199,7 +201,7 @@ impl<'a> Relay<'a> {
 
     /// An object that cannot be read for want of a conversion webhook is said to be absent, and its write is pretended.
     fn failed_read(&self, path: String, response: Response) -> Response {
-        if self.has_backends() || !needs_conversion(&response) {
+        if self.session.testbed.capabilities.runs_backends() || !needs_conversion(&response) {
             return response;
         }
         self.log().unreadable.insert(Key::of_request(&Request::get(path)));
@@ -208,11 +210,7 @@ impl<'a> Relay<'a> {
         Response { status: StatusCode::NOT_FOUND, warnings: Vec::new(), raw: status.to_string().into() }
     }
 
-    fn has_backends(&self) -> bool {
-        self.session.testbed.features.has_pods && self.session.testbed.cluster.is_disposable()
-    }
-
-    async fn write(&self, mut request: Request, webhooks: Webhooks) -> Result<Response, Fault> {
+    async fn write(&self, mut request: Request, webhooks: Webhooks<'_>) -> Result<Response, Fault> {
         let began = Instant::now();
         let key = Key::of_request(&request);
         let is_secret = Address::of(request.bare_path()).is_some_and(|address| address.resource == "secrets");
@@ -221,19 +219,23 @@ impl<'a> Relay<'a> {
         let is_release = is_secret && memchr::memmem::find(head, RELEASE_PREFIX.as_bytes()).is_some();
         request.is_private = is_release;
         let is_hook = memchr::memmem::find(&request.body, br#""helm.sh/hook":"#).is_some();
-        if !self.session.testbed.features.has_pods && disarm::is_about_webhooks(request.bare_path()) {
+        if !self.session.testbed.capabilities.runs_containers() && disarm::is_about_webhooks(request.bare_path()) {
             // A hook may come before its Service.
-            let services = if webhooks == Webhooks::DisarmAll || is_hook { None } else { Some(self.services().await?) };
+            let (services, assumed) = match webhooks {
+                Webhooks::DisarmThoseWithService { assumed } if !is_hook => (Some(self.services().await?), assumed),
+                _ => (None, &[][..]),
+            };
             let has_backend = |service: &Value| {
                 let id = [&service["namespace"], &service["name"]].map(Value::to_string);
                 // A patch may name only what has changed.
                 services.as_ref().is_none_or(|all| all.contains(&id) || id.contains(&"null".to_owned()))
+                    || service["name"].as_str().is_some_and(|name| assumed.contains(&Kind::Service.named(name)))
             };
             request = disarm::rewrite(request, has_backend);
         }
         let is_unreadable = self.log().unreadable.contains(&key);
         let sent = if is_unreadable {
-            Err(Halt::Skipped(NO_CONVERSION.into()))
+            Err(Halt::Skipped(no_conversion()))
         } else {
             self.session.call_for_tool(request.clone()).await
         };
@@ -275,25 +277,34 @@ impl<'a> Relay<'a> {
     }
 
     /// Why a refusal is the doing of a backend that does not run, if it is.
-    async fn excuse(&self, Call { request, response }: &Call) -> Result<Option<String>, Fault> {
-        if self.has_backends() {
+    async fn excuse(&self, Call { request, response }: &Call) -> Result<Option<Skip>, Fault> {
+        if self.session.testbed.capabilities.runs_backends() {
             return Ok(None);
         }
         if needs_conversion(response) {
-            return Ok(Some(NO_CONVERSION.to_owned()));
+            return Ok(Some(no_conversion()));
         }
-        let lacks_default =
-            response.status == StatusCode::UNPROCESSABLE_ENTITY && response.message().contains("Required value");
+        // The server adds a cause with no field when it leaves out the CEL rules of an invalid object.
+        let causes = response
+            .causes()
+            .into_iter()
+            .filter(|cause| cause.field.as_deref().is_some_and(|field| field != "<nil>"));
+        let reasons: Vec<_> = causes.map(|cause| cause.reason.unwrap_or_default()).collect();
+        let lacks_default = !reasons.is_empty() && reasons.iter().all(|reason| reason == "FieldValueRequired");
         let Some(address) = Address::of(request.bare_path()).filter(|address| lacks_default && address.is_custom())
         else {
             return Ok(None);
         };
         let list = Request::get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations");
         let list = self.session.api().send(&list).await?.body();
+        let namespace = Request::get(Resource::item_in(NAMESPACES, address.namespace.unwrap_or("default")));
+        let namespace = self.session.api().send(&namespace).await?.body();
         let mut configurations = list["items"].as_array().into_iter().flatten();
-        let webhook = configurations.find_map(|configuration| disarm::would_be_called(configuration, &address));
-        Ok(webhook
-            .map(|name| format!("not exercised: it lacks a field that the webhook {name} may fill in: {response}")))
+        let webhook =
+            configurations.find_map(|configuration| disarm::would_be_called(configuration, request, &namespace));
+        Ok(webhook.map(|name| {
+            not_exercised(format_args!("it lacks a field that the webhook {name} may fill in: {response}"))
+        }))
     }
 
     /// An answer with which the tool goes on to the next object.

@@ -50,7 +50,11 @@ pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &Report<'_
 }
 
 fn details(cell: &Cell) -> Option<CellDetails<'_>> {
-    let hints = RemovedApi::behind(cell).iter().map(ToString::to_string).collect();
+    let hints = RemovedApi::behind(cell)
+        .iter()
+        .map(ToString::to_string)
+        .chain(cell.hints.clone())
+        .collect();
     (cell.status != Status::Passed || cell.is_reused() || cell.remarks().next().is_some())
         .then_some(CellDetails { cell, hints })
 }

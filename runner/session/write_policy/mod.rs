@@ -27,7 +27,7 @@ pub(super) enum Ruling {
 
 pub(super) async fn review(session: &Session, request: &Request) -> Result<Ruling, Fault> {
     let testbed = &*session.testbed;
-    if testbed.cluster.is_disposable() || [Method::GET, Method::HEAD, Method::OPTIONS].contains(&request.method) {
+    if !testbed.capabilities.is_shared() || [Method::GET, Method::HEAD, Method::OPTIONS].contains(&request.method) {
         return Ok(Ruling::Send);
     }
     let foreign = || Ruling::Skip(format!("it would change {}, which this run did not create", request.bare_path()));
@@ -136,7 +136,7 @@ pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call
     let resource = Address::of(request.bare_path())?.qualified_resource();
     let is_refused = request.method == Method::POST && response.status == StatusCode::CONFLICT;
     let is_container = ["namespaces", "customresourcedefinitions.apiextensions.k8s.io"].contains(&&*resource);
-    if testbed.cluster.is_disposable() || !is_refused || !is_container || request.parameter("dryRun").is_some() {
+    if !testbed.capabilities.is_shared() || !is_refused || !is_container || request.parameter("dryRun").is_some() {
         return None;
     }
     let name = response.body()["details"]["name"].as_str()?.to_owned();

@@ -19,11 +19,11 @@ use std::{sync::Arc, time::SystemTime};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 pub use node::SIMULATED_RUNTIME;
-pub use references::{ASSUMED_PRESENT, Hindrance, Lack};
+pub use references::{ASSUMED_PRESENT, Gap, Hindrance, Lack};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::volumes::PROVISIONER;
+pub use self::volumes::{DEFAULT_CLASS, PROVISIONER};
 use self::{
     behaviour::Namespaces,
     controller::run,

@@ -32,8 +32,17 @@ pub struct Lack {
     /// `secrets` or `configmaps`.
     pub resource: String,
     pub name: String,
-    /// The object is there, and lacks a key.
-    pub exists: bool,
+    pub gap: Gap,
+    /// All those of its keys that the Pod must have.
+    pub keys: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Gap {
+    Object,
+    /// The object is there, with no data.
+    AllKeys,
+    Key(String),
 }
 
 /// Why a container is not created.
@@ -82,24 +91,11 @@ struct Data {
 }
 
 impl Lack {
-    pub fn kind(&self) -> &'static str {
-        if self.resource == "secrets" { "Secret" } else { "ConfigMap" }
-    }
-
     /// Whether a Pod with `spec` cannot start without it.
     pub fn stops(&self, spec: &PodSpec) -> bool {
-        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        let mut references = spec
-            .volumes
-            .iter()
-            .flatten()
-            .flat_map(in_volume)
-            .chain(containers.flat_map(in_environment));
-        references.any(|one| {
-            one.name == self.name
-                && one.optional != Some(true)
-                && (one.kind == Kind::Secret) == (self.resource == "secrets")
-        })
+        required(spec, if self.resource == "secrets" { Kind::Secret } else { Kind::ConfigMap }, &self.name)
+            .next()
+            .is_some()
     }
 }
 
@@ -234,20 +230,20 @@ impl<'a> References<'a> {
             };
             self.known.insert(id.clone(), keys);
         }
-        let missing = match self.known.get(&id).and_then(Option::as_ref) {
-            None => Some(Missing::Object(format!("{singular} \"{}\" not found", reference.name))),
+        let (missing, gap) = match self.known.get(&id).and_then(Option::as_ref) {
+            None => (Missing::Object(format!("{singular} \"{}\" not found", reference.name)), Gap::Object),
             Some(Data { data, binary_data }) => {
                 let is_there =
                     |key: &str| data.contains_key(key) || (reference.is_volume && binary_data.contains_key(key));
-                reference.keys.iter().copied().find(|key| !is_there(key)).map(Missing::Key)
+                let Some(key) = reference.keys.iter().copied().find(|key| !is_there(key)) else { return Ok(None) };
+                let is_empty = data.is_empty() && binary_data.is_empty();
+                (Missing::Key(key), if is_empty { Gap::AllKeys } else { Gap::Key(key.to_owned()) })
             }
         };
-        self.last_lack = missing.as_ref().map(|missing| Lack {
-            resource,
-            name: reference.name.to_owned(),
-            exists: matches!(missing, Missing::Key(_)),
-        });
-        Ok(missing)
+        let all = self.pod.spec.iter().flat_map(|spec| required(spec, reference.kind, reference.name));
+        let keys = all.flat_map(|one| one.keys).map(str::to_owned).collect();
+        self.last_lack = Some(Lack { resource, name: reference.name.to_owned(), gap, keys });
+        Ok(Some(missing))
     }
 
     fn get(&self, resource: &str, name: &str) -> Request {
@@ -257,6 +253,17 @@ impl<'a> References<'a> {
     fn namespace(&self) -> &'a str {
         self.pod.metadata.namespace.as_deref().unwrap_or_default()
     }
+}
+
+fn required<'a>(spec: &'a PodSpec, kind: Kind, name: &'a str) -> impl Iterator<Item = Reference<'a>> {
+    let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+    let all = spec
+        .volumes
+        .iter()
+        .flatten()
+        .flat_map(in_volume)
+        .chain(containers.flat_map(in_environment));
+    all.filter(move |one| (one.kind, one.name) == (kind, name) && one.optional != Some(true))
 }
 
 fn in_volume<'a>(volume: &'a Volume) -> Vec<Reference<'a>> {

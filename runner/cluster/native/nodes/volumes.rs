@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub const PROVISIONER: &str = "kubematrix.dev/simulated";
+pub const DEFAULT_CLASS: &str = "standard";
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
 /// The controller-manager sets it once a claim is due: for some classes, only when its Pod has a node.
 const PROVISION_BY: &str = "volume.beta.kubernetes.io/storage-provisioner";
@@ -25,7 +26,7 @@ pub(super) struct Reclaimer;
 
 pub(super) async fn add_default_class(api: &Api) -> Result<(), Fault> {
     let class = json!({
-        "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "metadata": {"name": DEFAULT_CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": PROVISIONER,
     });
     // A test's own admission rules may refuse it when the nodes start again, by which time it is there.

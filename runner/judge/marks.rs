@@ -1,10 +1,13 @@
+//! What the user has declared about a test.
+
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
+use super::{Rule, Skip};
 use crate::{
     expression::Pattern,
-    model::{OneOrMany, Range, Version},
+    model::{Capabilities, OneOrMany, Range, Requirement, Version},
 };
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
@@ -36,13 +39,16 @@ impl KnownFailure {
 }
 
 /// Marks for a test that a command reports. The command runs it all the same.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RowMarks {
     /// The versions that the test is for. On the others it counts as skipped, whatever its result.
     pub versions: Option<Range>,
     #[serde(default)]
     pub known_failure: OneOrMany<KnownFailure>,
+    /// What the cluster must have. Where something is lacking it counts as skipped, whatever its result.
+    #[serde(default)]
+    pub requires: OneOrMany<Requirement>,
     /// Count it as skipped everywhere, for this reason.
     pub skip: Option<String>,
 }
@@ -54,8 +60,28 @@ impl RowMarks {
         pattern == row || (pattern.contains('*') && Regex::new(&expression).is_ok_and(|pattern| pattern.is_match(row)))
     }
 
-    pub fn skip_reason(&self, version: Version) -> Option<String> {
+    pub fn skip(&self, version: Version, capabilities: Capabilities) -> Option<Skip> {
         let outside = self.versions.as_ref().filter(|range| !range.contains(version));
-        self.skip.clone().or_else(|| outside.map(|range| format!("only for {range}")))
+        let reason = self.skip.clone().or_else(|| outside.map(|range| format!("only for {range}")));
+        reason
+            .map(|reason| Rule::Marked.skip(reason))
+            .or_else(|| skip_for_lack(&self.requires.0, capabilities))
     }
+}
+
+/// Those that apply to one cell.
+#[derive(Default)]
+pub struct Marks<'a> {
+    pub skip: Option<Skip>,
+    pub known_failures: Vec<&'a KnownFailure>,
+    /// Set if the known failures are for several rows, of which this one may pass.
+    pub may_pass: bool,
+    /// Why a failure is expected, if the input itself says so.
+    pub declared: Option<String>,
+}
+
+pub fn skip_for_lack<'a>(needs: impl IntoIterator<Item = &'a Requirement>, capabilities: Capabilities) -> Option<Skip> {
+    needs
+        .into_iter()
+        .find_map(|need| Some(Rule::Lacking.skip(format!("needs {need}: {}", capabilities.lacks(*need)?))))
 }
