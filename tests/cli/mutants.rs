@@ -1,6 +1,6 @@
 //! Healthy inputs, each broken in one place. No mutant may be green.
 
-use std::{fs, path::Path};
+use std::{fs, io::Write};
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -145,7 +145,8 @@ fn no_mutant_is_green() {
 #[ignore = "needs MUTANT_CHARTS"]
 fn no_mutant_of_other_peoples_charts_is_green() {
     let Some(charts) = std::env::var_os("MUTANT_CHARTS") else {
-        return eprintln!("NOT RUN: MUTANT_CHARTS names no charts");
+        // The test harness would swallow `eprintln!`.
+        return writeln!(std::io::stderr(), "NOT RUN: MUTANT_CHARTS names no charts").unwrap();
     };
     let project = Project::new();
     let mut random = fastrand::Rng::with_seed(repeats("MUTANT_SEED", 1));
@@ -162,7 +163,7 @@ fn no_mutant_of_other_peoples_charts_is_green() {
         let write = |input: &str, objects: &[Value]| {
             write_input(&project, input, objects, true);
             if chart.join("crds").is_dir() {
-                std::os::unix::fs::symlink(chart.join("crds"), project.path(input).join(Path::new("crds"))).unwrap();
+                std::os::unix::fs::symlink(chart.join("crds"), project.path(input).join("crds")).unwrap();
             }
         };
         write(&name, &objects);

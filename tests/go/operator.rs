@@ -39,7 +39,7 @@ fn a_manager_that_expects_a_pod_is_told_so_and_runs_with_in_cluster() {
     let project = example();
     edit(&project, "matrix.yaml", "./cmd,", "./cmd, --leader-elect,");
     let run = || project.run(&["run", "test/lifecycle.yaml", "--versions", NEW, "--filter", "undone"]);
-    run().exits(3).says("it expects to be in a Pod");
+    run().exits(1).says("it expects to be in a Pod");
     edit(&project, "matrix.yaml", "      ports:", "      inCluster: true\n      ports:");
     run().exits(0);
     project.run(&["rbac", "results"]).exits(0).says("kind: Role\n").says("- leases");
