@@ -55,7 +55,9 @@ pub(super) fn read_junit(bytes: &[u8]) -> Result<Report, String> {
     let suites = root
         .descendants()
         .filter(|node| node.has_tag_name("testsuite") || node.has_tag_name("testsuites"));
-    let is_partial = suites.clone().any(|suite| count(suite, "tests") > test_cases(suite).count());
+    let is_partial = suites
+        .clone()
+        .any(|suite| count(suite, "tests") > test_cases(suite).count().saturating_add(unlisted_skips(suite)));
     let mut cases: Vec<Case> = test_cases(root).filter_map(case).collect();
     cases.extend(suites.filter_map(failure_of_suite));
     Ok(Report { cases, is_partial })
@@ -70,6 +72,13 @@ fn count(suite: Node<'_, '_>, attribute: &str) -> usize {
         .attribute(attribute)
         .and_then(|number| number.trim().parse().ok())
         .unwrap_or_default()
+}
+
+/// Some runners count the tests that they skipped, and leave them out.
+fn unlisted_skips(suite: Node<'_, '_>) -> usize {
+    let inner = suite.children().map(|child| count(child, "skipped")).fold(0, usize::saturating_add);
+    let listed = suite.descendants().filter(|node| node.has_tag_name("skipped")).count();
+    count(suite, "skipped").max(inner).saturating_sub(listed)
 }
 
 /// An error of the suite's own, or one that it counts and that nothing inside it shows.
@@ -280,6 +289,19 @@ mod tests {
                 .is_partial
         };
         assert_eq!([1, 2].map(is_partial), [false, true]);
+    }
+
+    #[test]
+    fn a_skipped_test_that_is_left_out_is_not_missing() {
+        let is_partial = |xml: &str| read_junit(xml.as_bytes()).unwrap().is_partial;
+        assert!(!is_partial(
+            "<testsuites tests='2'><testsuite tests='2' skipped='1'><testcase/></testsuite></testsuites>"
+        ));
+        assert!(!is_partial(
+            "<testsuites tests='2' skipped='1'><testsuite tests='1'><testcase/></testsuite></testsuites>"
+        ));
+        assert!(is_partial("<testsuite tests='3' skipped='1'><testcase/></testsuite>"));
+        assert!(is_partial("<testsuite tests='2' skipped='1'><testcase><skipped/></testcase></testsuite>"));
     }
 
     #[test]
