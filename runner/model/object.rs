@@ -99,6 +99,11 @@ impl Object {
         self.kind() == "CustomResourceDefinition" && self.api_version().starts_with("apiextensions.k8s.io/")
     }
 
+    pub fn defines_kind_of(&self, other: &Self) -> bool {
+        let spec = &self.0["spec"];
+        self.is_crd() && spec["group"] == other.group() && spec["names"]["kind"] == other.kind()
+    }
+
     /// Its `apiVersion`, `kind` and names alone.
     #[must_use]
     pub fn header(&self) -> Self {

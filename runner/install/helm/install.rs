@@ -200,11 +200,9 @@ impl Installer<'_> {
                     || (part.role == Role::Template && run.log.release.is_none()));
             if is_unmapped {
                 self.send(&mut part.row, Manner::DryRun { strict: false }).await?;
-                let defines_it = |crd: &Object| {
-                    crd.value()["spec"]["group"] == object.group()
-                        && crd.value()["spec"]["names"]["kind"] == object.kind()
-                };
-                if let Some(failure) = part.row.failure().filter(|_| own_crds.iter().any(defines_it)) {
+                if let Some(failure) =
+                    part.row.failure().filter(|_| own_crds.iter().any(|crd| crd.defines_kind_of(&object)))
+                {
                     failure.message += match run.operation {
                         Operation::Install => {
                             "; helm looks up every kind before it creates any template, so its CRD must be in crds/"

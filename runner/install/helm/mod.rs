@@ -115,7 +115,7 @@ impl Operation {
     }
 }
 
-fn hook_events(object: &Object) -> Option<&str> {
+pub(super) fn hook_events(object: &Object) -> Option<&str> {
     object.annotation("helm.sh/hook")
 }
 

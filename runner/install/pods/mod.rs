@@ -9,7 +9,7 @@ use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
 
-pub(super) use self::workload::{Workload, is_refused};
+pub(super) use self::workload::{Workload, in_namespace, is_refused};
 use self::{
     obstacle::{Obstacle, Outlook},
     workload::Census,

@@ -256,7 +256,7 @@ pub(in crate::install) fn is_refused(trial: &Response) -> bool {
     }
 }
 
-pub(super) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
+pub(in crate::install) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
     format!("{}/{resource}", Resource::item_in(&format!("{root}/namespaces"), namespace))
 }
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::Found;
 use crate::{
     api::{Request, Resource},
-    install::{Installer, Row, need::Kind, row::Phase},
+    install::{Installer, Row, need::Kind, pods::in_namespace, row::Phase},
     judge::ObjectEvidence,
     model::Fault,
 };
@@ -28,7 +28,7 @@ impl Installer<'_> {
                 places.filter_map(|place| ServiceReference::deserialize(&place["service"]).ok()).collect();
             services.dedup();
             for ServiceReference { namespace, name } in services {
-                let all = format!("{}/services", Resource::item_in("/api/v1/namespaces", &namespace));
+                let all = in_namespace("/api/v1", &namespace, "services");
                 if self.session.api().send(&Request::get(Resource::item_in(&all, &name))).await?.status
                     != StatusCode::NOT_FOUND
                 {

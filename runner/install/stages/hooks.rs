@@ -8,6 +8,7 @@ use crate::{
     install::{
         Installer, Row,
         direct::Manner,
+        helm::hook_events,
         pods::{Observer, Workload, is_refused},
         present::pod_spec_place,
         references::REFERENCES,
@@ -80,7 +81,11 @@ impl Installer<'_> {
         {
             return Ok(vec![ObjectEvidence::NeedsWithheld(what)]);
         }
-        let mut found = vec![ObjectEvidence::DryRunHook { events: events(hook).to_owned(), is_due, refusal }];
+        let mut found = vec![ObjectEvidence::DryRunHook {
+            events: hook_events(hook).unwrap_or_default().to_owned(),
+            is_due,
+            refusal,
+        }];
         let comes_later = operations(hook).any(|operation| !["install", "test"].contains(&operation));
         if let Some(pod) = pod
             .filter(|trial| comes_later && trial.is_success())
@@ -100,18 +105,12 @@ impl Installer<'_> {
 
 /// Whether `other` is the namespace or the CRD of `hook`.
 fn is_basis(other: &Object, hook: &Object, namespace: &str) -> bool {
-    let spec = &other.value()["spec"];
-    (other.kind(), other.name()) == ("Namespace", Some(namespace))
-        || (other.is_crd() && spec["group"] == hook.group() && spec["names"]["kind"] == hook.kind())
-}
-
-fn events(hook: &Object) -> &str {
-    hook.annotation("helm.sh/hook").unwrap_or_default()
+    (other.kind(), other.name()) == ("Namespace", Some(namespace)) || other.defines_kind_of(hook)
 }
 
 /// Such as `upgrade`, for `pre-upgrade`.
 fn operations(hook: &Object) -> impl Iterator<Item = &str> {
-    events(hook).split(',').map(|event| {
+    hook_events(hook).unwrap_or_default().split(',').map(|event| {
         event
             .trim()
             .trim_start_matches("pre-")
