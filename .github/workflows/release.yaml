@@ -15,8 +15,6 @@ jobs:
     timeout-minutes: 45
     env:
       TARGET: ${{ matrix.target }}
-      # Cargo.toml keeps `cargo install` quick, but nobody waits for this build.
-      CARGO_PROFILE_RELEASE_OPT_LEVEL: 2
     steps:
       - uses: actions/checkout@v6
         with: {persist-credentials: false}

@@ -1,18 +1,19 @@
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, config::KubeConfigOptions};
-use serde::Deserialize;
+use parking_lot::Mutex;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use super::{Access, Call, Request, Response, discovery::Discovery, self_signed};
 use crate::{
     host::{Backoff, Instant},
-    model::{Doing, Fault, ServerVersion, Version},
+    model::{Fault, FaultContext, ServerVersion, Version},
     secrets,
 };
 
@@ -78,20 +79,18 @@ impl Api {
     }
 
     /// For a server that others use too: a request that it throttles is sent again, as kubectl would.
-    #[must_use]
     pub fn shared(self) -> Self {
         Self { is_shared: true, ..self }
     }
 
     /// The same client, for which [`Self::ongoing_delay`] tells of its own requests alone.
-    #[must_use]
     pub fn with_own_delays(&self) -> Self {
         Self { last_delay: Arc::default(), ..self.clone() }
     }
 
     /// Why the server is holding a request up, if it is. A time-out is then no verdict.
     pub fn ongoing_delay(&self) -> Option<Fault> {
-        let delay = self.last_delay.lock().unwrap_or_else(PoisonError::into_inner);
+        let delay = self.last_delay.lock();
         delay
             .as_ref()
             .filter(|delay| delay.at.elapsed() < 2 * LONGEST_RETRY_PAUSE)
@@ -103,7 +102,7 @@ impl Api {
         if first_try.elapsed() > DELAY_LIMIT {
             return Err(fault);
         }
-        *self.last_delay.lock().unwrap_or_else(PoisonError::into_inner) = Some(Delay { at: Instant::now(), fault });
+        *self.last_delay.lock() = Some(Delay { at: Instant::now(), fault });
         backoff.pause().await;
         Ok(())
     }
@@ -114,6 +113,25 @@ impl Api {
             Opened::Refused(response) => Ok(response),
             Opened::Stream(head, lines) => finish(head, lines.body, request).await,
         }
+    }
+
+    pub async fn get(&self, path: impl Into<String>) -> Result<Response, Fault> {
+        self.send(&Request::get(path)).await
+    }
+
+    /// The items of a list. A refusal is a fault.
+    pub async fn list<T: DeserializeOwned>(&self, request: Request) -> Result<Vec<T>, Fault> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        let list: List<T> = self.send(&request).await?.decode(format_args!("list {}", request.bare_path()))?;
+        Ok(list.items.unwrap_or_default())
+    }
+
+    /// Sends a request of the runner's own, whose refusal is a fault. `what` follows "cannot".
+    pub async fn require(&self, request: Request, what: &str) -> Result<(), Fault> {
+        self.send(&request).await?.decode::<IgnoredAny>(what).map(drop)
     }
 
     /// Like [`Self::send`], but keeps the request with its response.
@@ -133,7 +151,7 @@ impl Api {
             let (head, body) = sent.doing(format_args!("get an answer to {request}"))?.into_parts();
             let response = Response::new(head.status, &head.headers);
             if response.is_success() {
-                return Ok(Opened::Stream(response, Lines { body, buffer: BytesMut::new() }));
+                return Ok(Opened::Stream(response, Lines::new(body)));
             }
             let response = finish(response, body, request).await?;
             if self.is_shared && is_throttled(&response) {
@@ -160,11 +178,7 @@ impl Api {
         struct Info {
             git_version: ServerVersion,
         }
-        Ok(self
-            .send(&Request::get("/version"))
-            .await?
-            .decode::<Info>("read the server's version")?
-            .git_version)
+        Ok(self.get("/version").await?.decode::<Info>("read the server's version")?.git_version)
     }
 
     /// The server's version, which must be a build of `release`.
@@ -178,7 +192,7 @@ impl Api {
     /// Waits until a GET of `path` succeeds, through any failure to connect.
     pub async fn until_found(&self, path: &str) {
         let mut backoff = Backoff::up_to(Duration::from_millis(50));
-        while !self.send(&Request::get(path)).await.is_ok_and(|response| response.is_success()) {
+        while !self.get(path).await.is_ok_and(|response| response.is_success()) {
             backoff.pause().await;
         }
     }
@@ -223,6 +237,10 @@ impl Request {
 }
 
 impl Lines {
+    pub fn new(body: Body) -> Self {
+        Self { body, buffer: BytesMut::new() }
+    }
+
     /// The next line, or `None` when the server ends the stream. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
         loop {

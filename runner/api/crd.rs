@@ -1,5 +1,6 @@
 //! A CustomResourceDefinition takes effect a moment after it is written.
 
+use kube::core::ObjectMeta;
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -18,8 +19,9 @@ pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Crd {
+pub struct Crd {
     api_version: String,
+    pub metadata: ObjectMeta,
     spec: Spec,
     #[serde(default)]
     status: Status,
@@ -75,6 +77,27 @@ pub struct CrdProbe {
     pub request: Request,
 }
 
+impl Crd {
+    pub async fn read(api: &Api, name: &str) -> Result<Option<Self>, Fault> {
+        let response = api.get(Resource::item_in(CRDS, name)).await?;
+        response
+            .is_success()
+            .then(|| response.decode("read a CustomResourceDefinition"))
+            .transpose()
+    }
+
+    /// `preferred` if that is served, or else the storage version, which needs no conversion webhook, or else any.
+    pub fn api_version(&self, preferred: &str) -> Option<String> {
+        let full = |version: &CrdVersion| format!("{}/{}", self.spec.group, version.name);
+        let served = self.spec.versions.iter().filter(|version| version.served);
+        served.max_by_key(|version| (full(version) == preferred, version.storage)).map(full)
+    }
+
+    pub fn plural(&self) -> &str {
+        &self.spec.names.plural
+    }
+}
+
 impl CrdProbe {
     pub fn new() -> Self {
         let group = format!("{}.kubematrix.test", random_name(""));
@@ -88,7 +111,7 @@ impl CrdProbe {
     /// Waits until the OpenAPI document at `path` has it.
     pub async fn until_in(&self, api: &Api, path: &str) -> Result<(), Fault> {
         let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
-        while memchr::memmem::find(&api.send(&Request::get(path)).await?.raw, self.group.as_bytes()).is_none() {
+        while memchr::memmem::find(&api.get(path).await?.raw, self.group.as_bytes()).is_none() {
             backoff.pause().await;
         }
         Ok(())
@@ -112,7 +135,7 @@ impl Condition {
 impl Api {
     /// The kind that the CRD of that name defines, if it can have objects. Discovery may not have it yet.
     pub async fn kind_of_crd(&self, name: &str) -> Result<Listing<StoredKind>, Fault> {
-        let response = self.send(&Request::get(Resource::item_in(CRDS, name))).await?;
+        let response = self.get(Resource::item_in(CRDS, name)).await?;
         let mut kinds = Listing::default();
         if !response.is_success() {
             kinds
@@ -120,21 +143,24 @@ impl Api {
                 .extend(response.is_withheld().then(|| format!("its definition got {response}")));
             return Ok(kinds);
         }
-        let Crd { spec: Spec { group, names: Names { kind, plural }, scope, versions }, status, .. } =
-            response.decode("read a CustomResourceDefinition")?;
-        if status
+        let crd: Crd = response.decode("read a CustomResourceDefinition")?;
+        if crd
+            .status
             .conditions
             .iter()
             .flatten()
             .any(|one| one.kind == "Established" && one.status == "True")
         {
-            // The stored version needs no conversion webhook.
-            match versions.iter().filter(|version| version.served).max_by_key(|version| version.storage) {
-                Some(version) => {
-                    let root = format!("/apis/{group}/{}", version.name);
-                    kinds.items.push(StoredKind { root, plural, kind, namespaced: scope != "Cluster" });
+            match (crd.api_version(""), crd.spec) {
+                (Some(version), Spec { names: Names { kind, plural }, scope, .. }) => {
+                    kinds.items.push(StoredKind {
+                        root: format!("/apis/{version}"),
+                        plural,
+                        kind,
+                        namespaced: scope != "Cluster",
+                    });
                 }
-                None => kinds.gaps.push("none of its versions is served".to_owned()),
+                (None, _) => kinds.gaps.push("none of its versions is served".to_owned()),
             }
         }
         Ok(kinds)

@@ -2,16 +2,17 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
+use parking_lot::{Mutex, MutexGuard};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Api, Request};
+use super::Api;
 use crate::{
     host::{Backoff, Instant},
     model::{Fault, Object, is_custom_group},
@@ -98,7 +99,7 @@ impl StoredKind {
 
 impl Discovery {
     fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<[Served]>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 
@@ -143,7 +144,7 @@ impl Api {
     /// Each kind once, in its group's preferred version if that has it.
     pub async fn stored_kinds(&self, wanted: Kinds) -> Result<Listing<StoredKind>, Fault> {
         let mut kinds = Listing::default();
-        let groups = self.send(&Request::get("/apis")).await?;
+        let groups = self.get("/apis").await?;
         kinds.gaps.extend((!groups.is_success()).then(|| format!("/apis got {groups}")));
         let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
         let mut api_versions = Vec::from_iter(wanted.has_group("").then(|| (String::new(), "v1".to_owned())));
@@ -156,7 +157,7 @@ impl Api {
             let served = match known.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
                 Some(served) => served,
                 None => {
-                    let response = self.send(&Request::get(root(&api_version))).await?;
+                    let response = self.get(root(&api_version)).await?;
                     let list = serde_json::from_slice::<ResourceList>(&response.raw).ok();
                     let Some(served) = list.and_then(|list| list.resources) else {
                         kinds.gaps.extend(response.is_withheld().then(|| format!("{api_version} got {response}")));
@@ -196,7 +197,7 @@ impl Api {
         let began = Instant::now();
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let response = loop {
-            let response = self.send(&Request::get(root(api_version))).await?;
+            let response = self.get(root(api_version)).await?;
             if !response.status.is_server_error() && response.status != StatusCode::TOO_MANY_REQUESTS {
                 break response;
             }

@@ -6,12 +6,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 pub mod media {
     pub const JSON: &str = "application/json";
-    /// A list without the objects' contents, where the server can do that.
-    pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
     pub const APPLY: &str = "application/apply-patch+yaml";
     pub const MERGE_PATCH: &str = "application/merge-patch+json";
     pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
@@ -62,25 +61,46 @@ impl Request {
         Self::new(Method::POST, path).json(media::JSON, body)
     }
 
-    #[must_use]
+    pub fn put(path: impl Into<String>, body: &Value) -> Self {
+        Self::new(Method::PUT, path).json(media::JSON, body)
+    }
+
+    pub fn merge_patch(path: impl Into<String>, patch: &Value) -> Self {
+        Self::new(Method::PATCH, path).json(media::MERGE_PATCH, patch)
+    }
+
+    pub fn delete(path: impl Into<String>) -> Self {
+        Self::new(Method::DELETE, path)
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.query("dryRun", "All")
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.parameter("dryRun").is_some()
+    }
+
+    /// Asks for a list without the objects' contents.
+    pub fn metadata_only(self) -> Self {
+        self.header("accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+    }
+
     pub fn json(self, content_type: &str, body: &Value) -> Self {
         self.bytes(content_type, body.to_string().into())
     }
 
-    #[must_use]
     pub fn bytes(mut self, content_type: &str, body: Bytes) -> Self {
         self.body = body;
         self.header(header::CONTENT_TYPE.as_str(), content_type)
     }
 
-    #[must_use]
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
         self.headers.push((name.to_owned(), value.to_owned()));
         self
     }
 
-    #[must_use]
     pub fn acting_as(mut self, actor: Option<&Actor>) -> Self {
         let Some(Actor { user, groups }) = actor else { return self };
         self.headers
@@ -89,7 +109,6 @@ impl Request {
     }
 
     /// Adds a query parameter, unless the request has one of that name.
-    #[must_use]
     pub fn query(mut self, name: &str, value: &str) -> Self {
         if self.parameter(name).is_none() {
             self.path.push(if self.path.contains('?') { '&' } else { '?' });
@@ -122,7 +141,11 @@ impl Response {
         Self { status, warnings: warnings.collect(), raw: Bytes::new() }
     }
 
-    /// Whether it leaves open what is there.
+    pub fn is_not_found(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
+    }
+
+    /// Whether the answer tells neither that the object exists nor that it does not.
     pub fn is_withheld(&self) -> bool {
         !self.is_success() && self.status != StatusCode::NOT_FOUND
     }

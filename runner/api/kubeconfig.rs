@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Actor;
 use crate::{
     host::write_private,
-    model::{Doing, Fault, Problem, causes},
+    model::{Fault, FaultContext, Problem, causes},
 };
 
 /// The address of a cluster and the credentials for it: a kubeconfig with one context.
@@ -125,7 +125,6 @@ impl Access {
     }
 
     /// The same cluster at another address.
-    #[must_use]
     pub fn at(mut self, server: &str) -> Self {
         for cluster in self.kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
             cluster.server = Some(server.to_owned());

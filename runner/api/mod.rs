@@ -11,7 +11,7 @@ mod served_by;
 
 pub use address::Address;
 pub use client::{Api, Lines, Opened};
-pub use crd::{CRDS, CrdProbe};
+pub use crd::{CRDS, Crd, CrdProbe};
 pub use discovery::{Kinds, Listing, Resource, StoredKind, guess_plural};
 pub use exchange::{Actor, Call, Request, Response, media};
 pub use kubeconfig::Access;

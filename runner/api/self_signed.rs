@@ -27,7 +27,7 @@ use rustls::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 const SET_UP: &str = "set up the API client";
 

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 
-use super::{Address, Api, CRDS, Request, Resource};
+use super::{Address, Api, CRDS, Resource};
 use crate::model::Fault;
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
@@ -28,13 +28,11 @@ impl Api {
         if !group.ends_with(".k8s.io") {
             return Ok(ServedBy::Extension);
         }
-        let crd = self.send(&Request::get(Resource::item_in(CRDS, &address.qualified_resource()))).await?;
+        let crd = self.get(Resource::item_in(CRDS, &address.qualified_resource())).await?;
         if crd.is_success() {
             return Ok(ServedBy::Extension);
         }
-        let service = self
-            .send(&Request::get(Resource::item_in(API_SERVICES, &format!("{version}.{group}"))))
-            .await?;
+        let service = self.get(Resource::item_in(API_SERVICES, &format!("{version}.{group}"))).await?;
         let is_aggregated = service.is_success()
             && service
                 .decode::<APIService>("read an APIService")?

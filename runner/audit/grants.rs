@@ -46,15 +46,14 @@ struct Role {
 pub async fn grants_of(api: &Api, user: &str) -> Result<Vec<Grant>, Fault> {
     let mut grants = Vec::new();
     for resource in ["clusterrolebindings", "rolebindings"] {
-        let Bindings { items } =
-            api.send(&Request::get(format!("{RBAC}/{resource}"))).await?.decode("list bindings")?;
+        let Bindings { items } = api.get(format!("{RBAC}/{resource}")).await?.decode("list bindings")?;
         for binding in items.into_iter().filter(|binding| binding.names(user)) {
             let Binding { metadata: Reference { namespace, .. }, role_ref: Reference { kind, name, .. }, .. } = binding;
             let roles = match &namespace {
                 Some(namespace) if kind == "Role" => format!("{RBAC}/namespaces/{namespace}/roles"),
                 _ => format!("{RBAC}/clusterroles"),
             };
-            let response = api.send(&Request::get(Resource::item_in(&roles, &name))).await?;
+            let response = api.get(Resource::item_in(&roles, &name)).await?;
             // A binding may name a role that is not there.
             let rules = response.decode::<Role>("read a role").ok().and_then(|role| role.rules);
             grants.extend(rules.into_iter().flatten().map(|rule| Grant {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     host::write_private,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 /// The runner's own requests are in this group, and are not logged.

@@ -3,10 +3,11 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -150,7 +151,7 @@ impl Recorder {
 }
 
 fn caught_up(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut state = state.lock();
     let State { tail, seen } = &mut *state;
     tail.each_new_line(|line| serde_json::from_slice(line).into_iter().for_each(|event| seen.add(&event)));
     state

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     host::{Backoff, Capacity},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::Progress,
 };
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rattler_conda_types::{Channel, ChannelConfig};
+use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, Matches};
 use url::Url;
 
 use super::{
@@ -14,27 +14,15 @@ use super::{
     etcd::supports,
     source::{Etcd, Listing, Source},
 };
-use crate::model::{Fault, Minor, Version};
-
-const SERVER: &str = "kubernetes-server";
-const ETCD: &str = "etcd";
-const KUBECTL: &str = "kubernetes-client";
+use crate::{
+    model::FaultContext,
+    model::{Fault, Minor, Version},
+};
 
 pub(super) struct CondaForge {
     pub mirror: Option<Url>,
     pub platform: Platform,
     pub index: Index,
-}
-
-/// The greatest is the best.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Ranked<'a> {
-    version: rattler_conda_types::Version,
-    build_number: u64,
-    /// `.conda` files unpack many times faster than `.tar.bz2`.
-    is_zstd: bool,
-    file: &'a str,
-    sha256: &'a str,
 }
 
 impl CondaForge {
@@ -52,44 +40,29 @@ impl CondaForge {
         self.index.packages(&self.file_url(INDEX)?).await
     }
 
-    /// The newest build of the newest version of `name` that `accept` takes.
-    pub async fn newest(
-        &self,
-        name: &str,
-        accept: impl Fn(&str) -> bool,
-        provides: &[Program],
-    ) -> Result<Option<PinnedTool>, Fault> {
+    /// The newest build that fits a match spec, such as `etcd 3.*`.
+    async fn newest(&self, spec: &str, provides: &[Program]) -> Result<Option<PinnedTool>, Fault> {
+        let spec: MatchSpec = spec.parse().doing(format_args!("read the match spec `{spec}`"))?;
         let packages = self.packages().await?;
-        let candidates = packages
-            .iter()
-            .filter(|package| package.record.name == name && accept(&package.record.version));
-        let ranked = candidates.filter_map(|Package { file, record }| {
-            Some(Ranked {
-                version: record.version.parse().ok()?,
-                build_number: record.build_number,
-                is_zstd: file.ends_with(".conda"),
-                file,
-                sha256: record.sha256.as_ref()?,
-            })
+        let candidates = packages.iter().filter(|one| spec.matches(&one.record) && one.record.sha256.is_some());
+        // `.conda` files unpack many times faster than `.tar.bz2`.
+        let best = candidates.max_by_key(|Package { file, record }| {
+            (record.version.version(), record.build_number, file.ends_with(".conda"), file)
         });
-        let Some(Ranked { version, file, sha256, .. }) = ranked.max() else { return Ok(None) };
-        let package = Artifact::new(file, &format!("sha256:{sha256}"), provides)?;
-        Ok(Some(PinnedTool { version: version.to_string(), package }))
+        let Some(Package { file, record }) = best else { return Ok(None) };
+        let package =
+            Artifact::new(file, &format!("sha256:{}", hex::encode(record.sha256.unwrap_or_default())), provides)?;
+        Ok(Some(PinnedTool { version: record.version.to_string(), package }))
     }
 
-    /// The same, where it is expected to be there, and so may be newer than the cached index.
-    pub async fn required(
-        &self,
-        name: &str,
-        accept: impl Fn(&str) -> bool,
-        provides: &[Program],
-    ) -> Result<PinnedTool, Fault> {
-        if let Some(found) = self.newest(name, &accept, provides).await? {
+    /// For a package that should exist, and so may be newer than the cached index.
+    pub async fn required(&self, spec: &str, provides: &[Program]) -> Result<PinnedTool, Fault> {
+        if let Some(found) = self.newest(spec, provides).await? {
             return Ok(found);
         }
         self.index.distrust_cache().await;
-        let found = self.newest(name, accept, provides).await?;
-        found.ok_or_else(|| Fault::unavailable(format!("conda-forge has no suitable {name} for {}", self.platform)))
+        let found = self.newest(spec, provides).await?;
+        found.ok_or_else(|| Fault::unavailable(format!("conda-forge has no suitable {spec} for {}", self.platform)))
     }
 }
 
@@ -97,26 +70,25 @@ impl CondaForge {
 impl Source for CondaForge {
     async fn list(&self) -> Result<Listing, Fault> {
         let packages = self.packages().await?;
-        let servers = packages.iter().filter(|package| package.record.name == SERVER);
+        let servers = packages.iter().filter(|package| package.record.name.as_source() == "kubernetes-server");
         Ok(Listing {
-            versions: servers.filter_map(|package| package.record.version.parse().ok()).collect(),
+            versions: servers.filter_map(|package| package.record.version.as_str().parse().ok()).collect(),
             lacks_etcd: self.etcd(Minor::OLDEST).await?.is_none(),
         })
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
         let servers = [Program::KubeApiserver, Program::KubeControllerManager];
-        Ok(vec![self.required(SERVER, |offered| offered.parse() == Ok(version), &servers).await?.package])
+        Ok(vec![self.required(&format!("kubernetes-server =={version}"), &servers).await?.package])
     }
 
     async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault> {
-        let newest = self.newest(ETCD, |offered| offered.starts_with("3."), &[Program::Etcd]).await?;
+        let newest = self.newest("etcd 3.*", &[Program::Etcd]).await?;
         Ok(newest.map(|PinnedTool { version, package }| Etcd { package, is_supported: supports(minor, &version) }))
     }
 
     async fn kubectl(&self, minor: Minor) -> Result<Option<PinnedTool>, Fault> {
-        let fits = |offered: &str| offered.parse().is_ok_and(|offered: Version| offered.minor == minor);
-        self.newest(KUBECTL, fits, &[Program::Kubectl]).await
+        self.newest(&format!("kubernetes-client {minor}.*"), &[Program::Kubectl]).await
     }
 
     fn url(&self, _: &str, file: &FileName) -> Result<Url, Fault> {

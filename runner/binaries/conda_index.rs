@@ -1,5 +1,6 @@
 //! The few packages of a conda channel that matter here. Its index is large, so they are kept in the cache for a day.
 
+use rattler_conda_types::PackageRecord;
 use std::{fmt, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
@@ -22,16 +23,7 @@ const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Serialize, Deserialize)]
 pub(super) struct Package {
     pub file: String,
-    pub record: Record,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    pub name: String,
-    pub version: String,
-    #[serde(default)]
-    pub build_number: u64,
-    pub sha256: Option<String>,
+    pub record: PackageRecord,
 }
 
 pub(super) struct Index {

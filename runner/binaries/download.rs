@@ -1,5 +1,6 @@
 //! HTTP with bounded retries.
 
+use backon::{ExponentialBuilder, Retryable};
 use std::{collections::HashMap, fs::File, io::Write, path::Path, sync::OnceLock, time::Duration};
 
 use http::{StatusCode, header};
@@ -10,11 +11,12 @@ use url::{Position, Url};
 use super::artifact::Artifact;
 use crate::{
     host::Instant,
-    model::{Doing, Fault, causes},
+    model::{Fault, FaultContext, causes},
     results::{Event, Events, Progress},
 };
 
-const ATTEMPTS: u32 = 4;
+const ATTEMPTS: usize = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// How long a site that gave no answer is left alone, so that a run waits for it once.
 const GIVE_UP_FOR: Duration = Duration::from_secs(120);
@@ -40,14 +42,22 @@ enum Purpose {
 }
 
 /// Why one attempt failed.
-pub(super) enum AttemptError {
-    Transient { cause: String, pause: Option<Duration> },
-    Permanent(String),
+pub(super) struct AttemptError {
+    cause: String,
+    kind: ErrorKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ErrorKind {
+    Permanent,
+    Transient { retry_after: Option<Duration> },
+    NoConnection,
+    NoAnswer,
 }
 
 impl AttemptError {
     pub fn transient(cause: impl Into<String>) -> Self {
-        Self::Transient { cause: cause.into(), pause: None }
+        Self { cause: cause.into(), kind: ErrorKind::Transient { retry_after: None } }
     }
 }
 
@@ -103,7 +113,10 @@ impl Downloader {
     /// Saves `artifact` at `path`, and checks its checksum.
     pub async fn save(&self, url: &Url, artifact: &Artifact, path: &Path) -> Result<(), Fault> {
         let report = |progress| self.report(artifact.file.as_str(), progress);
-        let unwritable = |cause| AttemptError::Permanent(format!("cannot write {}: {cause}", path.display()));
+        let unwritable = |cause| AttemptError {
+            cause: format!("cannot write {}: {cause}", path.display()),
+            kind: ErrorKind::Permanent,
+        };
         let saved = self.get(url, Purpose::Download, |mut response| async move {
             report(Progress::Started { bytes: response.content_length() });
             let mut file = File::create(path).map_err(unwritable)?;
@@ -134,45 +147,50 @@ impl Downloader {
             return Err(fault("it is not in the cache, and --offline is set"));
         }
         let client = self.client()?;
-        let (began, mut attempt) = (Instant::now(), 1);
-        loop {
-            let outcome = match client.get(url.clone()).send().await {
-                Ok(response) if response.status().is_success() => read(response).await,
-                Ok(response) if response.status() == StatusCode::NOT_FOUND => return Ok(None),
-                Ok(response) => Err(refusal(&response)),
-                Err(error)
-                    if purpose == Purpose::LookUp && (error.is_timeout() || (error.is_connect() && attempt > 1)) =>
-                {
-                    let site = &url[..Position::BeforePath];
-                    return Err(self.give_up(format!("{site}/"), fault(&causes(&error.without_url()))).await);
-                }
-                Err(error) => Err(error.into()),
-            };
-            match outcome {
-                Ok(value) => return Ok(Some(value)),
-                Err(AttemptError::Permanent(cause)) => return Err(fault(&cause)),
-                Err(AttemptError::Transient { cause, .. })
-                    if purpose == Purpose::LookUp && (attempt == ATTEMPTS || began.elapsed() >= self.stall_limit) =>
-                {
-                    // One mirror may serve several sources, each under a directory.
-                    let top = url.path_segments().and_then(|mut segments| segments.next()).unwrap_or_default();
-                    return Err(self.give_up(format!("{}/{top}", &url[..Position::BeforePath]), fault(&cause)).await);
-                }
-                Err(AttemptError::Transient { cause, .. }) if attempt == ATTEMPTS => {
-                    return Err(fault(&format!("{cause} (tried {ATTEMPTS} times)")));
-                }
-                Err(AttemptError::Transient { pause, .. }) => {
-                    let longest = if purpose == Purpose::LookUp { LONGEST_LOOK_UP_PAUSE } else { LONGEST_PAUSE };
-                    tokio::time::sleep(pause.unwrap_or(Duration::from_millis(100 << attempt)).min(longest)).await;
-                }
+        let attempt = || async {
+            let response = client.get(url.clone()).send().await.map_err(|error| AttemptError {
+                kind: if error.is_timeout() {
+                    ErrorKind::NoAnswer
+                } else if error.is_connect() {
+                    ErrorKind::NoConnection
+                } else {
+                    ErrorKind::Transient { retry_after: None }
+                },
+                ..error.into()
+            })?;
+            match response.status() {
+                StatusCode::NOT_FOUND => Ok(None),
+                status if status.is_success() => read(response).await.map(Some),
+                _ => Err(refusal(&response)),
             }
-            attempt += 1;
-        }
-    }
-
-    async fn give_up(&self, start: String, fault: Fault) -> Fault {
-        self.silent.lock().await.insert(start, (Instant::now() + GIVE_UP_FOR, fault.clone()));
-        fault
+        };
+        let (began, is_look_up) = (Instant::now(), purpose == Purpose::LookUp);
+        let pause = |error: &AttemptError, planned: Option<Duration>| match error.kind {
+            ErrorKind::Permanent => None,
+            _ if is_look_up && began.elapsed() >= self.stall_limit => None,
+            ErrorKind::NoAnswer | ErrorKind::NoConnection if is_look_up => {
+                planned.filter(|pause| *pause == FIRST_PAUSE && error.kind == ErrorKind::NoConnection)
+            }
+            ErrorKind::Transient { retry_after: Some(asked) } => {
+                planned.map(|_| asked.min(if is_look_up { LONGEST_LOOK_UP_PAUSE } else { LONGEST_PAUSE }))
+            }
+            _ => planned,
+        };
+        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(ATTEMPTS - 1);
+        let AttemptError { cause, kind } = match attempt.retry(backoff).adjust(pause).await {
+            Ok(found) => return Ok(found),
+            Err(error) => error,
+        };
+        let prefix = match kind {
+            ErrorKind::Permanent => return Err(fault(&cause)),
+            _ if !is_look_up => return Err(fault(&format!("{cause} (tried {ATTEMPTS} times)"))),
+            // One mirror may serve several sources, each under a directory.
+            ErrorKind::Transient { .. } => url.path_segments().and_then(|mut all| all.next()).unwrap_or_default(),
+            ErrorKind::NoConnection | ErrorKind::NoAnswer => "",
+        };
+        let prefix = format!("{}/{prefix}", &url[..Position::BeforePath]);
+        self.silent.lock().await.insert(prefix, (Instant::now() + GIVE_UP_FOR, fault(&cause)));
+        Err(fault(&cause))
     }
 
     /// Built on first use, since loading the system's certificates is slow and a full cache needs none.
@@ -193,13 +211,13 @@ fn refusal(response: &Response) -> AttemptError {
     let status = response.status();
     let cause = format!("the server answered {status}");
     if !status.is_server_error() && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status) {
-        return AttemptError::Permanent(cause);
+        return AttemptError { cause, kind: ErrorKind::Permanent };
     }
     let seconds = response
         .headers()
         .get(header::RETRY_AFTER)
         .and_then(|value| value.to_str().ok()?.parse().ok());
-    AttemptError::Transient { cause, pause: seconds.map(Duration::from_secs) }
+    AttemptError { cause, kind: ErrorKind::Transient { retry_after: seconds.map(Duration::from_secs) } }
 }
 
 pub(super) fn not_found(url: &Url) -> Fault {

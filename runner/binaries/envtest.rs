@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     input::Document,
-    model::{Doing, Fault, Minor, Version},
+    model::{Fault, FaultContext, Minor, Version},
 };
 
 const INDEX: &str = "envtest-releases.yaml";

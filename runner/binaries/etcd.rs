@@ -1,7 +1,16 @@
 //! Which etcd goes with a release.
 
 use super::{Program, Resolver, artifact::Artifact, source::Etcd, source_spec::RemoteKind};
-use crate::model::{Fault, Minor, Version};
+use crate::{
+    host::run_tool,
+    model::{Fault, Minor, Version},
+};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use tokio::{process::Command, sync::Mutex};
 
 /// kubeadm's line of etcd from each minor on, newest first. 3.5 serves the older ones too.
 const RELEASES: [(Minor, &str); 3] = [(Minor(37), "3.7.1"), (Minor(34), "3.6.8"), (Minor::OLDEST, "3.5.21")];
@@ -17,8 +26,20 @@ pub(super) fn supports(minor: Minor, etcd: &str) -> bool {
     minor < NEEDS_PROGRESS || reports_watch_progress(etcd)
 }
 
-/// Streaming lists and consistent reads from the watch cache rely on it.
-pub fn reports_watch_progress(etcd: &str) -> bool {
+/// Asks each etcd binary for its version once.
+pub async fn etcd_reports_watch_progress(etcd: &Path) -> Result<bool, Fault> {
+    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::const_new(BTreeMap::new());
+    let mut known = KNOWN.lock().await;
+    if !known.contains_key(etcd) {
+        let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
+        let version = printed.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+        known.insert(etcd.to_owned(), reports_watch_progress(version));
+    }
+    Ok(known.get(etcd) == Some(&true))
+}
+
+/// Streaming lists and consistent reads from the watch cache rely on progress notifications.
+fn reports_watch_progress(etcd: &str) -> bool {
     !matches!(numbers(etcd)[..], [3, ..=3, _] | [3, 4, ..=30] | [3, 5, ..=12])
 }
 

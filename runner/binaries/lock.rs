@@ -16,7 +16,7 @@ use super::{
 use crate::{
     host::write_atomically,
     input::{Document, InputError, Located},
-    model::{Doing, Fault, Problem, Version},
+    model::{Fault, FaultContext, Problem, Version},
 };
 
 const FORMAT: u32 = 1;
@@ -32,7 +32,7 @@ pub(super) struct Lock {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Pins {
-    /// With offers and no status, the lock is from when ranges covered the first source alone, and it keeps that meaning.
+    /// `None` until the source has been asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
@@ -49,14 +49,10 @@ pub(super) struct Pins {
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Status {
     Listed,
+    /// If this source is the first, `all` and ranges cover no other.
+    ListedAlone,
     ListedWithoutEtcd,
     Unreachable,
-}
-
-impl Pins {
-    pub fn was_asked(&self) -> bool {
-        self.status.is_some() || !self.offers.is_empty()
-    }
 }
 
 fn on_one_line<S: serde::Serializer>(versions: &BTreeSet<Version>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -90,7 +86,17 @@ impl Lock {
                 Problem::new(format!("this is format {}, and this kubematrix reads format {FORMAT}", *format));
             return Err(document.error(format.at, problem.hint("upgrade kubematrix")));
         }
-        Ok(document.parse().map_err(regenerate)?.unwrap_or_default())
+        let mut lock: Self = document.parse().map_err(regenerate)?.unwrap_or_default();
+        // The first release wrote no status, and its ranges covered the first source alone.
+        for pins in lock
+            .platforms
+            .values_mut()
+            .flat_map(BTreeMap::values_mut)
+            .filter(|pins| !pins.offers.is_empty())
+        {
+            pins.status.get_or_insert(Status::ListedAlone);
+        }
+        Ok(lock)
     }
 
     pub fn write(&self, path: &Path) -> Result<(), Fault> {

@@ -22,7 +22,7 @@ mod unpack;
 
 pub use artifact::{Program, Programs, Release, Tool};
 pub use chainsaw::ChainsawVersion;
-pub use etcd::reports_watch_progress;
+pub use etcd::etcd_reports_watch_progress;
 pub use lock::check_lock;
 pub use platform::Platform;
 pub use resolve::{Needs, Resolver};

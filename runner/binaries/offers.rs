@@ -25,7 +25,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn sources_for_ranges(&self) -> &'a [SourceSpec] {
         let order = &self.store.order[..];
         let first = self.store.remotes().next().and_then(|kind| self.pins(kind));
-        let is_first_alone = first.is_some_and(|pins| pins.was_asked() && pins.status.is_none()) && !self.store.update;
+        let is_first_alone = first.is_some_and(|pins| pins.status == Some(Status::ListedAlone)) && !self.store.update;
         if is_first_alone { order.get(..1).unwrap_or_default() } else { order }
     }
 
@@ -37,7 +37,10 @@ impl<'a> Resolver<'a> {
                 return Ok(Offers { listing, unreachable: None });
             }
         };
-        let pinned = self.pins(kind).filter(|pins| pins.was_asked()).map(|pins| (listing(pins), pins.status));
+        let pinned = self
+            .pins(kind)
+            .filter(|pins| pins.status.is_some())
+            .map(|pins| (listing(pins), pins.status));
         let offers = match pinned {
             Some((listing, status)) if !self.store.update => {
                 let cause = "it could not be reached when matrix.lock was written; `--update` asks it again";
@@ -68,7 +71,7 @@ impl<'a> Resolver<'a> {
         if let Some(answer) = self.asked.get(&kind) {
             return answer.clone();
         }
-        let answer = match self.seen_offline(kind).filter(|pins| pins.was_asked()) {
+        let answer = match self.seen_offline(kind).filter(|pins| pins.status.is_some()) {
             Some(pins) => Ok(listing(pins)),
             None => self.store.remote(kind).list().await.map(|mut listing| {
                 listing.versions.retain(|version| version.minor >= Minor::OLDEST);

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
 };
+use tracing::debug;
 
 use super::{
     Program, Release, SourceSpec, Store,
@@ -39,7 +40,7 @@ pub struct Needs {
 }
 
 /// How much of a column's needs a source meets, best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Whole,
     /// Another source has to give the etcd.
@@ -197,8 +198,10 @@ impl<'a> Resolver<'a> {
             .iter()
             .for_each(|(kind, fault)| self.store.warn_unreachable(*kind, fault));
         let mut releases = Vec::new();
-        for Candidate { source, version, .. } in survey.best.into_values() {
-            releases.push(self.release(source, version).await?);
+        for Candidate { source, version, fit } in survey.best.into_values() {
+            let release = self.release(source, version).await?;
+            debug!(%version, source = %release.source(), ?fit, "chose the first source with the best fit");
+            releases.push(release);
         }
         Ok(releases)
     }

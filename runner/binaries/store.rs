@@ -1,11 +1,13 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
+use tracing::debug;
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 
 use super::{
     Platform, Programs, Release, SourceSpec, Tool,
@@ -20,7 +22,7 @@ use super::{
     source_spec::RemoteKind,
 };
 use crate::{
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::{Events, Progress},
 };
 
@@ -127,7 +129,12 @@ impl Store {
     /// The tool's path, downloaded first if need be.
     pub async fn tool(&self, tool: &Tool) -> Result<PathBuf, Fault> {
         let (kind, program, PinnedTool { version, package }) = match tool {
-            Tool::Installed(path) => return Ok(path.clone()),
+            Tool::Installed(path) => {
+                if self.is_news(&path.to_string_lossy()) {
+                    debug!(path = %path.display(), "using an installed tool");
+                }
+                return Ok(path.clone());
+            }
             Tool::Fetched(kind, program, pinned) => (kind, program, pinned),
         };
         self.cache.fetch(package, &self.remote(*kind).url(version, &package.file)?).await?;
@@ -136,7 +143,7 @@ impl Store {
 
     /// Whether this is the first time that the command has `text` to say.
     pub fn is_news(&self, text: &str) -> bool {
-        self.said.lock().is_ok_and(|mut said| said.insert(text.to_owned()))
+        self.said.lock().insert(text.to_owned())
     }
 
     pub(super) fn warn_once(&self, text: String) {

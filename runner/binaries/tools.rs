@@ -7,6 +7,7 @@ use std::{
     str::FromStr,
     time::Duration,
 };
+use tracing::debug;
 
 use serde::Deserialize;
 use tokio::process::Command;
@@ -14,7 +15,7 @@ use tokio::process::Command;
 use super::{Program, Resolver, Store, Tool, artifact::PinnedTool, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
-    model::{Doing, Fault, Minor, Problem, ServerVersion, Version, from_text},
+    model::{Fault, FaultContext, Minor, Problem, ServerVersion, Version, from_text},
 };
 
 const HELM: &str = "kubernetes-helm";
@@ -60,7 +61,6 @@ impl FromStr for HelmChoice {
 }
 
 impl HelmChoice {
-    #[must_use]
     pub fn relative_to(self, dir: &Path) -> Self {
         if let Self::Program(path) = &self { Self::Program(dir.join(path)) } else { self }
     }
@@ -109,7 +109,7 @@ impl Resolver<'_> {
         {
             return Ok(Tool::Installed(path));
         }
-        let fetched = self.tool(Program::Helm, HELM, &format!("helm-{wanted}"), fits).await;
+        let fetched = self.tool(Program::Helm, &format!("{HELM} {wanted}.*"), &format!("helm-{wanted}")).await;
         fetched.map_err(|fault| fault.context(format_args!("cannot get helm {wanted}")))
     }
 
@@ -175,20 +175,14 @@ impl Resolver<'_> {
     async fn any(&mut self, program: Program, package: &str) -> Result<Tool, Fault> {
         match find_program(program.name()) {
             Some(path) => Ok(Tool::Installed(path)),
-            None => self.tool(program, package, program.name(), |_| true).await,
+            None => self.tool(program, package, program.name()).await,
         }
     }
 
-    /// The newest version of `package` that `accept` takes, pinned under `key`.
-    async fn tool(
-        &mut self,
-        program: Program,
-        package: &str,
-        key: &str,
-        accept: impl Fn(&str) -> bool,
-    ) -> Result<Tool, Fault> {
+    /// The newest conda package that fits the match `spec`, pinned under `key`.
+    async fn tool(&mut self, program: Program, spec: &str, key: &str) -> Result<Tool, Fault> {
         let store = self.store;
-        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.required(package, accept, &[program]))
+        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.required(spec, &[program]))
             .await
     }
 
@@ -217,6 +211,7 @@ impl Resolver<'_> {
     }
 
     fn pin_tool(&mut self, program: Program, kind: RemoteKind, key: &str, tool: PinnedTool) -> Tool {
+        debug!(%program, version = %tool.version, source = %kind, "using a pinned tool");
         self.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
         Tool::Fetched(kind, program, tool)
     }

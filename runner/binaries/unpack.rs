@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use super::artifact::Artifact;
+use super::artifact::{Artifact, Program};
 
 const BUFFER_BYTES: usize = 1 << 18;
 
@@ -31,16 +31,21 @@ pub(super) fn unpack(artifact: &Artifact, download: &Path, dir: &Path) -> io::Re
 
 fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
     let mut missing = artifact.provides.clone();
+    // A later run with simulated nodes would otherwise download the archive again for the scheduler.
+    let spare = missing.contains(&Program::KubeControllerManager) && !missing.contains(&Program::KubeScheduler);
+    missing.extend(spare.then_some(Program::KubeScheduler));
     let mut entries = archive.entries()?;
-    while let Some(next) = missing.first() {
-        let entry = entries.next().ok_or_else(|| io::Error::other(format!("it has no {next}")))??;
+    while !missing.is_empty()
+        && let Some(entry) = entries.next().transpose()?
+    {
         let path = entry.path()?;
         let wanted = missing.iter().position(|program| path.ends_with(program.name()));
         if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
             install(entry, dir, missing.remove(index).name())?;
         }
     }
-    Ok(())
+    let absent = missing.iter().find(|program| artifact.provides.contains(program));
+    absent.map_or(Ok(()), |program| Err(io::Error::other(format!("it has no {program}"))))
 }
 
 /// It is a zip of two tar archives, with the package's files in `pkg-NAME.tar.zst`.

@@ -67,12 +67,12 @@ struct OperationReport {
     name: String,
     #[serde(rename = "type")]
     kind: String,
-    failure: Option<Failure>,
+    failure: Option<FailureReport>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Failure {
+struct FailureReport {
     error: String,
 }
 

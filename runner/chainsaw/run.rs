@@ -15,11 +15,11 @@ use super::report::{Awaited, Failed, Verdict};
 use crate::{
     host::{Instant, describe_exit, random_name},
     judge::Rule,
-    model::{Doing, Fault, Place, Timeout},
+    model::{Fault, FaultContext, Place, Timeout},
     results::{Exchange, clip},
     session::{
-        Finding, Halt, Limit, Miss, Operation, PodHistory, Session, Source, StepState, Stopped, Timing, machine,
-        run_step,
+        Failure, Limit, NotPassed, Operation, PodHistory, RowResult, Session, Source, StepError, StepState, Timing,
+        machine, run_step,
     },
     suite::Body,
 };
@@ -40,11 +40,11 @@ pub(super) struct ChainsawTest {
 
 #[async_trait]
 impl Body for ChainsawTest {
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         let began = Instant::now();
         // Each of its operations has a time-out of Chainsaw's.
         let outcome = run_step(session, self, Limit::after(Timeout::LONGEST)).await;
-        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+        Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
 
     fn runs_commands(&self) -> bool {
@@ -66,7 +66,7 @@ impl Operation for ChainsawTest {
         Timing::SelfTimed
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         "chainsaw".clone_into(&mut state.activity);
         let report = session.testbed.dirs.scratch.join(random_name("chainsaw-") + ".json");
         let command = self.command(session, &report).await?;
@@ -77,10 +77,10 @@ impl Operation for ChainsawTest {
         let output = console::strip_ansi_codes(&captured.text()).replace('\u{8}', "");
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
-        let Some(status) = captured.status else { return Err(Halt::OutOfTime) };
+        let Some(status) = captured.status else { return Err(StepError::TimedOut) };
         let failed = match Verdict::read(&output, status.success(), &fs::read(&report).unwrap_or_default()) {
             Some(Verdict::Passed) => return Ok(()),
-            Some(Verdict::NotRun) => return Err(Halt::Skipped(Rule::NotRun.skip("Chainsaw did not run it"))),
+            Some(Verdict::NotRun) => return Err(StepError::Skipped(Rule::NotRun.skip("Chainsaw did not run it"))),
             Some(Verdict::Failed(failed)) => failed,
             None => {
                 let said = captured.last_line().unwrap_or_default();
@@ -94,10 +94,10 @@ impl Operation for ChainsawTest {
         };
         state.activity.clone_from(&failed.operation);
         let exchange = Exchange::command(format!("chainsaw test {}", self.dir.display()), clip(&failed.output));
-        let mut miss = miss_of(failed, session).await?.with_exchange(exchange);
-        miss.pod_history = Some(pods);
-        miss.machine_fault = machine::fault_of_exit(&captured);
-        Err(miss.into())
+        let mut failure = miss_of(failed, session).await?.with_exchange(exchange);
+        failure.pod_history = Some(pods);
+        failure.machine_fault = machine::fault_of_exit(&captured);
+        Err(failure.into())
     }
 }
 
@@ -125,19 +125,19 @@ impl ChainsawTest {
 }
 
 /// With what it waited for, so that a wait for a Pod that could never run is no verdict.
-async fn miss_of(Failed { message, awaited, namespace, .. }: Failed, session: &Session) -> Result<Box<Miss>, Fault> {
+async fn miss_of(Failed { message, awaited, namespace, .. }: Failed, session: &Session) -> Result<Box<Failure>, Fault> {
     let timed_out = matches!(awaited, Some(Awaited::Object { .. } | Awaited::Other));
-    let mut miss = Box::new(Miss { message, timed_out, ..Miss::default() });
+    let mut failure = Box::new(Failure { message, timed_out, ..Failure::default() });
     match awaited {
         Some(Awaited::Object { object, fields }) => {
             let resource = session.api().locate(&object, &namespace.unwrap_or_default()).await?;
             let path = object.name().map_or(resource.collection.clone(), |name| resource.item(name));
             let status = if fields.is_empty() { StatusCode::NOT_FOUND } else { StatusCode::OK };
-            miss.source = Source::Server { path, status };
-            miss.expressions = fields;
+            failure.source = Source::Server { path, status };
+            failure.expressions = fields;
         }
-        Some(Awaited::Command) => miss.source = Source::Command,
+        Some(Awaited::Command) => failure.source = Source::Command,
         Some(Awaited::Other) | None => {}
     }
-    Ok(miss)
+    Ok(failure)
 }

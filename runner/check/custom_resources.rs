@@ -1,72 +1,24 @@
 //! The custom resources that an earlier release has stored, and whether its CRDs' new schemas still take them whole.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    api::Crd,
     api::{Api, Request},
     input::Manifest,
     install::{Installer, Row, check_accepted},
     matching::pruned_fields,
     model::{Fault, Object},
-    session::{Halt, Miss},
+    session::{Failure, StepError},
 };
 
-pub(super) struct StoredResources(Vec<StoredKind>);
+pub(super) struct StoredResources(Vec<CrdObjects>);
 
-struct StoredKind {
-    /// The CRD's.
-    path: String,
-    generation: i64,
+struct CrdObjects {
+    crd_name: String,
+    generation: Option<i64>,
     /// Each as it was stored, with its row.
     objects: Vec<(Object, Row)>,
-}
-
-#[derive(Deserialize)]
-struct Crd {
-    metadata: Metadata,
-    spec: Spec,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    generation: i64,
-}
-
-#[derive(Deserialize)]
-struct Spec {
-    group: String,
-    names: Names,
-    versions: Vec<CrdVersion>,
-}
-
-#[derive(Deserialize)]
-struct Names {
-    plural: String,
-}
-
-#[derive(Deserialize)]
-struct CrdVersion {
-    name: String,
-    served: bool,
-    storage: bool,
-}
-
-impl Crd {
-    async fn read(api: &Api, path: &str) -> Result<Option<Self>, Fault> {
-        let response = api.send(&Request::get(path)).await?;
-        response
-            .is_success()
-            .then(|| response.decode("read a CustomResourceDefinition"))
-            .transpose()
-    }
-
-    /// `preferred` if that is served, or else the storage version, or else any.
-    fn api_version(&self, preferred: &str) -> Option<String> {
-        let full = |version: &CrdVersion| format!("{}/{}", self.spec.group, version.name);
-        let served = self.spec.versions.iter().filter(|version| version.served);
-        served.max_by_key(|version| (full(version) == preferred, version.storage)).map(full)
-    }
 }
 
 impl StoredResources {
@@ -76,13 +28,10 @@ impl StoredResources {
         let mut kinds = Vec::new();
         for row in rows.iter().filter(|row| row.manifest.header.is_crd()) {
             let Some(name) = row.manifest.header.name().filter(|_| row.stored.is_some()) else { continue };
-            let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
-            let Some(crd) = Crd::read(api, &path).await? else { continue };
+
+            let Some(crd) = Crd::read(api, name).await? else { continue };
             let Some(api_version) = crd.api_version("") else { continue };
-            let list = api
-                .send(&Request::get(format!("/apis/{api_version}/{}", crd.spec.names.plural)))
-                .await?
-                .body();
+            let list = api.get(format!("/apis/{api_version}/{}", crd.plural())).await?.body();
             let objects = list["items"]
                 .as_array()
                 .into_iter()
@@ -97,8 +46,8 @@ impl StoredResources {
                 let row = rows.iter().find(|row| is_row_of(row, &object)).cloned().or_else(made)?;
                 Some((object, row))
             };
-            kinds.push(StoredKind {
-                path,
+            kinds.push(CrdObjects {
+                crd_name: name.to_owned(),
                 generation: crd.metadata.generation,
                 objects: objects.filter_map(with_row).collect(),
             });
@@ -109,14 +58,14 @@ impl StoredResources {
 
     /// Adds a row for each stored object whose CRD has changed, unless the new release has one.
     pub async fn verify(self, installer: &mut Installer<'_>, rows: &mut Vec<Row>) -> Result<(), Fault> {
-        for StoredKind { path, generation, objects } in self.0 {
-            let is_for_it = |update: &Request| update.path.rsplit('/').next() == path.rsplit('/').next();
+        for CrdObjects { crd_name, generation, objects } in self.0 {
+            let is_for_it = |update: &Request| update.path.rsplit('/').next() == Some(&crd_name);
             let is_by_hand =
                 match rows.iter_mut().find_map(|row| row.pending_update.take_if(|update| is_for_it(update))) {
                     Some(update) => installer.update_crd(update).await,
                     None => false,
                 };
-            let crd = Crd::read(installer.session.api(), &path).await?;
+            let crd = Crd::read(installer.session.api(), &crd_name).await?;
             if crd.as_ref().is_some_and(|crd| crd.metadata.generation == generation) {
                 continue;
             }
@@ -135,18 +84,18 @@ impl StoredResources {
                 };
                 let verdict = match &crd {
                     Some(crd) => verify_one(api, crd, wanted, &row.namespace).await,
-                    None => Err(Miss::new("the upgrade deletes its CRD, and it with that").into()),
+                    None => Err(Failure::new("the upgrade deletes its CRD, and it with that").into()),
                 };
                 match verdict {
-                    Ok(false) | Err(Halt::OutOfTime) => continue,
+                    Ok(false) | Err(StepError::TimedOut) => continue,
                     Ok(true) => {}
                     // helm's own upgrade has gone through.
-                    Err(Halt::Missed(miss)) if is_by_hand => {
-                        row.warn(format!("once its CRD is applied, {}", miss.message))
+                    Err(StepError::Failed(failure)) if is_by_hand => {
+                        row.warn(format!("once its CRD is applied, {}", failure.message))
                     }
-                    Err(Halt::Missed(miss)) => row.fail(miss),
-                    Err(Halt::Skipped(reason)) => row.skip(reason),
-                    Err(Halt::Fault(fault)) => return Err(fault),
+                    Err(StepError::Failed(failure)) => row.fail(failure),
+                    Err(StepError::Skipped(reason)) => row.skip(reason),
+                    Err(StepError::Fault(fault)) => return Err(fault),
                 }
                 rows.extend(is_own.is_none().then_some(old_row));
             }
@@ -156,17 +105,17 @@ impl StoredResources {
 }
 
 /// Gives false if the upgrade has deleted the object, as helm does with what a chart no longer has.
-async fn verify_one(api: &Api, crd: &Crd, wanted: Object, namespace: &str) -> Result<bool, Halt> {
+async fn verify_one(api: &Api, crd: &Crd, wanted: Object, namespace: &str) -> Result<bool, StepError> {
     let api_version = crd
         .api_version(wanted.api_version())
-        .ok_or_else(|| Miss::new("no version of its CRD is served any more"))?;
+        .ok_or_else(|| Failure::new("no version of its CRD is served any more"))?;
     let mut value = wanted.into_value();
     let server_set = json!({"resourceVersion": null, "uid": null, "managedFields": null, "selfLink": null});
     json_patch::merge(&mut value, &json!({"apiVersion": api_version, "metadata": server_set, "status": Value::Null}));
-    let wanted = Object::try_from(value).map_err(|cause| Miss::new(cause.to_string()))?;
+    let wanted = Object::try_from(value).map_err(|cause| Failure::new(cause.to_string()))?;
     let resource = api.locate(&wanted, namespace).await?;
     let read = api.call(Request::get(resource.item(wanted.name().unwrap_or_default()))).await?;
-    if read.response.status == http::StatusCode::NOT_FOUND {
+    if read.response.is_not_found() {
         return Ok(false);
     }
     check_accepted("it can no longer be read: ", &wanted, &read)?;
@@ -175,14 +124,12 @@ async fn verify_one(api: &Api, crd: &Crd, wanted: Object, namespace: &str) -> Re
         .map(|field| field.path)
         .collect();
     if !pruned.is_empty() {
-        return Err(Miss::new(format!("the new schema prunes {} from the stored object", pruned.join(", ")))
+        return Err(Failure::new(format!("the new schema prunes {} from the stored object", pruned.join(", ")))
             .seen_in(&read)
             .into());
     }
     // From 1.30 an update is excused for what it leaves as it is, so only a create shows what the schema refuses.
-    let trial = api
-        .call(Request::post(&resource.collection, wanted.value()).query("dryRun", "All"))
-        .await?;
+    let trial = api.call(Request::post(&resource.collection, wanted.value()).dry_run()).await?;
     if trial.response.status == http::StatusCode::UNPROCESSABLE_ENTITY {
         check_accepted("the new schema refuses the stored object: ", &wanted, &trial)?;
     }

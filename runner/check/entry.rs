@@ -2,87 +2,59 @@
 
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use super::previous::Previous;
 use crate::{
     binaries::HelmChoice,
-    input::Exclusion,
-    install::{Need, Settings, Source},
+    install::with_source_keys,
+    install::{Dependency, Source},
     judge::KnownFailure,
-    model::{NamespaceName, OneOrMany, PathOr, Range, Timeout},
+    model::{OneOrMany, PathOr, Range, Timeout},
 };
 
-/// What a bare `kubematrix check` installs. Paths are relative to this file.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct CheckEntry {
-    /// Manifests, a kustomization, a chart, or a directory of charts.
-    pub path: PathBuf,
-    /// Names its part of the table. Default: its path.
-    pub name: Option<String>,
-    /// For objects that name none. It is created if need be.
-    pub namespace: Option<NamespaceName>,
-    /// The name of a chart's release. Default: `release`.
-    pub release: Option<String>,
-    /// Values files, for charts.
-    #[serde(default)]
-    pub values: OneOrMany<PathBuf>,
-    /// As helm's `--set`.
-    #[serde(default)]
-    pub set: Settings,
-    /// As helm's `--set-string`.
-    #[serde(default)]
-    pub set_string: Settings,
-    /// Patterns for files and charts to leave out.
-    #[serde(default)]
-    pub exclude: OneOrMany<Exclusion>,
-    /// Prerequisites, which are installed first.
-    #[serde(default)]
-    pub with: OneOrMany<PathOr<Source>>,
-    /// The release to upgrade from: a path, or `git:REF`.
-    pub from: Option<Previous>,
-    /// Objects to create between that release and this one, such as users' custom resources.
-    #[serde(default)]
-    pub stored: OneOrMany<PathBuf>,
-    /// Add a run for each of a chart's `ci/*-values.yaml`.
-    #[serde(default)]
-    pub each_values: bool,
-    /// Take versions outside a chart's `kubeVersion` for known failures.
-    #[serde(default)]
-    pub declared: bool,
-    /// Apply manifests server-side.
-    #[serde(default)]
-    pub server_side: bool,
-    /// Fail on a warning.
-    #[serde(default)]
-    pub strict: bool,
-    /// Fail unless each workload's Pods get ready.
-    #[serde(default)]
-    pub wait: bool,
-    /// What something else provides, such as `secret/tls`.
-    #[serde(default)]
-    pub assume_present: OneOrMany<Need>,
-    /// For each hook, and for Pods to get ready. Default: 5m.
-    pub wait_timeout: Option<Timeout>,
-    /// A version of helm, or its path.
-    pub helm: Option<HelmChoice>,
-    /// The versions that it is for. It is skipped on the others.
-    pub versions: Option<Range>,
-    #[serde(default)]
-    pub known_failure: OneOrMany<KnownFailure>,
-}
-
-impl From<PathBuf> for CheckEntry {
-    fn from(path: PathBuf) -> Self {
-        Self { path, ..Self::default() }
+with_source_keys! {
+    /// What a bare `kubematrix check` installs. Paths are relative to this file.
+    pub struct CheckEntry {
+        /// Names its part of the table. Default: its path.
+        pub name: Option<String>,
+        /// Prerequisites, which are installed first.
+        #[serde(default)]
+        pub with: OneOrMany<PathOr<Source>>,
+        /// The release to upgrade from: a path, or `git:REF`.
+        pub from: Option<Previous>,
+        /// Objects to create between that release and this one, such as users' custom resources.
+        #[serde(default)]
+        pub stored: OneOrMany<PathBuf>,
+        /// Add a run for each of a chart's `ci/*-values.yaml`.
+        #[serde(default)]
+        pub each_values: bool,
+        /// Take versions outside a chart's `kubeVersion` for known failures.
+        #[serde(default)]
+        pub declared: bool,
+        /// Apply manifests server-side.
+        #[serde(default)]
+        pub server_side: bool,
+        /// Fail on a warning.
+        #[serde(default)]
+        pub strict: bool,
+        /// Fail unless each workload's Pods get ready.
+        #[serde(default)]
+        pub wait: bool,
+        /// What something else provides, such as `secret/tls`.
+        #[serde(default)]
+        pub assume_present: OneOrMany<Dependency>,
+        /// For each hook, and for Pods to get ready. Default: 5m.
+        pub wait_timeout: Option<Timeout>,
+        /// A version of helm, or its path.
+        pub helm: Option<HelmChoice>,
+        /// The versions that it is for. It is skipped on the others.
+        pub versions: Option<Range>,
+        #[serde(default)]
+        pub known_failure: OneOrMany<KnownFailure>,
     }
 }
 
 impl CheckEntry {
     /// For one that is written in a file in `dir`.
-    #[must_use]
     pub fn relative_to(mut self, dir: &Path) -> Self {
         // Its name must not depend on where the run starts.
         self.name.get_or_insert_with(|| self.path.display().to_string());

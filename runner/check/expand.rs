@@ -12,7 +12,7 @@ pub(super) const STDIN: &str = "stdin";
 const CI_VALUES_DIR: &str = "ci";
 
 /// What becomes one part of the table.
-pub(super) struct Run {
+pub(super) struct Variant {
     pub name: String,
     pub entry: CheckEntry,
     /// Relative to the chart.
@@ -23,7 +23,7 @@ pub(super) struct Run {
     pub was_found: bool,
 }
 
-impl Run {
+impl Variant {
     /// Its input as it is at `path`. An earlier release has its own CI values, if it has the file.
     pub fn source(&self, path: &Path) -> Source {
         let mut source = Source { path: path.to_owned(), ..self.entry.source() };
@@ -39,7 +39,7 @@ pub(super) fn runs_of(
     entry: &CheckEntry,
     loader: &Loader<'_, '_>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Run>, Box<InputError>> {
+) -> Result<Vec<Variant>, Box<InputError>> {
     let source = entry.source();
     let selection = loader.selection(&source);
     if selection.excludes(&entry.path) {
@@ -49,7 +49,7 @@ pub(super) fn runs_of(
     let charts = charts_below(&entry.path, selection)?;
     if charts.is_empty() {
         return with_variants(
-            Run { name, entry: entry.clone(), ci_values: None, has_variants: false, was_found: false },
+            Variant { name, entry: entry.clone(), ci_values: None, has_variants: false, was_found: false },
             selection,
         );
     }
@@ -63,7 +63,7 @@ pub(super) fn runs_of(
             .map(|from| if let Previous::Path(old) = from { Previous::Path(old.join(&inner)) } else { from });
         let name = Path::new(&name).join(&inner).display().to_string();
         let entry = CheckEntry { path, from, ..entry.clone() };
-        let run = Run {
+        let run = Variant {
             name: name.trim_start_matches("./").to_owned(),
             entry,
             ci_values: None,
@@ -80,7 +80,7 @@ pub(super) fn name_of(entry: &CheckEntry) -> String {
     entry.name.clone().unwrap_or_else(by_path)
 }
 
-fn with_variants(base: Run, selection: FileSelection<'_>) -> Result<Vec<Run>, Box<InputError>> {
+fn with_variants(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Variant>, Box<InputError>> {
     let chart = &base.entry.path;
     let dir = chart.join(CI_VALUES_DIR);
     let mut files = match base.entry.each_values && chart.join(CHART_FILE).is_file() && dir.is_dir() {
@@ -91,10 +91,10 @@ fn with_variants(base: Run, selection: FileSelection<'_>) -> Result<Vec<Run>, Bo
     let variant = |file: &PathBuf| {
         let relative = Path::new(CI_VALUES_DIR).join(file.file_name().unwrap_or_default());
         let name = format!("{} ({})", base.name, relative.display());
-        Run { name, entry: base.entry.clone(), ci_values: Some(relative), ..base }
+        Variant { name, entry: base.entry.clone(), ci_values: Some(relative), ..base }
     };
-    let mut runs: Vec<Run> = files.iter().map(variant).collect();
-    runs.insert(0, Run { has_variants: !runs.is_empty(), ..base });
+    let mut runs: Vec<Variant> = files.iter().map(variant).collect();
+    runs.insert(0, Variant { has_variants: !runs.is_empty(), ..base });
     Ok(runs)
 }
 

@@ -6,7 +6,7 @@ use super::{CheckEntry, previous::Previous};
 use crate::{
     binaries::HelmChoice,
     input::Exclusion,
-    install::{Need, Source},
+    install::{Dependency, Source},
     model::{NamespaceName, PathOr, Timeout},
     secrets,
 };
@@ -34,7 +34,7 @@ pub struct CheckFlags {
     wait_timeout: Option<Timeout>,
     /// Something else provides this: secret/NAME, configmap/, service/, pvc/, storageclass/, crd/ or scheduler/; may be repeated
     #[arg(long, value_name = "KIND/NAME")]
-    assume_present: Vec<Need>,
+    assume_present: Vec<Dependency>,
     /// Fail on a warning, or on a field that the server dropped
     #[arg(long)]
     strict: bool,

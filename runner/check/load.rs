@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::{
     Check, CheckEntry, CheckFlags, OWN_ROW, Origin,
-    expand::{Run, STDIN, name_of, runs_of},
+    expand::{STDIN, Variant, name_of, runs_of},
     previous::{Checkouts, Previous},
 };
 use crate::{
@@ -75,7 +75,9 @@ impl CheckInput {
                 Layout::of(&run.entry.path).0 == Layout::Chart || !run.entry.path.exists() && run.name != STDIN
             });
             runs.retain(|run| self.filter.as_ref().is_none_or(|filter| filter.is_match(&run.name)));
-            if let Some(Run { name, .. }) = runs.iter().find(|run| self.paths.is_empty() && names.contains(&run.name)) {
+            if let Some(Variant { name, .. }) =
+                runs.iter().find(|run| self.paths.is_empty() && names.contains(&run.name))
+            {
                 return Err(Problem::new(format!("two of `checks` are named `{name}`"))
                     .hint("give one a `name`")
                     .into());
@@ -156,7 +158,7 @@ impl CheckInput {
 }
 
 impl Builder<'_, '_, '_> {
-    async fn add_all(&mut self, entry: &CheckEntry, runs: Vec<Run>) -> Result<(), Abort> {
+    async fn add_all(&mut self, entry: &CheckEntry, runs: Vec<Variant>) -> Result<(), Abort> {
         if runs.is_empty() {
             return Ok(());
         }
@@ -205,7 +207,7 @@ impl Builder<'_, '_, '_> {
     }
 
     /// `None` for a library chart.
-    async fn check(&mut self, run: &Run, [with, stored]: &[Vec<Package>; 2]) -> Result<Option<Check>, Abort> {
+    async fn check(&mut self, run: &Variant, [with, stored]: &[Vec<Package>; 2]) -> Result<Option<Check>, Abort> {
         let entry = &run.entry;
         let Loaded::Package(package) = self.package(run, &entry.path).await? else { return Ok(None) };
         if entry.server_side && package.helm_version().is_some_and(|version| version.major < 4) {
@@ -232,11 +234,11 @@ impl Builder<'_, '_, '_> {
         }))
     }
 
-    async fn package(&mut self, run: &Run, path: &Path) -> Result<Loaded, Abort> {
+    async fn package(&mut self, run: &Variant, path: &Path) -> Result<Loaded, Abort> {
         self.loader.load(&run.source(path), run.entry.helm.as_ref()).await
     }
 
-    async fn origin(&mut self, run: &Run, new: &Package) -> Result<Option<Origin>, Abort> {
+    async fn origin(&mut self, run: &Variant, new: &Package) -> Result<Option<Origin>, Abort> {
         let (path, checkout) = match &run.entry.from {
             None => return Ok(None),
             Some(Previous::Path(path)) => (path.clone(), None),
@@ -273,7 +275,7 @@ impl Builder<'_, '_, '_> {
         }
     }
 
-    fn add(&mut self, Run { name, entry, .. }: &Run, check: Check) {
+    fn add(&mut self, Variant { name, entry, .. }: &Variant, check: Check) {
         let entry = entry.clone();
         let (name, rows) = match check.from {
             Some(_) => (format!("{name}{UPGRADE}"), Rows::UpgradedObjects),

@@ -18,11 +18,11 @@ pub use load::{CheckInput, Checks};
 
 use self::previous::Checkout;
 use crate::{
-    install::{Installation, Installer, Need, Options, Package},
+    install::{Dependency, Installation, Installer, Options, Package},
     judge::Rule,
     model::Digest,
-    session::{Finding, Miss, Session, Stopped},
-    suite::{Body, Recipe, UpgradeRole},
+    session::{Failure, NotPassed, RowResult, Session},
+    suite::{Body, InputDigest, UpgradeRole},
 };
 
 /// The row for the input as a whole.
@@ -38,7 +38,7 @@ struct Check {
     options: Options,
     strict: bool,
     declared: bool,
-    assumed: Vec<Need>,
+    assumed: Vec<Dependency>,
     /// Set if the input has two checks: a fresh install, and an upgrade from an earlier release.
     has_twin: bool,
     /// Set if other runs have the chart's CI values, so that its own may well install nothing.
@@ -55,7 +55,7 @@ struct Origin {
 
 #[async_trait]
 impl Body for Check {
-    async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+    async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         session.may_grant_access = false;
         // Other people's Pods may be in `default`, for a workload to adopt or a Service to select.
         let stand_in = (session.testbed.capabilities.is_shared()).then(|| session.namespace.name().to_owned());
@@ -71,14 +71,14 @@ impl Body for Check {
         self.packages().any(|package| !package.is_chart())
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         let Self { package, with, stored, from, options, strict, declared, assumed, has_twin, has_variants } = self;
         let Options { server_side, wait, timeout } = options;
         let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
         // Messages name them. An earlier release may be in a temporary directory, so its label stands for it.
         let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
         let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
-        Some(Recipe::of((
+        Some(InputDigest::of((
             digests,
             names,
             server_side,
@@ -107,11 +107,11 @@ impl Check {
         companions.chain(self.from.as_ref().map(|from| &from.package)).chain([&self.package])
     }
 
-    async fn install(&self, installer: &mut Installer<'_>) -> Result<Installation, Stopped> {
+    async fn install(&self, installer: &mut Installer<'_>) -> Result<Installation, NotPassed> {
         for package in &self.with {
             let Err(stopped) = install_companion(installer, "--with", package).await else { continue };
             // On a version that the chart does not declare, nothing else matters.
-            if self.declared && self.package.is_chart() && matches!(stopped, Stopped::Failed(_)) {
+            if self.declared && self.package.is_chart() && matches!(stopped, NotPassed::Failed(_)) {
                 let installation = installer.install(&self.package).await?;
                 if installation.unmet_range.is_some() {
                     return Ok(installation);
@@ -127,7 +127,7 @@ impl Check {
         Ok(installation)
     }
 
-    fn findings(&self, mut installation: Installation) -> Vec<Finding> {
+    fn findings(&self, mut installation: Installation) -> Vec<RowResult> {
         for row in &mut installation.rows {
             let lacks_crd = row.lacks_crd;
             if let Some(failure) = row.failure().filter(|_| lacks_crd) {
@@ -135,7 +135,7 @@ impl Check {
             }
             if self.strict && row.finding.outcome.is_ok() && !row.finding.warnings.is_empty() {
                 let warnings = std::mem::take(&mut row.finding.warnings);
-                row.fail(Miss::new(format!("--strict: {}", warnings.join("; "))));
+                row.fail(Failure::new(format!("--strict: {}", warnings.join("; "))));
             }
         }
         let (outcome, incidental) = match (installation.shortfall(), self.nothing_installed(&installation)) {
@@ -144,9 +144,9 @@ impl Check {
                 (shortfall.map_or(Ok(()), Err), installation.refusal.is_none_or(|refusal| refusal.is_explained))
             }
         };
-        let own = Finding { incidental, ..Finding::new(OWN_ROW, outcome, Duration::ZERO) };
+        let own = RowResult { incidental, ..RowResult::new(OWN_ROW, outcome, Duration::ZERO) };
         let rows = installation.rows.into_iter().map(|row| row.finding);
-        let mut findings: Vec<Finding> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
+        let mut findings: Vec<RowResult> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
         let range = installation.unmet_range.filter(|_| self.declared);
         for finding in &mut findings {
             finding.known_failure = range.as_ref().map(|range| format!("the chart declares kubeVersion {range}"));
@@ -154,14 +154,14 @@ impl Check {
         findings
     }
 
-    fn nothing_installed(&self, Installation { rows, .. }: &Installation) -> Option<Stopped> {
+    fn nothing_installed(&self, Installation { rows, .. }: &Installation) -> Option<NotPassed> {
         let skip = match rows.first().map(|row| &row.finding.outcome) {
             _ if rows.iter().any(|row| row.finding.outcome.is_ok()) => return None,
-            Some(Err(Stopped::Skipped(first))) => first.clone().context("every object was skipped, the first thus"),
+            Some(Err(NotPassed::Skipped(first))) => first.clone().context("every object was skipped, the first thus"),
             _ if self.has_variants => Rule::NothingToTest.skip("with its own values it has no objects"),
             _ => Rule::EmptyInput.skip("it has no objects; if values switch them on, pass those"),
         };
-        Some(Stopped::Skipped(skip))
+        Some(NotPassed::Skipped(skip))
     }
 }
 
@@ -170,14 +170,14 @@ async fn install_companion(
     installer: &mut Installer<'_>,
     flag: &str,
     package: &Package,
-) -> Result<Installation, Stopped> {
+) -> Result<Installation, NotPassed> {
     let installation = installer.install(package).await?;
     match installation.shortfall() {
-        Some(Stopped::Failed(mut failure)) => {
+        Some(NotPassed::Failed(mut failure)) => {
             failure.message.insert_str(0, &format!("{flag} {}: ", package.path.display()));
-            return Err(Stopped::Failed(failure));
+            return Err(NotPassed::Failed(failure));
         }
-        Some(Stopped::Skipped(_)) | None => {}
+        Some(NotPassed::Skipped(_)) | None => {}
         Some(fault) => return Err(fault),
     }
     if installer.session.testbed.capabilities.runs_backends() {

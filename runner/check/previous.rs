@@ -15,7 +15,7 @@ use tokio::process::Command;
 use crate::{
     host::{Scratch, run_tool},
     input::{Abort, CHART_FILE, Document, InputError},
-    model::{Doing, Fault, FaultKind, Problem, from_text},
+    model::{Fault, FaultContext, FaultKind, Problem, from_text},
 };
 
 /// Charts that depend on each other would never end.

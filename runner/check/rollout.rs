@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Api, Request, Resource, media},
+    api::{Api, Request, Resource},
     host::{Backoff, Instant},
     install::Row,
     model::Fault,
@@ -78,7 +77,7 @@ impl Workload {
 
     /// Gives the revision that has been replaced since the last call, if one has.
     pub async fn replaced_revision(&mut self, api: &Api) -> Result<Option<String>, Fault> {
-        let all: Revisions = api.send(&Request::get(&self.revisions)).await?.decode("list a workload's revisions")?;
+        let all: Revisions = api.get(&self.revisions).await?.decode("list a workload's revisions")?;
         let is_ours = |owner: &OwnerReference| owner.kind == self.kind && owner.name == self.name;
         let number = |one: &Revision| {
             one.revision
@@ -94,7 +93,7 @@ impl Templates {
     pub async fn read(api: &Api, rows: &[Row]) -> Result<Self, Fault> {
         let mut templates = BTreeMap::new();
         for Workload { path, .. } in rows.iter().filter_map(Workload::of) {
-            let template = api.send(&Request::get(&path)).await?.body()["spec"]["template"].clone();
+            let template = api.get(&path).await?.body()["spec"]["template"].clone();
             templates.insert(path, template);
         }
         Ok(Self(templates))
@@ -136,7 +135,7 @@ fn first_change(old: &Value, new: &Value) -> Option<String> {
 pub(super) async fn until_synced(api: &Api, workloads: Vec<&Workload>) -> Result<(), Fault> {
     let clear = json!({"status": {"observedGeneration": null}});
     for workload in &workloads {
-        let patch = Request::new(Method::PATCH, format!("{}/status", workload.path)).json(media::MERGE_PATCH, &clear);
+        let patch = Request::merge_patch(format!("{}/status", workload.path), &clear);
         api.send(&patch)
             .await?
             .decode::<serde::de::IgnoredAny>("clear a workload's observedGeneration")?;

@@ -12,10 +12,13 @@ use crate::{
     install::{Content, Installation, Installer, Package, Row, check_accepted},
     judge::Rule,
     model::Fault,
-    session::{Halt, Miss, Stopped, Testbed},
+    session::{Failure, NotPassed, StepError, Testbed},
 };
 
-pub(super) async fn install_and_upgrade(check: &Check, installer: &mut Installer<'_>) -> Result<Installation, Stopped> {
+pub(super) async fn install_and_upgrade(
+    check: &Check,
+    installer: &mut Installer<'_>,
+) -> Result<Installation, NotPassed> {
     match &check.from {
         Some(origin) => from_earlier_release(check, origin, installer).await,
         None => Ok(same_release(&check.package, installer).await?),
@@ -26,19 +29,19 @@ async fn from_earlier_release(
     check: &Check,
     origin: &Origin,
     installer: &mut Installer<'_>,
-) -> Result<Installation, Stopped> {
+) -> Result<Installation, NotPassed> {
     // The earlier release is not on trial.
     let waits = std::mem::take(&mut installer.options.wait);
     let mut before = installer.install(&origin.package).await?;
     let reason = match before.shortfall() {
         None => None,
-        Some(Stopped::Failed(failure)) => Some(failure.message),
-        Some(Stopped::Skipped(skip)) => Some(skip.reason),
+        Some(NotPassed::Failed(failure)) => Some(failure.message),
+        Some(NotPassed::Skipped(skip)) => Some(skip.reason),
         Some(fault) => return Err(fault),
     };
     if let Some(reason) = reason {
         let version = installer.session.testbed.version();
-        return Err(Stopped::Skipped(Rule::NothingToTest.skip(origin.shown(&format!(
+        return Err(NotPassed::Skipped(Rule::NothingToTest.skip(origin.shown(&format!(
             "{} does not install on {version}, so there is nothing to upgrade: {reason}",
             origin.label
         )))));
@@ -73,7 +76,7 @@ async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Resul
     let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.stopped);
     let findings = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
     for stopped in findings.filter_map(|finding| finding.outcome.as_mut().err()).chain(refusal) {
-        if let Stopped::Failed(failure) = stopped {
+        if let NotPassed::Failed(failure) = stopped {
             failure.message += &format!(" (on {}, before the upgrade)", testbed.version());
         }
     }
@@ -99,10 +102,10 @@ async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Resul
         let Some(stored) = &row.stored else { continue };
         let read = installer.session.api().call(Request::get(&stored.path)).await?;
         match check_accepted("it can no longer be read: ", &row.manifest.header, &read) {
-            Ok(()) | Err(Halt::OutOfTime) => {}
-            Err(Halt::Missed(miss)) => row.fail(miss),
-            Err(Halt::Skipped(reason)) => row.skip(reason),
-            Err(Halt::Fault(fault)) => return Err(fault),
+            Ok(()) | Err(StepError::TimedOut) => {}
+            Err(StepError::Failed(failure)) => row.fail(failure),
+            Err(StepError::Skipped(reason)) => row.skip(reason),
+            Err(StepError::Fault(fault)) => return Err(fault),
         }
     }
     for (index, mut again) in apply_again(installer, package, &before.rows).await? {
@@ -171,7 +174,7 @@ async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(Workload, &mut R
             && row.finding.outcome.is_ok()
         {
             let version = testbed.version();
-            row.fail(Miss::new(format!(
+            row.fail(Failure::new(format!(
                 "its Pods would restart: on {version} its controller replaces the revision {earlier} with {now}"
             )));
         }

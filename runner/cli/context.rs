@@ -13,7 +13,7 @@ use crate::{
     model::Timeout,
     plan::{Planner, RerunFlags},
     report::Live,
-    results::{Earlier, Event, Events},
+    results::{EarlierCells, Event, Events},
 };
 
 #[derive(Default, clap::Args)]
@@ -82,7 +82,7 @@ impl EngineFlags {
             retries: 0,
             records: false,
             cleanup_timeout: self.cleanup_timeout.unwrap_or(project.cleanup_timeout()),
-            earlier: Earlier::default(),
+            earlier: EarlierCells::default(),
         };
         let planner = Planner {
             project,

@@ -15,7 +15,7 @@ use crate::{
         kind::Kind,
     },
     host::{Capacity, Scratch, find_program, free_port},
-    model::{Doing, Fault, ProviderKind},
+    model::{Fault, FaultContext, ProviderKind},
     plan::check_columns,
     project::Project,
     report::print_line,

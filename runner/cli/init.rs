@@ -4,7 +4,7 @@ use super::{Exit, exit::Outcome};
 use crate::{
     host::write_atomically,
     input::InputError,
-    model::{Doing, Problem},
+    model::{FaultContext, Problem},
     report::{one_line, print_line, print_warning},
     starter::Starter,
 };

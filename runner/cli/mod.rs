@@ -36,6 +36,9 @@ use crate::report::print_line;
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log each decision, and print each failure in full
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -85,6 +88,9 @@ enum Command {
 
 impl Cli {
     pub async fn execute(self) -> Exit {
+        if self.verbose {
+            crate::report::log_decisions();
+        }
         let outcome = match self.command {
             Command::Run(args) => run::run(args).await,
             Command::Check(args) => check::check(args).await,

@@ -27,8 +27,7 @@ pub(super) struct PublishFlags {
     /// For GitHub Actions: annotate failing steps, and write a step summary
     #[arg(long)]
     github: bool,
-    /// Print each failure in full: the request, the answer, and all of a command's output
-    #[arg(short, long)]
+    #[arg(from_global)]
     verbose: bool,
 }
 

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     engine::Shell,
     host::{Interrupt, Terminations},
-    model::Doing,
+    model::FaultContext,
 };
 
 #[derive(clap::Args)]

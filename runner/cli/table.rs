@@ -13,7 +13,7 @@ use crate::{
     host::{Instant, Interrupt},
     plan::{Input, Plan, Work},
     report::{check_dir, has_results, read_parts},
-    results::{Earlier, Results, Shard},
+    results::{EarlierCells, Results, Shard},
     suite::Suite,
 };
 
@@ -83,7 +83,7 @@ impl RunFlags {
         for path in missing {
             engine.events.notice(format_args!("there are no results to reuse in {}", path.display()));
         }
-        engine.earlier = Earlier::of(read_parts(&found)?.into_iter().map(|(_, results)| results));
+        engine.earlier = EarlierCells::of(read_parts(&found)?.into_iter().map(|(_, results)| results));
         planner.usable_charts = std::mem::take(&mut engine.earlier.charts);
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::{
     cluster::warm::{KeeperInfo, keep},
     engine::Warmed,
     host::Interrupt,
-    model::{Column, Doing, Fault, Range, Timeout},
+    model::{Column, Fault, FaultContext, Range, Timeout},
     plan::Input,
     report::print_line,
 };

@@ -26,7 +26,7 @@ pub struct Cluster {
     /// The directory of its audit log, if we have one.
     pub audit: Option<PathBuf>,
     /// Set if its servers can be seen to end.
-    pub(super) deaths: Option<Deaths>,
+    pub(super) deaths: Option<ServerExit>,
     /// `None` for a cluster that others use, and that outlives the run.
     pub lifecycle: Option<Arc<dyn Lifecycle>>,
     /// `None` if it has no controllers, or starts them itself.
@@ -87,7 +87,7 @@ pub(super) trait Reset: Send + Sync {
 
 /// The first death among a cluster's servers.
 #[derive(Clone, Default)]
-pub(super) struct Deaths(watch::Sender<Option<Fault>>);
+pub(super) struct ServerExit(watch::Sender<Option<Fault>>);
 
 impl Cluster {
     /// One with an API, and none of the optional abilities.
@@ -160,7 +160,7 @@ impl Cluster {
     }
 }
 
-impl Deaths {
+impl ServerExit {
     pub fn report(&self, fault: Fault) {
         self.0.send_modify(|first| *first = first.take().or(Some(fault)));
     }

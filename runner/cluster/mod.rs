@@ -17,7 +17,8 @@ pub use existing::Existing;
 pub use handle::Cluster;
 pub use image::Image;
 pub use native::{
-    ASSUMED_PRESENT, DEFAULT_CLASS, Gap, Hindrance, Lack, Native, PROVISIONER, SERVICE_NETWORK, SIMULATED_RUNTIME,
+    ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, Native, PROVISIONER, SERVICE_NETWORK, SIMULATED_RUNTIME,
+    StartError,
 };
 pub use node_pool::{NodeEntry, NodePool};
 pub use provider::{Provider, ProviderSpec, StartOptions};

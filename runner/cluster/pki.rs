@@ -9,7 +9,7 @@ use rcgen::{
 };
 use yasna::Tag;
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MAKE: &str = "make a certificate";

@@ -69,9 +69,7 @@ pub enum ProviderSpec {
 impl ProviderSpec {
     pub fn provider(self, store: Arc<Store>) -> Box<dyn Provider> {
         match self {
-            Self::Native { release, upgrades, settings } => {
-                Box::new(Native { store, release, upgrades, settings, etcd_version: Default::default() })
-            }
+            Self::Native { release, upgrades, settings } => Box::new(Native { store, release, upgrades, settings }),
             Self::K3s { version, image, settings } => Box::new(K3s {
                 host: ContainerHost::new(store, settings.load_images.clone()),
                 version,

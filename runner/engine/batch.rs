@@ -12,10 +12,11 @@ use super::{
 };
 use crate::{
     host::{Instant, live_log_tail, timeout},
-    model::{Doing, Fault, Requirement},
+    model::{Fault, FaultContext, Requirement},
     plan::Job,
     session::{
-        Cleaned, Extent, Finding, Naming, NodeSnapshot, Owner, Permit, Permits, Processes, Session, Stopped, Testbed,
+        Cleaned, Extent, Naming, NodeSnapshot, NotPassed, Owner, Permit, Permits, Processes, RowResult, Session,
+        Testbed,
     },
     suite::UpgradeRole,
 };
@@ -45,7 +46,7 @@ enum Done {
 
 struct Finished {
     job: usize,
-    outcome: Result<Vec<Finding>, Stopped>,
+    outcome: Result<Vec<RowResult>, NotPassed>,
     session: Option<Session>,
     /// Set if it had the cluster to itself.
     nodes: Option<NodeSnapshot>,
@@ -82,7 +83,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
             let log = fault.log.clone().or_else(|| live_log_tail(testbed.command_log.get()?));
             let fault = fault.clone().with_log(log);
             for Started { job, at } in self.running.into_values() {
-                self.column.report(&job, Err(Stopped::Fault(fault.clone())), at.elapsed());
+                self.column.report(&job, Err(NotPassed::Fault(fault.clone())), at.elapsed());
             }
         }
         outcome.map(|()| self.kept_namespace)
@@ -210,14 +211,14 @@ async fn run_test(
             }
             Finished { job: index, outcome, session: Some(session), nodes, to_resume }
         }
-        Err(fault) => Finished { job: index, outcome: Err(Stopped::Fault(fault)), session: None, nodes, to_resume },
+        Err(fault) => Finished { job: index, outcome: Err(NotPassed::Fault(fault)), session: None, nodes, to_resume },
     };
     let waited = match &finished.outcome {
         Ok(findings) => findings.iter().filter_map(|finding| finding.outcome.as_ref().err()?.waited()).max(),
         Err(stopped) => stopped.waited(),
     };
     if let Some(stall) = health.confirm(&testbed, waited, relies_on_controllers).await? {
-        finished.outcome = Err(Stopped::Fault(stall));
+        finished.outcome = Err(NotPassed::Fault(stall));
     }
     Ok(finished)
 }

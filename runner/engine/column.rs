@@ -6,20 +6,21 @@ use std::{
     sync::Arc,
     time::Duration,
 };
+use tracing::debug;
 
 use futures::future::join_all;
 
-use super::{Run, lane::Lane, queue::Queue, verdict};
+use super::{RunContext, queue::Queue, verdict, worker::Worker};
 use crate::{
     model::{Column, Fault, ProviderKind, ServerVersion},
-    plan::{Audience, Job, PlannedColumn, Share},
+    plan::{Audience, ColumnJobs, Job, PlannedColumn},
     results::{CallRecord, ClusterInfo, Entries, Entry, Event, Status, Transcript},
-    session::{Finding, LogDir, Session, Stopped},
+    session::{LogDir, NotPassed, RowResult, Session},
 };
 
 /// Its lanes run in one task, and share it.
 pub(super) struct ColumnRun<'a> {
-    pub run: &'a Run<'a>,
+    pub run: &'a RunContext<'a>,
     pub planned: &'a PlannedColumn,
     /// Its position in the run.
     index: usize,
@@ -32,13 +33,13 @@ pub(super) struct ColumnRun<'a> {
 }
 
 impl<'a> ColumnRun<'a> {
-    /// Reports every job at least once. `reused` is by a job's index, and `lanes` is how many clusters it may have at once.
+    /// Reports every job at least once. `reused` is by a job's index, and `workers` is how many clusters it may have at once.
     pub async fn run(
-        run: &'a Run<'a>,
+        run: &'a RunContext<'a>,
         index: usize,
-        Share { planned, jobs }: &'a Share<'a>,
+        ColumnJobs { planned, jobs }: &'a ColumnJobs<'a>,
         mut reused: BTreeMap<usize, Entry>,
-        lanes: usize,
+        workers: usize,
     ) {
         let this = Self {
             run,
@@ -52,7 +53,7 @@ impl<'a> ColumnRun<'a> {
         let mut runnable = Vec::new();
         for job in jobs {
             match planned.skip_reason(job, &run.plan.setup) {
-                Some(reason) => this.report(job, Err(Stopped::Skipped(reason)), Duration::ZERO),
+                Some(reason) => this.report(job, Err(NotPassed::Skipped(reason)), Duration::ZERO),
                 None if let Some(entry) = reused.remove(&job.index) => {
                     entry
                         .cells()
@@ -65,12 +66,12 @@ impl<'a> ColumnRun<'a> {
             }
         }
         let mut logs = None;
-        if let Err(fault) = this.run_jobs(&runnable, lanes, &mut logs).await {
+        if let Err(fault) = this.run_jobs(&runnable, workers, &mut logs).await {
             if !run.engine.interrupt.is_received() {
                 this.report_broken(&fault);
             }
             for job in runnable.iter().filter(|job| !this.has_reported(job)) {
-                this.report(job, Err(Stopped::Fault(fault.clone())), Duration::ZERO);
+                this.report(job, Err(NotPassed::Fault(fault.clone())), Duration::ZERO);
             }
         }
         let logs = logs.map(|dir| dir.published().display().to_string());
@@ -79,11 +80,11 @@ impl<'a> ColumnRun<'a> {
             .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.take().tally() });
     }
 
-    async fn run_jobs(&self, jobs: &[Job], lanes: usize, log_dir: &mut Option<Arc<LogDir>>) -> Result<(), Fault> {
+    async fn run_jobs(&self, jobs: &[Job], workers: usize, log_dir: &mut Option<Arc<LogDir>>) -> Result<(), Fault> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let Run { engine, limits, .. } = self.run;
+        let RunContext { engine, limits, .. } = self.run;
         engine.interrupt.unless_received(self.planned.prepare(&engine.store)).await?;
         let _permit = engine
             .interrupt
@@ -94,13 +95,13 @@ impl<'a> ColumnRun<'a> {
         let mut jobs_left = jobs.to_vec();
         loop {
             let queue = Queue::new(jobs_left, limits.tests, self.planned.column.upgraded_from.is_some());
-            let lanes = if self.can_spread() { lanes.min(queue.most_lanes()) } else { 1 };
-            let permits: Vec<_> = (1..lanes).map_while(|_| limits.clusters.try_acquire().ok()).collect();
+            let workers = if self.can_spread() { workers.min(queue.most_workers()) } else { 1 };
+            let permits: Vec<_> = (1..workers).map_while(|_| limits.clusters.try_acquire().ok()).collect();
             let queue = RefCell::new(queue);
-            let lane = |number| Lane::new(self, logs.clone(), number).run(&queue);
-            join_all((0..=permits.len()).map(lane)).await.into_iter().collect::<Result<(), _>>()?;
+            let worker = |number| Worker::new(self, logs.clone(), number).run(&queue);
+            join_all((0..=permits.len()).map(worker)).await.into_iter().collect::<Result<(), _>>()?;
             // For what a further lane has given back.
-            lane(0).await?;
+            worker(0).await?;
             jobs_left = jobs.iter().filter(|job| self.went_wrong(job)).cloned().collect();
             if jobs_left.is_empty() || self.is_last_attempt() {
                 return Ok(());
@@ -111,7 +112,7 @@ impl<'a> ColumnRun<'a> {
 
     /// Two clusters in containers, or two runs of a setup, may want the same ports of the host. A warm cluster is quicker than any boot.
     fn can_spread(&self) -> bool {
-        let Run { engine, plan, .. } = self.run;
+        let RunContext { engine, plan, .. } = self.run;
         self.planned.column.provider == ProviderKind::Native
             && !plan.setup.steps.as_ref().is_some_and(|setup| setup.starts_processes())
             && !engine.pool.may_lend(self.planned)
@@ -153,7 +154,7 @@ impl<'a> ColumnRun<'a> {
         self.has_status(job, Status::Failed) || self.has_status(job, Status::Error)
     }
 
-    pub fn report(&self, job: &Job, outcome: Result<Vec<Finding>, Stopped>, took: Duration) {
+    pub fn report(&self, job: &Job, outcome: Result<Vec<RowResult>, NotPassed>, took: Duration) {
         self.report_entry(
             job,
             verdict::entry(job, &self.column(), self.planned.capabilities(&job.suite), outcome, took),
@@ -162,6 +163,8 @@ impl<'a> ColumnRun<'a> {
 
     fn report_entry(&self, job: &Job, mut entry: Entry) {
         entry.each_cell(|cell| {
+            let (rule, reused) = (serde_json::json!(cell.rule), cell.reused_from.is_some());
+            debug!(%rule, reused, "{}: {}/{}: {}", cell.column, cell.suite, cell.test, cell.status);
             if !matches!(cell.status, Status::Passed | Status::Skipped) {
                 let command = |audience| Some(self.run.plan.rerun.command(self.planned, job, audience));
                 cell.rerun = command(Audience::Public);

@@ -1,16 +1,13 @@
 //! Tells a cluster's faults from a test's outcomes. A server that dies is seen at once; one that hangs is not.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use futures::FutureExt;
 use http::StatusCode;
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
-    api::Request,
     binaries::Program,
     host::{Instant, log_tail, timeout},
     model::Fault,
@@ -95,7 +92,7 @@ impl Health {
         if let Some(death) = testbed.cluster.died().now_or_never() {
             return Err(death);
         }
-        let stalls = self.stalls.lock().unwrap_or_else(PoisonError::into_inner);
+        let stalls = self.stalls.lock();
         let Some(stall) = waited.and_then(|waited| stall_to_blame(&stalls, ended, waited)) else { return Ok(None) };
         Ok(Some(unhealthy(testbed, &format!("it paused for {:.0} s, and a step ran out of time", stall.as_secs_f64()))))
     }
@@ -104,10 +101,10 @@ impl Health {
     async fn probe(&self, testbed: &Testbed) -> Reply {
         let began = Instant::now();
         let restarts = testbed.restarts();
-        let answer = timeout(REQUEST_LIMIT, testbed.api().send(&Request::get("/api/v1/namespaces/kube-system"))).await;
+        let answer = timeout(REQUEST_LIMIT, testbed.api().get("/api/v1/namespaces/kube-system")).await;
         let stall = Stall { length: began.elapsed(), end: Instant::now() };
         if stall.length >= SHORTEST_STALL && restarts.is_some() && restarts == testbed.restarts() {
-            self.stalls.lock().unwrap_or_else(PoisonError::into_inner).push(stall);
+            self.stalls.lock().push(stall);
         }
         match answer {
             Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => Reply::Healthy,

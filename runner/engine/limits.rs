@@ -52,7 +52,7 @@ impl Limits {
     }
 
     /// How many clusters each of so many `columns` may have at once.
-    pub(super) fn lanes(&self, columns: usize) -> usize {
+    pub(super) fn workers(&self, columns: usize) -> usize {
         (self.saturation / columns.max(1)).max(1)
     }
 }
@@ -75,12 +75,15 @@ mod tests {
 
     #[test]
     fn columns_share_the_cores_that_they_would_leave_idle() {
-        let lanes = |cores, chosen, columns| {
+        let workers = |cores, chosen, columns| {
             let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
             Limits::new(Capacity { cores, free_bytes: 24 << 30, open_files: 65_536 }, concurrency, columns)
-                .lanes(columns)
+                .workers(columns)
         };
-        assert_eq!([lanes(2, 0, 1), lanes(2, 0, 2), lanes(8, 0, 3), lanes(2, 0, 14), lanes(8, 1, 1)], [2, 1, 2, 1, 1]);
+        assert_eq!(
+            [workers(2, 0, 1), workers(2, 0, 2), workers(8, 0, 3), workers(2, 0, 14), workers(8, 1, 1)],
+            [2, 1, 2, 1, 1]
+        );
     }
 
     #[test]

@@ -3,7 +3,6 @@
 mod batch;
 mod column;
 mod health;
-mod lane;
 mod limits;
 mod pool;
 mod queue;
@@ -12,6 +11,7 @@ mod setup;
 mod shell;
 mod verdict;
 mod watch;
+mod worker;
 
 use std::{
     fs,
@@ -32,9 +32,9 @@ use crate::{
     binaries::Store,
     cluster::container,
     host::{Capacity, Interrupt, LogPath, Scratch, StagedLogs, timeout},
-    model::{Doing, Fault, Timeout},
+    model::{Fault, FaultContext, Timeout},
     plan::{Conditions, Plan},
-    results::{Collected, Collector, Earlier, Event, Events, Shard},
+    results::{Collected, Collector, EarlierCells, Event, Events, Shard},
 };
 
 /// CI systems kill a job a few seconds after their first signal.
@@ -54,11 +54,11 @@ pub struct Engine {
     /// How long a controller has to remove its finalizers from what a test created.
     pub cleanup_timeout: Timeout,
     /// The cells that need not be found again.
-    pub earlier: Earlier,
+    pub earlier: EarlierCells,
 }
 
 /// What every column of one run shares.
-struct Run<'a> {
+struct RunContext<'a> {
     engine: &'a Engine,
     plan: &'a Plan,
     limits: Limits,
@@ -77,7 +77,7 @@ impl Engine {
 
         let logs = Arc::new(StagedLogs::new(logs)?);
         let (events, mut stream) = Events::channel();
-        let run = Run { engine: self, plan, limits: self.limits(plan.columns.len()), logs: logs.root(), events };
+        let run = RunContext { engine: self, plan, limits: self.limits(plan.columns.len()), logs: logs.root(), events };
         let dispatch = async {
             let mut collector = Collector::default();
             while let Some(event) = stream.recv().await {
@@ -128,7 +128,7 @@ impl Engine {
     }
 }
 
-impl Run<'_> {
+impl RunContext<'_> {
     /// The stream of events ends when this does.
     async fn all_columns(self, began: SystemTime) {
         let shares = self.plan.shares(self.plan.shard.unwrap_or(Shard::WHOLE));
@@ -143,11 +143,11 @@ impl Run<'_> {
         let busy = columns
             .iter()
             .filter(|(share, reused)| self.plan.count_skipped(share) + reused.len() < share.jobs.len());
-        let lanes = self.limits.lanes(busy.count());
+        let workers = self.limits.workers(busy.count());
         let runs = columns
             .into_iter()
             .enumerate()
-            .map(|(index, (share, reused))| ColumnRun::run(&self, index, share, reused, lanes));
+            .map(|(index, (share, reused))| ColumnRun::run(&self, index, share, reused, workers));
         join_all(runs).await;
         // A chart that was edited meanwhile may have been installed in either form.
         let now = self.plan.fingerprints(&shares, conditions);

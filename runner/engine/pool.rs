@@ -1,10 +1,7 @@
 //! Where a column's cluster comes from: a keeper that has one ready, a new keeper, or this process.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+use tracing::debug;
 
 use super::{Engine, Limits};
 use crate::{
@@ -16,6 +13,7 @@ use crate::{
     model::Fault,
     plan::PlannedColumn,
 };
+use parking_lot::Mutex;
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
 
@@ -66,7 +64,9 @@ impl Pool {
             return Vec::new();
         }
         let key = self.spec(planned, bare).and_then(|spec| spec.key());
-        key.map(|key| self.registry.matching(&key)).unwrap_or_default()
+        let keepers = key.map(|key| self.registry.matching(&key)).unwrap_or_default();
+        debug!(bare, "{}: {} warm clusters have its version and settings", planned.column, keepers.len());
+        keepers
     }
 
     /// A keeper that is busy or broken is no fault of the run's, which then starts a cluster of its own.
@@ -77,6 +77,7 @@ impl Pool {
             {
                 return Some(cluster);
             }
+            debug!(keeper = keeper.pid, "{}: a warm cluster matches, but is in use or broken", planned.column);
         }
         None
     }
@@ -95,7 +96,7 @@ impl Pool {
             Some(links) => {
                 let (keeper, link) =
                     self.registry.start(&KeeperSpec { lifetime: Lifetime::WithParent, ..spec }).await?;
-                links.lock().unwrap_or_else(PoisonError::into_inner).push(link);
+                links.lock().push(link);
                 Lease::take(&keeper, &options.logs, None).await
             }
             None if self.keep_on_failure => {

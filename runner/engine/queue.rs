@@ -28,7 +28,7 @@ impl Queue {
     }
 
     /// How many clusters could be busy at once.
-    pub fn most_lanes(&self) -> usize {
+    pub fn most_workers(&self) -> usize {
         let free = self.waiting.iter().filter(|job| job.runs_beside_others);
         let groups: BTreeSet<_> = free.map(Job::cluster_group).collect();
         groups.len() + usize::from(!self.waiting.iter().all(|job| job.runs_beside_others))
@@ -39,8 +39,8 @@ impl Queue {
     }
 
     /// Lane 0 alone gets the jobs that must not run beside one another.
-    pub fn next_batch(&mut self, lane: usize) -> Option<Batch> {
-        let start = self.waiting.iter().position(|job| lane == 0 || job.runs_beside_others)?;
+    pub fn next_batch(&mut self, worker: usize) -> Option<Batch> {
+        let start = self.waiting.iter().position(|job| worker == 0 || job.runs_beside_others)?;
         let group = self.waiting.get(start)?.cluster_group();
         let size = self.waiting.iter().skip(start).take_while(|job| job.cluster_group() == group).count();
         let mut jobs: VecDeque<Job> = self.waiting.drain(start..start + size).collect();
@@ -139,10 +139,10 @@ mod tests {
         let command = |name: &str| ExecInput { words: vec![name.into()], junit: Vec::new(), timeout: None }.suite();
         let mut queue =
             queue(vec![command("a"), command("b"), isolated("k", 1, &["k"]), isolated("l", 1, &["l"])], 8, false);
-        assert_eq!(queue.most_lanes(), 3);
-        let taken = [1, 0, 1, 1, 0].map(|lane| {
+        assert_eq!(queue.most_workers(), 3);
+        let taken = [1, 0, 1, 1, 0].map(|worker| {
             queue
-                .next_batch(lane)
+                .next_batch(worker)
                 .map(|batch| batch.waiting()[0].suite.name.clone())
                 .unwrap_or_default()
         });

@@ -1,10 +1,11 @@
 //! Decides which jobs an earlier run's cells stand in for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use tracing::debug;
 
 use super::Engine;
 use crate::{
-    plan::{Job, Plan, Share},
+    plan::{ColumnJobs, Job, Plan},
     results::{Entry, Fingerprints, Status},
 };
 
@@ -13,26 +14,36 @@ impl Engine {
     pub(super) fn reusable(
         &self,
         plan: &Plan,
-        Share { planned, jobs }: &Share<'_>,
+        ColumnJobs { planned, jobs }: &ColumnJobs<'_>,
         fingerprints: impl Fn(&Job) -> Option<Fingerprints>,
     ) -> BTreeMap<usize, Entry> {
         let find = |job: &Job| {
-            let Fingerprints { plain, failing } = fingerprints(job)?;
+            let Fingerprints { plain, failing } =
+                fingerprints(job).ok_or("it depends on more than can be fingerprinted")?;
             let entry = |fingerprint| self.earlier.entry(fingerprint, &job.test.name, job.suite.finds_its_rows());
-            // `--keep` is asked for the cluster of a failure.
-            let is_wanted = |entry: &Entry| {
-                !self.pool.keep_on_failure || entry.cells().iter().all(|cell| cell.status != Status::Failed)
-            };
-            entry(plain).or_else(|| entry(failing)).filter(is_wanted)
+            let entry = entry(plain).or_else(|| entry(failing)).ok_or("no earlier cell has its fingerprint")?;
+            let is_to_keep =
+                self.pool.keep_on_failure && entry.cells().iter().any(|cell| cell.status == Status::Failed);
+            if is_to_keep { Err("--keep needs the cluster of its failure") } else { Ok(entry) }
         };
         let runnable = jobs.iter().filter(|job| planned.skip_reason(job, &plan.setup).is_none());
-        let found: Vec<(&Job, Option<Entry>)> = runnable.map(|job| (job, find(job))).collect();
-        let to_run_whole: BTreeSet<&str> = found
-            .iter()
-            .filter(|(job, entry)| entry.is_none() && job.suite.has_dependent_tests())
-            .map(|(job, _)| &*job.suite.name)
-            .collect();
-        let reused = found.into_iter().filter(|(job, _)| !to_run_whole.contains(&*job.suite.name));
-        reused.filter_map(|(job, entry)| Some((job.index, entry?))).collect()
+        let found: Vec<(&Job, Result<Entry, &str>)> = runnable.map(|job| (job, find(job))).collect();
+        let changed = found.iter().filter(|(job, entry)| entry.is_err() && job.suite.has_dependent_tests());
+        let to_run_whole: BTreeSet<&str> = changed.map(|(job, _)| &*job.suite.name).collect();
+        let mut reused = BTreeMap::new();
+        for (Job { index, suite, test, .. }, entry) in found {
+            let why = match entry {
+                Ok(_) if to_run_whole.contains(&*suite.name) => "a test that it may depend on runs again",
+                Ok(entry) => {
+                    reused.insert(*index, entry);
+                    continue;
+                }
+                Err(why) => why,
+            };
+            if self.earlier.is_offered {
+                debug!("{}: {}/{} is not reused: {why}", planned.column, suite.name, test.name);
+            }
+        }
+        reused
     }
 }

@@ -12,12 +12,12 @@ use super::{
 use crate::{
     host::timeout,
     model::Fault,
-    session::{Naming, Owner, Session, Stopped, Testbed},
+    session::{Naming, NotPassed, Owner, Session, Testbed},
     suite::{Setup, Suite},
 };
 
 /// What the tests after a setup build on, if there was one; or why they cannot run.
-type Prepared = Result<Option<Arc<Session>>, Stopped>;
+type Prepared = Result<Option<Arc<Session>>, NotPassed>;
 
 /// By the suite's name.
 pub(super) struct Setups(BTreeMap<String, Prepared>);
@@ -85,19 +85,19 @@ impl SetupRun<'_, '_> {
         session.add_context(outcome.as_mut().err());
         self.column
             .report_answers(suite.map_or("matrix.yaml", |suite| &suite.name), "(setup)", &mut session);
-        let waited = outcome.as_ref().err().and_then(Stopped::waited);
+        let waited = outcome.as_ref().err().and_then(NotPassed::waited);
         if waited.is_some() {
             // The health check is about to probe the controllers, which start only after an early setup.
             self.testbed.start_controllers().await?;
         }
         if let Some(stall) = self.health.confirm(self.testbed, waited, false).await? {
-            return Ok(Err(Stopped::Fault(stall)));
+            return Ok(Err(NotPassed::Fault(stall)));
         }
         Ok(match outcome {
             Ok(()) => Ok(Some(Arc::new(session))),
-            Err(Stopped::Failed(mut failure)) => {
+            Err(NotPassed::Failed(mut failure)) => {
                 failure.message.insert_str(0, "setup: ");
-                Err(Stopped::Failed(failure))
+                Err(NotPassed::Failed(failure))
             }
             Err(other) => Err(other),
         })

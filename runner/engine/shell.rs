@@ -10,7 +10,7 @@ use crate::{
     },
     host::Scratch,
     input::Abort,
-    model::{Column, Doing, Fault, VersionSpec},
+    model::{Column, Fault, FaultContext, VersionSpec},
     plan::{ColumnChoice, PlannedColumn, Planner},
     session::Environment,
 };

@@ -7,7 +7,7 @@ use crate::{
     model::{Capabilities, Column, Version},
     plan::Job,
     results::{Cell, Entry, FoundRow, Status, clip},
-    session::{Finding, Stopped},
+    session::{NotPassed, RowResult},
     suite::Test,
 };
 
@@ -16,15 +16,15 @@ pub(super) fn entry(
     job: &Job,
     column: &Column,
     capabilities: Capabilities,
-    outcome: Result<Vec<Finding>, Stopped>,
+    outcome: Result<Vec<RowResult>, NotPassed>,
     took: Duration,
 ) -> Entry {
     let cell = |finding| cell(job, column, capabilities, finding);
     let findings = match outcome {
         Ok(findings) => findings,
-        Err(stopped) => return Entry::Whole(Box::new(cell(Finding::new(&job.test.name, Err(stopped), took)))),
+        Err(stopped) => return Entry::Whole(Box::new(cell(RowResult::new(&job.test.name, Err(stopped), took)))),
     };
-    let row = |finding: Finding| {
+    let row = |finding: RowResult| {
         let incidental = finding.incidental;
         let cell = cell(finding);
         FoundRow { incidental: incidental && cell.status != Status::UnexpectedPass, cell }
@@ -39,22 +39,22 @@ pub(super) fn entry(
     Entry::Rows(rows)
 }
 
-fn cell(job: &Job, column: &Column, capabilities: Capabilities, finding: Finding) -> Cell {
-    let Finding { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = finding;
+fn cell(job: &Job, column: &Column, capabilities: Capabilities, finding: RowResult) -> Cell {
+    let RowResult { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = finding;
     let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column.version.release, capabilities) };
     let seen = match &outcome {
         Ok(()) => Outcome::Passed(passed_by),
-        Err(Stopped::Failed(failure)) => Outcome::Failed { message: &failure.message, evidence: &failure.evidence },
-        Err(Stopped::Skipped(skip)) => Outcome::Skipped(skip),
-        Err(Stopped::Fault(_)) => Outcome::Fault,
+        Err(NotPassed::Failed(failure)) => Outcome::Failed { message: &failure.message, evidence: &failure.evidence },
+        Err(NotPassed::Skipped(skip)) => Outcome::Skipped(skip),
+        Err(NotPassed::Fault(_)) => Outcome::Fault,
     };
     let Ruling { rule, message, reason } = judge(seen, capabilities, &marks);
     let duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
     let cell =
         Cell { warnings, pods_blocked, reason, duration_ms, ..Cell::by_rule(&job.suite.name, &name, column, rule) };
     match outcome {
-        Err(Stopped::Fault(fault)) => Cell { message: Some(fault.message), log: fault.log, ..cell },
-        Err(Stopped::Failed(failure)) if cell.status != Status::Skipped => Cell {
+        Err(NotPassed::Fault(fault)) => Cell { message: Some(fault.message), log: fault.log, ..cell },
+        Err(NotPassed::Failed(failure)) if cell.status != Status::Skipped => Cell {
             message: Some(clip(&message.unwrap_or(failure.message))),
             hints: if cell.status == Status::Failed { failure.hints } else { Vec::new() },
             is_transient: failure.evidence.contains(&Evidence::TimedOut),

@@ -13,7 +13,7 @@ use crate::{
     audit::audit_flags,
     binaries::Program,
     host::LAZY_GO_COLLECTOR,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     session::{Environment, Testbed},
 };
 

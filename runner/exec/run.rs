@@ -21,7 +21,7 @@ use crate::{
     model::{Fault, Place},
     results::{Exchange, clip},
     secrets,
-    session::{Finding, Limit, Miss, SHORTEST_WAIT, Session, Stopped, machine},
+    session::{Failure, Limit, NotPassed, RowResult, SHORTEST_WAIT, Session, machine},
     suite::Body,
 };
 
@@ -38,7 +38,7 @@ struct Ended {
 
 /// What the JUnit files say.
 struct Reports {
-    findings: Vec<Finding>,
+    findings: Vec<RowResult>,
     /// What is wrong with a file, if anything is.
     unreadable: Option<String>,
     /// Whether a file counts more tests than it has.
@@ -47,13 +47,13 @@ struct Reports {
 
 #[async_trait]
 impl Body for Exec {
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         if let Some(reason) = envtest::lack(&self.env, &session.testbed) {
-            return Err(Stopped::Skipped(Rule::Lacking.skip(reason)));
+            return Err(NotPassed::Skipped(Rule::Lacking.skip(reason)));
         }
         let findings = session.processes.while_alive(self.findings(name, session)).await;
         session.processes.check_alive()?;
-        findings.unwrap_or(Ok(Vec::new())).map_err(Stopped::Fault)
+        findings.unwrap_or(Ok(Vec::new())).map_err(NotPassed::Fault)
     }
 
     fn runs_commands(&self) -> bool {
@@ -74,7 +74,7 @@ impl Body for Exec {
 
 impl Exec {
     /// The finding named `own_row` is for the command itself.
-    async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<Finding>, Fault> {
+    async fn findings(&self, own_row: &str, session: &Session) -> Result<Vec<RowResult>, Fault> {
         let [log, out] = session.testbed.dirs.logs.new_log_with_out(&self.name)?;
         let command = self.command(session, &out.path).await?;
 
@@ -92,7 +92,7 @@ impl Exec {
         let Reports { mut findings, unreadable, is_partial } = read_all(self, files.keys(), &out);
         let has_failure = findings
             .iter()
-            .any(|finding| matches!(finding.outcome, Err(Stopped::Failed(_) | Stopped::Fault(_))));
+            .any(|finding| matches!(finding.outcome, Err(NotPassed::Failed(_) | NotPassed::Fault(_))));
         let is_explained = is_complete && has_failure && unreadable.is_none() && !is_partial;
         let machine_fault = machine_fault
             .filter(|_| !is_explained)
@@ -107,29 +107,29 @@ impl Exec {
             .reduce(|ending, report| format!("{ending}, and {report}"));
         let outcome = match (machine_fault, problem.or(missing)) {
             (Some(fault), _) if findings.is_empty() => return Err(fault),
-            (Some(fault), _) => Err(Stopped::Fault(fault)),
+            (Some(fault), _) => Err(NotPassed::Fault(fault)),
             (None, Some(problem)) => {
-                let mut miss = self.miss(problem, &output);
-                miss.timed_out = timed_out;
-                Err(miss.at(&Place::whole(log.published.display())))
+                let mut failure = self.failure(problem, &output);
+                failure.timed_out = timed_out;
+                Err(failure.at(&Place::whole(log.published.display())))
             }
             (None, None) if findings.is_empty() && !self.junit.is_empty() => {
-                Err(Stopped::Skipped(Rule::NotRun.skip("it ran no tests")))
+                Err(NotPassed::Skipped(Rule::NotRun.skip("it ran no tests")))
             }
             (None, None) => Ok(()),
         };
         let incidental = is_explained || (outcome.is_ok() && !findings.is_empty());
-        findings.push(Finding { incidental, ..Finding::new(own_row, outcome, began.elapsed()) });
+        findings.push(RowResult { incidental, ..RowResult::new(own_row, outcome, began.elapsed()) });
         // Any failure of a command may have been a time-out, so a stall of the server puts each in doubt.
         for finding in &mut findings {
-            let Err(Stopped::Failed(failure)) = &mut finding.outcome else { continue };
+            let Err(NotPassed::Failed(failure)) = &mut finding.outcome else { continue };
             failure.waited = Some(began.elapsed().max(SHORTEST_WAIT));
         }
         Ok(findings)
     }
 
-    fn miss(&self, message: String, output: &str) -> Box<Miss> {
-        Miss::new(message).with_exchange(Exchange::command(self.shown.clone(), clip(output)))
+    fn failure(&self, message: String, output: &str) -> Box<Failure> {
+        Failure::new(message).with_exchange(Exchange::command(self.shown.clone(), clip(output)))
     }
 
     async fn command(&self, session: &Session, out: &Path) -> Result<Command, Fault> {
@@ -207,20 +207,20 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &Log
             let passed_by = (result == CaseResult::Flaky).then_some(Rule::PassedOnRetry);
             let outcome = match result {
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),
-                CaseResult::Skipped(reason) => Err(Stopped::Skipped(Rule::NotRun.skip(reason))),
+                CaseResult::Skipped(reason) => Err(NotPassed::Skipped(Rule::NotRun.skip(reason))),
                 CaseResult::Failed { message, details } => {
                     match envtest::fault_in(&format!("{message}\n{details}"), &exec.dir) {
-                        Some(fault) => Err(Stopped::Fault(fault.with_log(Some(clip(&details))))),
-                        None => Err(exec.miss(message, &details).at(&Place::whole(file.display()))),
+                        Some(fault) => Err(NotPassed::Fault(fault.with_log(Some(clip(&details))))),
+                        None => Err(exec.failure(message, &details).at(&Place::whole(file.display()))),
                     }
                 }
             };
-            let new = Finding { passed_by, ..Finding::new(&name, outcome, took) };
+            let new = RowResult { passed_by, ..RowResult::new(&name, outcome, took) };
             let row = *rows.entry(name).or_insert(reports.findings.len());
             // Of two cases of one name the worse stands. Two failures both do, since a mark may explain only one.
             match (reports.findings.get_mut(row), &new.outcome) {
-                (Some(_), Err(Stopped::Skipped(_))) => {}
-                (Some(old), _) if matches!(old.outcome, Err(Stopped::Skipped(_))) => *old = new,
+                (Some(_), Err(NotPassed::Skipped(_))) => {}
+                (Some(old), _) if matches!(old.outcome, Err(NotPassed::Skipped(_))) => *old = new,
                 (Some(_), Ok(())) => {}
                 (Some(old), _) if old.outcome.is_ok() => *old = new,
                 _ => reports.findings.push(new),

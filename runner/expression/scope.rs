@@ -17,7 +17,6 @@ impl Scope {
         self.0.insert(name.to_owned(), Variable::Fixed(value.into()));
     }
 
-    #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Arc<Value>>) -> Self {
         self.set(name, value);
         self

@@ -3,10 +3,11 @@
 
 use std::{
     ops::{Add, AddAssign, Sub},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::LazyLock,
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 const HEARTBEAT: Duration = Duration::from_millis(100);
 /// A longer silence of the heartbeat means that this process was not running.
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| {
 
 /// Whoever reads the clock first after a stop notices it, so no timer can fire before the heartbeat does.
 fn read() -> MutexGuard<'static, Clock> {
-    let mut clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut clock = CLOCK.lock();
     let now = std::time::Instant::now();
     let silence = now - std::mem::replace(&mut clock.last_read, now);
     if silence > LONGEST_SILENCE && clock.has_heartbeat {

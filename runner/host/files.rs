@@ -1,13 +1,17 @@
+use parking_lot::Mutex;
 use std::{
+    collections::BTreeMap,
     fs::{File, Permissions},
     io::{self, BufRead, Write},
+    os::unix::fs::MetadataExt,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 /// Replaces a file whole or not at all.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
@@ -47,13 +51,28 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
         .doing(format_args!("write {}", path.display()))
 }
 
+/// The SHA-256 of a file, which is read again only if it has changed.
 pub fn file_digest(path: &Path) -> io::Result<String> {
-    let mut reader = io::BufReader::with_capacity(1 << 20, File::open(path)?);
+    /// A file's times are coarse, so a second edit within this may leave them as they were.
+    const TIME_GRAIN_SECONDS: i64 = 2;
+    static KNOWN: Mutex<BTreeMap<(u64, u64, i64, i64), String>> = Mutex::new(BTreeMap::new());
+    let file = File::open(path)?;
+    let about = file.metadata()?;
+    let stamp = (about.dev(), about.ino(), about.ctime(), about.ctime_nsec());
+    if let Some(digest) = KNOWN.lock().get(&stamp) {
+        return Ok(digest.clone());
+    }
+    let is_settled = UNIX_EPOCH
+        .elapsed()
+        .is_ok_and(|now| now.as_secs().cast_signed() > stamp.2 + TIME_GRAIN_SECONDS);
+    let mut reader = io::BufReader::with_capacity(1 << 20, file);
     let mut hasher = Sha256::new();
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();
         reader.consume(length);
     }
-    Ok(hex::encode(hasher.finalize()))
+    let digest = hex::encode(hasher.finalize());
+    KNOWN.lock().extend(is_settled.then(|| (stamp, digest.clone())));
+    Ok(digest)
 }

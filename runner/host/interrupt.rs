@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 #[derive(Clone, Default)]
 pub struct Interrupt {

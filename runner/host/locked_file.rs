@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 pub struct LockedFile {
     path: PathBuf,

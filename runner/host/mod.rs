@@ -1,11 +1,11 @@
 //! What a run takes from the machine, and gives back: processes, directories, cores and memory.
 
 mod backoff;
-mod both_ends;
 mod capacity;
 mod clock;
 mod files;
 mod fingerprint_key;
+mod head_and_tail;
 mod interrupt;
 mod keyboard;
 mod locked_file;

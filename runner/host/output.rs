@@ -1,21 +1,16 @@
 //! What a child prints, and how it ends.
 
-use std::{
-    fs::File,
-    os::unix::process::ExitStatusExt,
-    process::ExitStatus,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{fs::File, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Arc, time::Duration};
 
 use nix::sys::signal::Signal;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::Child,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{both_ends::BothEnds, capacity::oom_kills, timeout};
+use super::{capacity::oom_kills, head_and_tail::HeadAndTail, timeout};
 use crate::{model::Shortage, secrets};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -59,7 +54,7 @@ pub(super) struct Output {
 
 /// `None` once it has been captured.
 #[derive(Clone)]
-struct Stream(Arc<Mutex<Option<BothEnds>>>);
+struct Stream(Arc<Mutex<Option<HeadAndTail>>>);
 
 impl Captured {
     /// Whether it ran to its own end, successful or not.
@@ -127,11 +122,11 @@ impl Output {
 
 impl Stream {
     fn new(log: Option<File>) -> Self {
-        Self(Arc::new(Mutex::new(Some(BothEnds::new(log)))))
+        Self(Arc::new(Mutex::new(Some(HeadAndTail::new(log)))))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<BothEnds>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Option<HeadAndTail>> {
+        self.0.lock()
     }
 
     /// With `as_text` it keeps whole lines, so that the other pipe cannot cut a secret in two.

@@ -7,7 +7,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 const PREFIX: &str = "kubematrix-";
 const OWNER_FILE: &str = "kubematrix-owner.lock";

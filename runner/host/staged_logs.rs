@@ -18,7 +18,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Scratch;
 use crate::{
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     secrets,
 };
 

@@ -8,7 +8,7 @@ use std::{
 use tokio::process::Command;
 
 use super::{Captured, Instant, Process, describe_exit, log::tail};
-use crate::model::{Doing, Fault, FaultKind};
+use crate::model::{Fault, FaultContext, FaultKind};
 
 /// A Go program then collects garbage a quarter as often. That spares helm a third of its CPU time, and a server a tenth.
 pub const LAZY_GO_COLLECTOR: (&str, &str) = ("GOGC", "400");

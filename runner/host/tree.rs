@@ -32,7 +32,7 @@ use super::{
     timeout, timeout_at,
 };
 use crate::{
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     secrets,
 };
 

@@ -119,10 +119,13 @@ impl Document {
     }
 
     pub fn from_bytes(name: String, bytes: &[u8]) -> Result<Self, Box<InputError>> {
-        match decode(bytes) {
-            Ok(text) => Ok(Self::new(name, &text)),
-            Err(problem) => Err(InputError::about(name, problem)),
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
+            let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+            let problem = Problem::new(format!("line {line} is not {} text", encoding.name()));
+            return Err(InputError::about(name, problem.hint("save the file as UTF-8")));
         }
+        Ok(Self::new(name, &text))
     }
 
     pub fn name(&self) -> &str {
@@ -320,25 +323,6 @@ pub fn check_key_count<E: serde::de::Error>(keys: usize) -> Result<(), E> {
 
 fn too_deep() -> Problem {
     Problem::new(format!("this nests deeper than the limit of {MAX_DEPTH}"))
-}
-
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok()
-            .filter(|_| odd.is_empty())
-            .map(Cow::Owned)
-            .ok_or_else(|| Problem::new("this is not valid UTF-16"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-            let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
-            Problem::new(format!("line {line} is not UTF-8 text")).hint("save the file as UTF-8")
-        }),
-    }
 }
 
 #[cfg(test)]

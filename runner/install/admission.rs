@@ -45,7 +45,7 @@ impl Installer<'_> {
     async fn until_counted(&self, path: &str) -> Result<(), Fault> {
         let mut backoff = Backoff::default();
         loop {
-            let quota = self.session.api().send(&Request::get(path)).await?.body();
+            let quota = self.session.api().get(path).await?.body();
             if quota["status"]["hard"] == quota["spec"]["hard"] {
                 return Ok(());
             }
@@ -71,7 +71,7 @@ impl Installer<'_> {
                 return Ok(());
             }
         }
-        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": name}})).query("dryRun", "All");
+        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": name}})).dry_run();
         let mut backoff = Backoff::default();
         loop {
             let response = self.session.api().send(&trial).await?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Installer, Row,
-    excuses::{needs_conversion, no_conversion},
+    not_exercised::{needs_conversion, no_conversion},
     relay::disarm,
     row::{Phase, Stored},
 };
@@ -16,13 +16,13 @@ use crate::{
     host::{Instant, timeout, timeout_at},
     matching::dropped_fields,
     model::{Fault, Object, Timeout},
-    session::{Halt, Limit, Miss, StepState, until_served},
+    session::{Failure, Limit, StepError, StepState, until_served},
 };
 
 const OBJECT_TIMEOUT: Timeout = Timeout(Duration::from_secs(120));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum WriteMode {
     Create,
     /// An object that exists is updated. `strict` asks the server to refuse unknown fields.
     Apply {
@@ -34,47 +34,47 @@ pub(super) enum Manner {
 }
 
 impl Installer<'_> {
-    pub(super) async fn send(&mut self, row: &mut Row, manner: Manner) -> Result<(), Fault> {
+    pub(super) async fn send(&mut self, row: &mut Row, manner: WriteMode) -> Result<(), Fault> {
         let began = Instant::now();
         if let Some(reason) = self.excuse_kind(row).await? {
             row.skip(reason);
             return Ok(());
         }
         match timeout(OBJECT_TIMEOUT.0, self.write(row, manner)).await {
-            Ok(Ok(call)) if matches!(manner, Manner::DryRun { .. }) && is_taken(&row.manifest.header, &call) => {}
+            Ok(Ok(call)) if matches!(manner, WriteMode::DryRun { .. }) && is_taken(&row.manifest.header, &call) => {}
             Ok(Ok(call)) => self.judge(row, &call)?,
-            Ok(Err(halt)) => conclude(row, halt)?,
-            Err(_) => conclude(row, Halt::OutOfTime)?,
+            Ok(Err(error)) => conclude(row, error)?,
+            Err(_) => conclude(row, StepError::TimedOut)?,
         }
         row.finding.took += began.elapsed();
         Ok(())
     }
 
-    async fn write(&self, row: &Row, manner: Manner) -> Result<Call, Halt> {
+    async fn write(&self, row: &Row, manner: WriteMode) -> Result<Call, StepError> {
         let session = &*self.session;
         let header = &*row.manifest.header;
         let resource = session.api().locate(header, &row.namespace).await?;
         let request = |method, path, media_type| {
             let mut request = Request::new(method, path).bytes(media_type, row.manifest.json.clone());
-            if matches!(manner, Manner::Apply { strict: true } | Manner::DryRun { strict: true }) {
+            if matches!(manner, WriteMode::Apply { strict: true } | WriteMode::DryRun { strict: true }) {
                 request = request.query("fieldValidation", "Strict");
             }
             match manner {
-                Manner::Create => request,
-                Manner::Apply { .. } if session.testbed.capabilities.runs_containers() => request,
-                Manner::Apply { .. } => disarm::rewrite(request, |_| true),
-                Manner::DryRun { .. } => request.query("dryRun", "All"),
+                WriteMode::Create => request,
+                WriteMode::Apply { .. } if session.testbed.capabilities.runs_containers() => request,
+                WriteMode::Apply { .. } => disarm::rewrite(request, |_| true),
+                WriteMode::DryRun { .. } => request.dry_run(),
             }
         };
         let created = session.call(request(Method::POST, resource.collection.clone(), media::JSON)).await?;
         let Some(name) = header
             .name()
-            .filter(|_| matches!(manner, Manner::Apply { .. }) && is_taken(header, &created))
+            .filter(|_| matches!(manner, WriteMode::Apply { .. }) && is_taken(header, &created))
         else {
             return Ok(created);
         };
         let path = resource.item(name);
-        match session.api().send(&Request::get(&path)).await?.status {
+        match session.api().get(&path).await?.status {
             StatusCode::NOT_FOUND => Ok(created),
             _ => session.call(request(Method::PATCH, path, media::MERGE_PATCH)).await,
         }
@@ -96,11 +96,11 @@ impl Installer<'_> {
     pub(super) fn judge(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
         let Call { request, response } = call;
         self.session.record(&row.finding.name, call);
-        let is_dry_run = request.parameter("dryRun").is_some();
+        let is_dry_run = request.is_dry_run();
         row.answer = (is_dry_run || !response.is_success()).then(|| Box::new(call.clone()));
-        if let Err(halt) = check_accepted("", &row.manifest.header, call) {
+        if let Err(error) = check_accepted("", &row.manifest.header, call) {
             row.lacks_crd = is_unserved(response) && row.manifest.header.is_custom();
-            return conclude(row, halt);
+            return conclude(row, error);
         }
         row.finding.outcome = Ok(());
         let stored = response.body();
@@ -146,10 +146,10 @@ impl Installer<'_> {
                 let mut state = StepState::new(Limit::after(OBJECT_TIMEOUT));
                 match timeout_at(state.limit.deadline, until_served(session, &mut state, &current, None)).await {
                     Ok(Ok(())) => {}
-                    Ok(Err(Halt::Missed(_))) if self.awaits_injected_ca(row, &current.response).await? => {
+                    Ok(Err(StepError::Failed(_))) if self.awaits_injected_ca(row, &current.response).await? => {
                         row.note("it is not served until cert-manager has injected its CA");
                     }
-                    Ok(Err(halt)) => conclude(row, halt)?,
+                    Ok(Err(error)) => conclude(row, error)?,
                     Err(_) => row.fail(state.out_of_time()),
                 }
                 Ok(())
@@ -160,12 +160,12 @@ impl Installer<'_> {
 }
 
 /// A fault ends the whole install.
-pub(super) fn conclude(row: &mut Row, halt: Halt) -> Result<(), Fault> {
-    match halt {
-        Halt::Fault(fault) => return Err(fault),
-        Halt::Skipped(reason) => row.skip(reason),
-        Halt::Missed(miss) => row.fail(miss),
-        Halt::OutOfTime => {
+pub(super) fn conclude(row: &mut Row, error: StepError) -> Result<(), Fault> {
+    match error {
+        StepError::Fault(fault) => return Err(fault),
+        StepError::Skipped(reason) => row.skip(reason),
+        StepError::Failed(failure) => row.fail(failure),
+        StepError::TimedOut => {
             let header = &row.manifest.header;
             return Err(Fault::timeout(format!("the server gave no answer about {header} in {OBJECT_TIMEOUT}")));
         }
@@ -174,13 +174,13 @@ pub(super) fn conclude(row: &mut Row, halt: Halt) -> Result<(), Fault> {
 }
 
 /// Tells a refusal of the object from what the cluster could not do. `preface` opens the message of a refusal.
-pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(), Halt> {
+pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(), StepError> {
     let response = &call.response;
     if response.is_success() {
         return Ok(());
     }
     if needs_conversion(response) {
-        return Err(Halt::Skipped(no_conversion()));
+        return Err(StepError::Skipped(no_conversion()));
     }
     if response.status == StatusCode::GATEWAY_TIMEOUT || response.message().starts_with("etcdserver: request timed out")
     {
@@ -190,11 +190,11 @@ pub fn check_accepted(preface: &str, object: &Object, call: &Call) -> Result<(),
     if is_unserved(response) {
         message += &format!(" ({} {} is not served)", object.api_version(), object.kind());
     }
-    Err(Miss::new(message).seen_in(call).into())
+    Err(Failure::new(message).seen_in(call).into())
 }
 
 fn is_unserved(response: &Response) -> bool {
-    response.status == StatusCode::NOT_FOUND && response.body()["details"]["name"].is_null()
+    response.is_not_found() && response.body()["details"]["name"].is_null()
 }
 
 /// A create is validated before its name is looked up, but after a Service's address and ports are taken.

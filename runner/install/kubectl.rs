@@ -8,17 +8,18 @@ use tokio::process::Command;
 
 use super::{
     Installer, Row,
-    direct::Manner,
-    excuses::{CONVERSION_FAILED, no_conversion},
+    direct::WriteMode,
+    not_exercised::{CONVERSION_FAILED, no_conversion},
     relay::{Answer, Ended, Key, Log, Relay, Webhooks},
     row::Phase,
 };
 use crate::{
     binaries::Kubectl,
     host::{failure_line, list_item},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::{Exchange, clip},
-    session::Miss,
+    session::Failure,
+    session::machine,
 };
 
 const RUN_LIMIT: Duration = Duration::from_secs(15 * 60);
@@ -37,7 +38,7 @@ const HARMLESS_IN_CRDS: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Way {
+struct ApplyMode {
     verb: Verb,
     validates: bool,
 }
@@ -53,12 +54,12 @@ enum Verb {
 struct Entry<'a> {
     row: &'a mut Row,
     key: Key,
-    way: Way,
+    way: ApplyMode,
     /// What kubectl said, if it refused the object by itself.
     complaint: Option<String>,
 }
 
-struct Run {
+struct KubectlOutput {
     log: Log,
     succeeded: bool,
     errors: String,
@@ -66,14 +67,14 @@ struct Run {
 
 impl Installer<'_> {
     pub(super) async fn apply(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
-        let kubectl = self.session.testbed.kubectl().cloned();
+        let kubectl = self.session.testbed.kubectl().cloned().ok_or_else(|| machine::lack_of("kubectl"))?;
         let count = rows.iter().take_while(|row| Phase::of(&row.manifest.header) <= Phase::Kinds).count();
         let (foundations, rest) = rows.split_at_mut(count);
         for stage in [foundations, rest] {
             if stage.iter().any(|row| row.manifest.header.is_custom()) {
                 self.until_schemas_are_current().await?;
             }
-            self.apply_stage(kubectl.as_ref(), stage).await?;
+            self.apply_stage(&kubectl, stage).await?;
             for row in stage {
                 self.settle(row).await?;
             }
@@ -81,7 +82,7 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn apply_stage(&mut self, kubectl: Option<&Kubectl>, rows: &mut [Row]) -> Result<(), Fault> {
+    async fn apply_stage(&mut self, kubectl: &Kubectl, rows: &mut [Row]) -> Result<(), Fault> {
         let mut batch: Vec<Entry<'_>> = Vec::new();
         let mut keys = HashSet::new();
         for row in rows {
@@ -93,8 +94,8 @@ impl Installer<'_> {
                 .await?
                 .filter(|_| row.manifest.json.len() <= LARGEST_OBJECT);
             // The server's own refusal says more than kubectl's.
-            let (Some(kubectl), Some(key)) = (kubectl, key) else {
-                self.send(row, Manner::Apply { strict: true }).await?;
+            let Some(key) = key else {
+                self.send(row, WriteMode::Apply { strict: true }).await?;
                 continue;
             };
             let verb = match row.manifest.header.name() {
@@ -110,12 +111,9 @@ impl Installer<'_> {
                 keys.clear();
             }
             keys.insert(key.clone());
-            batch.push(Entry { row, key, way: Way { verb, validates: true }, complaint: None });
+            batch.push(Entry { row, key, way: ApplyMode { verb, validates: true }, complaint: None });
         }
-        match kubectl {
-            Some(kubectl) => self.apply_batch(kubectl, batch).await,
-            None => Ok(()),
-        }
+        self.apply_batch(kubectl, batch).await
     }
 
     async fn apply_batch(&mut self, kubectl: &Kubectl, batch: Vec<Entry<'_>>) -> Result<(), Fault> {
@@ -144,7 +142,12 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn run_kubectl(&self, kubectl: &Kubectl, way: Way, entries: &[Entry<'_>]) -> Result<Run, Fault> {
+    async fn run_kubectl(
+        &self,
+        kubectl: &Kubectl,
+        way: ApplyMode,
+        entries: &[Entry<'_>],
+    ) -> Result<KubectlOutput, Fault> {
         let dir = tempfile::tempdir_in(&self.session.testbed.dirs.scratch).doing("make a directory for manifests")?;
         let files = dir.path().join("manifests");
         fs::create_dir(&files).doing("make a directory for manifests")?;
@@ -161,7 +164,7 @@ impl Installer<'_> {
         let relay = Relay::new(self.session);
         let never = std::future::pending::<Result<Infallible, Fault>>();
         let Ended::Exited(captured) = relay.run(&mut command, namespace, Webhooks::DisarmAll, RUN_LIMIT, never).await?;
-        Ok(Run {
+        Ok(KubectlOutput {
             log: relay.into_log(),
             succeeded: captured.status.is_some_and(|status| status.success()),
             errors: String::from_utf8_lossy(&captured.stderr).replace(&format!("{}/", files.display()), ""),
@@ -169,7 +172,12 @@ impl Installer<'_> {
     }
 
     /// Gives false if the run says nothing about the entry. With no `file`, the run was for it alone.
-    async fn read_verdict(&mut self, entry: &mut Entry<'_>, run: &Run, file: Option<String>) -> Result<bool, Fault> {
+    async fn read_verdict(
+        &mut self,
+        entry: &mut Entry<'_>,
+        run: &KubectlOutput,
+        file: Option<String>,
+    ) -> Result<bool, Fault> {
         let row = &mut *entry.row;
         let complaint = match &file {
             Some(file) => run.errors.lines().find(|line| line.contains(file)),
@@ -192,7 +200,7 @@ impl Installer<'_> {
                 let request = format!("kubectl {}", entry.way.arguments().join(" "));
                 let exchange = Exchange::command(request, clip(&message));
                 let cause = message.split_once("error validating data: ").map_or(&*message, |(_, cause)| cause);
-                row.fail(Miss::new(format!("kubectl refuses it: {cause}")).with_exchange(exchange));
+                row.fail(Failure::new(format!("kubectl refuses it: {cause}")).with_exchange(exchange));
             }
             (None, None) => return Ok(false),
         }
@@ -231,7 +239,7 @@ impl Entry<'_> {
     }
 }
 
-impl Way {
+impl ApplyMode {
     fn arguments(self) -> Vec<&'static str> {
         let verb: &[&str] = match self.verb {
             Verb::Apply => &["apply"],

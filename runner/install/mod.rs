@@ -4,18 +4,18 @@
 //! object gets the server's own answer. The [`stages`] then find out what the tool does not.
 
 mod admission;
+mod creators;
+mod dependency;
 mod direct;
-mod excuses;
 mod helm;
+mod inventory;
 mod kubectl;
-mod makers;
-mod need;
+mod not_exercised;
 mod package;
+mod permissions;
 mod pods;
-mod present;
 mod references;
 mod relay;
-mod rights;
 mod row;
 mod schemas;
 mod source;
@@ -24,13 +24,14 @@ mod storage_class;
 
 use std::time::Duration;
 
+pub use dependency::Dependency;
 pub use direct::check_accepted;
-pub use need::Need;
 pub use package::{Content, Loaded, Loader, Package};
 pub use row::{Installation, Row};
+pub(crate) use source::with_source_keys;
 pub use source::{Settings, Source};
 
-use self::{present::Present, row::Phase, schemas::Schemas, stages::Stage};
+use self::{inventory::Inventory, row::Phase, schemas::Schemas, stages::Stage};
 use crate::{
     input::Manifest,
     model::{Fault, Timeout},
@@ -57,7 +58,7 @@ pub struct Installer<'a> {
     /// Stands in for `default`.
     pub default_namespace: String,
     /// What it has installed so far.
-    present: Present,
+    inventory: Inventory,
     schemas: Schemas,
 }
 
@@ -70,11 +71,11 @@ impl Default for Options {
 impl<'a> Installer<'a> {
     pub fn new(session: &'a mut Session, options: Options) -> Self {
         let default_namespace = DEFAULT_NAMESPACE.to_owned();
-        Self { session, options, default_namespace, present: Present::default(), schemas: Schemas::default() }
+        Self { session, options, default_namespace, inventory: Inventory::default(), schemas: Schemas::default() }
     }
 
-    pub fn assume_present(&mut self, needs: &[Need]) {
-        self.present.assumed.extend_from_slice(needs);
+    pub fn assume_present(&mut self, needs: &[Dependency]) {
+        self.inventory.assumed.extend_from_slice(needs);
     }
 
     /// As `helm install` or `kubectl apply`.
@@ -91,10 +92,10 @@ impl<'a> Installer<'a> {
     pub async fn create(&mut self, manifests: &[Manifest], namespace: Option<&str>) -> Result<Installation, Fault> {
         let mut installation = self.prepare(manifests, namespace).await?;
         for row in &mut installation.rows {
-            self.send(row, direct::Manner::Create).await?;
+            self.send(row, direct::WriteMode::Create).await?;
             self.settle(row).await?;
         }
-        self.present.add(&installation.rows);
+        self.inventory.add(&installation.rows);
         self.run_stage(Stage::Withheld, &mut installation.rows).await?;
         Ok(installation)
     }
@@ -113,7 +114,7 @@ impl<'a> Installer<'a> {
                 installation
             }
         };
-        self.present.add(&installation.rows);
+        self.inventory.add(&installation.rows);
         self.run_stage(Stage::Withheld, &mut installation.rows).await?;
         self.until_admission_is_current(&installation.rows).await?;
         Ok(installation)

@@ -4,13 +4,9 @@ use serde_json::Value;
 
 use super::{
     Installer, Row,
-    present::{Present, pod_spec},
+    inventory::{Inventory, pod_spec},
 };
-use crate::{
-    api::{Request, Resource},
-    model::Fault,
-    session::Session,
-};
+use crate::{api::Resource, model::Fault, session::Session};
 
 /// The fields of a Pod's spec that name one, with its kind.
 pub(super) const REFERENCES: [(&str, &str); 4] = [
@@ -23,7 +19,7 @@ pub(super) const REFERENCES: [(&str, &str); 4] = [
 /// What a Pod with `spec` refers to that the runner has held back, or has put elsewhere, on an existing cluster.
 pub(super) async fn withheld_need(
     session: &Session,
-    present: &Present,
+    inventory: &Inventory,
     spec: &Value,
     namespace: &str,
 ) -> Result<Option<String>, Fault> {
@@ -31,14 +27,14 @@ pub(super) async fn withheld_need(
         return Ok(None);
     }
     for (kind, name) in REFERENCES.iter().filter_map(|(field, kind)| Some((*kind, spec[field].as_str()?))) {
-        if present.is_withheld(kind, name) {
+        if inventory.is_withheld(kind, name) {
             return Ok(Some(format!("{kind} {name}, which was skipped")));
         }
         let is_in_stand_in =
             kind == "ServiceAccount" && namespace == session.namespace.name() && !["", "default"].contains(&name);
         if is_in_stand_in {
             let account = Resource::item_in("/api/v1/namespaces/default/serviceaccounts", name);
-            if session.api().send(&Request::get(account)).await?.is_success() {
+            if session.api().get(account).await?.is_success() {
                 return Ok(Some(format!("ServiceAccount {name} of `default`, where it may not be created")));
             }
         }
@@ -49,6 +45,6 @@ pub(super) async fn withheld_need(
 impl Installer<'_> {
     pub(super) async fn withheld_need_of(&self, row: &Row) -> Result<Option<String>, Fault> {
         let Ok(object) = row.manifest.object() else { return Ok(None) };
-        withheld_need(self.session, &self.present, pod_spec(&object), row.object_namespace()).await
+        withheld_need(self.session, &self.inventory, pod_spec(&object), row.object_namespace()).await
     }
 }

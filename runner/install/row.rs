@@ -8,14 +8,14 @@ use crate::{
     input::Manifest,
     judge::Skip,
     model::Object,
-    results::Failure,
+    results::FailureReport,
     secrets,
-    session::{Finding, Miss, Stopped},
+    session::{Failure, NotPassed, RowResult},
 };
 
 #[derive(Clone)]
 pub struct Row {
-    pub finding: Finding,
+    pub finding: RowResult,
     pub manifest: Manifest,
     /// Where it goes if it names none.
     pub namespace: Arc<str>,
@@ -50,7 +50,7 @@ pub struct Stored {
 #[derive(Default)]
 pub struct Installation {
     /// For a chart, the row for the rendering itself.
-    pub rendering: Option<Finding>,
+    pub rendering: Option<RowResult>,
     /// Set if helm did not install the release.
     pub refusal: Option<Refusal>,
     pub rows: Vec<Row>,
@@ -59,7 +59,7 @@ pub struct Installation {
 }
 
 pub struct Refusal {
-    pub stopped: Stopped,
+    pub stopped: NotPassed,
     /// Whether another row shows its cause.
     pub is_explained: bool,
 }
@@ -90,12 +90,12 @@ impl Row {
         self.manifest.header.namespace().unwrap_or(&self.namespace)
     }
 
-    pub fn fail(&mut self, miss: Box<Miss>) {
-        self.finding.outcome = Err(miss.at(&self.manifest.place));
+    pub fn fail(&mut self, failure: Box<Failure>) {
+        self.finding.outcome = Err(failure.at(&self.manifest.place));
     }
 
     pub fn skip(&mut self, skip: Skip) {
-        self.finding.outcome = Err(Stopped::Skipped(skip));
+        self.finding.outcome = Err(NotPassed::Skipped(skip));
     }
 
     pub(super) fn is_installed(&self) -> bool {
@@ -123,25 +123,25 @@ impl Row {
         }
     }
 
-    pub fn failure(&mut self) -> Option<&mut Failure> {
-        if let Err(Stopped::Failed(failure)) = &mut self.finding.outcome { Some(failure) } else { None }
+    pub fn failure(&mut self) -> Option<&mut FailureReport> {
+        if let Err(NotPassed::Failed(failure)) = &mut self.finding.outcome { Some(failure) } else { None }
     }
 }
 
 impl Installation {
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+    pub fn findings(&self) -> impl Iterator<Item = &RowResult> {
         self.rendering.iter().chain(self.rows.iter().map(|row| &row.finding))
     }
 
     /// What went wrong first, with the name of its row; or else why helm did not install the release.
-    pub fn shortfall(&self) -> Option<Stopped> {
+    pub fn shortfall(&self) -> Option<NotPassed> {
         let first = self.findings().find_map(|finding| match &finding.outcome {
-            Err(Stopped::Failed(failure)) => {
+            Err(NotPassed::Failed(failure)) => {
                 let message = format!("{}: {}", finding.name, failure.message);
-                Some(Stopped::Failed(Box::new(Failure { message, ..Failure::clone(failure) })))
+                Some(NotPassed::Failed(Box::new(FailureReport { message, ..FailureReport::clone(failure) })))
             }
-            Err(fault @ Stopped::Fault(_)) => Some(fault.clone()),
-            Ok(()) | Err(Stopped::Skipped(_)) => None,
+            Err(fault @ NotPassed::Fault(_)) => Some(fault.clone()),
+            Ok(()) | Err(NotPassed::Skipped(_)) => None,
         });
         match &self.refusal {
             Some(Refusal { stopped, is_explained }) if !is_explained || first.is_none() => Some(stopped.clone()),
@@ -164,7 +164,7 @@ impl Installer<'_> {
                 count => format!("{name} #{count}"),
             };
             secrets::note_public(&name);
-            let mut finding = Finding::new(name, Ok(()), Duration::ZERO);
+            let mut finding = RowResult::new(name, Ok(()), Duration::ZERO);
             finding.warnings.extend(manifest.warning.as_deref().map(str::to_owned));
             let namespace = namespace.clone();
             Row {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Installer;
 use crate::{
-    api::{CRDS, CrdProbe, Request, media},
+    api::{CRDS, CrdProbe, Request},
     host::timeout,
     model::Fault,
 };
@@ -37,7 +37,7 @@ impl Installer<'_> {
                 Some(is_published) => !is_published,
                 None if testbed.capabilities.is_shared() => false,
                 None => {
-                    let list = Request::get(CRDS).query("limit", "1").header("accept", media::METADATA_LIST);
+                    let list = Request::get(CRDS).query("limit", "1").metadata_only();
                     !testbed.api().send(&list).await?.body()["items"][0].is_null()
                 }
             };

@@ -5,53 +5,60 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, SeqAccess, Visitor},
 };
 
-use crate::{
-    input::Exclusion,
-    model::{NamespaceName, OneOrMany, with_schema},
-};
+use crate::model::{OneOrMany, with_schema};
 
-/// Manifests, a kustomization or a chart.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Source {
-    /// Relative to the file that this is written in.
-    pub path: PathBuf,
-    /// For objects that name none. It is created if need be.
-    pub namespace: Option<NamespaceName>,
-    /// The name of a chart's release.
-    pub release: Option<String>,
-    /// Values files, for a chart.
-    #[serde(default)]
-    pub values: OneOrMany<PathBuf>,
-    /// As helm's `--set`.
-    #[serde(default)]
-    pub set: Settings,
-    /// As helm's `--set-string`.
-    #[serde(default)]
-    pub set_string: Settings,
-    /// Patterns for the files of a directory to leave out.
-    #[serde(default)]
-    pub exclude: OneOrMany<Exclusion>,
+/// Declares a struct with the keys of a [`Source`] and then its own. `#[serde(flatten)]` would lose the places of errors.
+macro_rules! with_source_keys {
+    ($(#[$doc:meta])* pub struct $name:ident { $($own:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Default, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name {
+            /// Manifests, a kustomization, a chart, or a directory of charts; relative to this file.
+            pub path: PathBuf,
+            /// The namespace for objects that name none. It is created if need be.
+            pub namespace: Option<$crate::model::NamespaceName>,
+            /// The name of a chart's release.
+            pub release: Option<String>,
+            /// Values files, for charts.
+            #[serde(default)]
+            pub values: OneOrMany<PathBuf>,
+            /// As helm's `--set`.
+            #[serde(default)]
+            pub set: $crate::install::Settings,
+            /// As helm's `--set-string`.
+            #[serde(default)]
+            pub set_string: $crate::install::Settings,
+            /// Patterns for files and charts to leave out.
+            #[serde(default)]
+            pub exclude: OneOrMany<$crate::input::Exclusion>,
+            $($own)*
+        }
+
+        impl From<PathBuf> for $name {
+            fn from(path: PathBuf) -> Self {
+                Self { path, ..Self::default() }
+            }
+        }
+    };
+}
+pub(crate) use with_source_keys;
+
+with_source_keys! {
+    /// Manifests, a kustomization or a chart.
+    pub struct Source {}
 }
 
 /// Each as `KEY=VALUE`.
 #[derive(Debug, Clone, Default)]
 pub struct Settings(pub Vec<String>);
 
-impl From<PathBuf> for Source {
-    fn from(path: PathBuf) -> Self {
-        Self { path, ..Self::default() }
-    }
-}
-
 impl Source {
-    #[must_use]
     pub fn relative_to(mut self, dir: &Path) -> Self {
         for path in self.values.0.iter_mut().chain([&mut self.path]) {
             *path = dir.join(&*path).components().collect();

@@ -1,7 +1,5 @@
 //! The StorageClass that comes with simulated nodes gives way to an input's own of that name.
 
-use http::Method;
-
 use super::Installer;
 use crate::{
     api::{Request, Resource},
@@ -19,8 +17,8 @@ impl Installer<'_> {
         }
         let (api, path) =
             (self.session.api(), Resource::item_in("/apis/storage.k8s.io/v1/storageclasses", DEFAULT_CLASS));
-        let is_declared = self.present.named("StorageClass", DEFAULT_CLASS).next().is_some();
-        let is_ours = !is_declared && api.send(&Request::get(&path)).await?.body()["provisioner"] == PROVISIONER;
-        Ok(is_ours && api.send(&Request::new(Method::DELETE, &path)).await?.is_success())
+        let is_declared = self.inventory.named("StorageClass", DEFAULT_CLASS).next().is_some();
+        let is_ours = !is_declared && api.get(&path).await?.body()["provisioner"] == PROVISIONER;
+        Ok(is_ours && api.send(&Request::delete(&path)).await?.is_success())
     }
 }

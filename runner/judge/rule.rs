@@ -78,7 +78,6 @@ impl Rule {
 
 impl Skip {
     /// Puts `context` and a colon before the reason.
-    #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
         Self { reason: format!("{context}: {}", self.reason), ..self }
     }

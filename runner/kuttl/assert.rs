@@ -10,8 +10,8 @@ use crate::{
     host::{Backoff, Instant, timeout},
     input::Manifest,
     model::{Fault, Object, Place},
-    results::{Failure, clip},
-    session::{Changes, Halt, Lookup, Miss, Origin, Session, StepState, Target},
+    results::{FailureReport, clip},
+    session::{Changes, Failure, Lookup, Origin, Session, StepError, StepState, Target},
 };
 
 /// A command may be what brings the change about, so it is run again even if nothing is seen to change.
@@ -30,7 +30,7 @@ pub(super) struct Assert {
 }
 
 pub(super) enum Condition {
-    Present(Manifest),
+    Inventory(Manifest),
     Absent(Manifest),
     Succeeds(KuttlCommand),
     True(CelAsserts),
@@ -51,7 +51,7 @@ pub(super) struct ResourceRef {
 
 /// Why a check does not hold, and the objects whose change could make it.
 struct Unmet {
-    miss: Box<Miss>,
+    failure: Box<Failure>,
     watched: Vec<Target>,
 }
 
@@ -66,7 +66,7 @@ impl Asserts {
         self.checks.iter().any(Assert::is_command)
     }
 
-    pub async fn until_all_hold(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
+    pub async fn until_all_hold(&self, session: &Session, state: &mut StepState) -> Result<(), StepError> {
         "assert".clone_into(&mut state.activity);
         let mut backoff = Backoff::up_to(COMMAND_INTERVAL / 2);
         let mut watched_check = None;
@@ -90,7 +90,7 @@ impl Asserts {
         Ok(())
     }
 
-    pub async fn collect(&self, session: &Session, failure: &mut Failure) {
+    pub async fn collect(&self, session: &Session, failure: &mut FailureReport) {
         for collector in &self.collectors {
             let Ok(command) = collector.prepare(session).await else { continue };
             let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT, None).await
@@ -103,21 +103,21 @@ impl Asserts {
     }
 
     /// After a check that does not hold, only the commands still run. Its miss is left in `state`.
-    async fn check_once(&self, session: &Session, state: &mut StepState) -> Result<Option<Blocker>, Halt> {
+    async fn check_once(&self, session: &Session, state: &mut StepState) -> Result<Option<Blocker>, StepError> {
         let mut blocker = None;
         for (index, check) in self.checks.iter().enumerate() {
             if blocker.is_some() && !check.is_command() {
                 continue;
             }
             let origin = Some(Origin { activity: check.condition.to_string(), place: check.place.clone() });
-            let from_this_check = |miss: Box<Miss>| Box::new(Miss { origin: origin.clone(), ..*miss });
-            state.last_miss.get_or_insert_with(|| from_this_check(Miss::new("no answer")));
+            let from_this_check = |failure: Box<Failure>| Box::new(Failure { origin: origin.clone(), ..*failure });
+            state.last_failure.get_or_insert_with(|| from_this_check(Failure::new("no answer")));
             match check.condition.check(session, state).await? {
-                Some(Unmet { miss, watched }) if blocker.is_none() => {
-                    state.last_miss = Some(from_this_check(miss));
+                Some(Unmet { failure, watched }) if blocker.is_none() => {
+                    state.last_failure = Some(from_this_check(failure));
                     blocker = Some(Blocker { index, watched });
                 }
-                _ => drop(state.last_miss.take_if(|miss| miss.origin == origin)),
+                _ => drop(state.last_failure.take_if(|failure| failure.origin == origin)),
             }
         }
         Ok(blocker)
@@ -131,14 +131,14 @@ impl Assert {
 }
 
 impl Condition {
-    async fn check(&self, session: &Session, state: &mut StepState) -> Result<Option<Unmet>, Halt> {
+    async fn check(&self, session: &Session, state: &mut StepState) -> Result<Option<Unmet>, StepError> {
         let mut watched = Vec::new();
         let outcome = match self {
-            Self::Present(manifest) | Self::Absent(manifest) => {
+            Self::Inventory(manifest) | Self::Absent(manifest) => {
                 let mut target = Target::locate(session, manifest.object()?).await?;
                 let lookup = target.look_up(session).await?;
                 let outcome = match self {
-                    Self::Present(_) => target.find_match(lookup, RULES, |_| Ok(())).map(drop),
+                    Self::Inventory(_) => target.find_match(lookup, RULES, |_| Ok(())).map(drop),
                     _ => target.check_absent(&lookup, RULES),
                 };
                 watched.push(target);
@@ -146,7 +146,7 @@ impl Condition {
             }
             Self::Succeeds(command) => match command.run_as_check(session, state).await {
                 Ok(()) => Ok(()),
-                Err(Halt::Missed(miss)) => Err(miss),
+                Err(StepError::Failed(failure)) => Err(failure),
                 Err(other) => return Err(other),
             },
             Self::True(asserts) => {
@@ -156,19 +156,19 @@ impl Condition {
                 asserts.check(session, &mut watched).await?
             }
         };
-        Ok(outcome.err().map(|miss| Unmet { miss, watched }))
+        Ok(outcome.err().map(|failure| Unmet { failure, watched }))
     }
 }
 
 impl CelAsserts {
     /// `targets` has one for each reference.
-    async fn check(&self, session: &Session, targets: &mut [Target]) -> Result<Result<(), Box<Miss>>, Fault> {
+    async fn check(&self, session: &Session, targets: &mut [Target]) -> Result<Result<(), Box<Failure>>, Fault> {
         let mut scope = Scope::default();
         let mut reads = Vec::new();
         for (ResourceRef { variable, object }, target) in self.references.iter().zip(targets) {
             let Lookup { call, mut candidates } = target.look_up(session).await?;
             let Some(found) = candidates.pop() else {
-                return Ok(Err(Miss::new(format!("{object}: got {}", call.response)).seen_in(&call)));
+                return Ok(Err(Failure::new(format!("{object}: got {}", call.response)).seen_in(&call)));
             };
             scope.set(variable, found);
             reads.push((variable, call));
@@ -178,10 +178,10 @@ impl CelAsserts {
             .iter()
             .find(|(variable, _)| culprits.iter().any(|expression| expression.uses(variable)));
         let expressions = culprits.iter().map(Expression::to_string).collect();
-        let miss = Box::new(Miss { message, expressions, ..Miss::default() });
+        let failure = Box::new(Failure { message, expressions, ..Failure::default() });
         Ok(Err(match read {
-            Some((_, call)) => miss.seen_in(call),
-            None => miss,
+            Some((_, call)) => failure.seen_in(call),
+            None => failure,
         }))
     }
 
@@ -203,7 +203,7 @@ impl CelAsserts {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Present(manifest) => write!(f, "assert {}", manifest.header),
+            Self::Inventory(manifest) => write!(f, "assert {}", manifest.header),
             Self::Absent(manifest) => write!(f, "errors {}", manifest.header),
             Self::Succeeds(command) => write!(f, "assert `{}`", command.text().lines().next().unwrap_or_default()),
             Self::True(_) => f.write_str("assert"),

@@ -180,7 +180,7 @@ impl CaseLoader<'_> {
         let check = |entry: &KuttlDoc, condition| Assert { place: entry.place(), condition };
         let mut checks: Vec<_> = asserts
             .iter()
-            .map(|entry| check(entry, Condition::Present(entry.manifest.clone())))
+            .map(|entry| check(entry, Condition::Inventory(entry.manifest.clone())))
             .collect();
         let mut collectors = Vec::new();
         if let Some((entry, assert)) = &assert {

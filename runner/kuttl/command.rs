@@ -7,7 +7,7 @@ use crate::{
     expression::Scope,
     host::{Captured, LogPath},
     matching::{Expect, Lists},
-    session::{Background, Environment, Halt, Miss, Session, StepState},
+    session::{Background, Environment, Failure, Session, StepError, StepState},
     steps::CommandOutput,
 };
 
@@ -40,26 +40,26 @@ impl KuttlCommand {
     }
 
     /// What it leaves running goes on until the case ends.
-    pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         state.activity = CommandOutput::activity(self.text());
         let command = self.prepare(session).await?;
         if self.background {
             return self.start_in_background(&command, session).await;
         }
         let tree = session.testbed.commands.piped(&command).await;
-        let tree = tree.map_err(|cause| Halt::cannot_start(&command, &cause))?;
+        let tree = tree.map_err(|cause| StepError::cannot_start(&command, &cause))?;
         let captured = tree.capture_and_linger(state.limit.deadline).await;
         session.processes.let_linger(tree);
         if self.ignore_failure { Ok(()) } else { self.judge(captured, state) }
     }
 
     /// As one of the checks of a TestAssert.
-    pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
+    pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), StepError> {
         self.judge(session.capture(&self.prepare(session).await?, state.limit.deadline, None).await?, state)
     }
 
     /// As in KUTTL, its kubeconfig does not name the case's namespace.
-    pub async fn prepare(&self, session: &Session) -> Result<tokio::process::Command, Halt> {
+    pub async fn prepare(&self, session: &Session) -> Result<tokio::process::Command, StepError> {
         let mut environment = session.environment("default").await?;
         environment.prepend_path(&self.bin)?;
         let words = match &self.line {
@@ -72,13 +72,17 @@ impl KuttlCommand {
                 words
             }
         };
-        let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
+        let (program, arguments) = words.split_first().ok_or_else(|| Failure::new("there is no program to run"))?;
         let mut command = environment.command(program);
         command.current_dir(&self.dir).args(arguments);
         Ok(command)
     }
 
-    async fn start_in_background(&self, command: &tokio::process::Command, session: &mut Session) -> Result<(), Halt> {
+    async fn start_in_background(
+        &self,
+        command: &tokio::process::Command,
+        session: &mut Session,
+    ) -> Result<(), StepError> {
         let program = self.text().split_whitespace().next().unwrap_or_default();
         let name = program.rsplit('/').next().unwrap_or_default();
         let log = match self.skip_log_output {
@@ -86,12 +90,12 @@ impl KuttlCommand {
             false => session.testbed.dirs.logs.new_log(name),
         };
         let tree = session.testbed.commands.logged(command, &log.path).await;
-        let tree = tree.map_err(|cause| Halt::cannot_start(command, &cause))?;
+        let tree = tree.map_err(|cause| StepError::cannot_start(command, &cause))?;
         session.processes.add(Background::optional(name.to_owned(), log, tree));
         Ok(())
     }
 
-    fn judge(&self, mut captured: Captured, state: &mut StepState) -> Result<(), Halt> {
+    fn judge(&self, mut captured: Captured, state: &mut StepState) -> Result<(), StepError> {
         if self.skip_log_output {
             captured.stdout.clear();
             captured.stderr.clear();
@@ -101,10 +105,10 @@ impl KuttlCommand {
     }
 }
 
-fn split(text: &str, environment: &Environment) -> Result<Vec<String>, Box<Miss>> {
+fn split(text: &str, environment: &Environment) -> Result<Vec<String>, Box<Failure>> {
     let value_of = |name: &str| environment.get(name).map(|value| value.to_string_lossy().into_owned());
     let words = shell_words::split(&expand_variables(text, value_of));
-    words.map_err(|cause| Miss::new(format!("cannot split it into words: {cause}")))
+    words.map_err(|cause| Failure::new(format!("cannot split it into words: {cause}")))
 }
 
 fn names_namespace(words: &[String]) -> bool {

@@ -12,9 +12,10 @@ use crate::{
     matching::{Lists, Rules},
     model::{Digest, Object, Place, Timeout},
     session::{
-        CrdWrite, Finding, Halt, Limit, Lookup, Miss, Operation, Session, StepState, Stopped, Target, Timing, run_step,
+        CrdWrite, Failure, Limit, Lookup, NotPassed, Operation, RowResult, Session, StepError, StepState, Target,
+        Timing, run_step,
     },
-    suite::{Body, Recipe, Setup},
+    suite::{Body, InputDigest, Setup},
 };
 
 /// KUTTL compares lists in order, and an expected `null` does not match a missing key.
@@ -49,10 +50,10 @@ pub(super) enum KuttlAction {
 }
 
 impl KuttlSteps {
-    async fn run_all(&self, session: &mut Session) -> Result<(), Stopped> {
+    async fn run_all(&self, session: &mut Session) -> Result<(), NotPassed> {
         for step in &self.steps {
             let mut outcome = run_step(session, step, Limit::after(step.timeout)).await;
-            if let (Err(Stopped::Failed(failure)), KuttlAction::Assert(asserts)) = (&mut outcome, &step.action) {
+            if let (Err(NotPassed::Failed(failure)), KuttlAction::Assert(asserts)) = (&mut outcome, &step.action) {
                 asserts.collect(session, failure).await;
             }
             outcome?;
@@ -71,7 +72,7 @@ impl KuttlSteps {
 
 #[async_trait]
 impl Body for KuttlCase {
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         let began = Instant::now();
         let mut outcome = self.steps.run_all(session).await;
         // With no controllers, no namespace ever goes.
@@ -82,7 +83,7 @@ impl Body for KuttlCase {
         {
             outcome = run_step(session, teardown, Limit::after(teardown.timeout)).await;
         }
-        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+        Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
 
     fn runs_commands(&self) -> bool {
@@ -93,15 +94,15 @@ impl Body for KuttlCase {
         self.steps.starts_processes()
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         let teardown = self.teardown.as_ref().map(|teardown| (&teardown.place, teardown.timeout.0));
-        Recipe::all([self.steps.recipe(), Some(Recipe::of(teardown))])
+        InputDigest::all([self.steps.input_digest(), Some(InputDigest::of(teardown))])
     }
 }
 
 #[async_trait]
 impl Setup for KuttlSteps {
-    async fn run(&self, session: &mut Session) -> Result<(), Stopped> {
+    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
         self.run_all(session).await
     }
 
@@ -115,9 +116,11 @@ impl Setup for KuttlSteps {
             .any(|step| matches!(&step.action, KuttlAction::Run(command) if command.background))
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         let timeouts = Vec::from_iter(self.steps.iter().map(|step| step.timeout.0));
-        self.source.filter(|_| !self.has_commands()).map(|source| Recipe::of((source, timeouts)))
+        self.source
+            .filter(|_| !self.has_commands())
+            .map(|source| InputDigest::of((source, timeouts)))
     }
 
     fn only_installs_crds(&self) -> bool {
@@ -137,7 +140,7 @@ impl Operation for KuttlStep {
         if matches!(self.action, KuttlAction::Run(_)) { Timing::SelfTimed } else { Timing::Cancelled }
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         match &self.action {
             KuttlAction::Delete(objects) => self.delete(objects, session, state).await,
             KuttlAction::Run(command) => command.run_as_step(session, state).await,
@@ -148,7 +151,7 @@ impl Operation for KuttlStep {
 }
 
 impl KuttlStep {
-    async fn apply(&self, object: Object, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn apply(&self, object: Object, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         state.activity = format!("apply {object}");
         let target = Target::locate(session, object).await?;
         let crd_write = CrdWrite::begin(session, &target, true).await?;
@@ -157,12 +160,12 @@ impl KuttlStep {
         let Some(write) = crd_write else { return Ok(()) };
         match write.finish(session, state, &call).await {
             // Whether a CRD is served is left to the asserts.
-            Err(Halt::Missed(_)) => Ok(()),
+            Err(StepError::Failed(_)) => Ok(()),
             served => served,
         }
     }
 
-    async fn delete(&self, objects: &[Object], session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn delete(&self, objects: &[Object], session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         let mut deleted = Vec::new();
         for object in objects {
             state.activity = format!("delete {object}");
@@ -175,7 +178,7 @@ impl KuttlStep {
                 // By its uid, so that a successor of the same name is not waited for.
                 let metadata = json!({"name": found["metadata"]["name"], "uid": found["metadata"]["uid"]});
                 let one = json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata});
-                let one = Object::try_from(one).map_err(|cause| Miss::new(cause.to_string()))?;
+                let one = Object::try_from(one).map_err(|cause| Failure::new(cause.to_string()))?;
                 let one = Target::new(one, target.resource.clone());
                 let call = session.call(one.item(Method::DELETE)?).await?;
                 if call.response.status != StatusCode::NOT_FOUND {
@@ -191,16 +194,16 @@ impl KuttlStep {
         Ok(())
     }
 
-    fn require_success(&self, session: &mut Session, call: &Call) -> Result<(), Box<Miss>> {
+    fn require_success(&self, session: &mut Session, call: &Call) -> Result<(), Box<Failure>> {
         session.record(&self.place, call);
-        Miss::unless_success(call)
+        Failure::unless_success(call)
     }
 }
 
-async fn create_or_patch(session: &Session, target: &Target) -> Result<Call, Halt> {
+async fn create_or_patch(session: &Session, target: &Target) -> Result<Call, StepError> {
     let object = target.object.value();
     let is_new = match target.object.name() {
-        Some(_) => session.call(target.item(Method::GET)?).await?.response.status == StatusCode::NOT_FOUND,
+        Some(_) => session.call(target.item(Method::GET)?).await?.response.is_not_found(),
         None => true,
     };
     if is_new {

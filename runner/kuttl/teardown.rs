@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde::Deserialize;
 
 use crate::{
     api::Request,
     host::{Backoff, Instant},
     model::{Fault, Place, Timeout},
-    session::{Halt, Miss, Operation, Session, StepState, Timing},
+    session::{Failure, Operation, Session, StepError, StepState, Timing},
 };
 
 /// The namespace controller waits this long before it begins. That is not the case's doing.
@@ -54,27 +54,27 @@ impl Operation for Teardown {
     }
 
     /// Finalizers are left alone, since whether their controller removes them is what this finds out.
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         let namespace = session.namespace.path();
         let objects = session.created().into_iter().rev().filter(|path| *path != namespace);
         // What the runner itself put into the namespace goes with it.
         let own_account = format!("{namespace}/serviceaccounts/default");
         for path in objects.filter(|path| *path != own_account).chain([namespace.clone()]) {
             state.activity = format!("delete {path}");
-            let call = match session.call(Request::new(Method::DELETE, &path)).await {
+            let call = match session.call(Request::delete(&path)).await {
                 // It holds other people's objects, which the cleanup reports.
-                Err(Halt::Skipped(_)) if path != namespace => continue,
+                Err(StepError::Skipped(_)) if path != namespace => continue,
                 other => other?,
             };
             // A step may have deleted it already.
             if ![StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&call.response.status) {
-                Miss::unless_success(&call)?;
+                Failure::unless_success(&call)?;
             }
         }
         if !session.testbed.capabilities.runs_containers() {
             // No kubelet will confirm the end of a Pod that the case bound to a Node.
             session
-                .call(Request::new(Method::DELETE, format!("{namespace}/pods")).query("gracePeriodSeconds", "0"))
+                .call(Request::delete(format!("{namespace}/pods")).query("gracePeriodSeconds", "0"))
                 .await?;
         }
         "delete the case's namespace".clone_into(&mut state.activity);
@@ -82,7 +82,7 @@ impl Operation for Teardown {
         let mut backoff = Backoff::up_to(Duration::from_millis(250));
         loop {
             let call = session.call(Request::get(&namespace)).await?;
-            if call.response.status == StatusCode::NOT_FOUND {
+            if call.response.is_not_found() {
                 return Ok(());
             }
             if Instant::now() >= deadline {
@@ -90,9 +90,10 @@ impl Operation for Teardown {
                 let obstacles: Vec<_> =
                     conditions.into_iter().filter(|one| one.status == "True").map(|one| one.message).collect();
                 if !obstacles.is_empty() {
-                    state.last_miss =
-                        Some(Box::new(Miss { still_exists: true, ..*Miss::new(obstacles.join("; ")) }).seen_in(&call));
-                    return Err(Halt::OutOfTime);
+                    state.last_failure = Some(
+                        Box::new(Failure { still_exists: true, ..*Failure::new(obstacles.join("; ")) }).seen_in(&call),
+                    );
+                    return Err(StepError::TimedOut);
                 }
                 if deadline.elapsed() > CONTROLLER_LIMIT {
                     return Err(Fault::timeout("the namespace controller did not get to the case's namespace").into());

@@ -10,17 +10,15 @@ use super::Shortage;
 #[error("{message}")]
 pub struct Fault {
     /// Code decides by this. The message is for people only.
-    #[serde(default)]
     pub kind: FaultKind,
     pub message: String,
     /// The end of the log of whatever failed.
     pub log: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FaultKind {
     /// An operation on a file, a socket or a process failed.
-    #[default]
     Io,
     /// Something that the run needs is not there: a release, a program, an image or a container engine.
     Unavailable,
@@ -73,29 +71,26 @@ impl Fault {
         Self::new(FaultKind::Interrupted, "the run was interrupted")
     }
 
-    #[must_use]
     pub fn with_log(self, log: Option<String>) -> Self {
         Self { log, ..self }
     }
 
     /// Puts `context` and a colon before the message.
-    #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
     }
 
-    #[must_use]
     pub fn remedy(self, remedy: impl fmt::Display) -> Self {
         Self { message: format!("{}; {remedy}", self.message), ..self }
     }
 }
 
 /// Says what was being done when an error happened.
-pub trait Doing<T> {
+pub trait FaultContext<T> {
     fn doing(self, what: impl fmt::Display) -> Result<T, Fault>;
 }
 
-impl<T, E: Error + 'static> Doing<T> for Result<T, E> {
+impl<T, E: Error + 'static> FaultContext<T> for Result<T, E> {
     fn doing(self, what: impl fmt::Display) -> Result<T, Fault> {
         self.map_err(|error| {
             let fault = Shortage::behind(&error).map_or_else(|| Fault::io(causes(&error)), Shortage::fault);

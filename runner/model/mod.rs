@@ -19,7 +19,7 @@ mod version;
 pub use capabilities::Capabilities;
 pub use column::{Column, ColumnName, ProviderKind};
 pub use digest::{Digest, Digester};
-pub use fault::{Doing, Fault, FaultKind, causes};
+pub use fault::{Fault, FaultContext, FaultKind, causes};
 pub use namespace_name::NamespaceName;
 pub use object::{NotAnObject, Object, is_custom_group};
 pub use place::Place;

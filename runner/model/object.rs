@@ -105,7 +105,6 @@ impl Object {
     }
 
     /// Its `apiVersion`, `kind` and names alone.
-    #[must_use]
     pub fn header(&self) -> Self {
         let names = json!({"name": self.name(), "generateName": self.generate_name(), "namespace": self.namespace()});
         Self(json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": names}))

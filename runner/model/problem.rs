@@ -14,7 +14,6 @@ impl Problem {
         Self { message: message.into(), hint: None }
     }
 
-    #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self

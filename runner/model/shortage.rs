@@ -40,7 +40,7 @@ impl Shortage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Doing;
+    use crate::model::FaultContext;
 
     #[test]
     fn any_operation_that_runs_short_gives_the_remedy() {

@@ -14,7 +14,7 @@ use crate::{
     binaries::{Program, Store, Tool},
     cluster::Provider,
     judge::{Rule, Skip, skip_for_lack},
-    model::{Capabilities, Column, Doing, Fault, ProviderKind, Version},
+    model::{Capabilities, Column, Fault, FaultContext, ProviderKind, Version},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
 };
 

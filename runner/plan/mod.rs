@@ -42,18 +42,18 @@ pub struct Plan {
 }
 
 /// The jobs that one shard has on one column.
-pub struct Share<'a> {
+pub struct ColumnJobs<'a> {
     pub planned: &'a PlannedColumn,
     pub jobs: Vec<Job>,
 }
 
 impl Plan {
     /// The columns that `shard` has a part in.
-    pub fn shares(&self, shard: Shard) -> Vec<Share<'_>> {
+    pub fn shares(&self, shard: Shard) -> Vec<ColumnJobs<'_>> {
         let all = Job::all_of(&self.suites);
         let share = |(index, planned)| {
             let jobs = all.iter().filter(|job| shard.owns(index, self.columns.len(), job.unit));
-            Share { planned, jobs: jobs.cloned().collect() }
+            ColumnJobs { planned, jobs: jobs.cloned().collect() }
         };
         self.columns
             .iter()
@@ -63,7 +63,7 @@ impl Plan {
             .collect()
     }
 
-    pub fn count_skipped(&self, Share { planned, jobs }: &Share<'_>) -> usize {
+    pub fn count_skipped(&self, ColumnJobs { planned, jobs }: &ColumnJobs<'_>) -> usize {
         jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_some()).count()
     }
 
@@ -73,7 +73,7 @@ impl Plan {
     }
 
     /// What the results need to know of a run of `shares`.
-    pub fn describe(&self, shares: &[Share<'_>], started: SystemTime) -> RunInfo {
+    pub fn describe(&self, shares: &[ColumnJobs<'_>], started: SystemTime) -> RunInfo {
         let jobs = Job::all_of(&self.suites);
         RunInfo {
             started_at: humantime::format_rfc3339_seconds(started).to_string(),

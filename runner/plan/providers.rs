@@ -109,13 +109,7 @@ impl ProviderFactory<'_, '_> {
             ..self.column(last.version)
         };
         let store = self.planner.store.clone();
-        let native = Native {
-            store,
-            release: release.clone(),
-            upgrades: upgrades.to_vec(),
-            settings: spec.settings,
-            etcd_version: Default::default(),
-        };
+        let native = Native { store, release: release.clone(), upgrades: upgrades.to_vec(), settings: spec.settings };
         Ok(Some(self.planned(column, native)))
     }
 

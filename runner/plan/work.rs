@@ -151,7 +151,7 @@ impl Work {
             .suites
             .iter()
             .filter(|suite| suite.runs_commands())
-            .partition(|suite| suite.rows == Rows::Objects);
+            .partition(|suite| matches!(suite.rows, Rows::Objects | Rows::UpgradedObjects));
         let has_commands = !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands());
         let chainsaw = self.suites.iter().flat_map(|suite| &suite.tests).any(|test| test.body.runs_chainsaw());
         Tools {

@@ -12,7 +12,7 @@ use crate::{
     compare::Comparison,
     host::write_together,
     input::{Document, InputError, Position},
-    model::{Doing, Fault, Problem},
+    model::{Fault, FaultContext, Problem},
     results::{FORMAT, Results, merge},
 };
 

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use super::{explain::explain, one_line};
 use crate::{
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::{Cell, Results, Status},
 };
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{counted, one_line, print::to_stderr, terminal::style};
@@ -29,7 +29,12 @@ struct Screen {
 impl Live {
     pub fn start() -> Self {
         let (events, receiver) = Events::channel();
-        Self { events, task: tokio::spawn(Screen::default().listen(receiver)) }
+        let screen = Screen::default();
+        // Log lines would tear the bars.
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            screen.bars.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        Self { events, task: tokio::spawn(screen.listen(receiver)) }
     }
 
     /// Shows what is left, and clears the bars.

@@ -28,7 +28,7 @@ pub(super) fn render(results: &Results) -> String {
         .chain(results.results.iter().any(Cell::is_reused).then(|| format!("{REUSED} reused")))
         .collect();
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
-    blocks.extend(turns(results, &verdict).map(|list| format!("## What changes at each release\n\n{list}")));
+    blocks.extend(version_changes(results, &verdict).map(|list| format!("## What changes at each release\n\n{list}")));
     for section in sections {
         blocks.push(format!("## {}", escape(section.suite)));
         blocks.extend(section.description.into_iter().flat_map(|text| text.split("\n\n")).map(paragraph));
@@ -60,10 +60,10 @@ pub(super) fn verdict_line(verdict: &Verdict) -> String {
 }
 
 /// What stops and starts working at each release, if that is what the results are about.
-pub(super) fn turns(results: &Results, verdict: &Verdict) -> Option<String> {
+pub(super) fn version_changes(results: &Results, verdict: &Verdict) -> Option<String> {
     let terms = Terms::of(&results.sections());
     let mut lines = Vec::new();
-    for turn in results.turns().iter().filter(|_| verdict.is_about_changes()) {
+    for turn in results.version_changes().iter().filter(|_| verdict.is_about_changes()) {
         lines.push(format!("- **{}**: {}", escape(&span(turn, &results.columns())), extent(turn, terms)));
         for (verb, cells) in [("stops", &turn.stops), ("starts", &turn.starts)] {
             lines.extend(

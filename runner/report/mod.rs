@@ -27,7 +27,7 @@ pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
 pub use explain::Detail;
 pub use files::{check_dir, has_results, read_parts, read_results, write_all};
 pub use live::Live;
-pub use print::{print_error, print_input_error, print_line, print_text, print_warning};
+pub use print::{log_decisions, print_error, print_input_error, print_line, print_text, print_warning};
 pub use publish::{Publication, print_table};
 pub use readme::{say_the_same, with_block};
 pub use roles::roles_as_yaml;

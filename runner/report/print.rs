@@ -4,6 +4,8 @@ use std::{
     fmt,
     io::{IsTerminal, Write},
 };
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
@@ -46,4 +48,27 @@ pub fn print_input_error(error: &InputError) {
 
 pub(super) fn to_stderr(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", inert(text));
+}
+
+/// For `--verbose`: prints the runner's own `tracing` events, with secrets hidden.
+pub fn log_decisions() {
+    struct Redacted;
+    impl Write for Redacted {
+        /// The subscriber writes each event in one call.
+        fn write(&mut self, event: &[u8]) -> std::io::Result<usize> {
+            to_stderr(crate::secrets::redact(&String::from_utf8_lossy(event)).trim_end());
+            Ok(event.len())
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let lines = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_target(false)
+        .with_writer(|| Redacted);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("kubematrix", Level::DEBUG))
+        .init();
 }

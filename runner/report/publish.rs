@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     compare::Comparison,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::{Results, Tally},
 };
 

@@ -2,7 +2,7 @@
 
 use super::{
     local_paths::without_local_paths,
-    markdown::{escape, head, introduction, line, turns, verdict_line},
+    markdown::{escape, head, introduction, line, verdict_line, version_changes},
     overview::Overview,
     text::REUSE_CAVEAT,
     verdict::Verdict,
@@ -33,7 +33,7 @@ pub(super) fn block(results: &Results) -> String {
     let mut blocks =
         vec![verdict_line(&verdict), table.join("\n"), format!("{} {}", overview.legend(), introduction(results))];
     let details = |summary, text: &str| format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>");
-    match turns(results, &verdict) {
+    match version_changes(results, &verdict) {
         Some(list) => blocks.push(details("What changes at each release", &list)),
         None if differing.is_empty() => {}
         None => {

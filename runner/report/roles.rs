@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::one_line;
 use crate::{
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     rbac::{Needs, Permission},
     results::{Caller, PolicyRule, Results, works_on},
 };

@@ -59,8 +59,11 @@ pub fn verdicts(results: &Results) -> Vec<String> {
     };
     let mut lines = Vec::from_iter(sections.iter().filter_map(line));
     let terms = Terms::of(&sections);
-    let turns = results.turns().into_iter().filter(|_| verdict.is_about_changes());
-    lines.splice(..0, turns.map(|turn| format!("{}: {}", span(&turn, &results.columns()), extent(&turn, terms))));
+    let version_changes = results.version_changes().into_iter().filter(|_| verdict.is_about_changes());
+    lines.splice(
+        ..0,
+        version_changes.map(|turn| format!("{}: {}", span(&turn, &results.columns()), extent(&turn, terms))),
+    );
     if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1 || !verdict.limits.is_empty()) {
         lines.push(Style::new().bold().apply_to(one_line(&verdict.to_string())).to_string());
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::Column,
-    results::{Claim, Results, Score, Section, Skips, Turn, works_on},
+    results::{Claim, Results, Score, Section, Skips, VersionChange, works_on},
 };
 
 pub(super) struct Verdict {
@@ -211,12 +211,12 @@ fn as_expected(columns: &[(&Column, Score)], sections: &[Section<'_>]) -> Verdic
 }
 
 /// "1.21.2 → 1.22.4".
-pub(super) fn span(turn: &Turn<'_>, columns: &[&Column]) -> String {
+pub(super) fn span(turn: &VersionChange<'_>, columns: &[&Column]) -> String {
     format!("{} → {}", one_line(&turn.from.versions()), label(turn.to, columns))
 }
 
 /// "5 tests stop working, 1 test starts working".
-pub(super) fn extent(turn: &Turn<'_>, terms: Terms) -> String {
+pub(super) fn extent(turn: &VersionChange<'_>, terms: Terms) -> String {
     let parts = [(turn.stops.len(), "stop"), (turn.starts.len(), "start")]
         .into_iter()
         .filter(|(count, _)| *count > 0);

@@ -9,7 +9,7 @@ const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 10;
 
 #[derive(Debug, Clone)]
-pub struct Failure {
+pub struct FailureReport {
     pub message: String,
     pub step: StepFailure,
     pub denials: Vec<String>,
@@ -78,7 +78,7 @@ impl Peer {
     }
 }
 
-impl Failure {
+impl FailureReport {
     pub fn append_log(&mut self, text: &str) {
         self.log = Some(self.log.take().map_or_else(|| text.to_owned(), |log| format!("{log}\n{text}")));
     }

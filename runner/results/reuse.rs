@@ -27,11 +27,13 @@ pub struct RowList {
 
 /// The cells of earlier runs, by their fingerprint.
 #[derive(Default)]
-pub struct Earlier {
+pub struct EarlierCells {
     cells: HashMap<Digest, HashMap<String, Cell>>,
     lists: HashMap<Digest, RowList>,
     /// Those that helm could render.
     pub charts: HashSet<Digest>,
+    /// Whether `--reuse` was passed.
+    pub is_offered: bool,
 }
 
 impl Entry {
@@ -59,10 +61,10 @@ impl Entry {
     }
 }
 
-impl Earlier {
+impl EarlierCells {
     /// Of two runs with the same cell, the one that comes later counts.
     pub fn of(runs: impl IntoIterator<Item = Results>) -> Self {
-        let mut earlier = Self::default();
+        let mut earlier = Self { is_offered: true, ..Self::default() };
         for Results { started_at, suites, results, row_lists, .. } in runs {
             let mark = |cell: &mut Cell| {
                 cell.reused_from.get_or_insert_with(|| started_at.clone().unwrap_or_default());
@@ -120,14 +122,14 @@ mod tests {
     }
 
     /// Stamps the entries, and passes them through a results.json.
-    fn stored(entries: &mut [Entry]) -> Earlier {
+    fn stored(entries: &mut [Entry]) -> EarlierCells {
         for entry in entries.iter_mut() {
             entry.stamp(fingerprints(&entry.first().unwrap().column.to_string()));
         }
         let row_lists = entries.iter().filter_map(Entry::row_list).collect();
         let results =
             Results { results: line_up(entries), row_lists, started_at: Some("then".into()), ..grid(&[], &[]) };
-        Earlier::of([serde_json::from_str(&serde_json::to_string(&results).unwrap()).unwrap()])
+        EarlierCells::of([serde_json::from_str(&serde_json::to_string(&results).unwrap()).unwrap()])
     }
 
     #[test]

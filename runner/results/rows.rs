@@ -127,7 +127,6 @@ impl Entry {
     }
 
     /// This, as a retry of `earlier`. An error says nothing, so it does not replace a verdict.
-    #[must_use]
     fn after(mut self, mut earlier: Self) -> Self {
         if let Self::Whole(error) = &self
             && error.status == Status::Error

@@ -277,7 +277,6 @@ impl Score {
         self.working + self.broken + self.unknown + self.skipped
     }
 
-    #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self {
             working: self.working + other.working,

@@ -16,7 +16,7 @@ use std::{
     borrow::Cow,
     collections::BTreeSet,
     ops::Range,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock},
 };
 
 pub use arguments::{learn_command, stored_command};
@@ -26,6 +26,7 @@ pub use named::{
     learn_inside, learn_setting, learn_setting_argument, learn_traced, learn_values, learn_variable, stored_setting,
 };
 pub use objects::{is_data, is_secrets_path, shown_body, take_from};
+use parking_lot::{Mutex, MutexGuard};
 
 pub const HIDDEN: &str = "[hidden]";
 /// A shorter value would blot out ordinary words. It is still hidden where it is known to be a Secret's data.
@@ -51,7 +52,7 @@ struct Known {
 }
 
 fn known() -> MutexGuard<'static, Known> {
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    KNOWN.lock()
 }
 
 impl Known {

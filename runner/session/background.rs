@@ -8,7 +8,7 @@ use std::sync::{
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::{Halt, Limit, Miss, StepState, Testbed};
+use super::{Failure, Limit, StepError, StepState, Testbed};
 use crate::{
     host::{Exit, LogPath, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
@@ -29,7 +29,7 @@ pub struct Background {
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// Gives `process` its tree, and waits until it is ready.
-    async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt>;
+    async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError>;
 
     /// How long its first start was given.
     fn timeout(&self) -> Timeout;
@@ -58,7 +58,7 @@ impl Background {
         }
     }
 
-    pub async fn restart(&self, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt> {
+    pub async fn restart(&self, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError> {
         let Some(launcher) = &self.launcher else { return Ok(()) };
         self.stop().await;
         launcher.launch(self, testbed, state).await?;
@@ -73,14 +73,14 @@ impl Background {
             return Ok(());
         }
         let mut state = StepState::new(Limit::after(time));
-        let miss = match timeout(time.0, self.restart(testbed, &mut state)).await {
-            Ok(Ok(()) | Err(Halt::Skipped(_))) => return Ok(()),
-            Ok(Err(Halt::Fault(fault))) => return Err(fault),
-            Ok(Err(Halt::Missed(miss))) => miss,
-            Ok(Err(Halt::OutOfTime)) | Err(_) => state.out_of_time(),
+        let failure = match timeout(time.0, self.restart(testbed, &mut state)).await {
+            Ok(Ok(()) | Err(StepError::Skipped(_))) => return Ok(()),
+            Ok(Err(StepError::Fault(fault))) => return Err(fault),
+            Ok(Err(StepError::Failed(failure))) => failure,
+            Ok(Err(StepError::TimedOut)) | Err(_) => state.out_of_time(),
         };
-        let fault = Fault::exited(format!("{} did not start again after a test: {}", self.name, miss.message));
-        Err(fault.with_log(miss.exchange.map(|exchange| exchange.answer)))
+        let fault = Fault::exited(format!("{} did not start again after a test: {}", self.name, failure.message));
+        Err(fault.with_log(failure.exchange.map(|exchange| exchange.answer)))
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -110,18 +110,18 @@ impl Background {
         }
     }
 
-    pub fn death(&self) -> Option<Box<Miss>> {
+    pub fn death(&self) -> Option<Box<Failure>> {
         let exit = self.exit().filter(|_| self.launcher.is_some())?;
-        let mut miss = self.miss(format!("{} {}", self.name, describe_exit(exit.status)));
-        miss.machine_fault = exit.shortage.map(Shortage::fault);
-        Some(miss)
+        let mut failure = self.failure(format!("{} {}", self.name, describe_exit(exit.status)));
+        failure.machine_fault = exit.shortage.map(Shortage::fault);
+        Some(failure)
     }
 
     /// A miss that shows the end of its log.
-    pub fn miss(&self, message: impl Into<String>) -> Box<Miss> {
+    pub fn failure(&self, message: impl Into<String>) -> Box<Failure> {
         let answer = if self.exit().is_some() { log_tail(&self.log.path) } else { live_log_tail(&self.log.path) }
             .unwrap_or_default();
-        Miss::new(message).with_exchange(Exchange {
+        Failure::new(message).with_exchange(Exchange {
             peer: Peer::Process,
             request: self.log.published.display().to_string(),
             answer,

@@ -11,7 +11,7 @@ use super::{
     stored::{OwnerReference, Stored},
 };
 use crate::{
-    api::{Api, CRDS, Kinds, Listing, Request, StoredKind},
+    api::{Api, CRDS, Kinds, Listing, StoredKind},
     model::{Fault, Object},
 };
 
@@ -113,7 +113,7 @@ async fn look_up(api: &Api, owner: &OwnerReference, namespace: Option<&str>) -> 
         return Ok(Owner::Unknown);
     };
     let path = resource.item(&owner.name);
-    let response = api.send(&Request::get(&path)).await?;
+    let response = api.get(&path).await?;
     Ok(match Stored::of(&response, &path) {
         Some(found) if found.uid() == owner.uid => Owner::Found(found.into()),
         None if response.status != StatusCode::NOT_FOUND => Owner::Unknown,

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde_json::json;
 
 use super::{
@@ -244,9 +244,7 @@ impl<'a> Cleanup<'a> {
             let remaining: Vec<_> =
                 object.metadata.finalizers.iter().filter(|name| !forced.contains(&&***name)).collect();
             let patch = json!({"metadata": {"uid": object.uid(), "finalizers": remaining}});
-            let response = self
-                .send(Request::new(Method::PATCH, &object.path).json(media::MERGE_PATCH, &patch))
-                .await?;
+            let response = self.send(Request::merge_patch(&object.path, &patch)).await?;
             let had = format!("still had the finalizer {} {how}", forced.join(", "));
             if !response.is_success() && !is_gone(&response) {
                 self.give_up(object, format!("it {had}, which cannot be removed: {response}"));
@@ -278,8 +276,7 @@ impl<'a> Cleanup<'a> {
                 }
             }
             let body = json!({"metadata": {"name": name, "uid": object.uid()}});
-            self.send(Request::new(Method::PUT, format!("{}/finalize", object.path)).json(media::JSON, &body))
-                .await?;
+            self.send(Request::put(format!("{}/finalize", object.path), &body)).await?;
         }
         let is_blocked =
             object.is_namespace() && self.testbed.ledger.overdue().iter().any(|other| other.goes_with(name));
@@ -332,7 +329,7 @@ impl<'a> Cleanup<'a> {
             // There may be no kubelet to confirm the end of a Pod.
             options["gracePeriodSeconds"] = 0.into();
         }
-        let response = self.send(Request::new(Method::DELETE, &object.path).json(media::JSON, &options)).await?;
+        let response = self.send(Request::delete(&object.path).json(media::JSON, &options)).await?;
         Ok(match Stored::of(&response, &object.path) {
             Some(current) => Deletion::Pending(current.into()),
             // Old servers answer so for a namespace that is already going.
@@ -385,7 +382,7 @@ impl<'a> Cleanup<'a> {
 }
 
 fn is_gone(response: &Response) -> bool {
-    response.status == StatusCode::NOT_FOUND
+    response.is_not_found()
 }
 
 async fn within_limit<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{Halt, Miss, Session, StepState, Target};
+use super::{Failure, Session, StepError, StepState, Target};
 use crate::api::{Call, Response};
 
 /// A write that may turn out to be a CRD's.
@@ -13,7 +13,7 @@ pub struct CrdWrite {
 
 impl CrdWrite {
     /// `None` unless `target` is a CRD itself. With `may_replace`, it reads the present definition.
-    pub async fn begin(session: &Session, target: &Target, may_replace: bool) -> Result<Option<Self>, Halt> {
+    pub async fn begin(session: &Session, target: &Target, may_replace: bool) -> Result<Option<Self>, StepError> {
         if !target.object.is_crd() || target.subresource.is_some() {
             return Ok(None);
         }
@@ -24,8 +24,8 @@ impl CrdWrite {
         Ok(Some(Self { replaced }))
     }
 
-    pub async fn finish(self, session: &mut Session, state: &mut StepState, write: &Call) -> Result<(), Halt> {
-        if !write.response.is_success() || write.request.parameter("dryRun").is_some() {
+    pub async fn finish(self, session: &mut Session, state: &mut StepState, write: &Call) -> Result<(), StepError> {
+        if !write.response.is_success() || write.request.is_dry_run() {
             return Ok(());
         }
         until_served(session, state, write, self.replaced.as_ref()).await
@@ -37,11 +37,11 @@ pub async fn until_served(
     state: &mut StepState,
     write: &Call,
     replaced: Option<&Response>,
-) -> Result<(), Halt> {
+) -> Result<(), StepError> {
     session.new_kinds.installed = true;
-    state.last_miss = Some(Miss::new("it was accepted, but is not served yet").seen_in(write));
+    state.last_failure = Some(Failure::new("it was accepted, but is not served yet").seen_in(write));
     match session.api().until_served(&write.response, replaced).await? {
-        Some(unserved) => Err(Miss::new(format!("it was accepted, but will not be served: {}", unserved.reason))
+        Some(unserved) => Err(Failure::new(format!("it was accepted, but will not be served: {}", unserved.reason))
             .seen_in(write)
             .into()),
         None => Ok(()),

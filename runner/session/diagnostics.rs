@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Miss, Origin, Session, Source, Stopped, pod_wait};
+use super::{Failure, NotPassed, Origin, Session, Source, pod_wait};
 use crate::{audit::Mark, judge::Evidence};
 
 /// What is not known to be a time-out is taken to have waited this long, so that only a long stall of the server counts.
@@ -11,25 +11,26 @@ pub const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 /// `step` is what the failure is about, unless the miss names a part of it. It began at `mark`.
 pub(super) async fn explain(
     session: &Session,
-    mut miss: Box<Miss>,
+    mut failure: Box<Failure>,
     step: Origin,
     mark: Mark,
     took: Duration,
-) -> Stopped {
-    let Origin { activity, place } = miss.origin.take().unwrap_or(step);
-    let mut miss = miss.context(activity);
+) -> NotPassed {
+    let Origin { activity, place } = failure.origin.take().unwrap_or(step);
+    let mut failure = failure.context(activity);
     if session.testbed.has_upgrade_ahead() {
-        miss.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
+        failure.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
     }
-    let last_call = session.last_call(mark).filter(|_| matches!(miss.source, Source::Command));
-    miss.evidence
+    let last_call = session.last_call(mark).filter(|_| matches!(failure.source, Source::Command));
+    failure
+        .evidence
         .extend(last_call.as_ref().and_then(|call| call.container_need()).map(Evidence::NeededContainer));
-    pod_wait::examine(session, &mut miss, last_call).await;
-    let waited = miss
+    pod_wait::examine(session, &mut failure, last_call).await;
+    let waited = failure
         .may_be_time_out()
-        .then(|| if miss.timed_out { took } else { took.max(SHORTEST_WAIT) });
-    let mut stopped = miss.at(&place);
-    if let Stopped::Failed(failure) = &mut stopped {
+        .then(|| if failure.timed_out { took } else { took.max(SHORTEST_WAIT) });
+    let mut stopped = failure.at(&place);
+    if let NotPassed::Failed(failure) = &mut stopped {
         failure.waited = waited;
     }
     stopped
@@ -37,10 +38,10 @@ pub(super) async fn explain(
 
 impl Session {
     /// Adds to a failure what RBAC denied, what was asked of a simulated node, and the end of each process's log.
-    pub fn add_context<'a>(&self, stopped: impl IntoIterator<Item = &'a mut Stopped>) {
+    pub fn add_context<'a>(&self, stopped: impl IntoIterator<Item = &'a mut NotPassed>) {
         let mut context = None;
         for stopped in stopped {
-            let Stopped::Failed(failure) = stopped else { continue };
+            let NotPassed::Failed(failure) = stopped else { continue };
             let (denials, logs) = context.get_or_insert_with(|| (self.denials(), self.processes.logs()));
             failure.denials.clone_from(denials);
             failure.hints.extend(self.container_hint());

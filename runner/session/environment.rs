@@ -9,7 +9,7 @@ use std::{
 
 use tokio::process::Command;
 
-use crate::model::{Doing, Fault, Version};
+use crate::model::{Fault, FaultContext, Version};
 
 pub struct Environment(BTreeMap<&'static str, OsString>);
 

@@ -1,9 +1,8 @@
 //! What the run has created on a cluster.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use http::{Method, StatusCode};
 use k8s_openapi::api::apps::v1::StatefulSet;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     NAMESPACES,
@@ -34,12 +33,12 @@ pub(super) struct Created {
 
 impl Ledger {
     fn entries(&self) -> MutexGuard<'_, Vec<Created>> {
-        self.created.lock().unwrap_or_else(PoisonError::into_inner)
+        self.created.lock()
     }
 
     /// Notes the object that `request` created, if it created one, and the finalizers that it set.
     pub(super) fn track(&self, owner: &str, request: &Request, response: &Response) {
-        if !response.is_success() || request.body.is_empty() || request.parameter("dryRun").is_some() {
+        if !response.is_success() || request.body.is_empty() || request.is_dry_run() {
             return;
         }
         let Some(mut object) = Stored::of(response, request.bare_path()) else { return };
@@ -71,7 +70,7 @@ impl Ledger {
                 since: object.metadata.creation_timestamp.clone(),
             })
         });
-        self.claim_templates.lock().unwrap_or_else(PoisonError::into_inner).extend(templates);
+        self.claim_templates.lock().extend(templates);
     }
 
     pub(super) fn ownership(&self) -> Ownership {
@@ -83,7 +82,7 @@ impl Ledger {
             uids: objects().map(|object| object.uid().to_owned()).collect(),
             namespaces: namespaces().map(name).collect(),
             private_namespaces: namespaces().filter(|object| has_random_name(object)).map(name).collect(),
-            claim_templates: self.claim_templates.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            claim_templates: self.claim_templates.lock().clone(),
         }
     }
 
@@ -133,7 +132,7 @@ impl Ledger {
     }
 
     pub(super) fn overdue(&self) -> MutexGuard<'_, Vec<Stored>> {
-        self.overdue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.overdue.lock()
     }
 
     pub(super) fn forget(&self, object: &Stored) {

@@ -4,15 +4,15 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
 };
 
 use crate::{
     binaries::Program,
     host::{LogPath, file_name_for},
     input::LOG_DIR_MARK,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
+use parking_lot::Mutex;
 
 /// The logs that providers write.
 const PROVIDER_LOGS: [&str; 2] = ["k3s", "kind"];
@@ -66,7 +66,7 @@ impl LogDir {
 
     fn new_stem(&self, name: &str) -> String {
         let name = file_name_for(name);
-        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = self.taken.lock();
         let mut stem = name.clone();
         let mut number = 1;
         while !taken.insert(stem.to_lowercase()) {

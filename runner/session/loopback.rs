@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     cluster::pki::Authority,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 const START: &str = "start a server on loopback";

@@ -68,6 +68,6 @@ pub(super) fn hint_from(output: &str) -> Option<String> {
         .map(|(hint, _)| (*hint).to_owned())
 }
 
-fn lack_of(program: &str) -> Fault {
+pub fn lack_of(program: &str) -> Fault {
     Fault::unavailable(format!("there is no {program}; put one on PATH, or run `kubematrix fetch` with a network"))
 }

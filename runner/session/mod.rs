@@ -6,19 +6,19 @@ mod cleanup;
 mod crd;
 mod diagnostics;
 mod environment;
-mod finding;
+mod failure;
 mod gate;
 mod incidents;
 mod ledger;
 mod log_dir;
 mod loopback;
 pub mod machine;
-mod miss;
 mod namespace;
 mod nodes;
 mod ownership;
 mod pod_wait;
 mod processes;
+mod row_result;
 mod secret_watch;
 mod shared_creates;
 mod step;
@@ -39,16 +39,16 @@ pub use cleanup::{Cleaned, Extent};
 pub use crd::{CrdWrite, until_served};
 pub use diagnostics::SHORTEST_WAIT;
 pub use environment::Environment;
-pub use finding::Finding;
+pub use failure::{Failure, NotPassed, Origin, Source, StepError};
 pub use gate::Permit;
 use incidents::Trail;
 pub use log_dir::LogDir;
 pub use loopback::{Handler, LoopbackServer};
-pub use miss::{Halt, Miss, Origin, Source, Stopped};
 pub use namespace::{NAMESPACES, Namespace, Naming, Owner};
 pub use nodes::NodeSnapshot;
 pub use pod_wait::PodHistory;
 pub use processes::Processes;
+pub use row_result::RowResult;
 use serde_json::Value;
 pub use step::{Limit, Operation, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
@@ -56,7 +56,7 @@ pub use testbed::{Dirs, Features, Testbed};
 use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 pub use webhook_server::{Webhook, WebhookServer};
-use write_policy::Ruling;
+use write_policy::Decision;
 
 use crate::{
     api::{Access, Api, Call, Request},
@@ -156,18 +156,18 @@ impl Session {
     }
 
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
-    pub async fn call(&self, request: Request) -> Result<Call, Halt> {
+    pub async fn call(&self, request: Request) -> Result<Call, StepError> {
         let call = self.call_for_tool(request).await?;
         write_policy::name_is_taken(&self.testbed, &call)
-            .map_or(Ok(call), |reason| Err(Halt::Skipped(Rule::SharedCluster.skip(reason))))
+            .map_or(Ok(call), |reason| Err(StepError::Skipped(Rule::SharedCluster.skip(reason))))
     }
 
     /// The same for kubectl or helm, which deal with an object that exists.
-    pub async fn call_for_tool(&self, request: Request) -> Result<Call, Halt> {
+    pub async fn call_for_tool(&self, request: Request) -> Result<Call, StepError> {
         match write_policy::review(self, &request).await? {
-            Ruling::Send => {}
-            Ruling::Skip(reason) => return Err(Halt::Skipped(Rule::SharedCluster.skip(reason))),
-            Ruling::Refused(response) => return Ok(Call { request, response }),
+            Decision::Send => {}
+            Decision::Skip(reason) => return Err(StepError::Skipped(Rule::SharedCluster.skip(reason))),
+            Decision::Refused(response) => return Ok(Call { request, response }),
         }
 
         let id = self.namespace.id();
@@ -226,9 +226,14 @@ impl Session {
     }
 
     /// Runs a command of the test's to its end or to `deadline`, and then ends whatever it left running.
-    pub async fn capture(&self, command: &Command, deadline: Instant, log: Option<&Path>) -> Result<Captured, Halt> {
+    pub async fn capture(
+        &self,
+        command: &Command,
+        deadline: Instant,
+        log: Option<&Path>,
+    ) -> Result<Captured, StepError> {
         let captured = self.testbed.commands.capture(command, deadline, log).await;
-        captured.map_err(|cause| Halt::cannot_start(command, &cause))
+        captured.map_err(|cause| StepError::cannot_start(command, &cause))
     }
 
     /// Learns the Secrets that its commands made, in case the watch has not brought them yet.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Testbed;
 use crate::{
-    api::{Request, Resource, media},
+    api::{Request, Resource},
     host::{NAMESPACE_PREFIX, random_name},
     model::{Capabilities, Fault},
 };
@@ -74,7 +74,7 @@ impl Namespace {
             return Ok(());
         }
         let patch = json!({"metadata": {"labels": self.labels}});
-        let request = Request::new(Method::PATCH, self.path()).json(media::MERGE_PATCH, &patch);
+        let request = Request::merge_patch(self.path(), &patch);
         testbed.api().send(&request).await?.decode::<IgnoredAny>("label a namespace").map(drop)
     }
 
@@ -87,7 +87,7 @@ impl Namespace {
     /// A Pod is admitted only once its namespace has the default ServiceAccount.
     pub async fn prepare_other(&self, testbed: &Arc<Testbed>, name: &str) -> Result<(), Fault> {
         let account = format!("{}/serviceaccounts/default", Resource::item_in(NAMESPACES, name));
-        if testbed.api().send(&Request::get(account)).await?.is_success() {
+        if testbed.api().get(account).await?.is_success() {
             return Ok(());
         }
         add_default_account(testbed, &self.id, name).await

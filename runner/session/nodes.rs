@@ -1,11 +1,11 @@
 //! Puts simulated nodes back after a test that had the cluster to itself, and may have cordoned or failed them.
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::Testbed;
 use crate::{
-    api::{Request, Resource, media},
+    api::{Request, Resource},
     cluster::SIMULATED_RUNTIME,
     host::Backoff,
     model::Fault,
@@ -22,7 +22,7 @@ impl NodeSnapshot {
         if !testbed.capabilities.simulates_nodes() {
             return Ok(Self(Vec::new()));
         }
-        let list = testbed.api().send(&Request::get(NODES)).await?.body();
+        let list = testbed.api().get(NODES).await?.body();
         let is_simulated = |node: &&Value| node["status"]["nodeInfo"]["containerRuntimeVersion"] == SIMULATED_RUNTIME;
         Ok(Self(list["items"].as_array().into_iter().flatten().filter(is_simulated).cloned().collect()))
     }
@@ -39,8 +39,8 @@ impl NodeSnapshot {
             );
             let mut backoff = Backoff::default();
             loop {
-                let current = api.send(&Request::get(&path)).await?;
-                if current.status == StatusCode::NOT_FOUND {
+                let current = api.get(&path).await?;
+                if current.is_not_found() {
                     api.send(&Request::post(NODES, &node)).await?;
                 } else if essence(&current.body()) == essence(&node) {
                     break;
@@ -50,11 +50,11 @@ impl NodeSnapshot {
                         &mut node,
                         &json!({"status": {"nodeInfo": current.body()["status"]["nodeInfo"]}}),
                     );
-                    let put = |path: String| Request::new(Method::PUT, path).json(media::JSON, &node);
+                    let put = |path: String| Request::put(path, &node);
                     api.send(&put(format!("{path}/status"))).await?;
                     // Some fields cannot be unset again.
                     if api.send(&put(path.clone())).await?.status == StatusCode::UNPROCESSABLE_ENTITY {
-                        api.send(&Request::new(Method::DELETE, &path)).await?;
+                        api.send(&Request::delete(&path)).await?;
                     }
                 }
                 backoff.pause().await;

@@ -1,17 +1,15 @@
 //! Tells whether a step was waiting for a Pod that exists and has no node to go to.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, core::ObjectList};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Miss, Session, Source};
+use super::{Failure, Session, Source};
 use crate::{
     api::{Address, Opened, Request},
     audit::LastCall,
@@ -53,26 +51,25 @@ impl PodHistory {
             };
             while let Ok(Some(line)) = events.next().await {
                 let pod = serde_json::from_slice(&line).ok().map(|Event { object }| object);
-                pods.lock().unwrap_or_else(PoisonError::into_inner).extend(pod);
+                pods.lock().extend(pod);
             }
         };
         (history, AbortOnDropHandle::new(tokio::spawn(watch)))
     }
 }
 
-/// Adds the evidence to `miss`, or else a hint if other Pods have no node. `last_call` is its command's.
-pub(super) async fn examine(session: &Session, miss: &mut Miss, last_call: Option<LastCall>) {
+/// Adds the evidence to `failure`, or else a hint if other Pods have no node. `last_call` is its command's.
+pub(super) async fn examine(session: &Session, failure: &mut Failure, last_call: Option<LastCall>) {
     let watched = last_call.filter(|call| call.verb == "watch");
     let awaited = watched.map(|LastCall { resource, namespace, name, .. }| Awaited { resource, namespace, name });
     let capabilities = session.testbed.capabilities;
-    if !miss.timed_out && awaited.is_none() {
+    if !failure.timed_out && awaited.is_none() {
         return;
     }
     if capabilities.simulates_nodes() {
-        let is_custom =
-            matches!(&miss.source, Source::Server { path, .. } if Address::of(path).is_some_and(|at| at.is_custom()));
+        let is_custom = matches!(&failure.source, Source::Server { path, .. } if Address::of(path).is_some_and(|at| at.is_custom()));
         let hint = "simulated nodes run no container; if it waits for an operator that is a Pod, mark it with `requires: pods`";
-        miss.hints.extend((is_custom && session.processes.is_empty()).then(|| hint.to_owned()));
+        failure.hints.extend((is_custom && session.processes.is_empty()).then(|| hint.to_owned()));
         return;
     }
     let nodes = Request::get("/api/v1/nodes").query("limit", "1");
@@ -81,16 +78,16 @@ pub(super) async fn examine(session: &Session, miss: &mut Miss, last_call: Optio
     {
         return;
     }
-    let pods = match &miss.pod_history {
-        Some(history) => history.0.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+    let pods = match &failure.pod_history {
+        Some(history) => history.0.lock().clone(),
         None => list(session, &unscheduled_pods()).await.unwrap_or_default(),
     };
-    match awaited.or_else(|| Awaited::of(miss)).filter(|awaited| awaited.needs_node(&pods)) {
-        Some(Awaited { resource, name, .. }) => miss
+    match awaited.or_else(|| Awaited::of(failure)).filter(|awaited| awaited.needs_node(&pods)) {
+        Some(Awaited { resource, name, .. }) => failure
             .evidence
             .push(Evidence::AwaitedPodWithoutNode(name.map_or(resource.clone(), |name| format!("{resource}/{name}")))),
         None if pods.is_empty() => {}
-        None => miss.hints.push(
+        None => failure.hints.push(
             "no node of this cluster runs Pods; if it waits for one, pass --nodes 1, or mark it with `requires: pods`"
                 .into(),
         ),
@@ -99,16 +96,16 @@ pub(super) async fn examine(session: &Session, miss: &mut Miss, last_call: Optio
 
 impl Awaited {
     /// `None` if a node would have changed nothing about the answer.
-    fn of(miss: &Miss) -> Option<Self> {
-        let Source::Server { path, status } = &miss.source else { return None };
+    fn of(failure: &Failure) -> Option<Self> {
+        let Source::Server { path, status } = &failure.source else { return None };
         let Address { resource, namespace, name, .. } =
-            Address::of(path).filter(|at| !at.is_custom() && !miss.still_exists)?;
+            Address::of(path).filter(|at| !at.is_custom() && !failure.still_exists)?;
         let (resource, name) = match (resource, *status) {
             // A StatefulSet makes its next Pod only once the one before it is ready.
             ("pods", StatusCode::NOT_FOUND) => {
                 ("statefulsets", Some(name?.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok())?.0))
             }
-            _ if status.is_success() && is_about_status(miss) => (resource, name),
+            _ if status.is_success() && is_about_status(failure) => (resource, name),
             _ => return None,
         };
         Some(Self {
@@ -140,11 +137,11 @@ impl Awaited {
 }
 
 /// Whether all that differs is in a status, and some of that needs a kubelet.
-fn is_about_status(miss: &Miss) -> bool {
+fn is_about_status(failure: &Failure) -> bool {
     let has =
         |text: &str, fields: &[&str]| text.split(|c: char| !c.is_alphanumeric()).any(|word| fields.contains(&word));
-    let paths = miss.differences.iter().map(|difference| &difference.path);
-    let mut compared = paths.chain(&miss.expressions);
+    let paths = failure.differences.iter().map(|difference| &difference.path);
+    let mut compared = paths.chain(&failure.expressions);
     compared.clone().all(|text| has(text, &["status"])) && compared.any(|text| !has(text, &SET_WITHOUT_NODES))
 }
 

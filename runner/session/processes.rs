@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 
-use super::{Background, Miss, Stopped, Testbed};
+use super::{Background, Failure, NotPassed, Testbed};
 use crate::{
     host::ProcessTree,
     model::{Fault, Place},
@@ -78,12 +78,12 @@ impl Processes {
     }
 
     /// The failure that the end of a vital process causes, if one has ended.
-    pub fn death(&self) -> Option<Box<Miss>> {
+    pub fn death(&self) -> Option<Box<Failure>> {
         self.background.iter().find_map(|process| process.death())
     }
 
     /// For a test with no step to blame: a vital process can only be from the matrix file's setup.
-    pub fn check_alive(&self) -> Result<(), Stopped> {
+    pub fn check_alive(&self) -> Result<(), NotPassed> {
         self.death().map_or(Ok(()), |death| Err(death.at(&Place::whole("matrix.yaml"))))
     }
 

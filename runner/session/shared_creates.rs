@@ -1,11 +1,9 @@
 //! An object that the setups of several suites create is created once, and each gets the answer that it would get alone.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use http::Method;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -44,7 +42,7 @@ impl SharedCreates {
             request.method == Method::POST && Address::of(&request.path)?.name.is_none() && !request.path.contains('?');
         let object: Value = serde_json::from_slice(&request.body).ok().filter(|_| is_create)?;
         object["metadata"]["name"].as_str()?;
-        let mut creates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut creates = self.0.lock();
         if let Some(known) = creates.iter_mut().find(|known| known.path == request.path && known.object == object) {
             return known.sessions.insert(session.to_owned()).then(|| known.response.clone());
         }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Halt, Miss, Origin, Processes, Session, Stopped, diagnostics};
+use super::{Failure, NotPassed, Origin, Processes, Session, StepError, diagnostics};
 use crate::{
     host::{Instant, timeout_at},
     model::{Fault, Place, Timeout},
@@ -25,7 +25,7 @@ pub trait Operation: Sync {
         true
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt>;
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub struct StepState {
     pub activity: String,
     pub limit: Limit,
     /// What a waiting step last saw, to report if its time runs out.
-    pub last_miss: Option<Box<Miss>>,
+    pub last_failure: Option<Box<Failure>>,
 }
 
 impl Limit {
@@ -62,21 +62,21 @@ impl Limit {
 
 impl StepState {
     pub fn new(limit: Limit) -> Self {
-        Self { activity: String::new(), limit, last_miss: None }
+        Self { activity: String::new(), limit, last_failure: None }
     }
 
-    pub fn out_of_time(&mut self) -> Box<Miss> {
+    pub fn out_of_time(&mut self) -> Box<Failure> {
         let timed_out = format!("timed out after {}", self.limit.name);
-        let mut miss = match self.last_miss.take() {
-            Some(miss) => miss.context(timed_out),
-            None => Miss::new(timed_out),
+        let mut failure = match self.last_failure.take() {
+            Some(failure) => failure.context(timed_out),
+            None => Failure::new(timed_out),
         };
-        miss.timed_out = true;
-        miss
+        failure.timed_out = true;
+        failure
     }
 }
 
-pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), Stopped> {
+pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), NotPassed> {
     let began = Instant::now();
     let mark = session.audit_mark();
     let deadline = limit.deadline;
@@ -90,33 +90,33 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
     };
     let outcome = match hidden_cause(session).filter(|_| step.needs_processes()) {
         Some(cause) => Err(cause.into()),
-        None => outcome.unwrap_or(Err(Halt::OutOfTime)),
+        None => outcome.unwrap_or(Err(StepError::TimedOut)),
     };
-    let miss = match outcome {
+    let failure = match outcome {
         Ok(()) => return Ok(()),
-        Err(Halt::Fault(fault)) => return Err(Stopped::Fault(fault)),
-        Err(Halt::Skipped(reason)) => return Err(Stopped::Skipped(reason)),
+        Err(StepError::Fault(fault)) => return Err(NotPassed::Fault(fault)),
+        Err(StepError::Skipped(reason)) => return Err(NotPassed::Skipped(reason)),
         // The limits of servers and commands go on running while the runner is stopped.
-        Err(Halt::Missed(miss)) if miss.may_be_time_out() && began.was_stopped_since() => {
+        Err(StepError::Failed(failure)) if failure.may_be_time_out() && began.was_stopped_since() => {
             let fault = Fault::timeout("the runner was stopped meanwhile; run the test again");
-            Box::new(Miss { machine_fault: Some(fault), ..*miss })
+            Box::new(Failure { machine_fault: Some(fault), ..*failure })
         }
-        Err(Halt::Missed(miss)) => miss,
-        Err(Halt::OutOfTime) => {
-            let mut miss = state.out_of_time();
-            miss.machine_fault = miss.machine_fault.take().or_else(|| session.api().ongoing_delay());
-            miss
+        Err(StepError::Failed(failure)) => failure,
+        Err(StepError::TimedOut) => {
+            let mut failure = state.out_of_time();
+            failure.machine_fault = failure.machine_fault.take().or_else(|| session.api().ongoing_delay());
+            failure
         }
     };
     let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
-    Err(diagnostics::explain(session, miss, origin, mark, began.elapsed()).await)
+    Err(diagnostics::explain(session, failure, origin, mark, began.elapsed()).await)
 }
 
 /// A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.
-fn hidden_cause(session: &Session) -> Option<Box<Miss>> {
+fn hidden_cause(session: &Session) -> Option<Box<Failure>> {
     let webhook_error = || session.webhooks.iter().find_map(|webhook| webhook.0.error());
     session
         .processes
         .death()
-        .or_else(|| webhook_error().map(|error| Miss::new(format!("a webhook {error}"))))
+        .or_else(|| webhook_error().map(|error| Failure::new(format!("a webhook {error}"))))
 }

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use http::StatusCode;
 use serde::Deserialize;
 
 use crate::{
-    api::{Address, Api, Kinds, Listing, Request, Resource, Response, StoredKind, media},
+    api::{Address, Api, Kinds, Listing, Request, Resource, Response, StoredKind},
     model::Fault,
 };
 
@@ -103,9 +102,9 @@ impl Stored {
                 Some(_) => continue,
             };
             for collection in collections {
-                let response = api.send(&Request::get(&collection).header("accept", media::METADATA_LIST)).await?;
+                let response = api.send(&Request::get(&collection).metadata_only()).await?;
                 let Ok(List { items }) = serde_json::from_slice(&response.raw) else {
-                    let is_gone = response.status == StatusCode::NOT_FOUND;
+                    let is_gone = response.is_not_found();
                     all.gaps.extend((!is_gone).then(|| format!("{collection} got {response}")));
                     continue;
                 };

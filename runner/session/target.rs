@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use http::{Method, StatusCode};
+use http::Method;
 use serde_json::Value;
 
-use super::{Halt, Miss, Session, StepState};
+use super::{Failure, Session, StepError, StepState};
 use crate::{
     api::{Actor, Api, Call, Lines, Opened, Request, Resource},
     host::{Backoff, timeout},
@@ -54,8 +54,8 @@ impl Target {
         self.request(method, self.resource.collection.clone())
     }
 
-    pub fn item(&self, method: Method) -> Result<Request, Box<Miss>> {
-        let name = self.object.name().ok_or_else(|| Miss::new("the object has no `metadata.name`"))?;
+    pub fn item(&self, method: Method) -> Result<Request, Box<Failure>> {
+        let name = self.object.name().ok_or_else(|| Failure::new("the object has no `metadata.name`"))?;
         let item = self.resource.item(name);
         let path = self.subresource.as_ref().map(|subresource| format!("{item}/{subresource}"));
         Ok(self.request(method, path.unwrap_or(item)))
@@ -96,8 +96,8 @@ impl Target {
         Lookup { call, candidates }: Lookup,
         rules: Rules,
         also: impl Fn(&Answer) -> Result<(), Mismatch>,
-    ) -> Result<Arc<Value>, Box<Miss>> {
-        let mut closest = Miss::new(match call.response.is_success() {
+    ) -> Result<Arc<Value>, Box<Failure>> {
+        let mut closest = Failure::new(match call.response.is_success() {
             true => "no object is listed".to_owned(),
             false => format!("got {}", call.response),
         });
@@ -115,7 +115,7 @@ impl Target {
     }
 
     /// A miss if a candidate has the target's fields.
-    pub fn check_absent(&self, Lookup { call, candidates }: &Lookup, rules: Rules) -> Result<(), Box<Miss>> {
+    pub fn check_absent(&self, Lookup { call, candidates }: &Lookup, rules: Rules) -> Result<(), Box<Failure>> {
         let response = &call.response;
         let message = match candidates.iter().find(|candidate| matches(&self.fields(), candidate, rules)) {
             // Otherwise a mistyped kind would always pass.
@@ -123,20 +123,25 @@ impl Target {
                 format!("the server has no such kind in {}: got {response}", self.object.api_version())
             }
             Some(found) => format!("{} is still there", found["metadata"]["name"].as_str().unwrap_or("it")),
-            None if response.is_success() || response.status == StatusCode::NOT_FOUND => return Ok(()),
+            None if response.is_success() || response.is_not_found() => return Ok(()),
             None => format!("got {response}"),
         };
-        Err(Box::new(Miss { message, still_exists: true, ..Miss::default() }).seen_in(call))
+        Err(Box::new(Failure { message, still_exists: true, ..Failure::default() }).seen_in(call))
     }
 
-    pub async fn until_absent(&mut self, session: &Session, state: &mut StepState, rules: Rules) -> Result<(), Halt> {
+    pub async fn until_absent(
+        &mut self,
+        session: &Session,
+        state: &mut StepState,
+        rules: Rules,
+    ) -> Result<(), StepError> {
         let mut changes = Changes::new(session.api());
         loop {
             let lookup = self.look_up(session).await?;
             match self.check_absent(&lookup, rules) {
                 Ok(()) => return Ok(()),
-                Err(miss) if !self.resource.served => return Err(miss.into()),
-                Err(miss) => state.last_miss = Some(miss),
+                Err(failure) if !self.resource.served => return Err(failure.into()),
+                Err(failure) => state.last_failure = Some(failure),
             }
             changes.next(self).await;
         }

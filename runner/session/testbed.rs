@@ -1,11 +1,12 @@
 use std::{
     path::PathBuf,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -21,7 +22,7 @@ use crate::{
     cluster::Cluster,
     expression::Scope,
     host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
-    model::{Capabilities, Doing, Fault, Timeout, Version},
+    model::{Capabilities, Fault, FaultContext, Timeout, Version},
 };
 
 /// What all the tests on one cluster share.
@@ -117,7 +118,7 @@ impl Testbed {
 
     /// The version that is running now.
     pub fn version(&self) -> Version {
-        *self.version.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.version.lock()
     }
 
     /// How many times the apiserver has been restarted or upgraded. `None` while that is under way.
@@ -170,7 +171,7 @@ impl Testbed {
         // If a test's own admission rules refuse it, there is nothing to go by.
         if created.is_success() {
             let accounts = format!("{NAMESPACES}/{name}/serviceaccounts");
-            let trial = Request::post(&accounts, &json!({"metadata": {"name": "default"}})).query("dryRun", "All");
+            let trial = Request::post(&accounts, &json!({"metadata": {"name": "default"}})).dry_run();
             if self.api().send(&trial).await?.is_success() {
                 self.api().until_found(&format!("{accounts}/default")).await;
             }
@@ -193,10 +194,10 @@ impl Testbed {
         {
             let mut backoff = Backoff::default();
             let path = format!("{pods}/{name}");
-            while self.api().send(&Request::get(&path)).await?.body()["status"]["conditions"].is_null() {
+            while self.api().get(&path).await?.body()["status"]["conditions"].is_null() {
                 backoff.pause().await;
             }
-            self.api().send(&Request::new(http::Method::DELETE, path)).await?;
+            self.api().send(&Request::delete(path)).await?;
         }
         Ok(())
     }
@@ -228,7 +229,7 @@ impl Testbed {
         self.recorder.iter().for_each(Recorder::note_upgrade);
         self.api().forget_kinds();
         self.api().expect_version(version).await?;
-        *self.version.lock().unwrap_or_else(PoisonError::into_inner) = version;
+        *self.version.lock() = version;
         Ok(())
     }
 
@@ -248,7 +249,7 @@ impl Testbed {
 
     /// Keeps the processes of a session that has ended until [`Self::clean_up`].
     pub(super) fn adopt(&self, processes: Processes) {
-        self.adopted.lock().unwrap_or_else(PoisonError::into_inner).absorb(processes);
+        self.adopted.lock().absorb(processes);
     }
 
     /// For the whole run, once its sessions have ended.
@@ -258,7 +259,7 @@ impl Testbed {
             // A watch sent by a `request` step never ends.
             let _ = timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
         }
-        let processes = self.adopted.lock().unwrap_or_else(PoisonError::into_inner).inherit();
+        let processes = self.adopted.lock().inherit();
         Cleanup::new(self, None, &processes, true).run(extent).await
     }
 
@@ -273,7 +274,7 @@ impl Testbed {
         let env: Value = std::env::vars_os().filter_map(text).collect();
         let mut scope = Scope::default().with("env", env);
         let version = self.version.clone();
-        scope.set_live("version", move || version.lock().unwrap_or_else(PoisonError::into_inner).to_string().into());
+        scope.set_live("version", move || version.lock().to_string().into());
         scope
     }
 }

@@ -1,16 +1,13 @@
 //! One HTTPS server on loopback for all the webhooks of a cluster.
 
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -53,11 +50,7 @@ impl WebhookServer {
 
     /// Serves `endpoint`, and gives the `clientConfig` that reaches it.
     pub fn serve(&self, name: &str, endpoint: Arc<dyn Webhook>) -> Value {
-        self.routes
-            .endpoints
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(format!("/{name}"), endpoint);
+        self.routes.endpoints.lock().insert(format!("/{name}"), endpoint);
         json!({"url": format!("https://{}/{name}", self.address), "caBundle": STANDARD.encode(&self.server.authority)})
     }
 
@@ -81,12 +74,7 @@ impl Handler for Routes {
 
 impl Routes {
     async fn reply(&self, request: http::Request<Incoming>) -> Option<Vec<u8>> {
-        let endpoint = self
-            .endpoints
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(request.uri().path())?
-            .clone();
+        let endpoint = self.endpoints.lock().get(request.uri().path())?.clone();
         let body = Limited::new(request.into_body(), MAX_REVIEW_BYTES).collect().await.ok()?.to_bytes();
         let reply = endpoint.review(&body)?;
         self.called.send_replace(());

@@ -3,7 +3,7 @@
 use crate::{
     api::Actor,
     expression::Text,
-    session::{Halt, Miss, Session},
+    session::{Failure, Session, StepError},
 };
 
 #[derive(Debug, Clone)]
@@ -17,7 +17,7 @@ pub enum Identity {
 }
 
 impl Identity {
-    pub(super) fn actor(&self, session: &Session) -> Result<Actor, Halt> {
+    pub(super) fn actor(&self, session: &Session) -> Result<Actor, StepError> {
         let render = |text: &Text| text.render(&session.scope);
         let actor = match self {
             Self::User { name, groups } => {
@@ -32,7 +32,7 @@ impl Identity {
         // The server takes an empty name for no impersonation, and would give full access.
         let is_odd = |name: &&String| name.trim().is_empty() || name.contains(char::is_control);
         if let Some(name) = [&actor.user].into_iter().chain(&actor.groups).find(is_odd) {
-            return Err(Miss::new(format!("`as` gives {name:?}, which is no name of a user or group")).into());
+            return Err(Failure::new(format!("`as` gives {name:?}, which is no name of a user or group")).into());
         }
         Ok(actor)
     }

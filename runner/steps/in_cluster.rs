@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::{
     api::Access,
     host::{run_tool, write_private},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 /// What else is in /var/run stays in sight, by way of a second mount. `$0` is the process's own directory.

@@ -11,8 +11,8 @@ use crate::{
     install::{Content, Installation, Installer, Loader, Options, Package, Source},
     judge::Evidence,
     model::{Digest, Fault, Problem, Timeout},
-    results::{Failure, StepFailure},
-    session::{Halt, Miss, Session, Stopped},
+    results::{FailureReport, StepFailure},
+    session::{Failure, NotPassed, Session, StepError},
 };
 
 const CERT_MANAGER: &str = "cert-manager.io/v1";
@@ -73,7 +73,7 @@ impl InstallStep {
     }
 
     /// Tries every object, and fails with the first that is not installed.
-    pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> Result<(), Halt> {
+    pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> Result<(), StepError> {
         let lacks_cert_manager = self.has_own_certificates.load(Ordering::Relaxed)
             && !session.api().serves(CERT_MANAGER, "certificates").await?;
         let mut installer = Installer::new(session, Options { timeout, ..Options::default() });
@@ -105,7 +105,7 @@ impl std::fmt::Debug for InstallStep {
     }
 }
 
-fn first_trouble(Installation { rendering, refusal, rows, .. }: Installation) -> Result<(), Halt> {
+fn first_trouble(Installation { rendering, refusal, rows, .. }: Installation) -> Result<(), StepError> {
     let unexplained = refusal
         .filter(|refusal| !refusal.is_explained)
         .map(|refusal| (String::new(), refusal.stopped));
@@ -113,13 +113,13 @@ fn first_trouble(Installation { rendering, refusal, rows, .. }: Installation) ->
     let troubles = findings.filter_map(|finding| Some((finding.name + " ", finding.outcome.err()?)));
     match unexplained.into_iter().chain(troubles).next() {
         None => Ok(()),
-        Some((_, Stopped::Fault(fault))) => Err(fault.into()),
-        Some((_, Stopped::Skipped(skip))) => Err(Halt::Skipped(skip)),
-        Some((name, Stopped::Failed(failure))) => {
-            let Failure { message, step: StepFailure { file, line, exchange, .. }, evidence, .. } = *failure;
+        Some((_, NotPassed::Fault(fault))) => Err(fault.into()),
+        Some((_, NotPassed::Skipped(skip))) => Err(StepError::Skipped(skip)),
+        Some((name, NotPassed::Failed(failure))) => {
+            let FailureReport { message, step: StepFailure { file, line, exchange, .. }, evidence, .. } = *failure;
             let place = if line == 0 { file } else { format!("{file}:{line}") };
             let (message, timed_out) = (format!("{name}({place}): {message}"), evidence.contains(&Evidence::TimedOut));
-            Err(Box::new(Miss { message, exchange, timed_out, evidence, ..Miss::default() }).into())
+            Err(Box::new(Failure { message, exchange, timed_out, evidence, ..Failure::default() }).into())
         }
     }
 }

@@ -16,8 +16,8 @@ use tokio::{net::TcpStream, process::Command};
 
 use crate::{
     host::Backoff,
-    model::{Doing, Fault, Shortage, Timeout},
-    session::{Background, Halt, Launcher, StepState, Testbed},
+    model::{Fault, FaultContext, Shortage, Timeout},
+    session::{Background, Launcher, StepError, StepState, Testbed},
 };
 
 /// As it is written, with a port by its name.
@@ -55,11 +55,11 @@ pub(super) fn address_of(ports: &BTreeMap<String, u16>, name: &str) -> SocketAdd
 
 #[async_trait]
 impl Launcher for Launch {
-    async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), Halt> {
+    async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError> {
         let earlier =
             fs::metadata(&process.log.path).map_or(0, |about| usize::try_from(about.len()).unwrap_or(usize::MAX));
         let tree = testbed.commands.logged(&self.command, &process.log.path).await;
-        process.adopt(tree.map_err(|cause| Halt::cannot_start(&self.command, &cause))?);
+        process.adopt(tree.map_err(|cause| StepError::cannot_start(&self.command, &cause))?);
         let mut backoff = Backoff::default();
         loop {
             let mut is_ready = true;
@@ -72,7 +72,7 @@ impl Launcher for Launch {
             if is_ready {
                 return Ok(());
             }
-            state.last_miss = Some(process.miss("it is not ready"));
+            state.last_failure = Some(process.failure("it is not ready"));
             backoff.pause().await;
         }
     }

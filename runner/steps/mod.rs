@@ -36,7 +36,7 @@ use crate::{
     host::{Backoff, Instant},
     matching::{Answer, Expect, Lists},
     model::{Place, Range, Requirement, Timeout, Version},
-    session::{Halt, Limit, Miss, Operation, Session, StepState, Stopped, Timing, run_step},
+    session::{Failure, Limit, NotPassed, Operation, Session, StepError, StepState, Timing, run_step},
 };
 
 #[derive(Debug, Clone)]
@@ -78,7 +78,7 @@ pub enum Action {
 }
 
 /// Runs `steps` in order, until one does not succeed, and then each that is final. `timeout` is for the others together.
-pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), Stopped> {
+pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), NotPassed> {
     let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
     let mut outcome = Ok(());
     for step in steps {
@@ -93,7 +93,7 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
         let began = Instant::now();
         match (step.run(session, overall.as_ref().filter(|_| !step.is_final)).await, &mut outcome) {
             (Err(stopped), Ok(())) => outcome = Err(stopped),
-            (Err(Stopped::Failed(later)), Err(Stopped::Failed(first))) => {
+            (Err(NotPassed::Failed(later)), Err(NotPassed::Failed(first))) => {
                 first.append_log(&format!("in `finally`, {}", later.message));
             }
             _ => {}
@@ -132,18 +132,18 @@ impl Operation for Step {
         !self.is_final
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         let mut backoff = Backoff::up_to(Duration::from_millis(500));
         let recorded = session.observations.len();
         loop {
             session.observations.truncate(recorded);
             match self.attempt(session, state).await {
-                Err(Halt::Missed(miss)) if self.retry => state.last_miss = Some(miss),
+                Err(StepError::Failed(failure)) if self.retry => state.last_failure = Some(failure),
                 outcome => return outcome,
             }
             backoff.pause().await;
             if Instant::now() >= state.limit.deadline {
-                return Err(Halt::OutOfTime);
+                return Err(StepError::TimedOut);
             }
         }
     }
@@ -186,7 +186,7 @@ impl Step {
         }
     }
 
-    async fn run(&self, session: &mut Session, overall: Option<&Limit>) -> Result<(), Stopped> {
+    async fn run(&self, session: &mut Session, overall: Option<&Limit>) -> Result<(), NotPassed> {
         let limit = |time| {
             let own = Limit::after(time);
             overall.filter(|overall| overall.deadline < own.deadline).cloned().unwrap_or(own)
@@ -196,11 +196,11 @@ impl Step {
         run_step(session, &Stays { step: self, time }, limit(Timeout(time.0 + self.timeout.0))).await
     }
 
-    fn actor(&self, session: &Session) -> Result<Option<Actor>, Halt> {
+    fn actor(&self, session: &Session) -> Result<Option<Actor>, StepError> {
         self.identity.as_ref().map(|identity| identity.actor(session)).transpose()
     }
 
-    async fn attempt(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn attempt(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         self.action.key().clone_into(&mut state.activity);
         let body = match &self.action {
             Action::Objects(objects) => objects.run(self, session, state).await?,
@@ -222,12 +222,12 @@ impl Step {
     }
 
     /// Gives the body, if the answer is as the step expects.
-    fn judge(&self, session: &mut Session, call: &Call) -> Result<Arc<Value>, Box<Miss>> {
+    fn judge(&self, session: &mut Session, call: &Call) -> Result<Arc<Value>, Box<Failure>> {
         session.record(&self.place, call);
         let answer = Answer::from(&call.response);
         match self.expect.judge(&answer, self.lists, &session.scope) {
             Ok(()) => Ok(answer.body),
-            Err(mismatch) => Err(Box::<Miss>::from(mismatch).seen_in(call)),
+            Err(mismatch) => Err(Box::<Failure>::from(mismatch).seen_in(call)),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     api::{Call, Request, media},
     expression::{Template, Text},
     model::Object,
-    session::{CrdWrite, Halt, Miss, Session, StepState, Target},
+    session::{CrdWrite, Failure, Session, StepError, StepState, Target},
 };
 
 const DEFAULT_MANAGER: &str = "kubematrix";
@@ -54,7 +54,7 @@ pub struct CallOptions {
 }
 
 impl Verb {
-    pub(super) async fn send(&self, session: &Session, target: &Target) -> Result<Call, Halt> {
+    pub(super) async fn send(&self, session: &Session, target: &Target) -> Result<Call, StepError> {
         let object = target.object.value();
         let request = match self {
             Self::CreateOrReplace => return create_or_replace(session, target).await,
@@ -121,9 +121,9 @@ impl ObjectStep {
         step: &Step,
         session: &Session,
         state: &mut StepState,
-    ) -> Result<Target, Halt> {
+    ) -> Result<Target, StepError> {
         let rendered = template.render(&session.scope)?;
-        let object = Object::try_from(rendered).map_err(|cause| Miss::new(cause.to_string()))?;
+        let object = Object::try_from(rendered).map_err(|cause| Failure::new(cause.to_string()))?;
         state.activity = format!("{} {object}", self.verb.key());
         Ok(Target { actor: step.actor(session)?, ..self.options.target(session, object).await? })
     }
@@ -134,7 +134,7 @@ impl ObjectStep {
         step: &Step,
         session: &mut Session,
         state: &mut StepState,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, StepError> {
         let mut body = Arc::default();
         for template in &self.objects {
             let mut target = self.target(template, step, session, state).await?;
@@ -157,7 +157,7 @@ impl ObjectStep {
         step: &Step,
         session: &mut Session,
         state: &mut StepState,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, StepError> {
         let crd_write = match self.verb.writes() {
             true => CrdWrite::begin(session, target, !matches!(self.verb, Verb::Create)).await?,
             false => None,
@@ -176,7 +176,7 @@ impl ObjectStep {
 }
 
 impl CallOptions {
-    async fn target(&self, session: &Session, object: Object) -> Result<Target, Halt> {
+    async fn target(&self, session: &Session, object: Object) -> Result<Target, StepError> {
         let mut query = Vec::new();
         for (name, value) in &self.query {
             query.push((name.clone(), value.render(&session.scope)?));
@@ -188,14 +188,14 @@ impl CallOptions {
     }
 }
 
-async fn create_or_replace(session: &Session, target: &Target) -> Result<Call, Halt> {
+async fn create_or_replace(session: &Session, target: &Target) -> Result<Call, StepError> {
     let with_version = |version: &Value| {
         let mut object = target.object.value().clone();
         json_patch::merge(&mut object, &json!({"metadata": {"resourceVersion": version}}));
         object
     };
     // A POST alone cannot tell: with the clusterIP of the Service that exists, it gets 422 and not 409.
-    if read(session, target).await?.response.status == StatusCode::NOT_FOUND {
+    if read(session, target).await?.response.is_not_found() {
         let post = target.collection(Method::POST).json(media::JSON, &with_version(&Value::Null));
         let created = session.call(post).await?;
         if created.response.status != StatusCode::CONFLICT {
@@ -206,7 +206,7 @@ async fn create_or_replace(session: &Session, target: &Target) -> Result<Call, H
 }
 
 /// GET, change, PUT; and again if another writer came between.
-async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)) -> Result<Call, Halt> {
+async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)) -> Result<Call, StepError> {
     let mut tried = None;
     loop {
         let current = read(session, target).await?;
@@ -225,7 +225,7 @@ async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)
 }
 
 /// Without the step's query, which is meant for the write.
-async fn read(session: &Session, target: &Target) -> Result<Call, Halt> {
+async fn read(session: &Session, target: &Target) -> Result<Call, StepError> {
     session
         .call(Request::get(target.item(Method::GET)?.bare_path()).acting_as(target.actor.as_ref()))
         .await

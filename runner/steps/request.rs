@@ -10,7 +10,7 @@ use super::Step;
 use crate::{
     api::{Request, media},
     expression::{EvalError, Scope, Template, Text},
-    session::{Halt, Miss, Session, StepState},
+    session::{Failure, Session, StepError, StepState},
 };
 
 #[derive(Debug, Clone)]
@@ -49,7 +49,7 @@ impl RawRequest {
         step: &Step,
         session: &mut Session,
         state: &mut StepState,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, StepError> {
         let mut request = Request::new(self.method.clone(), self.path.render(&session.scope)?)
             .acting_as(step.actor(session)?.as_ref());
         state.activity = request.to_string();
@@ -61,10 +61,10 @@ impl RawRequest {
             request = request.header(name, &value.render(&session.scope)?);
         }
         if !request.path.starts_with('/') {
-            return Err(Miss::new("the path must begin with `/`").into());
+            return Err(Failure::new("the path must begin with `/`").into());
         }
         if let Err(cause) = request.to_http() {
-            return Err(Miss::new(format!("this is not a valid HTTP request: {cause}")).into());
+            return Err(Failure::new(format!("this is not a valid HTTP request: {cause}")).into());
         }
         let call = session.call(request).await?;
         Ok(step.judge(session, &call)?)

@@ -13,7 +13,7 @@ use crate::{
     input::{paths_in_script, paths_in_words},
     matching::{Answer, Expect, Lists},
     results::{Exchange, clip},
-    session::{Halt, Miss, Session, Source, StepState, machine},
+    session::{Failure, Session, Source, StepError, StepState, machine},
 };
 
 #[derive(Debug, Clone)]
@@ -37,7 +37,12 @@ pub struct CommandOutput {
 }
 
 impl Command {
-    pub(super) async fn run(&self, step: &Step, session: &Session, state: &mut StepState) -> Result<Arc<Value>, Halt> {
+    pub(super) async fn run(
+        &self,
+        step: &Step,
+        session: &Session,
+        state: &mut StepState,
+    ) -> Result<Arc<Value>, StepError> {
         let mut process = self.prepare(session, &session.scope).await?;
         if let Some(actor) = step.actor(session)? {
             let kubeconfig = session.testbed.dirs.scratch.join(random_name("kubeconfig-"));
@@ -54,7 +59,7 @@ impl Command {
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 
-    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> Result<tokio::process::Command, Halt> {
+    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> Result<tokio::process::Command, StepError> {
         let (words, values) = match &self.line {
             CommandLine::Shell(text) => {
                 let script = script::script(text, scope)?;
@@ -65,7 +70,7 @@ impl Command {
                 (words.collect::<Result<Vec<_>, _>>()?, Vec::new())
             }
         };
-        let (program, arguments) = words.split_first().ok_or_else(|| Miss::new("there is no program to run"))?;
+        let (program, arguments) = words.split_first().ok_or_else(|| Failure::new("there is no program to run"))?;
         let mut process = session.environment(session.namespace.name()).await?.command(program);
         process.current_dir(&self.dir).args(arguments).envs(values);
         for (name, value) in &self.env {
@@ -96,13 +101,15 @@ impl CommandOutput {
         lists: Lists,
         scope: &Scope,
         state: &mut StepState,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, StepError> {
         let Some(status) = self.captured.status else {
-            state.last_miss.get_or_insert_with(|| self.shown_with(Miss::new("it was still running")));
-            return Err(Halt::OutOfTime);
+            state
+                .last_failure
+                .get_or_insert_with(|| self.shown_with(Failure::new("it was still running")));
+            return Err(StepError::TimedOut);
         };
         if self.captured.truncated && expect.reads_output() {
-            return Err(self.shown_with(Miss::new("its output is too long to be checked")).into());
+            return Err(self.shown_with(Failure::new("its output is too long to be checked")).into());
         }
         let answer = self.answer(status);
         let Err(mismatch) = expect.judge(&answer, lists, scope) else { return Ok(answer.body) };
@@ -132,12 +139,12 @@ impl CommandOutput {
         }
     }
 
-    fn shown_with(&self, mut miss: Box<Miss>) -> Box<Miss> {
-        miss.source = Source::Command;
-        miss.machine_fault = machine::fault_of_exit(&self.captured);
+    fn shown_with(&self, mut failure: Box<Failure>) -> Box<Failure> {
+        failure.source = Source::Command;
+        failure.machine_fault = machine::fault_of_exit(&self.captured);
         let ended = self.captured.status.map_or_else(|| "was stopped".to_owned(), describe_exit);
         let answer = clip(&format!("{ended}\n{}", self.captured.text()));
-        miss.with_exchange(Exchange::command(clip(&self.shown), answer))
+        failure.with_exchange(Exchange::command(clip(&self.shown), answer))
     }
 }
 

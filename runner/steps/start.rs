@@ -15,8 +15,8 @@ use crate::{
     audit::{grants_of, until_in_force},
     cluster::pki::Authority,
     host::{free_port, write_private},
-    model::{Doing, Fault, Timeout},
-    session::{Background, Halt, Miss, NAMESPACES, Session, StepState},
+    model::{Fault, FaultContext, Timeout},
+    session::{Background, Failure, NAMESPACES, Session, StepError, StepState},
 };
 
 /// Where controller-runtime looks, under TMPDIR.
@@ -48,7 +48,7 @@ impl Start {
         timeout: Timeout,
         session: &mut Session,
         state: &mut StepState,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, StepError> {
         state.activity = format!("start {}", self.name);
         let ports = self.ports.iter().map(|name| Ok((name.clone(), free_port()?)));
         let ports: BTreeMap<String, u16> = ports.collect::<Result<_, Fault>>()?;
@@ -92,7 +92,7 @@ impl Start {
         mut command: tokio::process::Command,
         session: &Session,
         dir: &Path,
-    ) -> Result<tokio::process::Command, Halt> {
+    ) -> Result<tokio::process::Command, StepError> {
         let kubeconfig = dir.join("kubeconfig");
         let Some(account @ ServiceAccount { namespace, .. }) = &self.service_account else {
             // Its own `env` may name another.
@@ -124,7 +124,7 @@ impl ServiceAccount {
         format!("system:serviceaccount:{}:{}", self.namespace, self.name)
     }
 
-    async fn token(&self, session: &Session) -> Result<String, Halt> {
+    async fn token(&self, session: &Session) -> Result<String, StepError> {
         #[derive(Deserialize)]
         struct TokenRequest {
             status: Issued,
@@ -139,7 +139,8 @@ impl ServiceAccount {
         let call = session
             .call(Request::post(path, &json!({"spec": {"expirationSeconds": TOKEN_SECONDS}})))
             .await?;
-        Miss::unless_success(&call).map_err(|miss| miss.context(format_args!("no token for {namespace}/{name}")))?;
+        Failure::unless_success(&call)
+            .map_err(|failure| failure.context(format_args!("no token for {namespace}/{name}")))?;
         Ok(call.response.decode::<TokenRequest>("read a token")?.status.token)
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     host::{Backoff, Instant, timeout_at},
     matching::Answer,
     model::{Place, Timeout},
-    session::{Halt, Lookup, Miss, Operation, Session, StepState, Target, Timing},
+    session::{Failure, Lookup, Operation, Session, StepError, StepState, Target, Timing},
 };
 
 /// The part of a step that follows its success.
@@ -49,7 +49,7 @@ impl Operation for Stays<'_> {
         self.step.needs_processes()
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), Halt> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
         let began = Instant::now();
         let end = began + self.time.0;
         self.step.action.key().clone_into(&mut state.activity);
@@ -69,9 +69,9 @@ impl Operation for Stays<'_> {
             _ => Ok(()),
         };
         match outcome {
-            Err(Halt::Missed(miss)) => {
+            Err(StepError::Failed(failure)) => {
                 let held = began.elapsed().as_secs_f64();
-                Err(miss.context(format_args!("it held for {held:.1}s of {}", self.time)).into())
+                Err(failure.context(format_args!("it held for {held:.1}s of {}", self.time)).into())
             }
             other => other,
         }
@@ -80,7 +80,13 @@ impl Operation for Stays<'_> {
 
 impl Stays<'_> {
     /// One who may get an object need not be allowed to watch it, so the step's user looks only at the end.
-    async fn hold(&self, mut target: Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), Halt> {
+    async fn hold(
+        &self,
+        mut target: Target,
+        is_absent: bool,
+        session: &Session,
+        end: Instant,
+    ) -> Result<(), StepError> {
         let actor = target.actor.take();
         self.follow(&target, is_absent, session, end).await?;
         target.actor = actor;
@@ -89,7 +95,7 @@ impl Stays<'_> {
     }
 
     /// Judges every state that a watch shows, so that a change which is undone at once counts too.
-    async fn follow(&self, target: &Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), Halt> {
+    async fn follow(&self, target: &Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), StepError> {
         let mut backoff = Backoff::default();
         let listed = |call: &Call, objects: &BTreeMap<String, Value>| Lookup {
             call: call.clone(),
@@ -97,7 +103,7 @@ impl Stays<'_> {
         };
         while Instant::now() < end {
             let call = session.api().call(target.selection()).await?;
-            Miss::unless_success(&call)?;
+            Failure::unless_success(&call)?;
             let list = call.response.body();
             let items = list["items"].as_array().into_iter().flatten();
             let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), typed(item, target))).collect();
@@ -107,7 +113,7 @@ impl Stays<'_> {
             let request = target.selection().query("watch", "true").query("resourceVersion", version);
             let (mut call, mut events) = match session.api().open(&request).await? {
                 Opened::Stream(response, events) => (Call { request, response }, events),
-                Opened::Refused(response) => return Ok(Miss::unless_success(&Call { request, response })?),
+                Opened::Refused(response) => return Ok(Failure::unless_success(&Call { request, response })?),
             };
             while let Ok(Ok(Some(raw))) = timeout_at(end, events.next()).await {
                 match serde_json::from_slice(&raw) {
@@ -126,7 +132,7 @@ impl Stays<'_> {
         Ok(())
     }
 
-    fn judge(&self, target: &Target, is_absent: bool, session: &Session, lookup: Lookup) -> Result<(), Box<Miss>> {
+    fn judge(&self, target: &Target, is_absent: bool, session: &Session, lookup: Lookup) -> Result<(), Box<Failure>> {
         let Step { expect, lists, .. } = self.step;
         if is_absent {
             return target.check_absent(&lookup, (*lists).into());
@@ -137,14 +143,14 @@ impl Stays<'_> {
 }
 
 /// Only the calls that webhooks record can change what an expression gives.
-async fn stays_true(expression: &Expression, session: &Session, end: Instant) -> Result<(), Halt> {
+async fn stays_true(expression: &Expression, session: &Session, end: Instant) -> Result<(), StepError> {
     let mut calls = session.testbed.webhook_server().await?.calls();
     while expression.holds(&session.scope)? {
         if !matches!(timeout_at(end, calls.changed()).await, Ok(Ok(()))) {
             return Ok(());
         }
     }
-    Err(Miss::new(format!("`{expression}` is false")).into())
+    Err(Failure::new(format!("`{expression}` is false")).into())
 }
 
 fn name_of(object: &Value) -> String {

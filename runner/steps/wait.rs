@@ -10,7 +10,7 @@ use crate::{
     api::{Call, Response},
     expression::Expression,
     matching::Answer,
-    session::{Changes, Halt, Miss, Session, StepState, Target},
+    session::{Changes, Failure, Session, StepError, StepState, Target},
 };
 
 pub(super) async fn until_present(
@@ -18,14 +18,14 @@ pub(super) async fn until_present(
     step: &Step,
     session: &mut Session,
     state: &mut StepState,
-) -> Result<Arc<Value>, Halt> {
+) -> Result<Arc<Value>, StepError> {
     let mut changes = Changes::new(session.api());
     let found = loop {
         let lookup = target.look_up(session).await?;
         let as_expected = |answer: &Answer| step.expect.judge(answer, step.lists, &session.scope);
         match target.find_match(lookup, step.lists.into(), as_expected) {
             Ok(found) => break found,
-            Err(miss) => state.last_miss = Some(miss),
+            Err(failure) => state.last_failure = Some(failure),
         }
         changes.next(target).await;
     };
@@ -36,20 +36,24 @@ pub(super) async fn until_present(
     Ok(found)
 }
 
-pub(super) async fn until_true(expression: &Expression, session: &Session, state: &mut StepState) -> Result<(), Halt> {
+pub(super) async fn until_true(
+    expression: &Expression,
+    session: &Session,
+    state: &mut StepState,
+) -> Result<(), StepError> {
     // Only the calls that webhooks record can change what an expression gives.
     let mut calls = match session.webhooks.is_empty() {
         true => None,
         false => Some(session.testbed.webhook_server().await?.calls()),
     };
     loop {
-        let miss = match expression.holds(&session.scope) {
+        let failure = match expression.holds(&session.scope) {
             Ok(true) => return Ok(()),
-            Ok(false) => Miss::new(format!("`{expression}` is false")),
+            Ok(false) => Failure::new(format!("`{expression}` is false")),
             Err(error) => error.into(),
         };
-        let Some(calls) = &mut calls else { return Err(miss.into()) };
-        state.last_miss = Some(miss.clone());
-        calls.changed().await.map_err(|_| miss)?;
+        let Some(calls) = &mut calls else { return Err(failure.into()) };
+        state.last_failure = Some(failure.clone());
+        calls.changed().await.map_err(|_| failure)?;
     }
 }

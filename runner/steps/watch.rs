@@ -8,7 +8,7 @@ use super::Step;
 use crate::{
     api::{Call, Opened, Response},
     matching::Answer,
-    session::{Halt, Miss, Session, StepState, Target},
+    session::{Failure, Session, StepError, StepState, Target},
 };
 
 /// Picks the first event that matches `expect.body` and `expect.cel`, and judges the rest of `expect` on it.
@@ -17,26 +17,26 @@ pub(super) async fn first_event(
     step: &Step,
     session: &mut Session,
     state: &mut StepState,
-) -> Result<Arc<Value>, Halt> {
+) -> Result<Arc<Value>, StepError> {
     let request = target.selection().query("watch", "true");
     let (mut call, mut events) = match session.api().open(&request).await? {
         Opened::Stream(response, events) => (Call { request, response }, events),
         Opened::Refused(response) => return Ok(step.judge(session, &Call { request, response })?),
     };
     let takes_any = step.expect.body.is_none() && step.expect.cel.is_none();
-    let mut miss = Miss::new("no event came").seen_in(&call);
+    let mut failure = Failure::new("no event came").seen_in(&call);
     loop {
-        state.last_miss = Some(miss.clone());
-        let Some(raw) = events.next().await? else { return Err(miss.context("the server ended the watch").into()) };
+        state.last_failure = Some(failure.clone());
+        let Some(raw) = events.next().await? else { return Err(failure.context("the server ended the watch").into()) };
         call.response.raw = raw;
         let event = Answer::from(&call.response);
-        miss = match step.expect.judge_content(&event, step.lists, &session.scope) {
+        failure = match step.expect.judge_content(&event, step.lists, &session.scope) {
             Ok(()) if takes_any && event.body["type"] == "ERROR" => {
-                Miss::new(format!("got an ERROR event: {}", Response::message_in(&event.body["object"])))
+                Failure::new(format!("got an ERROR event: {}", Response::message_in(&event.body["object"])))
             }
             Ok(()) => return Ok(step.judge(session, &call)?),
             Err(mismatch) => mismatch.into(),
         };
-        miss = miss.seen_in(&call);
+        failure = failure.seen_in(&call);
     }
 }

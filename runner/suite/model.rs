@@ -8,13 +8,13 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{Recipe, footprint::Footprint};
+use super::{InputDigest, footprint::Footprint};
 use crate::{
     cluster::Image,
     judge::{KnownFailure, RowMarks, Skip},
     model::{Digest, Range, Requirement, Version},
     results::{SuiteInfo, TestInfo},
-    session::{Finding, Session, Stopped},
+    session::{NotPassed, RowResult, Session},
     steps::InstallStep,
 };
 
@@ -101,7 +101,7 @@ pub struct Test {
 #[async_trait]
 pub trait Body: Send + Sync {
     /// Gives the test's rows, or why there are none. `name` is the test's.
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped>;
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed>;
 
     /// Whether it needs a kubectl that fits the cluster's version.
     fn runs_commands(&self) -> bool;
@@ -116,7 +116,7 @@ pub trait Body: Send + Sync {
     }
 
     /// `None` if it runs a command of the user's or reads the environment, since its result can then never be reused.
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         None
     }
 
@@ -153,7 +153,7 @@ pub trait Body: Send + Sync {
 /// What runs on a cluster before the tests. Its session lasts as long as theirs.
 #[async_trait]
 pub trait Setup: Send + Sync {
-    async fn run(&self, session: &mut Session) -> Result<(), Stopped>;
+    async fn run(&self, session: &mut Session) -> Result<(), NotPassed>;
 
     fn runs_commands(&self) -> bool;
 
@@ -169,8 +169,8 @@ pub trait Setup: Send + Sync {
     /// As [`Body::starts_processes`].
     fn starts_processes(&self) -> bool;
 
-    /// As [`Body::recipe`].
-    fn recipe(&self) -> Option<Recipe>;
+    /// As [`Body::input_digest`].
+    fn input_digest(&self) -> Option<InputDigest>;
 
     /// Such a setup can run before the controllers start.
     fn only_installs_crds(&self) -> bool;

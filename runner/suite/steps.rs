@@ -4,11 +4,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Body, Recipe, Setup, UpgradeRole};
+use super::{Body, InputDigest, Setup, UpgradeRole};
 use crate::{
     host::Instant,
     model::{Digest, Timeout, Version},
-    session::{Finding, Session, Stopped},
+    session::{NotPassed, RowResult, Session},
     steps::{Action, InstallStep, Step, run_steps},
 };
 
@@ -27,13 +27,13 @@ impl Steps {
         if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None, source })) }
     }
 
-    fn own_recipe(&self) -> Option<Recipe> {
+    fn own_recipe(&self) -> Option<InputDigest> {
         if self.runs_programs() {
             return None;
         }
         let installs: Vec<Digest> = self.installs().into_iter().map(InstallStep::digest).collect::<Option<_>>()?;
         let places = Digest::of(Vec::from_iter(self.steps.iter().map(|step| &step.place)));
-        Some(Recipe { content: Digest::of((self.source?, installs)), places })
+        Some(InputDigest { content: Digest::of((self.source?, installs)), places })
     }
 
     fn installs(&self) -> Vec<&InstallStep> {
@@ -66,11 +66,11 @@ impl Steps {
 
 #[async_trait]
 impl Body for Steps {
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<Finding>, Stopped> {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         let began = Instant::now();
         session.namespace.ensure_labels(&session.testbed).await?;
         let outcome = run_steps(session, &self.steps, self.timeout).await;
-        Ok(vec![Finding::new(name, outcome, began.elapsed())])
+        Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
 
     fn runs_commands(&self) -> bool {
@@ -89,7 +89,7 @@ impl Body for Steps {
         self.runs_programs()
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         self.own_recipe()
     }
 
@@ -114,7 +114,7 @@ impl Body for Steps {
 
 #[async_trait]
 impl Setup for Steps {
-    async fn run(&self, session: &mut Session) -> Result<(), Stopped> {
+    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
         session.namespace.ensure_labels(&session.testbed).await?;
         run_steps(session, &self.steps, self.timeout).await
     }
@@ -135,7 +135,7 @@ impl Setup for Steps {
         self.runs_programs()
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn input_digest(&self) -> Option<InputDigest> {
         self.own_recipe()
     }
 

@@ -98,7 +98,8 @@ impl Mirror {
                 .read_to_end(&mut packed)
                 .unwrap();
             let file = format!("{name}-{version}-0.tar.bz2");
-            packages[&file] = json!({"name": name, "version": version, "sha256": sha256(&packed)});
+            packages[&file] =
+                json!({"name": name, "version": version, "build": "0", "build_number": 0, "sha256": sha256(&packed)});
             self.put(&format!("{subdir}/{file}"), packed);
         }
         let index = json!({"packages": packages, "packages.conda": {}}).to_string();

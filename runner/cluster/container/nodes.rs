@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::{Runtime, relay::Relay};
 use crate::{
-    api::{Api, Request},
+    api::Api,
     cluster::{Cluster, handle::Lifecycle},
     host::{Backoff, timeout},
     model::Fault,
@@ -100,7 +100,7 @@ impl Nodes {
     }
 
     async fn ready_nodes(&self) -> Result<usize, Fault> {
-        let nodes: NodeList = self.api.send(&Request::get("/api/v1/nodes")).await?.decode("list the nodes")?;
+        let nodes: NodeList = self.api.get("/api/v1/nodes").await?.decode("list the nodes")?;
         let is_ready = |condition: &Condition| condition.kind == "Ready" && condition.status == "True";
         Ok(nodes.items.iter().filter(|node| node.status.conditions.iter().any(is_ready)).count())
     }

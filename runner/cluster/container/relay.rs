@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Runtime;
 use crate::{
     host::{Process, timeout},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(60);

@@ -22,7 +22,7 @@ use crate::{
     api::{Access, Api},
     binaries::Tool,
     host::{run_logged, run_tool, write_private},
-    model::{Capabilities, Doing, Fault, Version},
+    model::{Capabilities, Fault, FaultContext, Version},
 };
 
 const CLUSTER_LABEL: &str = "io.x-k8s.kind.cluster";

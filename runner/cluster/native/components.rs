@@ -2,7 +2,6 @@
 
 use std::{path::Path, time::Duration};
 
-use http::Method;
 use serde_json::json;
 
 use super::flags::{self, FlagInputs};
@@ -124,7 +123,7 @@ impl Readiness {
                 }
             }
             // On a new cluster, the first thing that the controllers make is sign enough.
-            Self::Reconciles => match api.send(&Request::get(DEFAULT_ACCOUNT)).await {
+            Self::Reconciles => match api.get(DEFAULT_ACCOUNT).await {
                 Ok(response) if response.is_success() => drop(until_probe_is_reconciled(api).await),
                 _ => api.until_found(DEFAULT_ACCOUNT).await,
             },
@@ -147,12 +146,8 @@ pub(super) async fn until_probe_is_reconciled(api: &Api) -> Result<(), Fault> {
     let path = format!("{PROBES}/{name}");
     let deadline = Instant::now() + PROBE_LIMIT;
     let mut backoff = Backoff::up_to(Duration::from_millis(50));
-    while api.send(&Request::get(&path)).await?.body()["status"]["observedGeneration"].is_null()
-        && Instant::now() < deadline
-    {
+    while api.get(&path).await?.body()["status"]["observedGeneration"].is_null() && Instant::now() < deadline {
         backoff.pause().await;
     }
-    api.send(&Request::new(Method::DELETE, path).query("propagationPolicy", "Background"))
-        .await
-        .map(drop)
+    api.send(&Request::delete(path).query("propagationPolicy", "Background")).await.map(drop)
 }

@@ -29,10 +29,10 @@ use crate::{
     binaries::{Program, Programs},
     cluster::{
         Cluster, Settings, StartOptions,
-        handle::{Controllers, Deaths, Lifecycle, Reset, Upgrades},
+        handle::{Controllers, Lifecycle, Reset, ServerExit, Upgrades},
     },
     host::{free_port, log_tail, timeout},
-    model::{Doing, Fault, FaultKind, Version},
+    model::{Fault, FaultContext, FaultKind, Version},
 };
 
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
@@ -57,7 +57,7 @@ pub(super) struct ControlPlane {
     api: Api,
     servers: Mutex<BTreeMap<Program, Server>>,
     simulator: Mutex<Option<Simulator>>,
-    deaths: Deaths,
+    deaths: ServerExit,
     snapshot: Mutex<Option<Snapshot>>,
 }
 
@@ -76,7 +76,7 @@ impl ControlPlane {
             credentials,
             servers: Mutex::default(),
             simulator: Mutex::default(),
-            deaths: Deaths::default(),
+            deaths: ServerExit::default(),
             snapshot: Mutex::default(),
         };
         if let Err(fault) = plane.bring_up().await {

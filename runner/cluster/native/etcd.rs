@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::flags::ETCD_SOCKET;
-use crate::model::{Doing, Fault};
+use crate::model::{Fault, FaultContext};
 
 const ASK: &str = "ask etcd";
 /// Outside the apiserver's keys.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     audit::audit_flags,
     cluster::{Flag, Settings},
-    model::{Doing, Fault, Version},
+    model::{Fault, FaultContext, Version},
 };
 
 /// A Unix socket in the private directory keeps other users out of etcd. etcd wants it shaped like a host and port, and

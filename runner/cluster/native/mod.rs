@@ -12,22 +12,19 @@ mod server;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use tokio::{process::Command, sync::OnceCell};
 
 use self::control_plane::{Build, ControlPlane};
 pub use self::{
     flags::SERVICE_NETWORK,
-    nodes::{ASSUMED_PRESENT, DEFAULT_CLASS, Gap, Hindrance, Lack, PROVISIONER, SIMULATED_RUNTIME},
+    nodes::{ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError},
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
-    binaries::{Program, Release, Store, reports_watch_progress},
-    host::run_tool,
+    binaries::{Program, Release, Store, etcd_reports_watch_progress},
     model::{Capabilities, Fault},
 };
 
@@ -37,8 +34,6 @@ pub struct Native {
     /// What it is upgraded to, in order.
     pub upgrades: Vec<Release>,
     pub settings: Settings,
-    /// Asked for once.
-    pub etcd_version: OnceCell<String>,
 }
 
 #[async_trait]
@@ -116,22 +111,10 @@ impl Native {
     async fn fitted_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
         let last = self.store.programs(self.last()).await?;
         let etcd = last.path(Program::Etcd)?;
-        if !release.version.before(32)
-            && !reports_watch_progress(self.etcd_version.get_or_try_init(|| version_of(etcd)).await?)
-        {
+        if !release.version.before(32) && !etcd_reports_watch_progress(etcd).await? {
             // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.
             settings.feature_gates.entry("WatchList".into()).or_insert(false);
         }
         Ok(settings)
     }
-}
-
-async fn version_of(etcd: &Path) -> Result<String, Fault> {
-    let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
-    Ok(printed
-        .lines()
-        .next()
-        .and_then(|line| line.rsplit(' ').next())
-        .unwrap_or_default()
-        .to_owned())
 }

@@ -8,9 +8,9 @@ use tokio::{process::Command, sync::mpsc, task::JoinHandle};
 
 use crate::{
     binaries::Program,
-    cluster::handle::Deaths,
+    cluster::handle::ServerExit,
     host::{LAZY_GO_COLLECTOR, Process, describe_exit, log_tail},
-    model::{Doing, Fault, FaultKind},
+    model::{Fault, FaultContext, FaultKind},
 };
 
 /// One running part of the control plane. Dropping it kills the process.
@@ -30,7 +30,10 @@ pub(super) struct Launch<'a> {
 }
 
 impl Server {
-    pub fn start(Launch { program, path, flags, env, dir, log }: Launch<'_>, deaths: Deaths) -> Result<Self, Fault> {
+    pub fn start(
+        Launch { program, path, flags, env, dir, log }: Launch<'_>,
+        deaths: ServerExit,
+    ) -> Result<Self, Fault> {
         let open = || {
             File::options()
                 .create(true)

@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 use tokio::{
     net::TcpListener,
     sync::{Mutex, Notify, RwLock, Semaphore, mpsc, watch},
@@ -19,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     KeeperInfo, KeeperState, Registry,
-    protocol::{Ask, Connection, Envelope, Grant, Reply},
+    protocol::{Connection, Envelope, Grant, KeeperRequest, Reply},
 };
 use crate::{
     binaries::{Platform, Store, StoreOptions},
@@ -29,7 +29,8 @@ use crate::{
         pki,
     },
     host::{Scratch, file_digest, timeout},
-    model::{Column, Doing, Fault},
+    model::Digest,
+    model::{Column, Fault, FaultContext},
     results::Events,
 };
 
@@ -93,8 +94,7 @@ impl KeeperSpec {
             return None;
         }
         let contents: Vec<_> = self.provider.local_files().iter().map(|file| file_digest(file).ok()).collect();
-        let all = serde_json::json!([crate::USER_AGENT, self.provider, self.bare, contents]);
-        Some(hex::encode(Sha256::digest(all.to_string())))
+        Some(Digest::of((serde_json::json!(self.provider).to_string(), self.bare, contents)).to_string())
     }
 }
 
@@ -308,16 +308,16 @@ impl Keeper {
             return;
         }
         let reply = match ask {
-            Ask::Lease => return drop(self.enqueue.send(connection)),
-            Ask::State => Reply::State(self.state.borrow().clone()),
-            Ask::Settled => {
+            KeeperRequest::Lease => return drop(self.enqueue.send(connection)),
+            KeeperRequest::State => Reply::State(self.state.borrow().clone()),
+            KeeperRequest::Settled => {
                 self.awaited.notify_waiters();
                 match self.state.subscribe().wait_for(|now| *now != KeeperState::Preparing).await {
                     Ok(now) => Reply::State(now.clone()),
                     Err(_) => return,
                 }
             }
-            Ask::Stop => {
+            KeeperRequest::Stop => {
                 self.stop.cancel();
                 Reply::Done
             }
@@ -326,7 +326,7 @@ impl Keeper {
         let _ = connection.send(&reply).await;
     }
 
-    async fn work(&self, ask: Ask, connection: &mut Connection) -> Result<Reply, Fault> {
+    async fn work(&self, ask: KeeperRequest, connection: &mut Connection) -> Result<Reply, Fault> {
         let _busy = self.busy.read().await;
         let is_lent = self.is_held() || *self.state.borrow() == KeeperState::InUse;
         let lent = self.running.borrow().clone().filter(|_| is_lent);
@@ -334,27 +334,35 @@ impl Keeper {
         // The run counts its own boots.
         let boots = Semaphore::new(1);
         match ask {
-            Ask::StartControllers if let Some(controllers) = &cluster.controllers => controllers.start().await?,
-            Ask::ResyncControllers if let Some(controllers) = &cluster.controllers => controllers.resync().await?,
-            Ask::StartControllers | Ask::ResyncControllers => {}
-            Ask::Restart => cluster.lifecycle()?.restart(&boots).await?,
-            Ask::Upgrade => return cluster.upgrades()?.upgrade(&boots).await.map(Reply::Upgraded),
-            Ask::Expose(server) => return cluster.lifecycle()?.expose(server).await.map(Reply::Exposed),
-            Ask::AccessAs(group) => {
+            KeeperRequest::StartControllers if let Some(controllers) = &cluster.controllers => {
+                controllers.start().await?
+            }
+            KeeperRequest::ResyncControllers if let Some(controllers) = &cluster.controllers => {
+                controllers.resync().await?
+            }
+            KeeperRequest::StartControllers | KeeperRequest::ResyncControllers => {}
+            KeeperRequest::Restart => cluster.lifecycle()?.restart(&boots).await?,
+            KeeperRequest::Upgrade => return cluster.upgrades()?.upgrade(&boots).await.map(Reply::Upgraded),
+            KeeperRequest::Expose(server) => return cluster.lifecycle()?.expose(server).await.map(Reply::Exposed),
+            KeeperRequest::AccessAs(group) => {
                 return Ok(Reply::Access(cluster.lifecycle()?.access_as(&group).await?.map(Box::new)));
             }
-            Ask::Hold => drop(self.state.send_replace(KeeperState::Held)),
-            Ask::HoldIn(namespace) => {
+
+            KeeperRequest::Hold(namespace) => {
                 let grant = Grant { namespace: Some(namespace), ..grant };
                 self.running.send_replace(Some(Running { cluster, grant }));
                 self.state.send_replace(KeeperState::Held);
             }
-            Ask::Visit if self.is_held() => {
+            KeeperRequest::Visit if self.is_held() => {
                 connection.send(&Reply::Granted(Box::new(grant))).await?;
                 connection.closed().await;
                 self.state.send_modify(|_| {});
             }
-            Ask::Visit | Ask::State | Ask::Settled | Ask::Lease | Ask::Stop => {}
+            KeeperRequest::Visit
+            | KeeperRequest::State
+            | KeeperRequest::Settled
+            | KeeperRequest::Lease
+            | KeeperRequest::Stop => {}
         }
         Ok(Reply::Done)
     }

@@ -14,13 +14,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     KeeperInfo, ParentLink,
-    protocol::{Ask, Connection, Reply},
+    protocol::{Connection, KeeperRequest, Reply},
 };
 use crate::{
     api::{Access, Api},
     cluster::{
         Cluster,
-        handle::{Controllers, Deaths, Lifecycle, Upgrades},
+        handle::{Controllers, Lifecycle, ServerExit, Upgrades},
     },
     host::timeout,
     model::{Fault, ProviderKind, Version},
@@ -35,8 +35,8 @@ pub struct Lease {
     keepers_logs: PathBuf,
     our_logs: PathBuf,
     /// Also set once the keeper has taken the cluster back.
-    deaths: Deaths,
-    give_back: std::sync::Mutex<Option<oneshot::Sender<()>>>,
+    deaths: ServerExit,
+    give_back: parking_lot::Mutex<Option<oneshot::Sender<()>>>,
     _connection: AbortOnDropHandle<()>,
     _link: Option<ParentLink>,
 }
@@ -45,28 +45,28 @@ impl Lease {
     /// Waits while the cluster is being prepared. `None` if another run has it. Its logs are copied to `logs` at the
     /// end.
     pub async fn take(keeper: &KeeperInfo, logs: &Path, link: Option<ParentLink>) -> Result<Option<Cluster>, Fault> {
-        Self::open(keeper, Ask::Lease, logs, link).await
+        Self::open(keeper, KeeperRequest::Lease, logs, link).await
     }
 
     /// For a cluster that is held.
     pub async fn visit(keeper: &KeeperInfo, logs: &Path) -> Result<Option<Cluster>, Fault> {
-        Self::open(keeper, Ask::Visit, logs, None).await
+        Self::open(keeper, KeeperRequest::Visit, logs, None).await
     }
 
     /// Leaves the cluster running after the run, for the user to look at.
     pub async fn leave_running(&self, namespace: &str) -> Result<(), Fault> {
-        self.keeper.ask(Ask::HoldIn(namespace.to_owned())).await.map(drop)
+        self.keeper.ask(KeeperRequest::Hold(namespace.to_owned())).await.map(drop)
     }
 
     async fn open(
         keeper: &KeeperInfo,
-        ask: Ask,
+        ask: KeeperRequest,
         logs: &Path,
         link: Option<ParentLink>,
     ) -> Result<Option<Cluster>, Fault> {
         let mut connection = Connection::call(keeper.port, &keeper.token, ask).await?;
         let Reply::Granted(grant) = connection.reply().await? else { return Ok(None) };
-        let deaths = Deaths::default();
+        let deaths = ServerExit::default();
         let (give_back, given_back) = oneshot::channel();
         let lease = Arc::new(Self {
             namespace: grant.namespace,
@@ -93,7 +93,7 @@ impl Lease {
 }
 
 /// The cluster is this run's for as long as the connection is open.
-async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>, deaths: Deaths) {
+async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>, deaths: ServerExit) {
     let final_reply = tokio::select! {
         reply = connection.reply() => reply,
         _ = given_back => match connection.send(&Reply::Done).await {
@@ -107,14 +107,14 @@ async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>
 #[async_trait]
 impl Lifecycle for Lease {
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
-        match self.keeper.ask(Ask::Expose(server)).await? {
+        match self.keeper.ask(KeeperRequest::Expose(server)).await? {
             Reply::Exposed(address) => Ok(address),
             _ => Err(Fault::bad_reply("the kept cluster gave no address")),
         }
     }
 
     async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
-        match self.keeper.ask(Ask::AccessAs(group.to_owned())).await? {
+        match self.keeper.ask(KeeperRequest::AccessAs(group.to_owned())).await? {
             Reply::Access(access) => Ok(access.map(|access| *access)),
             _ => Err(Fault::bad_reply("the kept cluster gave no credentials")),
         }
@@ -122,7 +122,7 @@ impl Lifecycle for Lease {
 
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
         let _permit = boots.acquire().await;
-        self.keeper.ask(Ask::Restart).await.map(drop)
+        self.keeper.ask(KeeperRequest::Restart).await.map(drop)
     }
 
     /// Waits until the keeper knows, so that the next run does not find the cluster in use.
@@ -130,7 +130,7 @@ impl Lifecycle for Lease {
         for log in fs::read_dir(&self.keepers_logs).into_iter().flatten().flatten() {
             let _ = fs::copy(log.path(), self.our_logs.join(log.file_name()));
         }
-        drop(self.give_back.lock().map(|mut sender| sender.take()));
+        self.give_back.lock().take();
         let _ = timeout(RETURN_LIMIT, self.deaths.first()).await;
     }
 }
@@ -138,11 +138,11 @@ impl Lifecycle for Lease {
 #[async_trait]
 impl Controllers for Lease {
     async fn start(&self) -> Result<(), Fault> {
-        self.keeper.ask(Ask::StartControllers).await.map(drop)
+        self.keeper.ask(KeeperRequest::StartControllers).await.map(drop)
     }
 
     async fn resync(&self) -> Result<(), Fault> {
-        self.keeper.ask(Ask::ResyncControllers).await.map(drop)
+        self.keeper.ask(KeeperRequest::ResyncControllers).await.map(drop)
     }
 }
 
@@ -150,7 +150,7 @@ impl Controllers for Lease {
 impl Upgrades for Lease {
     async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
         let _permit = boots.acquire().await;
-        match self.keeper.ask(Ask::Upgrade).await? {
+        match self.keeper.ask(KeeperRequest::Upgrade).await? {
             Reply::Upgraded(version) => Ok(version),
             _ => Err(Fault::bad_reply("the kept cluster gave no version")),
         }

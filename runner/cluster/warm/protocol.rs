@@ -1,5 +1,4 @@
 //! What a run and a keeper say to each other: lines of JSON over loopback, each call on a connection of its own.
-//! A keeper may be of an earlier release than its caller, so the names on the wire never change.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -14,7 +13,7 @@ use tokio::{
 
 use crate::{
     api::Access,
-    model::{Doing, Fault, Version},
+    model::{Fault, FaultContext, Version},
 };
 
 const TALK: &str = "talk to a kept cluster's process";
@@ -24,12 +23,11 @@ const MOST_BYTES: u64 = 1 << 20;
 pub(super) struct Envelope {
     /// From the keeper's record, which only its owner can read.
     pub token: String,
-    pub ask: Ask,
+    pub ask: KeeperRequest,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Ask {
-    #[serde(rename = "Standing")]
+pub(super) enum KeeperRequest {
     State,
     /// Answers once it is no longer `Preparing`.
     Settled,
@@ -38,11 +36,9 @@ pub(super) enum Ask {
     /// As `Lease`, but for a held cluster, which is shared and left as it is.
     Visit,
     Stop,
-    Hold,
-    /// As `Hold`, with the namespace for a visitor to start in.
-    HoldIn(String),
+    /// Keeps the cluster as it is after the run. A visitor starts in this namespace.
+    Hold(String),
     StartControllers,
-    #[serde(rename = "SyncControllers")]
     ResyncControllers,
     Restart,
     Upgrade,
@@ -53,7 +49,6 @@ pub(super) enum Ask {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Done,
-    #[serde(rename = "Standing")]
     State(KeeperState),
     Granted(Box<Grant>),
     Upgraded(Version),
@@ -64,7 +59,6 @@ pub(super) enum Reply {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum KeeperState {
-    #[serde(rename = "GettingReady")]
     Preparing,
     Free,
     InUse,
@@ -77,10 +71,8 @@ pub enum KeeperState {
 pub(super) struct Grant {
     pub access: Access,
     pub logs: PathBuf,
-    #[serde(default)]
     pub audit: Option<PathBuf>,
     /// For a held cluster: that of the test that failed.
-    #[serde(default)]
     pub namespace: Option<String>,
 }
 
@@ -92,7 +84,7 @@ impl Connection {
         Self(BufReader::new(stream))
     }
 
-    pub async fn call(port: u16, token: &str, ask: Ask) -> Result<Self, Fault> {
+    pub async fn call(port: u16, token: &str, ask: KeeperRequest) -> Result<Self, Fault> {
         let mut connection = Self::new(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.doing(TALK)?);
         connection.send(&Envelope { token: token.to_owned(), ask }).await.map(|()| connection)
     }

@@ -15,11 +15,11 @@ use tokio::{
 
 use super::{
     KeeperSpec, KeeperState,
-    protocol::{Ask, Connection, Reply},
+    protocol::{Connection, KeeperRequest, Reply},
 };
 use crate::{
     host::{Backoff, LockedFile, timeout},
-    model::{Column, Doing, Fault},
+    model::{Column, Fault, FaultContext},
 };
 
 const PREFIX: &str = "keeper-";
@@ -97,7 +97,7 @@ impl Registry {
     pub async fn stop(&self, keeper: &KeeperInfo) -> Result<(), Fault> {
         let stopped = async {
             // It may be stopping by itself.
-            let _ = keeper.ask(Ask::Stop).await;
+            let _ = keeper.ask(KeeperRequest::Stop).await;
             let mut backoff = Backoff::default();
             while self.keepers().iter().any(|other| other.token == keeper.token) {
                 backoff.pause().await;
@@ -121,7 +121,7 @@ impl Registry {
 impl KeeperInfo {
     pub async fn state(&self) -> KeeperState {
         state_in(
-            timeout(ANSWER_LIMIT, self.ask(Ask::State))
+            timeout(ANSWER_LIMIT, self.ask(KeeperRequest::State))
                 .await
                 .unwrap_or_else(|_| Err(self.no_answer())),
         )
@@ -129,10 +129,10 @@ impl KeeperInfo {
 
     /// Its state once it is no longer `Preparing`.
     pub async fn settled(&self) -> KeeperState {
-        state_in(self.ask(Ask::Settled).await)
+        state_in(self.ask(KeeperRequest::Settled).await)
     }
 
-    pub(super) async fn ask(&self, ask: Ask) -> Result<Reply, Fault> {
+    pub(super) async fn ask(&self, ask: KeeperRequest) -> Result<Reply, Fault> {
         let reply =
             timeout(WORK_LIMIT, async { Connection::call(self.port, &self.token, ask).await?.reply().await }).await;
         reply.unwrap_or_else(|_| Err(self.no_answer()))

@@ -7,7 +7,7 @@ use http::StatusCode;
 use super::{
     Chart, OUTSIDE_KUBE_VERSION, Operation, blame,
     render::Rendered,
-    run::{Ending, Run},
+    run::{Ending, HelmCommand},
     watch::{Cause, Stop},
 };
 use crate::{
@@ -15,13 +15,13 @@ use crate::{
     input::Manifest,
     install::{
         Installation, Installer, Row,
-        direct::Manner,
+        direct::WriteMode,
         relay::{Answer, Key},
         row::Refusal,
     },
     judge::{Rule, Skip},
     model::{Fault, Object, Place},
-    session::{Finding, Miss, Stopped},
+    session::{Failure, NotPassed, RowResult},
 };
 
 const RENDERS: &str = "the chart renders";
@@ -62,7 +62,7 @@ impl Installer<'_> {
             let run = self.start_helm(chart, namespace, operation).await?;
             let (objects, rendering) = match self.objects_of(&run).await? {
                 Ok(objects) => (objects, Ok(())),
-                Err(miss) => (Rendered::default(), Err(miss.at(&Place::whole(chart.path.display())))),
+                Err(failure) => (Rendered::default(), Err(failure.at(&Place::whole(chart.path.display())))),
             };
             // helm refuses to take an object over before it stores the release.
             if run.log.release.is_some() || !self.yield_storage_class(&objects.templates).await? {
@@ -84,14 +84,17 @@ impl Installer<'_> {
         let range = said.and_then(|(_, rest)| rest.trim_start_matches([':', ' ']).split(" which is").next());
         Ok(Installation {
             unmet_range: range.map(str::to_owned),
-            rendering: Some(Finding { warnings: run.warnings, ..Finding::new(RENDERS, rendering, began.elapsed()) }),
+            rendering: Some(RowResult {
+                warnings: run.warnings,
+                ..RowResult::new(RENDERS, rendering, began.elapsed())
+            }),
             refusal,
             rows: parts.into_iter().map(|part| part.row).collect(),
         })
     }
 
     /// From the stored release, which has the very names that helm used. It lacks `crds/`, so those come from the writes.
-    async fn objects_of(&self, run: &Run<'_>) -> Result<Result<Rendered, Box<Miss>>, Fault> {
+    async fn objects_of(&self, run: &HelmCommand<'_>) -> Result<Result<Rendered, Box<Failure>>, Fault> {
         let render = || run.chart.render(self.session, run.namespace, run.operation);
         let Some(release) = &run.log.release else { return render().await };
         let stored = run.chart.objects_of_release(release)?;
@@ -109,7 +112,11 @@ impl Installer<'_> {
         Ok(Ok(Rendered { crds: crds.map(|object| Manifest::of(&object, place.clone())).collect(), ..stored }))
     }
 
-    async fn parts(&self, run: &Run<'_>, Rendered { crds, templates, hooks }: Rendered) -> Result<Vec<Part>, Fault> {
+    async fn parts(
+        &self,
+        run: &HelmCommand<'_>,
+        Rendered { crds, templates, hooks }: Rendered,
+    ) -> Result<Vec<Part>, Fault> {
         // A CRD that helm has just installed may not be known yet, and what was known may be gone.
         self.session.api().forget_kinds();
         let is_among =
@@ -123,7 +130,7 @@ impl Installer<'_> {
                 _ => Role::Template,
             };
             row.is_hook = matches!(role, Role::Hook | Role::OtherHook);
-            let is_served_by_pod = self.present.api_service_of(row.manifest.header.api_version()).is_some();
+            let is_served_by_pod = self.inventory.api_service_of(row.manifest.header.api_version()).is_some();
             let key = match is_served_by_pod && !self.session.testbed.capabilities.runs_containers() {
                 true => None,
                 false => Key::of_row(self.session.api(), &row).await?,
@@ -133,7 +140,7 @@ impl Installer<'_> {
         Ok(parts)
     }
 
-    async fn read_writes(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
+    async fn read_writes(&mut self, run: &HelmCommand<'_>, parts: &mut [Part]) -> Result<(), Fault> {
         let succeeded = matches!(run.ending, Ending::Succeeded);
         for Part { row, key, role, is_decided, is_cause } in parts.iter_mut() {
             let is_helms = match role {
@@ -175,12 +182,12 @@ impl Installer<'_> {
             }
             *is_cause |= run.explain_wait(key, row);
         }
-        self.present.add(parts.iter().map(|part| &part.row));
+        self.inventory.add(parts.iter().map(|part| &part.row));
         Ok(())
     }
 
     /// Marks the objects that helm has refused by itself, or has waited for in vain.
-    async fn find_causes(&mut self, run: &Run<'_>, error: &str, parts: &mut [Part]) -> Result<(), Fault> {
+    async fn find_causes(&mut self, run: &HelmCommand<'_>, error: &str, parts: &mut [Part]) -> Result<(), Fault> {
         if parts.iter().any(|part| part.is_cause) {
             return Ok(());
         }
@@ -199,7 +206,7 @@ impl Installer<'_> {
                 && (blame::misses_kind_of(error, &object)
                     || (part.role == Role::Template && run.log.release.is_none()));
             if is_unmapped {
-                self.send(&mut part.row, Manner::DryRun { strict: false }).await?;
+                self.send(&mut part.row, WriteMode::DryRun { strict: false }).await?;
                 if let Some(failure) =
                     part.row.failure().filter(|_| own_crds.iter().any(|crd| crd.defines_kind_of(&object)))
                 {
@@ -214,7 +221,7 @@ impl Installer<'_> {
             } else if let Some(complaint) = blame::complaint_about(error, &object) {
                 match self.is_anothers(error) {
                     true => part.row.skip(would_replace(&complaint)),
-                    false => part.row.fail(run.miss(format!("helm refuses it: {complaint}"))),
+                    false => part.row.fail(run.failure(format!("helm refuses it: {complaint}"))),
                 }
             } else {
                 continue;
@@ -234,7 +241,7 @@ impl Installer<'_> {
         for old in earlier.filter(|old| blame::misses_kind_of(error, &old.manifest.header)) {
             let header = &old.manifest.header;
             let mut row = Row { stored: None, ..old.clone() };
-            row.fail(Miss::new(format!(
+            row.fail(Failure::new(format!(
                 "helm cannot upgrade the release, which has it stored as {} {}; that is no longer served",
                 header.api_version(),
                 header.kind()
@@ -247,28 +254,30 @@ impl Installer<'_> {
         }
     }
 
-    fn refusal(&self, run: &Run<'_>, parts: &[Part]) -> Option<Refusal> {
+    fn refusal(&self, run: &HelmCommand<'_>, parts: &[Part]) -> Option<Refusal> {
         let causes = || parts.iter().filter(|part| part.is_cause).map(|part| &part.row.finding);
-        let is_explained = causes().any(Finding::has_failed);
+        let is_explained = causes().any(RowResult::has_failed);
         let excuse = causes().find_map(|cause| match &cause.outcome {
-            Err(stopped @ (Stopped::Skipped(_) | Stopped::Fault(_))) => Some(stopped.clone()),
+            Err(stopped @ (NotPassed::Skipped(_) | NotPassed::Fault(_))) => Some(stopped.clone()),
             _ => None,
         });
         let said = match &run.ending {
             Ending::Succeeded => return None,
             Ending::Failed { error, .. } => error,
-            Ending::Stopped(Stop {
+            Ending::Aborted(Stop {
                 cause: Cause::Never(reason) | Cause::NotExercised(Skip { reason, .. }), ..
             }) => reason,
         };
         let verb = run.operation.verb();
         let stopped = match excuse.filter(|_| !is_explained) {
-            Some(Stopped::Skipped(skip)) => {
-                Stopped::Skipped(skip.context(format_args!("helm {verb} could not finish here")))
+            Some(NotPassed::Skipped(skip)) => {
+                NotPassed::Skipped(skip.context(format_args!("helm {verb} could not finish here")))
             }
             Some(fault) => fault,
-            None if self.is_anothers(said) => Stopped::Skipped(would_replace(said)),
-            None => run.miss(format!("helm {verb} fails: {said}")).at(&Place::whole(run.chart.path.display())),
+            None if self.is_anothers(said) => NotPassed::Skipped(would_replace(said)),
+            None => run
+                .failure(format!("helm {verb} fails: {said}"))
+                .at(&Place::whole(run.chart.path.display())),
         };
         Some(Refusal { stopped, is_explained })
     }

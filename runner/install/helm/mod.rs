@@ -28,7 +28,7 @@ use crate::{
     binaries::HelmVersion,
     host::{LAZY_GO_COLLECTOR, Scratch},
     input::{CHART_FILE, Document, IGNORE_FILE, OwnFiles},
-    model::{Digest, Doing, Fault, Object},
+    model::{Digest, Fault, FaultContext, Object},
 };
 
 pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);

@@ -10,7 +10,7 @@ use super::{Chart, render::Rendered};
 use crate::{
     api::Response,
     input::{Document, Manifest},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 const SOURCE: &str = "---\n# Source: ";

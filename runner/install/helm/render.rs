@@ -6,9 +6,9 @@ use super::{Chart, Operation, RENDER_LIMIT, error_of, hook_events};
 use crate::{
     input::Manifest,
     install::relay::{Ended, Relay, Webhooks},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     results::{Exchange, clip},
-    session::{Miss, Session},
+    session::{Failure, Session},
 };
 
 /// helm installs these before the workloads that may need them.
@@ -29,7 +29,7 @@ impl Chart {
         session: &Session,
         namespace: &str,
         operation: Operation,
-    ) -> Result<Result<Rendered, Box<Miss>>, Fault> {
+    ) -> Result<Result<Rendered, Box<Failure>>, Fault> {
         let dir = tempfile::tempdir_in(&session.testbed.dirs.scratch).doing("make a directory for the chart")?;
         // These make helm ask the server for its APIs, and let `lookup` work. With --output-dir it is left nothing to
         // validate, so it gets to the end.
@@ -51,7 +51,7 @@ impl Chart {
         }
         let request = format!("helm template {}", self.path.display());
         let errors = self.errors(&captured.stderr);
-        Ok(Err(Miss::new(error_of(&errors)).with_exchange(Exchange::command(request, clip(&errors)))))
+        Ok(Err(Failure::new(error_of(&errors)).with_exchange(Exchange::command(request, clip(&errors)))))
     }
 
     fn read(&self, output: &Path) -> Result<Rendered, Fault> {

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
-
 use super::{
     Chart, Operation, error_of,
     watch::{Cause, Stop, Watch},
 };
 use crate::{
-    api::{Request, Resource},
+    api::Resource,
     host::Instant,
     install::{
         Installer, Row,
@@ -19,14 +17,14 @@ use crate::{
     judge::Rule,
     model::Fault,
     results::{Exchange, clip},
-    session::{Miss, NAMESPACES},
+    session::{Failure, NAMESPACES},
 };
 
 /// helm's own time-out is for each hook, so this is only for a helm that hangs.
 const RUN_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
 /// One run of helm.
-pub(super) struct Run<'a> {
+pub(super) struct HelmCommand<'a> {
     pub chart: &'a Chart,
     pub namespace: &'a str,
     pub operation: Operation,
@@ -47,7 +45,7 @@ pub(super) enum Ending {
         stderr: String,
         is_late: bool,
     },
-    Stopped(Stop),
+    Aborted(Stop),
 }
 
 impl Installer<'_> {
@@ -56,14 +54,14 @@ impl Installer<'_> {
         chart: &'a Chart,
         namespace: &'a str,
         operation: Operation,
-    ) -> Result<Run<'a>, Fault> {
+    ) -> Result<HelmCommand<'a>, Fault> {
         self.until_schemas_are_current().await?;
         let session = &*self.session;
         let runs_hooks = session.testbed.capabilities.runs_hooks();
         // Elsewhere helm would also wait for what only a running operator does.
         let waits = self.options.wait && session.testbed.capabilities.runs_backends();
-        let existing = session.api().send(&Request::get(Resource::item_in(NAMESPACES, namespace))).await?;
-        let is_new = existing.status == StatusCode::NOT_FOUND;
+        let existing = session.api().get(Resource::item_in(NAMESPACES, namespace)).await?;
+        let is_new = existing.is_not_found();
         if !is_new {
             session.namespace.prepare_other(&session.testbed, namespace).await?;
         }
@@ -81,13 +79,13 @@ impl Installer<'_> {
             .run(
                 &mut helm,
                 namespace,
-                Webhooks::DisarmThoseWithService { assumed: &self.present.assumed },
+                Webhooks::DisarmThoseWithService { assumed: &self.inventory.assumed },
                 RUN_LIMIT,
                 watcher,
             )
             .await?
         {
-            Ended::Stopped(stop) => Ending::Stopped(stop),
+            Ended::Aborted(stop) => Ending::Aborted(stop),
             Ended::Exited(captured) => {
                 let errors = chart.errors(&captured.stderr);
                 let unknown = errors
@@ -104,15 +102,15 @@ impl Installer<'_> {
                 }
             }
         };
-        Ok(Run { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending, warnings })
+        Ok(HelmCommand { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending, warnings })
     }
 }
 
-impl Run<'_> {
-    pub fn miss(&self, message: String) -> Box<Miss> {
-        let Ending::Failed { stderr, is_late, .. } = &self.ending else { return Miss::new(message) };
+impl HelmCommand<'_> {
+    pub fn failure(&self, message: String) -> Box<Failure> {
+        let Ending::Failed { stderr, is_late, .. } = &self.ending else { return Failure::new(message) };
         let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
-        Box::new(Miss { message, timed_out: *is_late, ..Miss::default() })
+        Box::new(Failure { message, timed_out: *is_late, ..Failure::default() })
             .with_exchange(Exchange::command(request, stderr.clone()))
     }
 
@@ -124,14 +122,14 @@ impl Run<'_> {
             row.note(&format!("not exercised: {note}"));
         }
         match (&self.ending, tracked.map(|tracked| &tracked.state)) {
-            (Ending::Stopped(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
-                row.fail(Miss::new(format!("helm would wait for it in vain: {reason}")));
+            (Ending::Aborted(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
+                row.fail(Failure::new(format!("helm would wait for it in vain: {reason}")));
             }
-            (Ending::Stopped(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
+            (Ending::Aborted(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
                 row.skip(reason.clone())
             }
             (Ending::Failed { is_late: true, .. }, Some(State::Pending(reason))) => {
-                row.fail(self.miss(format!("helm gave up waiting for it: {reason}")));
+                row.fail(self.failure(format!("helm gave up waiting for it: {reason}")));
             }
             _ => return false,
         }

@@ -1,22 +1,21 @@
 //! The objects of a chart that helm has not sent: those after a refusal, hooks that did not run, and `crds/` in an upgrade.
 
-use http::Method;
 use serde_json::json;
 
 use super::{
     Operation,
     install::{Part, Role},
-    run::Run,
+    run::HelmCommand,
 };
 use crate::{
-    api::{Request, media},
-    install::{Installer, Row, direct::Manner, row::UnrunHook},
+    api::Request,
+    install::{Installer, Row, direct::WriteMode, row::UnrunHook},
     model::Fault,
 };
 
 impl Installer<'_> {
     /// Gets the server's verdict on what helm did not send.
-    pub(super) async fn send_the_rest(&mut self, run: &Run<'_>, parts: &mut [Part]) -> Result<(), Fault> {
+    pub(super) async fn send_the_rest(&mut self, run: &HelmCommand<'_>, parts: &mut [Part]) -> Result<(), Fault> {
         let strict = run.chart.helm.version.major >= 4;
         if parts.iter().any(|part| !part.is_decided && part.role == Role::Template) {
             self.session.namespace.ensure_other(&self.session.testbed, run.namespace).await?;
@@ -26,12 +25,12 @@ impl Installer<'_> {
             match role {
                 Role::Crd if run.operation == Operation::Upgrade => self.compare_left_crd(row).await?,
                 Role::Template | Role::Crd => {
-                    self.send(row, Manner::Apply { strict }).await?;
+                    self.send(row, WriteMode::Apply { strict }).await?;
                     self.settle(row).await?;
                 }
                 // Other objects may need it, and it harms nobody here.
                 Role::Hook if !run.runs_hooks && !self.session.testbed.capabilities.is_shared() => {
-                    self.send(row, Manner::Apply { strict }).await?;
+                    self.send(row, WriteMode::Apply { strict }).await?;
                     if row.manifest.header.is_workload() {
                         row.warn("with no nodes, this hook was created after the release, and not run".to_owned());
                     }
@@ -39,7 +38,7 @@ impl Installer<'_> {
                 Role::Hook | Role::OtherHook => {
                     row.unrun_hook = Some(UnrunHook { is_due: *role == Role::Hook, strict });
                     if *role == Role::Hook && !run.runs_hooks {
-                        self.present.add_unrun(row);
+                        self.inventory.add_unrun(row);
                     }
                 }
             }
@@ -56,7 +55,7 @@ impl Installer<'_> {
             .locate(&object, &row.namespace)
             .await?
             .item(object.name().unwrap_or_default());
-        let stored = self.session.api().send(&Request::get(&path)).await?;
+        let stored = self.session.api().get(&path).await?;
         if !stored.is_success() {
             row.note("helm upgrade does not install what is new in crds/; users must apply it themselves");
             return Ok(());
@@ -67,8 +66,8 @@ impl Installer<'_> {
             &mut wanted,
             &json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}}),
         );
-        let update = Request::new(Method::PUT, &path).json(media::JSON, &wanted);
-        let trial = self.session.api().send(&update.clone().query("dryRun", "All")).await?;
+        let update = Request::put(&path, &wanted);
+        let trial = self.session.api().send(&update.clone().dry_run()).await?;
         if !trial.is_success() || trial.body()["spec"] != stored["spec"] {
             row.note("it has changed, and helm upgrade leaves what is in crds/ stale; users must apply it themselves");
             row.pending_update = trial.is_success().then_some(update);

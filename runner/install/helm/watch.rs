@@ -6,7 +6,7 @@ use super::{Chart, render::Rendered};
 use crate::{
     install::{
         Installer,
-        excuses::not_exercised,
+        not_exercised::not_exercised,
         pods::{Goal, Observer, State, Tracked},
         relay::{Answer, Key, Relay, Write},
     },
@@ -43,7 +43,7 @@ impl Watch {
         waits_for_all: bool,
     ) -> Result<Stop, Fault> {
         let session = &*installer.session;
-        let mut present = installer.present.clone();
+        let mut inventory = installer.inventory.clone();
         let mut seen = 0;
         let mut knows_release = false;
         loop {
@@ -72,7 +72,7 @@ impl Watch {
                     }
                     continue;
                 }
-                present.add_stored(&object);
+                inventory.add_stored(&object);
                 let goal = match object.kind() {
                     "Job" | "Pod" if is_hook => Goal::Finished,
                     _ if waits_for_all && object.is_workload() => Goal::Ready,
@@ -84,12 +84,12 @@ impl Watch {
             let release = relay.log().release.clone().filter(|_| !knows_release && !self.workloads.is_empty());
             if let Some(release) = release {
                 let Rendered { templates, hooks, .. } = chart.objects_of_release(&release)?;
-                present
+                inventory
                     .declared
                     .extend(templates.into_iter().chain(hooks).map(|manifest| manifest.header));
                 knows_release = true;
             }
-            let observer = Observer { session, present: &present, is_patient: true };
+            let observer = Observer { session, inventory: &inventory, is_patient: true };
             observer.look(self.workloads.iter_mut().map(|(_, tracked)| tracked)).await?;
             for (key, tracked) in &self.workloads {
                 let cause = match &tracked.state {

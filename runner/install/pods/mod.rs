@@ -1,8 +1,8 @@
 //! Do a workload's Pods start? What keeps them from it is checked against the cluster as it is now, since an event may
 //! only tell of a moment when the install was not complete.
 
+mod blocker;
 mod lacks;
-mod obstacle;
 mod workload;
 
 use std::{collections::HashMap, time::Duration};
@@ -11,12 +11,12 @@ use k8s_openapi::api::core::v1::Pod;
 
 pub(super) use self::workload::{Workload, in_namespace, is_refused};
 use self::{
-    obstacle::{Obstacle, Outlook},
-    workload::Census,
+    blocker::{Blocker, BlockerKind},
+    workload::NamespacePods,
 };
-use super::{Installation, Installer, Row, present::Present, stages::Found};
+use super::{Installation, Installer, Row, inventory::Inventory, stages::Found};
 use crate::{
-    api::{Request, media},
+    api::Request,
     host::{Backoff, Instant},
     judge::{ObjectEvidence, WaitEnd},
     model::{Fault, Object},
@@ -61,7 +61,7 @@ pub(super) struct Tracked {
 
 pub(super) struct Observer<'a> {
     pub session: &'a Session,
-    pub present: &'a Present,
+    pub inventory: &'a Inventory,
     /// Whether to go on waiting for what a real cluster may yet bring about.
     pub is_patient: bool,
 }
@@ -88,7 +88,7 @@ impl Observer<'_> {
     /// Brings the state of each that is still pending up to date.
     pub async fn look<'t>(&self, all: impl Iterator<Item = &'t mut Tracked>) -> Result<(), Fault> {
         let api = self.session.api();
-        let mut censuses: HashMap<String, Census> = HashMap::new();
+        let mut by_namespace: HashMap<String, NamespacePods> = HashMap::new();
         let pending: Vec<&mut Tracked> = all.collect();
         let mut workloads = Vec::new();
         for tracked in pending.into_iter().filter(|tracked| tracked.is_pending()) {
@@ -99,51 +99,59 @@ impl Observer<'_> {
             }
         }
         for (tracked, workload) in workloads {
-            if !censuses.contains_key(&tracked.namespace) {
-                censuses.insert(tracked.namespace.clone(), Census::take(api, &tracked.namespace).await?);
+            if !by_namespace.contains_key(&tracked.namespace) {
+                by_namespace.insert(tracked.namespace.clone(), NamespacePods::take(api, &tracked.namespace).await?);
             }
-            if let Some(census) = censuses.get(&tracked.namespace) {
-                tracked.state = self.state(tracked, &workload, census).await?;
+            if let Some(namespace_pods) = by_namespace.get(&tracked.namespace) {
+                tracked.state = self.state(tracked, &workload, namespace_pods).await?;
             }
         }
         Ok(())
     }
 
-    async fn state(&self, tracked: &mut Tracked, workload: &Workload, census: &Census) -> Result<State, Fault> {
-        let pods = census.pods_of(workload);
-        let Some(Obstacle { reason, outlook }) = self.obstacle(tracked, workload, census, &pods).await? else {
-            tracked.hold(census.summary());
-            return Ok(workload.shortfall(tracked.goal, &pods).map_or(State::Started, State::Pending));
-        };
-        let quiet_for = tracked.hold(format!("{} {outlook:?}", census.summary()));
-        Ok(match outlook {
-            Outlook::Unknown => State::Unknown(reason),
-            Outlook::Refused(patience) if quiet_for >= patience => State::Refused(reason),
-            Outlook::Lasting(patience) if quiet_for >= patience => State::Blocked(reason),
-            Outlook::Refused(_) | Outlook::Lasting(_) | Outlook::Open => State::Pending(reason),
-        })
-    }
-
-    async fn obstacle(
+    async fn state(
         &self,
         tracked: &mut Tracked,
         workload: &Workload,
-        census: &Census,
+        namespace_pods: &NamespacePods,
+    ) -> Result<State, Fault> {
+        let pods = namespace_pods.pods_of(workload);
+        let Some(Blocker { reason, kind_of_blocker }) = self.blocker(tracked, workload, namespace_pods, &pods).await?
+        else {
+            tracked.hold(namespace_pods.summary());
+            return Ok(workload.shortfall(tracked.goal, &pods).map_or(State::Started, State::Pending));
+        };
+        let quiet_for = tracked.hold(format!("{} {kind_of_blocker:?}", namespace_pods.summary()));
+        Ok(match kind_of_blocker {
+            BlockerKind::Unknown => State::Unknown(reason),
+            BlockerKind::Refused(patience) if quiet_for >= patience => State::Refused(reason),
+            BlockerKind::Permanent(patience) if quiet_for >= patience => State::Blocked(reason),
+            BlockerKind::Refused(_) | BlockerKind::Permanent(_) | BlockerKind::Transient => State::Pending(reason),
+        })
+    }
+
+    async fn blocker(
+        &self,
+        tracked: &mut Tracked,
+        workload: &Workload,
+        namespace_pods: &NamespacePods,
         pods: &[&Pod],
-    ) -> Result<Option<Obstacle>, Fault> {
+    ) -> Result<Option<Blocker>, Fault> {
         if let Some(reason) = workload.failure() {
-            return Ok(Some(Obstacle::past(reason)));
+            return Ok(Some(Blocker::past(reason)));
         }
         let mut open = None;
         for pod in pods {
-            match self.obstacle_of_pod(tracked, pod).await? {
-                Some(obstacle) if matches!(obstacle.outlook, Outlook::Open) => open = open.or(Some(obstacle)),
-                Some(obstacle) => return Ok(Some(obstacle)),
+            match self.blocker_of_pod(tracked, pod).await? {
+                Some(blocker) if matches!(blocker.kind_of_blocker, BlockerKind::Transient) => {
+                    open = open.or(Some(blocker))
+                }
+                Some(blocker) => return Ok(Some(blocker)),
                 None => {}
             }
         }
         match workload.lacks_pods(pods) {
-            true => Ok(self.refusal(workload, census).await?.or(open)),
+            true => Ok(self.refusal(workload, namespace_pods).await?.or(open)),
             false => Ok(open),
         }
     }
@@ -178,7 +186,7 @@ impl Installer<'_> {
             Some((index, Tracked::new(row.stored.as_ref()?.path.clone(), &row.manifest.header, &row.namespace, goal)))
         };
         let (indices, mut all): (Vec<usize>, Vec<Tracked>) = workloads.into_iter().filter_map(track).unzip();
-        let observer = Observer { session: self.session, present: &self.present, is_patient: must_be_ready };
+        let observer = Observer { session: self.session, inventory: &self.inventory, is_patient: must_be_ready };
         let began = Instant::now();
         let mut backoff = Backoff::between(Duration::from_millis(20), Duration::from_millis(500));
         let end = loop {
@@ -191,7 +199,7 @@ impl Installer<'_> {
             if began.elapsed() >= self.options.timeout.0 {
                 break WaitEnd::OutOfTime {
                     limit: self.options.timeout,
-                    has_withheld: !self.present.withheld.is_empty(),
+                    has_withheld: !self.inventory.withheld.is_empty(),
                 };
             }
             if !all.iter().filter(|tracked| tracked.is_pending()).any(is_due) {
@@ -224,7 +232,7 @@ impl Installer<'_> {
         if capabilities.simulates_nodes() || (capabilities.runs_containers() && must_be_ready) {
             return Ok(Goal::Ready);
         }
-        let nodes = Request::get("/api/v1/nodes").query("limit", "1").header("accept", media::METADATA_LIST);
+        let nodes = Request::get("/api/v1/nodes").query("limit", "1").metadata_only();
         let has_nodes =
             capabilities.runs_containers() && !self.session.api().send(&nodes).await?.body()["items"][0].is_null();
         Ok(if has_nodes { Goal::Scheduled } else { Goal::Admitted })

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use http::StatusCode;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Goal;
 use crate::{
-    api::{Api, Request, Resource, Response, media},
+    api::{Api, Request, Resource, Response},
     model::Fault,
 };
 
@@ -82,14 +82,14 @@ struct Item {
 }
 
 /// The Pods of a namespace, and the ReplicaSets between them and their Deployments.
-pub(super) struct Census {
+pub(super) struct NamespacePods {
     pods: Vec<Pod>,
     replica_sets: Vec<Item>,
 }
 
 impl Workload {
     pub async fn read(api: &Api, path: &str) -> Result<Option<Self>, Fault> {
-        let response = api.send(&Request::get(path)).await?;
+        let response = api.get(path).await?;
         (response.status != StatusCode::NOT_FOUND)
             .then(|| response.decode("read a workload"))
             .transpose()
@@ -178,7 +178,7 @@ impl Workload {
 
     /// The answer to a dry run of such a Pod as its controller would create.
     pub async fn try_pod(&self, api: &Api, namespace: &str) -> Result<Response, Fault> {
-        api.send(&Request::post(in_namespace("/api/v1", namespace, "pods"), &self.pod()).query("dryRun", "All"))
+        api.send(&Request::post(in_namespace("/api/v1", namespace, "pods"), &self.pod()).dry_run())
             .await
     }
 
@@ -204,12 +204,12 @@ impl Workload {
     }
 }
 
-impl Census {
+impl NamespacePods {
     pub async fn take(api: &Api, namespace: &str) -> Result<Self, Fault> {
         let replica_sets = in_namespace("/apis/apps/v1", namespace, "replicasets");
         Ok(Self {
-            pods: list(api, Request::get(in_namespace("/api/v1", namespace, "pods"))).await?,
-            replica_sets: list(api, Request::get(replica_sets).header("accept", media::METADATA_LIST)).await?,
+            pods: api.list(Request::get(in_namespace("/api/v1", namespace, "pods"))).await?,
+            replica_sets: api.list(Request::get(replica_sets).metadata_only()).await?,
         })
     }
 
@@ -258,15 +258,6 @@ pub(in crate::install) fn is_refused(trial: &Response) -> bool {
 
 pub(in crate::install) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
     format!("{}/{resource}", Resource::item_in(&format!("{root}/namespaces"), namespace))
-}
-
-pub(super) async fn list<T: DeserializeOwned>(api: &Api, request: Request) -> Result<Vec<T>, Fault> {
-    #[derive(Deserialize)]
-    struct List<T> {
-        items: Option<Vec<T>>,
-    }
-    let list: List<T> = api.send(&request).await?.decode(format_args!("list {}", request.bare_path()))?;
-    Ok(list.items.unwrap_or_default())
 }
 
 fn is_owned_by(metadata: &ObjectMeta, uids: &[&str]) -> bool {

@@ -47,7 +47,7 @@ impl Installer<'_> {
         let paths = installation.rows.iter().filter_map(|row| Some(&row.stored.as_ref()?.path));
         for path in paths.filter(|path| is_about_webhooks(path)) {
             let api = self.session.api();
-            if let Some(patch) = undo(path, &api.send(&Request::get(path)).await?.body()) {
+            if let Some(patch) = undo(path, &api.get(path).await?.body()) {
                 api.send(&patch).await?.decode::<IgnoredAny>("restore a webhook")?;
             }
         }

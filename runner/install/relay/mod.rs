@@ -4,29 +4,26 @@
 pub mod disarm;
 mod server;
 
-use std::{
-    collections::HashSet,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use http::{Method, StatusCode};
+use parking_lot::{Mutex, MutexGuard};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use self::server::{Incident, Server};
 use super::{
-    Need, Row,
-    excuses::{needs_conversion, no_conversion, not_exercised},
-    need::Kind,
+    Dependency, Row,
+    dependency::Kind,
+    not_exercised::{needs_conversion, no_conversion, not_exercised},
 };
 use crate::{
-    api::{Address, Api, Call, Request, Resource, Response, media},
+    api::{Address, Api, Call, Request, Resource, Response},
     host::{Captured, Instant, LAZY_GO_COLLECTOR, Process, describe_exit, failure_line},
     judge::Skip,
-    model::{Doing, Fault},
-    session::{Halt, NAMESPACES, Session},
+    model::{Fault, FaultContext},
+    session::{NAMESPACES, Session, StepError},
 };
 
 /// Of the Secrets in which helm keeps releases.
@@ -73,13 +70,13 @@ pub(super) struct Key(String);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Webhooks<'a> {
     DisarmAll,
-    DisarmThoseWithService { assumed: &'a [Need] },
+    DisarmThoseWithService { assumed: &'a [Dependency] },
 }
 
 pub(super) enum Ended<T> {
     Exited(Captured),
     /// The tool was killed, because its watcher gave this.
-    Stopped(T),
+    Aborted(T),
 }
 
 impl Key {
@@ -130,11 +127,11 @@ impl<'a> Relay<'a> {
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+        self.log.lock()
     }
 
     pub fn into_log(self) -> Log {
-        self.log.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.log.into_inner()
     }
 
     /// Runs `command` to its end, or until `watcher` gives something.
@@ -166,7 +163,7 @@ impl<'a> Relay<'a> {
         let captured = tokio::select! {
             captured = Process::capture(command, Instant::now() + limit) => captured.doing(format_args!("run {name}"))?,
             fault = self.serve(&mut server, webhooks) => return Err(fault),
-            stop = watcher => return stop.map(Ended::Stopped),
+            stop = watcher => return stop.map(Ended::Aborted),
         };
         let Some(status) = captured.status else { return Err(Fault::timeout(format!("{name} did not end in time"))) };
         if let Some(shortage) = captured.shortage {
@@ -235,15 +232,17 @@ impl<'a> Relay<'a> {
         }
         let is_unreadable = self.log().unreadable.contains(&key);
         let sent = if is_unreadable {
-            Err(Halt::Skipped(no_conversion()))
+            Err(StepError::Skipped(no_conversion()))
         } else {
             self.session.call_for_tool(request.clone()).await
         };
         let answer = match sent {
             Ok(call) => self.excuse(&call).await?.map_or(Answer::Server(Box::new(call)), Answer::Pretended),
-            Err(Halt::Skipped(reason)) => Answer::Pretended(reason),
-            Err(Halt::Fault(fault)) => return Err(fault),
-            Err(Halt::Missed(_) | Halt::OutOfTime) => return Err(Fault::bug(format!("cannot relay {request}"))),
+            Err(StepError::Skipped(reason)) => Answer::Pretended(reason),
+            Err(StepError::Fault(fault)) => return Err(fault),
+            Err(StepError::Failed(_) | StepError::TimedOut) => {
+                return Err(Fault::bug(format!("cannot relay {request}")));
+            }
         };
         let response = match &answer {
             Answer::Server(call) => call.response.clone(),
@@ -259,7 +258,7 @@ impl<'a> Relay<'a> {
                 self.log().release = Some(response.clone());
             }
         }
-        if !is_release && request.method != Method::DELETE && request.parameter("dryRun").is_none() {
+        if !is_release && request.method != Method::DELETE && !request.is_dry_run() {
             let precedes_release = self.log().release.is_none();
             self.log()
                 .writes
@@ -270,7 +269,7 @@ impl<'a> Relay<'a> {
 
     /// Each as the JSON of its namespace and name.
     async fn services(&self) -> Result<HashSet<[String; 2]>, Fault> {
-        let list = Request::get("/api/v1/services").header("accept", media::METADATA_LIST);
+        let list = Request::get("/api/v1/services").metadata_only();
         let list = self.session.api().send(&list).await?.body();
         let id = |service: &Value| ["namespace", "name"].map(|key| service["metadata"][key].to_string());
         Ok(list["items"].as_array().into_iter().flatten().map(id).collect())
@@ -313,7 +312,7 @@ impl<'a> Relay<'a> {
         let raw = match request.method {
             Method::DELETE => json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}).to_string().into(),
             _ if is_whole => request.body.clone(),
-            _ => return self.session.api().send(&Request::get(request.bare_path())).await,
+            _ => return self.session.api().get(request.bare_path()).await,
         };
         Ok(Response { status: StatusCode::OK, warnings: Vec::new(), raw })
     }

@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     api::{Access, Api, Request, Response, media},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     session::{Handler, LoopbackServer},
 };
 

@@ -3,8 +3,8 @@ use serde::Deserialize;
 
 use super::Found;
 use crate::{
-    api::{Request, Resource},
-    install::{Installer, Row, need::Kind, pods::in_namespace, row::Phase},
+    api::Resource,
+    install::{Installer, Row, dependency::Kind, pods::in_namespace, row::Phase},
     judge::ObjectEvidence,
     model::Fault,
 };
@@ -29,16 +29,14 @@ impl Installer<'_> {
             services.dedup();
             for ServiceReference { namespace, name } in services {
                 let all = in_namespace("/api/v1", &namespace, "services");
-                if self.session.api().send(&Request::get(Resource::item_in(&all, &name))).await?.status
-                    != StatusCode::NOT_FOUND
-                {
+                if self.session.api().get(Resource::item_in(&all, &name)).await?.status != StatusCode::NOT_FOUND {
                     continue;
                 }
                 let need = Kind::Service.named(&name);
                 found.push((
                     index,
-                    match self.present.maker_of_service(&need, &namespace) {
-                        Some(maker) => ObjectEvidence::Assumed(need.left_to(&maker)),
+                    match self.inventory.creator_of_service(&need, &namespace) {
+                        Some(creator) => ObjectEvidence::Assumed(need.left_to(&creator)),
                         None => {
                             ObjectEvidence::NoBackend(need.offered_after(&format!(
                                 "it calls the Service {namespace}/{name}, which does not exist"

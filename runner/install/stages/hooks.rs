@@ -1,4 +1,3 @@
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -7,16 +6,16 @@ use crate::{
     input::Manifest,
     install::{
         Installer, Row,
-        direct::Manner,
+        direct::WriteMode,
         helm::hook_events,
+        inventory::pod_spec_place,
         pods::{Observer, Workload, is_refused},
-        present::pod_spec_place,
         references::REFERENCES,
         row::UnrunHook,
     },
     judge::ObjectEvidence,
     model::{Fault, Object},
-    session::Stopped,
+    session::NotPassed,
 };
 
 impl Installer<'_> {
@@ -53,7 +52,7 @@ impl Installer<'_> {
     ) -> Result<Vec<ObjectEvidence>, Fault> {
         let objects = siblings.iter().map(|(object, _)| object);
         row.manifest = Manifest::of(&without_references_to(objects.clone(), hook.clone()), row.manifest.place.clone());
-        self.send(row, Manner::DryRun { strict }).await?;
+        self.send(row, WriteMode::DryRun { strict }).await?;
         let mut pod = row
             .answer
             .as_ref()
@@ -67,11 +66,11 @@ impl Installer<'_> {
             pod = Some(workload.try_pod(self.session.api(), row.object_namespace()).await?);
         }
         let refusal = match &row.finding.outcome {
-            Err(Stopped::Skipped(_) | Stopped::Fault(_)) => return Ok(Vec::new()),
-            Err(Stopped::Failed(failure)) => Some(failure.message.clone()),
+            Err(NotPassed::Skipped(_) | NotPassed::Fault(_)) => return Ok(Vec::new()),
+            Err(NotPassed::Failed(failure)) => Some(failure.message.clone()),
             Ok(()) => pod.as_ref().filter(|trial| is_refused(trial)).map(|trial| format!("got {trial}")),
         };
-        let is_unknown = row.refusal().is_some_and(|call| call.response.status == StatusCode::NOT_FOUND);
+        let is_unknown = row.refusal().is_some_and(|call| call.response.is_not_found());
         row.finding.outcome = Ok(());
         if let Some(basis) = objects.clone().find(|other| is_unknown && is_basis(other, hook, row.object_namespace())) {
             return Ok(vec![ObjectEvidence::Assumed(format!("this hook was not run, and it needs the hook {basis}"))]);
@@ -91,10 +90,10 @@ impl Installer<'_> {
             .filter(|trial| comes_later && trial.is_success())
             .and_then(|trial| trial.decode("read a Pod").ok())
         {
-            let mut present = self.present.clone();
-            siblings.iter().for_each(|(_, sibling)| present.add_unrun(sibling));
+            let mut inventory = self.inventory.clone();
+            siblings.iter().for_each(|(_, sibling)| inventory.add_unrun(sibling));
             found.extend(
-                Observer { session: self.session, present: &present, is_patient: false }
+                Observer { session: self.session, inventory: &inventory, is_patient: false }
                     .lacks_of(pod)
                     .await?,
             );

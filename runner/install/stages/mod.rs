@@ -10,7 +10,7 @@ use super::{Installation, Installer, Row};
 use crate::{
     judge::{Effect, Evidence, ObjectEvidence, Rule, judge_object},
     model::Fault,
-    session::Miss,
+    session::Failure,
 };
 
 /// Each piece with the index of its row.
@@ -66,11 +66,11 @@ impl Installer<'_> {
                 Effect::Skip(skip) => row.skip(skip),
                 Effect::Fail(rule, message) => {
                     let timed_out = rule == Rule::TimedOut;
-                    row.fail(Box::new(Miss {
+                    row.fail(Box::new(Failure {
                         message,
                         timed_out,
                         evidence: vec![Evidence::Broke(rule)],
-                        ..Miss::default()
+                        ..Failure::default()
                     }));
                     let waited = timed_out.then_some(self.options.timeout.0);
                     row.failure().into_iter().for_each(|failure| failure.waited = waited);

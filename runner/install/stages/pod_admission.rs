@@ -5,8 +5,8 @@ use crate::{
     api::Response,
     install::{
         Installer, Row,
+        inventory::pod_spec_place,
         pods::{Observer, Workload, is_refused},
-        present::pod_spec_place,
     },
     judge::ObjectEvidence,
     model::Fault,
@@ -45,7 +45,7 @@ impl Installer<'_> {
                 found.push((index, withheld.unwrap_or_else(|| ObjectEvidence::PodsRefused(trial.message()))));
             } else if (is_periodic || header.kind() == "DaemonSet") && trial.is_success() {
                 // No node here may suit a DaemonSet.
-                let observer = Observer { session: self.session, present: &self.present, is_patient: false };
+                let observer = Observer { session: self.session, inventory: &self.inventory, is_patient: false };
                 let lacks = observer.lacks_of(trial.decode("read a Pod")?).await?;
                 found.extend(lacks.into_iter().map(|evidence| (index, evidence)));
             }

@@ -85,9 +85,9 @@ fn item(cell: &Cell, all: &[&Column]) -> ChangeItem {
 }
 
 pub(super) fn at_each_release(results: &Results, terms: Terms) -> Vec<ChangeGroup> {
-    let (turns, all) = (results.turns(), results.columns());
+    let (version_changes, all) = (results.version_changes(), results.columns());
     let id = |column| encoded(&column_id(column, &all));
-    let groups = turns.iter().map(|turn| ChangeGroup {
+    let groups = version_changes.iter().map(|turn| ChangeGroup {
         title: span(turn, &all),
         summary: extent(turn, terms),
         link: format!("?from={}&to={}", id(turn.from), id(turn.to)),

@@ -22,7 +22,7 @@ use super::{
     verdict::Verdict,
 };
 use crate::{
-    model::{Column, Doing, Fault},
+    model::{Column, Fault, FaultContext},
     results::{Status, Tally, untested_minors},
 };
 
@@ -52,7 +52,7 @@ struct Page<'a> {
     /// Set if any cell has it.
     reuse_mark: Option<&'static str>,
     legend: Vec<(Status, &'static str, String)>,
-    turns: Vec<ChangeGroup>,
+    version_changes: Vec<ChangeGroup>,
     baseline: Option<BaselineView>,
     suites: Vec<SuiteView>,
     calls: Option<CallsView>,
@@ -91,7 +91,7 @@ pub(super) fn render(report: &Report<'_>) -> Result<String, Fault> {
         reuse_mark: (tally.reused > 0).then_some(REUSED),
         has_notes: results.results.iter().any(grid::has_note),
         legend: tally.statuses().map(|status| (status, symbol(status), terms.meaning(status))).collect(),
-        turns: if verdict.is_about_changes() { changes::at_each_release(results, terms) } else { Vec::new() },
+        version_changes: if verdict.is_about_changes() { changes::at_each_release(results, terms) } else { Vec::new() },
         baseline: baseline.as_ref().map(|baseline| baseline.view(&columns)),
         suites: sections.iter().zip(1..).map(|(section, number)| grid.suite(section, number)).collect(),
         calls: grid.api_calls(results),

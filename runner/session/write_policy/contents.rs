@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    api::{Request, Resource},
+    api::Resource,
     model::Fault,
     session::{NAMESPACES, Session},
 };
@@ -233,7 +233,7 @@ async fn of_binding(session: &Session, subjects: Vec<Subject>) -> Result<Hazard,
 }
 
 async fn get(session: &Session, path: String) -> Result<Value, Fault> {
-    Ok(session.api().send(&Request::get(path)).await?.body())
+    Ok(session.api().get(path).await?.body())
 }
 
 fn part<T: DeserializeOwned>(object: &Value, place: &str) -> Option<T> {

@@ -17,7 +17,7 @@ use crate::{
     model::Fault,
 };
 
-pub(super) enum Ruling {
+pub(super) enum Decision {
     Send,
     /// It must not be sent, for this reason.
     Skip(String),
@@ -25,15 +25,15 @@ pub(super) enum Ruling {
     Refused(Response),
 }
 
-pub(super) async fn review(session: &Session, request: &Request) -> Result<Ruling, Fault> {
+pub(super) async fn review(session: &Session, request: &Request) -> Result<Decision, Fault> {
     let testbed = &*session.testbed;
     if !testbed.capabilities.is_shared() || [Method::GET, Method::HEAD, Method::OPTIONS].contains(&request.method) {
-        return Ok(Ruling::Send);
+        return Ok(Decision::Send);
     }
-    let foreign = || Ruling::Skip(format!("it would change {}, which this run did not create", request.bare_path()));
+    let foreign = || Decision::Skip(format!("it would change {}, which this run did not create", request.bare_path()));
     let Some(address) = Address::of(request.bare_path()) else { return Ok(foreign()) };
     if address.group.is_empty() && address.resource == "nodes" {
-        return Ok(Ruling::Skip("it changes nodes, which is never done on an existing cluster".into()));
+        return Ok(Decision::Skip("it changes nodes, which is never done on an existing cluster".into()));
     }
     let mut location = match address.namespace {
         None => Location::Cluster,
@@ -47,7 +47,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
             Target::Anothers => return Ok(foreign()),
             Target::Own(object) if request.method == Method::DELETE => {
                 if let Some(obstacle) = Cascade::of(testbed, &object).await?.obstacle() {
-                    return Ok(Ruling::Skip(format!("deleting {object} {obstacle}")));
+                    return Ok(Decision::Skip(format!("deleting {object} {obstacle}")));
                 }
             }
             Target::Own(_) | Target::NoOneElses => {}
@@ -60,7 +60,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
         }
     }
     if request.method == Method::DELETE {
-        return Ok(Ruling::Send);
+        return Ok(Decision::Send);
     }
     let served_by = testbed.api().served_by(&address).await?;
     let qualified = address.qualified_resource();
@@ -69,7 +69,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Rulin
     let can_be_allowed =
         served_by == ServedBy::Extension || matches!(location, Location::OwnNamespace | Location::Cluster);
     if is_allowed && can_be_allowed {
-        return Ok(Ruling::Send);
+        return Ok(Decision::Send);
     }
     let safety = safety_by_own_crd(testbed, &address)
         .await?
@@ -89,12 +89,12 @@ async fn review_write(
     safety: Safety,
     honours_dry_run: bool,
     remedy: &str,
-) -> Result<Ruling, Fault> {
-    let skip = |hazard: &str, trial: &str| Ruling::Skip(format!("on an existing cluster, {hazard}{trial}; {remedy}"));
+) -> Result<Decision, Fault> {
+    let skip = |hazard: &str, trial: &str| Decision::Skip(format!("on an existing cluster, {hazard}{trial}; {remedy}"));
     match safety {
-        Safety::Safe => return Ok(Ruling::Send),
+        Safety::Safe => return Ok(Decision::Send),
         Safety::Unknown(hazard) if !honours_dry_run => return Ok(skip(hazard, "")),
-        _ if request.parameter("dryRun").is_some_and(|mode| mode == "All") => return Ok(Ruling::Send),
+        _ if request.parameter("dryRun").is_some_and(|mode| mode == "All") => return Ok(Decision::Send),
         _ => {}
     }
     // The server works out what would be stored, whatever kind of patch or encoding this is.
@@ -106,7 +106,7 @@ async fn review_write(
     if !trial.is_success() {
         return Ok(match trial.message().contains("does not support dry run") {
             true => skip("an admission webhook refuses the dry run that would show whether it is safe", ""),
-            false => Ruling::Refused(trial),
+            false => Decision::Refused(trial),
         });
     }
     let hazard = match safety {
@@ -114,7 +114,7 @@ async fn review_write(
         Safety::Unknown(hazard) => Some(hazard),
         Safety::Depends(check) => check.hazard(session, &trial.body()).await?,
     };
-    Ok(hazard.map_or(Ruling::Send, |hazard| skip(hazard, " (a dry run accepted it)")))
+    Ok(hazard.map_or(Decision::Send, |hazard| skip(hazard, " (a dry run accepted it)")))
 }
 
 /// Whether a namespace that the run created holds something of someone else's that the write could select or restrict.
@@ -136,7 +136,7 @@ pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call
     let resource = Address::of(request.bare_path())?.qualified_resource();
     let is_refused = request.method == Method::POST && response.status == StatusCode::CONFLICT;
     let is_container = ["namespaces", "customresourcedefinitions.apiextensions.k8s.io"].contains(&&*resource);
-    if !testbed.capabilities.is_shared() || !is_refused || !is_container || request.parameter("dryRun").is_some() {
+    if !testbed.capabilities.is_shared() || !is_refused || !is_container || request.is_dry_run() {
         return None;
     }
     let name = response.body()["details"]["name"].as_str()?.to_owned();
@@ -163,7 +163,7 @@ async fn target_of(
         None if request.method == Method::POST => return Ok(Target::NoOneElses),
         None => None,
         Some(path) => {
-            let current = testbed.api().send(&Request::get(path)).await?;
+            let current = testbed.api().get(path).await?;
             match Stored::of(&current, path) {
                 Some(object) if testbed.ledger.has_uid(object.uid()) => return Ok(Target::Own(object.into())),
                 Some(object) => Some(object),
@@ -189,7 +189,7 @@ async fn target_of(
 /// `None` unless the run created its CRD, in which case nobody else acts on it.
 async fn safety_by_own_crd(testbed: &Testbed, address: &Address<'_>) -> Result<Option<Safety>, Fault> {
     let Some(path) = testbed.ledger.crd_of(address) else { return Ok(None) };
-    let crd = testbed.api().send(&Request::get(path)).await?;
+    let crd = testbed.api().get(path).await?;
     Ok(Some(match crd.body()["spec"]["conversion"]["strategy"] == "Webhook" {
         true => Safety::Unknown("it would stall the garbage collector if its conversion webhook does not answer"),
         false => Safety::Safe,

@@ -19,7 +19,7 @@ use super::Step;
 use crate::{
     api::Request,
     expression::{Expression, Template, Text},
-    session::{Halt, Miss, ServedWebhook, Session, StepState},
+    session::{Failure, ServedWebhook, Session, StepError, StepState},
 };
 
 #[derive(Debug, Clone)]
@@ -55,7 +55,7 @@ pub(super) async fn serve(
     step: &Step,
     session: &mut Session,
     state: &mut StepState,
-) -> Result<(), Halt> {
+) -> Result<(), StepError> {
     let name = format!("{}-{}", session.namespace.name(), session.webhooks.len() + 1);
     let endpoint = Arc::new(Endpoint::new(Some(hook.clone()), session.scope.clone()));
     let client_config = session.testbed.webhook_server().await?.serve(&name, endpoint.clone());
@@ -78,7 +78,7 @@ impl Admission {
         client_config: &Value,
         session: &Session,
         state: &mut StepState,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), StepError> {
         let mut entry =
             webhook_entry("webhook", &session.namespace, client_config, &self.rules.render(&session.scope)?);
         if let (Some(settings), Some(fields)) = (&self.settings, entry.as_object_mut()) {
@@ -90,7 +90,7 @@ impl Admission {
             format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"),
             &json!({"metadata": {"name": name}, "webhooks": [probe.entry, entry]}),
         );
-        Miss::unless_success(&session.call(create).await?)?;
+        Failure::unless_success(&session.call(create).await?)?;
         probe.until_called(session, state).await
     }
 }

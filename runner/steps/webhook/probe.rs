@@ -10,7 +10,7 @@ use crate::{
     api::Request,
     host::{Backoff, random_name},
     model::Fault,
-    session::{Halt, Miss, Namespace, Session, StepState},
+    session::{Failure, Namespace, Session, StepError, StepState},
 };
 
 pub(super) struct Probe {
@@ -32,9 +32,9 @@ impl Probe {
         Ok(Self { name, entry, endpoint })
     }
 
-    pub async fn until_called(&self, session: &Session, state: &mut StepState) -> Result<(), Halt> {
+    pub async fn until_called(&self, session: &Session, state: &mut StepState) -> Result<(), StepError> {
         let marker = json!({"metadata": {"name": self.name, "labels": {PROBE_LABEL: self.name}}});
-        let dry_run = Request::post(format!("{}/configmaps", session.namespace.path()), &marker).query("dryRun", "All");
+        let dry_run = Request::post(format!("{}/configmaps", session.namespace.path()), &marker).dry_run();
         let mut backoff = Backoff::default();
         loop {
             let call = session.call(dry_run.clone()).await?;
@@ -44,7 +44,7 @@ impl Probe {
             if call.response.message().contains("failed calling webhook \"probe.kubematrix.dev\"") {
                 return Err(Fault::io(format!("the apiserver cannot reach the runner: {}", call.response)).into());
             }
-            state.last_miss = Some(Miss::new("the apiserver has not called it").seen_in(&call));
+            state.last_failure = Some(Failure::new("the apiserver has not called it").seen_in(&call));
             backoff.pause().await;
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::probe::Probe;
 use crate::{
     api::{Request, media},
-    session::{Halt, Miss, Session, StepState},
+    session::{Failure, Session, StepError, StepState},
 };
 
 const CONVERSION_CONFIGS: [&str; 2] = ["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"];
@@ -21,7 +21,7 @@ pub async fn redirect_all(
     state: &mut StepState,
     server: SocketAddr,
     authority: &str,
-) -> Result<(), Halt> {
+) -> Result<(), StepError> {
     let address = session.testbed.cluster.lifecycle()?.expose(server).await?;
     let redirect = |client_config: Option<&mut Value>| {
         let Some(client_config) = client_config.filter(|config| config["service"].is_object()) else { return false };
@@ -52,14 +52,14 @@ pub async fn redirect_all(
     }
     if !found_any {
         return Err(
-            Miss::new("`webhookPort` is set, but no webhook with a Service was installed before this step").into()
+            Failure::new("`webhookPort` is set, but no webhook with a Service was installed before this step").into()
         );
     }
     Ok(())
 }
 
-async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> Result<(), Halt> {
+async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> Result<(), StepError> {
     let patch = json!([{"op": "add", "path": field, "value": value}]);
     let call = session.call(Request::new(Method::PATCH, path).json(media::JSON_PATCH, &patch)).await?;
-    Ok(Miss::unless_success(&call)?)
+    Ok(Failure::unless_success(&call)?)
 }

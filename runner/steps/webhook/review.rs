@@ -1,11 +1,12 @@
 //! Answers admission and conversion reviews, and records them.
 
 use std::sync::{
-    Arc, Mutex, OnceLock, PoisonError,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -50,14 +51,14 @@ impl Endpoint {
     }
 
     pub fn calls(&self) -> Vec<Arc<Value>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.calls.lock().clone()
     }
 
     fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
         let is_probe = request["object"]["metadata"]["labels"].get(PROBE_LABEL).is_some();
         let active = !self.retired.load(Ordering::Relaxed) && (self.hook.is_none() || !is_probe);
         if active {
-            self.calls.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+            self.calls.lock().push(request.clone());
         }
         let response = match self.hook.as_deref() {
             Some(Hook::Conversion(conversions)) => self.convert(conversions, &request),
@@ -128,6 +129,6 @@ impl Webhook for Endpoint {
     /// From now on it admits everything. Conversions must go on until the CRD is gone.
     fn retire(&self) {
         self.retired.store(true, Ordering::Relaxed);
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.calls.lock().clear();
     }
 }

@@ -15,7 +15,7 @@ use tokio::{
 use crate::{
     api::{Api, Opened, Request, Resource, Response, media},
     host::Backoff,
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
 };
 
 /// Each takes a connection.
@@ -85,7 +85,7 @@ pub(super) async fn run<C: Controller>(api: &Api, controller: Arc<C>) -> Fault {
 impl<C: Controller> Workers<C> {
     async fn list_and_watch(&mut self) -> Result<Option<Fault>, Fault> {
         let collection = format!("/api/v1/{}", <C::Object as k8s_openapi::Resource>::URL_PATH_SEGMENT);
-        let List { metadata, items } = self.api.send(&Request::get(&collection)).await?.decode("list")?;
+        let List { metadata, items } = self.api.get(&collection).await?.decode("list")?;
         let mut earlier = std::mem::take(&mut self.objects);
         for item in items {
             let object = match decode::<C::Object>(&item) {
@@ -190,7 +190,7 @@ pub(super) async fn patch_status(
 
 pub(super) async fn delete_now(api: &Api, object: &impl Metadata<Ty = ObjectMeta>) -> Result<(), Fault> {
     let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid(object)}});
-    unless_outdated(&api.send(&Request::new(Method::DELETE, path(object)).json(media::JSON, &options)).await?)
+    unless_outdated(&api.send(&Request::delete(path(object)).json(media::JSON, &options)).await?)
 }
 
 /// A write that came too late is as good as done.

@@ -112,7 +112,7 @@ impl Kubelets {
         }
         // Not from the watch, which may lag behind the Pod's: a Job's success cannot be taken back.
         let namespace = Resource::item_in("/api/v1/namespaces", pod.metadata.namespace.as_deref().unwrap_or_default());
-        let namespace: Namespace = api.send(&Request::get(namespace)).await?.decode("read a namespace")?;
+        let namespace: Namespace = api.get(namespace).await?.decode("read a namespace")?;
         let behaviour = Behaviour::of(pod, &namespace.metadata);
         let statuses: Vec<_> = status
             .init_container_statuses

@@ -19,7 +19,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 pub use node::SIMULATED_RUNTIME;
-pub use references::{ASSUMED_PRESENT, Gap, Hindrance, Lack};
+pub use references::{ASSUMED_PRESENT, MissingPart, MissingRef, StartError};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     api::Api,
-    cluster::{NodePool, handle::Deaths},
+    cluster::{NodePool, handle::ServerExit},
     model::{Fault, Version},
 };
 
@@ -43,7 +43,7 @@ pub(super) struct Simulator(#[expect(dead_code, reason = "held to keep it runnin
 
 impl Simulator {
     /// Returns once the nodes are registered, and Pods can be scheduled to them.
-    pub async fn start(api: Api, version: Version, pools: &[NodePool], deaths: Deaths) -> Result<Self, Fault> {
+    pub async fn start(api: Api, version: Version, pools: &[NodePool], deaths: ServerExit) -> Result<Self, Fault> {
         let changes = watch::Sender::new(());
         let (nodes, ()) =
             tokio::try_join!(Nodes::register(&api, version, pools, changes.clone()), volumes::add_default_class(&api))?;

@@ -1,15 +1,11 @@
 //! The Node objects.
 
-use std::{
-    collections::BTreeMap,
-    net::Ipv4Addr,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::{Method, StatusCode};
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -19,7 +15,7 @@ use super::{
     now,
 };
 use crate::{
-    api::{Api, Request, Resource, media},
+    api::{Api, Request, Resource},
     binaries::Platform,
     cluster::NodePool,
     model::{Fault, Version},
@@ -76,7 +72,7 @@ impl Nodes {
 
     /// `None` if it is not simulated.
     pub fn state(&self, name: &str) -> Option<NodeState> {
-        self.states.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.states.lock().get(name).cloned()
     }
 }
 
@@ -99,10 +95,7 @@ impl Controller for Nodes {
         let state = NodeState::of(node, earlier.address);
         let is_ready = state.is_ready;
         if state != earlier {
-            self.states
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(name(node).to_owned(), state);
+            self.states.lock().insert(name(node).to_owned(), state);
             self.changes.send_replace(());
         }
         let mut conditions = node.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_default();
@@ -122,9 +115,9 @@ async fn register_one(api: &Api, version: Version, pool: &NodePool, number: u32)
     let name = format!("simulated-{number}");
     let path = Resource::item_in(NODES, &name);
     let wanted = describe(&name, version, pool, number);
-    let mut response = api.send(&Request::get(&path)).await?;
-    let patch = |path: &str, patch| Request::new(Method::PATCH, path).json(media::MERGE_PATCH, &patch);
-    if response.status == StatusCode::NOT_FOUND {
+    let mut response = api.get(&path).await?;
+    let patch = |path: &str, patch| Request::merge_patch(path, &patch);
+    if response.is_not_found() {
         api.send(&Request::post(NODES, &wanted))
             .await?
             .decode::<Node>(format_args!("register the node {name}"))?;

@@ -20,25 +20,25 @@ use crate::{
 pub const ASSUMED_PRESENT: &str = "kubematrix.dev/assume-present";
 
 /// The first thing that keeps a kubelet from starting a Pod, as the cluster is now.
-pub struct Hindrance {
+pub struct StartError {
     pub reason: &'static str,
     pub message: String,
     /// Set if the cause is a ConfigMap or a Secret, or a key of one.
-    pub lack: Option<Lack>,
+    pub lack: Option<MissingRef>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Lack {
+pub struct MissingRef {
     /// `secrets` or `configmaps`.
     pub resource: String,
     pub name: String,
-    pub gap: Gap,
+    pub gap: MissingPart,
     /// All those of its keys that the Pod must have.
     pub keys: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Gap {
+pub enum MissingPart {
     Object,
     /// The object is there, with no data.
     AllKeys,
@@ -58,7 +58,7 @@ pub(super) struct References<'a> {
     pod: &'a Pod,
     /// `None` for one that does not exist.
     known: HashMap<(Kind, String), Option<Data>>,
-    last_lack: Option<Lack>,
+    last_lack: Option<MissingRef>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -90,7 +90,7 @@ struct Data {
     binary_data: BTreeMap<String, IgnoredAny>,
 }
 
-impl Lack {
+impl MissingRef {
     /// Whether a Pod with `spec` cannot start without it.
     pub fn stops(&self, spec: &PodSpec) -> bool {
         required(spec, if self.resource == "secrets" { Kind::Secret } else { Kind::ConfigMap }, &self.name)
@@ -99,7 +99,7 @@ impl Lack {
     }
 }
 
-impl Hindrance {
+impl StartError {
     pub async fn of(api: &Api, pod: &Pod, version: Version) -> Result<Option<Self>, Fault> {
         let Some(spec) = &pod.spec else { return Ok(None) };
         let mut references = References::of(api, pod);
@@ -231,18 +231,18 @@ impl<'a> References<'a> {
             self.known.insert(id.clone(), keys);
         }
         let (missing, gap) = match self.known.get(&id).and_then(Option::as_ref) {
-            None => (Missing::Object(format!("{singular} \"{}\" not found", reference.name)), Gap::Object),
+            None => (Missing::Object(format!("{singular} \"{}\" not found", reference.name)), MissingPart::Object),
             Some(Data { data, binary_data }) => {
                 let is_there =
                     |key: &str| data.contains_key(key) || (reference.is_volume && binary_data.contains_key(key));
                 let Some(key) = reference.keys.iter().copied().find(|key| !is_there(key)) else { return Ok(None) };
                 let is_empty = data.is_empty() && binary_data.is_empty();
-                (Missing::Key(key), if is_empty { Gap::AllKeys } else { Gap::Key(key.to_owned()) })
+                (Missing::Key(key), if is_empty { MissingPart::AllKeys } else { MissingPart::Key(key.to_owned()) })
             }
         };
         let all = self.pod.spec.iter().flat_map(|spec| required(spec, reference.kind, reference.name));
         let keys = all.flat_map(|one| one.keys).map(str::to_owned).collect();
-        self.last_lack = Some(Lack { resource, name: reference.name.to_owned(), gap, keys });
+        self.last_lack = Some(MissingRef { resource, name: reference.name.to_owned(), gap, keys });
         Ok(Some(missing))
     }
 

@@ -58,7 +58,7 @@ impl Controller for Provisioner {
             .as_ref()
             .and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
         let class_name = by_annotation.or(spec.storage_class_name.as_ref()).cloned().unwrap_or_default();
-        let class = api.send(&Request::get(Resource::item_in(CLASSES, &class_name))).await?.body();
+        let class = api.get(Resource::item_in(CLASSES, &class_name)).await?.body();
         let volume_name = format!("pvc-{}", uid.as_deref().unwrap_or_default());
         let volume = json!({
             "metadata": {"name": volume_name, "annotations": {PROVISIONED_BY: PROVISIONER}},

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
@@ -107,7 +107,7 @@ pub(super) async fn until_schemas_are_gone(api: &Api) -> Result<(), Fault> {
     let probe = CrdProbe::new();
     api.send(&probe.request).await?.decode::<IgnoredAny>("create a CRD")?;
     probe.until_in(api, "/openapi/v2").await?;
-    match api.send(&Request::get("/openapi/v3")).await?.is_success() {
+    match api.get("/openapi/v3").await?.is_success() {
         true => probe.until_in(api, "/openapi/v3").await,
         false => Ok(()),
     }
@@ -119,7 +119,7 @@ pub(super) async fn refresh_allocators(api: &Api) -> Result<(), Fault> {
     let services = "/api/v1/namespaces/kube-system/services";
     let name = random_name("km-");
     let probe = json!({"metadata": {"name": name}, "spec": {"type": "NodePort", "ports": [{"port": 1}]}});
-    for request in [Request::post(services, &probe), Request::new(Method::DELETE, format!("{services}/{name}"))] {
+    for request in [Request::post(services, &probe), Request::delete(format!("{services}/{name}"))] {
         api.send(&request).await?.decode::<IgnoredAny>("refresh the allocators of Services")?;
     }
     Ok(())

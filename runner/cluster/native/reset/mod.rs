@@ -17,10 +17,7 @@ use super::{
     components::until_probe_is_reconciled,
     etcd::{Deletions, Etcd, Stored},
 };
-use crate::{
-    api::{Api, Request},
-    model::Fault,
-};
+use crate::{api::Api, model::Fault};
 
 /// From 1.33 two controllers take turns at its `managedFields`, so it is compared by what it says.
 const SERVICE_RANGE: &str = "/registry/servicecidrs/kubernetes";
@@ -132,10 +129,7 @@ impl Snapshot {
 }
 
 async fn service_range(api: &Api) -> Result<Value, Fault> {
-    let mut range = api
-        .send(&Request::get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes"))
-        .await?
-        .body();
+    let mut range = api.get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes").await?.body();
     json_patch::merge(&mut range, &json!({"metadata": {"managedFields": null, "resourceVersion": null}}));
     let conditions = range
         .pointer_mut("/status/conditions")

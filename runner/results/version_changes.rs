@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Cell, Results};
 use crate::model::Column;
 
-pub struct Turn<'a> {
+pub struct VersionChange<'a> {
     pub from: &'a Column,
     pub to: &'a Column,
     /// Both are cells of `to`.
@@ -15,8 +15,8 @@ pub struct Turn<'a> {
 
 impl Results {
     /// Oldest first. A cell is compared with the last one that has a verdict, on the same kind of cluster.
-    pub fn turns(&self) -> Vec<Turn<'_>> {
-        let mut turns = BTreeMap::new();
+    pub fn version_changes(&self) -> Vec<VersionChange<'_>> {
+        let mut version_changes = BTreeMap::new();
         for row in self.sections().iter().flat_map(|section| &section.rows) {
             let mut last: HashMap<_, &Cell> = HashMap::new();
             let has_verdict = |cell: &&Cell| cell.column.is_plain() && cell.status.works().is_some();
@@ -26,13 +26,16 @@ impl Results {
                     continue;
                 };
                 let (from, to) = (&before.column, &cell.column);
-                let turn = turns
-                    .entry((to, from))
-                    .or_insert(Turn { from, to, starts: Vec::new(), stops: Vec::new() });
+                let turn = version_changes.entry((to, from)).or_insert(VersionChange {
+                    from,
+                    to,
+                    starts: Vec::new(),
+                    stops: Vec::new(),
+                });
                 if cell.status.works() == Some(true) { turn.starts.push(cell) } else { turn.stops.push(cell) }
             }
         }
-        turns.into_values().collect()
+        version_changes.into_values().collect()
     }
 }
 
@@ -43,8 +46,8 @@ mod tests {
     #[test]
     fn a_change_across_a_skip_names_both_its_ends() {
         let results = grid(&["1.20.0", "1.21.0", "1.22.0"], &[("a", "PKK"), ("b", "KPK"), ("c", "PSF"), ("d", "PEP")]);
-        let turns = results.turns();
-        let said = turns
+        let version_changes = results.version_changes();
+        let said = version_changes
             .iter()
             .map(|turn| format!("{} {} +{} -{}", turn.from, turn.to, turn.starts.len(), turn.stops.len()));
         assert_eq!(Vec::from_iter(said), ["1.20.0 1.21.0 +1 -1", "1.20.0 1.22.0 +0 -1", "1.21.0 1.22.0 +0 -1"]);

@@ -13,7 +13,7 @@ const TAIL: usize = LIMIT / 2;
 const REACH: usize = LIMIT / 16;
 
 #[derive(Default)]
-pub(super) struct BothEnds {
+pub(super) struct HeadAndTail {
     bytes: Vec<u8>,
     gap: Option<Gap>,
     /// Is kept the same as `bytes`. It is open for appending.
@@ -28,7 +28,7 @@ struct Gap {
     left_out: usize,
 }
 
-impl BothEnds {
+impl HeadAndTail {
     pub fn new(log: Option<File>) -> Self {
         Self { log, ..Self::default() }
     }
@@ -86,7 +86,7 @@ mod tests {
         fn both_ends_stay_in_whole_lines_and_every_other_byte_is_counted(lines in 0..2000usize, chunk in 1..1500usize) {
             let all: String = (0..lines).map(|line| format!("{line}\n")).collect();
             let file = tempfile::NamedTempFile::new().unwrap();
-            let mut kept = BothEnds::new(File::options().append(true).open(&file).ok());
+            let mut kept = HeadAndTail::new(File::options().append(true).open(&file).ok());
             all.as_bytes().chunks(chunk).for_each(|more| kept.push(more));
             let text = String::from_utf8(kept.into_bytes()).unwrap();
             prop_assert_eq!(&std::fs::read_to_string(&file).unwrap(), &text);

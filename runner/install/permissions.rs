@@ -4,12 +4,12 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, RoleRef, Subject};
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::present::{Present, pod_spec};
+use super::inventory::{Inventory, pod_spec};
 use crate::model::Object;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-pub(super) struct Rights(Vec<PolicyRule>);
+pub(super) struct Permissions(Vec<PolicyRule>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,14 +18,14 @@ struct Binding {
     subjects: Vec<Subject>,
 }
 
-impl Rights {
+impl Permissions {
     /// Those that `workload`, which is in the namespace `own`, has in `scope`: a namespace, or else the whole cluster.
-    pub fn of(present: &Present, workload: &Object, own: &str, scope: Option<&str>) -> Self {
+    pub fn of(inventory: &Inventory, workload: &Object, own: &str, scope: Option<&str>) -> Self {
         let spec = pod_spec(workload);
         let account = ["serviceAccountName", "serviceAccount"]
             .iter()
             .find_map(|key| spec[key].as_str().filter(|name| !name.is_empty()));
-        let bindings = present.objects(|header| header.group() == RBAC && header.kind().ends_with("Binding"));
+        let bindings = inventory.objects(|header| header.group() == RBAC && header.kind().ends_with("Binding"));
         let rules = bindings.filter_map(|(object, namespace)| {
             let Binding { role_ref, subjects } = Binding::deserialize(object.value()).ok()?;
             let is_it = |subject: &Subject| {
@@ -34,7 +34,7 @@ impl Rights {
                     && subject.namespace.as_deref().unwrap_or(namespace) == own
             };
             let applies = object.kind() == "ClusterRoleBinding" || scope == Some(namespace);
-            (applies && subjects.iter().any(is_it)).then(|| rules_of(present, &role_ref, namespace))
+            (applies && subjects.iter().any(is_it)).then(|| rules_of(inventory, &role_ref, namespace))
         });
         Self(rules.flatten().collect())
     }
@@ -63,7 +63,7 @@ fn has(list: &Option<Vec<String>>, wanted: &str) -> bool {
     list.iter().flatten().any(|item| item == wanted)
 }
 
-fn rules_of(present: &Present, RoleRef { kind, name, .. }: &RoleRef, namespace: &str) -> Vec<PolicyRule> {
+fn rules_of(inventory: &Inventory, RoleRef { kind, name, .. }: &RoleRef, namespace: &str) -> Vec<PolicyRule> {
     let all_of = |group: &str| {
         let all = || vec!["*".to_owned()];
         vec![PolicyRule {
@@ -81,7 +81,7 @@ fn rules_of(present: &Present, RoleRef { kind, name, .. }: &RoleRef, namespace: 
     let role = match (&**kind, &**name) {
         ("ClusterRole", "cluster-admin") => return all_of("*"),
         ("ClusterRole", "admin" | "edit") => return all_of(""),
-        _ => present
+        _ => inventory
             .named(kind, name)
             .filter(|(_, own)| kind == "ClusterRole" || *own == namespace)
             .find_map(read),
@@ -97,6 +97,9 @@ fn rules_of(present: &Present, RoleRef { kind, name, .. }: &RoleRef, namespace: 
             .as_ref()
             .is_some_and(|all| selectors.iter().any(|one| one.matches(all)))
     };
-    let parts = present.objects(|header| header.kind() == "ClusterRole").filter_map(read).filter(is_part);
+    let parts = inventory
+        .objects(|header| header.kind() == "ClusterRole")
+        .filter_map(read)
+        .filter(is_part);
     parts.flat_map(|role| role.rules.unwrap_or_default()).collect()
 }

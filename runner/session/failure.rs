@@ -13,15 +13,15 @@ use crate::{
     judge::{Evidence, Skip},
     matching::Mismatch,
     model::{Fault, Place},
-    results::{Difference, Exchange, Failure, Peer, StepFailure, clip},
+    results::{Difference, Exchange, FailureReport, Peer, StepFailure, clip},
     secrets,
 };
 
 /// Why a step did not succeed.
 #[derive(Debug)]
-pub enum Halt {
-    Missed(Box<Miss>),
-    OutOfTime,
+pub enum StepError {
+    Failed(Box<Failure>),
+    TimedOut,
     /// It must not or cannot be tried here.
     Skipped(Skip),
     Fault(Fault),
@@ -29,15 +29,15 @@ pub enum Halt {
 
 /// Why a test, or one of its rows, did not pass.
 #[derive(Debug, Clone)]
-pub enum Stopped {
-    Failed(Box<Failure>),
+pub enum NotPassed {
+    Failed(Box<FailureReport>),
     Skipped(Skip),
     Fault(Fault),
 }
 
 /// An answer other than the expected one.
 #[derive(Debug, Clone, Default)]
-pub struct Miss {
+pub struct Failure {
     pub message: String,
     pub exchange: Option<Exchange>,
     pub differences: Vec<Difference>,
@@ -78,25 +78,25 @@ pub struct Origin {
     pub place: Place,
 }
 
-impl Halt {
+impl StepError {
     pub fn cannot_start(command: &tokio::process::Command, cause: &NotStarted) -> Self {
         let program = command.as_std().get_program();
         let context = format!("cannot start `{}`", program.display());
         match machine::fault_of_start(program, cause) {
             Some(fault) => fault.context(context).into(),
-            None => Miss::new(format!("{context}: {cause}")).into(),
+            None => Failure::new(format!("{context}: {cause}")).into(),
         }
     }
 }
 
-impl Stopped {
+impl NotPassed {
     /// The time that ran out, if that is how it failed.
     pub fn waited(&self) -> Option<Duration> {
         if let Self::Failed(failure) = self { failure.waited } else { None }
     }
 }
 
-impl Miss {
+impl Failure {
     pub fn new(message: impl Into<String>) -> Box<Self> {
         Box::new(Self { message: message.into(), ..Self::default() })
     }
@@ -148,21 +148,21 @@ impl Miss {
         self.with_exchange(Exchange { peer: Peer::Server, request, answer: clip(&answer.join("\n")) })
     }
 
-    pub fn at(mut self, place: &Place) -> Stopped {
+    pub fn at(mut self, place: &Place) -> NotPassed {
         match self.machine_fault.take() {
             Some(fault) => {
-                Stopped::Fault(fault.context(&self.message).with_log(self.exchange.map(|exchange| exchange.answer)))
+                NotPassed::Fault(fault.context(&self.message).with_log(self.exchange.map(|exchange| exchange.answer)))
             }
-            None => Stopped::Failed(self.into_failure(place)),
+            None => NotPassed::Failed(self.into_failure(place)),
         }
     }
 
-    fn into_failure(self, place: &Place) -> Box<Failure> {
+    fn into_failure(self, place: &Place) -> Box<FailureReport> {
         let Self { message, exchange, differences, mut evidence, mut hints, timed_out, .. } = self;
         evidence.extend(timed_out.then_some(Evidence::TimedOut));
         hints.extend(exchange.as_ref().and_then(|exchange| machine::hint_from(&exchange.answer)));
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Box::new(Failure { message, step, denials: Vec::new(), log: None, waited: None, evidence, hints })
+        Box::new(FailureReport { message, step, denials: Vec::new(), log: None, waited: None, evidence, hints })
     }
 
     fn hide_secret_data(&mut self) {
@@ -175,44 +175,44 @@ impl Miss {
     }
 }
 
-impl From<Mismatch> for Box<Miss> {
+impl From<Mismatch> for Box<Failure> {
     fn from(Mismatch { message, differences, expressions }: Mismatch) -> Self {
-        Box::new(Miss { message, differences, expressions, ..Miss::default() })
+        Box::new(Failure { message, differences, expressions, ..Failure::default() })
     }
 }
 
-impl From<Box<Miss>> for Halt {
-    fn from(miss: Box<Miss>) -> Self {
-        Self::Missed(miss)
+impl From<Box<Failure>> for StepError {
+    fn from(failure: Box<Failure>) -> Self {
+        Self::Failed(failure)
     }
 }
 
-impl From<Fault> for Stopped {
+impl From<Fault> for NotPassed {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault)
     }
 }
 
-impl From<Fault> for Halt {
+impl From<Fault> for StepError {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault)
     }
 }
 
-impl From<EvalError> for Box<Miss> {
+impl From<EvalError> for Box<Failure> {
     fn from(error: EvalError) -> Self {
-        Miss::new(error.to_string())
+        Failure::new(error.to_string())
     }
 }
 
-impl From<TooLarge> for Halt {
+impl From<TooLarge> for StepError {
     fn from(error: TooLarge) -> Self {
-        Miss::new(error.to_string()).into()
+        Failure::new(error.to_string()).into()
     }
 }
 
-impl From<EvalError> for Halt {
+impl From<EvalError> for StepError {
     fn from(error: EvalError) -> Self {
-        Self::Missed(error.into())
+        Self::Failed(error.into())
     }
 }

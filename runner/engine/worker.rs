@@ -1,9 +1,10 @@
 //! Runs a column's batches one after another: on one cluster for as long as that can be reset, and then on another.
 
 use std::{cell::RefCell, path::Path, sync::Arc, time::Duration};
+use tracing::debug;
 
 use super::{
-    Run,
+    RunContext,
     batch::BatchRun,
     column::ColumnRun,
     queue::{Batch, Queue},
@@ -11,7 +12,7 @@ use super::{
 use crate::{
     cluster::{Cluster, StartOptions},
     host::{Instant, Scratch, timeout},
-    model::{Doing, Fault},
+    model::{Fault, FaultContext},
     plan::Job,
     results::{Event, Status},
     session::{Cleaned, Dirs, Extent, Features, LogDir, Testbed},
@@ -19,7 +20,7 @@ use crate::{
 
 const LOST_CLUSTER_LIMIT: Duration = Duration::from_secs(10);
 
-pub(super) struct Lane<'a, 'run> {
+pub(super) struct Worker<'a, 'run> {
     column: &'a ColumnRun<'run>,
     logs: Arc<LogDir>,
     /// From 0.
@@ -35,7 +36,7 @@ struct Booted {
     is_resettable: bool,
 }
 
-impl<'a, 'run> Lane<'a, 'run> {
+impl<'a, 'run> Worker<'a, 'run> {
     pub fn new(column: &'a ColumnRun<'run>, logs: Arc<LogDir>, number: usize) -> Self {
         Self { column, logs, number }
     }
@@ -102,13 +103,14 @@ impl<'a, 'run> Lane<'a, 'run> {
         {
             return Some(booted);
         }
+        debug!("{}: the cluster cannot be reset for the next input, so it is replaced", self.column.column());
         self.retire(booted, false).await;
         None
     }
 
     /// With `has_more`, other batches may follow on it.
     async fn boot(&self, jobs: &[Job], has_more: bool) -> Result<Booted, Fault> {
-        let ColumnRun { run: Run { engine, .. }, planned, .. } = self.column;
+        let ColumnRun { run: RunContext { engine, .. }, planned, .. } = self.column;
         let scratch = Scratch::new()?;
         let logs = self.logs.for_servers(self.number)?;
         let options = StartOptions { scratch: scratch.path().to_owned(), logs, bare: self.is_bare(jobs) };
@@ -127,7 +129,7 @@ impl<'a, 'run> Lane<'a, 'run> {
     }
 
     async fn start(&self, options: &StartOptions, needs_new_servers: bool) -> Result<Cluster, Fault> {
-        let ColumnRun { run: Run { engine, limits, events, .. }, planned, .. } = self.column;
+        let ColumnRun { run: RunContext { engine, limits, events, .. }, planned, .. } = self.column;
         if !needs_new_servers && let Some(cluster) = engine.pool.borrow(planned, options).await {
             events.send(Event::Ready { column: self.column.column(), took: None });
             return Ok(cluster);
@@ -197,7 +199,7 @@ impl<'a, 'run> Lane<'a, 'run> {
     }
 
     async fn testbed(&self, cluster: &Cluster, is_bare: bool, scratch: &Path) -> Result<Arc<Testbed>, Fault> {
-        let ColumnRun { run: Run { engine, limits, .. }, planned, .. } = self.column;
+        let ColumnRun { run: RunContext { engine, limits, .. }, planned, .. } = self.column;
         let column = &planned.column;
         let last_version = column.version.release;
         let version = cluster.api.expect_version(column.upgraded_from.unwrap_or(last_version)).await?;

@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Need, Row};
+use super::{Dependency, Row};
 use crate::{
-    cluster::{Gap, Lack},
+    cluster::{MissingPart, MissingRef},
     input::Manifest,
     model::{Object, Place},
-    session::Stopped,
+    session::NotPassed,
 };
 
 #[derive(Default, Clone)]
-pub(super) struct Present {
+pub(super) struct Inventory {
     /// Each with the namespace that it is in, if it has one.
     stored: Vec<(Manifest, String)>,
     /// Those that were skipped, and would be there on a cluster of the user's own.
     pub withheld: Vec<Arc<Object>>,
     /// All that the inputs have, whether it is on the cluster now or not.
     pub declared: Vec<Arc<Object>>,
-    pub assumed: Vec<Need>,
+    pub assumed: Vec<Dependency>,
 }
 
-impl Present {
+impl Inventory {
     pub fn add<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>) {
         for row in rows {
             self.declared.push(row.manifest.header.clone());
-            if matches!(row.finding.outcome, Err(Stopped::Skipped(_))) {
+            if matches!(row.finding.outcome, Err(NotPassed::Skipped(_))) {
                 self.withheld.push(row.manifest.header.clone());
             }
             self.stored
@@ -51,14 +51,14 @@ impl Present {
     }
 
     /// Whether it is missing only because it was skipped, or the user says that it will be there.
-    pub fn is_vouched_for(&self, need: &Need) -> bool {
+    pub fn is_vouched_for(&self, need: &Dependency) -> bool {
         self.is_withheld(need.kind.name(), &need.name) || self.assumed.contains(need)
     }
 
     /// Whether the controller-manager supplies the data of that ConfigMap or Secret.
-    pub fn is_filled_by_cluster(&self, Lack { name, gap, .. }: &Lack) -> bool {
+    pub fn is_filled_by_cluster(&self, MissingRef { name, gap, .. }: &MissingRef) -> bool {
         let is_token = |(object, _): (Object, &str)| object.value()["type"] == "kubernetes.io/service-account-token";
-        !matches!(gap, Gap::Key(_)) && (name == "kube-root-ca.crt" || self.named("Secret", name).any(is_token))
+        !matches!(gap, MissingPart::Key(_)) && (name == "kube-root-ca.crt" || self.named("Secret", name).any(is_token))
     }
 
     pub fn api_service_of(&self, api_version: &str) -> Option<Object> {

@@ -3,13 +3,13 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
-    cluster::Lack,
+    cluster::MissingRef,
     model::{Problem, from_text},
 };
 
 /// As `--assume-present` takes it: `secret/tls`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Need {
+pub struct Dependency {
     pub(super) kind: Kind,
     pub(super) name: String,
 }
@@ -49,18 +49,18 @@ impl Kind {
         self.words().1
     }
 
-    pub fn named(self, name: &str) -> Need {
-        Need { kind: self, name: name.to_owned() }
+    pub fn named(self, name: &str) -> Dependency {
+        Dependency { kind: self, name: name.to_owned() }
     }
 }
 
-impl Need {
-    pub(super) fn of(lack: &Lack) -> Self {
+impl Dependency {
+    pub(super) fn of(lack: &MissingRef) -> Self {
         if lack.resource == "secrets" { Kind::Secret } else { Kind::ConfigMap }.named(&lack.name)
     }
 
-    pub(super) fn left_to(&self, maker: &str) -> String {
-        format!("the {} {} is left to {maker}", self.kind.name(), self.name)
+    pub(super) fn left_to(&self, creator: &str) -> String {
+        format!("the {} {} is left to {creator}", self.kind.name(), self.name)
     }
 
     /// `cause`, and how the user can excuse it.
@@ -69,7 +69,7 @@ impl Need {
     }
 }
 
-impl FromStr for Need {
+impl FromStr for Dependency {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
@@ -89,13 +89,13 @@ impl FromStr for Need {
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for Dependency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.words().0, self.name)
     }
 }
 
-from_text!(Need, {"type": "string", "examples": ["secret/tls", "storageclass/gp3"]});
+from_text!(Dependency, {"type": "string", "examples": ["secret/tls", "storageclass/gp3"]});
 
 #[cfg(test)]
 mod tests {
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn it_is_read_as_kubectl_names_an_object() {
-        let read = |text: &str| text.parse::<Need>().ok().map(|need| need.to_string());
+        let read = |text: &str| text.parse::<Dependency>().ok().map(|need| need.to_string());
         for text in ["secret/a", "Secret/a", "secrets/a"] {
             assert_eq!(read(text).as_deref(), Some("secret/a"));
         }

@@ -5,12 +5,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    need::{Kind, Need},
-    present::{Present, pod_spec, pod_spec_place},
-    rights::Rights,
+    dependency::{Dependency, Kind},
+    inventory::{Inventory, pod_spec, pod_spec_place},
+    permissions::Permissions,
 };
 use crate::{
-    cluster::{Gap, Lack},
+    cluster::{MissingPart, MissingRef},
     model::Object,
 };
 
@@ -26,10 +26,10 @@ const REQUESTS: [(&str, &str, &[&str]); 6] = [
 /// With one of these, cert-manager makes the Secrets of an Ingress.
 const ISSUERS: [&str; 3] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
 
-impl Present {
+impl Inventory {
     /// For a ConfigMap or a Secret that a Pod lacks.
-    pub fn maker_of(&self, lack: &Lack, namespace: &str) -> Option<String> {
-        let need = Need::of(lack);
+    pub fn creator_of(&self, lack: &MissingRef, namespace: &str) -> Option<String> {
+        let need = Dependency::of(lack);
         let is_it = |object: &Object| {
             (object.kind(), object.name()) == (need.kind.name(), Some(&need.name))
                 && object.namespace().is_none_or(|own| own == namespace)
@@ -51,27 +51,27 @@ impl Present {
         };
         self.by_user(&need).or_else(|| match &lack.gap {
             // The input's own object comes too late, or has been deleted as a hook.
-            Gap::Object if self.declared.iter().any(|object| is_it(object)) => None,
-            Gap::Object => by_request().or_else(|| by_workload(&["create"], None)),
-            Gap::AllKeys => by_request().or_else(|| by_workload(&["update", "patch"], None)),
-            Gap::Key(key) => by_workload(&["update", "patch"], Some(key)),
+            MissingPart::Object if self.declared.iter().any(|object| is_it(object)) => None,
+            MissingPart::Object => by_request().or_else(|| by_workload(&["create"], None)),
+            MissingPart::AllKeys => by_request().or_else(|| by_workload(&["update", "patch"], None)),
+            MissingPart::Key(key) => by_workload(&["update", "patch"], Some(key)),
         })
     }
 
-    pub fn maker_of_service(&self, need: &Need, namespace: &str) -> Option<String> {
+    pub fn creator_of_service(&self, need: &Dependency, namespace: &str) -> Option<String> {
         let wanted = ("services", namespace, &*need.name);
         self.by_user(need)
             .or_else(|| self.workload(|workload, own| self.is_told_to(workload, own, &["create"], wanted)))
     }
 
-    pub fn maker_of_crd(&self, group: &str, plural: &str) -> Option<String> {
+    pub fn creator_of_crd(&self, group: &str, plural: &str) -> Option<String> {
         let name = format!("{plural}.{group}");
         self.workload(|workload, own| {
             let (api, crds) = ("apiextensions.k8s.io", "customresourcedefinitions");
-            let rights = Rights::of(self, workload, own, None);
-            rights.allow(&["create"], api, crds, &name)
-                && (rights.name(group, plural, None)
-                    || rights.name(api, crds, Some(&name))
+            let permissions = Permissions::of(self, workload, own, None);
+            permissions.allow(&["create"], api, crds, &name)
+                && (permissions.name(group, plural, None)
+                    || permissions.name(api, crds, Some(&name))
                     || self.is_given(workload, own, &name))
         })
     }
@@ -85,7 +85,7 @@ impl Present {
         })
     }
 
-    pub fn by_user(&self, need: &Need) -> Option<String> {
+    pub fn by_user(&self, need: &Dependency) -> Option<String> {
         self.assumed.contains(need).then(|| "you, by --assume-present".to_owned())
     }
 
@@ -104,9 +104,9 @@ impl Present {
         verbs: &[&str],
         (resource, namespace, name): (&str, &str, &str),
     ) -> bool {
-        let rights = Rights::of(self, workload, own, Some(namespace));
-        rights.allow(verbs, "", resource, name)
-            && (rights.name("", resource, Some(name)) || self.is_given(workload, own, name))
+        let permissions = Permissions::of(self, workload, own, Some(namespace));
+        permissions.allow(verbs, "", resource, name)
+            && (permissions.name("", resource, Some(name)) || self.is_given(workload, own, name))
     }
 
     /// Whether `name` is a whole word in a container's command or plain variables, or in a ConfigMap that it reads.
@@ -182,13 +182,13 @@ mod tests {
     const RBAC: &str = "apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: r, namespace: a}";
     const CREATES: &str = "{apiGroups: [''], resources: [secrets], verbs: [create, patch]}";
 
-    fn present(objects: &str) -> Present {
-        let mut present = Present::default();
+    fn inventory(objects: &str) -> Inventory {
+        let mut inventory = Inventory::default();
         for manifest in Manifest::all_in(&Document::new("a", objects)).unwrap() {
-            present.add_stored(&manifest.object().unwrap());
-            present.declared.push(manifest.header);
+            inventory.add_stored(&manifest.object().unwrap());
+            inventory.declared.push(manifest.header);
         }
-        present
+        inventory
     }
 
     fn operator(container: &str, rules: &str) -> String {
@@ -208,34 +208,38 @@ mod tests {
         };
         let told = |word: &str| operator(&format!("args: ['{word}']"), CREATES);
         let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m, namespace: a}, data: {a: 'secret: tls'}}";
-        let key = || Gap::Key("ca".into());
+        let key = || MissingPart::Key("ca".into());
         let table = [
-            (told("--secret=tls"), Gap::Object, true),
-            (told("a/tls"), Gap::AllKeys, true),
-            (told("--secret=tls-ca"), Gap::Object, false),
-            (told("--file=/etc/tls/a https://tls --dir=/etc/tls"), Gap::Object, false),
-            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.crt: x}"), Gap::Object, true),
-            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.cert: x}"), Gap::Object, false),
-            (told("--tls"), Gap::Object, false),
+            (told("--secret=tls"), MissingPart::Object, true),
+            (told("a/tls"), MissingPart::AllKeys, true),
+            (told("--secret=tls-ca"), MissingPart::Object, false),
+            (told("--file=/etc/tls/a https://tls --dir=/etc/tls"), MissingPart::Object, false),
+            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.crt: x}"), MissingPart::Object, true),
+            (custom("bitnami.com", "SealedSecret", "a, encryptedData: {tls.cert: x}"), MissingPart::Object, false),
+            (told("--tls"), MissingPart::Object, false),
             (told("tls"), key(), false),
             (told("tls ca"), key(), true),
-            (told("tls") + "{apiVersion: v1, kind: Secret, metadata: {name: tls}}", Gap::Object, false),
-            (operator("env: [{name: A, value: tls}]", CREATES), Gap::Object, true),
-            (operator("envFrom: [{configMapRef: {name: m}}]", CREATES) + settings, Gap::Object, true),
-            (operator("image: i", CREATES) + settings, Gap::Object, false),
-            (operator("args: [tls], envFrom: [{secretRef: {name: tls}}]", CREATES), Gap::Object, false),
-            (operator("args: [tls]", &CREATES.replace("create", "get")), Gap::Object, false),
-            (operator("image: i", &CREATES.replace("verbs", "resourceNames: [tls], verbs")), Gap::Object, true),
-            (operator("args: [tls]", &CREATES.replace("verbs", "resourceNames: [b], verbs")), Gap::Object, false),
-            (told("tls").replace("name: default", "name: other"), Gap::Object, false),
-            (custom("cert-manager.io", "Certificate", "tls"), Gap::Object, true),
-            (custom("cert-manager.io", "Certificate", "other"), Gap::Object, false),
-            (custom("external-secrets.io", "ExternalSecret", "other"), Gap::Object, true),
-            (custom("example.com", "Widget", "tls"), Gap::Object, false),
+            (told("tls") + "{apiVersion: v1, kind: Secret, metadata: {name: tls}}", MissingPart::Object, false),
+            (operator("env: [{name: A, value: tls}]", CREATES), MissingPart::Object, true),
+            (operator("envFrom: [{configMapRef: {name: m}}]", CREATES) + settings, MissingPart::Object, true),
+            (operator("image: i", CREATES) + settings, MissingPart::Object, false),
+            (operator("args: [tls], envFrom: [{secretRef: {name: tls}}]", CREATES), MissingPart::Object, false),
+            (operator("args: [tls]", &CREATES.replace("create", "get")), MissingPart::Object, false),
+            (operator("image: i", &CREATES.replace("verbs", "resourceNames: [tls], verbs")), MissingPart::Object, true),
+            (
+                operator("args: [tls]", &CREATES.replace("verbs", "resourceNames: [b], verbs")),
+                MissingPart::Object,
+                false,
+            ),
+            (told("tls").replace("name: default", "name: other"), MissingPart::Object, false),
+            (custom("cert-manager.io", "Certificate", "tls"), MissingPart::Object, true),
+            (custom("cert-manager.io", "Certificate", "other"), MissingPart::Object, false),
+            (custom("external-secrets.io", "ExternalSecret", "other"), MissingPart::Object, true),
+            (custom("example.com", "Widget", "tls"), MissingPart::Object, false),
         ];
         for (line, (objects, gap, is_made)) in table.into_iter().enumerate() {
-            let lack = Lack { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
-            assert_eq!(present(&objects).maker_of(&lack, "a").is_some(), is_made, "line {line}");
+            let lack = MissingRef { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
+            assert_eq!(inventory(&objects).creator_of(&lack, "a").is_some(), is_made, "line {line}");
         }
     }
 
@@ -243,11 +247,12 @@ mod tests {
     fn so_has_a_kind_or_a_provisioner() {
         let writes = "{apiGroups: [apiextensions.k8s.io], resources: ['*'], verbs: [create]}";
         let watches = "{apiGroups: [example.com], resources: [widgets], verbs: [watch]}";
-        let makes =
-            |rules: &str, plural| present(&operator("image: i", rules)).maker_of_crd("example.com", plural).is_some();
+        let makes = |rules: &str, plural| {
+            inventory(&operator("image: i", rules)).creator_of_crd("example.com", plural).is_some()
+        };
         let both = format!("{writes}, {watches}");
         assert_eq!([makes(&both, "widgets"), makes(&both, "wigdets"), makes(watches, "widgets")], [true, false, false]);
-        let driver = present(&operator("args: [--name=example.com/nfs]", ""));
+        let driver = inventory(&operator("args: [--name=example.com/nfs]", ""));
         assert_eq!(["example.com/nfs", "example.com/nf"].map(|name| driver.runner_of(name).is_some()), [true, false]);
     }
 }

@@ -10,12 +10,12 @@ use serde_json::json;
 use super::{
     Goal, Observer, Tracked,
     lacks::assume_present,
-    workload::{Census, Workload, in_namespace, is_ready, is_refused, is_scheduled, list, phase},
+    workload::{NamespacePods, Workload, in_namespace, is_ready, is_refused, is_scheduled, phase},
 };
 use crate::{
     api::{Request, Resource, media},
-    cluster::{ASSUMED_PRESENT, Hindrance, PROVISIONER},
-    install::{Need, need::Kind, references::withheld_need},
+    cluster::{ASSUMED_PRESENT, PROVISIONER, StartError},
+    install::{Dependency, dependency::Kind, references::withheld_need},
     judge::ObjectEvidence,
     model::Fault,
 };
@@ -31,19 +31,19 @@ const UNSURE: Duration = Duration::from_secs(30);
 const BY_OTHER_PODS: [&str; 4] = ["pod affinity", "anti-affinity", "free ports", "topology spread"];
 const STATIC_VOLUMES: &str = "kubernetes.io/no-provisioner";
 
-pub(super) struct Obstacle {
+pub(super) struct Blocker {
     pub reason: String,
-    pub outlook: Outlook,
+    pub kind_of_blocker: BlockerKind,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Outlook {
+pub(super) enum BlockerKind {
     /// It stays, if the namespace's Pods have not changed for this long.
-    Lasting(Duration),
+    Permanent(Duration),
     /// The same, where the server refuses the Pods.
     Refused(Duration),
     /// It may yet go.
-    Open,
+    Transient,
     /// Only a running container could tell.
     Unknown,
 }
@@ -64,91 +64,98 @@ struct Involved {
     uid: String,
 }
 
-impl Obstacle {
-    fn new(reason: String, outlook: Outlook) -> Option<Self> {
-        Some(Self { reason, outlook })
+impl Blocker {
+    fn new(reason: String, kind_of_blocker: BlockerKind) -> Option<Self> {
+        Some(Self { reason, kind_of_blocker })
     }
 
     /// For what has already happened.
     pub fn past(reason: String) -> Self {
-        Self { reason, outlook: Outlook::Lasting(Duration::ZERO) }
+        Self { reason, kind_of_blocker: BlockerKind::Permanent(Duration::ZERO) }
     }
 }
 
 impl Observer<'_> {
     /// Why the workload's controller cannot create a Pod, if it has said that it cannot.
-    pub(super) async fn refusal(&self, workload: &Workload, census: &Census) -> Result<Option<Obstacle>, Fault> {
+    pub(super) async fn refusal(
+        &self,
+        workload: &Workload,
+        namespace_pods: &NamespacePods,
+    ) -> Result<Option<Blocker>, Fault> {
         let api = self.session.api();
         let namespace = workload.metadata.namespace.as_deref().unwrap_or_default();
         let warnings =
             Request::get(in_namespace("/api/v1", namespace, "events")).query("fieldSelector", "type=Warning");
-        let owners = census.owners(workload);
+        let owners = namespace_pods.owners(workload);
         let is_it = |event: &Event| {
             ["FailedCreate", "ReplicaSetCreateError"].contains(&&*event.reason)
                 && owners.contains(&&*event.involved_object.uid)
         };
-        let Some(Event { reason, message, .. }) = list(api, warnings).await?.into_iter().rfind(is_it) else {
+        let Some(Event { reason, message, .. }) = api.list(warnings).await?.into_iter().rfind(is_it) else {
             return Ok(None);
         };
         let trial = workload.try_pod(api, namespace).await?;
         // A webhook's denial has no other code, unless it gives one.
         if !is_refused(&trial) && trial.status != StatusCode::BAD_REQUEST {
-            return Ok(Obstacle::new(format!("{reason}: {message}"), self.unsure()));
+            return Ok(Blocker::new(format!("{reason}: {message}"), self.unsure()));
         }
-        if let Some(what) = withheld_need(self.session, self.present, &workload.template()["spec"], namespace).await? {
-            return Ok(Obstacle::new(format!("its Pods need {what}"), Outlook::Unknown));
+        if let Some(what) = withheld_need(self.session, self.inventory, &workload.template()["spec"], namespace).await?
+        {
+            return Ok(Blocker::new(format!("its Pods need {what}"), BlockerKind::Unknown));
         }
         let said = trial.message();
-        let outlook = match () {
-            () if said.contains("status unknown for quota") => Outlook::Refused(UNSURE),
-            () if said.contains("quota") => Outlook::Refused(LIKELY),
-            () => Outlook::Refused(CERTAIN),
+        let kind_of_blocker = match () {
+            () if said.contains("status unknown for quota") => BlockerKind::Refused(UNSURE),
+            () if said.contains("quota") => BlockerKind::Refused(LIKELY),
+            () => BlockerKind::Refused(CERTAIN),
         };
-        Ok(Obstacle::new(format!("{reason}: {said}"), outlook))
+        Ok(Blocker::new(format!("{reason}: {said}"), kind_of_blocker))
     }
 
-    pub(super) async fn obstacle_of_pod(&self, tracked: &mut Tracked, pod: &Pod) -> Result<Option<Obstacle>, Fault> {
+    pub(super) async fn blocker_of_pod(&self, tracked: &mut Tracked, pod: &Pod) -> Result<Option<Blocker>, Fault> {
         let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Ok(None) };
         let is_simulated = self.session.testbed.capabilities.simulates_nodes();
         if tracked.goal == Goal::Finished && spec.restart_policy.as_deref() == Some("Always") {
-            return Ok(Some(Obstacle::past("a hook must complete, and its `restartPolicy` is Always".into())));
+            return Ok(Some(Blocker::past("a hook must complete, and its `restartPolicy` is Always".into())));
         }
         if phase(pod) == "Succeeded" || is_ready(pod) {
             return Ok(None);
         }
         if let Some(reason) = status.reason.as_ref().filter(|reason| phase(pod) == "Failed" && *reason != "Evicted") {
-            return Ok(Some(Obstacle::past(format!("{reason}: {}", status.message.as_deref().unwrap_or_default()))));
+            return Ok(Some(Blocker::past(format!("{reason}: {}", status.message.as_deref().unwrap_or_default()))));
         }
         if !is_scheduled(pod) && tracked.goal > Goal::Admitted {
-            let obstacle = self.unschedulable(&tracked.namespace, spec, status).await?;
+            let blocker = self.unschedulable(&tracked.namespace, spec, status).await?;
             // What is excused must not hide what is not.
-            if matches!(obstacle, Some(Obstacle { outlook: Outlook::Unknown, .. }))
+            if matches!(blocker, Some(Blocker { kind_of_blocker: BlockerKind::Unknown, .. }))
                 && let Some(ObjectEvidence::PodsBlocked(cause)) = self.lacks_of(pod.clone()).await?.pop()
             {
-                return Ok(Obstacle::new(cause, Outlook::Lasting(CERTAIN)));
+                return Ok(Blocker::new(cause, BlockerKind::Permanent(CERTAIN)));
             }
-            return Ok(obstacle);
+            return Ok(blocker);
         }
         if phase(pod) == "Pending"
-            && let Some(hindrance) = Hindrance::of(self.session.api(), pod, self.session.testbed.version()).await?
+            && let Some(hindrance) = StartError::of(self.session.api(), pod, self.session.testbed.version()).await?
         {
             return self.hindered(tracked, pod, hindrance).await;
         }
         let is_gated = spec.readiness_gates.as_ref().is_some_and(|gates| !gates.is_empty());
         Ok(match trouble(status) {
             _ if tracked.goal < Goal::Ready => None,
-            Some(reason) if phase(pod) == "Failed" && tracked.header.kind() == "Pod" => Some(Obstacle::past(reason)),
-            Some(reason) if reason.starts_with("ErrImageNeverPull") => Obstacle::new(reason, Outlook::Lasting(CERTAIN)),
+            Some(reason) if phase(pod) == "Failed" && tracked.header.kind() == "Pod" => Some(Blocker::past(reason)),
+            Some(reason) if reason.starts_with("ErrImageNeverPull") => {
+                Blocker::new(reason, BlockerKind::Permanent(CERTAIN))
+            }
             // A simulated kubelet is about to notice that a reference is no longer missing.
             Some(reason) if is_simulated && !reason.starts_with("CreateContainer") => {
-                Obstacle::new(reason, Outlook::Lasting(CERTAIN))
+                Blocker::new(reason, BlockerKind::Permanent(CERTAIN))
             }
-            Some(reason) => Obstacle::new(reason, Outlook::Open),
+            Some(reason) => Blocker::new(reason, BlockerKind::Transient),
             None if !is_simulated || phase(pod) != "Running" || tracked.goal == Goal::Finished => None,
             None if is_gated => {
-                Obstacle::new("a controller must open its Pods' readiness gates".into(), Outlook::Unknown)
+                Blocker::new("a controller must open its Pods' readiness gates".into(), BlockerKind::Unknown)
             }
-            None => Obstacle::new("its containers run, but are not ready".into(), Outlook::Lasting(LIKELY)),
+            None => Blocker::new("its containers run, but are not ready".into(), BlockerKind::Permanent(LIKELY)),
         })
     }
 
@@ -157,7 +164,7 @@ impl Observer<'_> {
         namespace: &str,
         spec: &PodSpec,
         status: &PodStatus,
-    ) -> Result<Option<Obstacle>, Fault> {
+    ) -> Result<Option<Blocker>, Fault> {
         let is_it = |one: &&PodCondition| one.type_ == "PodScheduled" && one.status == "False";
         let Some(condition) = status.conditions.iter().flatten().find(is_it) else {
             return match self.other_scheduler(spec) {
@@ -165,7 +172,7 @@ impl Observer<'_> {
                 None if self.session.testbed.capabilities.simulates_nodes() => {
                     self.unbound_claim(namespace, spec, "a claim of its is not bound".into()).await
                 }
-                obstacle => Ok(obstacle),
+                blocker => Ok(blocker),
             };
         };
         let message = condition.message.as_deref().unwrap_or_default();
@@ -178,17 +185,17 @@ impl Observer<'_> {
         let reason = format!("{}: {message}", condition.reason.as_deref().unwrap_or("Unschedulable"));
         let testbed = &self.session.testbed;
         if spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty()) {
-            return Ok(Obstacle::new(reason, self.left_to_others()));
+            return Ok(Blocker::new(reason, self.left_to_others()));
         }
         if message.to_lowercase().contains("persistentvolumeclaim") {
             return Ok(self
                 .unbound_claim(namespace, spec, reason.clone())
                 .await?
-                .or(Obstacle::new(reason, self.unsure())));
+                .or(Blocker::new(reason, self.unsure())));
         }
-        let outlook = match () {
+        let kind_of_blocker = match () {
             // An autoscaler may add a node.
-            () if testbed.capabilities.is_shared() && self.is_patient => Outlook::Open,
+            () if testbed.capabilities.is_shared() && self.is_patient => BlockerKind::Transient,
             () if message.contains("not-ready")
                 || message.contains("volume")
                 || condition.reason.as_deref() != Some("Unschedulable") =>
@@ -196,43 +203,43 @@ impl Observer<'_> {
                 self.unsure()
             }
             () if BY_OTHER_PODS.iter().any(|sign| message.contains(sign)) || testbed.capabilities.runs_containers() => {
-                Outlook::Lasting(LIKELY)
+                BlockerKind::Permanent(LIKELY)
             }
-            () => Outlook::Lasting(2 * CERTAIN),
+            () => BlockerKind::Permanent(2 * CERTAIN),
         };
-        Ok(Obstacle::new(reason, outlook))
+        Ok(Blocker::new(reason, kind_of_blocker))
     }
 
-    fn other_scheduler(&self, spec: &PodSpec) -> Option<Obstacle> {
+    fn other_scheduler(&self, spec: &PodSpec) -> Option<Blocker> {
         let name = spec.scheduler_name.as_deref().filter(|name| *name != "default-scheduler")?;
         let need = Kind::Scheduler.named(name);
-        let maker = self.present.by_user(&need).or_else(|| self.present.runner_of(name));
-        self.depending_on(&need, maker, &format!("it waits for the scheduler {name}, which is not there"))
+        let creator = self.inventory.by_user(&need).or_else(|| self.inventory.runner_of(name));
+        self.depending_on(&need, creator, &format!("it waits for the scheduler {name}, which is not there"))
     }
 
     /// For a component that only runs as a container, or as a process that the setup has started.
-    fn depending_on(&self, need: &Need, maker: Option<String>, cause: &str) -> Option<Obstacle> {
+    fn depending_on(&self, need: &Dependency, creator: Option<String>, cause: &str) -> Option<Blocker> {
         let may_run = self.session.testbed.capabilities.runs_containers() || !self.session.processes.is_empty();
-        match maker {
-            Some(maker) => Obstacle::new(need.left_to(&maker), self.left_to_others()),
-            None => Obstacle::new(
+        match creator {
+            Some(creator) => Blocker::new(need.left_to(&creator), self.left_to_others()),
+            None => Blocker::new(
                 need.offered_after(cause),
-                if may_run { self.unsure() } else { Outlook::Lasting(CERTAIN) },
+                if may_run { self.unsure() } else { BlockerKind::Permanent(CERTAIN) },
             ),
         }
     }
 
-    async fn unbound_claim(&self, namespace: &str, spec: &PodSpec, reason: String) -> Result<Option<Obstacle>, Fault> {
+    async fn unbound_claim(&self, namespace: &str, spec: &PodSpec, reason: String) -> Result<Option<Blocker>, Fault> {
         let api = self.session.api();
         for source in spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {
             let path =
                 Resource::item_in(&in_namespace("/api/v1", namespace, "persistentvolumeclaims"), &source.claim_name);
-            let claim = api.send(&Request::get(path)).await?;
-            if claim.status == StatusCode::NOT_FOUND {
+            let claim = api.get(path).await?;
+            if claim.is_not_found() {
                 let need = Kind::PersistentVolumeClaim.named(&source.claim_name);
-                return Ok(match self.present.is_vouched_for(&need) {
-                    true => Obstacle::new(reason, Outlook::Unknown),
-                    false => Obstacle::new(need.offered_after(&reason), Outlook::Lasting(CERTAIN)),
+                return Ok(match self.inventory.is_vouched_for(&need) {
+                    true => Blocker::new(reason, BlockerKind::Unknown),
+                    false => Blocker::new(need.offered_after(&reason), BlockerKind::Permanent(CERTAIN)),
                 });
             }
             let claim = claim.body();
@@ -240,29 +247,29 @@ impl Observer<'_> {
                 continue;
             }
             let Some(name) = claim["spec"]["storageClassName"].as_str().filter(|name| !name.is_empty()) else {
-                return Ok(Obstacle::new(reason, Outlook::Lasting(LIKELY)));
+                return Ok(Blocker::new(reason, BlockerKind::Permanent(LIKELY)));
             };
-            let class = api
-                .send(&Request::get(Resource::item_in("/apis/storage.k8s.io/v1/storageclasses", name)))
-                .await?;
+            let class = api.get(Resource::item_in("/apis/storage.k8s.io/v1/storageclasses", name)).await?;
             let need = Kind::StorageClass.named(name);
-            let by_user = self.present.by_user(&need);
+            let by_user = self.inventory.by_user(&need);
             return Ok(match class.body()["provisioner"].as_str() {
-                None if let Some(user) = by_user => Obstacle::new(need.left_to(&user), Outlook::Unknown),
-                None if self.present.is_withheld(need.kind.name(), name) => Obstacle::new(reason, Outlook::Unknown),
-                None => Obstacle::new(
+                None if let Some(user) = by_user => Blocker::new(need.left_to(&user), BlockerKind::Unknown),
+                None if self.inventory.is_withheld(need.kind.name(), name) => {
+                    Blocker::new(reason, BlockerKind::Unknown)
+                }
+                None => Blocker::new(
                     need.offered_after(&format!("{reason} ({})", class.message())),
-                    Outlook::Lasting(LIKELY),
+                    BlockerKind::Permanent(LIKELY),
                 ),
-                Some(PROVISIONER | STATIC_VOLUMES) => Obstacle::new(reason, self.unsure()),
+                Some(PROVISIONER | STATIC_VOLUMES) => Blocker::new(reason, self.unsure()),
                 Some(other) if self.session.testbed.capabilities.runs_containers() => {
-                    Obstacle::new(format!("its volume is left to the provisioner {other}"), self.left_to_others())
+                    Blocker::new(format!("its volume is left to the provisioner {other}"), self.left_to_others())
                 }
                 Some(other) => {
-                    let maker = by_user.or_else(|| self.present.runner_of(other));
+                    let creator = by_user.or_else(|| self.inventory.runner_of(other));
                     self.depending_on(
                         &need,
-                        maker,
+                        creator,
                         &format!("its volume waits for the provisioner {other}, which is not there"),
                     )
                 }
@@ -275,34 +282,34 @@ impl Observer<'_> {
         &self,
         tracked: &mut Tracked,
         pod: &Pod,
-        hindrance: Hindrance,
-    ) -> Result<Option<Obstacle>, Fault> {
-        let Hindrance { reason: cause, message, lack } = hindrance;
+        hindrance: StartError,
+    ) -> Result<Option<Blocker>, Fault> {
+        let StartError { reason: cause, message, lack } = hindrance;
         let reason = format!("{cause}: {message}");
         let Some(lack) = lack else {
             return Ok(match cause {
                 "FailedMount" if tracked.goal == Goal::Admitted => None,
-                "FailedMount" => Obstacle::new(reason, self.unsure()),
-                _ => Obstacle::new(reason, Outlook::Lasting(CERTAIN)),
+                "FailedMount" => Blocker::new(reason, self.unsure()),
+                _ => Blocker::new(reason, BlockerKind::Permanent(CERTAIN)),
             });
         };
-        let need = Need::of(&lack);
+        let need = Dependency::of(&lack);
         let kind = need.kind.name();
-        if self.present.is_withheld(kind, &lack.name) {
-            return Ok(Obstacle::new(
+        if self.inventory.is_withheld(kind, &lack.name) {
+            return Ok(Blocker::new(
                 format!("its Pods need the {kind} {}, which was skipped", lack.name),
-                Outlook::Unknown,
+                BlockerKind::Unknown,
             ));
         }
-        if self.present.is_filled_by_cluster(&lack) {
-            return Ok(Obstacle::new(reason, self.unsure()));
+        if self.inventory.is_filled_by_cluster(&lack) {
+            return Ok(Blocker::new(reason, self.unsure()));
         }
-        let Some(maker) = self.present.maker_of(&lack, &tracked.namespace) else {
-            return Ok(Obstacle::new(need.offered_after(&reason), Outlook::Lasting(CERTAIN)));
+        let Some(creator) = self.inventory.creator_of(&lack, &tracked.namespace) else {
+            return Ok(Blocker::new(need.offered_after(&reason), BlockerKind::Permanent(CERTAIN)));
         };
-        let reason = need.left_to(&maker);
+        let reason = need.left_to(&creator);
         if !self.session.testbed.capabilities.simulates_nodes() {
-            return Ok(Obstacle::new(reason, self.left_to_others()));
+            return Ok(Blocker::new(reason, self.left_to_others()));
         }
         tracked.notes.extend((!tracked.notes.contains(&reason)).then(|| reason.clone()));
         // The simulated kubelet then goes on, so whatever else the Pod lacks comes to light, and a hook can complete.
@@ -314,16 +321,20 @@ impl Observer<'_> {
             .api()
             .send(&patch.json(media::MERGE_PATCH, &json!({"metadata": {"annotations": annotations}})))
             .await?;
-        Ok(Obstacle::new(reason, Outlook::Open))
+        Ok(Blocker::new(reason, BlockerKind::Transient))
     }
 
-    fn unsure(&self) -> Outlook {
-        if self.can_wait_for_pods() { Outlook::Open } else { Outlook::Lasting(UNSURE) }
+    fn unsure(&self) -> BlockerKind {
+        if self.can_wait_for_pods() { BlockerKind::Transient } else { BlockerKind::Permanent(UNSURE) }
     }
 
-    fn left_to_others(&self) -> Outlook {
+    fn left_to_others(&self) -> BlockerKind {
         // Whatever was skipped may be what they need for that.
-        if self.can_wait_for_pods() && self.present.withheld.is_empty() { Outlook::Open } else { Outlook::Unknown }
+        if self.can_wait_for_pods() && self.inventory.withheld.is_empty() {
+            BlockerKind::Transient
+        } else {
+            BlockerKind::Unknown
+        }
     }
 
     fn can_wait_for_pods(&self) -> bool {

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use super::Stopped;
+use super::NotPassed;
 use crate::judge::Rule;
 
 /// How one row came out. A test has one; an install has one for each object, and a command for each of its tests.
 #[derive(Debug, Clone)]
-pub struct Finding {
+pub struct RowResult {
     pub name: String,
-    pub outcome: Result<(), Stopped>,
+    pub outcome: Result<(), NotPassed>,
     pub took: Duration,
     pub warnings: Vec<String>,
     /// What a pass does not show.
@@ -22,8 +22,8 @@ pub struct Finding {
     pub incidental: bool,
 }
 
-impl Finding {
-    pub fn new(name: impl Into<String>, outcome: Result<(), Stopped>, took: Duration) -> Self {
+impl RowResult {
+    pub fn new(name: impl Into<String>, outcome: Result<(), NotPassed>, took: Duration) -> Self {
         Self {
             name: name.into(),
             outcome,
@@ -38,6 +38,6 @@ impl Finding {
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.outcome, Err(Stopped::Failed(_)))
+        matches!(self.outcome, Err(NotPassed::Failed(_)))
     }
 }

@@ -1,8 +1,8 @@
 //! Refusals that come only from containers not running, and so say nothing about the object.
 
-use super::{Installer, Row, need::Kind};
+use super::{Installer, Row, dependency::Kind};
 use crate::{
-    api::{CRDS, Request, Resource, Response},
+    api::{CRDS, Resource, Response},
     judge::{Rule, Skip},
     model::Fault,
 };
@@ -30,22 +30,21 @@ impl Installer<'_> {
             return Ok(None);
         }
         let has_no_containers = !self.session.testbed.capabilities.runs_containers();
-        if let Some(service) = self.present.api_service_of(header.api_version()).filter(|_| has_no_containers) {
+        if let Some(service) = self.inventory.api_service_of(header.api_version()).filter(|_| has_no_containers) {
             return Ok(Some(not_exercised(format_args!("it needs the {service}, which has no backend"))));
         }
         let Resource { collection, served: false } = api.locate(header, &row.namespace).await? else { return Ok(None) };
         let (group, plural) = (header.group(), collection.rsplit('/').next().unwrap_or_default());
         let need = Kind::Crd.named(&format!("{plural}.{group}"));
-        let maker = self
-            .present
+        let creator = self
+            .inventory
             .by_user(&need)
-            .or_else(|| self.present.maker_of_crd(group, plural).filter(|_| has_no_containers));
+            .or_else(|| self.inventory.creator_of_crd(group, plural).filter(|_| has_no_containers));
         // Once the CRD is there, a version that it lacks is a verdict.
-        let is_missing =
-            maker.is_some() && !api.send(&Request::get(Resource::item_in(CRDS, &need.name))).await?.is_success();
-        Ok(maker
+        let is_missing = creator.is_some() && !api.get(Resource::item_in(CRDS, &need.name)).await?.is_success();
+        Ok(creator
             .filter(|_| is_missing)
-            .map(|maker| not_exercised(format_args!("its CRD is left to {maker}"))))
+            .map(|creator| not_exercised(format_args!("its CRD is left to {creator}"))))
     }
 
     /// `current` is the CRD, which will not be served.

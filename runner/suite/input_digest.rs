@@ -4,13 +4,13 @@ use crate::model::Digest;
 
 /// All that decides what a test or a setup does on a given cluster.
 #[derive(Debug, Clone, Copy)]
-pub struct Recipe {
+pub struct InputDigest {
     pub content: Digest,
     /// Where its steps are written, which only a failure shows.
     pub places: Digest,
 }
 
-impl Recipe {
+impl InputDigest {
     pub fn of(content: impl Hash) -> Self {
         Self { content: Digest::of(content), places: Digest::of(()) }
     }
