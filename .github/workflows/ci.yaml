@@ -16,4 +16,14 @@ jobs:
         with: {init-shell: none}
       # The checkout belongs to the runner's user, and the container's is root.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: actions/cache@v5
+        with:
+          key: ci-${{ hashFiles('Cargo.lock', 'matrix.lock', '.ci/go', 'examples/go-operator/go.sum') }}
+          restore-keys: ci-
+          path: |
+            /usr/local/cargo/registry
+            ~/.cache/kubematrix/bin
+            ~/.cache/go-build
+            ~/go/pkg/mod
+            target
       - run: .ci/run

@@ -16,6 +16,9 @@ use serde::Deserialize;
 
 use crate::{KUBEMATRIX, Outcome, ROOT};
 
+/// Linux reports CPU time to programs in this unit on every architecture.
+const TICKS_PER_SECOND: f64 = 100.0;
+
 pub struct Bench {
     pub folder: tempfile::TempDir,
     pub cores: String,
@@ -25,6 +28,7 @@ pub struct Sample {
     pub seconds: f64,
     /// With that of its children.
     pub cpu_seconds: f64,
+    pub own_cpu_seconds: f64,
     pub megabytes: f64,
     pub printed: String,
 }
@@ -97,7 +101,9 @@ impl Bench {
             .stderr(fs::File::create(self.path("stderr"))?);
         let cpu_before = cpu_of_children()?;
         let (began, mut child, mut kilobytes) = (Instant::now(), command.spawn()?, 0.0);
+        let mut ticks = 0.0;
         let status = loop {
+            ticks = cpu_ticks(child.id()).unwrap_or(ticks);
             let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
             let peak = status
                 .lines()
@@ -121,6 +127,7 @@ impl Bench {
         Ok(Sample {
             seconds,
             cpu_seconds,
+            own_cpu_seconds: ticks / TICKS_PER_SECOND,
             megabytes: kilobytes * 1.024 / 1000.0,
             printed: fs::read_to_string(self.path("stdout"))?,
         })
@@ -130,4 +137,16 @@ impl Bench {
 fn cpu_of_children() -> Outcome<f64> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok((usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1000.0)
+}
+
+/// The user and system time of a process, without its children.
+fn cpu_ticks(process: u32) -> Option<f64> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    stat.rsplit(')')
+        .next()?
+        .split_whitespace()
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().ok())
+        .sum()
 }

@@ -12,11 +12,10 @@ use self::bench::Bench;
 const KUBEMATRIX: &str = env!("CARGO_BIN_EXE_kubematrix");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DEFAULT_ROUNDS: usize = 3;
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 8] = [
     ("charts", scripts::charts),
     ("envtest", scripts::envtest),
     ("suites", suites::suites),
-    ("install", setup::install),
     ("check", scripts::check),
     ("cache", setup::cache),
     ("scale", suites::scale),

@@ -9,20 +9,16 @@ const SLEEP_IMAGE: &str = "localhost/kubematrix-sleep:local";
 
 pub fn suites(bench: &Bench) -> Outcome<Figures> {
     fs::write(bench.path("boot.yaml"), BOOT)?;
-    let boot = bench
-        .run(&["run", "boot.yaml"])?
-        .seconds
-        .min(bench.run(&["run", "boot.yaml", "--jobs", &bench.cores])?.seconds);
+    let boot = bench.run(&["run", "boot.yaml"])?.seconds;
     let (cold, cold_lease) = (bench.run(&["run"])?, bench.run(&["run", "builtin:lease"])?.seconds);
-    // `up` also waits until clusters that are there already have been put back.
-    let warm = |arguments| bench.run(&["up"]).and_then(|_| bench.run(arguments)).map(|sample| sample.seconds);
-    let (warm_lease, warm_all) = (warm(&["run", "builtin:lease"])?, warm(&["run"])?);
+
+    let warm_lease = bench.run(&["up"]).and_then(|_| bench.run(&["run", "builtin:lease"]))?.seconds;
     Ok(vec![
         ("booting only, s", boot),
         ("five suites, cold / booting only", cold.seconds / boot),
         ("lease, cold / booting only", cold_lease / boot),
         ("lease, cold / warm", cold_lease / warm_lease),
-        ("five suites, cold / warm", cold.seconds / warm_all),
+        ("five suites, the runner's share of the CPU, %", 100.0 * cold.own_cpu_seconds / cold.cpu_seconds),
         ("five suites, the runner's peak memory, MB", cold.megabytes),
     ])
 }

@@ -38,7 +38,7 @@ fn a_low_limit_on_open_files_is_raised_or_respected_and_running_out_is_an_error(
 
 #[test]
 fn a_command_that_finds_no_kubectl_is_an_error_and_words_of_a_shortage_are_a_hint() {
-    let project = Project::new()
+    let project = Project::cold()
         .env("KUBEMATRIX_CACHE", "cache")
         .env("KUBEMATRIX_SOURCES", "local=bin,conda-forge");
     project.link_programs(NEWEST);
@@ -63,6 +63,12 @@ tests:
         "{:?}",
         project.cells()
     );
+    project.write("a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+    project
+        .run(&["check", "a.yaml", "--offline", "--nodes", "0"])
+        .exits(3)
+        .says("there is no kubectl");
+    assert_eq!(project.statuses(), ["error"]);
 }
 
 #[test]
@@ -73,14 +79,14 @@ fn the_time_for_which_the_runner_is_stopped_does_not_count() {
         "name: s
 tests:
   - name: t
-    timeout: 10s
-    steps: [{run: 'touch waiting; until test -e go; do sleep 0.05; done', timeout: 8s}]
+    timeout: 5s
+    steps: [{run: 'touch waiting; until test -e go; do sleep 0.05; done', timeout: 4s}]
 ",
     );
     let child = project.command(&["run", "s.yaml", "--versions", NEWEST]).spawn().unwrap();
     eventually("the test waits", || project.path("waiting").exists());
     signal(&child, Signal::SIGSTOP);
-    std::thread::sleep(Duration::from_secs(12));
+    std::thread::sleep(Duration::from_secs(5));
     signal(&child, Signal::SIGCONT);
     std::thread::sleep(Duration::from_millis(500));
     project.write("go", "");

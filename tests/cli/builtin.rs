@@ -22,8 +22,9 @@ fn they_pass_and_agree_with_the_committed_table() {
     // Loopback traffic must not go to a proxy; this one would refuse it.
     Project::real_programs(OLDEST);
     Project::real_programs(NEWEST);
-    let project = Project::new().env("HTTPS_PROXY", "http://127.0.0.1:1");
-    project.run(&["matrix", "--versions", "1.17,1.34"]).exits(0);
+    let project = Project::cold().env("HTTPS_PROXY", "http://127.0.0.1:1");
+    let output = project.run(&["matrix", "--versions", "1.17,1.34"]).exits(0);
+    assert_eq!(output.stderr.matches("ready in").count(), 2, "the suites must share one cluster a version");
     project.assert_nothing_is_left();
 
     let cells = project.cells();

@@ -40,6 +40,7 @@ fn refused_pods_fail_and_others_that_cannot_start_warn_and_fail_the_wait() {
 
     // A wait that ran to its time-out would say so.
     project.run(&["check", "workloads.yaml", "--versions", NEWEST, "--wait"]).exits(1);
+    assert_eq!(workloads(&project).len(), 26);
     for cell in workloads(&project) {
         assert_eq!(cell.status == "failed", cell.test.contains("blocked") || cell.test.contains("refused"), "{cell:?}");
         assert_eq!(cell.status == "skipped", cell.test.contains("unknown-provisioner"), "{cell:?}");
@@ -62,6 +63,7 @@ fn a_charts_webhook_api_service_and_generated_secret_fail_nothing() {
             .run(&["check", "operator", "--wait", "--helm", helm, "--versions", version])
             .exits(0);
         assert!(project.read("results/results.json").contains(&format!(r#""helm": "{helm}."#)));
+        assert_eq!(project.statuses().iter().filter(|status| *status == "passed").count(), 14);
         assert_eq!(project.cells().len(), 14 + usize::from(has_partial));
         let remarks = project
             .cells()
@@ -137,6 +139,10 @@ fn an_old_kubectl_refuses_unknown_fields_in_a_custom_resource_but_not_newer_ones
         .exits(1)
         .says("widgets.example.com on 1.21: this version's kubectl needs `--validate=false`");
     assert_eq!(project.failed_rows(), ["all.yaml/Widget wrong"; 2]);
+    for cell in project.cells().iter().filter(|cell| cell.status == "failed") {
+        let is_by_kubectl = cell.message().starts_with("kubectl refuses it: ");
+        assert!(cell.message().contains("large") && is_by_kubectl == cell.version.starts_with("1.21"), "{cell:?}");
+    }
 }
 
 #[test]
@@ -154,7 +160,7 @@ setup:
   - install: {path: operator, namespace: system}
   - install: overlay
 tests:
-  - {name: release, steps: [{run: helm status operator --namespace system}]}
+  - {name: release, steps: [{run: 'helm status operator --namespace system | grep STATUS..deployed'}]}
   - {name: overlay, steps: [{get: {apiVersion: v1, kind: ConfigMap, metadata: {name: my-a, namespace: default}}}]}
   - name: its webhook is in force
     steps:

@@ -11,7 +11,7 @@ use crate::project::{NEWEST, OLDEST, Output, Project, TRIVIAL, eventually, signa
 
 #[test]
 fn a_cluster_that_cannot_start_gives_errors_with_its_log_and_the_others_finish() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write("s.yaml", TRIVIAL).write(
         "matrix.yaml",
         "versions: [1.34]
@@ -30,7 +30,7 @@ clusters:
 
 #[test]
 fn settings_apply_to_their_own_column() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "matrix.yaml",
         "versions: 1.17
@@ -74,7 +74,7 @@ tests:
 fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
     let mut keys = Vec::new();
     for version in [OLDEST, NEWEST] {
-        let project = Project::new();
+        let project = Project::cold();
         let child = project.start_waiting(&["--versions", version]);
 
         let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
@@ -113,7 +113,7 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
 #[test]
 fn a_signal_stops_everything_and_the_reports_are_written() {
     for (sent, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
-        let project = Project::new();
+        let project = Project::cold();
         let child = project.start_waiting(&["--versions", NEWEST]);
         signal(&child, sent);
         Output::of(child).exits(code);
@@ -125,7 +125,7 @@ fn a_signal_stops_everything_and_the_reports_are_written() {
 
 #[test]
 fn no_child_outlives_a_killed_runner_and_the_next_run_sweeps_only_its_folder() {
-    let project = Project::new();
+    let project = Project::cold();
     let child = project.start_waiting(&["--versions", NEWEST]);
     signal(&child, Signal::SIGKILL);
     Output::of(child);
@@ -141,7 +141,7 @@ fn no_child_outlives_a_killed_runner_and_the_next_run_sweeps_only_its_folder() {
 
 #[test]
 fn a_crash_in_a_test_is_an_error_and_the_other_tests_get_a_new_cluster() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "s.yaml",
         "name: s

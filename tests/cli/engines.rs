@@ -9,7 +9,7 @@ use crate::project::{Project, TRIVIAL};
 
 /// With nothing on PATH but kind and `docker`, and no engine's socket.
 fn project(docker: Option<&str>) -> Project {
-    let project = Project::new();
+    let project = Project::cold();
     for (name, script) in [("kind", Some("echo kind v0.23.0 go1.22 linux/amd64")), ("docker", docker)] {
         if let Some(script) = script {
             let path = project

@@ -78,11 +78,11 @@ tests:
 
 #[test]
 fn a_restart_is_done_only_when_the_controllers_act_again() {
-    let project = Project::new().env("KUBEMATRIX_SOURCES", "local=bin");
+    let project = Project::cold().env("KUBEMATRIX_SOURCES", "local=bin");
     project.link_programs(NEWEST);
     let manager = project.path("bin/1.34.3/kube-controller-manager");
     fs::rename(&manager, manager.with_extension("real")).unwrap();
-    let slow_the_second_time = "#!/bin/sh\ntest -e started && /bin/sleep 12; : >started; exec \"$0.real\" \"$@\"";
+    let slow_the_second_time = "#!/bin/sh\ntest -e started && /bin/sleep 7; : >started; exec \"$0.real\" \"$@\"";
     fs::write(&manager, slow_the_second_time).unwrap();
     fs::set_permissions(&manager, fs::Permissions::from_mode(0o755)).unwrap();
     project.write(
@@ -93,7 +93,7 @@ tests:
     steps:
       - restart: apiserver
       - create: {apiVersion: v1, kind: Namespace, metadata: {name: new}}
-      - {assert: {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: new}}, timeout: 8s}
+      - {assert: {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: new}}, timeout: 5s}
       - {list: {apiVersion: v1, kind: ReplicationController, metadata: {namespace: kube-system}}, expect: {body: {items: []}}}
 ",
     );

@@ -41,7 +41,7 @@ tests:
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn only_what_the_run_created_is_changed_and_all_of_it_is_removed() {
-    let owner = Project::new();
+    let owner = Project::cold();
     let holding = owner.start_waiting(&["--versions", NEWEST]);
     let kubeconfig = owner.read("kubeconfig");
     let visitor = Project::without_lock().env("KUBECONFIG", owner.path("kubeconfig").display());

@@ -8,6 +8,8 @@ use crate::project::{NEWEST, Project};
 const VARYING: &str = "
 {apiVersion: v1, kind: ConfigMap, metadata: {generateName: a-}}
 ---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: filtered-out}}
+---
 {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: NodePort, ports: [{port: 80}]}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}
@@ -21,7 +23,7 @@ fn a_version_does_not_differ_from_itself() {
     let project = Project::new();
     project
         .write("varying.yaml", VARYING)
-        .run(&["diff", NEWEST, NEWEST, "varying.yaml"])
+        .run(&["diff", NEWEST, NEWEST, "varying.yaml", "--filter", r" a(-\*)?$"])
         .exits(0)
         .says("no differences in 4");
     project
@@ -60,7 +62,10 @@ fn one_change_in_many_objects_is_one_line_and_can_be_ignored() {
 
 #[test]
 fn with_no_path_the_apis_are_compared() {
-    let output = Project::new().run(&["diff", "1.17", "1.34", "--format", "markdown"]).exits(1);
+    let output = Project::new()
+        .run(&["diff", "1.17", "1.34", "--format", "markdown", "--filter", "a"])
+        .exits(1)
+        .says("warning: --filter has no effect with no PATH");
     output
         .says("| removed | extensions/v1beta1 | Ingress |")
         .says("| added | core.v1.PodSpec.os | PodOS |");

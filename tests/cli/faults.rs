@@ -32,7 +32,7 @@ const ANY_FAILURE: &str = "knownFailure: {reason: this must not hide it}";
 /// Runs the suite on one cluster for each of `hits`, and sends each signal to each server while the first test waits.
 fn hit(suite: &str, hits: &[(&str, Signal)]) -> Vec<Project> {
     let start = |(program, sent): &(&str, Signal)| {
-        let project = Project::new();
+        let project = Project::cold().env("KUBEMATRIX_SERVER_TIMEOUT", "10s");
         let child = project
             .write("s.yaml", suite)
             .command(&["run", "s.yaml", "--versions", NEWEST])
@@ -71,12 +71,12 @@ fn a_server_that_hangs_gives_an_error_and_no_known_failure() {
     let collected = "{assert: {apiVersion: v1, kind: ConfigMap, metadata: {name: never}}, timeout: 2s}";
     let hits = ["etcd", "kube-apiserver", "kube-controller"].map(|program| (program, Signal::SIGSTOP));
     let projects = hit(&suite(collected, ANY_FAILURE), &hits);
-    assert_eq!(projects[2].cells()[0].message(), "kube-controller-manager did nothing for 30 s");
+    assert_eq!(projects[2].cells()[0].message(), "kube-controller-manager did nothing for 10 s");
 }
 
 #[test]
 fn a_time_out_during_a_pause_is_an_error_although_the_server_recovers() {
-    let project = Project::new();
+    let project = Project::cold();
     let child = project
         .write("s.yaml", suite(ABSENT, ""))
         .command(&["run", "s.yaml", "--versions", NEWEST])
@@ -85,7 +85,7 @@ fn a_time_out_during_a_pause_is_an_error_although_the_server_recovers() {
     eventually("the test waits", || project.path("waiting").exists());
     project.signal("kube-apiserver", Signal::SIGSTOP);
     project.write("go", "");
-    std::thread::sleep(Duration::from_secs(8));
+    std::thread::sleep(Duration::from_secs(4));
     project.signal("kube-apiserver", Signal::SIGCONT);
     Output::of(child).exits(3).says("it paused for");
     assert_eq!(project.statuses(), ["error", "passed"]);
@@ -94,7 +94,7 @@ fn a_time_out_during_a_pause_is_an_error_although_the_server_recovers() {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn retries_report_flaky_and_keep_every_attempt() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "s.yaml",
         "name: s
@@ -128,7 +128,7 @@ tests:
 
 #[test]
 fn a_signal_during_the_boot_marks_every_cell() {
-    let project = Project::new();
+    let project = Project::cold();
     let child = project
         .write("a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
         .command(&["check", "a.yaml", "--versions", "1.17,1.34", "-j1"])
@@ -144,7 +144,7 @@ fn a_signal_during_the_boot_marks_every_cell() {
 
 #[test]
 fn a_second_signal_does_not_wait_for_a_slow_stop() {
-    let project = Project::new();
+    let project = Project::cold();
     let child = project.start_waiting(&["--versions", NEWEST, "--keep"]);
     let keeper = project
         .processes()
@@ -162,7 +162,7 @@ fn a_second_signal_does_not_wait_for_a_slow_stop() {
 #[test]
 fn a_port_that_is_taken_is_tried_again() {
     let (project, taken) =
-        (Project::new().env("KUBEMATRIX_SOURCES", "local=bin"), TcpListener::bind("127.0.0.1:0").unwrap());
+        (Project::cold().env("KUBEMATRIX_SOURCES", "local=bin"), TcpListener::bind("127.0.0.1:0").unwrap());
     project.link_programs(NEWEST);
     let apiserver = project.path("bin/1.34.3/kube-apiserver");
     fs::rename(&apiserver, apiserver.with_extension("real")).unwrap();

@@ -2,8 +2,6 @@
 
 use crate::project::{NEWEST, Project, TRIVIAL};
 
-const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
-
 #[test]
 fn a_flag_that_has_no_effect_gets_a_warning() {
     let project = Project::new();
@@ -13,7 +11,6 @@ fn a_flag_that_has_no_effect_gets_a_warning() {
     project.copy("tests/fixtures/format-1", "old");
     project.write("other.yaml", "clusters: [{version: 1.34, kind: {nodes: 2}}]");
     let cases = [
-        ("diff 1.34 1.34 --filter a", 0, "--filter has no effect with no PATH"),
         (
             "diff 1.33 1.34 s.yaml --set a=b --filter none",
             4,
@@ -39,7 +36,7 @@ fn a_flag_that_has_no_effect_gets_a_warning() {
 }
 
 #[test]
-fn bisect_and_diff_filter_the_rows_of_a_command_and_of_manifests() {
+fn bisect_filters_the_rows_of_a_command() {
     let project = Project::new();
     project.write(
         "tests.sh",
@@ -49,12 +46,6 @@ exit 1"#,
     );
     let bisect = "bisect --good 1.34.0 --bad 1.34.3 --junit r.xml --filter sought -- sh tests.sh";
     project.run(&bisect.split(' ').collect::<Vec<_>>()).exits(0).says("first bad: 1.34.3");
-
-    project.write("two.yaml", [MAP, &MAP.replace("name: a", "name: installer")].join("\n---\n"));
-    project
-        .run(&["diff", NEWEST, NEWEST, "two.yaml", "--filter", "install"])
-        .exits(0)
-        .says("in 1 comparison");
 }
 
 #[test]

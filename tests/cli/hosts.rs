@@ -11,7 +11,7 @@ const NOBODY: u32 = 65534;
 
 #[test]
 fn an_ordinary_user_with_a_proxy_and_closed_pipes_gets_the_reports() {
-    let project = Project::new().env("KUBEMATRIX_SOURCES", "local=bin");
+    let project = Project::cold().env("KUBEMATRIX_SOURCES", "local=bin");
     fs::create_dir_all(project.path("bin/1.34.3")).unwrap();
     // Links would lead into a home folder that this user may not enter.
     for program in Project::real_programs(NEWEST)
@@ -43,7 +43,7 @@ fn an_ordinary_user_with_a_proxy_and_closed_pipes_gets_the_reports() {
 
 #[test]
 fn a_full_disk_leaves_the_earlier_reports_as_a_set() {
-    let project = Project::new();
+    let project = Project::cold();
     let results = |test| {
         format!(
             r#"{{"format": 1, "clusters": [{{"version": "1.34.3", "provider": "native"}}],
@@ -75,7 +75,7 @@ fn a_full_disk_leaves_the_earlier_reports_as_a_set() {
 
 #[test]
 fn out_must_be_writable_and_others_files_there_are_spared() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write("s.yaml", TRIVIAL).write("file", "");
     let run = |out| project.run(&["run", "s.yaml", "--versions", NEWEST, "--out", out]);
     assert!(!run("file/out").exits(3).says("cannot write to file/out").stderr.contains("ready in"));

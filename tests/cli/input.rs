@@ -45,7 +45,7 @@ fn mistakes_in_a_step() {
         ("webhook: {type: validating}", "5:9", "needs `rules`", "apiGroups"),
     ];
     for (step, place, cause, hint) in cases {
-        let project = Project::new();
+        let project = Project::cold();
         project.write(
             "s.yaml",
             format!("name: s\ntests:\n  - name: t\n    steps:\n      - {}\n", step.replace("MAP", MAP)),
@@ -69,7 +69,7 @@ fn mistakes_in_a_suite() {
         ("# nothing\n", "s.yaml", "the file is empty", "`tests`"),
     ];
     for (text, place, cause, hint) in cases {
-        refused(Project::new().write("s.yaml", text), place, cause, hint);
+        refused(Project::cold().write("s.yaml", text), place, cause, hint);
     }
 }
 
@@ -84,14 +84,14 @@ fn mistakes_in_the_matrix_and_the_lock() {
         ("matrix.lock", "format: 2\nnew: key", "1:9", "this is format 2", "upgrade kubematrix"),
     ];
     for (file, text, place, cause, hint) in cases {
-        let project = Project::new();
+        let project = Project::cold();
         refused(project.write("s.yaml", TRIVIAL).write(file, text), &format!("{file}:{place}:"), cause, hint);
     }
 }
 
 #[test]
 fn mistakes_on_the_command_line() {
-    let project = Project::new();
+    let project = Project::cold();
     project.run(&["run", "--versions", "1.x"]).exits(2).says("`1.x` is not a version");
     project
         .run(&["run", "--versions", "1.3"])
@@ -111,7 +111,7 @@ fn mistakes_on_the_command_line() {
 
 #[test]
 fn a_folder_may_hold_other_files_but_a_broken_suite_is_not_passed_over() {
-    let project = Project::new();
+    let project = Project::cold();
     project
         .write("s/a.yml", TRIVIAL)
         .write("s/map.yaml", MAP)
@@ -128,7 +128,7 @@ fn a_folder_may_hold_other_files_but_a_broken_suite_is_not_passed_over() {
 #[test]
 fn a_no_break_space_is_named_wherever_it_takes_the_place_of_a_space() {
     let suite = "name: s\ntests:\n  - name: t\n    steps:\n      - request: {path: /version, method: GET}\n";
-    let project = Project::new();
+    let project = Project::cold();
     for (at, _) in suite.match_indices(' ') {
         let line = suite[..at].matches('\n').count() + 1;
         let text = format!("{}\u{a0}{}", &suite[..at], &suite[at + 1..]);
@@ -146,7 +146,7 @@ fn memory_follows_the_text_of_a_manifest_and_not_its_tree() {
     let object = |items: usize| {
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, x: [{}]}}\n", "{a},".repeat(items))
     };
-    let project = Project::new();
+    let project = Project::cold();
     project
         .write("one.yaml", object(500_000))
         .write("many.yaml", vec![object(1_000); 500].join("---\n"));
@@ -159,8 +159,8 @@ fn memory_follows_the_text_of_a_manifest_and_not_its_tree() {
         "large.yaml",
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{a: '{}'}}}}", "x,".repeat(3 << 20)),
     );
-    project
-        .run(&["check", "large.yaml", "--versions", NEWEST])
+    Project::new()
+        .run(&["check", project.path("large.yaml").to_str().unwrap(), "--versions", NEWEST])
         .exits(1)
         .says("ConfigMap a")
         .says("got 413");

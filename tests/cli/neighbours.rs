@@ -65,7 +65,7 @@ fn generate(random: &mut fastrand::Rng) -> (String, Table) {
 fn the_cells_are_the_same_whole_alone_in_shards_and_warm() {
     let (suites, expected) = generate(&mut fastrand::Rng::with_seed(repeats("NEIGHBOURS_SEED", 1)));
     assert!(["passed", "failed"].iter().all(|status| expected.values().any(|other| other == status)));
-    let project = Project::new();
+    let project = Project::cold();
     project
         .write("matrix.yaml", "versions: 1.34\nsuites: s.yaml")
         .write("s.yaml", suites)
@@ -90,22 +90,22 @@ fn the_cells_are_the_same_whole_alone_in_shards_and_warm() {
 
 #[test]
 fn equal_and_unrelated_setups_share_a_cluster() {
-    let project = Project::new();
+    let project = Project::cold();
     let test = "tests: [{name: t, steps: [{create: {apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}}]}]";
     project.write("s/crd.yaml", crd(1));
     project.write("s/a.yaml", format!("name: a\nsetup: [{{create: {{file: crd.yaml}}}}]\n{test}"));
     project.write("s/b.yaml", format!("name: b\nsetup: [{{install: crd.yaml}}]\n{test}"));
-    let builtin =
-        ["lease", "trigger", "taint-apply", "crd-upgrade", "create-or-replace"].map(|name| format!("builtin:{name}"));
-    let output = project
-        .run(&[&["run", "s", "--versions", NEWEST][..], &builtin.each_ref().map(String::as_str)].concat())
-        .exits(0);
+    project.write(
+        "s/c.yaml",
+        TRIVIAL.replace("tests:", "setup: [{create: {apiVersion: v1, kind: Namespace, metadata: {name: c}}}]\ntests:"),
+    );
+    let output = project.run(&["run", "s", "--versions", NEWEST]).exits(0);
     assert_eq!(output.stderr.matches("ready in").count(), 1, "{}", output.stderr);
 }
 
 #[test]
 fn a_warm_cluster_is_not_used_for_a_rebuilt_binary_an_edited_policy_or_metrics() {
-    let project = Project::new().env("KUBEMATRIX_SOURCES", "local=bin");
+    let project = Project::cold().env("KUBEMATRIX_SOURCES", "local=bin");
     project.link_programs(NEWEST);
     let apiserver = project.path("bin/1.34.3/kube-apiserver");
     fs::rename(&apiserver, apiserver.with_extension("real")).unwrap();

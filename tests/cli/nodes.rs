@@ -84,7 +84,7 @@ tests:
 
 #[test]
 fn a_warm_cluster_gets_its_nodes_back_and_serves_a_shell() {
-    let project = Project::new();
+    let project = Project::cold();
     let flags = ["--versions", NEWEST, "--nodes", "1"];
     project.run(&[&["up"], &flags[..]].concat()).exits(0);
     let spoils = format!("{READY} && kubectl cordon simulated-1");
@@ -104,7 +104,7 @@ fn a_warm_cluster_gets_its_nodes_back_and_serves_a_shell() {
 
 #[test]
 fn a_scheduler_that_dies_or_a_pod_that_cannot_be_read_gives_an_error() {
-    let project = Project::new();
+    let project = Project::cold();
     let child = project.start_waiting(&["--versions", NEWEST, "--nodes", "1"]);
     project.signal("kube-scheduler", Signal::SIGKILL);
     Output::of(child).exits(3).says("kube-scheduler was killed");
@@ -119,7 +119,7 @@ fn a_scheduler_that_dies_or_a_pod_that_cannot_be_read_gives_an_error() {
 
 #[test]
 fn what_cannot_have_simulated_nodes_says_so() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write("s.yaml", TRIVIAL.replace("name: t,", "name: t, requires: nodes,"));
     let run = |matrix: &str| project.write("matrix.yaml", matrix).run(&["run", "s.yaml", "--versions", NEWEST]);
     run("nodes: 0").exits(4);

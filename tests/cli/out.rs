@@ -12,7 +12,7 @@ fn both_ends_of_a_commands_output_outlast_sigterm_and_a_second_signal() {
     let script = "trap 'echo trapped' TERM; echo first; yes $(seq 200) | head -c 40000000; echo; sleep 1; echo last >&2; \
                   printf 'no line break'; touch waiting; until test -e go; do sleep 0.05 || true; done";
     for is_hurried in [false, true] {
-        let project = Project::new();
+        let project = Project::new().env("KUBEMATRIX_STOP_TIMEOUT", if is_hurried { "5s" } else { "1s" });
         let log = format!("results/logs/{NEWEST}/hangs.log");
         project.script("hangs", script);
         let mut run = project.command(&["exec", "--versions", NEWEST, "--", "./hangs"]).spawn().unwrap();

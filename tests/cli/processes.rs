@@ -38,7 +38,7 @@ tests:
 "#;
 
 fn project() -> Project {
-    let project = Project::new();
+    let project = Project::new().env("KUBEMATRIX_STOP_TIMEOUT", "3s");
     project.write("escape.sh", ESCAPE).write("ids", "");
     project
 }
@@ -65,6 +65,7 @@ fn they_end_however_a_command_is_stopped() {
     let start = |flags: &[&str]| {
         let project = project();
         let arguments = [&["exec", "--versions", NEWEST], flags, &["--", "sh", "-c", script]].concat();
+        project.borrow_clusters(&arguments);
         // The tests themselves may run under nohup.
         let mut command = project.command_for("env");
         let child = command
@@ -101,6 +102,7 @@ fn they_end_however_a_command_is_stopped() {
 #[test]
 fn a_run_under_nohup_ignores_sighup() {
     let project = Project::new();
+    project.borrow_clusters(&["exec", "--versions", NEWEST]);
     let mut nohup = project.command_for("nohup");
     nohup.args([env!("CARGO_BIN_EXE_kubematrix"), "exec", "--versions", NEWEST, "--", "sh", "-c"]);
     let child = nohup

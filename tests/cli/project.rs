@@ -1,5 +1,8 @@
 //! A user's folder, and the binary run in it.
 
+#[path = "pool.rs"]
+mod pool;
+
 use std::{
     fmt, fs,
     os::unix::fs::PermissionsExt,
@@ -35,6 +38,8 @@ tests:
 pub struct Project {
     root: TempDir,
     env: Vec<(String, String)>,
+    /// `None` if its runs start clusters of their own.
+    warm: Option<pool::Borrowed>,
 }
 
 pub struct Output {
@@ -74,15 +79,23 @@ pub fn repository(path: &str) -> PathBuf {
 
 impl Project {
     /// With the repository's lock, so that no test needs the channel's index. Its path has a space and a letter
-    /// outside ASCII, and its temporary folder is too deep for a Unix socket's path.
+    /// outside ASCII, and its temporary folder is too deep for a Unix socket's path. Its runs borrow warm clusters.
     pub fn new() -> Self {
+        let mut project = Self::cold();
+        project.warm = Some(pool::Borrowed::default());
+        project
+    }
+
+    /// For a test about starting, stopping or keeping clusters.
+    pub fn cold() -> Self {
         let project = Self::without_lock();
         fs::copy(repository("matrix.lock"), project.path("matrix.lock")).unwrap();
         project
     }
 
     pub fn without_lock() -> Self {
-        let project = Self { root: tempfile::Builder::new().prefix("a café ").tempdir().unwrap(), env: Vec::new() };
+        let project =
+            Self { root: tempfile::Builder::new().prefix("a café ").tempdir().unwrap(), env: Vec::new(), warm: None };
         fs::create_dir_all(project.temporary()).unwrap();
         fs::create_dir(project.path("")).unwrap();
         project
@@ -140,9 +153,19 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
+        self.borrow_clusters(arguments);
         let mut command = self.command_for(env!("CARGO_BIN_EXE_kubematrix"));
         command.args(arguments);
         command
+    }
+
+    /// For a run that the test starts through another program.
+    pub fn borrow_clusters(&self, arguments: &[&str]) {
+        let Some(borrowed) = &self.warm else { return };
+        let matrix = fs::read_to_string(self.path("matrix.yaml")).unwrap_or_default();
+        for shape in pool::Shape::wanted_by(arguments, &matrix) {
+            borrowed.add(shape, &self.root.path().join("warm"));
+        }
     }
 
     pub fn command_for(&self, program: &str) -> Command {
@@ -168,7 +191,11 @@ impl Project {
     /// Starts a run, and returns while its cluster is up and a test waits for the file `go`.
     pub fn start_waiting(&self, flags: &[&str]) -> Child {
         let _ = fs::remove_file(self.path("waiting"));
-        let mut child = self.write("s.yaml", WAITING).command(&["run", "s.yaml"]).args(flags).spawn().unwrap();
+        let mut child = self
+            .write("s.yaml", WAITING)
+            .command(&[&["run", "s.yaml"], flags].concat())
+            .spawn()
+            .unwrap();
         eventually("the test waits", || self.path("waiting").exists() || child.try_wait().unwrap().is_some());
         assert!(self.path("waiting").exists(), "{}", Output::of(child).stderr);
         child
@@ -223,6 +250,8 @@ impl Project {
 
     /// Runs a shell script in which `$0` is kubematrix.
     pub fn run_script(&self, script: &str) -> Output {
+        let words = script.split(' ').skip_while(|word| !word.contains("$0")).skip(1);
+        self.borrow_clusters(&Vec::from_iter(words));
         Output::of(
             self.command_for("sh")
                 .args(["-c", script, env!("CARGO_BIN_EXE_kubematrix")])
@@ -263,7 +292,7 @@ impl Project {
 
     /// The real programs of `version`, from the user's cache.
     pub fn real_programs(version: &str) -> Vec<PathBuf> {
-        let project = Self::new();
+        let project = Self::cold();
         project.run(&["fetch", "--versions", version]).exits(0);
         let lock = project.read("matrix.lock");
         let pinned = lock.split(&format!("\"{version}\":")).nth(1).unwrap().split("sha256:").skip(1).take(2);

@@ -72,16 +72,8 @@ fn config_map(name: &str) -> String {
 }
 
 fn project() -> Project {
-    let project = Project::new();
-    let found = project.run(&[
-        "shell",
-        NEWEST,
-        "--",
-        "sh",
-        "-c",
-        "readlink -f \"$(command -v helm)\" \"$(command -v kubectl)\"",
-    ]);
-    let real = Vec::from_iter(found.exits(0).stdout.lines().map(str::to_owned));
+    let project = Project::cold();
+    let real = ["helm", "kubectl"].map(|name| Project::real_tool(name).display().to_string());
     for (name, real) in [("helm", "shim/helm"), ("shim/helm", &real[0]), ("tools/kubectl", &real[1])] {
         project.write(name, format!("#!/bin/sh\nexec {real} \"$@\"\n"));
         fs::set_permissions(project.path(name), fs::Permissions::from_mode(0o755)).unwrap();
@@ -218,12 +210,15 @@ tests: [{name: a setup that reads it, steps: [{assert: 'true'}]}]
         .write("s.yaml", suite)
         .write("chart/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}");
     project.write("chart/templates/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a");
-    let run = || project.run(&["run", "s.yaml", "--versions", NEWEST, "--reuse", "results"]).exits(0);
+    let run = || project.run(&["run", "s.yaml", "--versions", NEWEST, "--reuse", "results", "-v"]).exits(0);
     run();
     let added = fs::read_dir(project.path("chart/templates")).unwrap().flatten().map(|entry| entry.path());
     added
         .filter(|path| !path.ends_with("map.yaml"))
         .for_each(|path| fs::remove_file(path).unwrap());
-    run();
+    run()
+        .says("s/command is not reused: it depends on more")
+        .says("s/chart is not reused: no earlier cell")
+        .says(r#"s/plain: passed rule="as-expected" reused=true"#);
     assert_eq!(ran(&project), ["command", "environment", "chart", "a setup that reads it"]);
 }

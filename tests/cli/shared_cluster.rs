@@ -43,7 +43,7 @@ fn other_peoples_objects_stay_as_they_were_and_their_client_sees_no_error() {
     let (left, rest): (Vec<&str>, Vec<&str>) = after.lines().partition(is_reported);
     assert_eq!((left.len(), rest), (2, owner.read("before").lines().collect()));
     assert!(owner.read("before").contains("Pod theirs-1"));
-    assert_eq!(owner.read("errors"), "");
+    assert_eq!([owner.read("errors"), owner.read("intruders")], ["", ""]);
     assert!(owner.read("answers").lines().count() > 5);
     // Kubernetes' own four, and the client's.
     assert_eq!(owner.read("namespaces").lines().count(), 5);

@@ -11,7 +11,7 @@ use crate::project::{NEWEST, OLDEST, Output, Project, eventually, repeats, repos
 const SENSITIVE: &str = "path: capabilities";
 
 fn project() -> Project {
-    let project = Project::new();
+    let project = Project::cold();
     project.copy("tests/fixtures/check", "").copy("tests/fixtures/sharing", "");
     project
 }
@@ -107,7 +107,7 @@ fn inputs_are_spread_over_the_clusters_that_may_run() {
 
 #[test]
 fn a_used_cluster_that_is_lost_gives_way_to_a_new_one_before_anything_is_blamed() {
-    let project = Project::new();
+    let project = Project::cold();
     // The first command plants what ends the server during the second.
     let commands = "commands:\n  - {name: a, run: touch planted}\n  \
                     - {name: b, run: 'if rm planted; then touch waiting; sleep 600; fi'}";

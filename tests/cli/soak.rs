@@ -10,7 +10,15 @@ use nix::{
 
 use crate::project::{Cell, NEWEST, OLDEST, Output, Project, eventually, repeats, signal};
 
-const RUN: [&str; 6] = ["run", "builtin:lease", "builtin:trigger", "builtin:taint-apply", "--versions", "1.17,1.34"];
+/// It keeps each column running until the blow has landed, and must not pass on a cluster that has died meanwhile.
+const HOLDS: &str = "name: holds
+tests:
+  - name: t
+    requires: controllers
+    steps: [{run: 'until test -e go; do sleep 0.05; done', timeout: 5m}, {absent: {apiVersion: v1, kind: Pod}}]
+";
+const RUN: [&str; 7] =
+    ["run", "holds.yaml", "builtin:lease", "builtin:trigger", "builtin:taint-apply", "--versions", "1.17,1.34"];
 const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
 const SERVERS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 
@@ -25,7 +33,10 @@ fn kill_server(project: &Project, program: &str, version: &str) -> bool {
     let log = format!("logs/{version}/{program}.log");
     let is_it = |id: &i32| fs::read_link(format!("/proc/{id}/fd/1")).is_ok_and(|output| output.ends_with(&log));
     let mut ids = project.processes().into_iter().map(|(_, id)| id);
-    ids.find(is_it).is_some_and(|id| kill(Pid::from_raw(id), Signal::SIGKILL).is_ok())
+    let Some(server) = ids.find(is_it).map(Pid::from_raw) else { return false };
+    kill(server, Signal::SIGKILL).unwrap();
+    eventually("the server is gone", || kill(server, None).is_err());
+    true
 }
 
 /// The versions whose columns the runner had not reported as finished when it saw the signal.
@@ -65,8 +76,9 @@ fn a_wrong_verdict_and_an_error_on_a_cluster_that_was_not_hit_are_both_caught() 
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
-    let project = Project::new();
+    let project = Project::cold();
     project.run(&["fetch", "--versions", "1.17,1.34"]).exits(0);
+    project.write("holds.yaml", HOLDS).write("go", "");
     let began = Instant::now();
     project.run(&RUN).exits(0);
     let (usual, right) = (began.elapsed(), project.statuses());
@@ -74,7 +86,7 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
     let (mut exits, mut verdicts, mut errors) = (BTreeMap::<_, u32>::new(), 0, 0);
     for run in 0..repeats("SOAK_RUNS", 2) {
         let _ = fs::remove_file(project.path("results/results.json"));
-        let _ = fs::remove_file(project.path("results/junit.xml"));
+        fs::remove_file(project.path("go")).unwrap();
         let blow = match run % 2 {
             0 => Blow::Server {
                 program: random.choice(SERVERS).unwrap(),
@@ -90,11 +102,23 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
                 signal(&child, sent);
                 None
             }
-            Blow::Server { program, version } => kill_server(&project, program, version).then_some(version),
+            Blow::Server { program, version } => {
+                eventually("the server has started", || kill_server(&project, program, version));
+                Some(version)
+            }
         };
+        project.write("go", "");
         let output = Output::of(child);
         let hit = if matches!(blow, Blow::Runner(_)) { unfinished(&output.stderr) } else { Vec::from_iter(killed) };
         let story = format!("run {run}: {blow:?} after {moment:?}\n{}{}", output.stderr, output.stdout);
+        let expected = match blow {
+            Blow::Server { .. } => Some(3),
+            Blow::Runner(Signal::SIGKILL) => None,
+            // Until the runner listens for signals, they end it as they end any process.
+            Blow::Runner(_) if !output.stderr.contains("running") => output.code,
+            Blow::Runner(sent) => Some(128 + sent as i32),
+        };
+        assert_eq!(output.code, expected, "{story}");
         *exits.entry(output.code).or_default() += 1;
 
         if project.path("results/results.json").exists() {
@@ -102,7 +126,7 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
             let wrong = wrong(&cells, &right, &hit);
             assert!(wrong.is_empty(), "{wrong:?}\n{story}");
             let marked = cells.iter().filter(|cell| cell.status == "error").count();
-            assert!(output.code != Some(0) || marked == 0, "{story}");
+            assert!(marked > 0, "the blow went unnoticed: {story}");
             errors += marked;
             verdicts += cells.len() - marked;
         } else {

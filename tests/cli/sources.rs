@@ -33,7 +33,10 @@ fn each_source_gives_just_the_programs_that_are_needed() {
     mirror.official(&["1.30.4", "1.31.0"]);
     mirror.envtest("1.30.0");
     for (source, expected) in [
-        ("conda-forge", &["etcd 3.4.16", "kube-apiserver 1.30.10", "kube-controller-manager 1.30.10"][..]),
+        (
+            "conda-forge",
+            &["etcd 3.4.16", "kube-apiserver 1.30.10", "kube-controller-manager 1.30.10", "kube-scheduler 1.30.10"][..],
+        ),
         ("official", &["etcd 3.5.21", "kube-apiserver 1.30.4", "kube-controller-manager 1.30.4"]),
         ("envtest", &["etcd 1.30.0", "kube-apiserver 1.30.0"]),
     ] {
@@ -54,7 +57,9 @@ fn a_scheduler_is_added_to_an_existing_lock_and_cache_only_for_nodes() {
     for source in ["conda-forge", "official"] {
         let project = project(&mirror, &[source]);
         project.run(&with_nodes[..3]).exits(0);
+        mirror.requests();
         project.run(&with_nodes).exits(0);
+        assert_eq!(mirror.requests().is_empty(), source == "conda-forge", "its archive has the scheduler");
         assert!(cached(&project).contains(&"kube-scheduler 1.30.2".into()), "{source}");
         assert_eq!(project.read("matrix.lock").contains("kube-scheduler"), source == "official");
         mirror.requests();
@@ -144,7 +149,7 @@ fn a_passing_mishap_is_retried_and_a_lasting_one_leaves_the_cache_clean() {
 
     mirror.spoil("1.30.1-0.tar.bz2", &[Mishap::Stall, Mishap::Corrupt, Mishap::RateLimit]);
     project.run(&["fetch"]).exits(0);
-    assert_eq!(cached(&project).len(), 3);
+    assert_eq!(cached(&project).len(), 4);
 }
 
 #[test]
@@ -190,4 +195,15 @@ fn the_channels_index_serves_other_projects_for_a_day() {
     assert_eq!([downloads_index(&["--offline"]), downloads_index(&[])], [false, true]);
     fs::write(&index, "[{").unwrap();
     assert_eq!([downloads_index(&[]), downloads_index(&[])], [true, false]);
+}
+
+#[test]
+fn verbose_says_which_source_was_chosen() {
+    let mirror = Mirror::start();
+    mirror.conda(&["1.30.2"]);
+    mirror.official(&["1.30.4", "1.31.0"]);
+    let project = project(&mirror, &["conda-forge", "official"]);
+    let output = project.run(&["plan", "--versions", "1.30,1.31", "-v"]).exits(0);
+    output.says("version=1.30.2 source=conda-forge").says("version=1.31.0 source=official");
+    assert!(!project.run(&["plan", "--versions", "1.30"]).exits(0).stderr.contains("source="));
 }

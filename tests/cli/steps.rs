@@ -37,7 +37,7 @@ fn every_expectation_can_fail() {
 
 #[test]
 fn a_failure_says_where_and_why_and_its_rerun_command_runs_that_cell_alone() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "a suite.yaml",
         "name: s
@@ -96,7 +96,7 @@ tests:
 
 #[test]
 fn a_restart_keeps_the_data_and_disturbs_no_other_test() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "s.yaml",
         r#"name: s

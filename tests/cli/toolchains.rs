@@ -75,7 +75,7 @@ fn a_server_whose_own_certificate_is_the_authority_is_accepted_as_by_kubectl() {
         (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
     };
     let (certificate, key) = self_signed();
-    let owner = Project::new();
+    let owner = Project::cold();
     let flag = format!("--tls-sni-cert-key={},{}", owner.path("tls.crt").display(), owner.path("tls.key").display());
     owner.write("tls.crt", &certificate).write("tls.key", key);
     let holding = owner

@@ -31,7 +31,7 @@ webhooks:
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_workload_that_would_roll_fails_the_check() {
-    let project = Project::new();
+    let project = Project::cold();
     project
         .write("app.yaml", WORKLOADS)
         .write("matrix.yaml", "upgrades: ['1.33.4:1.34.0', '1.33.4:1.34.3']");
@@ -51,7 +51,7 @@ fn a_workload_that_would_roll_fails_the_check() {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn an_object_whose_api_is_removed_fails_the_check() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write("a.yaml", "{apiVersion: coordination.k8s.io/v1beta1, kind: Lease, metadata: {name: a}}");
     project
         .run(&["check", "a.yaml", "--upgrade", "1.21:1.22"])
@@ -62,7 +62,7 @@ fn an_object_whose_api_is_removed_fails_the_check() {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_step_marks_the_moment_and_other_tests_come_after_it() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write(
         "s.yaml",
         "name: s
@@ -99,7 +99,7 @@ tests:
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_built_in_upgrade_tests_carry_a_v1beta1_crd_to_1_22() {
-    let project = Project::new();
+    let project = Project::cold();
     // With room for three of the four, the last needs another cluster.
     let arguments =
         ["run", "builtin:crd-upgrade", "--upgrade", "1.21:1.22", "--filter", "an upgrade", "--parallel", "3"];
@@ -109,7 +109,7 @@ fn the_built_in_upgrade_tests_carry_a_v1beta1_crd_to_1_22() {
 
 #[test]
 fn a_downgrade_is_refused_and_another_provider_is_skipped() {
-    let project = Project::new();
+    let project = Project::cold();
     project.run(&["run", "--upgrade", "1.34:1.33"]).exits(2).says("1.34:1.33 is a downgrade");
     project
         .run(&["run", "--upgrade", "1.34:1.34.0"])

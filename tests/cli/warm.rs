@@ -62,7 +62,7 @@ fn down(project: &Project) {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn nothing_of_a_killed_run_reaches_the_next_and_no_cluster_boots_again() {
-    let project = Project::new();
+    let project = Project::cold();
     project
         .write("matrix.yaml", "versions: [1.17, 1.34]")
         .write("litter.sh", LITTER)
@@ -98,7 +98,7 @@ fn nothing_of_a_killed_run_reaches_the_next_and_no_cluster_boots_again() {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn warm_runs_give_the_cold_table_even_after_one_is_killed() {
-    let project = Project::new();
+    let project = Project::cold();
     project.write("matrix.yaml", "versions: [1.17, 1.34]").run(&["run"]).exits(0);
     let (cold, runs) = (project.read("results/compatibility.md"), repeats("WARM_RUNS", 2));
     project.run(&["up"]).exits(0);
@@ -119,7 +119,7 @@ fn warm_runs_give_the_cold_table_even_after_one_is_killed() {
 #[test]
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_cluster_that_cannot_be_shown_clean_or_that_dies_is_replaced_and_an_idle_one_ends() {
-    let project = Project::new();
+    let project = Project::cold();
     let policy = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: a}, \
                   spec: {policyName: a, validationActions: [Deny]}}";
     project
@@ -142,7 +142,7 @@ fn a_cluster_that_cannot_be_shown_clean_or_that_dies_is_replaced_and_an_idle_one
 
 #[test]
 fn keep_leaves_a_failed_tests_objects_for_a_shell() {
-    let project = Project::new();
+    let project = Project::cold();
     let steps = "[{create: {apiVersion: v1, kind: ConfigMap, metadata: {name: evidence}}}, {assert: 'false'}]";
     project.write(
         "s.yaml",
@@ -165,7 +165,7 @@ fn keep_leaves_a_failed_tests_objects_for_a_shell() {
 
 #[test]
 fn watch_reruns_the_tests_whose_files_changed_and_outlives_a_mistake() {
-    let project = Project::new();
+    let project = Project::cold();
     let suite = |name: &str, step: &str| {
         format!("name: {name}\ntests: [{{name: t, steps: [{{run: echo {name} >>ran}}, {step}]}}]")
     };

@@ -36,6 +36,7 @@ fn no_script_has_an_expression_in_it() {
 #[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_weekly_run_takes_up_a_new_release_and_its_shards_merge_to_one_run() {
     let project = Project::new();
+    project.borrow_clusters(&["run", "--versions", "1.34"]);
     let suite = format!("{TRIVIAL}---\nname: u\ntests: [{{name: v, versions: <1.0, steps: [{{assert: 'true'}}]}}]");
     project
         .write("suites/s.yaml", suite)
@@ -98,6 +99,7 @@ fn the_action_installs_a_checked_release_and_annotates_the_failing_step() {
             .unwrap()
             .success()
     );
+    project.borrow_clusters(&["run", "--versions", "1.34"]);
     let attempt = |name| {
         let mut machine = Machine::new(&project, name, "push");
         machine.transfer("actions/checkout", &Words::new());
@@ -148,6 +150,7 @@ fn the_action_at_a_commit_builds_once_and_keeps_its_downloads_after_a_failure() 
 #[test]
 fn the_action_reuses_the_results_of_its_last_run() {
     let project = Project::new();
+    project.borrow_clusters(&["run", "--versions", "1.34"]);
     let attempt = |run_id, second: &str| {
         project.write("s/a.yaml", TRIVIAL).write("s/b.yaml", TRIVIAL.replace("name: s", second));
         let mut machine = Machine::new(&project, run_id, "pull_request");

@@ -31,7 +31,7 @@ fn inventory() -> String {
 
 /// With the test images, and a kubeconfig of the user's own that would break whatever read it.
 fn project(more: &str) -> Project {
-    let project = Project::new();
+    let project = Project::cold();
     let read = |name| fs::read_to_string(repository("tests/containers").join(name)).unwrap();
     project
         .write("matrix.yaml", read("matrix.yaml") + more)
