@@ -8,4 +8,4 @@ mod text;
 pub use program::{EvalError, Expression};
 pub use scope::Scope;
 pub use template::Template;
-pub use text::{Pattern, Piece, Text};
+pub use text::{Pattern, Piece, Text, Texts, into_text};

@@ -1,6 +1,6 @@
+use derive_more::Display;
 use std::{
     collections::{BTreeSet, HashMap},
-    fmt,
     ops::Range as Span,
     str::FromStr,
     sync::{Arc, LazyLock},
@@ -11,7 +11,6 @@ use cel::{
     common::ast::{EntryExpr, Expr},
     extensions,
     extractors::This,
-    objects::{Key, Map},
 };
 use serde_json::Value;
 
@@ -23,7 +22,7 @@ const MAX_LENGTH: usize = 8192;
 const MAX_DEPTH: usize = 32;
 const MAX_OPERATORS: usize = 256;
 
-/// CEL reserves the word `namespace`, so the variable is renamed before parsing. The length keeps columns right.
+/// CEL reserves the word `namespace`, so the variable is renamed before parsing. The same length keeps columns right.
 const NAMESPACE_ALIAS: &str = "namespac_";
 
 /// Names that the language defines, and that parse as variables.
@@ -56,7 +55,8 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 });
 
 /// A compiled CEL expression.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{source}")]
 pub struct Expression {
     source: String,
     program: Arc<Program>,
@@ -72,11 +72,9 @@ pub struct EvalError {
 
 impl Expression {
     /// Refuses a variable that will not be in scope.
-    pub fn check(&self, known: &[String]) -> Result<(), Problem> {
-        match self.variables.iter().find(|name| !known.contains(name)) {
-            Some(name) => Err(Problem::unknown("variable", name, known)),
-            None => Ok(()),
-        }
+    pub fn check(&self, known: &[&str]) -> Result<(), Problem> {
+        let unknown = self.variables.iter().find(|name| !known.contains(&name.as_str()));
+        unknown.map_or(Ok(()), |name| Err(Problem::unknown("variable", name, known)))
     }
 
     pub fn uses(&self, variable: &str) -> bool {
@@ -102,12 +100,18 @@ impl Expression {
         value.json().map_err(|cause| self.error(cause))
     }
 
-    pub fn holds(&self, scope: &Scope) -> Result<bool, EvalError> {
+    pub fn is_true(&self, scope: &Scope) -> Result<bool, EvalError> {
         let value = self.evaluate(scope)?;
         value.as_bool().ok_or_else(|| self.error(format!("it gives {value}, not true or false")))
     }
 
-    fn error(&self, cause: impl fmt::Display) -> EvalError {
+    /// The error says why the expression is not true: it is false, or cannot be evaluated.
+    pub fn require_true(&self, scope: &Scope) -> Result<(), String> {
+        let is_true = self.is_true(scope).map_err(|error| error.to_string())?;
+        if is_true { Ok(()) } else { Err(format!("`{self}` is false")) }
+    }
+
+    fn error(&self, cause: impl ToString) -> EvalError {
         EvalError { expression: self.source.clone(), cause: cause.to_string() }
     }
 }
@@ -143,12 +147,6 @@ impl FromStr for Expression {
     }
 }
 
-impl fmt::Display for Expression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
-    }
-}
-
 from_text!(Expression, {"type": "string", "description": "A CEL expression"});
 
 fn check_size(source: &str) -> Result<(), Problem> {
@@ -168,17 +166,15 @@ fn check_size(source: &str) -> Result<(), Problem> {
 fn context() -> Context<'static, 'static> {
     fn within(This(version): This<Arc<String>>, range: Arc<String>) -> Result<bool, ExecutionError> {
         let refuse = |problem: Problem| ExecutionError::function_error("within", problem.message);
-        Ok(range
-            .parse::<Range>()
-            .map_err(refuse)?
-            .contains(version.parse::<Version>().map_err(refuse)?))
+        let range: Range = range.parse().map_err(refuse)?;
+        Ok(range.contains(version.parse::<Version>().map_err(refuse)?))
     }
     let mut context = Context::with_env(ENV.clone());
     let _ = context.add_function("within", within);
     context
 }
 
-/// The crate lists no functions, but it answers a call of an unknown one with its own kind of error.
+/// The cel crate lists no functions, but it answers a call of an unknown one with its own kind of error.
 fn function_exists(name: &str) -> bool {
     let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
     let declared = |receiver: &&str| {
@@ -224,7 +220,7 @@ fn rename_namespace(source: &str) -> String {
     for code in outside_literals(source) {
         for (offset, word) in source[code.clone()].match_indices("namespace") {
             let start = code.start + offset;
-            let end = code.start + offset + word.len();
+            let end = start + word.len();
             let is_field = source[..start].trim_end().trim_end_matches('?').ends_with('.');
             if !is_field && !source[..start].ends_with(is_word) && !source[end..].starts_with(is_word) {
                 renamed.replace_range(start..end, NAMESPACE_ALIAS);
@@ -255,20 +251,15 @@ pub(super) fn outside_literals(source: &str) -> impl Iterator<Item = Span<usize>
     })
 }
 
-/// The crate's own conversion makes non-negative integers `uint`, which cannot be added to a literal `1`.
+/// The cel crate's own conversion makes non-negative integers `uint`, which cannot be added to a literal `1`.
 fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
-        Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => number
-            .as_i64()
-            .map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int),
-        Value::String(text) => cel::Value::String(Arc::new(text.clone())),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
-        Value::Object(fields) => {
-            let entry = |(key, value): (&String, &Value)| (Key::String(Arc::new(key.clone())), to_cel(value));
-            cel::Value::Map(Map { map: Arc::new(fields.iter().map(entry).collect::<HashMap<_, _>>()) })
-        }
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map_or(number.as_f64().unwrap_or(f64::NAN).into(), cel::Value::Int),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => Vec::from_iter(items.iter().map(to_cel)).into(),
+        Value::Object(fields) => fields.iter().map(|(k, v)| (k.as_str(), to_cel(v))).collect::<HashMap<_, _>>().into(),
     }
 }
 
@@ -301,8 +292,7 @@ mod tests {
 
     #[test]
     fn mistakes_are_found_without_running() {
-        let known = ["lease".to_owned()];
-        let check = |source: &str| source.parse::<Expression>().and_then(|parsed| parsed.check(&known));
+        let check = |source: &str| source.parse::<Expression>().and_then(|parsed| parsed.check(&["lease"]));
         assert_eq!(check("lease.items.all(i, type(i) == int)"), Ok(()));
         assert_eq!(check("laese.a").unwrap_err().hint.unwrap(), "did you mean `lease`?");
         assert!(check("[1].all(i, i > 0) && i > 0").is_err());

@@ -2,19 +2,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-/// The variables that expressions see. Cloning it is cheap.
+/// The variables that expressions see. Cloning a scope is cheap.
 #[derive(Clone, Default)]
-pub struct Scope(BTreeMap<String, Variable>);
+pub struct Scope(BTreeMap<String, ReadVariable>);
 
-#[derive(Clone)]
-enum Variable {
-    Fixed(Arc<Value>),
-    Live(Arc<dyn Fn() -> Value + Send + Sync>),
-}
+type ReadVariable = Arc<dyn Fn() -> Arc<Value> + Send + Sync>;
 
 impl Scope {
     pub fn set(&mut self, name: &str, value: impl Into<Arc<Value>>) {
-        self.0.insert(name.to_owned(), Variable::Fixed(value.into()));
+        let value: Arc<Value> = value.into();
+        self.0.insert(name.to_owned(), Arc::new(move || value.clone()));
     }
 
     pub fn with(mut self, name: &str, value: impl Into<Arc<Value>>) -> Self {
@@ -22,15 +19,12 @@ impl Scope {
         self
     }
 
-    /// A variable that is read anew at each use, such as the calls that a webhook has had so far.
+    /// Sets a variable that is read anew at each use, such as the calls that a webhook has had so far.
     pub fn set_live(&mut self, name: &str, read: impl Fn() -> Value + Send + Sync + 'static) {
-        self.0.insert(name.to_owned(), Variable::Live(Arc::new(read)));
+        self.0.insert(name.to_owned(), Arc::new(move || Arc::new(read())));
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Arc<Value>> {
-        self.0.get(name).map(|variable| match variable {
-            Variable::Fixed(value) => value.clone(),
-            Variable::Live(read) => Arc::new(read()),
-        })
+        self.0.get(name).map(|read| read())
     }
 }

@@ -9,15 +9,15 @@ use serde_json::Value;
 use super::{EvalError, Scope, Text};
 use crate::{
     input::{Located, Manifest, check_key_count},
-    model::{Object, Problem, with_schema},
+    model::{Object, with_schema},
 };
 
 /// JSON whose strings and keys may hold `${{ CEL }}`.
 #[derive(Debug, Clone)]
 pub enum Template {
-    /// Taken as it is, whatever its strings hold.
+    /// A value whose strings are not interpolated.
     Fixed(Arc<Value>),
-    /// The same for an object of a file.
+    /// An object from a file, whose strings are not interpolated.
     File(Manifest),
     Text(Located<Text>),
     List(Box<[Template]>),
@@ -40,24 +40,12 @@ impl Template {
         }
     }
 
-    pub fn check(&self, known: &[String]) -> Result<(), Located<Problem>> {
-        let check = |text: &Located<Text>| text.check(known).map_err(|value| Located { value, at: text.at });
-        match self {
-            Self::Fixed(_) | Self::File(_) => Ok(()),
-            Self::Text(text) => check(text),
-            Self::List(items) => items.iter().try_for_each(|item| item.check(known)),
-            Self::Map(fields) => {
-                fields.iter().try_for_each(|(key, value)| check(key).and_then(|()| value.check(known)))
-            }
-        }
-    }
-
     pub fn field(&self, name: &str) -> Option<&Self> {
         let Self::Map(fields) = self else { return None };
         fields.iter().find(|(key, _)| key.as_literal() == Some(name)).map(|(_, value)| value)
     }
 
-    /// The string at the end of `path`, as it is written. It is for an object's `apiVersion`, `kind` and names.
+    /// The string at the end of `path`, as written. Meant for an object's `apiVersion`, `kind` and names.
     pub fn text_at(&self, path: &[&str]) -> Option<Text> {
         match (self, path) {
             (Self::Fixed(value), _) => {
@@ -70,7 +58,7 @@ impl Template {
         }
     }
 
-    /// How many values are written in it.
+    /// How many values the template has, at any depth.
     pub fn size(&self) -> usize {
         match self {
             Self::Fixed(_) | Self::File(_) | Self::Text(_) => 1,
@@ -79,7 +67,7 @@ impl Template {
         }
     }
 
-    /// Its value, if it has no expressions.
+    /// `None` if the template has expressions.
     pub fn as_literal(&self) -> Option<Value> {
         match self {
             Self::Fixed(value) => Some(Value::clone(value)),
@@ -93,6 +81,7 @@ impl Template {
     }
 }
 
+/// A [`Template`] whose position is not known yet.
 enum Node {
     Text(Text),
     Other(Template),

@@ -1,18 +1,27 @@
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr};
 
+use derive_more::Display;
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
 use super::{EvalError, Expression, Scope, program::outside_literals};
-use crate::model::{Problem, from_text};
+use crate::{
+    input::Located,
+    model::{Problem, from_text},
+};
+
+pub type Texts = BTreeMap<String, Located<Text>>;
 
 /// A string in which each `${{ CEL }}` is replaced by its value.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{}", _0.iter().format(""))]
 pub struct Text(Box<[Piece]>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
 pub enum Piece {
     Literal(String),
+    #[display("${{{{ {_0} }}}}")]
     Expression(Box<Expression>),
 }
 
@@ -33,17 +42,10 @@ impl Text {
         }
     }
 
-    pub fn uses(&self, variable: &str) -> bool {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.0
             .iter()
-            .any(|piece| matches!(piece, Piece::Expression(expression) if expression.uses(variable)))
-    }
-
-    pub fn check(&self, known: &[String]) -> Result<(), Problem> {
-        self.0.iter().try_for_each(|piece| match piece {
-            Piece::Literal(_) => Ok(()),
-            Piece::Expression(expression) => expression.check(known),
-        })
+            .filter_map(|piece| if let Piece::Expression(one) = piece { Some(&**one) } else { None })
     }
 
     pub fn render(&self, scope: &Scope) -> Result<String, EvalError> {
@@ -61,14 +63,16 @@ impl Text {
 
 impl Piece {
     pub fn render(&self, scope: &Scope) -> Result<String, EvalError> {
-        Ok(match self {
-            Self::Literal(text) => text.clone(),
-            Self::Expression(expression) => match expression.evaluate(scope)? {
-                Value::String(text) => text,
-                other => other.to_string(),
-            },
-        })
+        match self {
+            Self::Literal(text) => Ok(text.clone()),
+            Self::Expression(expression) => expression.evaluate(scope).map(into_text),
+        }
     }
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn into_text(value: Value) -> String {
+    if let Value::String(text) = value { text } else { value.to_string() }
 }
 
 impl FromStr for Text {
@@ -105,15 +109,6 @@ fn closing_braces(source: &str) -> Option<usize> {
     })
 }
 
-impl fmt::Display for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|piece| match piece {
-            Piece::Literal(text) => f.write_str(text),
-            Piece::Expression(expression) => write!(f, "${{{{ {expression} }}}}"),
-        })
-    }
-}
-
 from_text!(Text, {"type": ["string", "number", "boolean"]});
 
 /// A regular expression. Interpolated values match as plain text.
@@ -126,7 +121,7 @@ impl Pattern {
             Piece::Literal(text) => Ok(text.clone()),
             Piece::Expression(_) => piece.render(scope).map(|value| regex::escape(&value)),
         };
-        let source: String = self.0.0.iter().map(piece).collect::<Result<_, _>>()?;
+        let source: String = self.0.pieces().iter().map(piece).try_collect()?;
         Self::regex(&source).map_err(|problem| EvalError { expression: self.0.to_string(), cause: problem.message })
     }
 

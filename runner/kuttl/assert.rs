@@ -1,7 +1,8 @@
-//! The asserts and errors of a KUTTL step, which must all hold at the same time.
+//! The asserts and errors of a KUTTL step, which must all pass at the same time.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use futures::future::select_all;
 
 use super::{command::KuttlCommand, step::RULES};
@@ -9,9 +10,10 @@ use crate::{
     expression::{Expression, Scope},
     host::{Backoff, Instant, timeout},
     input::Manifest,
-    model::{Fault, Object, Place},
+    model::{Object, Place},
     results::{FailureReport, clip},
     session::{Changes, Failure, Lookup, Origin, Session, StepError, StepState, Target},
+    steps::StepResult,
 };
 
 /// A command may be what brings the change about, so it is run again even if nothing is seen to change.
@@ -20,7 +22,7 @@ const COLLECTOR_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Asserts {
     pub checks: Vec<Assert>,
-    /// Their output goes with a failure.
+    /// Commands whose output is added to a failure.
     pub collectors: Vec<KuttlCommand>,
 }
 
@@ -29,49 +31,43 @@ pub(super) struct Assert {
     pub condition: Condition,
 }
 
+#[derive(Display)]
 pub(super) enum Condition {
-    Inventory(Manifest),
+    #[display("assert {}", _0.header)]
+    Present(Manifest),
+    #[display("errors {}", _0.header)]
     Absent(Manifest),
+    #[display("assert `{}`", _0.text().lines().next().unwrap_or_default())]
     Succeeds(KuttlCommand),
-    True(CelAsserts),
+    #[display("assert")]
+    Cel(CelAsserts),
 }
 
 /// `assertAll` and `assertAny`.
 pub(super) struct CelAsserts {
-    pub references: Vec<ResourceRef>,
+    /// The `resourceRefs`: each variable, and the object that is read into it.
+    pub references: Vec<(String, Object)>,
     pub all: Vec<Expression>,
     pub any: Vec<Expression>,
 }
 
-/// An object that is read into a variable.
-pub(super) struct ResourceRef {
-    pub variable: String,
-    pub object: Object,
-}
-
-/// Why a check does not hold, and the objects whose change could make it.
-struct Unmet {
-    failure: Box<Failure>,
-    watched: Vec<Target>,
-}
-
-/// The first check that does not hold.
-struct Blocker {
+/// The first check that does not pass, and the objects whose change could make it pass.
+struct FailedCheck {
     index: usize,
     watched: Vec<Target>,
 }
 
 impl Asserts {
     pub fn has_commands(&self) -> bool {
-        self.checks.iter().any(Assert::is_command)
+        self.checks.iter().any(|check| matches!(check.condition, Condition::Succeeds(_)))
     }
 
-    pub async fn until_all_hold(&self, session: &Session, state: &mut StepState) -> Result<(), StepError> {
+    pub async fn until_all_pass(&self, session: &Session, state: &mut StepState) -> StepResult {
         "assert".clone_into(&mut state.activity);
         let mut backoff = Backoff::up_to(COMMAND_INTERVAL / 2);
         let mut watched_check = None;
         let mut watches = Vec::new();
-        while let Some(Blocker { index, watched }) = self.check_once(session, state).await? {
+        while let Some(FailedCheck { index, watched }) = self.check_once(session, state).await? {
             if watched_check.replace(index) != Some(index) {
                 watches = watched.iter().map(|_| Changes::new(session.api())).collect();
             }
@@ -93,120 +89,91 @@ impl Asserts {
     pub async fn collect(&self, session: &Session, failure: &mut FailureReport) {
         for collector in &self.collectors {
             let Ok(command) = collector.prepare(session).await else { continue };
-            let output = match session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT, None).await
-            {
-                Ok(captured) => captured.text(),
-                Err(cause) => cause.to_string(),
-            };
+            let captured = session.testbed.commands.capture(&command, Instant::now() + COLLECTOR_LIMIT, None).await;
+            let output = captured.map_or_else(|cause| cause.to_string(), |captured| captured.text());
             failure.append_log(&clip(&format!("$ {}\n{output}", collector.text())));
         }
     }
 
-    /// After a check that does not hold, only the commands still run. Its miss is left in `state`.
-    async fn check_once(&self, session: &Session, state: &mut StepState) -> Result<Option<Blocker>, StepError> {
-        let mut blocker = None;
-        for (index, check) in self.checks.iter().enumerate() {
-            if blocker.is_some() && !check.is_command() {
+    /// Once a check has failed, only the commands still run. The first failure is left in `state`.
+    async fn check_once(&self, session: &Session, state: &mut StepState) -> StepResult<Option<FailedCheck>> {
+        let mut first_failed = None;
+        for (index, Assert { place, condition }) in self.checks.iter().enumerate() {
+            if first_failed.is_some() && !matches!(condition, Condition::Succeeds(_)) {
                 continue;
             }
-            let origin = Some(Origin { activity: check.condition.to_string(), place: check.place.clone() });
+            let origin = Some(Origin { activity: condition.to_string(), place: place.clone() });
             let from_this_check = |failure: Box<Failure>| Box::new(Failure { origin: origin.clone(), ..*failure });
             state.last_failure.get_or_insert_with(|| from_this_check(Failure::new("no answer")));
-            match check.condition.check(session, state).await? {
-                Some(Unmet { failure, watched }) if blocker.is_none() => {
+            let mut watched = Vec::new();
+            match condition.check(&mut watched, session, state).await? {
+                Some(failure) if first_failed.is_none() => {
                     state.last_failure = Some(from_this_check(failure));
-                    blocker = Some(Blocker { index, watched });
+                    first_failed = Some(FailedCheck { index, watched });
                 }
                 _ => drop(state.last_failure.take_if(|failure| failure.origin == origin)),
             }
         }
-        Ok(blocker)
-    }
-}
-
-impl Assert {
-    fn is_command(&self) -> bool {
-        matches!(self.condition, Condition::Succeeds(_))
+        Ok(first_failed)
     }
 }
 
 impl Condition {
-    async fn check(&self, session: &Session, state: &mut StepState) -> Result<Option<Unmet>, StepError> {
-        let mut watched = Vec::new();
+    /// Gives the failure, if the condition is not met. Adds the objects that it looks up to `watched`.
+    async fn check(
+        &self,
+        watched: &mut Vec<Target>,
+        session: &Session,
+        state: &mut StepState,
+    ) -> StepResult<Option<Box<Failure>>> {
         let outcome = match self {
-            Self::Inventory(manifest) | Self::Absent(manifest) => {
-                let mut target = Target::locate(session, manifest.object()?).await?;
+            Self::Present(manifest) | Self::Absent(manifest) => {
+                let target = watched.push_mut(Target::locate(session, manifest.object()?).await?);
                 let lookup = target.look_up(session).await?;
-                let outcome = match self {
-                    Self::Inventory(_) => target.find_match(lookup, RULES, |_| Ok(())).map(drop),
-                    _ => target.check_absent(&lookup, RULES),
-                };
-                watched.push(target);
-                outcome
+                return Ok(match self {
+                    Self::Present(_) => target.find_match(lookup, RULES, |_| Ok(())).err(),
+                    _ => target.check_absent(&lookup, RULES).err(),
+                });
             }
-            Self::Succeeds(command) => match command.run_as_check(session, state).await {
-                Ok(()) => Ok(()),
-                Err(StepError::Failed(failure)) => Err(failure),
-                Err(other) => return Err(other),
-            },
-            Self::True(asserts) => {
-                for reference in &asserts.references {
-                    watched.push(Target::locate(session, reference.object.clone()).await?);
-                }
-                asserts.check(session, &mut watched).await?
-            }
+            Self::Succeeds(command) => command.run_as_check(session, state).await,
+            Self::Cel(asserts) => asserts.check(watched, session).await,
         };
-        Ok(outcome.err().map(|failure| Unmet { failure, watched }))
+        match outcome {
+            Err(StepError::Failed(failure)) => Ok(Some(failure)),
+            other => other.map(|()| None),
+        }
     }
 }
 
 impl CelAsserts {
-    /// `targets` has one for each reference.
-    async fn check(&self, session: &Session, targets: &mut [Target]) -> Result<Result<(), Box<Failure>>, Fault> {
+    async fn check(&self, watched: &mut Vec<Target>, session: &Session) -> StepResult {
+        for (_, object) in &self.references {
+            watched.push(Target::locate(session, object.clone()).await?);
+        }
         let mut scope = Scope::default();
         let mut reads = Vec::new();
-        for (ResourceRef { variable, object }, target) in self.references.iter().zip(targets) {
+        for ((variable, object), target) in self.references.iter().zip(watched) {
             let Lookup { call, mut candidates } = target.look_up(session).await?;
-            let Some(found) = candidates.pop() else {
-                return Ok(Err(Failure::new(format!("{object}: got {}", call.response)).seen_in(&call)));
-            };
-            scope.set(variable, found);
+            let missing = || Failure::new(format!("{object}: got {}", call.response)).seen_in(&call);
+            scope.set(variable, candidates.pop().ok_or_else(missing)?);
             reads.push((variable, call));
         }
-        let Some((message, culprits)) = self.first_failure(&scope) else { return Ok(Ok(())) };
-        let read = reads
-            .iter()
-            .find(|(variable, _)| culprits.iter().any(|expression| expression.uses(variable)));
-        let expressions = culprits.iter().map(Expression::to_string).collect();
+        let Some((message, failed)) = self.first_failure(&scope) else { return Ok(()) };
+        let expressions = failed.iter().map(Expression::to_string).collect();
         let failure = Box::new(Failure { message, expressions, ..Failure::default() });
-        Ok(Err(match read {
-            Some((_, call)) => failure.seen_in(call),
-            None => failure,
-        }))
+        match reads.iter().find(|(variable, _)| failed.iter().any(|one| one.uses(variable))) {
+            Some((_, call)) => Err(failure.seen_in(call).into()),
+            None => Err(failure.into()),
+        }
     }
 
-    /// Why they do not hold, and the expressions that this is about.
+    /// Why the asserts fail, and the expressions that are to blame.
     fn first_failure(&self, scope: &Scope) -> Option<(String, &[Expression])> {
-        let why_not = |expression: &Expression| match expression.holds(scope) {
-            Ok(true) => None,
-            Ok(false) => Some(format!("`{expression}` is false")),
-            Err(error) => Some(error.to_string()),
-        };
+        let why_not = |expression: &Expression| expression.require_true(scope).err();
         if let Some(failure) = self.all.iter().find_map(|one| Some((why_not(one)?, std::slice::from_ref(one)))) {
             return Some(failure);
         }
         let causes: Vec<String> = self.any.iter().map(why_not).collect::<Option<_>>()?;
         (!causes.is_empty()).then(|| (format!("none of assertAny holds: {}", causes.join("; ")), &self.any[..]))
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Inventory(manifest) => write!(f, "assert {}", manifest.header),
-            Self::Absent(manifest) => write!(f, "errors {}", manifest.header),
-            Self::Succeeds(command) => write!(f, "assert `{}`", command.text().lines().next().unwrap_or_default()),
-            Self::True(_) => f.write_str("assert"),
-        }
     }
 }

@@ -1,14 +1,15 @@
-//! Which files of a case's directory are steps, and which KUTTL would pass over.
+//! Which files of a case's directory are steps, and which KUTTL would skip.
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
-use super::{entry::Loaded, name::FileName};
+use super::name::FileName;
 use crate::{
     input::{Document, InputError, Syntax, dir_entries},
     model::Problem,
+    suite::Loaded,
 };
 
 #[derive(Default)]
@@ -23,7 +24,9 @@ impl CaseDir {
         let visible = |path: &PathBuf| !ignored.iter().any(|pattern| pattern.matches(&name_of(path)));
         let mut found = Self::default();
         for path in dir_entries(dir)?.into_iter().filter(visible) {
-            match FileName::parse(&name_of(&path)) {
+            let file_name = name_of(&path);
+            let is_numbered = file_name.starts_with(|c: char| c.is_ascii_digit());
+            match FileName::parse(&file_name) {
                 Some(FileName { index: Some(index), .. }) if path.is_dir() => {
                     for path in dir_entries(&path)?.into_iter().filter(visible) {
                         let name = FileName::parse(&name_of(&path)).filter(|_| path.is_file()).ok_or_else(|| {
@@ -37,18 +40,14 @@ impl CaseDir {
                 Some(name @ FileName { index: Some(index), .. }) => {
                     found.steps.entry(index).or_default().push((path, name));
                 }
-                _ if Syntax::of(&path) == Some(Syntax::Yaml)
-                    || name_of(&path).starts_with(|c: char| c.is_ascii_digit()) =>
-                {
-                    found.others.push(path)
-                }
+                _ if is_numbered || Syntax::of(&path) == Some(Syntax::Yaml) => found.others.push(path),
                 _ => {}
             }
         }
         Ok(found)
     }
 
-    /// Whether a step's file there holds Kubernetes objects, as a suite file of our own would not.
+    /// Whether a step's file in `dir` holds Kubernetes objects, as a suite file of our own would not.
     pub fn is_case(dir: &Path) -> bool {
         let has_objects = |path: &PathBuf| {
             Document::read(path).is_ok_and(|file| file.text().lines().any(|line| line.starts_with("apiVersion:")))
@@ -57,16 +56,15 @@ impl CaseDir {
     }
 }
 
-/// Why KUTTL passes over this file.
-pub(super) fn why_skipped(path: &Path) -> &'static str {
-    match FileName::parse(&name_of(path)) {
-        None if path.is_dir() => "its name has a dot or a dash too many",
+/// The warning for a file that KUTTL skips.
+pub(super) fn skip_warning(path: &Path) -> String {
+    let is_yaml = path.extension().is_some_and(|extension| extension == "yaml");
+    let reason = match FileName::parse(&name_of(path)) {
         Some(_) => "its name does not begin with a number and a dash",
-        None if path.extension().is_some_and(|extension| extension == "yaml") => {
-            "its name has a dot or a dash too many"
-        }
+        None if is_yaml || path.is_dir() => "its name has a dot or a dash too many",
         None => "its name does not end in .yaml",
-    }
+    };
+    format!("{}: KUTTL skips this file, since {reason}", path.display())
 }
 
 pub(super) fn name_of(path: &Path) -> String {

@@ -2,90 +2,74 @@
 
 use std::path::PathBuf;
 
-use super::variables::expand_variables;
+use tokio::process::Command;
+
+use super::{file, variables::expand_variables};
 use crate::{
     expression::Scope,
     host::{Captured, LogPath},
     matching::{Expect, Lists},
     session::{Background, Environment, Failure, Session, StepError, StepState},
-    steps::CommandOutput,
+    steps::{CommandOutput, StepResult},
 };
 
 pub(super) struct KuttlCommand {
-    pub line: Line,
+    /// Has exactly one of `command` and `script`.
+    pub written: file::Command,
     pub dir: PathBuf,
-    /// Goes first on PATH.
+    /// The directory that goes first on PATH.
     pub bin: PathBuf,
-    /// Neither its exit code nor its running out of time is a failure.
-    pub ignore_failure: bool,
-    /// Its output is kept out of reports and logs.
-    pub skip_log_output: bool,
-    pub background: bool,
-}
-
-pub(super) enum Line {
-    /// Split into words once its `$VARIABLES` are replaced. `namespaced` adds `--namespace` if it has none.
-    Command {
-        text: String,
-        namespaced: bool,
-    },
-    Script(String),
 }
 
 impl KuttlCommand {
-    /// As it was written.
-    pub fn text(&self) -> &str {
-        let (Line::Command { text, .. } | Line::Script(text)) = &self.line;
-        text
+    fn is_script(&self) -> bool {
+        self.written.command.trim().is_empty()
     }
 
-    /// What it leaves running goes on until the case ends.
-    pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    pub fn text(&self) -> &str {
+        if self.is_script() { &self.written.script } else { &self.written.command }
+    }
+
+    /// Whatever the command leaves running goes on until the case ends.
+    pub async fn run_as_step(&self, session: &mut Session, state: &mut StepState) -> StepResult {
         state.activity = CommandOutput::activity(self.text());
         let command = self.prepare(session).await?;
-        if self.background {
+        if self.written.background {
             return self.start_in_background(&command, session).await;
         }
         let tree = session.testbed.commands.piped(&command).await;
         let tree = tree.map_err(|cause| StepError::cannot_start(&command, &cause))?;
         let captured = tree.capture_and_linger(state.limit.deadline).await;
         session.processes.let_linger(tree);
-        if self.ignore_failure { Ok(()) } else { self.judge(captured, state) }
+        if self.written.ignore_failure { Ok(()) } else { self.judge(captured, state) }
     }
 
-    /// As one of the checks of a TestAssert.
-    pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> Result<(), StepError> {
+    /// Runs the command as one of the checks of a TestAssert.
+    pub async fn run_as_check(&self, session: &Session, state: &mut StepState) -> StepResult {
         self.judge(session.capture(&self.prepare(session).await?, state.limit.deadline, None).await?, state)
     }
 
-    /// As in KUTTL, its kubeconfig does not name the case's namespace.
-    pub async fn prepare(&self, session: &Session) -> Result<tokio::process::Command, StepError> {
+    /// As in KUTTL, the command's kubeconfig does not name the case's namespace.
+    pub async fn prepare(&self, session: &Session) -> StepResult<Command> {
         let mut environment = session.environment("default").await?;
         environment.prepend_path(&self.bin)?;
-        let words = match &self.line {
-            Line::Script(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
-            Line::Command { text, namespaced } => {
-                let mut words = split(text, &environment)?;
-                if *namespaced && !names_namespace(&words) {
-                    words.extend(["--namespace".into(), session.namespace.name().into()]);
-                }
-                words
-            }
+        let mut words = match self.is_script() {
+            true => vec!["/bin/sh".into(), "-c".into(), self.text().into()],
+            false => split(self.text(), &environment)?,
         };
+        if self.written.namespaced && !names_namespace(&words) {
+            words.extend(["--namespace".into(), session.namespace.name().into()]);
+        }
         let (program, arguments) = words.split_first().ok_or_else(|| Failure::new("there is no program to run"))?;
         let mut command = environment.command(program);
         command.current_dir(&self.dir).args(arguments);
         Ok(command)
     }
 
-    async fn start_in_background(
-        &self,
-        command: &tokio::process::Command,
-        session: &mut Session,
-    ) -> Result<(), StepError> {
+    async fn start_in_background(&self, command: &Command, session: &mut Session) -> StepResult {
         let program = self.text().split_whitespace().next().unwrap_or_default();
         let name = program.rsplit('/').next().unwrap_or_default();
-        let log = match self.skip_log_output {
+        let log = match self.written.skip_log_output {
             true => LogPath { path: "/dev/null".into(), published: "/dev/null".into() },
             false => session.testbed.dirs.logs.new_log(name),
         };
@@ -95,8 +79,8 @@ impl KuttlCommand {
         Ok(())
     }
 
-    fn judge(&self, mut captured: Captured, state: &mut StepState) -> Result<(), StepError> {
-        if self.skip_log_output {
+    fn judge(&self, mut captured: Captured, state: &mut StepState) -> StepResult {
+        if self.written.skip_log_output {
             captured.stdout.clear();
             captured.stderr.clear();
         }

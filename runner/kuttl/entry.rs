@@ -6,18 +6,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    command::{KuttlCommand, Line},
-    file::{self, WITHOUT_EFFECT},
+    assert::{Assert, Condition},
+    command::KuttlCommand,
+    file::{self, IGNORED_KEYS},
     step::{KuttlAction, KuttlStep},
 };
 use crate::{
     input::{Document, InputError, Lenient, Located, Manifest, Position},
-    model::{Place, Problem, Timeout},
+    model::{Problem, Timeout},
+    suite::Loaded,
 };
 
-pub(super) type Loaded<T> = Result<T, Box<InputError>>;
-
-#[derive(Clone)]
 pub(super) struct KuttlDoc {
     pub manifest: Manifest,
     document: Document,
@@ -28,25 +27,23 @@ impl KuttlDoc {
     pub fn all_in(document: &Document, warnings: &mut Vec<String>) -> Loaded<Vec<Self>> {
         let Lenient { documents, first_duplicate } = Manifest::all_in_leniently(document)?;
         warnings.extend(first_duplicate.map(|error| format!("{error}; as in KUTTL, the last one wins")));
-        let manifests = documents.into_iter();
-        Ok(manifests
-            .map(|Located { value, at }| Self { manifest: value, document: document.clone(), at })
-            .collect())
+        let entry = |Located { value, at }| Self { manifest: value, document: document.clone(), at };
+        Ok(documents.into_iter().map(entry).collect())
     }
 
-    /// Its kind, if it is one of KUTTL's own. Those were in KUDO's group at first.
+    /// The document's kind, if that is one of KUTTL's own. Older suites have those kinds in KUDO's group.
     pub fn own_kind(&self) -> Option<&str> {
-        let group = self.manifest.header.api_version().split('/').next();
-        Some(self.manifest.header.kind())
-            .filter(|kind| matches!(group, Some("kuttl.dev" | "kudo.dev")) && kind.starts_with("Test"))
-    }
-
-    pub fn place(&self) -> Place {
-        self.manifest.place.clone()
+        let header = &self.manifest.header;
+        let is_kuttls = matches!(header.api_version().split('/').next(), Some("kuttl.dev" | "kudo.dev"));
+        Some(header.kind()).filter(|kind| is_kuttls && kind.starts_with("Test"))
     }
 
     pub fn error(&self, problem: Problem) -> Box<InputError> {
         self.document.error(self.at, problem)
+    }
+
+    pub fn error_with_hint(&self, message: impl Into<String>, hint: &str) -> Box<InputError> {
+        self.error(Problem::new(message).hint(hint))
     }
 
     pub fn unsupported(&self, key: &str, hint: &str) -> Box<InputError> {
@@ -54,8 +51,8 @@ impl KuttlDoc {
             .error(self.position_of(key), Problem::new(format!("`{key}` is not supported")).hint(hint))
     }
 
-    pub fn warning(&self, text: &str) -> String {
-        format!("{}:{}: {text}", self.document.name(), self.at.line)
+    pub fn warn(&self, warnings: &mut Vec<String>, text: &str) {
+        warnings.push(format!("{}:{}: {text}", self.document.name(), self.at.line));
     }
 
     pub fn decode<T: DeserializeOwned>(&self, warnings: &mut Vec<String>) -> Loaded<T> {
@@ -63,7 +60,7 @@ impl KuttlDoc {
         let mut unknown = |path: serde_ignored::Path<'_>| {
             let path = path.to_string();
             let key = path.rsplit('.').next().unwrap_or_default();
-            if !WITHOUT_EFFECT.contains(&key) && !path.starts_with("metadata.") {
+            if !IGNORED_KEYS.contains(&key) && !path.starts_with("metadata.") {
                 let file = self.document.name();
                 let line = self.position_of(key).line;
                 warnings.push(format!("{file}:{line}: unknown key `{key}` in a {kind}; KUTTL ignores it too"));
@@ -79,35 +76,23 @@ impl KuttlDoc {
         })
     }
 
-    /// A step that is placed at this entry.
     pub fn step(&self, action: KuttlAction, timeout: Timeout) -> KuttlStep {
-        KuttlStep { place: self.place(), timeout, action }
+        KuttlStep { place: self.manifest.place.clone(), timeout, action }
     }
 
-    pub fn applied(&self, timeout: Timeout) -> KuttlStep {
-        self.step(KuttlAction::Apply(self.manifest.clone()), timeout)
+    pub fn check(&self, condition: Condition) -> Assert {
+        Assert { place: self.manifest.place.clone(), condition }
     }
 
-    /// `bin` goes first on its PATH.
+    /// `bin` goes first on the command's PATH.
     pub fn command(&self, written: &file::Command, dir: &Path, bin: &Path) -> Loaded<KuttlCommand> {
-        let refuse = |message: &str, hint: &str| Err(self.error(Problem::new(message).hint(hint)));
-        let line = match (written.command.trim(), written.script.trim()) {
-            ("", "") => return refuse("a command here has neither `command` nor `script`", "give it one"),
-            (_, "") => Line::Command { text: written.command.clone(), namespaced: written.namespaced },
-            ("", _) if written.namespaced => {
-                return refuse("a `script` cannot be `namespaced`", "use $NAMESPACE in it");
-            }
-            ("", _) => Line::Script(written.script.clone()),
-            _ => return refuse("a command here has both `command` and `script`", "keep one"),
-        };
-        Ok(KuttlCommand {
-            line,
-            dir: Path::new(".").join(dir),
-            bin: bin.to_owned(),
-            ignore_failure: written.ignore_failure,
-            skip_log_output: written.skip_log_output,
-            background: written.background,
-        })
+        let refuse = |message: &str, hint| Err(self.error_with_hint(message, hint));
+        match (!written.command.trim().is_empty(), !written.script.trim().is_empty()) {
+            (false, false) => refuse("a command here has neither `command` nor `script`", "give it one"),
+            (true, true) => refuse("a command here has both `command` and `script`", "keep one"),
+            (false, true) if written.namespaced => refuse("a `script` cannot be `namespaced`", "use $NAMESPACE in it"),
+            _ => Ok(KuttlCommand { written: written.clone(), dir: Path::new(".").join(dir), bin: bin.to_owned() }),
+        }
     }
 
     pub fn run(&self, written: &file::Command, dir: &Path, bin: &Path, timeout: Timeout) -> Loaded<KuttlStep> {
@@ -120,9 +105,8 @@ impl KuttlDoc {
         let lines = self.document.text().lines().zip(1..).skip(self.at.line.saturating_sub(1));
         let find = |(text, line): (&str, usize)| {
             let rest = text.trim_start_matches([' ', '-']);
-            rest.strip_prefix(key)?
-                .starts_with(':')
-                .then(|| Position { line, column: text.len() - rest.len() + 1 })
+            let column = text.len() - rest.len() + 1;
+            rest.strip_prefix(key)?.starts_with(':').then_some(Position { line, column })
         };
         lines.take_while(|(text, _)| !text.starts_with("---")).find_map(find).unwrap_or(self.at)
     }

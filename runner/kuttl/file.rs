@@ -8,7 +8,7 @@ use serde::{Deserialize, de::IgnoredAny};
 pub(super) type Labels = BTreeMap<String, String>;
 
 /// Keys that are understood, and that cannot change a verdict here.
-pub(super) const WITHOUT_EFFECT: [&str; 17] = [
+pub(super) const IGNORED_KEYS: [&str; 17] = [
     "apiVersion",
     "kind",
     "artifactsDir",
@@ -80,21 +80,25 @@ pub(super) struct TestAssert {
     pub assert_any: Vec<Assertion>,
 }
 
-/// A TestFile, or a TestCase.
+/// Also decodes a TestCase, which has the same keys.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Selected {
+pub(super) struct TestFile {
     pub test_run_selector: LabelSelector,
 }
 
 #[derive(Debug, Default, Clone, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Command {
+    /// Split into words once its `$VARIABLES` are replaced.
     pub command: String,
     pub script: String,
+    /// Adds `--namespace` to a `command` that has none.
     pub namespaced: bool,
+    /// Neither the exit code nor a time-out is a failure.
     pub ignore_failure: bool,
     pub background: bool,
+    /// Keeps the output out of reports and logs.
     pub skip_log_output: bool,
     pub timeout: i64,
 }
@@ -181,13 +185,11 @@ impl TestCollector {
             "" | "command" if !self.command.is_empty() => self.command.clone(),
             "events" => format!("kubectl get events {pod} --namespace={namespace}"),
             "" | "pod" if !pod.is_empty() || !selector.is_empty() => {
-                let tail = Some(self.tail).filter(|lines| *lines != 0).map(|lines| lines.to_string());
-                let options = [
-                    flag("selector", selector),
-                    if container.is_empty() { "--all-containers".into() } else { flag("container", container) },
-                    flag("tail", &tail.unwrap_or_default()),
-                ];
-                format!("kubectl logs --prefix {pod} --namespace={namespace} {}", options.join(" "))
+                let tail = if self.tail == 0 { String::new() } else { format!("--tail={}", self.tail) };
+                let selector = flag("selector", selector);
+                let container =
+                    if container.is_empty() { "--all-containers".into() } else { flag("container", container) };
+                format!("kubectl logs --prefix {pod} --namespace={namespace} {selector} {container} {tail}")
             }
             "" | "pod" | "command" => return Err("it has no `pod`, `selector` or `command`".into()),
             other => return Err(format!("its type `{other}` is not `pod`, `events` or `command`")),

@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::{
     case_dir::{CaseDir, name_of},
-    entry::{KuttlDoc, Loaded},
+    entry::KuttlDoc,
     file::TestSuite,
-    name::{FileName, Role},
+    name::{FileName, FileRole},
 };
-use crate::input::{Document, data_files, dir_entries};
+use crate::{
+    input::{Document, data_files, dir_entries},
+    suite::Loaded,
+};
 
 const CONFIG_NAMES: [&str; 2] = ["kuttl-test.yaml", "kuttl-test.yml"];
 
@@ -43,7 +46,7 @@ pub(super) fn take(paths: &mut Vec<String>, warnings: &mut Vec<String>) -> Loade
         only.dirs.append(&mut dirs);
     }
     for dir in dirs {
-        let config = SuiteConfig::above(&dir, warnings)?;
+        let config = SuiteConfig::for_dir(&dir, warnings)?;
         let is_same = |other: &&mut SuiteSource| {
             config.as_ref().zip(other.config.as_ref()).is_some_and(|(a, b)| a.path == b.path)
         };
@@ -55,16 +58,15 @@ pub(super) fn take(paths: &mut Vec<String>, warnings: &mut Vec<String>) -> Loade
     Ok(found)
 }
 
-/// Where it could also be plain manifests, which are often numbered too. So something in it must be KUTTL's own.
+/// For a `path` that could also hold plain manifests. Those are often numbered too, so some file must be KUTTL's own.
 pub fn is_kuttl(path: &Path) -> bool {
     let is_kuttls = |file: &PathBuf| {
-        FileName::parse(&name_of(file)).is_some_and(|name| name.role != Role::Apply)
+        FileName::parse(&name_of(file)).is_some_and(|name| name.role != FileRole::Apply)
             || Document::read(file).is_ok_and(|file| file.text().contains("apiVersion: kuttl.dev/"))
     };
     let found = take(&mut vec![path.display().to_string()], &mut Vec::new()).unwrap_or_default();
-    found
-        .iter()
-        .any(|found| found.dirs.is_empty() || data_files(path).unwrap_or_default().iter().any(is_kuttls))
+    let has_kuttl_file = || data_files(path).unwrap_or_default().iter().any(is_kuttls);
+    found.iter().any(|found| found.dirs.is_empty() || has_kuttl_file())
 }
 
 /// Whether a TestSuite is at `path`, or lists it.
@@ -74,7 +76,7 @@ pub fn has_test_suite(path: &Path) -> bool {
 
 /// Whether a TestSuite lists this directory of cases, or this case's.
 pub fn is_in_test_suite(dir: &Path) -> bool {
-    SuiteConfig::listing(dir).is_ok_and(|config| config.is_some())
+    SuiteConfig::path_that_lists(dir).is_ok_and(|config| config.is_some())
 }
 
 impl SuiteConfig {
@@ -92,28 +94,22 @@ impl SuiteConfig {
         let suite: TestSuite = entry.decode(warnings)?;
         // KUTTL takes paths from where it is started: beside the file as a rule, but with --config from anywhere.
         let beside = path.parent().unwrap_or(Path::new(""));
-        let named = suite
-            .test_dirs
-            .iter()
-            .chain(&suite.manifest_dirs)
-            .chain([&suite.crd_dir, &suite.kind_config]);
-        let named: Vec<&String> = named.filter(|path| !path.is_empty()).collect();
+        let TestSuite { test_dirs, manifest_dirs, crd_dir, kind_config, .. } = &suite;
+        let mut named = Vec::from_iter(test_dirs.iter().chain(manifest_dirs).chain([crd_dir, kind_config]));
+        named.retain(|path| !path.is_empty());
         let mut roots = [beside, Path::new("")].into_iter().chain(beside.ancestors());
-        let root = roots
-            .find(|root| named.iter().all(|path| root.join(path).exists()))
-            .unwrap_or(beside)
-            .to_owned();
-        Ok(Some(Self { path: path.to_owned(), root, entry, suite }))
+        let root = roots.find(|root| named.iter().all(|path| root.join(path).exists())).unwrap_or(beside);
+        Ok(Some(Self { path: path.to_owned(), root: root.to_owned(), entry, suite }))
     }
 
-    /// The one that lists `dir`; or else, as for KUTTL, the working directory's.
-    fn above(dir: &Path, warnings: &mut Vec<String>) -> Loaded<Option<Self>> {
-        let path = Self::listing(dir)?.or_else(|| config_in(Path::new("")));
+    /// The TestSuite that lists `dir`; or else, as for KUTTL, the working directory's.
+    fn for_dir(dir: &Path, warnings: &mut Vec<String>) -> Loaded<Option<Self>> {
+        let path = Self::path_that_lists(dir)?.or_else(|| config_in(Path::new("")));
         path.map_or(Ok(None), |path| Self::read(&path, warnings))
     }
 
-    /// The file of the nearest one that lists this directory of cases, or this case's.
-    fn listing(dir: &Path) -> Loaded<Option<PathBuf>> {
+    /// The file of the nearest TestSuite that lists this directory of cases, or this case's.
+    fn path_that_lists(dir: &Path) -> Loaded<Option<PathBuf>> {
         let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
         let own = [real(dir), real(&dir.join(".."))];
         for path in dir.ancestors().skip(1).filter_map(config_in) {
@@ -132,7 +128,7 @@ fn config_in(dir: &Path) -> Option<PathBuf> {
     CONFIG_NAMES.iter().map(|name| dir.join(name)).find(|path| path.is_file())
 }
 
-/// Our own suites may have numbered manifests beside them, so one suite file settles it.
+/// Our own suites may have numbered manifests beside them, so a directory with one of our suite files is not KUTTL's.
 fn has_cases(dir: &Path) -> bool {
     let is_suite = |path: &PathBuf| {
         let has = |file: &Document, key| file.text().lines().any(|line| line.starts_with(key));

@@ -1,28 +1,28 @@
 //! Loads KUTTL's suites into the test model.
 
 use std::{
-    collections::BTreeSet,
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use itertools::Itertools;
+
 use super::{
     KuttlOptions,
     case_dir::{CaseDir, name_of},
     case_load::CaseLoader,
-    entry::{KuttlDoc, Loaded, seconds},
+    entry::{KuttlDoc, seconds},
     file::TestSuite,
     find::{self, SuiteConfig, SuiteSource},
-    step::{KuttlCase, KuttlSteps},
-    teardown::Teardown,
+    step::{KuttlAction, KuttlStep, KuttlSteps},
 };
 use crate::{
     host::key_for_secrets_in,
     input::{Document, InputError, data_files, dir_entries},
     judge::Rule,
     model::{Digester, Place, Problem, Timeout},
-    suite::{ClusterNeed, Isolation, Suite, Test},
+    suite::{ClusterNeed, Isolation, Loaded, Suite, Test},
 };
 
 const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(30));
@@ -30,17 +30,12 @@ const DEFAULT_PARALLEL: usize = 8;
 
 /// Takes the paths that are KUTTL's out of `paths`, and loads them.
 pub fn load_kuttl(paths: &mut Vec<String>, options: &KuttlOptions, warnings: &mut Vec<String>) -> Loaded<Vec<Suite>> {
-    find::take(paths, warnings)?
-        .iter()
-        .map(|source| suite(source, options, warnings))
-        .collect()
+    let sources = find::take(paths, warnings)?;
+    sources.iter().map(|source| suite(source, options, warnings)).collect()
 }
 
-fn suite(
-    SuiteSource { config, dirs }: &SuiteSource,
-    options: &KuttlOptions,
-    warnings: &mut Vec<String>,
-) -> Loaded<Suite> {
+fn suite(source: &SuiteSource, options: &KuttlOptions, warnings: &mut Vec<String>) -> Loaded<Suite> {
+    let SuiteSource { config, dirs } = source;
     let defaults = TestSuite::default();
     let written = config.as_ref().map_or(&defaults, |config| &config.suite);
     let root = config.as_ref().map_or(Path::new(""), |config| &config.root);
@@ -59,11 +54,8 @@ fn suite(
             suite.setup = Some(Arc::new(setup));
         }
         let patterns = written.ignore_files.iter().map(|pattern| glob::Pattern::new(pattern));
-        ignored = patterns.collect::<Result<_, _>>().map_err(|cause| {
-            config
-                .entry
-                .error(Problem::new(format!("a pattern of `ignoreFiles` is not valid: {}", cause.msg)))
-        })?;
+        let invalid = |cause: &str| Problem::new(format!("a pattern of `ignoreFiles` is not valid: {cause}"));
+        ignored = patterns.try_collect().map_err(|cause| config.entry.error(invalid(cause.msg)))?;
     }
     // KUTTL deletes nothing on a control plane of its own, which has no namespace controller.
     let clean_up = !written.skip_delete && written.delete_policy != "none" && !written.start_control_plane;
@@ -83,8 +75,6 @@ fn suite(
             _ => dir.strip_prefix(root).unwrap_or(dir).display().to_string(),
         };
         let marks = options.cases.of(&suite.name, &name);
-        let mut source = Digester::default();
-        source.add(&written.namespace);
         let mut loader = CaseLoader {
             dir,
             bin: &bin,
@@ -94,24 +84,25 @@ fn suite(
             warnings,
             files: vec![dir.clone()],
             mentions: String::new(),
-            source: Some(source),
+            digester: Digester::default(),
+            reads_environment: false,
         };
-        let steps = match marks.skip.clone() {
+        let loaded = match marks.skip.clone() {
             Some(reason) => Err(reason),
             None => loader.load(&ignored)?.map_err(str::to_owned),
         };
+        let skip = loaded.as_ref().err().map(|reason| Rule::Marked.skip(reason));
+        let mut steps = loaded.unwrap_or_default();
         // A namespace that the suite names is shared by its cases.
-        let teardown = (clean_up && written.namespace.is_empty())
-            .then(|| Teardown { place: Place::whole(dir.display()), timeout });
-        let skip = steps.as_ref().err().map(|reason| Rule::Marked.skip(reason));
-        let steps =
-            KuttlSteps { steps: steps.unwrap_or_default(), source: loader.source.as_ref().map(Digester::digest) };
-        suite.tests.push(Arc::new(marks.put_on(Test {
-            skip,
-            namespace: loader.namespace,
-            files: loader.files,
-            ..Test::new(name, KuttlCase { steps, teardown })
-        })));
+        let has_teardown = clean_up && written.namespace.is_empty();
+        if has_teardown {
+            steps.push(KuttlStep { place: Place::whole(dir.display()), timeout, action: KuttlAction::Teardown });
+        }
+        loader.digester.add((dir, &written.namespace, has_teardown));
+        let digest = (!loader.reads_environment).then(|| loader.digester.digest());
+        let test = Test::new(name, KuttlSteps { steps, digest });
+        let test = marks.put_on(Test { skip, namespace: loader.namespace, files: loader.files, ..test });
+        suite.tests.push(Arc::new(test));
     }
     Ok(suite)
 }
@@ -126,39 +117,35 @@ fn case_dirs(config: Option<&SuiteConfig>, named: &[PathBuf]) -> Loaded<Vec<Path
     }
     if let Some(config) = config.filter(|_| named.is_empty()) {
         for dir in &config.suite.test_dirs {
-            cases.extend(inside(&config.existing(dir)?)?);
+            cases.extend(inside(&config.existing_path(dir)?)?);
         }
         if cases.is_empty() {
             let hint = "list the directories that hold them in `testDirs`, or name those after this file";
             return Err(InputError::about(config.path.display(), Problem::new("there are no cases").hint(hint)));
         }
     }
-    let mut seen = BTreeSet::new();
-    cases.retain(|dir| seen.insert(absolute(dir)));
-    Ok(cases)
+    Ok(cases.into_iter().unique_by(|dir| absolute(dir)).collect())
 }
 
 impl SuiteConfig {
     fn setup(&self, bin: &Path, files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) -> Loaded<KuttlSteps> {
         let TestSuite { crd_dir, manifest_dirs, commands, timeout, config, .. } = &self.suite;
         if config.is_some() {
-            return Err(self
-                .entry
-                .unsupported("config", "for a cluster that is there already, pass --context NAME"));
+            let hint = "for a cluster that is there already, pass --context NAME";
+            return Err(self.entry.unsupported("config", hint));
         }
         let mut steps = Vec::new();
-        let mut source = Digester::default();
+        let mut digester = Digester::default();
         let dirs = [(crd_dir, true)].into_iter().chain(manifest_dirs.iter().map(|dir| (dir, false)));
         for (dir, only_crds) in dirs.filter(|(dir, _)| !dir.is_empty()) {
-            for file in data_files(&self.existing(dir)?)? {
+            for file in data_files(&self.existing_path(dir)?)? {
                 let document = Document::read(&file)?;
-                source.add((&file, document.text(), only_crds, key_for_secrets_in(document.text().as_bytes())));
+                digester.add((&file, document.text(), only_crds, key_for_secrets_in(document.text().as_bytes())));
                 for entry in KuttlDoc::all_in(&document, warnings)? {
-                    match only_crds && !entry.manifest.header.is_crd() {
-                        true => {
-                            warnings.push(entry.warning(&format!("KUTTL skips {} in `crdDir`", entry.manifest.header)))
-                        }
-                        false => steps.push(entry.applied(DEFAULT_TIMEOUT)),
+                    let manifest = &entry.manifest;
+                    match only_crds && !manifest.header.is_crd() {
+                        true => entry.warn(warnings, &format!("KUTTL skips {} in `crdDir`", manifest.header)),
+                        false => steps.push(entry.step(KuttlAction::Apply(manifest.clone()), DEFAULT_TIMEOUT)),
                     }
                 }
                 files.push(file);
@@ -167,7 +154,7 @@ impl SuiteConfig {
         for command in commands {
             steps.push(self.entry.run(command, &self.root, bin, seconds(*timeout).unwrap_or(Timeout::LONGEST))?);
         }
-        Ok(KuttlSteps { steps, source: Some(source.digest()) })
+        Ok(KuttlSteps { steps, digest: Some(digester.digest()) })
     }
 
     fn cluster(&self) -> Loaded<ClusterNeed> {
@@ -175,18 +162,18 @@ impl SuiteConfig {
         match (start_control_plane, start_kind) {
             (false, false) => Ok(ClusterNeed::Any),
             (true, false) => Ok(ClusterNeed::Bare),
-            (true, true) => Err(self
-                .entry
-                .error(Problem::new("`startControlPlane` and `startKIND` are both set").hint("keep one"))),
+            (true, true) => {
+                Err(self.entry.error_with_hint("`startControlPlane` and `startKIND` are both set", "keep one"))
+            }
             (false, true) => Ok(ClusterNeed::Kind {
-                config: (!kind_config.is_empty()).then(|| self.existing(kind_config)).transpose()?,
+                config: (!kind_config.is_empty()).then(|| self.existing_path(kind_config)).transpose()?,
                 images: (kind_containers.iter().map(|image| image.parse()).collect::<Result<_, _>>())
                     .map_err(|problem| self.entry.error(problem))?,
             }),
         }
     }
 
-    fn existing(&self, written: &str) -> Loaded<PathBuf> {
+    fn existing_path(&self, written: &str) -> Loaded<PathBuf> {
         if written.contains("://") {
             return Err(self.entry.unsupported(written, "nothing is fetched from a URL; save it beside this file"));
         }
@@ -194,7 +181,7 @@ impl SuiteConfig {
         let path = if path == Path::new("") { ".".into() } else { path };
         path.exists().then(|| path.clone()).ok_or_else(|| {
             let hint = "the paths must all be relative to this file, or all to the working directory";
-            self.entry.error(Problem::new(format!("there is no {}", path.display())).hint(hint))
+            self.entry.error_with_hint(format!("there is no {}", path.display()), hint)
         })
     }
 }

@@ -9,17 +9,14 @@ use serde_json::Value;
 use crate::{model::Timeout, suite::MarkTable};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct KuttlOptions {
     /// The labels of the test run, for `testRunSelector`.
-    #[serde(default)]
     pub labels: BTreeMap<String, String>,
     /// What templates see as `.Vars`.
-    #[serde(default)]
     pub vars: BTreeMap<String, Value>,
     /// Replaces every time-out of the cases' steps, asserts and commands.
     pub timeout: Option<Timeout>,
     /// Marks for cases, by `CASE` or `SUITE/CASE`.
-    #[serde(default)]
     pub cases: MarkTable,
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{assert::Asserts, command::KuttlCommand, teardown::Teardown};
+use super::{assert::Asserts, command::KuttlCommand, teardown::tear_down};
 use crate::{
     api::{Call, Request, media},
     host::Instant,
@@ -15,6 +15,7 @@ use crate::{
         CrdWrite, Failure, Limit, Lookup, NotPassed, Operation, RowResult, Session, StepError, StepState, Target,
         Timing, run_step,
     },
+    steps::StepResult,
     suite::{Body, InputDigest, Setup},
 };
 
@@ -23,14 +24,8 @@ pub(super) const RULES: Rules = Rules { lists: Lists::Ordered, null_matches_miss
 
 pub(super) struct KuttlSteps {
     pub steps: Vec<KuttlStep>,
-    /// Of all that they were read from. `None` if that includes the environment.
-    pub source: Option<Digest>,
-}
-
-pub(super) struct KuttlCase {
-    pub steps: KuttlSteps,
-    /// `None` if its namespace is to stay.
-    pub teardown: Option<Teardown>,
+    /// The digest of all that the steps were read from. `None` if that includes the environment.
+    pub digest: Option<Digest>,
 }
 
 /// One part of what KUTTL calls a step.
@@ -41,17 +36,52 @@ pub(super) struct KuttlStep {
 }
 
 pub(super) enum KuttlAction {
-    /// Deletes whatever has the name or the labels of each, if anything has, and waits until it is gone.
+    /// Deletes any objects that match by name or labels, and waits until they are gone.
     Delete(Vec<Object>),
     Run(KuttlCommand),
     /// Creates the object, or merge-patches it if it exists.
     Apply(Manifest),
     Assert(Asserts),
+    /// The last step of a case whose namespace is not kept.
+    Teardown,
 }
 
-impl KuttlSteps {
-    async fn run_all(&self, session: &mut Session) -> Result<(), NotPassed> {
+#[async_trait]
+impl Body for KuttlSteps {
+    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
+        let began = Instant::now();
+        let outcome = Setup::run(self, session).await;
+        Ok(vec![RowResult::new(name, outcome, began.elapsed())])
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.steps.iter().any(|step| match &step.action {
+            KuttlAction::Run(_) => true,
+            KuttlAction::Assert(asserts) => asserts.has_commands() || !asserts.collectors.is_empty(),
+            KuttlAction::Delete(_) | KuttlAction::Apply(_) | KuttlAction::Teardown => false,
+        })
+    }
+
+    fn starts_processes(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(&step.action, KuttlAction::Run(run) if run.written.background))
+    }
+
+    fn input_digest(&self) -> Option<InputDigest> {
+        let digest = self.digest.filter(|_| !Body::runs_commands(self))?;
+        Some(InputDigest::of((digest, Vec::from_iter(self.steps.iter().map(|step| step.timeout.0)))))
+    }
+}
+
+#[async_trait]
+impl Setup for KuttlSteps {
+    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
         for step in &self.steps {
+            // With no controllers, a deleted namespace never goes away.
+            if matches!(step.action, KuttlAction::Teardown) && !session.testbed.capabilities.has_controllers() {
+                continue;
+            }
             let mut outcome = run_step(session, step, Limit::after(step.timeout)).await;
             if let (Err(NotPassed::Failed(failure)), KuttlAction::Assert(asserts)) = (&mut outcome, &step.action) {
                 asserts.collect(session, failure).await;
@@ -61,72 +91,14 @@ impl KuttlSteps {
         Ok(())
     }
 
-    fn has_commands(&self) -> bool {
-        self.steps.iter().any(|step| match &step.action {
-            KuttlAction::Run(_) => true,
-            KuttlAction::Assert(asserts) => asserts.has_commands() || !asserts.collectors.is_empty(),
-            KuttlAction::Delete(_) | KuttlAction::Apply(_) => false,
-        })
-    }
-}
-
-#[async_trait]
-impl Body for KuttlCase {
-    async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
-        let began = Instant::now();
-        let mut outcome = self.steps.run_all(session).await;
-        // With no controllers, no namespace ever goes.
-        if let Some(teardown) = self
-            .teardown
-            .as_ref()
-            .filter(|_| outcome.is_ok() && session.testbed.capabilities.has_controllers())
-        {
-            outcome = run_step(session, teardown, Limit::after(teardown.timeout)).await;
-        }
-        Ok(vec![RowResult::new(name, outcome, began.elapsed())])
-    }
-
-    fn runs_commands(&self) -> bool {
-        self.steps.has_commands()
-    }
-
-    fn starts_processes(&self) -> bool {
-        self.steps.starts_processes()
-    }
-
-    fn input_digest(&self) -> Option<InputDigest> {
-        let teardown = self.teardown.as_ref().map(|teardown| (&teardown.place, teardown.timeout.0));
-        InputDigest::all([self.steps.input_digest(), Some(InputDigest::of(teardown))])
-    }
-}
-
-#[async_trait]
-impl Setup for KuttlSteps {
-    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
-        self.run_all(session).await
-    }
-
-    fn runs_commands(&self) -> bool {
-        self.has_commands()
-    }
-
-    fn starts_processes(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(&step.action, KuttlAction::Run(command) if command.background))
-    }
-
-    fn input_digest(&self) -> Option<InputDigest> {
-        let timeouts = Vec::from_iter(self.steps.iter().map(|step| step.timeout.0));
-        self.source
-            .filter(|_| !self.has_commands())
-            .map(|source| InputDigest::of((source, timeouts)))
-    }
-
     fn only_installs_crds(&self) -> bool {
         self.steps
             .iter()
-            .all(|step| matches!(&step.action, KuttlAction::Apply(manifest) if manifest.header.is_crd()))
+            .all(|step| matches!(&step.action, KuttlAction::Apply(one) if one.header.is_crd()))
+    }
+
+    fn as_body(&self) -> &dyn Body {
+        self
     }
 }
 
@@ -137,21 +109,23 @@ impl Operation for KuttlStep {
     }
 
     fn timing(&self) -> Timing {
-        if matches!(self.action, KuttlAction::Run(_)) { Timing::SelfTimed } else { Timing::Cancelled }
+        let is_self_timed = matches!(self.action, KuttlAction::Run(_) | KuttlAction::Teardown);
+        if is_self_timed { Timing::SelfTimed } else { Timing::Cancelled }
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> StepResult {
         match &self.action {
             KuttlAction::Delete(objects) => self.delete(objects, session, state).await,
             KuttlAction::Run(command) => command.run_as_step(session, state).await,
             KuttlAction::Apply(manifest) => self.apply(manifest.object()?, session, state).await,
-            KuttlAction::Assert(asserts) => asserts.until_all_hold(session, state).await,
+            KuttlAction::Assert(asserts) => asserts.until_all_pass(session, state).await,
+            KuttlAction::Teardown => tear_down(self.timeout, session, state).await,
         }
     }
 }
 
 impl KuttlStep {
-    async fn apply(&self, object: Object, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    async fn apply(&self, object: Object, session: &mut Session, state: &mut StepState) -> StepResult {
         state.activity = format!("apply {object}");
         let target = Target::locate(session, object).await?;
         let crd_write = CrdWrite::begin(session, &target, true).await?;
@@ -165,13 +139,13 @@ impl KuttlStep {
         }
     }
 
-    async fn delete(&self, objects: &[Object], session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    async fn delete(&self, objects: &[Object], session: &mut Session, state: &mut StepState) -> StepResult {
         let mut deleted = Vec::new();
         for object in objects {
             state.activity = format!("delete {object}");
             let mut target = Target::locate(session, object.clone()).await?;
             let Lookup { call, candidates } = target.look_up(session).await?;
-            if !target.resource.served || call.response.status != StatusCode::NOT_FOUND {
+            if !target.resource.served || !call.response.is_not_found() {
                 self.require_success(session, &call)?;
             }
             for found in &candidates {
@@ -181,7 +155,7 @@ impl KuttlStep {
                 let one = Object::try_from(one).map_err(|cause| Failure::new(cause.to_string()))?;
                 let one = Target::new(one, target.resource.clone());
                 let call = session.call(one.item(Method::DELETE)?).await?;
-                if call.response.status != StatusCode::NOT_FOUND {
+                if !call.response.is_not_found() {
                     self.require_success(session, &call)?;
                 }
                 deleted.push(one);
@@ -200,7 +174,7 @@ impl KuttlStep {
     }
 }
 
-async fn create_or_patch(session: &Session, target: &Target) -> Result<Call, StepError> {
+async fn create_or_patch(session: &Session, target: &Target) -> StepResult<Call> {
     let object = target.object.value();
     let is_new = match target.object.name() {
         Some(_) => session.call(target.item(Method::GET)?).await?.response.is_not_found(),

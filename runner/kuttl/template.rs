@@ -4,16 +4,17 @@ use std::{env, fmt, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use gotmpl::{TemplateError, Value};
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::entry::Loaded;
 use crate::{
     input::{Document, InputError},
     model::Problem,
+    suite::Loaded,
 };
 
-/// For `repeat`, `indent` and `until`, whose result a small template can make as large as it likes.
-const MOST_BYTES: usize = 1 << 24;
+/// The limit for `repeat`, `indent` and `until`, whose result a small template can make as large as it likes.
+const MAX_RESULT_BYTES: usize = 1 << 24;
 
 type Function = fn(&Arguments<'_>) -> gotmpl::Result<Value>;
 
@@ -46,16 +47,14 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("b64enc", |args| text(STANDARD.encode(args.text(0)?))),
     ("b64dec", |args| text(String::from_utf8_lossy(&STANDARD.decode(args.text(0)?).map_err(failure)?))),
     ("sha256sum", |args| text(hex::encode(Sha256::digest(args.text(0)?)))),
-    ("toJson", |args| text(as_go_writes(&to_json(args.value(0)?)))),
+    ("toJson", |args| text(go_json(&to_json(args.value(0)?)))),
     ("list", |args| Ok(Value::List(args.0.into()))),
     ("until", |args| Ok(Value::List((0..).take(args.copies(size_of::<Value>())?).map(Value::Int).collect()))),
     ("first", |args| Ok(args.list(0)?.first().cloned().unwrap_or(Value::Nil))),
     ("last", |args| Ok(args.list(0)?.last().cloned().unwrap_or(Value::Nil))),
     ("has", |args| Ok(Value::Bool(args.list(1)?.contains(args.value(0)?)))),
-    ("join", |args| text(args.list(1)?.iter().map(Value::to_string).collect::<Vec<_>>().join(args.text(0)?))),
-    ("splitList", |args| {
-        Ok(Value::List(args.text(1)?.split(args.text(0)?).map(|part| Value::String(part.into())).collect()))
-    }),
+    ("join", |args| text(args.list(1)?.iter().join(args.text(0)?))),
+    ("splitList", |args| Ok(Value::List(args.text(1)?.split(args.text(0)?).map(Value::from).collect()))),
     ("dict", |args| Ok(Value::Map(Arc::new(args.0.chunks(2).filter_map(dict_entry).collect())))),
     ("get", |args| Ok(args.value(0)?.field(args.text(1)?).cloned().unwrap_or(Value::String("".into())))),
     ("hasKey", |args| Ok(Value::Bool(args.value(0)?.field(args.text(1)?).is_some()))),
@@ -72,19 +71,13 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("min", |args| args.fold(|a, b| Some(a.min(b)))),
 ];
 
-/// Whether any of its actions has the word `env`.
+/// Whether any action of the template has the word `env`.
 pub(super) fn may_read_environment(document: &Document) -> bool {
     // `}}` may be part of a string, so an action is taken to run to the last one before the next action.
-    let mut actions = document
-        .text()
-        .split("{{")
-        .skip(1)
-        .map(|rest| rest.rsplit_once("}}").map_or(rest, |(action, _)| action));
-    actions.any(|action| {
-        action
-            .split(|c: char| !c.is_alphanumeric() && !"._$".contains(c))
-            .any(|word| word == "env")
-    })
+    let actions = document.text().split("{{").skip(1);
+    let actions = actions.map(|rest| rest.rsplit_once("}}").map_or(rest, |(action, _)| action));
+    let is_separator = |c: char| !c.is_alphanumeric() && !"._$".contains(c);
+    actions.flat_map(|action| action.split(is_separator)).any(|word| word == "env")
 }
 
 struct Arguments<'a>(&'a [Value]);
@@ -94,15 +87,14 @@ pub(super) fn render(source: &Document, data: &serde_json::Value) -> Loaded<Docu
     for (name, function) in FUNCTIONS {
         template = template.func(name, |values| function(&Arguments(values)));
     }
-    let rendered = template
-        .parse(source.text())
-        .and_then(|parsed| parsed.execute_to_string(&gotmpl::to_value(data)?));
+    let parsed = template.parse(source.text());
+    let rendered = parsed.and_then(|parsed| parsed.execute_to_string(&gotmpl::to_value(data)?));
     let problem = match rendered {
         Ok(text) => return Ok(Document::new(source.name(), &text)),
         Err(TemplateError::UndefinedFunction(name)) => {
-            let known: Vec<&str> = FUNCTIONS.iter().map(|(name, _)| *name).collect();
+            let known = FUNCTIONS.iter().map(|(name, _)| name).join(", ");
             let problem = Problem::new(format!("the template function `{name}` is not supported"));
-            problem.hint(format!("of sprig's functions, there are: {}", known.join(", ")))
+            problem.hint(format!("of sprig's functions, there are: {known}"))
         }
         Err(cause) => Problem::new(format!("bad template: {cause}")),
     };
@@ -116,9 +108,8 @@ impl Arguments<'_> {
 
     fn text(&self, index: usize) -> gotmpl::Result<&str> {
         let value = self.value(index)?;
-        value
-            .as_str()
-            .ok_or(TemplateError::TypeMismatch { expected: "string", got: value.type_name() })
+        let mismatch = TemplateError::TypeMismatch { expected: "string", got: value.type_name() };
+        value.as_str().ok_or(mismatch)
     }
 
     fn list(&self, index: usize) -> gotmpl::Result<&[Value]> {
@@ -128,7 +119,7 @@ impl Arguments<'_> {
         }
     }
 
-    /// As in sprig, what is no number is 0.
+    /// As in sprig, anything that is not a number is 0.
     fn integer(&self, index: usize) -> gotmpl::Result<i64> {
         Ok(match self.value(index)? {
             Value::String(text) => text.parse().unwrap_or(0),
@@ -140,9 +131,8 @@ impl Arguments<'_> {
 
     /// The first argument, as a count of copies that take `bytes` each.
     fn copies(&self, bytes: usize) -> gotmpl::Result<usize> {
-        let count = usize::try_from(self.integer(0)?)
-            .ok()
-            .filter(|count| count.saturating_mul(bytes) <= MOST_BYTES);
+        let count = usize::try_from(self.integer(0)?).ok();
+        let count = count.filter(|count| count.saturating_mul(bytes) <= MAX_RESULT_BYTES);
         count.ok_or_else(|| failure("a count is negative, or the result would be over 16 MiB"))
     }
 
@@ -159,10 +149,10 @@ impl Arguments<'_> {
         (1..self.0.len()).try_fold(self.integer(0)?, step).map(Value::Int)
     }
 
-    /// Those that are not nil, with spaces between.
+    /// Joins the arguments that are not nil with spaces.
     fn each_joined(&self, write: fn(String) -> String) -> gotmpl::Result<Value> {
         let given = self.0.iter().filter(|value| !matches!(value, Value::Nil));
-        text(given.map(Value::to_string).map(write).collect::<Vec<_>>().join(" "))
+        text(given.map(Value::to_string).map(write).join(" "))
     }
 }
 
@@ -201,7 +191,7 @@ fn to_json(value: &Value) -> serde_json::Value {
 }
 
 /// Go escapes what is special in HTML.
-fn as_go_writes(json: &serde_json::Value) -> String {
+fn go_json(json: &serde_json::Value) -> String {
     json.to_string().replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
 }
 
@@ -210,9 +200,8 @@ mod tests {
     use super::*;
     fn rendered(template: &str) -> Result<String, String> {
         let data = serde_json::json!({"Vars": {"n": 3, "s": "a b", "l": ["x", 1], "m": {"k": "<v>"}}});
-        render(&Document::new("t", template), &data)
-            .map(|done| done.text().to_owned())
-            .map_err(|error| error.message)
+        let document = render(&Document::new("t", template), &data).map_err(|error| error.message)?;
+        Ok(document.text().to_owned())
     }
 
     #[test]

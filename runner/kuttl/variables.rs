@@ -1,22 +1,15 @@
 //! `$NAME` and `${NAME}`, as Go expands them for KUTTL.
 
-/// A variable that is not set becomes nothing, and `$$` becomes `$`.
-pub(super) fn expand_variables(mut rest: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut expanded = String::new();
-    while let Some((before, after)) = rest.split_once('$') {
-        expanded += before;
-        let word = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
-        let is_special = after.starts_with(|c: char| c.is_ascii_digit() || "*#$@!?-".contains(c));
-        let name;
-        (name, rest) = match after.strip_prefix('{') {
-            Some(braced) => braced.split_once('}').unwrap_or(("", braced)),
-            None if is_special => after.split_at(1),
-            None if word == 0 => ("$", after),
-            None => after.split_at(word),
-        };
-        expanded += &if name == "$" { name.to_owned() } else { value_of(name).unwrap_or_default() };
-    }
-    expanded + rest
+use lazy_regex::{Captures, regex};
+
+/// A variable that is not set becomes nothing, as does a `${` with no `}`. `$$` becomes `$`.
+pub(super) fn expand_variables(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    let variable = regex!(r"\$(?:\{([^}]*)\}|\{|([0-9*#$@!?-]|[A-Za-z0-9_]+))");
+    let expand = |found: &Captures<'_>| match found.get(1).or(found.get(2)).map_or("", |name| name.as_str()) {
+        "$" => "$".to_owned(),
+        name => value_of(name).unwrap_or_default(),
+    };
+    variable.replace_all(text, expand).into_owned()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-/// The server owns these, or moves them elsewhere.
+/// Fields that the server owns, or moves elsewhere.
 const NOT_KEPT: [&str; 9] = [
     "status",
     "stringData",
@@ -19,17 +19,17 @@ const NOT_KEPT: [&str; 9] = [
 
 /// A field that was dropped from one place or more.
 pub struct Dropped {
-    /// The first of the places.
+    /// The first place that the field was dropped from.
     pub path: String,
     places: usize,
 }
 
-/// One for each name of field, however many places it was dropped from.
+/// Gives one entry for each field name, however many places it was dropped from.
 pub fn dropped_fields(sent: &Value, stored: &Value) -> Vec<Dropped> {
-    missing_fields(sent, stored, is_blank)
+    missing_fields(sent, stored, is_zero_value)
 }
 
-/// The same for a custom resource, in which the server keeps zero values too.
+/// Like [`dropped_fields`], for a custom resource, in which the server keeps zero values too.
 pub fn pruned_fields(earlier: &Value, now: &Value) -> Vec<Dropped> {
     let mut fields = missing_fields(earlier, now, Value::is_null);
     fields.retain(|field| !field.path.starts_with("metadata."));
@@ -49,11 +49,10 @@ fn missing_fields(sent: &Value, stored: &Value, may_vanish: fn(&Value) -> bool) 
 
 impl fmt::Display for Dropped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self { path, places: 1 } => write!(f, "the server dropped {path}"),
-            Self { path, places } => {
-                write!(f, "the server dropped {} in {places} places, such as {path}", field_name(path))
-            }
+        let Self { path, places } = self;
+        match places {
+            1 => write!(f, "the server dropped {path}"),
+            _ => write!(f, "the server dropped {} in {places} places, such as {path}", field_name(path)),
         }
     }
 }
@@ -86,14 +85,14 @@ fn walk(path: &str, sent: &Value, stored: Option<&Value>, may_vanish: fn(&Value)
 }
 
 /// Go leaves a zero value out of its JSON, so its absence tells nothing.
-fn is_blank(value: &Value) -> bool {
+fn is_zero_value(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(flag) => !flag,
         Value::Number(number) => number.as_f64() == Some(0.0),
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.values().all(is_blank),
+        Value::Object(fields) => fields.values().all(is_zero_value),
     }
 }
 

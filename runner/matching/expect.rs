@@ -1,5 +1,6 @@
 //! Judges an answer against `expect`.
 
+use itertools::Itertools;
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
@@ -65,17 +66,17 @@ pub struct Answer {
 }
 
 /// How an answer differs from what was expected.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Mismatch {
     pub message: String,
     pub differences: Vec<Difference>,
-    /// Those that do not hold, as written.
+    /// The CEL expressions that are not true, as written.
     pub expressions: Vec<String>,
 }
 
 impl Mismatch {
     fn new(message: String) -> Self {
-        Self { message, differences: Vec::new(), expressions: Vec::new() }
+        Self { message, ..Self::default() }
     }
 }
 
@@ -104,9 +105,9 @@ impl From<&Response> for Answer {
 impl Expect {
     pub fn judge(&self, answer: &Answer, lists: Lists, scope: &Scope) -> Result<(), Mismatch> {
         self.judge_status(answer)?;
-        self.judge_words(answer, scope)?;
+        self.judge_message_and_warnings(answer, scope)?;
         self.judge_content(answer, lists, scope)?;
-        self.judge_bytes(answer, scope)
+        self.judge_raw(answer, scope)
     }
 
     pub fn reads_output(&self) -> bool {
@@ -115,23 +116,22 @@ impl Expect {
     }
 
     fn judge_status(&self, answer: &Answer) -> Result<(), Mismatch> {
-        let wanted = match &self.status {
-            None if answer.succeeded => return Ok(()),
-            None => return Err(Mismatch::new(format!("got {}", answer.outcome))),
-            Some(allowed) if allowed.0.contains(&answer.status) => return Ok(()),
-            Some(allowed) => allowed.0.iter().map(u16::to_string).collect::<Vec<_>>().join(" or "),
-        };
-        Err(Mismatch::new(format!("expected {wanted}, got {}", answer.outcome)))
+        let Answer { status, succeeded, outcome, .. } = answer;
+        match self.status.as_deref() {
+            None if !succeeded => Err(Mismatch::new(format!("got {outcome}"))),
+            Some(OneOrMany(allowed)) if !allowed.contains(status) => {
+                Err(Mismatch::new(format!("expected {}, got {outcome}", allowed.iter().join(" or "))))
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn judge_words(&self, answer: &Answer, scope: &Scope) -> Result<(), Mismatch> {
+    fn judge_message_and_warnings(&self, answer: &Answer, scope: &Scope) -> Result<(), Mismatch> {
         if let Some(pattern) = &self.message {
             let regex = pattern.compile(scope)?;
             if !regex.is_match(&answer.message) {
-                return Err(Mismatch::new(format!(
-                    "the message does not match `{regex}`: {}",
-                    Value::from(&*answer.message)
-                )));
+                let message = Value::from(&*answer.message);
+                return Err(Mismatch::new(format!("the message does not match `{regex}`: {message}")));
             }
         }
         let warnings = &answer.warnings;
@@ -153,21 +153,19 @@ impl Expect {
         if let Some(body) = &self.body {
             check_subset(&body.render(scope)?, &answer.body, lists)?;
         }
-        for expression in each(self.cel.as_ref()) {
+        for expression in self.cel.iter().flat_map(|cel| &cel.0) {
             let scope = (scope.clone().with("body", answer.body.clone()))
                 .with("status", Value::from(answer.status))
                 .with("warnings", Value::from(answer.warnings.clone()));
-            if !expression.holds(&scope)? {
-                let message = format!("`{expression}` is false");
-                return Err(Mismatch { expressions: vec![expression.to_string()], ..Mismatch::new(message) });
-            }
+            let mismatch = |message| Mismatch { expressions: vec![expression.to_string()], ..Mismatch::new(message) };
+            expression.require_true(&scope).map_err(mismatch)?;
         }
         Ok(())
     }
 
-    fn judge_bytes(&self, answer: &Answer, scope: &Scope) -> Result<(), Mismatch> {
+    fn judge_raw(&self, answer: &Answer, scope: &Scope) -> Result<(), Mismatch> {
         for (texts, wanted) in [(&self.raw.contains, true), (&self.raw.not_contains, false)] {
-            for text in each(texts.as_ref()) {
+            for text in texts.iter().flat_map(|texts| &texts.0) {
                 let text = text.render(scope)?;
                 if memchr::memmem::find(&answer.raw, text.as_bytes()).is_some() != wanted {
                     let verb = if wanted { "lacks" } else { "contains" };
@@ -177,10 +175,6 @@ impl Expect {
         }
         Ok(())
     }
-}
-
-fn each<T>(values: Option<&Located<OneOrMany<T>>>) -> impl Iterator<Item = &T> {
-    values.into_iter().flat_map(|values| &values.0)
 }
 
 impl<'de> Deserialize<'de> for Warning {

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use crate::model::{Problem, from_text};
 
-/// `PATH` or `KIND:PATH`, in which `*` stands for anything. It covers what is below the path too.
+/// `PATH` or `KIND:PATH`, in which `*` stands for anything. A rule covers what is below the path too.
 #[derive(Debug, Clone)]
 pub struct Ignore {
     kind: Option<String>,
@@ -24,13 +24,11 @@ impl FromStr for Ignore {
         let kind = text.split_once(':').filter(|(kind, _)| kind.chars().all(char::is_alphanumeric));
         let path = kind.map_or(text, |(_, path)| path).trim_start_matches('.');
         let pattern = Regex::new(&format!(r"^{}($|[.\[])", regex::escape(path).replace(r"\*", ".*")));
-        match pattern {
-            Ok(pattern) if !path.is_empty() => Ok(Self { kind: kind.map(|(kind, _)| kind.to_owned()), path: pattern }),
-            _ => {
-                Err(Problem::new(format!("`{text}` is not a rule"))
-                    .hint("write a path as diff prints it, or KIND:PATH"))
-            }
-        }
+        let Some(path) = pattern.ok().filter(|_| !path.is_empty()) else {
+            let hint = "write a path as diff prints it, or KIND:PATH";
+            return Err(Problem::new(format!("`{text}` is not a rule")).hint(hint));
+        };
+        Ok(Self { kind: kind.map(|(kind, _)| kind.to_owned()), path })
     }
 }
 

@@ -59,7 +59,7 @@ fn compare(path: &str, expected: &Value, actual: Option<&Value>, rules: Rules, f
         (Value::Null, None) => rules.null_matches_missing,
         (Value::Object(wanted), Some(Value::Object(fields))) => {
             for (key, value) in wanted {
-                compare(&child(path, key), value, fields.get(key), rules, found);
+                compare(&child_path(path, key), value, fields.get(key), rules, found);
             }
             true
         }
@@ -83,7 +83,7 @@ fn compare(path: &str, expected: &Value, actual: Option<&Value>, rules: Rules, f
     }
 }
 
-fn child(path: &str, key: &str) -> String {
+fn child_path(path: &str, key: &str) -> String {
     if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || c == '_') {
         format!("{path}[{}]", Value::from(key))
     } else if path.is_empty() {
@@ -145,12 +145,8 @@ mod tests {
     }
 
     fn any_json() -> impl Strategy<Value = Value> {
-        let leaf = prop_oneof![
-            any::<bool>().prop_map(Value::from),
-            (0..3).prop_map(Value::from),
-            "[ab]".prop_map(Value::from)
-        ];
-        leaf.prop_recursive(3, 24, 4, |inner| {
+        let leaves = [json!(true), json!(false), json!(0), json!(1), json!(2), json!("a"), json!("b")];
+        prop::sample::select(leaves.to_vec()).prop_recursive(3, 24, 4, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
                 prop::collection::btree_map("[a-d]", inner, 0..4).prop_map(|map| map.into_iter().collect()),

@@ -1,28 +1,26 @@
 //! The `as` option: a step acts as another user.
 
+use itertools::Itertools;
+
+use super::StepResult;
 use crate::{
     api::Actor,
     expression::Text,
-    session::{Failure, Session, StepError},
+    session::{Failure, Session},
 };
 
-#[derive(Debug, Clone)]
-pub enum Identity {
-    User {
-        name: Text,
-        groups: Vec<Text>,
-    },
+pub enum Impersonation {
+    /// A name, and groups.
+    User(Text, Vec<Text>),
     /// `NAMESPACE/NAME`, or a name in the test's namespace.
     ServiceAccount(Text),
 }
 
-impl Identity {
-    pub(super) fn actor(&self, session: &Session) -> Result<Actor, StepError> {
+impl Impersonation {
+    pub(super) fn actor(&self, session: &Session) -> StepResult<Actor> {
         let render = |text: &Text| text.render(&session.scope);
         let actor = match self {
-            Self::User { name, groups } => {
-                Actor { user: render(name)?, groups: groups.iter().map(render).collect::<Result<_, _>>()? }
-            }
+            Self::User(name, groups) => Actor { user: render(name)?, groups: groups.iter().map(render).try_collect()? },
             Self::ServiceAccount(text) => {
                 let text = render(text)?;
                 let (namespace, name) = text.split_once('/').unwrap_or((session.namespace.name(), &text));
@@ -30,8 +28,8 @@ impl Identity {
             }
         };
         // The server takes an empty name for no impersonation, and would give full access.
-        let is_odd = |name: &&String| name.trim().is_empty() || name.contains(char::is_control);
-        if let Some(name) = [&actor.user].into_iter().chain(&actor.groups).find(is_odd) {
+        let is_invalid = |name: &&String| name.trim().is_empty() || name.contains(char::is_control);
+        if let Some(name) = [&actor.user].into_iter().chain(&actor.groups).find(is_invalid) {
             return Err(Failure::new(format!("`as` gives {name:?}, which is no name of a user or group")).into());
         }
         Ok(actor)

@@ -11,11 +11,11 @@ use crate::{
     model::{Fault, FaultContext},
 };
 
-/// What else is in /var/run stays in sight, by way of a second mount. `$0` is the process's own directory.
+/// The rest of /var/run stays visible through a second mount. `$0` is the process's own directory.
 const MOUNT: &str = r#"mount --rbind /var/run "$0/run" && mount -t tmpfs tmpfs /var/run &&
 for entry in "$0"/run/*; do [ "${entry##*/}" = secrets ] || ln -s "$entry" /var/run/; done &&
 mkdir -p /var/run/secrets/kubernetes.io && ln -s "$0/serviceaccount" /var/run/secrets/kubernetes.io/ && exec "$@""#;
-/// The first is for root, and the second for any other user.
+/// The flags for root, and those for any other user.
 const UNSHARE_FLAGS: [&[&str]; 2] = [&["--mount"], &["--mount", "--map-root-user"]];
 
 pub(super) async fn as_in_pod(
@@ -38,9 +38,7 @@ pub(super) async fn as_in_pod(
     let mut wrapped = unshare(working_flags(dir).await?, dir);
     wrapped.arg(own.get_program()).args(own.get_args());
     wrapped.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    wrapped
-        .env("KUBERNETES_SERVICE_HOST", host)
-        .env("KUBERNETES_SERVICE_PORT", port.to_string());
+    wrapped.envs([("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port.to_string())]);
     if let Some(working_dir) = own.get_current_dir() {
         wrapped.current_dir(working_dir);
     }

@@ -1,10 +1,8 @@
 //! The `install` step.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::{Arc, OnceLock};
 
+use super::StepResult;
 use crate::{
     binaries::HelmChoice,
     input::{Abort, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
@@ -19,11 +17,12 @@ const CERT_MANAGER: &str = "cert-manager.io/v1";
 
 pub struct InstallStep {
     pub source: Source,
-    /// Plain manifests are read with the suite. The rest needs a tool, and so a plan.
+    /// Plain manifests are read with the suite. A chart or a kustomization needs a tool, so [`Self::build`] sets this.
     packages: OnceLock<Vec<Package>>,
     is_plain: bool,
-    /// Set if a later `start` step brings the webhooks' certificates.
-    has_own_certificates: AtomicBool,
+    /// Set if a later `start` step brings the webhooks' certificates. cert-manager's objects are then left out on a
+    /// cluster that does not have cert-manager.
+    pub has_own_certificates: bool,
 }
 
 impl InstallStep {
@@ -39,12 +38,7 @@ impl InstallStep {
             let content = Content::Manifests(Manifest::read(&source.path, selection)?);
             packages.get_or_init(|| vec![Package::of(&source, content)]);
         }
-        Ok(Self { source, packages, is_plain, has_own_certificates: AtomicBool::default() })
-    }
-
-    /// cert-manager's objects are then left out on a cluster that does not have cert-manager.
-    pub fn do_without_cert_manager(&self) {
-        self.has_own_certificates.store(true, Ordering::Relaxed);
+        Ok(Self { source, packages, is_plain, has_own_certificates: false })
     }
 
     /// `None` for a kustomization or a chart, whose objects are not known when the suite is read.
@@ -56,12 +50,8 @@ impl InstallStep {
     }
 
     pub fn digest(&self) -> Option<Digest> {
-        self.packages
-            .get()?
-            .iter()
-            .map(Package::digest)
-            .collect::<Option<Vec<_>>>()
-            .map(Digest::of)
+        let digests: Option<Vec<_>> = self.packages.get()?.iter().map(Package::digest).collect();
+        digests.map(Digest::of)
     }
 
     pub async fn build(&self, loader: &mut Loader<'_, '_>, helm: Option<&HelmChoice>) -> Result<(), Abort> {
@@ -73,18 +63,18 @@ impl InstallStep {
     }
 
     /// Tries every object, and fails with the first that is not installed.
-    pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> Result<(), StepError> {
-        let lacks_cert_manager = self.has_own_certificates.load(Ordering::Relaxed)
-            && !session.api().serves(CERT_MANAGER, "certificates").await?;
+    pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> StepResult {
+        let lacks_cert_manager =
+            self.has_own_certificates && !session.api().serves(CERT_MANAGER, "certificates").await?;
         let mut installer = Installer::new(session, Options { timeout, ..Options::default() });
         for package in self.packages.get().ok_or_else(|| Fault::bug("an `install` step was not built"))? {
             let installation = match &package.content {
                 Content::Manifests(manifests) => {
-                    let brings_it =
-                        manifests.iter().any(|one| one.header.name() == Some("certificates.cert-manager.io"));
-                    let is_wanted =
-                        |one: &&Manifest| !lacks_cert_manager || brings_it || one.header.api_version() != CERT_MANAGER;
-                    let wanted: Vec<Manifest> = manifests.iter().filter(is_wanted).cloned().collect();
+                    let is_certificate_crd = |one: &Manifest| one.header.name() == Some("certificates.cert-manager.io");
+                    let mut wanted = manifests.to_vec();
+                    if lacks_cert_manager && !manifests.iter().any(is_certificate_crd) {
+                        wanted.retain(|one| one.header.api_version() != CERT_MANAGER);
+                    }
                     installer.create(&wanted, package.namespace.as_deref()).await?
                 }
                 Content::Chart(_) => {
@@ -93,25 +83,19 @@ impl InstallStep {
                     installation
                 }
             };
-            first_trouble(installation)?;
+            first_error(installation)?;
         }
         Ok(())
     }
 }
 
-impl std::fmt::Debug for InstallStep {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.source.fmt(f)
-    }
-}
-
-fn first_trouble(Installation { rendering, refusal, rows, .. }: Installation) -> Result<(), StepError> {
+fn first_error(Installation { rendering, refusal, rows, .. }: Installation) -> StepResult {
     let unexplained = refusal
         .filter(|refusal| !refusal.is_explained)
         .map(|refusal| (String::new(), refusal.stopped));
-    let findings = rendering.into_iter().chain(rows.into_iter().map(|row| row.finding));
-    let troubles = findings.filter_map(|finding| Some((finding.name + " ", finding.outcome.err()?)));
-    match unexplained.into_iter().chain(troubles).next() {
+    let results = rendering.into_iter().chain(rows.into_iter().map(|row| row.finding));
+    let errors = results.filter_map(|result| Some((result.name + " ", result.outcome.err()?)));
+    match unexplained.into_iter().chain(errors).next() {
         None => Ok(()),
         Some((_, NotPassed::Fault(fault))) => Err(fault.into()),
         Some((_, NotPassed::Skipped(skip))) => Err(StepError::Skipped(skip)),

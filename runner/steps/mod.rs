@@ -5,7 +5,6 @@ mod in_cluster;
 mod install;
 mod launch;
 mod objects;
-mod process;
 mod request;
 mod restart;
 mod run;
@@ -13,21 +12,21 @@ mod script;
 mod start;
 mod stays;
 mod wait;
-mod watch;
 mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
-pub use actor::Identity;
+pub use actor::Impersonation;
 use async_trait::async_trait;
+use derive_more::Display;
 pub use install::InstallStep;
-pub use launch::Ready;
-pub use objects::{CallOptions, ObjectStep, Patch, Verb};
-pub use request::{RawBody, RawRequest};
-pub use run::{Command, CommandLine, CommandOutput};
+pub use launch::ReadyCheck;
+pub use objects::{ObjectStep, Patch, Verb};
+pub use request::RawRequest;
+pub use run::{CommandLine, CommandOutput, UserCommand};
 use serde_json::Value;
-pub use start::{ServiceAccount, Start};
-pub use webhook::{Admission, Conversion, Hook};
+pub use start::{ServiceAccount, StartStep};
+pub use webhook::{HookType, WebhookStep};
 
 use self::stays::Stays;
 use crate::{
@@ -39,7 +38,10 @@ use crate::{
     session::{Failure, Limit, NotPassed, Operation, Session, StepError, StepState, Timing, run_step},
 };
 
-#[derive(Debug, Clone)]
+pub type StepResult<T = ()> = Result<T, StepError>;
+/// The body of a step's answer, which `save` keeps.
+type Saved = Arc<Value>;
+
 pub struct Step {
     pub place: Place,
     pub name: Option<String>,
@@ -50,34 +52,42 @@ pub struct Step {
     pub save: Option<String>,
     pub timeout: Timeout,
     pub retry: bool,
-    /// How long what it has found must go on holding.
+    /// How long an `assert` or `absent` must stay true.
     pub stays: Option<Timeout>,
-    pub identity: Option<Identity>,
-    /// It is one of a test's `finally`.
+    pub impersonation: Option<Impersonation>,
+    /// Whether the step is in a test's `finally`.
     pub is_final: bool,
 }
 
-#[derive(Debug, Clone)]
+/// Displays as its key in a suite file.
+#[derive(Display)]
 pub enum Action {
+    #[display("{}", _0.verb)]
     Objects(ObjectStep),
-    /// An `assert` of an expression instead of an object.
-    Until(Expression),
+    #[display("assert")]
+    AssertExpression(Expression),
+    #[display("request")]
     Request(RawRequest),
-    Run(Command),
-    Install(Arc<InstallStep>),
-    Start(Box<Start>),
-    Webhook(Arc<Hook>),
-    /// These two have the name of a started process.
-    Stop(String),
+    #[display("run")]
+    Run(UserCommand),
+    #[display("install")]
+    Install(Box<InstallStep>),
+    #[display("start")]
+    Start(Box<StartStep>),
+    #[display("webhook")]
+    Webhook(Arc<WebhookStep>),
+    #[display("stop")]
+    StopProcess(String),
+    #[display("restart")]
     RestartProcess(String),
-    Restart,
+    #[display("restart")]
+    RestartApiserver,
     /// The moment at which the cluster is upgraded. The test is for paths that start in `from`.
-    Upgrade {
-        from: Option<Range>,
-    },
+    #[display("upgrade")]
+    Upgrade { from: Option<Range> },
 }
 
-/// Runs `steps` in order, until one does not succeed, and then each that is final. `timeout` is for the others together.
+/// Runs `steps` until one does not succeed, and then the `finally` steps. `timeout` covers all but `finally`.
 pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), NotPassed> {
     let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
     let mut outcome = Ok(());
@@ -92,7 +102,7 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
         }
         let began = Instant::now();
         match (step.run(session, overall.as_ref().filter(|_| !step.is_final)).await, &mut outcome) {
-            (Err(stopped), Ok(())) => outcome = Err(stopped),
+            (Err(not_passed), Ok(())) => outcome = Err(not_passed),
             (Err(NotPassed::Failed(later)), Err(NotPassed::Failed(first))) => {
                 first.append_log(&format!("in `finally`, {}", later.message));
             }
@@ -102,7 +112,7 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
             // Waiting for the other tests is not this test's time.
             overall.deadline += began.elapsed();
         }
-        // A final step goes on without the controller, but may well be what killed it.
+        // A `finally` step goes on without the controller, but may well be what killed it.
         if let Some(death) = session.processes.death().filter(|_| step.is_final && outcome.is_ok()) {
             outcome = Err(death.at(&step.place));
         }
@@ -132,7 +142,7 @@ impl Operation for Step {
         !self.is_final
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> StepResult {
         let mut backoff = Backoff::up_to(Duration::from_millis(500));
         let recorded = session.observations.len();
         loop {
@@ -162,7 +172,7 @@ impl Step {
             timeout,
             retry: false,
             stays: None,
-            identity: None,
+            impersonation: None,
             is_final: false,
         }
     }
@@ -171,17 +181,17 @@ impl Step {
         self.versions.as_ref().is_none_or(|range| range.contains(version))
     }
 
-    /// Only a single look at an object, or a single change of one, cannot tell whether they are running.
+    /// False only for a single read or update of an object, which cannot tell whether the controllers are running.
     fn may_need_controllers(&self) -> bool {
-        let is_single = matches!(&self.action, Action::Objects(step) if matches!(step.verb, Verb::Get | Verb::Patch(_) | Verb::Update));
-        !is_single || self.retry
+        let Action::Objects(step) = &self.action else { return true };
+        self.retry || !matches!(step.verb, Verb::Get | Verb::Patch(_) | Verb::Update)
     }
 
     pub fn requires(&self) -> Option<Requirement> {
         match &self.action {
             Action::Webhook(_) => Some(Requirement::Webhooks),
             Action::Start(start) if start.webhook_port.is_some() => Some(Requirement::Webhooks),
-            Action::Restart => Some(Requirement::Restart),
+            Action::RestartApiserver => Some(Requirement::Restart),
             _ => None,
         }
     }
@@ -196,24 +206,24 @@ impl Step {
         run_step(session, &Stays { step: self, time }, limit(Timeout(time.0 + self.timeout.0))).await
     }
 
-    fn actor(&self, session: &Session) -> Result<Option<Actor>, StepError> {
-        self.identity.as_ref().map(|identity| identity.actor(session)).transpose()
+    fn actor(&self, session: &Session) -> StepResult<Option<Actor>> {
+        self.impersonation.as_ref().map(|user| user.actor(session)).transpose()
     }
 
-    async fn attempt(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
-        self.action.key().clone_into(&mut state.activity);
+    async fn attempt(&self, session: &mut Session, state: &mut StepState) -> StepResult {
+        state.activity = self.action.to_string();
         let body = match &self.action {
             Action::Objects(objects) => objects.run(self, session, state).await?,
             Action::Request(request) => request.run(self, session, state).await?,
             Action::Run(command) => command.run(self, session, state).await?,
-            Action::Start(start) => start.run(self.timeout, session, state).await?,
+            Action::Start(start) => start.run(self, session, state).await?,
             Action::Install(install) => return install.run(session, self.timeout).await,
-            Action::Until(expression) => return wait::until_true(expression, session, state).await,
-            Action::Webhook(hook) => return webhook::serve(hook, self, session, state).await,
-            Action::Stop(name) => return process::stop(name, session, state).await,
-            Action::RestartProcess(name) => return process::restart(name, session, state).await,
-            Action::Restart => return Ok(restart::restart(session).await?),
-            Action::Upgrade { .. } => return Ok(restart::upgrade(session).await?),
+            Action::AssertExpression(expression) => return wait::until_true(expression, session, state).await,
+            Action::Webhook(hook) => return hook.serve(self, session, state).await,
+            Action::StopProcess(name) => return restart::stop_process(name, session, state).await,
+            Action::RestartProcess(name) => return restart::restart_process(name, session, state).await,
+            Action::RestartApiserver => return restart::restart_apiserver(session).await,
+            Action::Upgrade { .. } => return restart::upgrade(session).await,
         };
         if let Some(name) = &self.save {
             session.scope.set(name, body);
@@ -222,33 +232,17 @@ impl Step {
     }
 
     /// Gives the body, if the answer is as the step expects.
-    fn judge(&self, session: &mut Session, call: &Call) -> Result<Arc<Value>, Box<Failure>> {
+    fn judge(&self, session: &mut Session, call: &Call) -> StepResult<Saved> {
         session.record(&self.place, call);
         let answer = Answer::from(&call.response);
-        match self.expect.judge(&answer, self.lists, &session.scope) {
-            Ok(()) => Ok(answer.body),
-            Err(mismatch) => Err(Box::<Failure>::from(mismatch).seen_in(call)),
-        }
+        let outcome = self.expect.judge(&answer, self.lists, &session.scope);
+        outcome.map_err(|mismatch| Box::<Failure>::from(mismatch).seen_in(call))?;
+        Ok(answer.body)
     }
 }
 
 impl Action {
     pub fn stops_the_server(&self) -> bool {
-        matches!(self, Self::Restart | Self::Upgrade { .. })
-    }
-
-    pub fn key(&self) -> &'static str {
-        match self {
-            Self::Objects(step) => step.verb.key(),
-            Self::Until(_) => "assert",
-            Self::Request(_) => "request",
-            Self::Run(_) => "run",
-            Self::Install(_) => "install",
-            Self::Start(_) => "start",
-            Self::Webhook(_) => "webhook",
-            Self::Stop(_) => "stop",
-            Self::RestartProcess(_) | Self::Restart => "restart",
-            Self::Upgrade { .. } => "upgrade",
-        }
+        matches!(self, Self::RestartApiserver | Self::Upgrade { .. })
     }
 }

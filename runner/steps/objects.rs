@@ -1,35 +1,41 @@
 //! The steps that name an object: `create`, `apply`, `patch`, `get` and the like.
 
-use std::{collections::BTreeMap, sync::Arc};
-
+use derive_more::Display;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Step, wait, watch};
+use super::{Saved, Step, StepResult};
 use crate::{
     api::{Call, Request, media},
-    expression::{Template, Text},
+    expression::{Template, Text, Texts},
+    input::Located,
     model::Object,
-    session::{CrdWrite, Failure, Session, StepError, StepState, Target},
+    session::{CrdWrite, Failure, Session, StepState, Target},
 };
 
 const DEFAULT_MANAGER: &str = "kubematrix";
 
 /// The verb is applied to each object in turn.
-#[derive(Debug, Clone)]
 pub struct ObjectStep {
     pub verb: Verb,
     pub objects: Vec<Template>,
-    pub options: CallOptions,
+    pub manager: Option<Located<Text>>,
+    pub subresource: Option<String>,
+    pub query: Texts,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Display)]
+#[display(rename_all = "camelCase")]
 pub enum Verb {
     Create,
-    Apply { force: bool },
+    #[display("apply")]
+    Apply {
+        force: bool,
+    },
     Replace,
     CreateOrReplace,
     Update,
+    #[display("patch")]
     Patch(Patch),
     Delete,
     Get,
@@ -39,22 +45,14 @@ pub enum Verb {
     Absent,
 }
 
-#[derive(Debug, Clone)]
 pub enum Patch {
     Merge,
     Strategic,
     Json(Template),
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct CallOptions {
-    pub manager: Option<Text>,
-    pub subresource: Option<String>,
-    pub query: BTreeMap<String, Text>,
-}
-
 impl Verb {
-    pub(super) async fn send(&self, session: &Session, target: &Target) -> Result<Call, StepError> {
+    async fn send(&self, session: &Session, target: &Target) -> StepResult<Call> {
         let object = target.object.value();
         let request = match self {
             Self::CreateOrReplace => return create_or_replace(session, target).await,
@@ -79,23 +77,6 @@ impl Verb {
         session.call(request).await
     }
 
-    pub fn key(&self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Apply { .. } => "apply",
-            Self::Replace => "replace",
-            Self::CreateOrReplace => "createOrReplace",
-            Self::Update => "update",
-            Self::Patch(_) => "patch",
-            Self::Delete => "delete",
-            Self::Get => "get",
-            Self::List => "list",
-            Self::Watch => "watch",
-            Self::Assert => "assert",
-            Self::Absent => "absent",
-        }
-    }
-
     pub fn writes(&self) -> bool {
         !matches!(self, Self::Delete | Self::Get | Self::List | Self::Watch | Self::Assert | Self::Absent)
     }
@@ -107,12 +88,9 @@ impl Verb {
 
 impl ObjectStep {
     pub fn only_installs_crds(&self) -> bool {
-        let is_crd = |object: &Template| {
-            object
-                .text_at(&["kind"])
-                .is_some_and(|kind| kind.as_literal() == Some("CustomResourceDefinition"))
-        };
-        matches!(self.verb, Verb::Create | Verb::Apply { .. }) && self.objects.iter().all(is_crd)
+        let is_crd = |kind: Text| kind.as_literal() == Some("CustomResourceDefinition");
+        matches!(self.verb, Verb::Create | Verb::Apply { .. })
+            && self.objects.iter().all(|object| object.text_at(&["kind"]).is_some_and(is_crd))
     }
 
     pub(super) async fn target(
@@ -121,62 +99,11 @@ impl ObjectStep {
         step: &Step,
         session: &Session,
         state: &mut StepState,
-    ) -> Result<Target, StepError> {
+    ) -> StepResult<Target> {
         let rendered = template.render(&session.scope)?;
         let object = Object::try_from(rendered).map_err(|cause| Failure::new(cause.to_string()))?;
-        state.activity = format!("{} {object}", self.verb.key());
-        Ok(Target { actor: step.actor(session)?, ..self.options.target(session, object).await? })
-    }
-
-    /// Gives the body of the last answer.
-    pub(super) async fn run(
-        &self,
-        step: &Step,
-        session: &mut Session,
-        state: &mut StepState,
-    ) -> Result<Arc<Value>, StepError> {
-        let mut body = Arc::default();
-        for template in &self.objects {
-            let mut target = self.target(template, step, session, state).await?;
-            body = match self.verb {
-                Verb::Assert => wait::until_present(&mut target, step, session, state).await?,
-                Verb::Absent => {
-                    target.until_absent(session, state, step.lists.into()).await?;
-                    Arc::default()
-                }
-                Verb::Watch => watch::first_event(&target, step, session, state).await?,
-                _ => self.call(&target, step, session, state).await?,
-            };
-        }
-        Ok(body)
-    }
-
-    async fn call(
-        &self,
-        target: &Target,
-        step: &Step,
-        session: &mut Session,
-        state: &mut StepState,
-    ) -> Result<Arc<Value>, StepError> {
-        let crd_write = match self.verb.writes() {
-            true => CrdWrite::begin(session, target, !matches!(self.verb, Verb::Create)).await?,
-            false => None,
-        };
-        let kinds = &mut session.new_kinds;
-        if matches!(self.verb, Verb::Delete) && std::mem::take(&mut kinds.installed) && kinds.test_needs_controllers {
-            session.testbed.resync_controllers().await?;
-        }
-        let call = self.verb.send(session, target).await?;
-        let body = step.judge(session, &call)?;
-        if let Some(write) = crd_write {
-            write.finish(session, state, &call).await?;
-        }
-        Ok(body)
-    }
-}
-
-impl CallOptions {
-    async fn target(&self, session: &Session, object: Object) -> Result<Target, StepError> {
+        state.activity = format!("{} {object}", self.verb);
+        let actor = step.actor(session)?;
         let mut query = Vec::new();
         for (name, value) in &self.query {
             query.push((name.clone(), value.render(&session.scope)?));
@@ -184,11 +111,51 @@ impl CallOptions {
         if let Some(manager) = &self.manager {
             query.push(("fieldManager".to_owned(), manager.render(&session.scope)?));
         }
-        Ok(Target { subresource: self.subresource.clone(), query, ..Target::locate(session, object).await? })
+        Ok(Target { actor, query, subresource: self.subresource.clone(), ..Target::locate(session, object).await? })
+    }
+
+    /// Gives the body of the last answer.
+    pub(super) async fn run(&self, step: &Step, session: &mut Session, state: &mut StepState) -> StepResult<Saved> {
+        let mut body = Saved::default();
+        for template in &self.objects {
+            let mut target = self.target(template, step, session, state).await?;
+            match self.verb {
+                Verb::Assert => body = step.until_present(&mut target, session, state).await?,
+                Verb::Absent => target.until_absent(session, state, step.lists.into()).await?,
+                Verb::Watch => body = step.first_event(&target, session, state).await?,
+                _ => body = step.call(&self.verb, &target, session, state).await?,
+            }
+        }
+        Ok(body)
     }
 }
 
-async fn create_or_replace(session: &Session, target: &Target) -> Result<Call, StepError> {
+impl Step {
+    async fn call(
+        &self,
+        verb: &Verb,
+        target: &Target,
+        session: &mut Session,
+        state: &mut StepState,
+    ) -> StepResult<Saved> {
+        let crd_write = match verb.writes() {
+            true => CrdWrite::begin(session, target, !matches!(verb, Verb::Create)).await?,
+            false => None,
+        };
+        let kinds = &mut session.new_kinds;
+        if matches!(verb, Verb::Delete) && std::mem::take(&mut kinds.installed) && kinds.test_needs_controllers {
+            session.testbed.resync_controllers().await?;
+        }
+        let call = verb.send(session, target).await?;
+        let body = self.judge(session, &call)?;
+        if let Some(write) = crd_write {
+            write.finish(session, state, &call).await?;
+        }
+        Ok(body)
+    }
+}
+
+async fn create_or_replace(session: &Session, target: &Target) -> StepResult<Call> {
     let with_version = |version: &Value| {
         let mut object = target.object.value().clone();
         json_patch::merge(&mut object, &json!({"metadata": {"resourceVersion": version}}));
@@ -206,7 +173,7 @@ async fn create_or_replace(session: &Session, target: &Target) -> Result<Call, S
 }
 
 /// GET, change, PUT; and again if another writer came between.
-async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)) -> Result<Call, StepError> {
+async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)) -> StepResult<Call> {
     let mut tried = None;
     loop {
         let current = read(session, target).await?;
@@ -224,9 +191,8 @@ async fn rewrite(session: &Session, target: &Target, change: impl Fn(&mut Value)
     }
 }
 
-/// Without the step's query, which is meant for the write.
-async fn read(session: &Session, target: &Target) -> Result<Call, StepError> {
-    session
-        .call(Request::get(target.item(Method::GET)?.bare_path()).acting_as(target.actor.as_ref()))
-        .await
+/// GETs the target without the step's query, which is meant for the write.
+async fn read(session: &Session, target: &Target) -> StepResult<Call> {
+    let request = Request::get(target.item(Method::GET)?.bare_path());
+    session.call(request.acting_as(target.actor.as_ref())).await
 }

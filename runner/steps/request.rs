@@ -1,41 +1,63 @@
 //! The `request` step.
 
-use std::{collections::BTreeMap, sync::Arc};
-
 use bytes::Bytes;
-use http::Method;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::Step;
+use super::{Saved, Step, StepResult};
 use crate::{
     api::{Request, media},
-    expression::{EvalError, Scope, Template, Text},
-    session::{Failure, Session, StepError, StepState},
+    expression::{Template, Text, Texts, into_text},
+    input::{Located, Position},
+    session::{Failure, Session, StepState},
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename = "RequestEntry", deny_unknown_fields, rename_all = "camelCase")]
 pub struct RawRequest {
-    pub method: Method,
-    pub path: Text,
-    pub body: Option<RawBody>,
-    pub content_type: Option<String>,
-    pub headers: BTreeMap<String, Text>,
+    #[serde(default)]
+    method: Method,
+    /// The path and query, from `/`.
+    pub path: Located<Text>,
+    /// A string is sent as it is, `{file: PATH}` as the file's bytes, and anything else as JSON.
+    pub body: Option<Template>,
+    /// Default: `application/json`, or `application/merge-patch+json` for PATCH.
+    content_type: Option<String>,
+    /// More headers, such as `Accept` or `Impersonate-User`.
+    pub headers: Option<Texts>,
+    /// The bytes of the file that `body` names.
+    #[serde(skip)]
+    pub file: Option<Bytes>,
 }
 
-#[derive(Debug, Clone)]
-pub enum RawBody {
-    Inline(Template),
-    File(Bytes),
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+enum Method {
+    #[default]
+    Get,
+    Head,
+    Options,
+    Post,
+    Put,
+    Patch,
+    Delete,
 }
 
 impl RawRequest {
     pub fn get(path: &str) -> Self {
-        Self {
-            method: Method::GET,
-            path: Text::literal(path),
-            body: None,
-            content_type: None,
-            headers: BTreeMap::new(),
+        let path = Located { value: Text::literal(path), at: Position { line: 0, column: 0 } };
+        Self { method: Method::Get, path, body: None, content_type: None, headers: None, file: None }
+    }
+
+    pub fn method(&self) -> http::Method {
+        match self.method {
+            Method::Get => http::Method::GET,
+            Method::Head => http::Method::HEAD,
+            Method::Options => http::Method::OPTIONS,
+            Method::Post => http::Method::POST,
+            Method::Put => http::Method::PUT,
+            Method::Patch => http::Method::PATCH,
+            Method::Delete => http::Method::DELETE,
         }
     }
 
@@ -44,41 +66,28 @@ impl RawRequest {
         ["/metrics", "/debug/", "/statusz"].iter().any(|start| path.starts_with(start))
     }
 
-    pub(super) async fn run(
-        &self,
-        step: &Step,
-        session: &mut Session,
-        state: &mut StepState,
-    ) -> Result<Arc<Value>, StepError> {
-        let mut request = Request::new(self.method.clone(), self.path.render(&session.scope)?)
-            .acting_as(step.actor(session)?.as_ref());
+    pub(super) async fn run(&self, step: &Step, session: &mut Session, state: &mut StepState) -> StepResult<Saved> {
+        let path = self.path.render(&session.scope)?;
+        let mut request = Request::new(self.method(), path).acting_as(step.actor(session)?.as_ref());
         state.activity = request.to_string();
         if let Some(body) = &self.body {
-            let default = if self.method == Method::PATCH { media::MERGE_PATCH } else { media::JSON };
-            request = request.bytes(self.content_type.as_deref().unwrap_or(default), body.render(&session.scope)?);
+            let bytes = match &self.file {
+                Some(bytes) => bytes.clone(),
+                None => into_text(body.render(&session.scope)?).into(),
+            };
+            let default = if matches!(self.method, Method::Patch) { media::MERGE_PATCH } else { media::JSON };
+            request = request.bytes(self.content_type.as_deref().unwrap_or(default), bytes);
         }
-        for (name, value) in &self.headers {
+        for (name, value) in self.headers.iter().flatten() {
             request = request.header(name, &value.render(&session.scope)?);
         }
         if !request.path.starts_with('/') {
             return Err(Failure::new("the path must begin with `/`").into());
         }
-        if let Err(cause) = request.to_http() {
-            return Err(Failure::new(format!("this is not a valid HTTP request: {cause}")).into());
-        }
+        request
+            .to_http()
+            .map_err(|cause| Failure::new(format!("this is not a valid HTTP request: {cause}")))?;
         let call = session.call(request).await?;
-        Ok(step.judge(session, &call)?)
-    }
-}
-
-impl RawBody {
-    fn render(&self, scope: &Scope) -> Result<Bytes, EvalError> {
-        Ok(match self {
-            Self::File(bytes) => bytes.clone(),
-            Self::Inline(template) => match template.render(scope)? {
-                Value::String(text) => text.into(),
-                other => other.to_string().into(),
-            },
-        })
+        step.judge(session, &call)
     }
 }

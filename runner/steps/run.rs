@@ -4,11 +4,13 @@ use std::{
     collections::BTreeMap, fmt, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitStatus, sync::Arc,
 };
 
+use itertools::Itertools;
 use serde_json::Value;
+use tokio::process::Command;
 
-use super::{Step, script};
+use super::{Saved, Step, StepResult, script::interpolate};
 use crate::{
-    expression::{Scope, Text},
+    expression::{Scope, Text, Texts},
     host::{Captured, describe_exit, random_name},
     input::{paths_in_script, paths_in_words},
     matching::{Answer, Expect, Lists},
@@ -16,14 +18,12 @@ use crate::{
     session::{Failure, Session, Source, StepError, StepState, machine},
 };
 
-#[derive(Debug, Clone)]
-pub struct Command {
+pub struct UserCommand {
     pub line: CommandLine,
     pub dir: PathBuf,
-    pub env: BTreeMap<String, Text>,
+    pub env: Texts,
 }
 
-#[derive(Debug, Clone)]
 pub enum CommandLine {
     Shell(Text),
     Words(Vec<Text>),
@@ -36,21 +36,13 @@ pub struct CommandOutput {
     pub captured: Captured,
 }
 
-impl Command {
-    pub(super) async fn run(
-        &self,
-        step: &Step,
-        session: &Session,
-        state: &mut StepState,
-    ) -> Result<Arc<Value>, StepError> {
+impl UserCommand {
+    pub(super) async fn run(&self, step: &Step, session: &Session, state: &mut StepState) -> StepResult<Saved> {
         let mut process = self.prepare(session, &session.scope).await?;
         if let Some(actor) = step.actor(session)? {
             let kubeconfig = session.testbed.dirs.scratch.join(random_name("kubeconfig-"));
-            session
-                .access(None)
-                .await?
-                .acting_as(&actor)
-                .write(&kubeconfig, session.namespace.name())?;
+            let access = session.access(None).await?.acting_as(&actor);
+            access.write(&kubeconfig, session.namespace.name())?;
             process.env("KUBECONFIG", kubeconfig);
         }
         let shown = self.line.to_string();
@@ -59,27 +51,25 @@ impl Command {
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 
-    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> Result<tokio::process::Command, StepError> {
+    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> StepResult<Command> {
+        let render = |text: &Text| text.render(scope);
         let (words, values) = match &self.line {
             CommandLine::Shell(text) => {
-                let script = script::script(text, scope)?;
-                (vec!["/bin/sh".into(), "-ec".into(), script.text], script.env)
+                let (script, values) = interpolate(text, scope)?;
+                (vec!["/bin/sh".into(), "-ec".into(), script], values)
             }
-            CommandLine::Words(texts) => {
-                let words = texts.iter().map(|text| text.render(scope));
-                (words.collect::<Result<Vec<_>, _>>()?, Vec::new())
-            }
+            CommandLine::Words(texts) => (texts.iter().map(render).try_collect()?, BTreeMap::new()),
         };
         let (program, arguments) = words.split_first().ok_or_else(|| Failure::new("there is no program to run"))?;
         let mut process = session.environment(session.namespace.name()).await?.command(program);
         process.current_dir(&self.dir).args(arguments).envs(values);
         for (name, value) in &self.env {
-            process.env(name, value.render(scope)?);
+            process.env(name, render(value)?);
         }
         Ok(process)
     }
 
-    /// The files and directories that it names.
+    /// The files and directories that the command line names.
     pub fn named_paths(&self) -> Vec<PathBuf> {
         match &self.line {
             CommandLine::Shell(text) => paths_in_script(&text.to_string(), &self.dir),
@@ -94,30 +84,22 @@ impl CommandOutput {
         format!("run `{}`", shown.lines().next().unwrap_or_default())
     }
 
-    /// Gives its standard output, as JSON if it is a mapping or a list.
-    pub fn judge(
-        &self,
-        expect: &Expect,
-        lists: Lists,
-        scope: &Scope,
-        state: &mut StepState,
-    ) -> Result<Arc<Value>, StepError> {
+    /// Gives the standard output, as JSON if that is a mapping or a list.
+    pub fn judge(&self, expect: &Expect, lists: Lists, scope: &Scope, state: &mut StepState) -> StepResult<Saved> {
         let Some(status) = self.captured.status else {
-            state
-                .last_failure
-                .get_or_insert_with(|| self.shown_with(Failure::new("it was still running")));
+            let still_running = || self.attach_to(Failure::new("it was still running"));
+            state.last_failure.get_or_insert_with(still_running);
             return Err(StepError::TimedOut);
         };
         if self.captured.truncated && expect.reads_output() {
-            return Err(self.shown_with(Failure::new("its output is too long to be checked")).into());
+            return Err(self.attach_to(Failure::new("its output is too long to be checked")).into());
         }
         let answer = self.answer(status);
         let Err(mismatch) = expect.judge(&answer, lists, scope) else { return Ok(answer.body) };
-        Err(self.shown_with(mismatch.into()).into())
+        Err(self.attach_to(mismatch.into()).into())
     }
 
     fn answer(&self, status: ExitStatus) -> Answer {
-        let output = self.captured.text();
         let stdout = String::from_utf8_lossy(&self.captured.stdout);
         let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
         let outcome = match self.captured.last_line() {
@@ -132,14 +114,14 @@ impl CommandOutput {
             status: u16::try_from(code).unwrap_or(1),
             succeeded: status.success(),
             outcome,
-            message: output.trim().to_owned(),
+            message: self.captured.text().trim().to_owned(),
             warnings: Vec::new(),
             body: Arc::new(body),
             raw: self.captured.stdout.clone().into(),
         }
     }
 
-    fn shown_with(&self, mut failure: Box<Failure>) -> Box<Failure> {
+    fn attach_to(&self, mut failure: Box<Failure>) -> Box<Failure> {
         failure.source = Source::Command;
         failure.machine_fault = machine::fault_of_exit(&self.captured);
         let ended = self.captured.status.map_or_else(|| "was stopped".to_owned(), describe_exit);

@@ -1,4 +1,4 @@
-//! The `stays` option: what an `assert` or `absent` has found must go on holding for a time.
+//! The `stays` option: an `assert` or `absent` that has passed must stay true for a time.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Step, Verb};
+use super::{Action, Step, StepResult, Verb};
 use crate::{
     api::{Call, Opened},
     expression::Expression,
@@ -26,8 +26,8 @@ pub(super) struct Stays<'a> {
 #[derive(Deserialize)]
 #[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
 enum WatchEvent {
-    Added(Value),
-    Modified(Value),
+    #[serde(rename = "ADDED", alias = "MODIFIED")]
+    Changed(Value),
     Deleted(Value),
 }
 
@@ -49,20 +49,18 @@ impl Operation for Stays<'_> {
         self.step.needs_processes()
     }
 
-    async fn perform(&self, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    async fn perform(&self, session: &mut Session, state: &mut StepState) -> StepResult {
         let began = Instant::now();
         let end = began + self.time.0;
-        self.step.action.key().clone_into(&mut state.activity);
+        state.activity = self.step.action.to_string();
         let outcome = match &self.step.action {
-            Action::Until(expression) => stays_true(expression, session, end).await,
+            Action::AssertExpression(expression) => stays_true(expression, session, end).await,
             Action::Objects(objects) => {
                 let mut targets = Vec::new();
                 for template in &objects.objects {
                     targets.push(objects.target(template, self.step, session, state).await?);
                 }
-                let is_absent = matches!(objects.verb, Verb::Absent);
-                let session = &*session;
-                try_join_all(targets.into_iter().map(|target| self.hold(target, is_absent, session, end)))
+                try_join_all(targets.into_iter().map(|target| self.check_until(end, target, session)))
                     .await
                     .map(drop)
             }
@@ -79,35 +77,29 @@ impl Operation for Stays<'_> {
 }
 
 impl Stays<'_> {
-    /// One who may get an object need not be allowed to watch it, so the step's user looks only at the end.
-    async fn hold(
-        &self,
-        mut target: Target,
-        is_absent: bool,
-        session: &Session,
-        end: Instant,
-    ) -> Result<(), StepError> {
+    /// A user who may get an object may not be allowed to watch it, so the step's user looks only at the end.
+    async fn check_until(&self, end: Instant, mut target: Target, session: &Session) -> StepResult {
         let actor = target.actor.take();
-        self.follow(&target, is_absent, session, end).await?;
+        self.watch_until(end, &target, session).await?;
         target.actor = actor;
         let lookup = target.look_up(session).await?;
-        Ok(self.judge(&target, is_absent, session, lookup)?)
+        Ok(self.judge(&target, session, lookup)?)
     }
 
     /// Judges every state that a watch shows, so that a change which is undone at once counts too.
-    async fn follow(&self, target: &Target, is_absent: bool, session: &Session, end: Instant) -> Result<(), StepError> {
+    async fn watch_until(&self, end: Instant, target: &Target, session: &Session) -> StepResult {
         let mut backoff = Backoff::default();
-        let listed = |call: &Call, objects: &BTreeMap<String, Value>| Lookup {
-            call: call.clone(),
-            candidates: objects.values().cloned().collect(),
+        let judge = |call: &Call, objects: &BTreeMap<String, Value>| {
+            self.judge(target, session, Lookup { call: call.clone(), candidates: objects.values().cloned().collect() })
         };
         while Instant::now() < end {
             let call = session.api().call(target.selection()).await?;
             Failure::unless_success(&call)?;
             let list = call.response.body();
             let items = list["items"].as_array().into_iter().flatten();
-            let mut objects: BTreeMap<String, Value> = items.map(|item| (name_of(item), typed(item, target))).collect();
-            self.judge(target, is_absent, session, listed(&call, &objects))?;
+            let mut objects: BTreeMap<String, Value> =
+                items.map(|item| (name_of(item), with_kind(item, target))).collect();
+            judge(&call, &objects)?;
 
             let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
             let request = target.selection().query("watch", "true").query("resourceVersion", version);
@@ -117,24 +109,22 @@ impl Stays<'_> {
             };
             while let Ok(Ok(Some(raw))) = timeout_at(end, events.next()).await {
                 match serde_json::from_slice(&raw) {
-                    Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
-                        objects.insert(name_of(&object), object)
-                    }
+                    Ok(WatchEvent::Changed(object)) => objects.insert(name_of(&object), object),
                     Ok(WatchEvent::Deleted(object)) => objects.remove(&name_of(&object)),
                     // The server has given the watch up.
                     Err(_) => break,
                 };
                 call.response.raw = raw;
-                self.judge(target, is_absent, session, listed(&call, &objects))?;
+                judge(&call, &objects)?;
             }
             backoff.pause().await;
         }
         Ok(())
     }
 
-    fn judge(&self, target: &Target, is_absent: bool, session: &Session, lookup: Lookup) -> Result<(), Box<Failure>> {
-        let Step { expect, lists, .. } = self.step;
-        if is_absent {
+    fn judge(&self, target: &Target, session: &Session, lookup: Lookup) -> Result<(), Box<Failure>> {
+        let Step { action, expect, lists, .. } = self.step;
+        if matches!(action, Action::Objects(step) if matches!(step.verb, Verb::Absent)) {
             return target.check_absent(&lookup, (*lists).into());
         }
         let as_expected = |answer: &Answer| expect.judge(answer, *lists, &session.scope);
@@ -143,14 +133,14 @@ impl Stays<'_> {
 }
 
 /// Only the calls that webhooks record can change what an expression gives.
-async fn stays_true(expression: &Expression, session: &Session, end: Instant) -> Result<(), StepError> {
+async fn stays_true(expression: &Expression, session: &Session, end: Instant) -> StepResult {
     let mut calls = session.testbed.webhook_server().await?.calls();
-    while expression.holds(&session.scope)? {
+    loop {
+        expression.require_true(&session.scope).map_err(Failure::new)?;
         if !matches!(timeout_at(end, calls.changed()).await, Ok(Ok(()))) {
             return Ok(());
         }
     }
-    Err(Failure::new(format!("`{expression}` is false")).into())
 }
 
 fn name_of(object: &Value) -> String {
@@ -158,7 +148,7 @@ fn name_of(object: &Value) -> String {
 }
 
 /// The items of a list have no `apiVersion` or `kind`.
-fn typed(item: &Value, Target { object, .. }: &Target) -> Value {
+fn with_kind(item: &Value, Target { object, .. }: &Target) -> Value {
     let mut fields = item.as_object().cloned().unwrap_or_default();
     fields.entry("apiVersion").or_insert(object.api_version().into());
     fields.entry("kind").or_insert(object.kind().into());

@@ -1,8 +1,9 @@
 //! The suites that ship inside the binary.
 
-use std::path::Path;
+use std::{fmt::Display, io, path::Path};
 
 use include_dir::{Dir, File, include_dir};
+use itertools::Itertools;
 
 use crate::model::Problem;
 
@@ -11,23 +12,23 @@ pub const BUILTIN_PREFIX: &str = "builtin:";
 static SUITES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/suites");
 
 fn names() -> Vec<&'static str> {
-    let mut names: Vec<_> = SUITES.dirs().filter_map(|dir| dir.path().to_str()).collect();
-    names.sort_unstable();
-    names
+    SUITES.dirs().filter_map(|dir| dir.path().to_str()).sorted().collect()
+}
+
+pub(super) fn prefixed(name: impl Display) -> String {
+    format!("{BUILTIN_PREFIX}{name}")
 }
 
 /// `builtin:NAME` for each built-in suite.
 pub fn builtin_paths() -> Vec<String> {
-    names().into_iter().map(|name| format!("{BUILTIN_PREFIX}{name}")).collect()
+    names().into_iter().map(prefixed).collect()
 }
 
 pub(super) fn files(name: &str) -> Result<Vec<&'static File<'static>>, Problem> {
     let dir = SUITES.get_dir(name).ok_or_else(|| Problem::unknown("built-in suite", name, &names()))?;
-    let mut files: Vec<_> = dir.files().collect();
-    files.sort_by_key(|file| file.path());
-    Ok(files)
+    Ok(dir.files().sorted_by_key(|file| file.path()).collect())
 }
 
-pub(super) fn read(path: &Path) -> Option<&'static [u8]> {
-    SUITES.get_file(path).map(File::contents)
+pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    Ok(SUITES.get_file(path).ok_or(io::ErrorKind::NotFound)?.contents().to_vec())
 }

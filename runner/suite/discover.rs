@@ -9,7 +9,7 @@ use std::{
 use rayon::prelude::*;
 use serde::de::IgnoredAny;
 
-use super::builtin;
+use super::{Loaded, builtin};
 use crate::{
     host::key_for_secrets_in,
     input::{Document, InputError, MATRIX_FILES, Outline, Position, data_files},
@@ -19,88 +19,72 @@ use crate::{
 /// A suite file, and the directory that its own paths are relative to.
 pub(super) struct SourceFile {
     pub document: Document,
-    dir: Base,
+    dir: PathBuf,
+    is_builtin: bool,
     outline: OnceLock<(Outline, Option<&'static str>)>,
 }
 
-enum Base {
-    Disk(PathBuf),
-    Builtin(PathBuf),
-}
-
 impl SourceFile {
-    pub fn on_disk(document: Document, dir: &Path) -> Self {
-        Self::new(document, Base::Disk(dir.to_owned()))
+    pub fn new(document: Document, dir: &Path) -> Self {
+        Self { document, dir: dir.to_owned(), is_builtin: false, outline: OnceLock::new() }
     }
 
-    fn new(document: Document, dir: Base) -> Self {
-        Self { document, dir, outline: OnceLock::new() }
-    }
-
-    /// Of the test or the step of a setup that is written there.
+    /// The digest of the test, or the setup step, that is written at `at`.
     pub fn digest_at(&self, at: Position) -> Digest {
-        let (outline, key) = self
-            .outline
-            .get_or_init(|| (Outline::of(&self.document), key_for_secrets_in(self.document.text().as_bytes())));
+        let read = || (Outline::of(&self.document), key_for_secrets_in(self.document.text().as_bytes()));
+        let (outline, key) = self.outline.get_or_init(read);
         Digest::of((outline.digest_at(at), key))
     }
 
-    /// The name and bytes of a file that this one refers to.
-    pub fn read_beside(&self, relative: &str) -> Result<(String, Vec<u8>), Problem> {
-        let (name, bytes) = match &self.dir {
-            Base::Disk(dir) => {
-                let path = dir.join(relative);
-                (path.display().to_string(), Document::read_bytes(&path))
-            }
-            Base::Builtin(dir) => {
-                let path = dir.join(relative);
-                let bytes = builtin::read(&path).map(<[u8]>::to_vec).ok_or(std::io::ErrorKind::NotFound.into());
-                (format!("{}{}", builtin::BUILTIN_PREFIX, path.display()), bytes)
-            }
+    /// The name and bytes of a file that the suite file refers to.
+    pub fn read_relative(&self, relative: &str) -> Result<(String, Vec<u8>), Problem> {
+        let path = self.dir.join(relative);
+        let (name, bytes) = match self.is_builtin {
+            true => (builtin::prefixed(path.display()), builtin::read(&path)),
+            false => (path.display().to_string(), Document::read_bytes(&path)),
         };
-        match bytes {
-            Ok(bytes) => Ok((name, bytes)),
-            Err(cause) => {
-                Err(Problem::new(format!("cannot read {name}: {cause}")).hint("the path is relative to the suite file"))
-            }
-        }
+        let hint = "the path is relative to the suite file";
+        let bytes = bytes.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")).hint(hint))?;
+        Ok((name, bytes))
     }
 
     pub fn working_dir(&self) -> PathBuf {
-        match &self.dir {
-            Base::Disk(dir) => Path::new(".").join(dir),
-            Base::Builtin(_) => ".".into(),
-        }
+        if self.is_builtin { ".".into() } else { Path::new(".").join(&self.dir) }
+    }
+
+    pub fn error(&self, at: Position, message: impl Into<String>, hint: impl Into<String>) -> Box<InputError> {
+        self.document.error(at, Problem::new(message).hint(hint))
     }
 }
 
 /// The suite files under `paths`, in order, each once.
-pub(super) fn discover(paths: &[String]) -> Result<Vec<SourceFile>, Box<InputError>> {
+pub(super) fn discover(paths: &[String]) -> Loaded<Vec<SourceFile>> {
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
+    let beside = |document, file: &Path| SourceFile::new(document, file.parent().unwrap_or(Path::new("")));
     for path in paths {
         if let Some(name) = path.strip_prefix(builtin::BUILTIN_PREFIX) {
             for file in builtin::files(name)?.into_iter().filter(|file| seen.insert(file.path().to_owned())) {
-                let name = format!("{}{}", builtin::BUILTIN_PREFIX, file.path().display());
-                let document = Document::from_bytes(name, file.contents())?;
-                found
-                    .extend(is_suite(&document).then(|| SourceFile::new(document, Base::Builtin(parent(file.path())))));
+                let document = Document::from_bytes(builtin::prefixed(file.path().display()), file.contents())?;
+                if is_suite(&document) {
+                    found.push(SourceFile { is_builtin: true, ..beside(document, file.path()) });
+                }
             }
             continue;
         }
         for (file, document) in on_disk(Path::new(path))? {
             if seen.insert(file.canonicalize().map_err(|cause| InputError::unreadable(&file, &cause))?) {
-                found.push(SourceFile::new(document, Base::Disk(parent(&file))));
+                found.push(beside(document, &file));
             }
         }
     }
     Ok(found)
 }
 
-fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
+fn on_disk(path: &Path) -> Loaded<Vec<(PathBuf, Document)>> {
     if !path.is_dir() {
         let document = Document::read(path).map_err(|mut error| {
-            let builtin = format!("{}{}", builtin::BUILTIN_PREFIX, path.display());
+            let builtin = builtin::prefixed(path.display());
             if builtin::builtin_paths().contains(&builtin) {
                 error.hint = Some(format!("for the built-in suite, write {builtin}"));
             }
@@ -118,7 +102,7 @@ fn on_disk(path: &Path) -> Result<Vec<(PathBuf, Document)>, Box<InputError>> {
     Ok(files)
 }
 
-fn suite_in_dir(path: PathBuf) -> Result<Option<(PathBuf, Document)>, Box<InputError>> {
+fn suite_in_dir(path: PathBuf) -> Loaded<Option<(PathBuf, Document)>> {
     if MATRIX_FILES.iter().any(|name| path.ends_with(name)) {
         return Ok(None);
     }
@@ -138,8 +122,4 @@ pub fn is_suite(document: &Document) -> bool {
             looks_like_one(&has) || (text.contains("steps") && text.contains("name") && !has("apiVersion"))
         }
     }
-}
-
-fn parent(path: &Path) -> PathBuf {
-    path.parent().unwrap_or(Path::new("")).to_owned()
 }

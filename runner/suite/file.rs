@@ -9,7 +9,7 @@ use super::StepEntry;
 use crate::{
     input::Located,
     judge::KnownFailure,
-    model::{OneOrMany, Problem, Range, Requirement, Timeout, from_text},
+    model::{self, OneOrMany, Problem, Range, Requirement, Timeout, from_text},
 };
 
 /// Tests for kubematrix to run on each Kubernetes version.
@@ -64,11 +64,10 @@ impl FromStr for NamespaceName {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        if (1..=63).contains(&text.len()) && text.chars().all(is_plain) && text.trim_matches('-') == text {
-            return Ok(Self(text.to_owned()));
-        }
-        Err(Problem::new(format!("`{text}` cannot name a namespace")).hint("use up to 63 of a-z, 0-9 and an inner `-`"))
+        let hint = "use up to 63 of a-z, 0-9 and an inner `-`";
+        text.parse::<model::NamespaceName>()
+            .map(|_| Self(text.to_owned()))
+            .map_err(|problem| problem.hint(hint))
     }
 }
 

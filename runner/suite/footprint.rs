@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-use sha2::{Digest, Sha256};
-
 use crate::{
     expression::{Template, Text},
-    input::Manifest,
-    steps::{Action, ObjectStep, Step, Verb},
+    model::Digest,
+    steps::{Action, InstallStep, ObjectStep, Step, Verb},
 };
 
 /// Kinds that are namespaced, so that one with no namespace goes into its session's own.
@@ -43,29 +40,24 @@ const INTERCEPTORS: [&str; 7] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// An object of more values is not worth a second copy in memory, to see if another suite has the same.
+/// An object with more values is not worth a second copy in memory, just to compare it with another suite's.
 const LARGEST_COMPARED: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Footprint {
-    setup: BTreeMap<ObjectKey, Write>,
-    /// Whether the setup runs a command, a process or a raw request, whose writes are not known.
-    is_opaque: bool,
-    tests: BTreeSet<ObjectKey>,
-    mentions: Mentions,
+    setup_writes: BTreeMap<ObjectKey, WriteDigest>,
+    /// Set if the setup runs a command, a process or a raw request, or has a fixed namespace.
+    pub(super) has_unknown_writes: bool,
+    test_writes: BTreeSet<ObjectKey>,
+    /// The API groups that any step reads or writes, and so might find in another suite's setup.
+    used_groups: BTreeSet<String>,
+    /// The names of the objects that any step reads or writes, and of their namespaces.
+    used_names: BTreeSet<String>,
+    /// Set if a command, a chart or a kustomization may use any object at all.
+    may_use_anything: bool,
 }
 
-/// What any step of a suite reads or writes, and so might find in another suite's setup.
-#[derive(Clone, Default)]
-struct Mentions {
-    groups: BTreeSet<String>,
-    /// Of objects and of their namespaces.
-    names: BTreeSet<String>,
-    /// Whether a command may use anything at all.
-    anything: bool,
-}
-
-/// As written, with any expressions unevaluated.
+/// An object's identity as written, with any expressions unevaluated.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct ObjectKey {
     kind: String,
@@ -73,137 +65,115 @@ struct ObjectKey {
     name: String,
 }
 
-#[derive(Clone, PartialEq)]
-enum Write {
-    /// Just the object of this digest is written, by this verb. The same in two suites is done once.
-    Exactly(&'static str, [u8; 32]),
-    Otherwise,
-}
+/// The digest of a write's verb and object, if they fully describe it. An equal write in two suites is done once.
+type WriteDigest = Option<Digest>;
 
 impl Footprint {
     pub(super) fn add_setup(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.mentions.add(step));
         for step in steps {
-            self.is_opaque |= match &step.action {
+            self.add_uses(step);
+            self.has_unknown_writes |= match &step.action {
                 Action::Run(_) | Action::Start(_) => true,
                 Action::Install(install) => install.manifests().is_none(),
-                Action::Request(request) => !request.method.is_safe(),
+                Action::Request(request) => !request.method().is_safe(),
                 _ => false,
             };
-            for (key, write) in writes(step) {
-                self.setup.entry(key).and_modify(|first| *first = Write::Otherwise).or_insert(write);
+            for (key, digest) in writes(step) {
+                self.setup_writes.entry(key).and_modify(|first| *first = None).or_insert(digest);
             }
         }
     }
 
     pub(super) fn add_test(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.mentions.add(step));
-        self.tests.extend(steps.iter().flat_map(writes).map(|(key, _)| key));
+        steps.iter().for_each(|step| self.add_uses(step));
+        self.test_writes.extend(steps.iter().flat_map(writes).map(|(key, _)| key));
     }
 
-    /// A suite that names its namespaces may write anything there.
-    pub(super) fn add_fixed_namespace(&mut self) {
-        self.is_opaque = true;
-    }
-
-    /// Whether either suite could get other cells beside the other than alone, through their setups.
+    /// Whether sharing a cluster could change either suite's cells, through their setups.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.disturbs(other) || other.disturbs(self)
     }
 
     fn disturbs(&self, other: &Self) -> bool {
-        let is_felt = |(key, write): (&ObjectKey, &Write)| match other.setup.get(key) {
-            Some(theirs) => theirs != write || *write == Write::Otherwise,
-            None => INTERCEPTORS.contains(&&*key.kind) || other.mentions.include(key),
+        let is_noticed = |(key, digest): (&ObjectKey, &WriteDigest)| match other.setup_writes.get(key) {
+            Some(theirs) => theirs != digest || digest.is_none(),
+            None => INTERCEPTORS.contains(&&*key.kind) || other.may_use(key),
         };
-        self.is_opaque || self.setup.iter().any(is_felt) || self.tests.iter().any(|key| other.setup.contains_key(key))
+        self.has_unknown_writes
+            || self.setup_writes.iter().any(is_noticed)
+            || self.test_writes.iter().any(|key| other.setup_writes.contains_key(key))
     }
-}
 
-impl Mentions {
-    fn add(&mut self, step: &Step) {
+    fn add_uses(&mut self, step: &Step) {
         match &step.action {
-            Action::Objects(step) => step.objects.iter().for_each(|object| self.add_object(object)),
-            Action::Install(install) => match install.manifests() {
-                Some(manifests) => {
-                    self.names.extend(install.source.namespace.as_deref().map(str::to_owned));
-                    manifests.iter().for_each(|one| self.add_object(&Template::File(one.clone())));
-                }
-                None => self.anything = true,
-            },
+            Action::Objects(step) => step.objects.iter().for_each(|object| self.add_used_object(object)),
+            Action::Install(install) if install.manifests().is_some() => {
+                self.used_names.extend(install.source.namespace.as_deref().map(str::to_owned));
+                installed_objects(install).for_each(|object| self.add_used_object(&object));
+            }
             Action::Request(request) => {
                 let segments: Vec<String> = request.path.to_string().split(['/', '?']).map(str::to_owned).collect();
-                self.groups.extend(segments.clone());
-                self.names.extend(segments);
+                self.used_groups.extend(segments.clone());
+                self.used_names.extend(segments);
             }
-            Action::Run(_) | Action::Start(_) => self.anything = true,
-            Action::Until(_)
-            | Action::Webhook(_)
-            | Action::Stop(_)
-            | Action::RestartProcess(_)
-            | Action::Restart
-            | Action::Upgrade { .. } => {}
+            Action::Install(_) | Action::Run(_) | Action::Start(_) => self.may_use_anything = true,
+            Action::AssertExpression(_) | Action::Webhook(_) | Action::Upgrade { .. } => {}
+            Action::StopProcess(_) | Action::RestartProcess(_) | Action::RestartApiserver => {}
         }
     }
 
-    fn add_object(&mut self, object: &Template) {
+    fn add_used_object(&mut self, object: &Template) {
         let text = |path: &[&str]| object.text_at(path).map(|text| text.to_string());
-        self.groups
-            .extend(text(&["apiVersion"]).and_then(|api| Some(api.split_once('/')?.0.to_owned())));
-        self.names.extend(ObjectKey::of(object, None).map(|key| key.name));
-        self.names.extend(text(&["metadata", "namespace"]));
+        let api_version = text(&["apiVersion"]).unwrap_or_default();
+        self.used_groups.extend(api_version.split_once('/').map(|(group, _)| group.to_owned()));
+        self.used_names.extend(ObjectKey::of(object, None).map(|key| key.name));
+        self.used_names.extend(text(&["metadata", "namespace"]));
     }
 
-    fn include(&self, ObjectKey { kind, namespace, name }: &ObjectKey) -> bool {
-        let group = name
-            .split_once('.')
-            .filter(|_| kind == "CustomResourceDefinition")
-            .map(|(_, group)| group);
-        self.anything
-            || group.is_some_and(|group| self.groups.contains(group))
-            || namespace.iter().chain([name]).any(|name| self.names.contains(name))
+    fn may_use(&self, ObjectKey { kind, namespace, name }: &ObjectKey) -> bool {
+        let crd_name = name.split_once('.').filter(|_| kind == "CustomResourceDefinition");
+        self.may_use_anything
+            || crd_name.is_some_and(|(_, group)| self.used_groups.contains(group))
+            || namespace.iter().chain([name]).any(|name| self.used_names.contains(name))
     }
 }
 
-fn writes(step: &Step) -> Vec<(ObjectKey, Write)> {
-    let exactly = |verb, object: Option<Value>| match object {
-        Some(mut object) if step.expect.status.is_none() && step.versions.is_none() && step.identity.is_none() => {
-            object.sort_all_objects();
-            Write::Exactly(verb, Sha256::digest(object.to_string()).into())
-        }
-        _ => Write::Otherwise,
+fn installed_objects(install: &InstallStep) -> impl Iterator<Item = Template> {
+    install.manifests().into_iter().flat_map(|all| all.iter().cloned()).map(Template::File)
+}
+
+fn writes(step: &Step) -> Vec<(ObjectKey, WriteDigest)> {
+    let is_unconditional = step.expect.status.is_none() && step.versions.is_none() && step.impersonation.is_none();
+    let digest = |verb: &Verb, object: &Template| {
+        let mut value = object.as_literal().filter(|_| is_unconditional)?;
+        value.sort_all_objects();
+        Some(Digest::of((verb.to_string(), value.to_string())))
     };
     match &step.action {
-        Action::Objects(ObjectStep { verb, objects, options }) if verb.writes() || matches!(verb, Verb::Delete) => {
-            let is_plain = options.manager.is_none() && options.subresource.is_none() && options.query.is_empty();
+        Action::Objects(ObjectStep { verb, objects, manager, subresource, query })
+            if verb.writes() || matches!(verb, Verb::Delete) =>
+        {
+            let is_plain = manager.is_none() && subresource.is_none() && query.is_empty();
             let is_whole = is_plain && matches!(verb, Verb::Create | Verb::Apply { .. } | Verb::CreateOrReplace);
             let write = |object: &Template| {
-                exactly(
-                    verb.key(),
-                    (is_whole && object.size() <= LARGEST_COMPARED).then(|| object.as_literal()).flatten(),
-                )
+                let is_compared = is_whole && object.size() <= LARGEST_COMPARED;
+                Some((ObjectKey::of(object, None)?, if is_compared { digest(verb, object) } else { None }))
             };
-            objects
-                .iter()
-                .filter_map(|object| Some((ObjectKey::of(object, None)?, write(object))))
-                .collect()
+            objects.iter().filter_map(write).collect()
         }
-        Action::Install(install) if let Some(manifests) = install.manifests() => {
-            let write = |manifest: &Manifest| {
-                let object = Template::File(manifest.clone());
-                let key = ObjectKey::of(&object, Some(install.source.namespace.as_deref().unwrap_or("default")))?;
-                Some((key, exactly(Verb::Create.key(), object.as_literal())))
-            };
-            manifests.iter().filter_map(write).collect()
+        Action::Install(install) => {
+            let namespace = install.source.namespace.as_deref().unwrap_or("default");
+            let write = |object| Some((ObjectKey::of(&object, Some(namespace))?, digest(&Verb::Create, &object)));
+            installed_objects(install).filter_map(write).collect()
         }
         _ => Vec::new(),
     }
 }
 
 impl ObjectKey {
-    /// `None` if no other session can name it. `default` is where it goes with no namespace, if not into the session's.
+    /// `None` if no other session can name the object. With no namespace it goes to `default`, or else the session's.
     fn of(object: &Template, default: Option<&str>) -> Option<Self> {
-        let is_private = |text: &Text| text.uses("id") || text.uses("namespace");
+        let is_private = |text: &Text| text.expressions().any(|one| one.uses("id") || one.uses("namespace"));
         let kind = object.text_at(&["kind"])?.to_string();
         let name = object.text_at(&["metadata", "name"]).filter(|name| !is_private(name))?.to_string();
         let namespace = match object.text_at(&["metadata", "namespace"]) {
@@ -223,7 +193,7 @@ mod tests {
 
     const ROLE: &str = "{apiVersion: v1, kind: ClusterRole, metadata: {name: a}}";
 
-    /// Each suite is its setup's steps and its test's.
+    /// Each suite is given as its setup's steps and its test's steps.
     fn conflict(a: [&str; 2], b: [&str; 2]) -> bool {
         let suite = |name, [setup, test]: [&str; 2]| {
             format!("name: {name}\nsetup: [{setup}]\ntests: [{{name: t, steps: [{{assert: 'true'}}, {test}]}}]\n")

@@ -6,7 +6,7 @@ use crate::model::Digest;
 #[derive(Debug, Clone, Copy)]
 pub struct InputDigest {
     pub content: Digest,
-    /// Where its steps are written, which only a failure shows.
+    /// The digest of where the steps are written, which only a failure shows.
     pub places: Digest,
 }
 
@@ -15,7 +15,7 @@ impl InputDigest {
         Self { content: Digest::of(content), places: Digest::of(()) }
     }
 
-    /// `None` if any part is.
+    /// Combines `parts`. Gives `None` if any part is `None`.
     pub fn all(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         let pair = |part: Option<Self>| part.map(|part| (part.content, part.places));
         let (contents, places): (Vec<_>, Vec<_>) = parts.into_iter().map(pair).collect::<Option<_>>()?;

@@ -9,7 +9,7 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Setup, StepEntry, Steps, Suite, SuiteFile, Test,
+    Loaded, Setup, StepEntry, Steps, Suite, SuiteFile, Test,
     discover::{SourceFile, discover},
     file::TestEntry,
     footprint::Footprint,
@@ -26,21 +26,21 @@ use crate::{
 pub struct SharedSetup {
     pub steps: Option<Arc<dyn Setup>>,
     pub requires: Vec<Requirement>,
-    /// The matrix file, and those that the steps refer to.
+    /// The matrix file, and the files that the steps refer to.
     pub files: Vec<PathBuf>,
-    /// What suites can use.
+    /// The variables and processes that suites inherit.
     declared: Declared,
 }
 
 impl SharedSetup {
     /// `dir` is what the paths in `document` are relative to.
-    pub fn load(document: &Document, dir: &Path, entries: Vec<Located<StepEntry>>) -> Result<Self, Box<InputError>> {
-        let file = SourceFile::on_disk(document.clone(), dir);
+    pub fn load(document: &Document, dir: &Path, entries: Vec<Located<StepEntry>>) -> Loaded<Self> {
+        let file = SourceFile::new(document.clone(), dir);
         let mut loader = StepLoader::new(&file, Declared::default());
         let steps = load_setup(&mut loader, entries)?;
         Ok(Self {
             requires: steps.iter().filter_map(Step::requires).collect(),
-            steps: Steps::setup(steps, loader.source()),
+            steps: Steps::setup(steps, loader.digest()),
             files: loader.files.take(),
             declared: loader.declared,
         })
@@ -48,7 +48,7 @@ impl SharedSetup {
 }
 
 /// Loads and checks the suites at `paths`: files, directories or `builtin:NAME`.
-pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Result<Vec<Suite>, Box<InputError>> {
+pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Loaded<Vec<Suite>> {
     let files = discover(paths)?;
     let parsed: Vec<_> = files.par_iter().map(|file| file.document.parse_all::<SuiteFile>()).collect();
     let mut groups: Vec<Vec<(&SourceFile, SuiteFile)>> = Vec::new();
@@ -69,71 +69,65 @@ pub fn load_suites(paths: &[String], shared: &SharedSetup) -> Result<Vec<Suite>,
     groups.into_iter().map(|parts| suite(parts, shared.declared.clone())).collect()
 }
 
-fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Result<Suite, Box<InputError>> {
-    let mut suite = Suite::new(String::new());
+fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Loaded<Suite> {
+    let mut suite = Suite::default();
     let mut setup = Vec::new();
-    let mut sources = Vec::new();
+    let mut digests = Vec::new();
     for (file, part) in &mut parts {
         suite.name.clone_from(&part.name);
         suite.description = suite.description.or(part.description.take());
-        let mut loader = StepLoader::new(file, declared);
-        let earlier = setup.len();
-        setup.extend(load_setup(&mut loader, std::mem::take(&mut part.setup))?);
-        suite.files.extend(loader.files.take().into_iter().filter(|_| setup.len() > earlier));
-        sources.extend((setup.len() > earlier).then(|| loader.source()));
-        declared = loader.declared;
-        if setup.len() > earlier {
-            let namespace = part.namespace.clone().map(|name| name.0);
-            if earlier > 0 && namespace != suite.namespace {
-                let problem = Problem::new(format!("the setups of the suite `{}` differ in `namespace`", suite.name))
-                    .hint("they run as one; give them the same, or give this suite another name");
-                return Err(file.document.error(part.name.at, problem));
-            }
-            suite.namespace = namespace;
+        if part.setup.is_empty() {
+            continue;
         }
+        let mut loader = StepLoader::new(file, declared);
+        let steps = load_setup(&mut loader, std::mem::take(&mut part.setup))?;
+        let namespace = part.namespace.clone().map(|name| name.0);
+        if !setup.is_empty() && namespace != suite.namespace {
+            let message = format!("the setups of the suite `{}` differ in `namespace`", suite.name);
+            let hint = "they run as one; give them the same, or give this suite another name";
+            return Err(file.error(part.name.at, message, hint));
+        }
+        setup.extend(steps);
+        suite.namespace = namespace;
+        suite.files.extend(loader.files.take());
+        digests.push(loader.digest());
+        declared = loader.declared;
     }
     suite.footprint.add_setup(&setup);
-    if suite.namespace.is_some() {
-        suite.footprint.add_fixed_namespace();
-    }
+    suite.footprint.has_unknown_writes |= suite.namespace.is_some();
     let mut places = BTreeMap::new();
     for (file, part) in parts {
         for mut entry in part.tests {
             check_name(file, &entry.name, "test")?;
             let place = format!("{}:{}", file.document.name(), entry.name.at.line);
             if let Some(first) = places.insert(entry.name.value.clone(), place) {
-                let problem = Problem::new(format!("the suite `{}` has two tests named `{}`", suite.name, *entry.name))
-                    .hint(format!("the other is at {first}; rename one"));
-                return Err(file.document.error(entry.name.at, problem));
+                let message = format!("the suite `{}` has two tests named `{}`", suite.name, *entry.name);
+                return Err(file.error(entry.name.at, message, format!("the other is at {first}; rename one")));
             }
             let loader = StepLoader::new(file, declared.clone());
             entry.namespace = entry.namespace.or(part.namespace.clone());
             suite.tests.push(Arc::new(test(entry, loader, &setup, &mut suite.footprint)?));
         }
     }
-    let source = sources.into_iter().collect::<Option<Vec<_>>>().map(Digest::of);
-    Ok(Suite { setup: Steps::setup(setup, source), ..suite })
+    let digest = digests.into_iter().collect::<Option<Vec<_>>>().map(Digest::of);
+    Ok(Suite { setup: Steps::setup(setup, digest), ..suite })
 }
 
-fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Result<Vec<Step>, Box<InputError>> {
-    entries.iter().for_each(|entry| loader.add_source(loader.file.digest_at(entry.at)));
-    let steps = load_without_restart("setup", loader, entries)?;
-    note_certificates(&steps);
+fn load_setup(loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Loaded<Vec<Step>> {
+    entries.iter().for_each(|entry| loader.add_to_digest(loader.file.digest_at(entry.at)));
+    let mut steps = load_without_restart("setup", loader, entries)?;
+    note_certificates(&mut steps);
     Ok(steps)
 }
 
-/// `key` is that of the list.
-fn load_without_restart(
-    key: &str,
-    loader: &mut StepLoader<'_>,
-    entries: Vec<Located<StepEntry>>,
-) -> Result<Vec<Step>, Box<InputError>> {
+/// `key` is `setup` or `finally`.
+fn load_without_restart(key: &str, loader: &mut StepLoader<'_>, entries: Vec<Located<StepEntry>>) -> Loaded<Vec<Step>> {
     let load = |entry: Located<StepEntry>| {
         let at = entry.at;
         let step = loader.step(entry)?;
         if step.action.stops_the_server() {
-            let problem = Problem::new(format!("`{key}` cannot restart or upgrade the apiserver"));
-            return Err(loader.file.document.error(at, problem.hint("move the step into a test's `steps`")));
+            let message = format!("`{key}` cannot restart or upgrade the apiserver");
+            return Err(loader.file.error(at, message, "move the step into a test's `steps`"));
         }
         Ok(step)
     };
@@ -141,36 +135,34 @@ fn load_without_restart(
 }
 
 /// A process with a `webhookPort` gets certificates from us, so what was installed before it needs no cert-manager.
-fn note_certificates(steps: &[Step]) {
+fn note_certificates(steps: &mut [Step]) {
     let serves_webhooks = |step: &Step| matches!(&step.action, Action::Start(start) if start.webhook_port.is_some());
-    for step in steps.iter().take(steps.iter().rposition(serves_webhooks).unwrap_or(0)) {
-        if let Action::Install(install) = &step.action {
-            install.do_without_cert_manager();
+    let last_server = steps.iter().rposition(serves_webhooks).unwrap_or(0);
+    for step in &mut steps[..last_server] {
+        if let Action::Install(install) = &mut step.action {
+            install.has_own_certificates = true;
         }
     }
 }
 
-fn test(
-    entry: TestEntry,
-    mut loader: StepLoader<'_>,
-    setup: &[Step],
-    footprint: &mut Footprint,
-) -> Result<Test, Box<InputError>> {
+fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint: &mut Footprint) -> Loaded<Test> {
     if entry.steps.is_empty() {
-        let problem = Problem::new("this test has no steps, so it could never fail").hint("add a step");
-        return Err(loader.file.document.error(entry.name.at, problem));
+        let message = "this test has no steps, so it could never fail";
+        return Err(loader.file.error(entry.name.at, message, "add a step"));
     }
-    loader.add_source((loader.file.digest_at(entry.name.at), entry.namespace.as_ref().map(|name| &name.0)));
+    loader.add_to_digest((loader.file.digest_at(entry.name.at), entry.namespace.as_ref().map(|name| &name.0)));
     let shared_processes = loader.declared.processes.clone();
     let mut steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
     let last = load_without_restart("finally", &mut loader, entry.finally)?;
     steps.extend(last.into_iter().map(|step| Step { is_final: true, ..step }));
-    note_certificates(&steps);
-    let stops_shared = |step: &Step| matches!(&step.action, Action::Stop(name) | Action::RestartProcess(name) if shared_processes.contains(name));
+    note_certificates(&mut steps);
+    let stops_shared = |step: &Step| match &step.action {
+        Action::StopProcess(name) | Action::RestartProcess(name) => shared_processes.contains(name),
+        _ => false,
+    };
     if steps.iter().filter(|step| matches!(step.action, Action::Upgrade { .. })).count() > 1 {
-        let problem =
-            Problem::new("this test has two `upgrade` steps").hint("one takes the cluster along its whole path");
-        return Err(loader.file.document.error(entry.name.at, problem));
+        let hint = "one takes the cluster along its whole path";
+        return Err(loader.file.error(entry.name.at, "this test has two `upgrade` steps", hint));
     }
     footprint.add_test(&steps);
     let implied = setup.iter().chain(&steps).filter_map(Step::requires);
@@ -182,15 +174,13 @@ fn test(
         exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(stops_shared),
         namespace: entry.namespace.map(|name| name.0),
         files: loader.files.take(),
-        ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout, source: loader.source() })
+        ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout, digest: loader.digest() })
     })
 }
 
-fn check_name(file: &SourceFile, name: &Located<String>, of: &str) -> Result<(), Box<InputError>> {
+fn check_name(file: &SourceFile, name: &Located<String>, of: &str) -> Loaded<()> {
     if name.trim().is_empty() {
-        return Err(file
-            .document
-            .error(name.at, Problem::new(format!("the {of}'s name is empty")).hint("give it one")));
+        return Err(file.error(name.at, format!("the {of}'s name is empty"), "give it one"));
     }
     Ok(())
 }

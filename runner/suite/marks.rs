@@ -14,11 +14,11 @@ use crate::{
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct MarkTable(BTreeMap<String, Located<Marks>>);
+pub struct MarkTable(BTreeMap<String, Located<TestMarks>>);
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Marks {
+#[serde(deny_unknown_fields, rename_all = "camelCase", rename = "Marks")]
+pub struct TestMarks {
     /// The versions that the test is for. It is skipped on the others.
     versions: Option<Range>,
     #[serde(default)]
@@ -42,7 +42,7 @@ pub struct UnusedMark {
 }
 
 impl MarkTable {
-    pub fn of(&self, suite: &str, test: &str) -> Marks {
+    pub fn of(&self, suite: &str, test: &str) -> TestMarks {
         let marks = self.0.get(&format!("{suite}/{test}")).or(self.0.get(test));
         marks.map(|marks| marks.value.clone()).unwrap_or_default()
     }
@@ -51,15 +51,12 @@ impl MarkTable {
     pub fn unused(&self, noun: &str, suites: &[Suite]) -> Vec<UnusedMark> {
         let mut tests = Vec::new();
         for suite in suites {
-            tests.extend(
-                suite
-                    .tests
-                    .iter()
-                    .flat_map(|test| [test.name.clone(), format!("{}/{}", suite.name, test.name)]),
-            );
+            for test in &suite.tests {
+                tests.extend([test.name.clone(), format!("{}/{}", suite.name, test.name)]);
+            }
         }
         let unused = self.0.iter().filter(|(name, _)| !tests.contains(name));
-        let describe = |(name, marks): (&String, &Located<Marks>)| UnusedMark {
+        let describe = |(name, marks): (&String, &Located<TestMarks>)| UnusedMark {
             at: marks.at,
             problem: Problem::unknown(noun, name, &tests),
             is_typo: nearest(name, &tests).is_some(),
@@ -68,7 +65,7 @@ impl MarkTable {
     }
 }
 
-impl Marks {
+impl TestMarks {
     pub fn put_on(self, test: Test) -> Test {
         Test {
             versions: self.versions,

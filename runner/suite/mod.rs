@@ -1,5 +1,6 @@
 //! The test model, and the loader of our own suite format.
 
+mod action_load;
 mod builtin;
 mod discover;
 mod file;
@@ -8,14 +9,11 @@ mod input_digest;
 mod load;
 mod marks;
 mod model;
-mod process_load;
 #[cfg(test)]
 pub mod sample;
-mod start_file;
 mod step_file;
 mod step_load;
 mod steps;
-mod webhook_load;
 
 pub use builtin::{BUILTIN_PREFIX, builtin_paths};
 pub use discover::is_suite;
@@ -26,3 +24,6 @@ pub use marks::MarkTable;
 pub use model::{Body, ClusterNeed, Isolation, Rows, Setup, Suite, Test, UpgradeRole};
 pub use step_file::StepEntry;
 pub use steps::Steps;
+
+/// What a loader gives: a value, or the user's mistake.
+pub type Loaded<T> = Result<T, Box<crate::input::InputError>>;

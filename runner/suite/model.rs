@@ -18,38 +18,38 @@ use crate::{
     steps::InstallStep,
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Suite {
     pub name: String,
     pub description: Option<String>,
     /// Runs once on each cluster, before the first test.
     pub setup: Option<Arc<dyn Setup>>,
-    /// For its setup, in place of a fresh one.
+    /// The setup's namespace, in place of a fresh one.
     pub namespace: Option<String>,
     pub tests: Vec<Arc<Test>>,
     pub rows: Rows,
-    /// Set if it needs a cluster that nothing else has used or will use.
+    /// Set if the suite needs a cluster that nothing else has used or will use.
     pub isolation: Option<Isolation>,
-    /// For a suite with no `isolation`.
+    /// Decides which suites can share a cluster. Unused with `isolation`.
     pub footprint: Footprint,
-    /// The files that its setup was read from.
+    /// The files that the setup was read from.
     pub files: Vec<PathBuf>,
-    /// The version of the helm that installs it, if it is a chart.
+    /// For a chart: the version of the helm that installs it.
     pub helm: Option<String>,
-    /// Those that it installs, which helm can render.
+    /// The charts that the suite installs, and that helm can render.
     pub charts: Vec<Digest>,
 }
 
 /// What the rows of a suite's table are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Rows {
-    /// Its tests.
+    #[default]
     Tests,
-    /// The objects that its one test installs.
+    /// The objects that the suite's one test installs.
     Objects,
-    /// Those that it upgrades, from an earlier release.
+    /// The objects that the suite's one test upgrades from an earlier release.
     UpgradedObjects,
-    /// The results that its one test reports.
+    /// The results that the suite's one test reports.
     Reported,
 }
 
@@ -57,11 +57,11 @@ pub enum Rows {
 #[derive(Debug, Clone)]
 pub struct Isolation {
     pub cluster: ClusterNeed,
-    /// How many of its tests run at once.
+    /// How many tests run at once.
     pub parallel: usize,
     /// Whether what a test created is removed before the next begins.
     pub clean_up: bool,
-    /// Whether its tests may go to different shards.
+    /// Whether the tests may go to different shards.
     pub is_divisible: bool,
 }
 
@@ -83,16 +83,16 @@ pub struct Test {
     pub description: Option<String>,
     pub versions: Option<Range>,
     pub known_failures: Vec<KnownFailure>,
-    /// For the rows that it finds, by a name in which `*` stands for anything.
+    /// Marks for the rows that the test reports, by a name in which `*` stands for anything.
     pub row_marks: BTreeMap<String, RowMarks>,
     /// What the test lists, and what its steps and the suite's setup imply.
     pub requires: BTreeSet<Requirement>,
     pub exclusive: bool,
-    /// Why it runs nowhere.
+    /// Why the test is skipped on every column.
     pub skip: Option<Skip>,
     /// A namespace to use in place of a fresh one. It outlives the test.
     pub namespace: Option<String>,
-    /// The files and directories that it was read from.
+    /// The files and directories that the test was read from.
     pub files: Vec<PathBuf>,
     pub body: Arc<dyn Body>,
 }
@@ -103,29 +103,28 @@ pub trait Body: Send + Sync {
     /// Gives the test's rows, or why there are none. `name` is the test's.
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed>;
 
-    /// Whether it needs a kubectl that fits the cluster's version.
+    /// Whether the test needs a kubectl that fits the cluster's version.
     fn runs_commands(&self) -> bool;
 
     fn install_steps(&self) -> Vec<&InstallStep> {
         Vec::new()
     }
 
-    /// The files and directories that its commands name.
+    /// The files and directories that the test's commands name.
     fn named_paths(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
-    /// `None` if it runs a command of the user's or reads the environment, since its result can then never be reused.
+    /// `None` if the test runs a user's command or reads the environment, since its result can then never be reused.
     fn input_digest(&self) -> Option<InputDigest> {
         None
     }
 
-    /// Whether it may leave a program of the user's running while it goes on, and so hold a port of the machine.
+    /// Whether the test may keep a user's program running in the background, and so hold a port of the machine.
     fn starts_processes(&self) -> bool {
         false
     }
 
-    /// Whether it needs `chainsaw`.
     fn runs_chainsaw(&self) -> bool {
         false
     }
@@ -134,17 +133,17 @@ pub trait Body: Send + Sync {
         UpgradeRole::After
     }
 
-    /// Whether it reads what a server has counted since it started, which no reset undoes.
+    /// Whether the test reads what a server has counted since it started, which no reset undoes.
     fn reads_history(&self) -> bool {
         false
     }
 
-    /// Whether its known failures are another test's too, so that this one may pass.
+    /// Whether the test's known failures are another test's too, so that this test may pass.
     fn shares_marks(&self) -> bool {
         false
     }
 
-    /// False if all that it does is meant for other versions.
+    /// False if all of the test's steps are meant for other versions.
     fn has_work_for(&self, _version: Version) -> bool {
         true
     }
@@ -155,53 +154,47 @@ pub trait Body: Send + Sync {
 pub trait Setup: Send + Sync {
     async fn run(&self, session: &mut Session) -> Result<(), NotPassed>;
 
-    fn runs_commands(&self) -> bool;
+    /// Whether the setup can run before the controllers start.
+    fn only_installs_crds(&self) -> bool;
+
+    /// The setup's steps as a [`Body`], to which the methods below forward.
+    fn as_body(&self) -> &dyn Body;
+
+    fn runs_commands(&self) -> bool {
+        self.as_body().runs_commands()
+    }
 
     fn install_steps(&self) -> Vec<&InstallStep> {
-        Vec::new()
+        self.as_body().install_steps()
     }
 
-    /// The files and directories that its commands name.
     fn named_paths(&self) -> Vec<PathBuf> {
-        Vec::new()
+        self.as_body().named_paths()
     }
 
-    /// As [`Body::starts_processes`].
-    fn starts_processes(&self) -> bool;
+    fn starts_processes(&self) -> bool {
+        self.as_body().starts_processes()
+    }
 
-    /// As [`Body::input_digest`].
-    fn input_digest(&self) -> Option<InputDigest>;
-
-    /// Such a setup can run before the controllers start.
-    fn only_installs_crds(&self) -> bool;
+    fn input_digest(&self) -> Option<InputDigest> {
+        self.as_body().input_digest()
+    }
 }
 
 /// What a test does on a column that is upgraded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum UpgradeRole<'a> {
-    /// It runs once the upgrade is done.
+    /// The test runs once the upgrade is done.
     After,
-    /// It begins before the upgrade and carries it out itself. It runs on other columns too.
+    /// The test begins before the upgrade and carries it out itself. It runs on other columns too.
     Drives,
-    /// It waits for the upgrade at one of its steps, so it needs one: from a version in `from`, if that is set.
+    /// The test waits for the upgrade at one of its steps, so it needs one: from a version in `from`, if that is set.
     Needs { from: Option<&'a Range> },
 }
 
 impl Suite {
     pub fn new(name: String) -> Self {
-        Self {
-            name,
-            description: None,
-            setup: None,
-            namespace: None,
-            tests: Vec::new(),
-            rows: Rows::Tests,
-            isolation: None,
-            footprint: Footprint::default(),
-            files: Vec::new(),
-            helm: None,
-            charts: Vec::new(),
-        }
+        Self { name, ..Self::default() }
     }
 
     /// A suite of one test with a cluster to itself, since what it leaves there cannot all be tracked.
@@ -228,7 +221,7 @@ impl Suite {
         }
     }
 
-    /// Whether its rows are known only once it has run.
+    /// Whether the rows are known only once the suite has run.
     pub fn finds_its_rows(&self) -> bool {
         self.rows != Rows::Tests
     }
@@ -239,9 +232,7 @@ impl Suite {
 
     /// Whether a test may rely on what an earlier one did.
     pub fn has_dependent_tests(&self) -> bool {
-        self.isolation
-            .as_ref()
-            .is_some_and(|own| !own.is_divisible && (own.parallel == 1 || !own.clean_up))
+        matches!(&self.isolation, Some(own) if !own.is_divisible && (own.parallel == 1 || !own.clean_up))
     }
 
     pub fn cluster_need(&self) -> &ClusterNeed {
@@ -260,16 +251,13 @@ impl Suite {
 }
 
 impl Test {
-    /// The marks of that very name, or else of the first pattern that fits.
+    /// The marks under the exact name of `row`, or else under the first pattern that matches it.
     pub fn marks_of(&self, row: &str) -> Option<&RowMarks> {
-        let by_pattern = || {
-            self.row_marks
-                .iter()
-                .find(|(pattern, _)| RowMarks::selects(pattern, row))
-                .map(|(_, marks)| marks)
-        };
-        // A wide pattern must not excuse a crash of the command itself.
-        self.row_marks.get(row).or_else(|| if row == self.name { None } else { by_pattern() })
+        // A wide pattern must not hide a crash of the command itself.
+        let mut patterns = self.row_marks.iter().filter(|_| row != self.name);
+        self.row_marks
+            .get(row)
+            .or_else(|| Some(patterns.find(|(pattern, _)| RowMarks::selects(pattern, row))?.1))
     }
 
     pub fn new(name: impl Into<String>, body: impl Body + 'static) -> Self {

@@ -13,7 +13,7 @@ pub fn suite(name: &str, tests: &[&str]) -> Suite {
     Suite { tests: tests.iter().map(|name| Arc::new(test(name))).collect(), ..Suite::new(name.to_owned()) }
 }
 
-/// One with a cluster of its own.
+/// A suite with a cluster of its own.
 pub fn isolated(name: &str, parallel: usize, tests: &[&str]) -> Suite {
     Suite {
         isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_divisible: false }),

@@ -1,23 +1,19 @@
 //! A step as it is written. The comments here become the descriptions in the JSON Schema.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::start_file::StartEntry;
 use crate::{
-    expression::{Expression, Template, Text},
+    expression::{Template, Text, Texts},
     input::Located,
     install::Source,
     matching::{Expect, Lists},
-    model::{OneOrMany, PathOr, Range, Timeout, with_schema},
-    steps::Conversion,
+    model::{PathOr, Range, Timeout, with_schema},
+    steps::{RawRequest, WebhookStep},
 };
 
 /// An inline object, or `{file: PATH}`.
 type Object = Option<Template>;
-pub(super) type Texts = BTreeMap<String, Located<Text>>;
 
 /// One action, with its options.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -48,7 +44,7 @@ pub struct StepEntry {
     /// Wait until no object has these fields.
     pub(super) absent: Object,
     /// Send any request to the apiserver.
-    pub(super) request: Option<RequestEntry>,
+    pub(super) request: Option<RawRequest>,
     /// Run a shell script, or a list of a program and its arguments.
     pub(super) run: Option<Template>,
     /// Install manifests, a kustomization or a chart: a path, or a mapping with `path` and values.
@@ -56,7 +52,7 @@ pub struct StepEntry {
     /// Start a process that runs until the test ends or, in a setup, until the cluster stops.
     pub(super) start: Option<StartEntry>,
     /// Serve an admission or conversion webhook until the test ends.
-    pub(super) webhook: Option<WebhookEntry>,
+    pub(super) webhook: Option<WebhookStep>,
     /// End the process that a `start` step gave this name.
     pub(super) stop: Option<Located<String>>,
     /// Restart a started process by its name or, with `restart: apiserver`, the apiserver over the same etcd.
@@ -157,71 +153,35 @@ pub(super) enum PatchType {
     Json,
 }
 
+/// A controller under test, as a local process.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct RequestEntry {
+pub(super) struct StartEntry {
+    /// Names it in messages, and its log file.
+    pub name: String,
+    /// A shell script, or a list of a program and its arguments. Expressions also see `ports` and `certs`.
+    pub run: Template,
+    pub env: Option<Texts>,
+    /// `NAMESPACE/NAME` of the ServiceAccount that it runs as. Default: full access.
+    pub service_account: Option<Located<String>>,
+    /// Put that account's token where a Pod has it, for code that loads only the in-cluster configuration. Linux only.
+    pub in_cluster: Option<Located<bool>>,
+    /// Names for free ports.
     #[serde(default)]
-    pub method: Method,
-    /// The path and query, from `/`.
-    pub path: Located<Text>,
-    /// A string is sent as it is, `{file: PATH}` as the file's bytes, and anything else as JSON.
-    pub body: Option<Template>,
-    /// Default: `application/json`, or `application/merge-patch+json` for PATCH.
-    pub content_type: Option<String>,
-    /// More headers, such as `Accept` or `Impersonate-User`.
-    pub headers: Option<Texts>,
+    pub ports: Vec<String>,
+    pub ready: Option<Located<ReadyEntry>>,
+    /// The port of its webhook server. The webhooks installed before are pointed at it.
+    pub webhook_port: Option<Located<String>>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub(super) enum Method {
-    #[default]
-    Get,
-    Head,
-    Options,
-    Post,
-    Put,
-    Patch,
-    Delete,
-}
-
+/// When it is ready: `log`, or `port` with an optional `path`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct WebhookEntry {
-    #[serde(rename = "type")]
-    pub kind: HookType,
-    /// Which requests an admission webhook gets, as in a webhook configuration.
-    pub rules: Option<Template>,
-    /// More fields of the webhook's entry in its configuration, such as `matchPolicy`.
-    pub settings: Option<Template>,
-    /// Deny or patch only if this is true; allow otherwise. It also sees `request`.
-    pub when: Option<Located<Expression>>,
-    /// Refuse the request with this message.
-    pub deny: Option<Located<Text>>,
-    /// For a mutating webhook: the operations of a JSON patch.
-    pub patch: Option<Template>,
-    /// For a conversion webhook: what to change between versions.
-    pub convert: Option<OneOrMany<Conversion>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum HookType {
-    Validating,
-    Mutating,
-    Conversion,
-}
-
-impl From<Method> for http::Method {
-    fn from(method: Method) -> Self {
-        match method {
-            Method::Get => Self::GET,
-            Method::Head => Self::HEAD,
-            Method::Options => Self::OPTIONS,
-            Method::Post => Self::POST,
-            Method::Put => Self::PUT,
-            Method::Patch => Self::PATCH,
-            Method::Delete => Self::DELETE,
-        }
-    }
+pub(super) struct ReadyEntry {
+    /// A regular expression that its output matches.
+    pub log: Option<String>,
+    /// One of `ports`, which is open.
+    pub port: Option<String>,
+    /// A path on that port, which answers a plain HTTP GET with a 2xx.
+    pub path: Option<String>,
 }

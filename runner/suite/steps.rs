@@ -12,55 +12,23 @@ use crate::{
     steps::{Action, InstallStep, Step, run_steps},
 };
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Steps {
     pub steps: Vec<Step>,
-    /// A limit on all of them together.
+    /// A limit on all the steps together.
     pub timeout: Option<Timeout>,
-    /// Of all that they were read from. `None` if they read the environment too.
-    pub source: Option<Digest>,
+    /// The digest of all that the steps were read from. `None` if they read the environment too.
+    pub digest: Option<Digest>,
 }
 
 impl Steps {
     /// `None` if there are no steps.
-    pub fn setup(steps: Vec<Step>, source: Option<Digest>) -> Option<Arc<dyn Setup>> {
-        if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None, source })) }
+    pub fn setup(steps: Vec<Step>, digest: Option<Digest>) -> Option<Arc<dyn Setup>> {
+        if steps.is_empty() { None } else { Some(Arc::new(Self { steps, timeout: None, digest })) }
     }
 
-    fn own_recipe(&self) -> Option<InputDigest> {
-        if self.runs_programs() {
-            return None;
-        }
-        let installs: Vec<Digest> = self.installs().into_iter().map(InstallStep::digest).collect::<Option<_>>()?;
-        let places = Digest::of(Vec::from_iter(self.steps.iter().map(|step| &step.place)));
-        Some(InputDigest { content: Digest::of((self.source?, installs)), places })
-    }
-
-    fn installs(&self) -> Vec<&InstallStep> {
-        let mut installs = Vec::new();
-        for step in &self.steps {
-            if let Action::Install(install) = &step.action {
-                installs.push(&**install);
-            }
-        }
-        installs
-    }
-
-    fn paths_in_commands(&self) -> Vec<PathBuf> {
-        let paths = |step: &Step| match &step.action {
-            Action::Run(command) => command.named_paths(),
-            Action::Start(start) => start.command.named_paths(),
-            _ => Vec::new(),
-        };
-        self.steps.iter().flat_map(paths).collect()
-    }
-
-    fn runs_programs(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Run(_) | Action::Start(_)))
-    }
-
-    fn has_run_step(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Run(_)))
+    fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().map(|step| &step.action)
     }
 }
 
@@ -74,29 +42,40 @@ impl Body for Steps {
     }
 
     fn runs_commands(&self) -> bool {
-        self.has_run_step()
+        self.actions().any(|action| matches!(action, Action::Run(_)))
     }
 
     fn install_steps(&self) -> Vec<&InstallStep> {
-        self.installs()
+        let installs = self.actions().filter_map(|action| match action {
+            Action::Install(install) => Some(&**install),
+            _ => None,
+        });
+        installs.collect()
     }
 
     fn named_paths(&self) -> Vec<PathBuf> {
-        self.paths_in_commands()
+        let paths = |action: &Action| match action {
+            Action::Run(command) => command.named_paths(),
+            Action::Start(start) => start.command.named_paths(),
+            _ => Vec::new(),
+        };
+        self.actions().flat_map(paths).collect()
     }
 
     fn starts_processes(&self) -> bool {
-        self.runs_programs()
+        self.actions().any(|action| matches!(action, Action::Run(_) | Action::Start(_)))
     }
 
     fn input_digest(&self) -> Option<InputDigest> {
-        self.own_recipe()
+        let digest = self.digest.filter(|_| !Body::starts_processes(self))?;
+        let installs: Vec<_> = Body::install_steps(self).into_iter().map(InstallStep::digest).collect::<Option<_>>()?;
+        let places = Digest::of(Vec::from_iter(self.steps.iter().map(|step| &step.place)));
+        Some(InputDigest { content: Digest::of((digest, installs)), places })
     }
 
     fn reads_history(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(&step.action, Action::Request(request) if request.reads_history()))
+        self.actions()
+            .any(|action| matches!(action, Action::Request(request) if request.reads_history()))
     }
 
     fn has_work_for(&self, version: Version) -> bool {
@@ -104,7 +83,7 @@ impl Body for Steps {
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
-        let role = self.steps.iter().find_map(|step| match &step.action {
+        let role = self.actions().find_map(|action| match action {
             Action::Upgrade { from } => Some(UpgradeRole::Needs { from: from.as_ref() }),
             _ => None,
         });
@@ -119,29 +98,12 @@ impl Setup for Steps {
         run_steps(session, &self.steps, self.timeout).await
     }
 
-    fn runs_commands(&self) -> bool {
-        self.has_run_step()
-    }
-
-    fn install_steps(&self) -> Vec<&InstallStep> {
-        self.installs()
-    }
-
-    fn named_paths(&self) -> Vec<PathBuf> {
-        self.paths_in_commands()
-    }
-
-    fn starts_processes(&self) -> bool {
-        self.runs_programs()
-    }
-
-    fn input_digest(&self) -> Option<InputDigest> {
-        self.own_recipe()
-    }
-
     fn only_installs_crds(&self) -> bool {
-        self.steps
-            .iter()
-            .all(|step| matches!(&step.action, Action::Objects(objects) if objects.only_installs_crds()))
+        self.actions()
+            .all(|action| matches!(action, Action::Objects(step) if step.only_installs_crds()))
+    }
+
+    fn as_body(&self) -> &dyn Body {
+        self
     }
 }

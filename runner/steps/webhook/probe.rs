@@ -1,4 +1,4 @@
-//! The apiserver takes up a webhook configuration some time after storing it. So a second webhook in the same
+//! The apiserver starts to use a webhook configuration some time after storing it. So a second webhook in the same
 //! configuration matches a dry run of ours, and its first call shows that both are in force.
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) struct Probe {
     name: String,
-    /// For the `webhooks` of the configuration.
+    /// The probe's entry for the `webhooks` of the configuration.
     pub entry: Value,
     endpoint: Arc<Endpoint>,
 }

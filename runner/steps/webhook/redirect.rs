@@ -9,24 +9,20 @@ use serde_json::{Value, json};
 use super::probe::Probe;
 use crate::{
     api::{Request, media},
-    session::{Failure, Session, StepError, StepState},
+    session::{Failure, Session, StepState},
+    steps::StepResult,
 };
 
 const CONVERSION_CONFIGS: [&str; 2] = ["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"];
 
 /// Every admission or conversion webhook that the session installed, and that names a Service, keeps its path and gets
 /// `server` in place of the Service.
-pub async fn redirect_all(
-    session: &Session,
-    state: &mut StepState,
-    server: SocketAddr,
-    authority: &str,
-) -> Result<(), StepError> {
+pub async fn redirect_all(session: &Session, state: &mut StepState, server: SocketAddr, ca_pem: &str) -> StepResult {
     let address = session.testbed.cluster.lifecycle()?.expose(server).await?;
     let redirect = |client_config: Option<&mut Value>| {
         let Some(client_config) = client_config.filter(|config| config["service"].is_object()) else { return false };
         let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
-        *client_config = json!({"url": url, "caBundle": STANDARD.encode(authority)});
+        *client_config = json!({"url": url, "caBundle": STANDARD.encode(ca_pem)});
         true
     };
     let mut found_any = false;
@@ -51,14 +47,13 @@ pub async fn redirect_all(
         }
     }
     if !found_any {
-        return Err(
-            Failure::new("`webhookPort` is set, but no webhook with a Service was installed before this step").into()
-        );
+        let message = "`webhookPort` is set, but no webhook with a Service was installed before this step";
+        return Err(Failure::new(message).into());
     }
     Ok(())
 }
 
-async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> Result<(), StepError> {
+async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> StepResult {
     let patch = json!([{"op": "add", "path": field, "value": value}]);
     let call = session.call(Request::new(Method::PATCH, path).json(media::JSON_PATCH, &patch)).await?;
     Ok(Failure::unless_success(&call)?)

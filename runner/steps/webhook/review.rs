@@ -6,11 +6,12 @@ use std::sync::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use itertools::Itertools;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Admission, Conversion, Hook};
+use super::{Conversion, HookType, WebhookStep};
 use crate::{
     expression::{EvalError, Scope},
     session::Webhook,
@@ -28,17 +29,9 @@ struct Review {
     request: Arc<Value>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Reply {
-    api_version: String,
-    kind: String,
-    response: Value,
-}
-
 pub(super) struct Endpoint {
     /// `None` allows everything.
-    hook: Option<Arc<Hook>>,
+    hook: Option<Arc<WebhookStep>>,
     scope: Scope,
     calls: Mutex<Vec<Arc<Value>>>,
     error: OnceLock<EvalError>,
@@ -46,7 +39,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(hook: Option<Arc<Hook>>, scope: Scope) -> Self {
+    pub fn new(hook: Option<Arc<WebhookStep>>, scope: Scope) -> Self {
         Self { hook, scope, calls: Mutex::default(), error: OnceLock::new(), retired: AtomicBool::new(false) }
     }
 
@@ -54,15 +47,15 @@ impl Endpoint {
         self.calls.lock().clone()
     }
 
-    fn answer(&self, Review { api_version, kind, request }: Review) -> Reply {
+    fn answer(&self, Review { api_version, kind, request }: Review) -> Value {
         let is_probe = request["object"]["metadata"]["labels"].get(PROBE_LABEL).is_some();
         let active = !self.retired.load(Ordering::Relaxed) && (self.hook.is_none() || !is_probe);
         if active {
             self.calls.lock().push(request.clone());
         }
         let response = match self.hook.as_deref() {
-            Some(Hook::Conversion(conversions)) => self.convert(conversions, &request),
-            Some(Hook::Admission(admission)) if active => self.admit(admission, &request),
+            Some(hook) if hook.kind == HookType::Conversion => self.convert(hook.conversions(), &request),
+            Some(hook) if active => self.admit(hook, &request),
             _ => Ok(json!({"allowed": true})),
         };
         let mut response = response.unwrap_or_else(|error| {
@@ -71,13 +64,13 @@ impl Endpoint {
             json!({"allowed": false, "status": status, "result": status})
         });
         response["uid"] = request["uid"].clone();
-        Reply { api_version, kind, response }
+        json!({"apiVersion": api_version, "kind": kind, "response": response})
     }
 
-    fn admit(&self, admission: &Admission, request: &Arc<Value>) -> Result<Value, EvalError> {
+    fn admit(&self, hook: &WebhookStep, request: &Arc<Value>) -> Result<Value, EvalError> {
         let scope = self.scope.clone().with("request", request.clone());
-        let applies = admission.when.as_ref().map_or(Ok(true), |when| when.holds(&scope))?;
-        Ok(match (&admission.deny, &admission.patch) {
+        let applies = hook.when.as_ref().map_or(Ok(true), |when| when.is_true(&scope))?;
+        Ok(match (&hook.deny, &hook.patch) {
             (Some(message), _) if applies => {
                 json!({"allowed": false, "status": {"code": 403, "message": message.render(&scope)?}})
             }
@@ -89,30 +82,24 @@ impl Endpoint {
     }
 
     fn convert(&self, conversions: &[Conversion], request: &Value) -> Result<Value, EvalError> {
-        let is = |api_version: &Value, version: &str| {
+        let has_version = |api_version: &Value, version: &str| {
             api_version.as_str().and_then(|text| text.rsplit('/').next()) == Some(version)
         };
         let desired = &request["desiredAPIVersion"];
         let convert = |object: &Value| {
             let mut converted = object.clone();
             let applies = |rule: &&Conversion| {
-                is(desired, &rule.to) && rule.from.as_ref().is_none_or(|from| is(&object["apiVersion"], from))
+                has_version(desired, &rule.to)
+                    && rule.from.as_ref().is_none_or(|from| has_version(&object["apiVersion"], from))
             };
             for rule in conversions.iter().filter(applies) {
-                json_patch::merge(
-                    &mut converted,
-                    &rule.patch.render(&self.scope.clone().with("object", object.clone()))?,
-                );
+                let scope = self.scope.clone().with("object", object.clone());
+                json_patch::merge(&mut converted, &rule.patch.render(&scope)?);
             }
             json_patch::merge(&mut converted, &json!({"apiVersion": desired}));
-            Ok(converted)
+            Ok::<_, EvalError>(converted)
         };
-        let objects = request["objects"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(convert)
-            .collect::<Result<Vec<_>, _>>()?;
+        let objects: Vec<_> = request["objects"].as_array().into_iter().flatten().map(convert).try_collect()?;
         Ok(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
     }
 }
@@ -126,7 +113,7 @@ impl Webhook for Endpoint {
         self.error.get()
     }
 
-    /// From now on it admits everything. Conversions must go on until the CRD is gone.
+    /// From now on the webhook admits everything. Conversions must go on until the CRD is gone.
     fn retire(&self) {
         self.retired.store(true, Ordering::Relaxed);
         self.calls.lock().clear();
