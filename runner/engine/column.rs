@@ -1,4 +1,4 @@
-//! One column's life: what it skips or reuses, the lanes that run the rest, retries, and all that it reports.
+//! Runs one column: what it skips or reuses, the workers that run the rest, retries, and all that it reports.
 
 use std::{
     cell::{Cell, RefCell},
@@ -8,7 +8,7 @@ use std::{
 };
 use tracing::debug;
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 
 use super::{RunContext, queue::Queue, verdict, worker::Worker};
 use crate::{
@@ -18,22 +18,22 @@ use crate::{
     session::{LogDir, NotPassed, RowResult, Session},
 };
 
-/// Its lanes run in one task, and share it.
+/// A column's workers all run in one task, and share this.
 pub(super) struct ColumnRun<'a> {
     pub run: &'a RunContext<'a>,
     pub planned: &'a PlannedColumn,
-    /// Its position in the run.
+    /// The column's position in the run.
     index: usize,
-    /// With the version as the server reports it, once it has.
+    /// The column, with the version that the server reports once that is known.
     column: RefCell<Column>,
-    /// What it has reported so far, to decide on retries and on keeping logs.
+    /// The cells reported so far, which decide on retries and on keeping logs.
     reported: RefCell<Entries>,
-    record: RefCell<CallRecord>,
-    retries_done: Cell<u8>,
+    pub record: RefCell<CallRecord>,
+    pub retries_done: Cell<u8>,
 }
 
 impl<'a> ColumnRun<'a> {
-    /// Reports every job at least once. `reused` is by a job's index, and `workers` is how many clusters it may have at once.
+    /// Reports every job at least once. `reused` is by job index, and `workers` is the most clusters to use at once.
     pub async fn run(
         run: &'a RunContext<'a>,
         index: usize,
@@ -55,11 +55,9 @@ impl<'a> ColumnRun<'a> {
             match planned.skip_reason(job, &run.plan.setup) {
                 Some(reason) => this.report(job, Err(NotPassed::Skipped(reason)), Duration::ZERO),
                 None if let Some(entry) = reused.remove(&job.index) => {
-                    entry
-                        .cells()
-                        .first()
-                        .into_iter()
-                        .for_each(|cell| this.note_version(cell.column.version.clone()));
+                    if let Some(cell) = entry.cells().first() {
+                        this.note_version(cell.column.version.clone());
+                    }
                     this.report_entry(job, entry);
                 }
                 None => runnable.push(job.clone()),
@@ -74,10 +72,10 @@ impl<'a> ColumnRun<'a> {
                 this.report(job, Err(NotPassed::Fault(fault.clone())), Duration::ZERO);
             }
         }
-        let logs = logs.map(|dir| dir.published().display().to_string());
+        let logs = logs.map(|logs| logs.dir.published.display().to_string());
         let cluster = ClusterInfo { logs, record: this.record.take(), ..ClusterInfo::new(this.column()) };
-        run.events
-            .send(Event::ColumnFinished { column: index, cluster, tally: this.reported.take().tally() });
+        let tally = this.reported.take().tally();
+        run.events.send(Event::ColumnFinished { column: index, cluster, tally });
     }
 
     async fn run_jobs(&self, jobs: &[Job], workers: usize, log_dir: &mut Option<Arc<LogDir>>) -> Result<(), Fault> {
@@ -86,23 +84,21 @@ impl<'a> ColumnRun<'a> {
         }
         let RunContext { engine, limits, .. } = self.run;
         engine.interrupt.unless_received(self.planned.prepare(&engine.store)).await?;
-        let _permit = engine
-            .interrupt
-            .unless_received(async { Ok::<_, Fault>(limits.clusters.acquire().await) })
-            .await?;
+        let _permit = engine.interrupt.unless_received(limits.clusters.acquire().map(Ok::<_, Fault>)).await?;
         let logs = log_dir.insert(Arc::new(LogDir::create(self.run.logs.join(self.planned.column.id()))?));
 
         let mut jobs_left = jobs.to_vec();
         loop {
             let queue = Queue::new(jobs_left, limits.tests, self.planned.column.upgraded_from.is_some());
-            let workers = if self.can_spread() { workers.min(queue.most_workers()) } else { 1 };
+            let workers = if self.may_use_more_clusters() { workers.min(queue.most_workers()) } else { 1 };
             let permits: Vec<_> = (1..workers).map_while(|_| limits.clusters.try_acquire().ok()).collect();
             let queue = RefCell::new(queue);
-            let worker = |number| Worker::new(self, logs.clone(), number).run(&queue);
+            let worker = |number| Worker { column: self, logs: logs.clone(), number }.run(&queue);
             join_all((0..=permits.len()).map(worker)).await.into_iter().collect::<Result<(), _>>()?;
-            // For what a further lane has given back.
+            // Runs the batches of any other worker whose cluster did not start.
             worker(0).await?;
-            jobs_left = jobs.iter().filter(|job| self.went_wrong(job)).cloned().collect();
+            let went_wrong = |job: &&Job| self.has_status(job, Status::Failed) || self.has_status(job, Status::Error);
+            jobs_left = jobs.iter().filter(went_wrong).cloned().collect();
             if jobs_left.is_empty() || self.is_last_attempt() {
                 return Ok(());
             }
@@ -110,8 +106,8 @@ impl<'a> ColumnRun<'a> {
         }
     }
 
-    /// Two clusters in containers, or two runs of a setup, may want the same ports of the host. A warm cluster is quicker than any boot.
-    fn can_spread(&self) -> bool {
+    /// Two clusters in containers, or two runs of a setup, may want the same host ports. A warm cluster beats any boot.
+    fn may_use_more_clusters(&self) -> bool {
         let RunContext { engine, plan, .. } = self.run;
         self.planned.column.provider == ProviderKind::Native
             && !plan.setup.steps.as_ref().is_some_and(|setup| setup.starts_processes())
@@ -124,14 +120,6 @@ impl<'a> ColumnRun<'a> {
 
     pub fn note_version(&self, version: ServerVersion) {
         self.column.borrow_mut().version = version;
-    }
-
-    pub fn note_calls(&self, record: CallRecord) {
-        self.record.borrow_mut().absorb(record);
-    }
-
-    pub fn is_retrying(&self) -> bool {
-        self.retries_done.get() > 0
     }
 
     pub fn is_last_attempt(&self) -> bool {
@@ -150,15 +138,9 @@ impl<'a> ColumnRun<'a> {
         self.reported.borrow().tally().statuses().any(Status::needs_attention)
     }
 
-    fn went_wrong(&self, job: &Job) -> bool {
-        self.has_status(job, Status::Failed) || self.has_status(job, Status::Error)
-    }
-
     pub fn report(&self, job: &Job, outcome: Result<Vec<RowResult>, NotPassed>, took: Duration) {
-        self.report_entry(
-            job,
-            verdict::entry(job, &self.column(), self.planned.capabilities(&job.suite), outcome, took),
-        );
+        let capabilities = self.planned.capabilities(&job.suite);
+        self.report_entry(job, verdict::entry(job, &self.column(), capabilities, outcome, took));
     }
 
     fn report_entry(&self, job: &Job, mut entry: Entry) {
@@ -187,9 +169,8 @@ impl<'a> ColumnRun<'a> {
     }
 
     pub fn report_broken(&self, fault: &Fault) {
-        self.run
-            .events
-            .send(Event::Broken { column: self.column(), cause: fault.message.clone() });
+        let cause = fault.message.clone();
+        self.run.events.send(Event::Broken { column: self.column(), cause });
     }
 
     pub fn report_answers(&self, suite: &str, test: &str, session: &mut Session) {
@@ -209,11 +190,9 @@ impl<'a> ColumnRun<'a> {
             return false;
         }
         if !job.suite.finds_its_rows() {
-            let name = format!("{}/{}", job.suite.name, job.test.name);
+            let name = format!("{}: {}/{}", self.column(), job.suite.name, job.test.name);
             let namespace = session.namespace.name();
-            self.run
-                .events
-                .notice(format_args!("{}: {name} is left in the namespace {namespace}", self.column()));
+            self.run.events.notice(format_args!("{name} is left in the namespace {namespace}"));
         }
         true
     }

@@ -14,7 +14,7 @@ use crate::{
     session::Testbed,
 };
 
-/// For the runner's own requests. A server that takes longer counts as hung.
+/// The limit for the runner's own requests. A server that takes longer counts as hung.
 pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A shorter stall is never blamed for a time-out.
@@ -37,10 +37,10 @@ struct Stall {
     end: Instant,
 }
 
-enum Reply {
-    Healthy,
-    Unhealthy(String),
-    Silent,
+struct FailedProbe {
+    cause: String,
+    /// The server gave no answer at all, and was not being restarted.
+    is_hung: bool,
 }
 
 impl Health {
@@ -49,13 +49,9 @@ impl Health {
         let hung = async {
             loop {
                 sleep(PROBE_INTERVAL).await;
-                let restarts = testbed.restarts();
                 // A refusal may be transient. Whether it matters is settled after each test.
-                if matches!(self.probe(testbed).await, Reply::Silent)
-                    && restarts.is_some()
-                    && restarts == testbed.restarts()
-                {
-                    return unhealthy(testbed, &no_answer());
+                if let Err(FailedProbe { cause, is_hung: true }) = self.probe(testbed).await {
+                    return unhealthy(testbed, &cause);
                 }
             }
         };
@@ -76,12 +72,7 @@ impl Health {
         relies_on_controllers: bool,
     ) -> Result<Option<Fault>, Fault> {
         let ended = Instant::now();
-        let trouble = match self.probe(testbed).await {
-            Reply::Healthy => None,
-            Reply::Unhealthy(cause) => Some(cause),
-            Reply::Silent => Some(no_answer()),
-        };
-        if let Some(cause) = trouble {
+        if let Err(FailedProbe { cause, .. }) = self.probe(testbed).await {
             let death = timeout(DEATH_DELAY, testbed.cluster.died()).await;
             return Err(death.unwrap_or_else(|_| unhealthy(testbed, &cause)));
         }
@@ -97,21 +88,23 @@ impl Health {
         Ok(Some(unhealthy(testbed, &format!("it paused for {:.0} s, and a step ran out of time", stall.as_secs_f64()))))
     }
 
-    /// A read that reaches etcd.
-    async fn probe(&self, testbed: &Testbed) -> Reply {
+    /// Sends a read that reaches etcd.
+    async fn probe(&self, testbed: &Testbed) -> Result<(), FailedProbe> {
         let began = Instant::now();
-        let restarts = testbed.restarts();
+        let epoch = testbed.epoch();
         let answer = timeout(REQUEST_LIMIT, testbed.api().get("/api/v1/namespaces/kube-system")).await;
         let stall = Stall { length: began.elapsed(), end: Instant::now() };
-        if stall.length >= SHORTEST_STALL && restarts.is_some() && restarts == testbed.restarts() {
+        let stayed_up = epoch.is_some() && epoch == testbed.epoch();
+        if stall.length >= SHORTEST_STALL && stayed_up {
             self.stalls.lock().push(stall);
         }
-        match answer {
-            Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => Reply::Healthy,
-            Ok(Ok(response)) => Reply::Unhealthy(response.to_string()),
-            Ok(Err(fault)) => Reply::Unhealthy(fault.message),
-            Err(_) => Reply::Silent,
-        }
+        let (cause, is_hung) = match answer {
+            Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => return Ok(()),
+            Ok(Ok(response)) => (response.to_string(), false),
+            Ok(Err(fault)) => (fault.message, false),
+            Err(_) => (format!("no answer in {} s", REQUEST_LIMIT.as_secs()), stayed_up),
+        };
+        Err(FailedProbe { cause, is_hung })
     }
 
     /// Tests that end together share one check.
@@ -119,17 +112,9 @@ impl Health {
         let mut checked = self.controllers_checked.lock().await;
         if checked.is_none_or(|checked| checked < since) {
             let began = Instant::now();
-            let hung = |program: Program| {
-                Fault::timeout(format!("{program} did nothing for {} s", REQUEST_LIMIT.as_secs()))
-                    .with_log(log_of(testbed, program))
-            };
-            timeout(REQUEST_LIMIT, testbed.until_controllers_act())
-                .await
-                .map_err(|_| hung(Program::KubeControllerManager))??;
+            expect_action(testbed, Program::KubeControllerManager, testbed.until_controllers_act()).await??;
             if testbed.capabilities.simulates_nodes() {
-                timeout(REQUEST_LIMIT, testbed.until_scheduler_acts())
-                    .await
-                    .map_err(|_| hung(Program::KubeScheduler))??;
+                expect_action(testbed, Program::KubeScheduler, testbed.until_scheduler_acts()).await??;
             }
             *checked = Some(began);
         }
@@ -137,15 +122,16 @@ impl Health {
     }
 }
 
+async fn expect_action<T>(testbed: &Testbed, program: Program, action: impl Future<Output = T>) -> Result<T, Fault> {
+    let hung = Fault::timeout(format!("{program} did nothing for {} s", REQUEST_LIMIT.as_secs()));
+    timeout(REQUEST_LIMIT, action).await.map_err(|_| hung.with_log(log_of(testbed, program)))
+}
+
 /// Blames the server if it stalled for at least half of the time that the step waited.
 fn stall_to_blame(stalls: &[Stall], ended: Instant, waited: Duration) -> Option<Duration> {
     let during_the_wait = stalls.iter().filter(|stall| stall.end + waited > ended);
     let longest = during_the_wait.map(|stall| stall.length).max()?;
     (longest >= (waited / 2).clamp(SHORTEST_STALL, LONG_STALL)).then_some(longest)
-}
-
-fn no_answer() -> String {
-    format!("no answer in {} s", REQUEST_LIMIT.as_secs())
 }
 
 fn unhealthy(testbed: &Testbed, cause: &str) -> Fault {

@@ -4,7 +4,7 @@ use tokio::sync::Semaphore;
 
 use crate::host::Capacity;
 
-/// A control plane at the height of its tests.
+/// The memory of a control plane at its busiest.
 const CLUSTER_BYTES: u64 = 1 << 30;
 const DEFAULT_TESTS: usize = 128;
 /// File descriptors for the runner itself, for each cluster, and for each test with a command and a watch.
@@ -16,7 +16,7 @@ const TEST_FILES: usize = 10;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Concurrency {
     pub clusters: Option<NonZero<u16>>,
-    /// On each cluster.
+    /// Tests on each cluster.
     pub tests: Option<NonZero<u16>>,
 }
 
@@ -26,7 +26,7 @@ pub struct Limits {
     pub boots: Arc<Semaphore>,
     pub(super) clusters: Semaphore,
     pub(super) tests: usize,
-    /// How many clusters it takes to use the machine.
+    /// How many clusters it takes to keep the machine busy.
     saturation: usize,
 }
 
@@ -35,7 +35,7 @@ impl Limits {
         let by_memory = usize::try_from(capacity.free_bytes / CLUSTER_BYTES).unwrap_or(usize::MAX);
         // Tests spend much of their time waiting, so there is room for more clusters than boots.
         let by_cores = capacity.cores + capacity.cores.div_ceil(2);
-        // A last few that had to wait would leave most cores idle.
+        // A few last columns that had to wait would leave most cores idle.
         let by_cores = if columns <= 2 * capacity.cores { by_cores.max(columns) } else { by_cores };
         let files = usize::try_from(capacity.open_files).unwrap_or(usize::MAX).saturating_sub(OWN_FILES);
         let by_files = files / (CLUSTER_FILES + TEST_FILES);
@@ -60,42 +60,35 @@ impl Limits {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A `chosen` number of clusters of 0 leaves the choice to the limits.
+    fn limits(cores: usize, gib: u64, open_files: u64, chosen: u16, columns: usize) -> Limits {
+        let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
+        Limits::new(Capacity { cores, free_bytes: gib << 30, open_files }, concurrency, columns)
+    }
+
     #[test]
     fn clusters_are_limited_by_cores_and_memory_unless_the_user_says() {
-        let clusters = |cores, gib: u64, chosen| {
-            let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
-            Limits::new(Capacity { cores, free_bytes: gib << 30, open_files: 65_536 }, concurrency, 14)
-                .clusters
-                .available_permits()
-        };
+        let clusters = |cores, gib, chosen| limits(cores, gib, 65_536, chosen, 14).clusters.available_permits();
         assert_eq!([clusters(2, 24, 0), clusters(16, 4, 0), clusters(2, 0, 0), clusters(2, 0, 9)], [3, 4, 1, 9]);
-        let roomy = Capacity { cores: 2, free_bytes: 24 << 30, open_files: 65_536 };
-        assert_eq!(Limits::new(roomy, Concurrency::default(), 4).clusters.available_permits(), 4);
+        assert_eq!(limits(2, 24, 65_536, 0, 4).clusters.available_permits(), 4);
     }
 
     #[test]
     fn columns_share_the_cores_that_they_would_leave_idle() {
-        let workers = |cores, chosen, columns| {
-            let concurrency = Concurrency { clusters: NonZero::new(chosen), tests: None };
-            Limits::new(Capacity { cores, free_bytes: 24 << 30, open_files: 65_536 }, concurrency, columns)
-                .workers(columns)
-        };
-        assert_eq!(
-            [workers(2, 0, 1), workers(2, 0, 2), workers(8, 0, 3), workers(2, 0, 14), workers(8, 1, 1)],
-            [2, 1, 2, 1, 1]
-        );
+        for (cores, chosen, columns, workers) in [(2, 0, 1, 2), (2, 0, 2, 1), (8, 0, 3, 2), (2, 0, 14, 1), (8, 1, 1, 1)]
+        {
+            assert_eq!(limits(cores, 24, 65_536, chosen, columns).workers(columns), workers);
+        }
     }
 
     #[test]
     fn the_tests_of_all_clusters_together_fit_into_the_limit_on_open_files() {
-        let limits = |open_files, columns| {
-            let limits =
-                Limits::new(Capacity { cores: 2, free_bytes: 24 << 30, open_files }, Concurrency::default(), columns);
-            (limits.clusters.available_permits(), limits.tests)
-        };
-        assert_eq!(
-            [limits(65_536, 14), limits(1024, 14), limits(1024, 1), limits(64, 14)],
-            [(3, 128), (3, 28), (3, 44), (1, 1)]
-        );
+        for (files, columns, expected) in
+            [(65_536, 14, (3, 128)), (1024, 14, (3, 28)), (1024, 1, (3, 44)), (64, 14, (1, 1))]
+        {
+            let Limits { clusters, tests, .. } = limits(2, 24, files, 0, columns);
+            assert_eq!((clusters.available_permits(), tests), expected);
+        }
     }
 }

@@ -33,7 +33,7 @@ use crate::{
     cluster::container,
     host::{Capacity, Interrupt, LogPath, Scratch, StagedLogs, timeout},
     model::{Fault, FaultContext, Timeout},
-    plan::{Conditions, Plan},
+    plan::Plan,
     results::{Collected, Collector, EarlierCells, Event, Events, Shard},
 };
 
@@ -53,7 +53,7 @@ pub struct Engine {
     pub records: bool,
     /// How long a controller has to remove its finalizers from what a test created.
     pub cleanup_timeout: Timeout,
-    /// The cells that need not be found again.
+    /// An earlier run's cells, which may be reused.
     pub earlier: EarlierCells,
 }
 
@@ -70,7 +70,7 @@ impl Engine {
     /// Every cell gets a result, whatever goes wrong. Logs go under `out`.
     pub async fn run(&self, plan: &Plan, out: &Path) -> Result<Collected, Fault> {
         let logs = out.join("logs");
-        // Better to find out before the run than after it.
+        // An unwritable directory is better found before the run than after it.
         let probe = fs::create_dir_all(&logs).and_then(|()| tempfile::tempfile_in(out));
         probe.doing(format_args!("write to {}", out.display()))?;
         self.sweep().await;
@@ -88,7 +88,7 @@ impl Engine {
         };
         let ended = CancellationToken::new();
         let columns = async {
-            run.all_columns(SystemTime::now()).await;
+            run.all_columns().await;
             ended.cancel();
         };
         let early_logs = async {
@@ -99,7 +99,7 @@ impl Engine {
         };
         let ((), (), collector) = tokio::join!(columns, early_logs, dispatch);
 
-        // First, since cells may quote what the logs show to be a secret.
+        // The logs go first, since cells may quote what the logs show to be a secret.
         self.publish(&logs).await;
         let collected = collector.finish();
         plan.unused_marks(&collected.results).iter().for_each(|warning| self.events.warn(warning));
@@ -109,10 +109,9 @@ impl Engine {
     async fn publish(&self, logs: &Arc<StagedLogs>) {
         let logs = logs.clone();
         let faults = tokio::task::spawn_blocking(move || logs.publish()).await.doing("copy the logs");
-        faults
-            .unwrap_or_else(|fault| vec![fault])
-            .iter()
-            .for_each(|fault| self.events.warn(fault));
+        for fault in faults.unwrap_or_else(|fault| vec![fault]) {
+            self.events.warn(fault);
+        }
     }
 
     pub fn limits(&self, columns: usize) -> Limits {
@@ -129,28 +128,26 @@ impl Engine {
 }
 
 impl RunContext<'_> {
-    /// The stream of events ends when this does.
-    async fn all_columns(self, began: SystemTime) {
-        let shares = self.plan.shares(self.plan.shard.unwrap_or(Shard::WHOLE));
-        self.events.send(Event::RunStarted(self.plan.describe(&shares, began)));
-        let conditions = Conditions { cleanup_timeout: self.engine.cleanup_timeout, retries: self.engine.retries };
-        let mut fingerprints = self.plan.fingerprints(&shares, conditions);
-        let reusable = |(index, share)| {
-            self.engine
-                .reusable(self.plan, share, |job| fingerprints.get(&(index, job.index)).copied())
-        };
-        let columns: Vec<_> = shares.iter().zip(shares.iter().enumerate().map(reusable)).collect();
-        let busy = columns
-            .iter()
-            .filter(|(share, reused)| self.plan.count_skipped(share) + reused.len() < share.jobs.len());
-        let workers = self.limits.workers(busy.count());
-        let runs = columns
-            .into_iter()
-            .enumerate()
-            .map(|(index, (share, reused))| ColumnRun::run(&self, index, share, reused, workers));
-        join_all(runs).await;
+    /// The stream of events ends when this returns.
+    async fn all_columns(self) {
+        let Self { engine, plan, .. } = self;
+        let began = SystemTime::now();
+        let columns = plan.shares(plan.shard.unwrap_or(Shard::WHOLE));
+        self.events.send(Event::RunStarted(plan.describe(&columns, began)));
+        let take_fingerprints = || plan.fingerprints(&columns, engine.cleanup_timeout, engine.retries);
+        let mut fingerprints = take_fingerprints();
+        let mut runs = Vec::new();
+        let mut busy = 0;
+        for (index, column) in columns.iter().enumerate() {
+            let reused = engine.reusable(plan, column, |job| fingerprints.get(&(index, job.index)).copied());
+            busy += usize::from(plan.count_skipped(column) + reused.len() < column.jobs.len());
+            runs.push((index, column, reused));
+        }
+        let workers = self.limits.workers(busy);
+        let run = |(index, column, reused)| ColumnRun::run(&self, index, column, reused, workers);
+        join_all(runs.into_iter().map(run)).await;
         // A chart that was edited meanwhile may have been installed in either form.
-        let now = self.plan.fingerprints(&shares, conditions);
+        let now = take_fingerprints();
         fingerprints.retain(|key, before| now.get(key) == Some(before));
         self.events.send(Event::Fingerprinted(fingerprints));
     }

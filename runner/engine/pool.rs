@@ -34,23 +34,17 @@ pub struct Pool {
 pub enum Warmed {
     Started,
     AlreadyUp,
-    /// It is an existing cluster.
+    /// The column is an existing cluster.
     NothingToStart,
     NotReusable(&'static str),
 }
 
 impl Pool {
-    /// One that starts every cluster anew.
+    /// A pool that starts every cluster anew.
     pub fn cold(store: &Store) -> Self {
         let cache = store.cache_dir().to_owned();
-        Self {
-            registry: Registry::open(&cache),
-            cache,
-            use_warm: false,
-            share: false,
-            keep_on_failure: false,
-            links: None,
-        }
+        let registry = Registry::open(&cache);
+        Self { registry, cache, use_warm: false, share: false, keep_on_failure: false, links: None }
     }
 
     /// Whether the column's clusters may come from keepers that outlast the run.
@@ -121,7 +115,7 @@ impl Pool {
 }
 
 impl Engine {
-    /// Starts a cluster for later runs to borrow, unless there is one. It ends once it has been `idle` for that long.
+    /// Starts a cluster for later runs to borrow, unless there is one. The cluster ends after `idle` without use.
     pub async fn warm_up(
         &self,
         planned: &PlannedColumn,

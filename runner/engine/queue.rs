@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use itertools::Itertools;
+
 use crate::plan::Job;
 
 /// The jobs of one column that have not begun.
@@ -14,7 +16,7 @@ pub(super) struct Queue {
 
 /// The jobs for one cluster that have not begun.
 pub(super) struct Batch {
-    waiting: VecDeque<Job>,
+    pub waiting: VecDeque<Job>,
     limit: usize,
     /// Whether the job that began last must be alone.
     is_exclusive: bool,
@@ -29,16 +31,15 @@ impl Queue {
 
     /// How many clusters could be busy at once.
     pub fn most_workers(&self) -> usize {
-        let free = self.waiting.iter().filter(|job| job.runs_beside_others);
-        let groups: BTreeSet<_> = free.map(Job::cluster_group).collect();
-        groups.len() + usize::from(!self.waiting.iter().all(|job| job.runs_beside_others))
+        let groups = self.waiting.iter().filter(|job| job.runs_beside_others).map(Job::cluster_group);
+        groups.unique().count() + usize::from(!self.waiting.iter().all(|job| job.runs_beside_others))
     }
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
-    /// Lane 0 alone gets the jobs that must not run beside one another.
+    /// Only worker 0 gets the jobs that must not run beside one another.
     pub fn next_batch(&mut self, worker: usize) -> Option<Batch> {
         let start = self.waiting.iter().position(|job| worker == 0 || job.runs_beside_others)?;
         let group = self.waiting.get(start)?.cluster_group();
@@ -48,39 +49,31 @@ impl Queue {
             // A cluster is upgraded once, so the tests that span the upgrade must all run at the same time.
             let (mut spanning, others): (VecDeque<_>, VecDeque<_>) = jobs.into_iter().partition(Job::spans_upgrade);
             let room = if spanning.front().is_some_and(|job| job.test.exclusive) { 1 } else { self.limit };
-            self.prepend(spanning.split_off(room.min(spanning.len())));
+            self.put_back(spanning.split_off(room.min(spanning.len())));
             jobs = spanning.into_iter().chain(others).collect();
         }
         Some(Batch { waiting: jobs, limit: self.limit, is_exclusive: false })
     }
 
-    /// For the jobs that did not begin before their cluster was lost.
-    pub fn put_back(&mut self, batch: Batch) {
-        self.prepend(batch.waiting);
-    }
-
-    fn prepend(&mut self, mut jobs: VecDeque<Job>) {
+    /// Puts jobs that have not begun at the front of the queue.
+    pub fn put_back(&mut self, mut jobs: VecDeque<Job>) {
         jobs.append(&mut self.waiting);
         self.waiting = jobs;
     }
 }
 
 impl Batch {
-    pub fn waiting(&self) -> &VecDeque<Job> {
-        &self.waiting
-    }
-
-    /// For jobs that began, and are to run again.
-    pub fn take_back(&mut self, jobs: impl DoubleEndedIterator<Item = Job>) {
+    /// Puts jobs that have begun at the front of the batch, to run again.
+    pub fn requeue(&mut self, jobs: impl DoubleEndedIterator<Item = Job>) {
         let waiting: BTreeSet<usize> = self.waiting.iter().map(|job| job.index).collect();
-        jobs.rev()
-            .filter(|job| !waiting.contains(&job.index))
-            .for_each(|job| self.waiting.push_front(job));
+        for job in jobs.rev().filter(|job| !waiting.contains(&job.index)) {
+            self.waiting.push_front(job);
+        }
     }
 
-    /// The next job, if it `is_due` and there is room beside the `busy` tests and cleanups.
-    pub fn start_next(&mut self, busy: usize, is_due: fn(&Job) -> bool) -> Option<Job> {
-        let job = self.waiting.front().filter(|job| is_due(job))?;
+    /// The next job, if it passes `accept` and there is room beside the `busy` tests and cleanups.
+    pub fn start_next(&mut self, busy: usize, accept: fn(&Job) -> bool) -> Option<Job> {
+        let job = self.waiting.front().filter(|job| accept(job))?;
         let own_limit = job.suite.isolation.as_ref().map_or(usize::MAX, |isolation| isolation.parallel);
         let room = if self.is_exclusive || job.test.exclusive { 1 } else { own_limit.min(self.limit) };
         if busy >= room {
@@ -107,7 +100,7 @@ mod tests {
     }
 
     fn names(batch: &Batch) -> String {
-        batch.waiting().iter().map(|job| &*job.test.name).collect::<Vec<_>>().join(" ")
+        batch.waiting.iter().map(|job| &*job.test.name).join(" ")
     }
 
     fn batches(mut queue: Queue) -> Vec<String> {
@@ -117,7 +110,7 @@ mod tests {
     /// The jobs that start together, if each wave ends before the next begins.
     fn waves(mut batch: Batch) -> Vec<String> {
         let mut waves = Vec::new();
-        while !batch.waiting().is_empty() {
+        while !batch.waiting.is_empty() {
             let mut wave = Vec::new();
             while let Some(job) = batch.start_next(wave.len(), |_| true) {
                 wave.push(job.test.name.clone());
@@ -135,18 +128,14 @@ mod tests {
     }
 
     #[test]
-    fn what_may_hold_a_port_keeps_to_the_first_lane() {
+    fn what_may_hold_a_port_keeps_to_the_first_worker() {
         let command = |name: &str| ExecInput { words: vec![name.into()], junit: Vec::new(), timeout: None }.suite();
         let mut queue =
             queue(vec![command("a"), command("b"), isolated("k", 1, &["k"]), isolated("l", 1, &["l"])], 8, false);
         assert_eq!(queue.most_workers(), 3);
-        let taken = [1, 0, 1, 1, 0].map(|worker| {
-            queue
-                .next_batch(worker)
-                .map(|batch| batch.waiting()[0].suite.name.clone())
-                .unwrap_or_default()
-        });
-        assert_eq!(taken, ["k", "a", "l", "", "b"]);
+        for (worker, suite) in [(1, Some("k")), (0, Some("a")), (1, Some("l")), (1, None), (0, Some("b"))] {
+            assert_eq!(queue.next_batch(worker).as_ref().map(|batch| &*batch.waiting[0].suite.name), suite);
+        }
     }
 
     #[test]
@@ -173,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_that_is_not_due_holds_back_those_behind_it() {
+    fn a_job_that_may_not_start_holds_back_those_behind_it() {
         let mut batch = queue(vec![suite("a", &["^1", "2", "3"])], 8, true).next_batch(0).unwrap();
         assert!(batch.start_next(0, Job::spans_upgrade).is_some());
         assert!(batch.start_next(1, Job::spans_upgrade).is_none());
@@ -185,7 +174,7 @@ mod tests {
         let mut queue = queue(vec![suite("a", &["1", "2"]), isolated("k", 1, &["3"])], 8, false);
         let mut batch = queue.next_batch(0).unwrap();
         batch.start_next(0, |_| true);
-        queue.put_back(batch);
+        queue.put_back(batch.waiting);
         assert_eq!(batches(queue), ["2", "3"]);
     }
 }

@@ -1,4 +1,4 @@
-//! Decides which jobs an earlier run's cells stand in for.
+//! Decides which jobs can reuse an earlier run's cells.
 
 use std::collections::{BTreeMap, BTreeSet};
 use tracing::debug;
@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Engine {
-    /// By the job's index. `fingerprints` gives a job's, if it has any.
+    /// The earlier cells that can be reused, by job index.
     pub(super) fn reusable(
         &self,
         plan: &Plan,
@@ -29,11 +29,11 @@ impl Engine {
         let runnable = jobs.iter().filter(|job| planned.skip_reason(job, &plan.setup).is_none());
         let found: Vec<(&Job, Result<Entry, &str>)> = runnable.map(|job| (job, find(job))).collect();
         let changed = found.iter().filter(|(job, entry)| entry.is_err() && job.suite.has_dependent_tests());
-        let to_run_whole: BTreeSet<&str> = changed.map(|(job, _)| &*job.suite.name).collect();
+        let suites_to_rerun: BTreeSet<&str> = changed.map(|(job, _)| &*job.suite.name).collect();
         let mut reused = BTreeMap::new();
         for (Job { index, suite, test, .. }, entry) in found {
             let why = match entry {
-                Ok(_) if to_run_whole.contains(&*suite.name) => "a test that it may depend on runs again",
+                Ok(_) if suites_to_rerun.contains(&*suite.name) => "a test that it may depend on runs again",
                 Ok(entry) => {
                     reused.insert(*index, entry);
                     continue;

@@ -28,19 +28,15 @@ impl Shell {
         let options =
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
-        let version = name.parse::<VersionSpec>().ok();
-        let (planned, cluster) = match visit_held(name, version, flags, engine, &options).await? {
+        let (planned, cluster) = match open_kept_cluster(name, flags, engine, &options).await? {
             Some((column, cluster)) => {
-                let choice = ColumnChoice {
-                    provider: Some(column.provider),
-                    ..flags.of_version(VersionSpec::Exact(column.version.release))
-                };
-                (planner.one_column(&choice).await?, cluster)
+                let choice = flags.of_version(VersionSpec::Exact(column.version.release));
+                (planner.one_column(&ColumnChoice { provider: Some(column.provider), ..choice }).await?, cluster)
             }
             None => {
-                let choice = match version {
-                    Some(version) => flags.of_version(version),
-                    None => ColumnChoice { clusters: vec![name.to_owned()], ..flags.clone() },
+                let choice = match name.parse() {
+                    Ok(version) => flags.of_version(version),
+                    Err(_) => ColumnChoice { clusters: vec![name.to_owned()], ..flags.clone() },
                 };
                 let planned = planner.one_column(&choice).await?;
                 let cluster = borrow_or_start(&planned, engine, &options).await?;
@@ -57,30 +53,27 @@ impl Shell {
     }
 }
 
-async fn visit_held(
+async fn open_kept_cluster(
     name: &str,
-    version: Option<VersionSpec>,
     flags: &ColumnChoice,
-    engine: &Engine,
+    Engine { pool, events, .. }: &Engine,
     options: &StartOptions,
 ) -> Result<Option<(Column, Cluster)>, Fault> {
-    let mut keepers = engine.pool.registry.keepers();
+    let version = name.parse::<VersionSpec>().ok();
+    let mut keepers = pool.registry.keepers();
     keepers.sort_by_key(|keeper| keeper.column.id() != name);
     for keeper in keepers {
         let column = &keeper.column;
         let fits =
             column.names().any(|own| own == name) || version.is_some_and(|spec| spec.matches(column.version.release));
+        let nodes = column.simulated_nodes.map_or(0, u32::from);
         if fits
             && flags.provider.is_none_or(|provider| provider == column.provider)
-            && flags
-                .nodes
-                .is_none_or(|count| u32::from(count) == column.simulated_nodes.map_or(0, Into::into))
+            && flags.nodes.is_none_or(|count| u32::from(count) == nodes)
             && keeper.state().await == KeeperState::Held
             && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?
         {
-            engine
-                .events
-                .notice(format_args!("{column}, as the failed run left it; `kubematrix down` ends it"));
+            events.notice(format_args!("{column}, as the failed run left it; `kubematrix down` ends it"));
             return Ok(Some((keeper.column, cluster)));
         }
     }
@@ -88,15 +81,14 @@ async fn visit_held(
 }
 
 async fn borrow_or_start(planned: &PlannedColumn, engine: &Engine, options: &StartOptions) -> Result<Cluster, Fault> {
+    let Engine { pool, events, .. } = engine;
     planned.provider.prepare().await?;
-    let cluster = match engine.pool.borrow(planned, options).await {
+    let cluster = match pool.borrow(planned, options).await {
         Some(cluster) => cluster,
-        None => engine.pool.start(planned, options).await?,
+        None => pool.start(planned, options).await?,
     };
     if cluster.lease.is_some() {
-        engine
-            .events
-            .notice(format_args!("{}: what you create is removed when you exit", planned.column));
+        events.notice(format_args!("{}: what you create is removed when you exit", planned.column));
     }
     Ok(cluster)
 }

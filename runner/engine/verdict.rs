@@ -1,4 +1,4 @@
-//! Asks the judge about each of a test's findings, and writes its ruling into a cell.
+//! Asks the judge about each of a test's rows, and writes the ruling into a cell.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{
     suite::Test,
 };
 
-/// An `Err` is for the job as a whole, which then `took` that long.
+/// An `Err` outcome is about the job as a whole, which `took` that long.
 pub(super) fn entry(
     job: &Job,
     column: &Column,
@@ -19,17 +19,17 @@ pub(super) fn entry(
     outcome: Result<Vec<RowResult>, NotPassed>,
     took: Duration,
 ) -> Entry {
-    let cell = |finding| cell(job, column, capabilities, finding);
-    let findings = match outcome {
-        Ok(findings) => findings,
-        Err(stopped) => return Entry::Whole(Box::new(cell(RowResult::new(&job.test.name, Err(stopped), took)))),
+    let cell = |result| cell(job, column, capabilities, result);
+    let results = match outcome {
+        Ok(results) => results,
+        Err(not_passed) => return Entry::Whole(Box::new(cell(RowResult::new(&job.test.name, Err(not_passed), took)))),
     };
-    let row = |finding: RowResult| {
-        let incidental = finding.incidental;
-        let cell = cell(finding);
+    let row = |result: RowResult| {
+        let incidental = result.incidental;
+        let cell = cell(result);
         FoundRow { incidental: incidental && cell.status != Status::UnexpectedPass, cell }
     };
-    let mut rows: Vec<FoundRow> = findings.into_iter().map(row).collect();
+    let mut rows: Vec<FoundRow> = results.into_iter().map(row).collect();
     let shown = rows.iter().filter(|row| !row.incidental).map(|row| row.cell.status);
     if let Some(Ruling { rule, message, .. }) = judge_exit_code(shown, 0) {
         for FoundRow { cell, .. } in rows.iter_mut().filter(|row| row.incidental && row.cell.status == Status::Failed) {
@@ -39,16 +39,16 @@ pub(super) fn entry(
     Entry::Rows(rows)
 }
 
-fn cell(job: &Job, column: &Column, capabilities: Capabilities, finding: RowResult) -> Cell {
-    let RowResult { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = finding;
+fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResult) -> Cell {
+    let RowResult { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = result;
     let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column.version.release, capabilities) };
-    let seen = match &outcome {
+    let observed = match &outcome {
         Ok(()) => Outcome::Passed(passed_by),
         Err(NotPassed::Failed(failure)) => Outcome::Failed { message: &failure.message, evidence: &failure.evidence },
         Err(NotPassed::Skipped(skip)) => Outcome::Skipped(skip),
         Err(NotPassed::Fault(_)) => Outcome::Fault,
     };
-    let Ruling { rule, message, reason } = judge(seen, capabilities, &marks);
+    let Ruling { rule, message, reason } = judge(observed, capabilities, &marks);
     let duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
     let cell =
         Cell { warnings, pods_blocked, reason, duration_ms, ..Cell::by_rule(&job.suite.name, &name, column, rule) };

@@ -17,41 +17,40 @@ use crate::{
 /// Polling, unlike a file system's notifications, works the same for every editor and every mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Of one directory that a command names.
+/// The most files to poll in one directory that a command names.
 const MOST_FILES: usize = 5000;
-/// What builds write, and is too large to poll.
+/// Build output, which is too large to poll.
 const BUILD_DIRS: [&str; 3] = ["target", "node_modules", "__pycache__"];
 
-/// A file by its time and length. A directory by its subdirectories and data files, since tests may write others into
-/// it.
+/// What shows that a path has changed. A directory counts only its subdirectories and data files, since tests may write
+/// other files into it.
 #[derive(Clone, PartialEq)]
-enum Stamp {
+pub enum Stamp {
     File(Option<SystemTime>, u64),
     Dir(BTreeSet<PathBuf>),
-    /// What a command names: the files at or under a path, by their number and the latest time.
+    /// A path that a command names: the number of files at or under it, and their latest time.
     Tree(usize, Option<SystemTime>),
     Missing,
 }
 
 type Stamps = BTreeMap<PathBuf, Stamp>;
 
-/// What each test is read from.
-#[derive(Default)]
-pub struct TestStamps(BTreeMap<RowId, Stamps>);
+/// The files that each test is read from.
+type TestStamps = BTreeMap<RowId, Stamps>;
 
 #[derive(Default)]
 pub struct Watcher {
-    /// As they were when each test last ran.
+    /// Each test's files, as they were when it last ran.
     tests: TestStamps,
     watched: Stamps,
-    /// What commands name, as it was after the last round: a command may write there itself.
+    /// The paths that commands name, as they were after the last round: a command may write there itself.
     named: Stamps,
     results: Option<Results>,
 }
 
 impl Watcher {
     pub fn count_tests(&self) -> usize {
-        self.tests.0.len()
+        self.tests.len()
     }
 
     pub fn has_files(&self) -> bool {
@@ -60,25 +59,22 @@ impl Watcher {
 
     /// Makes the next round run every test.
     pub fn forget_tests(&mut self) {
-        self.tests = TestStamps::default();
+        self.tests.clear();
     }
 
-    /// Comes after the reports are written.
+    /// Call this after the reports are written.
     pub fn watch_named_paths(&mut self, work: &Work) {
-        let all = work
-            .suites
-            .iter()
-            .flat_map(|suite| suite.tests.iter().flat_map(|test| named_paths(work, suite, test)));
-        self.named = tree_stamps(&all.collect::<BTreeSet<_>>());
+        let paths: BTreeSet<_> = work.tests().flat_map(|(suite, test)| named_paths(work, suite, test)).collect();
+        self.named = tree_stamps(&paths);
     }
 
-    /// Comes before the files are loaded, so that an edit during the round starts another.
+    /// Call this before the files are loaded, so that an edit during the round starts another.
     pub fn begin_round(&mut self) {
         self.watched = stamps(self.watched.keys());
     }
 
-    /// The part of `work` that must run, and the stamps for [`Self::finish_round`]. `named` are the paths that were
-    /// given.
+    /// The part of `work` that must run, and the stamps for [`Self::finish_round`]. `named` are the command line's
+    /// paths.
     pub fn select_changed(&mut self, work: &Work, named: &[String]) -> (Work, TestStamps) {
         self.watch_files_of(work, named);
         let now_named = tree_stamps(self.named.keys());
@@ -88,9 +84,9 @@ impl Watcher {
             let stamp = |file: &PathBuf| Some((file.clone(), self.watched.get(file)?.clone()));
             let now: Stamps = files(work, suite, test).filter_map(stamp).collect();
             let id = RowId::new(&suite.name, &test.name);
-            let differs = self.tests.0.get(&id) != Some(&now)
-                || named_paths(work, suite, test).any(|path| self.named.get(&path) != now_named.get(&path));
-            tests.0.insert(id, now);
+            let has_changed = |path: &PathBuf| self.named.get(path) != now_named.get(path);
+            let differs = self.tests.get(&id) != Some(&now) || named_paths(work, suite, test).iter().any(has_changed);
+            tests.insert(id, now);
             differs
         });
         (changed, tests)
@@ -110,15 +106,13 @@ impl Watcher {
             let rerun: BTreeSet<RowId> = rerun_suites
                 .flat_map(|suite| suite.tests.iter().map(|test| RowId::new(&suite.name, &test.name)))
                 .collect();
-            let stays = |id: RowId| self.tests.0.contains_key(&id) && !rerun.contains(&id);
-            // A command's rows are not named for it.
-            let commands: Vec<&Suite> = work.suites.iter().filter(|suite| suite.finds_its_rows()).collect();
-            earlier
-                .results
-                .retain(|cell| match commands.iter().find(|suite| suite.name == cell.suite) {
-                    Some(suite) => suite.tests.iter().all(|test| stays(RowId::new(&suite.name, &test.name))),
-                    None => stays(cell.row()),
-                });
+            let is_current = |id: RowId| self.tests.contains_key(&id) && !rerun.contains(&id);
+            // A command's rows are not named after the command.
+            let command_of = |name: &str| work.suites.iter().find(|suite| suite.finds_its_rows() && suite.name == name);
+            earlier.results.retain(|cell| match command_of(&cell.suite) {
+                Some(suite) => suite.tests.iter().all(|test| is_current(RowId::new(&suite.name, &test.name))),
+                None => is_current(cell.row()),
+            });
             earlier.suites = work.suites.iter().map(Suite::info).collect();
             parts.extend((!earlier.results.is_empty()).then(|| (String::new(), earlier)));
         }
@@ -127,7 +121,7 @@ impl Watcher {
         Ok(self.results.as_ref())
     }
 
-    /// After a mistake in a file: that may be a new one, which no test is known to use.
+    /// Call this after an input error, which may be in a new file that no test is known to use.
     pub fn watch_new_files(&mut self) {
         let inside = |stamp: &Stamp| if let Stamp::Dir(entries) = stamp { entries.clone() } else { BTreeSet::new() };
         let entries: Vec<PathBuf> = self.watched.values().flat_map(inside).collect();
@@ -150,11 +144,9 @@ impl Watcher {
     /// Adds the work's files, and the directories in which new ones may appear.
     fn watch_files_of(&mut self, work: &Work, named: &[String]) {
         let mut paths = BTreeSet::new();
-        for suite in &work.suites {
-            for file in suite.tests.iter().flat_map(|test| files(work, suite, test)) {
-                paths.insert(file.clone());
-                paths.extend(file.parent().map(|dir| Path::new(".").join(dir)));
-            }
+        for file in work.tests().flat_map(|(suite, test)| files(work, suite, test)) {
+            paths.insert(file.clone());
+            paths.extend(file.parent().map(|dir| Path::new(".").join(dir)));
         }
         paths.extend(named.iter().map(PathBuf::from).chain(MATRIX_FILES.map(PathBuf::from)));
         self.watch(&paths);
@@ -171,22 +163,18 @@ fn files<'a>(work: &'a Work, suite: &'a Suite, test: &'a Test) -> impl Iterator<
     work.setup.files.iter().chain(&suite.files).chain(&test.files)
 }
 
-fn named_paths(work: &Work, suite: &Suite, test: &Test) -> impl Iterator<Item = PathBuf> + use<> {
+fn named_paths(work: &Work, suite: &Suite, test: &Test) -> Vec<PathBuf> {
     let setups = work.setup.steps.iter().chain(&suite.setup);
-    setups
-        .flat_map(|setup| setup.named_paths())
-        .chain(test.body.named_paths())
-        .collect::<Vec<_>>()
-        .into_iter()
+    setups.flat_map(|setup| setup.named_paths()).chain(test.body.named_paths()).collect()
 }
 
 fn tree_stamps<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
-    let counts = |entry: &walkdir::DirEntry| {
+    let is_watched = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || BUILD_DIRS.contains(&&*name))
     };
     let stamp = |path: &PathBuf| {
-        let entries = walkdir::WalkDir::new(path).into_iter().filter_entry(counts).flatten();
+        let entries = walkdir::WalkDir::new(path).into_iter().filter_entry(is_watched).flatten();
         let files = entries.filter(|entry| !entry.file_type().is_dir()).take(MOST_FILES);
         let times: Vec<SystemTime> = files.filter_map(|file| file.path().metadata().ok()?.modified().ok()).collect();
         (path.clone(), Stamp::Tree(times.len(), times.into_iter().max()))
@@ -199,12 +187,12 @@ fn stamps<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
 }
 
 fn stamp(path: &Path) -> Stamp {
-    let counts = |path: &PathBuf| path.is_dir() || Syntax::of(path).is_some();
+    let is_watched = |path: &PathBuf| path.is_dir() || Syntax::of(path).is_some();
     match path.metadata() {
-        Ok(about) if about.is_dir() => {
-            Stamp::Dir(dir_entries(path).unwrap_or_default().into_iter().filter(counts).collect())
+        Ok(metadata) if metadata.is_dir() => {
+            Stamp::Dir(dir_entries(path).unwrap_or_default().into_iter().filter(is_watched).collect())
         }
-        Ok(about) => Stamp::File(about.modified().ok(), about.len()),
+        Ok(metadata) => Stamp::File(metadata.modified().ok(), metadata.len()),
         Err(_) => Stamp::Missing,
     }
 }

@@ -15,16 +15,16 @@ use crate::{
     model::{Fault, FaultContext},
     plan::Job,
     results::{Event, Status},
-    session::{Cleaned, Dirs, Extent, Features, LogDir, Testbed},
+    session::{CleanupReport, CleanupScope, Dirs, LogDir, Testbed, TestbedOptions},
 };
 
 const LOST_CLUSTER_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Worker<'a, 'run> {
-    column: &'a ColumnRun<'run>,
-    logs: Arc<LogDir>,
+    pub column: &'a ColumnRun<'run>,
+    pub logs: Arc<LogDir>,
     /// From 0.
-    number: usize,
+    pub number: usize,
 }
 
 /// A cluster, with what it was started with.
@@ -32,44 +32,37 @@ struct Booted {
     cluster: Cluster,
     options: StartOptions,
     _scratch: Scratch,
-    /// Whether it has a snapshot to go back to.
+    /// Whether the cluster has a snapshot to go back to.
     is_resettable: bool,
 }
 
-impl<'a, 'run> Worker<'a, 'run> {
-    pub fn new(column: &'a ColumnRun<'run>, logs: Arc<LogDir>, number: usize) -> Self {
-        Self { column, logs, number }
-    }
-
+impl Worker<'_, '_> {
     /// Ends when the queue is empty, or with the fault that keeps it from going on.
     pub async fn run(self, queue: &RefCell<Queue>) -> Result<(), Fault> {
         let interrupt = &self.column.run.engine.interrupt;
         let next_batch = || queue.borrow_mut().next_batch(self.number);
-        let mut spare = None;
+        let mut previous = None;
         while let Some(mut batch) = next_batch() {
-            let jobs: Vec<Job> = batch.waiting().iter().cloned().collect();
-            let used = self.reset(spare.take(), &jobs).await;
+            let jobs: Vec<Job> = batch.waiting.iter().cloned().collect();
+            let used = self.reset(previous.take(), &jobs).await;
             let was_used = used.is_some();
+            let has_more = !queue.borrow().is_empty();
             let booted = match used {
                 Some(booted) => booted,
-                None => {
-                    let has_more = !queue.borrow().is_empty();
-                    match self.boot(&jobs, has_more).await {
-                        Ok(booted) => booted,
-                        // The machine may have room for only one.
-                        Err(fault) if self.number > 0 && !interrupt.is_received() => {
-                            self.column.warn(format_args!("a further cluster did not start: {fault}"));
-                            queue.borrow_mut().put_back(batch);
-                            return Ok(());
-                        }
-                        Err(fault) => return Err(fault),
+                None => match self.boot(&jobs, has_more).await {
+                    // The machine may have room for only one cluster.
+                    Err(fault) if self.number > 0 && !interrupt.is_received() => {
+                        self.column.warn(format_args!("a further cluster did not start: {fault}"));
+                        queue.borrow_mut().put_back(batch.waiting);
+                        return Ok(());
                     }
-                }
+                    booted => booted?,
+                },
             };
             let outcome = self.run_batch(&mut batch, &jobs, &booted).await;
             let has_error = |job: &Job| self.column.has_status(job, Status::Error);
             match outcome.is_ok() && booted.is_resettable && !jobs.iter().any(has_error) {
-                true => spare = Some(booted),
+                true => previous = Some(booted),
                 false => self.retire(booted, outcome.is_err()).await,
             }
             match outcome {
@@ -78,28 +71,26 @@ impl<'a, 'run> Worker<'a, 'run> {
                 // An earlier batch may be to blame, so only a new cluster can say.
                 Err(fault) if was_used => {
                     self.column.report_broken(&fault);
-                    batch.take_back(
-                        jobs.iter().filter(|job| has_error(job) || job.suite.has_dependent_tests()).cloned(),
-                    );
+                    batch.requeue(jobs.iter().filter(|job| has_error(job) || job.suite.has_dependent_tests()).cloned());
                 }
                 // If no test began, another cluster would fare no better.
-                Err(fault) if batch.waiting().len() == jobs.len() => return Err(fault),
+                Err(fault) if batch.waiting.len() == jobs.len() => return Err(fault),
                 Err(fault) => self.column.report_broken(&fault),
             }
-            queue.borrow_mut().put_back(batch);
+            queue.borrow_mut().put_back(batch.waiting);
         }
-        if let Some(booted) = spare {
+        if let Some(booted) = previous {
             self.retire(booted, false).await;
         }
         Ok(())
     }
 
-    /// Gives the cluster back as good as new for `jobs`, or else retires it.
-    async fn reset(&self, spare: Option<Booted>, jobs: &[Job]) -> Option<Booted> {
-        let booted = spare?;
+    /// Resets the previous cluster for `jobs`, or else retires it.
+    async fn reset(&self, previous: Option<Booted>, jobs: &[Job]) -> Option<Booted> {
+        let booted = previous?;
         if booted.options.bare == self.is_bare(jobs)
             && !needs_new_servers(jobs)
-            && self.holds(booted.cluster.restore()).await
+            && self.succeeds(booted.cluster.restore()).await
         {
             return Some(booted);
         }
@@ -108,7 +99,7 @@ impl<'a, 'run> Worker<'a, 'run> {
         None
     }
 
-    /// With `has_more`, other batches may follow on it.
+    /// With `has_more`, other batches may follow on the cluster.
     async fn boot(&self, jobs: &[Job], has_more: bool) -> Result<Booted, Fault> {
         let ColumnRun { run: RunContext { engine, .. }, planned, .. } = self.column;
         let scratch = Scratch::new()?;
@@ -121,10 +112,10 @@ impl<'a, 'run> Worker<'a, 'run> {
                 return Err(fault);
             }
         };
-        // Nothing of one attempt may sway the next, and an upgrade cannot be undone.
-        let may_share =
-            has_more && engine.pool.share && !self.column.is_retrying() && planned.column.upgraded_from.is_none();
-        let is_resettable = may_share && self.holds(cluster.take_snapshot()).await;
+        // One attempt must not affect the next, and an upgrade cannot be undone.
+        let is_retry = self.column.retries_done.get() > 0;
+        let may_share = has_more && engine.pool.share && !is_retry && planned.column.upgraded_from.is_none();
+        let is_resettable = may_share && self.succeeds(cluster.take_snapshot()).await;
         Ok(Booted { cluster, options, _scratch: scratch, is_resettable })
     }
 
@@ -146,7 +137,7 @@ impl<'a, 'run> Worker<'a, 'run> {
     }
 
     /// False if a signal comes first.
-    async fn holds(&self, work: impl Future<Output = bool>) -> bool {
+    async fn succeeds(&self, work: impl Future<Output = bool>) -> bool {
         self.column.run.engine.interrupt.token().run_until_cancelled(work).await == Some(true)
     }
 
@@ -163,15 +154,11 @@ impl<'a, 'run> Worker<'a, 'run> {
         }
     }
 
-    /// `jobs` are all that `batch` has at first.
-    async fn run_batch(
-        &self,
-        batch: &mut Batch,
-        jobs: &[Job],
-        Booted { cluster, options, .. }: &Booted,
-    ) -> Result<(), Fault> {
+    /// `jobs` are those that `batch` starts with.
+    async fn run_batch(&self, batch: &mut Batch, jobs: &[Job], booted: &Booted) -> Result<(), Fault> {
+        let Booted { cluster, options, .. } = booted;
         let interrupt = &self.column.run.engine.interrupt;
-        // One for each batch: kubectl remembers there which kinds are served.
+        // Each batch has its own directory, since kubectl caches the served kinds there.
         let scratch = tempfile::tempdir_in(&options.scratch).doing("make a directory for a run")?;
         let testbed = interrupt.unless_received(self.testbed(cluster, options.bare, scratch.path())).await?;
         let outcome = BatchRun::new(self.column, testbed.clone()).run(batch).await;
@@ -182,18 +169,19 @@ impl<'a, 'run> Worker<'a, 'run> {
             testbed.resume_controllers().await.unwrap_or_else(|fault| self.column.warn(fault));
             self.leave_running(cluster, namespace).await;
         } else if testbed.capabilities.is_shared() {
-            self.report_cleanup(testbed.clean_up(Extent::Everything).await, jobs);
+            self.report_cleanup(testbed.clean_up(CleanupScope::Everything).await, jobs);
         } else if jobs.iter().all(|job| job.suite.cleans_up()) {
             // After a fault the cluster may still work, but is not worth a long wait.
             let limit = if is_lost { LOST_CLUSTER_LIMIT } else { Duration::MAX };
-            if let Ok(Cleaned { forced, .. }) = timeout(limit, testbed.clean_up(Extent::Finalized)).await {
-                self.report_cleanup(Cleaned { forced, left: Vec::new() }, jobs);
+            if let Ok(CleanupReport { forced, .. }) = timeout(limit, testbed.clean_up(CleanupScope::Finalizers)).await {
+                self.report_cleanup(CleanupReport { forced, left: Vec::new() }, jobs);
             }
         }
-        // While the cluster is up, since a trap may need it.
+        // Commands end while the cluster is up, since their traps may need it.
         testbed.commands.stop_all().await;
         if let Some(recorder) = &testbed.recorder {
-            self.column.note_calls(recorder.finish(testbed.api()).await);
+            let calls = recorder.finish(testbed.api()).await;
+            self.column.record.borrow_mut().absorb(calls);
         }
         outcome.map(drop)
     }
@@ -206,7 +194,7 @@ impl<'a, 'run> Worker<'a, 'run> {
         if column.upgraded_from.is_none() {
             self.column.note_version(version.clone());
         }
-        let features = Features {
+        let features = TestbedOptions {
             last_version,
             apiserver_flags: planned.provider.apiserver_flags().await?,
             records: engine.records,
@@ -216,14 +204,9 @@ impl<'a, 'run> Worker<'a, 'run> {
         let kubectl = engine.store.kubectl(planned.kubectl.as_ref()).await?;
         let first_kubectl = engine.store.kubectl(planned.first_kubectl.as_ref()).await?;
         let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, kubectl, first_kubectl };
-        Ok(Arc::new(Testbed::new(
-            cluster.clone(),
-            version.release,
-            planned.provider.capabilities(is_bare),
-            features,
-            dirs,
-            limits.boots.clone(),
-        )))
+        let capabilities = planned.provider.capabilities(is_bare);
+        let boots = limits.boots.clone();
+        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, capabilities, features, dirs, boots)))
     }
 
     fn is_bare(&self, jobs: &[Job]) -> bool {
@@ -240,8 +223,8 @@ impl<'a, 'run> Worker<'a, 'run> {
         }
     }
 
-    /// What no test's own cleanup reached belongs to a test only if that had the cluster to itself.
-    fn report_cleanup(&self, Cleaned { forced, left }: Cleaned, jobs: &[Job]) {
+    /// A finalizer that the final cleanup forced is reported on a test only if that had the cluster to itself.
+    fn report_cleanup(&self, CleanupReport { forced, left }: CleanupReport, jobs: &[Job]) {
         match jobs {
             [job] if self.column.has_reported(job) => self.column.warn_on(job.index, forced),
             _ => forced.iter().for_each(|text| self.column.warn(text)),

@@ -21,29 +21,26 @@ use crate::{
 pub struct PlannedColumn {
     pub column: Column,
     pub provider: Box<dyn Provider>,
-    /// One that fits the version, if commands will run.
+    /// A kubectl for the version, if commands will run.
     pub kubectl: Option<Tool>,
-    /// For `check`: the same for the version that an upgrade starts from.
+    /// For `check`: a kubectl for the version that an upgrade starts from.
     pub first_kubectl: Option<Tool>,
-    /// What the kubectl on PATH says that it is, if `check` uses that. A version manager's shim stays the same file.
+    /// The version of the kubectl on PATH, if `check` uses that. A version manager's shim hides it from a digest.
     pub installed_kubectl: Option<Version>,
-    /// For commands, unless PATH has the one to use.
+    /// The helm for commands, unless PATH has the one to use.
     pub helm: Option<Tool>,
     pub chainsaw: Option<Tool>,
     /// The flags that select this column alone.
-    pub selecting: Vec<String>,
+    pub selecting_flags: Vec<String>,
     /// The sources that gave no answer when the versions were chosen.
     pub unreachable: BTreeSet<String>,
 }
 
 impl PlannedColumn {
-    /// Gets all that a start needs.
+    /// Fetches all that is needed to start the cluster.
     pub async fn prepare(&self, store: &Store) -> Result<(), Fault> {
-        let tools = [&self.kubectl, &self.first_kubectl, &self.helm, &self.chainsaw]
-            .into_iter()
-            .flatten()
-            .map(|tool| store.tool(tool));
-        tokio::try_join!(self.provider.prepare(), try_join_all(tools)).map(drop)
+        let tools = [&self.kubectl, &self.first_kubectl, &self.helm, &self.chainsaw].into_iter().flatten();
+        tokio::try_join!(self.provider.prepare(), try_join_all(tools.map(|tool| store.tool(tool)))).map(drop)
     }
 
     /// A directory of links to this version's tools and control plane, inside `parent`.

@@ -31,29 +31,21 @@ pub struct ColumnChoice {
 pub(super) struct ColumnSpec {
     pub provider: ProviderKind,
     pub selection: Selection,
-    /// In place of the selection.
+    /// Takes the place of `selection`.
     pub upgrade: Option<UpgradePath>,
     pub name: Option<ColumnName>,
     pub settings: Settings,
-    /// The entry of `clusters` that it comes from.
+    /// The entry of `clusters` that the spec comes from.
     pub entry: Option<Position>,
-    /// Whether it is for `check`.
-    pub wants_nodes: bool,
-    /// As the command line gives it.
-    nodes_flag: Option<u16>,
 }
 
 impl ColumnChoice {
     pub fn of_version(&self, spec: VersionSpec) -> Self {
         Self { versions: Some(Selection::only(spec)), ..self.clone() }
     }
-
-    fn overrides_matrix_file(&self) -> bool {
-        self.versions.is_some() || self.context.is_some() || !self.upgrades.is_empty()
-    }
 }
 
-/// What can be checked of the file's columns with no network. Gives their providers.
+/// Checks the matrix file's columns as far as that needs no network, and gives their providers.
 pub fn check_columns(project: &Project) -> Result<Vec<ProviderKind>, Box<InputError>> {
     let specs = ColumnSpec::all(project, &ColumnChoice::default(), &[])?;
     for spec in specs.iter().filter(|spec| spec.provider == ProviderKind::Kind) {
@@ -69,16 +61,15 @@ impl ColumnSpec {
         let for_kind = suites.iter().find(|suite| matches!(suite.cluster_need(), ClusterNeed::Kind { .. }));
         // Whoever asks for simulated nodes wants them in place of kind.
         let has_nodes = choice.nodes.map_or(project.settings(None).node_count() > 0, |count| count > 0);
-        if let Some(suite) = for_kind.filter(|_| from_flags.or(file.provider).is_none() && !has_nodes) {
+        let choosing_kind = for_kind.filter(|_| from_flags.or(file.provider).is_none() && !has_nodes);
+        if let Some(suite) = choosing_kind {
             check_same_need(suite, suites)?;
         }
-        let fallback = file
-            .provider
-            .or(for_kind.filter(|_| !has_nodes).map(|_| ProviderKind::Kind))
-            .unwrap_or_default();
+        let fallback = file.provider.or(choosing_kind.map(|_| ProviderKind::Kind)).unwrap_or_default();
         let provider = |own: Option<ProviderKind>| from_flags.or(own).unwrap_or(fallback);
 
-        let (entries, upgrades, has_versions) = match choice.overrides_matrix_file() {
+        let overrides_file = choice.versions.is_some() || choice.context.is_some() || !choice.upgrades.is_empty();
+        let (entries, upgrades, has_versions) = match overrides_file {
             true => (&[][..], &choice.upgrades, choice.versions.is_some()),
             false => (&file.clusters[..], &file.upgrades, file.versions.is_some()),
         };
@@ -90,38 +81,26 @@ impl ColumnSpec {
             specs.push(Self::of_versions(project, choice, provider(None))?);
         }
         for entry in entries {
-            specs.push(Self::of_entry(project, entry, provider(entry.provider))?);
+            let spec = Self::of_entry(project, entry, provider(entry.provider));
+            specs.push(spec.map_err(|problem| project.error(Some(entry.at), problem))?);
         }
-        if let Some(ClusterNeed::Kind { config, images }) = for_kind.map(Suite::cluster_need) {
-            for Self { settings, .. } in &mut specs {
+        for spec in &mut specs {
+            let settings = &mut spec.settings;
+            if let Some(ClusterNeed::Kind { config, images }) = for_kind.map(Suite::cluster_need) {
                 settings.kind.config = settings.kind.config.take().or(config.clone());
                 settings.load_images.extend_from_slice(images);
             }
-        }
-        if let Some(count) = choice.nodes {
-            for Self { settings, nodes_flag, .. } in &mut specs {
+            if let Some(count) = choice.nodes {
                 settings.nodes = vec![NodePool { count, ..settings.nodes.first().cloned().unwrap_or_default() }];
-                *nodes_flag = Some(count);
             }
+            spec.check().map_err(|problem| project.error(spec.entry, problem))?;
         }
-        specs
-            .iter()
-            .try_for_each(|spec| spec.check().map_err(|problem| project.error(spec.entry, problem)))?;
         Ok(specs)
     }
 
     fn plain(project: &Project, provider: ProviderKind) -> Self {
         let settings = project.settings(None);
-        Self {
-            provider,
-            selection: Selection::all(),
-            upgrade: None,
-            name: None,
-            settings,
-            entry: None,
-            wants_nodes: false,
-            nodes_flag: None,
-        }
+        Self { provider, selection: Selection::all(), upgrade: None, name: None, settings, entry: None }
     }
 
     fn of_versions(project: &Project, choice: &ColumnChoice, provider: ProviderKind) -> Result<Self, Problem> {
@@ -136,30 +115,17 @@ impl ColumnSpec {
         Ok(spec)
     }
 
-    fn of_entry(
-        project: &Project,
-        entry: &Located<ClusterEntry>,
-        provider: ProviderKind,
-    ) -> Result<Self, Box<InputError>> {
-        let refuse = |message, hint| Err(project.error(Some(entry.at), Problem::new(message).hint(hint)));
+    fn of_entry(project: &Project, entry: &Located<ClusterEntry>, provider: ProviderKind) -> Result<Self, Problem> {
         let selection = match entry.version {
             Some(_) if entry.upgrade.is_some() => {
-                return refuse("this entry has both `version` and `upgrade`", "keep one");
+                return Err(Problem::new("this entry has both `version` and `upgrade`").hint("keep one"));
             }
             Some(version) => Selection::only(version),
             None if provider == ProviderKind::Existing || entry.upgrade.is_some() => Selection::all(),
-            None => return refuse("the key `version` is missing", "add it"),
+            None => return Err(Problem::new("the key `version` is missing").hint("add it")),
         };
-        Ok(Self {
-            provider,
-            selection,
-            upgrade: entry.upgrade.clone(),
-            name: entry.name.clone(),
-            settings: project.settings(Some(entry)),
-            entry: Some(entry.at),
-            wants_nodes: false,
-            nodes_flag: None,
-        })
+        let (upgrade, name) = (entry.upgrade.clone(), entry.name.clone());
+        Ok(Self { provider, selection, upgrade, name, settings: project.settings(Some(entry)), entry: Some(entry.at) })
     }
 
     fn check(&self) -> Result<(), Problem> {
@@ -186,25 +152,20 @@ impl ColumnSpec {
         self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
     }
 
-    /// The same with the nodes that `check` asks for, unless the user has said how many.
+    /// The spec with the nodes that `check` asks for, unless the user has said how many.
     pub fn with_default_nodes(&self) -> Option<Self> {
-        let Settings { controllers, nodes, .. } = &self.settings;
-        (self.wants_nodes && self.provider == ProviderKind::Native && *controllers && nodes.is_empty()).then(|| Self {
-            settings: Settings { nodes: vec![NodePool::of(DEFAULT_NODES)], ..self.settings.clone() },
-            ..self.clone()
-        })
+        let may_add =
+            self.provider == ProviderKind::Native && self.settings.controllers && self.settings.nodes.is_empty();
+        let settings = Settings { nodes: vec![NodePool::of(DEFAULT_NODES)], ..self.settings.clone() };
+        may_add.then(|| Self { settings, ..self.clone() })
     }
 
     pub fn simulated_nodes(&self) -> Option<NonZero<u32>> {
         NonZero::new(self.settings.node_count()).filter(|_| self.provider == ProviderKind::Native)
     }
 
-    pub fn selecting(&self, column: &Column) -> Vec<String> {
-        let nodes = self.nodes_flag.iter().flat_map(|count| ["--nodes".into(), count.to_string()]);
-        self.selecting_version(column).into_iter().chain(nodes).collect()
-    }
-
-    fn selecting_version(&self, column: &Column) -> Vec<String> {
+    /// The flags that select `column` alone, apart from `--nodes`.
+    pub fn selecting_flags(&self, column: &Column) -> Vec<String> {
         match (self.entry, &self.settings.existing.context) {
             (Some(_), _) => vec!["--cluster".into(), column.id()],
             (None, _) if let Some(from) = column.upgraded_from => {

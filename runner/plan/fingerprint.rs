@@ -1,4 +1,4 @@
-//! Gathers all that decides a cell, so that an earlier run's can stand in for it. What depends on more gets nothing.
+//! Digests all that decides a cell, so that a later run can reuse it. A cell that depends on more gets no fingerprint.
 
 use std::collections::BTreeMap;
 
@@ -12,41 +12,28 @@ use crate::{
     suite::{InputDigest, Setup, Suite, Test},
 };
 
-/// The flags of a run that bear on its cells.
-#[derive(Clone, Copy)]
-pub struct Conditions {
-    pub cleanup_timeout: Timeout,
-    pub retries: u8,
-}
+/// By a column's position and a job's index.
+type ByCell = BTreeMap<(usize, usize), Fingerprints>;
 
 impl Plan {
-    /// By a share's position and a job's index. It reads charts and local programs as they are now.
-    pub fn fingerprints(
-        &self,
-        shares: &[ColumnJobs<'_>],
-        conditions: Conditions,
-    ) -> BTreeMap<(usize, usize), Fingerprints> {
-        let recipes = self.recipes();
+    /// Reads charts and local programs as they are now.
+    pub fn fingerprints(&self, columns: &[ColumnJobs<'_>], cleanup_timeout: Timeout, retries: u8) -> ByCell {
+        let shared = of_setup(self.setup.steps.as_deref());
+        let by_job: Vec<_> = self.suites.iter().flat_map(|suite| of_suite(suite, shared)).collect();
 
         let mut all = BTreeMap::new();
-        for (position, ColumnJobs { planned, jobs }) in shares.iter().enumerate() {
+        for (position, ColumnJobs { planned, jobs }) in columns.iter().enumerate() {
             let Some(column) = of_column(planned) else { continue };
             for job in jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_none()) {
-                let Some(Some(InputDigest { content, places })) = recipes.get(job.index) else { continue };
+                let Some(Some(InputDigest { content, places })) = by_job.get(job.index) else { continue };
 
                 let Some(tools) = of_tools(planned, job) else { continue };
-                let plain = Digest::of((content, column, tools, conditions.cleanup_timeout.0));
-                let failing = Digest::of((plain, places, conditions.retries));
+                let plain = Digest::of((content, column, tools, cleanup_timeout.0));
+                let failing = Digest::of((plain, places, retries));
                 all.insert((position, job.index), Fingerprints { plain, failing });
             }
         }
         all
-    }
-
-    /// One for each job.
-    fn recipes(&self) -> Vec<Option<InputDigest>> {
-        let shared = of_setup(self.setup.steps.as_deref());
-        self.suites.iter().flat_map(|suite| of_suite(suite, shared)).collect()
     }
 }
 
@@ -77,19 +64,14 @@ fn of_suite(suite: &Suite, shared: Option<InputDigest>) -> Vec<Option<InputDiges
     let own: Vec<Option<InputDigest>> = tests.iter().map(|test| of_test(test)).collect();
     if suite.has_dependent_tests() {
         base.push(Some(InputDigest::of(format!("{:?}", Vec::from_iter(tests.iter().map(|test| &test.versions))))));
-        base.extend(
-            own.iter()
-                .zip(tests)
-                .filter(|(_, test)| test.skip.is_none())
-                .map(|(input_digest, _)| *input_digest),
-        );
+        base.extend(own.iter().zip(tests).filter(|(_, test)| test.skip.is_none()).map(|(own, _)| *own));
     }
     let base = InputDigest::all(base);
     own.into_iter().map(|own| InputDigest::all([base, own])).collect()
 }
 
 fn of_test(test: &Test) -> Option<InputDigest> {
-    // Its `namespace` comes from what its body was read from, and may be random.
+    // `namespace` comes from the same source as `body`, and may be random.
     let Test {
         name,
         known_failures,

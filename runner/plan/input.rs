@@ -1,4 +1,4 @@
-//! The kinds of input that a command can put to the test, whether it then writes a table, a diff or a boundary.
+//! The kinds of input that a command can test, whether it then writes a table, a diff or the result of a bisection.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Clone)]
 pub enum Input {
-    /// Our own and KUTTL's. With no paths, the matrix file's.
+    /// Suites of any format. With no paths, those of the matrix file.
     Suites {
         paths: Vec<String>,
         filter: Option<Regex>,
@@ -27,7 +27,7 @@ pub enum Input {
     Command(ExecInput),
     /// The matrix file's `commands`.
     ListedCommands,
-    /// What the server serves.
+    /// The APIs that the server serves.
     Apis,
 }
 
@@ -94,9 +94,6 @@ impl Input {
 fn api_survey() -> Suite {
     let action = Action::Request(RawRequest::get("/openapi/v2"));
     let step = Step { retry: true, ..Step::new(Place::whole("diff"), action, Timeout(Duration::from_secs(120))) };
-    Suite::single(
-        "APIs".into(),
-        Rows::Tests,
-        Test::new("they are published", Steps { steps: vec![step], ..Steps::default() }),
-    )
+    let test = Test::new("they are published", Steps { steps: vec![step], ..Steps::default() });
+    Suite::single("APIs".into(), Rows::Tests, test)
 }

@@ -9,8 +9,8 @@ pub struct Job {
     /// Jobs of one unit stay in one shard. The tests of a suite with a cluster of its own may rely on one another.
     pub(super) unit: usize,
     has_own_cluster: bool,
-    /// Whether it may run while another of its column's clusters is busy. A project's commands and processes may have been
-    /// written to use the same files and ports in turn.
+    /// Whether the job may run while another of its column's clusters is busy. A project's commands and processes may
+    /// have been written to use the same files and ports in turn.
     pub runs_beside_others: bool,
     pub suite: Arc<Suite>,
     pub test: Arc<Test>,
@@ -29,15 +29,9 @@ impl Job {
             }
             let is_divisible = suite.isolation.as_ref().is_none_or(|isolation| isolation.is_divisible);
             let runs_beside_others = suite.isolation.is_some() && !suite.starts_processes();
-            for test in &suite.tests {
-                jobs.push(Self {
-                    index: jobs.len(),
-                    unit,
-                    has_own_cluster,
-                    runs_beside_others,
-                    suite: suite.clone(),
-                    test: test.clone(),
-                });
+            for test in suite.tests.iter().cloned() {
+                let index = jobs.len();
+                jobs.push(Self { index, unit, has_own_cluster, runs_beside_others, suite: suite.clone(), test });
                 unit += usize::from(is_divisible);
             }
             unit += usize::from(!is_divisible);
@@ -45,7 +39,7 @@ impl Job {
         jobs
     }
 
-    /// Whether it begins before its column's upgrade. Any other runs after it.
+    /// Whether the job begins before its column's upgrade. Any other runs after the upgrade.
     pub fn spans_upgrade(&self) -> bool {
         self.test.body.upgrade_role() != UpgradeRole::After
     }
@@ -66,11 +60,8 @@ mod tests {
 
     #[test]
     fn an_isolated_suite_stays_in_one_shard_and_other_tests_are_spread() {
-        let jobs = Job::all_of(&[
-            suite("a", &["1", "2"]).into(),
-            isolated("k", 8, &["3", "4"]).into(),
-            suite("b", &["5"]).into(),
-        ]);
+        let suites = [suite("a", &["1", "2"]), isolated("k", 8, &["3", "4"]), suite("b", &["5"])];
+        let jobs = Job::all_of(&suites.map(Arc::new));
         let owned = |index| {
             let own = jobs.iter().filter(|job| Shard { index, count: 2 }.owns(0, 1, job.unit));
             own.map(|job| &*job.test.name).collect::<String>()

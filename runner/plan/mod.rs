@@ -12,12 +12,12 @@ mod rerun;
 mod upgrade;
 mod work;
 
-use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
+use std::{sync::Arc, time::SystemTime};
 
 pub use column::PlannedColumn;
 pub use column_spec::{ColumnChoice, check_columns};
-pub use fingerprint::Conditions;
 pub use input::Input;
+use itertools::Itertools;
 pub use job::Job;
 pub use planner::Planner;
 pub use rerun::{Audience, RerunFlags};
@@ -28,7 +28,7 @@ use self::rerun::Rerun;
 use crate::{
     judge::RowMarks,
     model::nearest,
-    results::{Results, RunInfo, Shard, ShardInfo},
+    results::{Cell, Results, RunInfo, Shard, ShardInfo},
     suite::{SharedSetup, Suite},
 };
 
@@ -51,29 +51,24 @@ impl Plan {
     /// The columns that `shard` has a part in.
     pub fn shares(&self, shard: Shard) -> Vec<ColumnJobs<'_>> {
         let all = Job::all_of(&self.suites);
-        let share = |(index, planned)| {
+        let columns = self.columns.iter().enumerate().map(|(index, planned)| {
             let jobs = all.iter().filter(|job| shard.owns(index, self.columns.len(), job.unit));
             ColumnJobs { planned, jobs: jobs.cloned().collect() }
-        };
-        self.columns
-            .iter()
-            .enumerate()
-            .map(share)
-            .filter(|share| !share.jobs.is_empty())
-            .collect()
+        });
+        columns.filter(|column| !column.jobs.is_empty()).collect()
     }
 
     pub fn count_skipped(&self, ColumnJobs { planned, jobs }: &ColumnJobs<'_>) -> usize {
         jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_some()).count()
     }
 
-    /// With more, some would be empty.
+    /// The most shards that leave none empty.
     pub fn most_shards(&self) -> usize {
         self.columns.len() * Job::all_of(&self.suites).last().map_or(1, |job| job.unit + 1)
     }
 
-    /// What the results need to know of a run of `shares`.
-    pub fn describe(&self, shares: &[ColumnJobs<'_>], started: SystemTime) -> RunInfo {
+    /// What the results need to know of a run of `columns`.
+    pub fn describe(&self, columns: &[ColumnJobs<'_>], started: SystemTime) -> RunInfo {
         let jobs = Job::all_of(&self.suites);
         RunInfo {
             started_at: humantime::format_rfc3339_seconds(started).to_string(),
@@ -81,20 +76,18 @@ impl Plan {
             shard: self.shard.map(|shard| ShardInfo { shard, plan: self.digest(&jobs), entries: Vec::new() }),
             open_jobs: jobs.iter().filter(|job| job.suite.finds_its_rows()).map(|job| job.index).collect(),
             unreachable_sources: self.columns.iter().flat_map(|planned| planned.unreachable.clone()).collect(),
-            columns: shares.len(),
-            jobs: shares.iter().map(|share| share.jobs.len()).sum(),
+            columns: columns.len(),
+            jobs: columns.iter().map(|column| column.jobs.len()).sum(),
         }
     }
 
-    /// A warning for each mark of a command that fits none of the tests that it reported. A shard may lack the column.
+    /// A warning for each of a command's marks that matches none of its reported tests. A shard may lack some tests.
     pub fn unused_marks(&self, results: &Results) -> Vec<String> {
         let mut warnings = Vec::new();
         for suite in self.suites.iter().filter(|_| self.shard.is_none()) {
-            let reported = results
-                .results
-                .iter()
-                .filter(|cell| cell.suite == suite.name && !results.is_own_row(cell));
-            let rows: Vec<&str> = reported.map(|cell| &*cell.test).collect::<BTreeSet<_>>().into_iter().collect();
+            let is_reported = |cell: &&Cell| cell.suite == suite.name && !results.is_own_row(cell);
+            let reported = results.results.iter().filter(is_reported);
+            let rows: Vec<&str> = reported.map(|cell| &*cell.test).sorted().dedup().collect();
             for test in suite.tests.iter().filter(|_| !rows.is_empty()) {
                 let is_used = |name: &str| name == test.name || rows.iter().any(|row| RowMarks::selects(name, row));
                 for name in test.row_marks.keys().filter(|name| !is_used(name)) {

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     ColumnChoice, Input, Plan, PlannedColumn, RerunFlags, Work, column_spec::ColumnSpec, providers::ProviderFactory,
-    rerun::Rerun, work::Tools,
+    rerun::Rerun, work::ToolNeeds,
 };
 use crate::{
     binaries::{Resolver, Store, Tool, version_of_kubectl},
@@ -53,11 +53,9 @@ impl Planner {
             Ok(())
         };
         self.interrupt.unless_received(self.with_loader(build)).await?;
-        self.project
-            .unread_settings()
-            .iter()
-            .chain(&work.warnings)
-            .for_each(|warning| self.events.warn(warning));
+        for warning in self.project.unread_settings().iter().chain(&work.warnings) {
+            self.events.warn(warning);
+        }
         Ok(work)
     }
 
@@ -83,45 +81,45 @@ impl Planner {
         }
     }
 
-    /// The columns for `work`, oldest first. It brings matrix.lock up to date.
+    /// The columns for `work`, oldest first. Brings matrix.lock up to date.
     pub async fn columns(&self, choice: &ColumnChoice, work: &Work) -> Result<Vec<PlannedColumn>, Abort> {
-        self.interrupt.unless_received(self.resolve(choice, work, work.tools())).await
+        self.interrupt.unless_received(self.resolve(choice, work, work.tool_needs())).await
     }
 
     /// The first column of `choice`, with kubectl and helm.
     pub async fn one_column(&self, choice: &ColumnChoice) -> Result<PlannedColumn, Abort> {
-        let columns = self
-            .resolve(choice, &Work::default(), Tools { kubectl: true, helm: true, ..Tools::default() })
-            .await?;
+        let needs = ToolNeeds { commands: true, ..ToolNeeds::default() };
+        let columns = self.resolve(choice, &Work::default(), needs).await?;
         Ok(columns.into_iter().next().ok_or_else(|| Fault::unavailable("there is no such column"))?)
     }
 
-    async fn resolve(&self, choice: &ColumnChoice, work: &Work, tools: Tools) -> Result<Vec<PlannedColumn>, Abort> {
+    async fn resolve(&self, choice: &ColumnChoice, work: &Work, needs: ToolNeeds) -> Result<Vec<PlannedColumn>, Abort> {
         let mut resolver = self.resolver()?;
         let mut specs = ColumnSpec::all(&self.project, choice, &work.suites)?;
-        specs.iter_mut().for_each(|spec| spec.wants_nodes = work.wants_nodes);
         specs.retain(|spec| choice.clusters.is_empty() || choice.clusters.iter().any(|name| spec.may_be(name)));
         if choice.nodes.is_some_and(|count| count > 0) && specs.iter().all(|spec| spec.provider != ProviderKind::Native)
         {
             self.events.warn("--nodes has no effect: only a native cluster has simulated nodes");
         }
-        let mut columns = self.distinct_columns(&specs, &mut resolver).await?;
+        let mut columns = self.distinct_columns(&specs, work.wants_nodes, &mut resolver).await?;
         columns.sort_by(|a, b| a.column.cmp(&b.column));
         self.keep_named(&mut columns, &choice.clusters)?;
-        let helm = if tools.helm { self.helm_for_commands(&mut resolver).await? } else { None };
-        let chainsaw = if tools.chainsaw { self.chainsaw(&mut resolver).await? } else { None };
+        let helm = if needs.commands { self.helm_for_commands(&mut resolver).await? } else { None };
+        let chainsaw = if needs.chainsaw { self.chainsaw(&mut resolver).await? } else { None };
         for planned in &mut columns {
             let column = &planned.column;
+            let nodes_flag = choice.nodes.iter().flat_map(|count| ["--nodes".into(), count.to_string()]);
+            planned.selecting_flags.extend(nodes_flag);
             planned.unreachable = resolver.unreachable();
             planned.helm.clone_from(&helm);
             planned.chainsaw.clone_from(&chainsaw);
-            if tools.kubectl {
+            if needs.commands || needs.checks {
                 planned.kubectl = self.kubectl(&mut resolver, column, column.version.release).await;
             }
-            if let Some(first) = column.upgraded_from.filter(|_| tools.first_kubectl) {
+            if let Some(first) = column.upgraded_from.filter(|_| needs.checks) {
                 planned.first_kubectl = self.kubectl(&mut resolver, column, first).await;
             }
-            for tool in [&planned.kubectl, &planned.first_kubectl].into_iter().filter(|_| tools.first_kubectl) {
+            for tool in [&planned.kubectl, &planned.first_kubectl].into_iter().filter(|_| needs.checks) {
                 if let Some(Tool::Installed(path)) = tool {
                     planned.installed_kubectl = version_of_kubectl(path).await;
                 }
@@ -131,7 +129,7 @@ impl Planner {
         Ok(columns)
     }
 
-    /// A command may not need it, so where there is none to be had, it is left with what is on PATH.
+    /// A command may not need kubectl, so if none can be fetched, it is left with whatever is on PATH.
     async fn kubectl(&self, resolver: &mut Resolver<'_>, column: &Column, version: Version) -> Option<Tool> {
         let cause = match resolver.kubectl(Some(version.minor)).await {
             Ok(tool) if self.store.can_get(&tool) => return Some(tool),
@@ -142,7 +140,7 @@ impl Planner {
         None
     }
 
-    /// Without it only its own tests get errors, unless another release would be found on PATH in its place.
+    /// Without Chainsaw only its tests get errors. A pinned release is required, or one on PATH would take its place.
     async fn chainsaw(&self, resolver: &mut Resolver<'_>) -> Result<Option<Tool>, Fault> {
         let wanted = self.project.file.chainsaw.version.as_ref();
         let cause = match resolver.chainsaw(wanted).await {
@@ -155,27 +153,25 @@ impl Planner {
         Ok(None)
     }
 
-    /// Most commands do not need it, and one that misses it says so itself.
+    /// Most commands do not need helm, and one that misses it says so itself.
     async fn helm_for_commands(&self, resolver: &mut Resolver<'_>) -> Result<Option<Tool>, Fault> {
-        Ok(match self.project.helm() {
-            Some(choice) => Some(resolver.helm(Some(&choice)).await?),
-            None => resolver
-                .helm(None)
-                .await
-                .ok()
-                .filter(|tool| matches!(tool, Tool::Fetched(..)) && self.store.can_get(tool)),
-        })
+        if let Some(choice) = self.project.helm() {
+            return Ok(Some(resolver.helm(Some(&choice)).await?));
+        }
+        let helm = resolver.helm(None).await.ok();
+        Ok(helm.filter(|tool| matches!(tool, Tool::Fetched(..)) && self.store.can_get(tool)))
     }
 
     /// A column that two specs ask for is there once, if they agree about it.
     async fn distinct_columns(
         &self,
         specs: &[ColumnSpec],
+        wants_nodes: bool,
         resolver: &mut Resolver<'_>,
     ) -> Result<Vec<PlannedColumn>, Abort> {
         let mut columns: Vec<(PlannedColumn, &Settings)> = Vec::new();
         for spec in specs {
-            for planned in (ProviderFactory { spec, planner: self, resolver }).columns().await? {
+            for planned in (ProviderFactory { spec, wants_nodes, planner: self, resolver }).columns().await? {
                 let column = &planned.column;
                 match columns.iter().find(|(other, _)| other.column.id() == column.id()) {
                     None => columns.push((planned, &spec.settings)),

@@ -21,6 +21,8 @@ use crate::{
 
 pub(super) struct ProviderFactory<'a, 'store> {
     pub spec: &'a ColumnSpec,
+    /// Whether native columns get simulated nodes by default, as for `check`.
+    pub wants_nodes: bool,
     pub planner: &'a Planner,
     pub resolver: &'a mut Resolver<'store>,
 }
@@ -54,10 +56,8 @@ impl ProviderFactory<'_, '_> {
     /// Says which minors exist that the selection asks for, and that are newer than all its columns.
     fn note_newer(&self, columns: &[PlannedColumn], remedy: &str) {
         let Some(newest) = columns.iter().map(|planned| planned.column.version.release.minor).max() else { return };
-        let mut newer = (newest.0..=self.resolver.newest_known().0)
-            .skip(1)
-            .map(Minor)
-            .filter(|minor| self.spec.selection.0.iter().any(|selector| selector.would_take(*minor)));
+        let is_selected = |minor: &Minor| self.spec.selection.0.iter().any(|selector| selector.would_take(*minor));
+        let mut newer = (newest.0..=self.resolver.newest_known().0).skip(1).map(Minor).filter(is_selected);
         let missed = match (newer.next(), newer.next_back()) {
             (Some(first), Some(last)) => format!("{first}–{last} are"),
             (Some(only), None) => format!("{only} is"),
@@ -69,42 +69,39 @@ impl ProviderFactory<'_, '_> {
         }
     }
 
-    /// Only a native cluster is ever started for it. With another provider its tests are skipped.
+    /// Only a native cluster is ever started for an upgrade. With another provider the tests are skipped.
     async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
         let releases = upgrade::releases(path, self.needs(), self.resolver).await?;
         upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
         Ok(Vec::from_iter(self.native_column(releases).await?))
     }
 
-    /// It starts as the first of `releases`, and is upgraded to each of the others.
+    /// A column that starts as the first of `releases`, and is upgraded to each of the others.
     async fn native_column(&mut self, mut releases: Vec<Release>) -> Result<Option<PlannedColumn>, Abort> {
         let mut spec = self.spec.clone();
         if spec.simulated_nodes().is_some() {
             self.add_schedulers(&mut releases).await?;
-        } else if let Some(with_nodes) = spec.with_default_nodes() {
+        } else if let Some(with_nodes) = spec.with_default_nodes().filter(|_| self.wants_nodes) {
             let mut with_schedulers = releases.clone();
             let store = &self.planner.store;
-            let lack = match self.add_schedulers(&mut with_schedulers).await {
+            let why_not = match self.add_schedulers(&mut with_schedulers).await {
                 Ok(()) if store.offline && !with_schedulers.iter().all(|release| store.has(release)) => {
                     Some("kube-scheduler is not in the cache, and --offline is set".to_owned())
                 }
                 outcome => outcome.err().map(|abort| abort.to_string()),
             };
-            match lack {
-                Some(lack) => self.planner.events.warn(format_args!("no Pod or hook will start: {lack}")),
+            match why_not {
+                Some(why_not) => self.planner.events.warn(format_args!("no Pod or hook will start: {why_not}")),
                 None => (spec, releases) = (with_nodes, with_schedulers),
             }
         }
         let (Some((release, upgrades)), Some(last)) = (releases.split_first(), releases.last()) else {
             return Ok(None);
         };
+        let later_versions = upgrades.iter().map(|release| release.version);
         let column = Column {
             upgraded_from: (!upgrades.is_empty()).then_some(release.version),
-            through: upgrades
-                .iter()
-                .map(|release| release.version)
-                .filter(|version| *version != last.version)
-                .collect(),
+            through: later_versions.filter(|version| *version != last.version).collect(),
             simulated_nodes: spec.simulated_nodes(),
             ..self.column(last.version)
         };
@@ -116,18 +113,12 @@ impl ProviderFactory<'_, '_> {
     async fn add_schedulers(&mut self, releases: &mut [Release]) -> Result<(), Abort> {
         for release in releases {
             self.resolver.add_scheduler(release).await?;
-            if let Some(program) = [Program::KubeScheduler, Program::KubeControllerManager]
-                .into_iter()
-                .find(|program| !release.provides(*program))
-            {
-                let lack = format!(
-                    "simulated nodes need {program}, which the {} source lacks for {}",
-                    release.source(),
-                    release.version
-                );
-                return Err(self
-                    .error(Problem::new(lack).hint("conda-forge has it up to 1.34, and official has it on Linux: list one in `sources`, and choose versions that it has"))
-                    .into());
+            let needed = [Program::KubeScheduler, Program::KubeControllerManager];
+            if let Some(program) = needed.into_iter().find(|program| !release.provides(*program)) {
+                let (source, version) = (release.source(), release.version);
+                let message = format!("simulated nodes need {program}, which the {source} source lacks for {version}");
+                let hint = "conda-forge has it up to 1.34, and official has it on Linux: list one in `sources`, and choose versions that it has";
+                return Err(self.error(Problem::new(message).hint(hint)).into());
             }
         }
         Ok(())
@@ -161,13 +152,8 @@ impl ProviderFactory<'_, '_> {
             own: settings.kind.image.as_ref(),
             guess: &|_| None,
         };
-        self.in_containers(&catalog, |host, version, image| Kind {
-            host,
-            tool: tool.clone(),
-            version,
-            image,
-            config: config.clone(),
-        })
+        let kind = |host, version, image| Kind { host, tool: tool.clone(), version, image, config: config.clone() };
+        self.in_containers(&catalog, kind)
     }
 
     async fn existing(&self) -> Result<Vec<PlannedColumn>, Abort> {
@@ -176,13 +162,8 @@ impl ProviderFactory<'_, '_> {
         let access =
             Access::of_context(settings.kubeconfig.as_deref(), context).map_err(|problem| self.error(problem))?;
         let (provider, version) = Existing::connect(context, access, settings.allow.clone()).await?;
-        if !self
-            .spec
-            .selection
-            .0
-            .iter()
-            .any(|selector| selector.contains(version.release, Minor::NEWEST_KNOWN))
-        {
+        let selectors = &self.spec.selection.0;
+        if !selectors.iter().any(|selector| selector.contains(version.release, Minor::NEWEST_KNOWN)) {
             let message = format!("the context {context} is {version}, which is not the version asked for");
             return Err(Fault::unavailable(message).into());
         }
@@ -213,7 +194,7 @@ impl ProviderFactory<'_, '_> {
 
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
         PlannedColumn {
-            selecting: self.spec.selecting(&column),
+            selecting_flags: self.spec.selecting_flags(&column),
             installed_kubectl: None,
             unreachable: BTreeSet::new(),
             column,

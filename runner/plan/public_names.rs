@@ -1,4 +1,5 @@
-//! The names in the user's own suites and files. A Secret that holds one of them, such as `postgres`, hides nothing.
+//! Marks the names in the user's suites and files as public, so that a Secret that holds `postgres` does not redact
+//! them.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -10,7 +11,7 @@ use crate::{secrets::note_public, suite::Rows};
 const DEPTH: usize = 3;
 const MOST_ENTRIES: usize = 5_000;
 /// Other people's files, and builds.
-const NOT_THE_USERS: [&str; 4] = ["node_modules", "target", "vendor", "venv"];
+const IGNORED_DIRS: [&str; 4] = ["node_modules", "target", "vendor", "venv"];
 
 pub(super) fn note_all(work: &Work, columns: &[PlannedColumn], out: &Path) {
     let mut paths: BTreeSet<&Path> = work.setup.files.iter().map(AsRef::as_ref).collect();
@@ -32,12 +33,11 @@ pub(super) fn note_all(work: &Work, columns: &[PlannedColumn], out: &Path) {
         let is_users = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
             let is_out = entry.path().strip_prefix(".").is_ok_and(|path| path == out);
-            !name.starts_with('.') && !NOT_THE_USERS.contains(&&*name) && !is_out
+            !name.starts_with('.') && !IGNORED_DIRS.contains(&&*name) && !is_out
         };
         let entries = WalkDir::new(path).min_depth(1).max_depth(DEPTH).into_iter().filter_entry(is_users);
-        entries
-            .flatten()
-            .take(MOST_ENTRIES)
-            .for_each(|entry| note_public(&entry.path().to_string_lossy()));
+        for entry in entries.flatten().take(MOST_ENTRIES) {
+            note_public(&entry.path().to_string_lossy());
+        }
     }
 }

@@ -23,7 +23,7 @@ pub enum Audience {
 
 pub struct Rerun {
     input: Input,
-    /// All but those that select the column and the test.
+    /// The command line, without the flags that select the column and the test.
     words: Vec<String>,
 }
 
@@ -46,6 +46,7 @@ impl Rerun {
     }
 
     pub fn command(&self, column: &PlannedColumn, job: &Job, audience: Audience) -> String {
-        shell_words::join(self.words.iter().chain(&column.selecting).chain(&self.input.selecting(job, audience)))
+        let selecting_job = self.input.selecting(job, audience);
+        shell_words::join(self.words.iter().chain(&column.selecting_flags).chain(&selecting_job))
     }
 }

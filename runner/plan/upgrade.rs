@@ -1,12 +1,14 @@
 //! The releases that an upgrade goes through.
 
+use itertools::Itertools;
+
 use crate::{
     binaries::{Needs, Release, Resolver},
     input::Abort,
     model::{Interval, Minor, Problem, UpgradePath},
 };
 
-/// Those that are named, and between them the newest of each minor that is on offer.
+/// The releases that `path` names, and between them the newest available patch of each minor.
 pub(super) async fn releases(
     path: &UpgradePath,
     needs: Needs,
@@ -33,11 +35,9 @@ pub(super) async fn releases(
 
 /// A warning for each jump over a minor.
 pub(super) fn jumps(releases: &[Release]) -> impl Iterator<Item = String> {
-    releases.windows(2).filter_map(|pair| {
-        let from = pair[0].version;
-        let to = pair[1].version;
-        let skipped: Vec<String> = (from.minor.0 + 1..to.minor.0).map(|minor| Minor(minor).to_string()).collect();
+    releases.iter().map(|release| release.version).tuple_windows().filter_map(|(from, to)| {
+        let skipped = (from.minor.0 + 1..to.minor.0).map(Minor).join(", ");
         let cause = "which Kubernetes does not support; `--update` asks the sources for what matrix.lock lacks";
-        (!skipped.is_empty()).then(|| format!("the upgrade from {from} to {to} skips {}, {cause}", skipped.join(", ")))
+        (!skipped.is_empty()).then(|| format!("the upgrade from {from} to {to} skips {skipped}, {cause}"))
     })
 }

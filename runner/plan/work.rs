@@ -2,11 +2,11 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::{
@@ -31,14 +31,13 @@ pub struct Work {
     pub wants_nodes: bool,
 }
 
-/// The programs that each cluster should have.
+/// What will run on each cluster, which decides the tools that it needs.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tools {
-    /// One that fits its version.
-    pub kubectl: bool,
-    /// One that fits the version that an upgrade starts from.
-    pub first_kubectl: bool,
-    pub helm: bool,
+pub(super) struct ToolNeeds {
+    /// A user's commands get kubectl and helm.
+    pub commands: bool,
+    /// `check` gets kubectl, also for the version that an upgrade starts from.
+    pub checks: bool,
     pub chainsaw: bool,
 }
 
@@ -49,9 +48,9 @@ impl Work {
         let is_whole_project = paths.is_empty();
         let mut paths = if is_whole_project { listed_paths(project) } else { paths.to_vec() };
         let mut warnings = Vec::new();
-        let (chainsaw_suites, passed_over) = Self::take_chainsaw(&mut paths, project)?;
+        let (chainsaw_suites, kuttl_dirs) = Self::take_chainsaw(&mut paths, project)?;
         let kuttl_suites = load_kuttl(&mut paths, &project.file.kuttl, &mut warnings)?;
-        for dir in passed_over.iter().filter(|dir| !has_test_under(&kuttl_suites, dir)) {
+        for dir in kuttl_dirs.iter().filter(|dir| !has_test_under(&kuttl_suites, dir)) {
             warnings.push(format!("{} has KUTTL's tests, which run only if it is named too", dir.display()));
         }
         let unused = [
@@ -100,10 +99,10 @@ impl Work {
         if let Some(config) = config.filter(|_| paths.is_empty()) {
             paths.push(Path::new(".").join(config).with_file_name("").display().to_string());
         }
-        let passed_over = RefCell::new(Vec::new());
+        let kuttl_dirs = RefCell::new(Vec::new());
         let is_foreign = |dir: &Path| {
             let is_kuttls = is_in_test_suite(dir);
-            passed_over.borrow_mut().extend(is_kuttls.then(|| dir.to_owned()));
+            kuttl_dirs.borrow_mut().extend(is_kuttls.then(|| dir.to_owned()));
             is_kuttls
         };
         let loader =
@@ -120,7 +119,7 @@ impl Work {
             suites.extend(loader.load(path, !has_own)?);
             paths.extend(has_own.then_some(text));
         }
-        Ok((suites, passed_over.take()))
+        Ok((suites, kuttl_dirs.take()))
     }
 
     fn has_own_suite(path: &str) -> bool {
@@ -140,40 +139,35 @@ impl Work {
     /// gives true: `filter` is then for those rows.
     pub fn filter_tests_or_rows(&mut self, filter: &Regex) -> bool {
         let selects = |suite: &Suite, test: &Test| filter.is_match(&format!("{}/{}", suite.name, test.name));
-        let mut known = self.suites.iter().filter(|suite| !suite.finds_its_rows());
-        let selects_any = known.any(|suite| suite.tests.iter().any(|test| selects(suite, test)));
+        let selects_any = self.tests().any(|(suite, test)| !suite.finds_its_rows() && selects(suite, test));
         self.retain(|suite, test| if selects_any { selects(suite, test) } else { suite.finds_its_rows() });
         !selects_any
     }
 
-    pub(super) fn tools(&self) -> Tools {
-        let (checks, others): (Vec<&Suite>, Vec<&Suite>) = self
-            .suites
-            .iter()
-            .filter(|suite| suite.runs_commands())
-            .partition(|suite| matches!(suite.rows, Rows::Objects | Rows::UpgradedObjects));
-        let has_commands = !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands());
-        let chainsaw = self.suites.iter().flat_map(|suite| &suite.tests).any(|test| test.body.runs_chainsaw());
-        Tools {
-            kubectl: has_commands || !checks.is_empty(),
-            first_kubectl: !checks.is_empty(),
-            helm: has_commands,
-            chainsaw,
+    pub fn tests(&self) -> impl Iterator<Item = (&Suite, &Test)> {
+        self.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, &**test)))
+    }
+
+    pub(super) fn tool_needs(&self) -> ToolNeeds {
+        let is_check = |suite: &&Suite| matches!(suite.rows, Rows::Objects | Rows::UpgradedObjects);
+        let (checks, others): (Vec<_>, Vec<_>) =
+            self.suites.iter().filter(|suite| suite.runs_commands()).partition(is_check);
+        ToolNeeds {
+            commands: !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands()),
+            checks: !checks.is_empty(),
+            chainsaw: self.tests().any(|(_, test)| test.body.runs_chainsaw()),
         }
     }
 
     pub(super) fn install_steps(&self) -> Vec<&InstallStep> {
         let setups = self.suites.iter().filter_map(|suite| suite.setup.as_ref()).chain(&self.setup.steps);
-        let tests = self.suites.iter().flat_map(|suite| &suite.tests);
-        setups
-            .flat_map(|setup| setup.install_steps())
-            .chain(tests.flat_map(|test| test.body.install_steps()))
-            .collect()
+        let of_tests = self.tests().flat_map(|(_, test)| test.body.install_steps());
+        setups.flat_map(|setup| setup.install_steps()).chain(of_tests).collect()
     }
 
     /// Whether some input cannot be used, and no other is left to run.
     pub fn is_wholly_unusable(&self) -> bool {
-        !self.unusable.is_empty() && self.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.skip.is_some())
+        !self.unusable.is_empty() && self.tests().all(|(_, test)| test.skip.is_some())
     }
 }
 
@@ -197,8 +191,7 @@ fn listed_paths(project: &Project) -> Vec<String> {
 }
 
 fn check_names(suites: &[Suite], project: &Project) -> Result<(), Box<InputError>> {
-    let mut names = BTreeSet::new();
-    let Some(Suite { name, .. }) = suites.iter().find(|suite| !names.insert(&suite.name)) else { return Ok(()) };
+    let Some(name) = suites.iter().map(|suite| &suite.name).duplicates().next() else { return Ok(()) };
     let at = project.file.commands.iter().find(|entry| entry.name == *name).map(|entry| entry.at);
     let problem = Problem::new(format!("another command or a suite is also named `{name}`"));
     Err(project.error(at, problem.hint("rename one; a KUTTL suite takes a `metadata.name`")))

@@ -18,9 +18,9 @@ use crate::{
 pub struct Background {
     pub name: String,
     pub log: LogPath,
-    /// Set for a controller under test, whose end fails the tests.
+    /// Set for a vital process: a controller under test, whose exit fails the tests.
     launcher: Option<Box<dyn Launcher>>,
-    /// `None` while a step has stopped it.
+    /// `None` while a step has stopped the process.
     tree: watch::Sender<Option<Arc<ProcessTree>>>,
     is_ready: AtomicBool,
 }
@@ -31,17 +31,17 @@ pub trait Launcher: Send + Sync {
     /// Gives `process` its tree, and waits until it is ready.
     async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError>;
 
-    /// How long its first start was given.
+    /// The time-out of the first start.
     fn timeout(&self) -> Timeout;
 }
 
 impl Background {
-    /// One whose end is no failure.
+    /// A process whose exit is no failure.
     pub fn optional(name: String, log: LogPath, tree: ProcessTree) -> Self {
         Self { name, log, launcher: None, tree: watch::Sender::new(Some(Arc::new(tree))), is_ready: true.into() }
     }
 
-    /// It is not running until [`Self::restart`].
+    /// A process whose exit fails the tests. It does not run until [`Self::restart`].
     pub fn vital(name: String, log: LogPath, launcher: impl Launcher + 'static) -> Self {
         Self { name, log, launcher: Some(Box::new(launcher)), tree: watch::Sender::new(None), is_ready: false.into() }
     }
@@ -50,7 +50,7 @@ impl Background {
         self.tree.send_replace(Some(Arc::new(tree)));
     }
 
-    /// Returns once it and its descendants are gone.
+    /// Returns once the process and its descendants are gone.
     pub async fn stop(&self) {
         self.is_ready.store(false, Ordering::SeqCst);
         if let Some(tree) = self.tree.send_replace(None) {
@@ -66,7 +66,7 @@ impl Background {
         Ok(())
     }
 
-    /// Starts it again if a test has left it stopped, dead or not yet ready.
+    /// Restarts the process if a test has left it stopped, dead or not yet ready.
     pub(super) async fn resume(&self, testbed: &Testbed) -> Result<(), Fault> {
         let Some(time) = self.launcher.as_ref().map(|launcher| launcher.timeout()) else { return Ok(()) };
         if self.is_running() {
@@ -91,7 +91,7 @@ impl Background {
         self.tree.borrow().as_ref().is_some_and(|tree| tree.is_alive())
     }
 
-    /// Resolves if it is vital, and ends when no step has stopped it.
+    /// Resolves when a vital process exits, unless a step has stopped it.
     pub(super) async fn died(&self) {
         let mut trees = self.tree.subscribe();
         loop {
@@ -117,18 +117,14 @@ impl Background {
         Some(failure)
     }
 
-    /// A miss that shows the end of its log.
+    /// A failure that shows the end of the process's log.
     pub fn failure(&self, message: impl Into<String>) -> Box<Failure> {
-        let answer = if self.exit().is_some() { log_tail(&self.log.path) } else { live_log_tail(&self.log.path) }
-            .unwrap_or_default();
-        Failure::new(message).with_exchange(Exchange {
-            peer: Peer::Process,
-            request: self.log.published.display().to_string(),
-            answer,
-        })
+        let log = if self.exit().is_some() { log_tail(&self.log.path) } else { live_log_tail(&self.log.path) };
+        let request = self.log.published.display().to_string();
+        Failure::new(message).with_exchange(Exchange { peer: Peer::Process, request, answer: log.unwrap_or_default() })
     }
 
-    /// That of a controller which is still running, or of an optional process which is not. A death shows its own.
+    /// The log of a vital process that still runs, or of an optional one that has exited. [`Self::death`] has its own.
     pub(super) fn log_for_failure(&self) -> Option<String> {
         let name = &self.name;
         match (&self.launcher, self.exit()) {

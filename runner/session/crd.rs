@@ -5,22 +5,19 @@ use http::Method;
 use super::{Failure, Session, StepError, StepState, Target};
 use crate::api::{Call, Response};
 
-/// A write that may turn out to be a CRD's.
+/// A write to a CRD.
 pub struct CrdWrite {
     /// The definition that was there before, whose dropped versions must go.
     replaced: Option<Response>,
 }
 
 impl CrdWrite {
-    /// `None` unless `target` is a CRD itself. With `may_replace`, it reads the present definition.
+    /// `None` unless `target` is a CRD itself. With `may_replace`, the current definition is read first.
     pub async fn begin(session: &Session, target: &Target, may_replace: bool) -> Result<Option<Self>, StepError> {
         if !target.object.is_crd() || target.subresource.is_some() {
             return Ok(None);
         }
-        let replaced = match may_replace {
-            true => Some(session.call(target.item(Method::GET)?).await?.response),
-            false => None,
-        };
+        let replaced = if may_replace { Some(session.call(target.item(Method::GET)?).await?.response) } else { None };
         Ok(Some(Self { replaced }))
     }
 
@@ -40,10 +37,7 @@ pub async fn until_served(
 ) -> Result<(), StepError> {
     session.new_kinds.installed = true;
     state.last_failure = Some(Failure::new("it was accepted, but is not served yet").seen_in(write));
-    match session.api().until_served(&write.response, replaced).await? {
-        Some(unserved) => Err(Failure::new(format!("it was accepted, but will not be served: {}", unserved.reason))
-            .seen_in(write)
-            .into()),
-        None => Ok(()),
-    }
+    let Some(unserved) = session.api().until_served(&write.response, replaced).await? else { return Ok(()) };
+    let message = format!("it was accepted, but will not be served: {}", unserved.reason);
+    Err(Failure::new(message).seen_in(write).into())
 }

@@ -1,47 +1,36 @@
-//! Turns a step's miss into a failure, with the evidence and the hints that bear on it.
+//! Adds to a test's failure what the audit log and the logs of its processes say about it.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use super::{Failure, NotPassed, Origin, Session, Source, pod_wait};
-use crate::{audit::Mark, judge::Evidence};
+use super::{NAMESPACES, NotPassed, Session};
+use crate::{
+    api::{Address, Request, Resource, Response},
+    audit::{Incident, IncidentKind, Mark, Recorder, needed_node},
+    cluster::SERVICE_NETWORK,
+    host::NAMESPACE_PREFIX,
+    results::Endpoint,
+};
 
-/// What is not known to be a time-out is taken to have waited this long, so that only a long stall of the server counts.
-pub const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+const MOST_DENIALS: usize = 10;
 
-/// `step` is what the failure is about, unless the miss names a part of it. It began at `mark`.
-pub(super) async fn explain(
-    session: &Session,
-    mut failure: Box<Failure>,
-    step: Origin,
-    mark: Mark,
-    took: Duration,
-) -> NotPassed {
-    let Origin { activity, place } = failure.origin.take().unwrap_or(step);
-    let mut failure = failure.context(activity);
-    if session.testbed.has_upgrade_ahead() {
-        failure.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
+/// What a step's own request needed a running container for, if it needed one.
+pub(super) fn container_need(request: &Request, response: &Response) -> Option<String> {
+    // The apiserver says in words alone which address it could not reach.
+    if response.status.is_server_error() && response.message().contains(&format!("dial tcp {SERVICE_NETWORK}")) {
+        return Some("the apiserver called a Service".to_owned());
     }
-    let last_call = session.last_call(mark).filter(|_| matches!(failure.source, Source::Command));
-    failure
-        .evidence
-        .extend(last_call.as_ref().and_then(|call| call.container_need()).map(Evidence::NeededContainer));
-    pod_wait::examine(session, &mut failure, last_call).await;
-    let waited = failure
-        .may_be_time_out()
-        .then(|| if failure.timed_out { took } else { took.max(SHORTEST_WAIT) });
-    let mut stopped = failure.at(&place);
-    if let NotPassed::Failed(failure) = &mut stopped {
-        failure.waited = waited;
-    }
-    stopped
+    let Address { group, resource, name, subresource, .. } = Address::of(request.bare_path())?;
+    let (name, subresource) = name.zip(subresource)?;
+    let needed = group.is_empty() && needed_node(subresource, response.status.as_u16());
+    needed.then(|| format!("it asked for {resource}/{subresource} of {name}"))
 }
 
 impl Session {
     /// Adds to a failure what RBAC denied, what was asked of a simulated node, and the end of each process's log.
-    pub fn add_context<'a>(&self, stopped: impl IntoIterator<Item = &'a mut NotPassed>) {
+    pub fn add_context<'a>(&self, outcomes: impl IntoIterator<Item = &'a mut NotPassed>) {
         let mut context = None;
-        for stopped in stopped {
-            let NotPassed::Failed(failure) = stopped else { continue };
+        for outcome in outcomes {
+            let NotPassed::Failed(failure) = outcome else { continue };
             let (denials, logs) = context.get_or_insert_with(|| (self.denials(), self.processes.logs()));
             failure.denials.clone_from(denials);
             failure.hints.extend(self.container_hint());
@@ -50,6 +39,52 @@ impl Session {
             for log in logs.iter().filter(|log| shown.is_empty() || !log.ends_with(&shown)) {
                 failure.append_log(log);
             }
+        }
+    }
+
+    /// A hint, since it is not known whether a request that needed a container has to do with the failure.
+    fn container_hint(&self) -> Option<String> {
+        if !self.testbed.capabilities.simulates_nodes() {
+            return None;
+        }
+        let advice = "simulated nodes run no container; if this test needs that, mark it with `requires: pods`";
+        let mut since_start = self.incidents().into_iter().filter(|(mark, _)| *mark > self.audit_start);
+        since_start.find_map(|(_, Incident { kind, caller, endpoint, .. })| match (kind, endpoint) {
+            (IncidentKind::NeededNode(name), Endpoint::Resource { resource, .. }) => {
+                Some(format!("{caller} asked for {resource} of {name}, and {advice}"))
+            }
+            _ => None,
+        })
+    }
+
+    /// Includes a process's denials from before the session began: an informer that is denied retries only rarely.
+    fn denials(&self) -> Vec<String> {
+        let is_relevant = |(mark, incident): &(Mark, Incident)| {
+            incident.kind == IncidentKind::Denied && (*mark > self.audit_start || incident.caller.process.is_some())
+        };
+        let describe = |(_, Incident { caller, verb, endpoint, .. })| format!("{caller} may not {verb} {endpoint}");
+        let all: BTreeSet<String> = self.incidents().into_iter().filter(is_relevant).map(describe).collect();
+        let more = (all.len() > MOST_DENIALS).then(|| format!("and {} more", all.len() - MOST_DENIALS));
+        all.into_iter().take(MOST_DENIALS).chain(more).collect()
+    }
+
+    fn incidents(&self) -> Vec<(Mark, Incident)> {
+        let mut incidents = self.testbed.recorder.as_ref().map(Recorder::incidents).unwrap_or_default();
+        incidents.retain(|(_, incident)| self.may_have_caused(incident));
+        incidents
+    }
+
+    fn may_have_caused(&self, Incident { sessions, namespace, .. }: &Incident) -> bool {
+        let namespace = namespace.as_deref().unwrap_or_default();
+        let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace));
+        let is_another_tests =
+            namespace.starts_with(NAMESPACE_PREFIX) && creator.as_deref() != Some(self.namespace.id());
+        match &sessions[..] {
+            [only] if only == self.namespace.id() => true,
+            _ if is_another_tests => false,
+            // The credentials are not known to belong to any session.
+            [] => self.kubeconfig().exists() || !self.processes.is_empty(),
+            _ => sessions.iter().any(|id| id == self.namespace.id() || self.setup_ids.contains(id)),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Environment {
         self.0.insert(name, value.into());
     }
 
-    /// As a command would see it.
+    /// The value that a command would see.
     pub fn get(&self, name: &str) -> Option<OsString> {
         self.0.get(name).cloned().or_else(|| env::var_os(name))
     }

@@ -1,10 +1,11 @@
-//! The ways in which a step, and then a test, can fall short.
+//! The ways in which a step, and then a test, can fail to pass.
 
 use std::{fmt, time::Duration};
 
+use derive_more::From;
 use http::StatusCode;
 
-use super::{PodHistory, incidents::container_need, machine};
+use super::{PodHistory, diagnostics::container_need, machine};
 use crate::{
     api::Call,
     expression::EvalError,
@@ -18,20 +19,23 @@ use crate::{
 };
 
 /// Why a step did not succeed.
-#[derive(Debug)]
+#[derive(Debug, From)]
 pub enum StepError {
+    #[from]
     Failed(Box<Failure>),
     TimedOut,
-    /// It must not or cannot be tried here.
+    /// The step must not or cannot run on this cluster.
     Skipped(Skip),
+    #[from]
     Fault(Fault),
 }
 
 /// Why a test, or one of its rows, did not pass.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, From)]
 pub enum NotPassed {
     Failed(Box<FailureReport>),
     Skipped(Skip),
+    #[from]
     Fault(Fault),
 }
 
@@ -41,16 +45,16 @@ pub struct Failure {
     pub message: String,
     pub exchange: Option<Exchange>,
     pub differences: Vec<Difference>,
-    /// Those about the answer that do not hold, as written.
+    /// The expressions about the answer that are false, as written.
     pub expressions: Vec<String>,
-    /// Set if it is about one part of a step.
+    /// Set if the failure is about one part of a step.
     pub origin: Option<Origin>,
     /// An object is there that should not be.
     pub still_exists: bool,
     /// A time limit ran out: the step's, the server's or another test runner's.
     pub timed_out: bool,
     pub source: Source,
-    /// Set if another tool has removed the test's objects: the Pods that there were.
+    /// The Pods that existed, if another tool has removed the test's objects.
     pub pod_history: Option<PodHistory>,
     pub evidence: Vec<Evidence>,
     pub hints: Vec<String>,
@@ -67,7 +71,7 @@ pub enum Source {
         path: String,
         status: StatusCode,
     },
-    /// One whose last request, if it made any, is the last in the audit log under the test's credentials.
+    /// A command. Its last request, if it made any, is the last in the audit log under the test's credentials.
     Command,
 }
 
@@ -90,7 +94,7 @@ impl StepError {
 }
 
 impl NotPassed {
-    /// The time that ran out, if that is how it failed.
+    /// How long the step waited, if it may have timed out.
     pub fn waited(&self) -> Option<Duration> {
         if let Self::Failed(failure) = self { failure.waited } else { None }
     }
@@ -101,12 +105,8 @@ impl Failure {
         Box::new(Self { message: message.into(), ..Self::default() })
     }
 
-    /// A miss unless the call succeeded.
     pub fn unless_success(call: &Call) -> Result<(), Box<Self>> {
-        match call.response.is_success() {
-            true => Ok(()),
-            false => Err(Self::new(format!("got {}", call.response)).seen_in(call)),
-        }
+        if call.response.is_success() { Ok(()) } else { Err(Self::new(format!("got {}", call.response)).seen_in(call)) }
     }
 
     /// A command has time limits of its own, and a server reports most of its own as a plain 500.
@@ -118,7 +118,6 @@ impl Failure {
         }
     }
 
-    /// Puts `context` and a colon before the message.
     pub fn context(mut self: Box<Self>, context: impl fmt::Display) -> Box<Self> {
         self.message = format!("{context}: {}", self.message);
         self
@@ -148,21 +147,16 @@ impl Failure {
         self.with_exchange(Exchange { peer: Peer::Server, request, answer: clip(&answer.join("\n")) })
     }
 
-    pub fn at(mut self, place: &Place) -> NotPassed {
-        match self.machine_fault.take() {
-            Some(fault) => {
-                NotPassed::Fault(fault.context(&self.message).with_log(self.exchange.map(|exchange| exchange.answer)))
-            }
-            None => NotPassed::Failed(self.into_failure(place)),
+    pub fn at(self, place: &Place) -> NotPassed {
+        let Self { message, exchange, differences, mut evidence, mut hints, timed_out, machine_fault, .. } = self;
+        if let Some(fault) = machine_fault {
+            return fault.context(message).with_log(exchange.map(|exchange| exchange.answer)).into();
         }
-    }
-
-    fn into_failure(self, place: &Place) -> Box<FailureReport> {
-        let Self { message, exchange, differences, mut evidence, mut hints, timed_out, .. } = self;
         evidence.extend(timed_out.then_some(Evidence::TimedOut));
         hints.extend(exchange.as_ref().and_then(|exchange| machine::hint_from(&exchange.answer)));
         let step = StepFailure { file: place.file.to_string(), line: place.line, exchange, differences };
-        Box::new(FailureReport { message, step, denials: Vec::new(), log: None, waited: None, evidence, hints })
+        let report = FailureReport { message, step, denials: Vec::new(), log: None, waited: None, evidence, hints };
+        NotPassed::Failed(Box::new(report))
     }
 
     fn hide_secret_data(&mut self) {
@@ -178,24 +172,6 @@ impl Failure {
 impl From<Mismatch> for Box<Failure> {
     fn from(Mismatch { message, differences, expressions }: Mismatch) -> Self {
         Box::new(Failure { message, differences, expressions, ..Failure::default() })
-    }
-}
-
-impl From<Box<Failure>> for StepError {
-    fn from(failure: Box<Failure>) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl From<Fault> for NotPassed {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<Fault> for StepError {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
     }
 }
 

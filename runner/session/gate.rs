@@ -15,7 +15,7 @@ pub struct Gate {
     restarts: AtomicU64,
 }
 
-/// While anyone holds one, the apiserver stays up.
+/// The apiserver stays up while anyone holds a permit.
 #[derive(Clone)]
 pub struct Permit(#[expect(dead_code, reason = "held for its lock")] Arc<OwnedRwLockReadGuard<()>>);
 
@@ -24,7 +24,7 @@ impl Gate {
         Permit(Arc::new(self.lock.clone().read_owned().await))
     }
 
-    /// Runs `restart` once every other test has ended or is waiting here too. Those that wait together share one.
+    /// Runs `restart` once every other test has ended or is waiting here too. Tests that wait together share a restart.
     pub async fn alone(
         &self,
         permit: &mut Option<Permit>,

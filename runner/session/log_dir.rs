@@ -14,12 +14,11 @@ use crate::{
 };
 use parking_lot::Mutex;
 
-/// The logs that providers write.
 const PROVIDER_LOGS: [&str; 2] = ["k3s", "kind"];
 
 pub struct LogDir {
-    dir: LogPath,
-    /// In lower case, since a file system may ignore case.
+    pub dir: LogPath,
+    /// The names in use, in lower case, since a file system may ignore case.
     taken: Mutex<BTreeSet<String>>,
 }
 
@@ -30,7 +29,7 @@ impl LogDir {
         let path = &dir.published;
         let servers = Program::CONTROL_PLANE.map(Program::name);
         // This run may have fewer servers than an earlier one, whose logs are removed. Anything else there is not ours.
-        let further = (1..).map(|lane| lane_dir(path, lane)).take_while(|dir| dir.is_dir());
+        let further = (1..).map(|worker| worker_dir(path, worker)).take_while(|dir| dir.is_dir());
         for dir in further.collect::<Vec<_>>().iter().chain([path]) {
             servers.iter().for_each(|server| drop(fs::remove_file(dir.join(format!("{server}.log")))));
             if dir != path {
@@ -41,14 +40,10 @@ impl LogDir {
         Ok(Self { dir, taken: Mutex::new(taken) })
     }
 
-    /// Clusters that run at the same time are in different lanes, which count from 0.
-    pub fn for_servers(&self, lane: usize) -> Result<PathBuf, Fault> {
-        let dir = if lane == 0 { self.dir.path.clone() } else { lane_dir(&self.dir.path, lane) };
+    /// Each worker, counted from 0, has a directory for the logs of its servers.
+    pub fn for_servers(&self, worker: usize) -> Result<PathBuf, Fault> {
+        let dir = if worker == 0 { self.dir.path.clone() } else { worker_dir(&self.dir.path, worker) };
         fs::create_dir_all(&dir).doing(format_args!("create {}", dir.display())).map(|()| dir)
-    }
-
-    pub fn published(&self) -> &Path {
-        &self.dir.published
     }
 
     /// `NAME.log`, or `NAME-2.log` and so on if this run has used that name.
@@ -56,7 +51,7 @@ impl LogDir {
         self.dir.join(self.new_stem(name) + ".log")
     }
 
-    /// The same, with an empty directory `NAME.out` for a command's own files.
+    /// A new log, and an empty directory `NAME.out` for a command's own files.
     pub fn new_log_with_out(&self, name: &str) -> Result<[LogPath; 2], Fault> {
         let stem = self.new_stem(name);
         let [log, out] = ["log", "out"].map(|extension| self.dir.join(format!("{stem}.{extension}")));
@@ -77,6 +72,6 @@ impl LogDir {
     }
 }
 
-fn lane_dir(column: &Path, lane: usize) -> PathBuf {
-    column.join(format!("cluster-{}", lane + 1))
+fn worker_dir(column: &Path, worker: usize) -> PathBuf {
+    column.join(format!("cluster-{}", worker + 1))
 }

@@ -32,7 +32,7 @@ pub trait Handler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<http::Response<Body>, http::Error>> + Send;
 }
 
-/// Dropping it stops it.
+/// The server stops when this is dropped.
 pub struct LoopbackServer {
     pub address: SocketAddr,
     /// The certificate that a client must trust, as PEM.

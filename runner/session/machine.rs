@@ -1,15 +1,15 @@
-//! Tells when a user's command failed for something that the machine lacks, and guesses at it from the command's words.
+//! Tells when a user's command failed because of the machine, or suggests so from the command's output.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, io::ErrorKind};
 
 use crate::{
     host::{Captured, NotStarted},
     model::{Fault, Shortage},
 };
 
-/// kubematrix promises these, so their absence is not the test's doing.
-const PROMISED: [&str; 3] = ["kubectl", "helm", "chainsaw"];
-/// Each hint, with the words for its cause that libc, shells and the usual clients have, in lower case.
+/// The programs that kubematrix provides, whose absence is not the test's fault.
+const PROVIDED: [&str; 3] = ["kubectl", "helm", "chainsaw"];
+/// Each hint, with the lower-case phrases in which libc, shells and the usual clients report its cause.
 const HINTS: [(&str, &[&str]); 5] = [
     (
         "if the machine ran out of file descriptors, raise `ulimit -Hn`, or lower --parallel and --jobs",
@@ -42,32 +42,57 @@ pub fn fault_of_start(program: &OsStr, cause: &NotStarted) -> Option<Fault> {
         NotStarted::Command(cause) => cause,
         NotStarted::Fault(fault) => return Some(fault.clone()),
     };
-    let lacking = PROMISED
-        .into_iter()
-        .find(|name| program == *name && cause.kind() == std::io::ErrorKind::NotFound);
-    Shortage::behind(cause).map(Shortage::fault).or_else(|| lacking.map(lack_of))
+    let missing = PROVIDED.into_iter().find(|name| program == *name && cause.kind() == ErrorKind::NotFound);
+    Shortage::behind(cause).map(Shortage::fault).or_else(|| missing.map(lack_of))
 }
 
 pub fn fault_of_exit(captured: &Captured) -> Option<Fault> {
-    let is_lacking = |name: &&str| {
+    let is_missing = |name: &&str| {
         let ends = [format!("{name}: not found"), format!("{name}: command not found")];
         captured.status.and_then(|status| status.code()) == Some(NOT_FOUND)
             && captured.text().lines().any(|line| ends.iter().any(|end| line.ends_with(end)))
     };
-    captured
-        .shortage
-        .map(Shortage::fault)
-        .or_else(|| PROMISED.into_iter().find(is_lacking).map(lack_of))
+    let shortage = captured.shortage.map(Shortage::fault);
+    shortage.or_else(|| PROVIDED.into_iter().find(is_missing).map(lack_of))
 }
 
 pub(super) fn hint_from(output: &str) -> Option<String> {
     let output = output.to_lowercase();
-    HINTS
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| output.contains(sign)))
-        .map(|(hint, _)| (*hint).to_owned())
+    let (hint, _) = HINTS.into_iter().find(|(_, signs)| signs.iter().any(|sign| output.contains(sign)))?;
+    Some(hint.to_owned())
 }
 
 pub fn lack_of(program: &str) -> Fault {
     Fault::unavailable(format!("there is no {program}; put one on PATH, or run `kubematrix fetch` with a network"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
+
+    use nix::errno::Errno;
+
+    use super::*;
+
+    #[test]
+    fn only_a_shortage_or_a_missing_tool_of_ours_is_a_fault() {
+        let start = |name: &str, errno: Errno| fault_of_start(name.as_ref(), &NotStarted::Command(errno.into()));
+        assert_eq!(start("helm", Errno::ENOENT), Some(lack_of("helm")));
+        assert_eq!(start("make", Errno::EMFILE), Some(Shortage::OpenFiles.fault()));
+        assert_eq!([start("make", Errno::ENOENT), start("helm", Errno::EACCES)], [None, None]);
+        let exit = |code: i32, stderr: &str, shortage| {
+            let status = Some(ExitStatus::from_raw(code << 8));
+            fault_of_exit(&Captured { status, stdout: Vec::new(), stderr: stderr.into(), truncated: false, shortage })
+        };
+        assert_eq!(exit(127, "sh: 1: kubectl: not found", None), Some(lack_of("kubectl")));
+        assert_eq!(exit(127, "bash: helm: command not found", None), Some(lack_of("helm")));
+        assert_eq!(exit(1, "", Some(Shortage::Memory)), Some(Shortage::Memory.fault()));
+        assert_eq!([exit(1, "kubectl: not found", None), exit(127, "jq: not found", None)], [None, None]);
+    }
+
+    #[test]
+    fn output_gives_a_hint_in_any_case() {
+        assert!(hint_from("accept: Too many open files").unwrap().contains("ulimit"));
+        assert_eq!(hint_from("connection refused"), None);
+    }
 }

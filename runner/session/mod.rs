@@ -8,7 +8,6 @@ mod diagnostics;
 mod environment;
 mod failure;
 mod gate;
-mod incidents;
 mod ledger;
 mod log_dir;
 mod loopback;
@@ -20,9 +19,9 @@ mod pod_wait;
 mod processes;
 mod row_result;
 mod secret_watch;
+mod server_object;
 mod shared_creates;
 mod step;
-mod stored;
 mod target;
 mod testbed;
 mod webhook_server;
@@ -35,24 +34,22 @@ use std::{
 
 pub use background::{Background, Launcher};
 use cleanup::Cleanup;
-pub use cleanup::{Cleaned, Extent};
+pub use cleanup::{CleanupReport, CleanupScope};
 pub use crd::{CrdWrite, until_served};
-pub use diagnostics::SHORTEST_WAIT;
 pub use environment::Environment;
 pub use failure::{Failure, NotPassed, Origin, Source, StepError};
 pub use gate::Permit;
-use incidents::Trail;
 pub use log_dir::LogDir;
 pub use loopback::{Handler, LoopbackServer};
-pub use namespace::{NAMESPACES, Namespace, Naming, Owner};
+pub use namespace::{NAMESPACES, Namespace, Naming, SessionKind};
 pub use nodes::NodeSnapshot;
 pub use pod_wait::PodHistory;
 pub use processes::Processes;
 pub use row_result::RowResult;
 use serde_json::Value;
-pub use step::{Limit, Operation, StepState, Timing, run_step};
+pub use step::{Limit, Operation, SHORTEST_WAIT, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
-pub use testbed::{Dirs, Features, Testbed};
+pub use testbed::{Dirs, Testbed, TestbedOptions};
 use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 pub use webhook_server::{Webhook, WebhookServer};
@@ -60,7 +57,7 @@ use write_policy::Decision;
 
 use crate::{
     api::{Access, Api, Call, Request},
-    audit::session_group,
+    audit::{Mark, session_group},
     expression::Scope,
     host::{Captured, Instant},
     judge::Rule,
@@ -71,20 +68,23 @@ use crate::{
 /// One test, or one setup, on one cluster.
 pub struct Session {
     pub testbed: Arc<Testbed>,
-    /// The testbed's, with a record of its own of how the server delayed it.
+    /// The testbed's client, with its own record of how the server delayed it.
     api: Api,
     pub namespace: Namespace,
     pub scope: Scope,
     pub permits: Permits,
     pub processes: Processes,
-    /// Its own, and those of its setup.
+    /// The session's own webhooks, and those of its setup.
     pub webhooks: Vec<Arc<ServedWebhook>>,
     pub new_kinds: NewKinds,
     /// The server's answers, if the testbed records them.
     pub observations: Vec<Observation>,
-    /// On an existing cluster: whether its ServiceAccounts may get access outside the run's namespaces.
+    /// On an existing cluster: whether the input's ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
-    trail: Trail,
+    /// Where the audit log was when the session began.
+    audit_start: Mark,
+    /// The ids of the setups' sessions, whose processes work for every test.
+    setup_ids: Vec<String>,
     secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -111,22 +111,24 @@ impl Session {
     /// A test sees its `setup`'s variables, webhooks and processes.
     pub async fn open(
         testbed: Arc<Testbed>,
-        owner: Owner,
+        kind: SessionKind,
         naming: Naming<'_>,
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
-        let namespace = Namespace::create(&testbed, owner, naming, setup.map(|setup| &setup.namespace)).await?;
+        let namespace = Namespace::create(&testbed, kind, naming, setup.map(|setup| &setup.namespace)).await?;
         let mut scope = setup.map_or_else(|| testbed.scope(), |setup| setup.scope.clone());
         scope.set("namespace", Value::from(namespace.name()));
         scope.set("id", Value::from(namespace.id()));
+        let setup_ids = setup.iter().flat_map(|setup| setup.setup_ids.iter().chain([&setup.namespace.id]));
         Ok(Self {
             api: testbed.api().with_own_delays(),
-            trail: Trail::begin(&testbed, setup),
+            audit_start: testbed.audit_mark(),
+            setup_ids: setup_ids.cloned().collect(),
             testbed,
             namespace,
             scope,
             permits: Permits::default(),
-            processes: setup.map(|setup| setup.processes.inherit()).unwrap_or_default(),
+            processes: setup.map(|setup| setup.processes.clone()).unwrap_or_default(),
             webhooks: setup.map(|setup| setup.webhooks.clone()).unwrap_or_default(),
             new_kinds: NewKinds::default(),
             observations: Vec::new(),
@@ -136,17 +138,16 @@ impl Session {
     }
 
     /// Deletes what the session created, and only then ends its processes.
-    pub async fn clean_up(mut self, extent: Extent) -> Cleaned {
+    pub async fn clean_up(mut self, scope: CleanupScope) -> CleanupReport {
         self.webhooks.clear();
         let ran_commands = self.kubeconfig().exists();
-        let cleaned = Cleanup::new(&self.testbed, Some(self.namespace.id()), &self.processes, ran_commands)
-            .run(extent)
-            .await;
+        let cleanup = Cleanup::new(&self.testbed, Some(self.namespace.id()), &self.processes, ran_commands);
+        let cleaned = cleanup.run(scope).await;
         self.close().await;
         cleaned
     }
 
-    /// Ends its processes, and leaves its objects.
+    /// Ends the session's processes, and leaves its objects.
     pub async fn close(mut self) {
         std::mem::take(&mut self.processes).stop().await;
     }
@@ -158,11 +159,11 @@ impl Session {
     /// Sends a request on the test's behalf, if the write policy allows it, and notes what it creates.
     pub async fn call(&self, request: Request) -> Result<Call, StepError> {
         let call = self.call_for_tool(request).await?;
-        write_policy::name_is_taken(&self.testbed, &call)
-            .map_or(Ok(call), |reason| Err(StepError::Skipped(Rule::SharedCluster.skip(reason))))
+        let Some(reason) = write_policy::name_is_taken(&self.testbed, &call) else { return Ok(call) };
+        Err(StepError::Skipped(Rule::SharedCluster.skip(reason)))
     }
 
-    /// The same for kubectl or helm, which deal with an object that exists.
+    /// Like [`Self::call`], for kubectl or helm, which cope with an object that exists already.
     pub async fn call_for_tool(&self, request: Request) -> Result<Call, StepError> {
         match write_policy::review(self, &request).await? {
             Decision::Send => {}
@@ -172,9 +173,9 @@ impl Session {
 
         let id = self.namespace.id();
         let send = self.testbed.send(&self.api, id, &request);
-        let response = match self.namespace.owner() {
-            Owner::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
-            Owner::Cluster | Owner::Test => send.await?,
+        let response = match self.namespace.kind {
+            SessionKind::Suite => self.testbed.shared_creates.once(id, &request, send).await?,
+            SessionKind::Cluster | SessionKind::Test => send.await?,
         };
         Ok(Call { request, response })
     }
@@ -186,22 +187,17 @@ impl Session {
         }
     }
 
-    /// The paths of the objects that it has created.
+    /// The paths of the objects that the session has created, oldest first.
     pub fn created(&self) -> Vec<String> {
-        self.testbed
-            .ledger
-            .of(Some(self.namespace.id()))
-            .into_iter()
-            .rev()
-            .map(|created| created.object.path)
-            .collect()
+        let newest_first = self.testbed.ledger.of(Some(self.namespace.id()));
+        newest_first.into_iter().rev().map(|created| created.object.path).collect()
     }
 
-    /// For a command of the test's. `default_namespace` goes into the kubeconfig, which the first command writes.
+    /// The variables for a test's command. The first command writes the kubeconfig, with its `default_namespace`.
     pub async fn environment(&self, default_namespace: &str) -> Result<Environment, Fault> {
         let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
-            secret_watch::start(self);
+            self.watch_secrets();
             self.access(None).await?.write(&kubeconfig, default_namespace)?;
         }
         let Dirs { scratch, programs, .. } = &self.testbed.dirs;
@@ -210,16 +206,11 @@ impl Session {
         Ok(environment)
     }
 
-    /// Full access, by which the audit log knows its commands, or its `process` of that name.
+    /// Admin credentials, by which the audit log recognises the session's commands, or its `process` of that name.
     pub async fn access(&self, process: Option<&str>) -> Result<Access, Fault> {
+        let group = session_group(self.namespace.id(), process);
         let own = match &self.testbed.recorder {
-            Some(_) => {
-                self.testbed
-                    .cluster
-                    .lifecycle()?
-                    .access_as(&session_group(self.namespace.id(), process))
-                    .await?
-            }
+            Some(_) => self.testbed.cluster.lifecycle()?.access_as(&group).await?,
             None => None,
         };
         Ok(own.unwrap_or_else(|| Access::clone(&self.api.access)))
@@ -236,13 +227,6 @@ impl Session {
         captured.map_err(|cause| StepError::cannot_start(command, &cause))
     }
 
-    /// Learns the Secrets that its commands made, in case the watch has not brought them yet.
-    pub async fn learn_secrets(&self) {
-        if self.kubeconfig().exists() {
-            secret_watch::list(&self.testbed, &self.namespace).await;
-        }
-    }
-
     fn kubeconfig(&self) -> PathBuf {
         self.testbed.dirs.scratch.join(format!("{}.kubeconfig", self.namespace.id()))
     }
@@ -251,7 +235,7 @@ impl Session {
 /// A setup's controller, or that of an interrupted test, is needed until the cluster has been cleaned up.
 impl Drop for Session {
     fn drop(&mut self) {
-        self.testbed.adopt(std::mem::take(&mut self.processes));
+        self.testbed.adopted.lock().absorb(std::mem::take(&mut self.processes));
     }
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Testbed;
@@ -19,17 +18,17 @@ const TEST_LABEL: &str = "kubematrix.dev/test";
 const SETUP_LABEL: &str = "kubematrix.dev/setup";
 
 pub struct Namespace {
-    /// Unique to the session. It is also the name, unless the test asks for another.
-    id: String,
+    /// Unique to the session, and also the name unless the test asks for another.
+    pub(super) id: String,
     name: String,
-    owner: Owner,
-    /// What webhooks select it by.
+    pub(super) kind: SessionKind,
+    /// The labels by which webhooks select the namespace.
     labels: Value,
 }
 
-/// Whose namespace it is.
+/// What a session is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum SessionKind {
     /// The setup of matrix.yaml.
     Cluster,
     /// A suite's setup.
@@ -41,16 +40,16 @@ pub enum Owner {
 #[derive(Clone, Copy)]
 pub enum Naming<'a> {
     Fresh,
-    /// Others may be using it, so it is no session's to remove.
+    /// A namespace that others may be using, so that no session removes it.
     Shared(&'a str),
-    /// It goes with the session, unless it was there already.
+    /// A namespace that is deleted with the session, unless it existed before.
     Fixed(&'a str),
 }
 
 impl Namespace {
     pub(super) async fn create(
         testbed: &Arc<Testbed>,
-        owner: Owner,
+        kind: SessionKind,
         naming: Naming<'_>,
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
@@ -60,22 +59,22 @@ impl Namespace {
             Naming::Shared(name) => (name.to_owned(), "", ""),
             Naming::Fixed(name) => (name.to_owned(), id.as_str(), ""),
         };
-        let suite_setup = setup.filter(|setup| setup.owner == Owner::Suite);
+        let suite_setup = setup.filter(|setup| setup.kind == SessionKind::Suite);
         let labels = json!({TEST_LABEL: name, SETUP_LABEL: suite_setup.map_or(&name, |setup| &setup.name)});
         ensure(testbed, creator, NAMESPACES, json!({"metadata": {"name": name, "labels": labels}})).await?;
 
         add_default_account(testbed, account_creator, &name).await?;
-        Ok(Self { id, name, owner, labels })
+        Ok(Self { id, name, kind, labels })
     }
 
-    /// For one that was named, and so may have been there already.
+    /// Labels a namespace with a given name, which may have existed before.
     pub async fn ensure_labels(&self, testbed: &Testbed) -> Result<(), Fault> {
         if self.name == self.id || testbed.capabilities.is_shared() {
             return Ok(());
         }
         let patch = json!({"metadata": {"labels": self.labels}});
         let request = Request::merge_patch(self.path(), &patch);
-        testbed.api().send(&request).await?.decode::<IgnoredAny>("label a namespace").map(drop)
+        testbed.api().require(request, "label a namespace").await
     }
 
     /// Creates another namespace on behalf of this one's session, unless it exists.
@@ -93,10 +92,6 @@ impl Namespace {
         add_default_account(testbed, &self.id, name).await
     }
 
-    pub fn owner(&self) -> Owner {
-        self.owner
-    }
-
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -111,15 +106,15 @@ impl Namespace {
 
     /// Selects this namespace, and those of the tests that its setup is for.
     pub fn selector(&self) -> Value {
-        match self.owner {
-            Owner::Cluster => json!({"matchExpressions": [{"key": TEST_LABEL, "operator": "Exists"}]}),
-            Owner::Suite => json!({"matchLabels": {SETUP_LABEL: self.name}}),
-            Owner::Test => json!({"matchLabels": {TEST_LABEL: self.name}}),
+        match self.kind {
+            SessionKind::Cluster => json!({"matchExpressions": [{"key": TEST_LABEL, "operator": "Exists"}]}),
+            SessionKind::Suite => json!({"matchLabels": {SETUP_LABEL: self.name}}),
+            SessionKind::Test => json!({"matchLabels": {TEST_LABEL: self.name}}),
         }
     }
 }
 
-/// The controller-manager would create it too, but later.
+/// The controller-manager would create the account too, but later.
 async fn add_default_account(testbed: &Arc<Testbed>, creator: &str, name: &str) -> Result<(), Fault> {
     if testbed.capabilities == Capabilities::Bare {
         return Ok(());

@@ -1,6 +1,7 @@
 //! Puts simulated nodes back after a test that had the cluster to itself, and may have cordoned or failed them.
 
 use http::StatusCode;
+use json_patch::merge;
 use serde_json::{Value, json};
 
 use super::Testbed;
@@ -17,7 +18,7 @@ const NODES: &str = "/api/v1/nodes";
 pub struct NodeSnapshot(Vec<Value>);
 
 impl NodeSnapshot {
-    /// It is empty unless the nodes are simulated.
+    /// The snapshot is empty unless the nodes are simulated.
     pub async fn take(testbed: &Testbed) -> Result<Self, Fault> {
         if !testbed.capabilities.simulates_nodes() {
             return Ok(Self(Vec::new()));
@@ -33,27 +34,20 @@ impl NodeSnapshot {
         testbed.resume_controllers().await?;
         for mut node in self.0 {
             let path = Resource::item_in(NODES, node["metadata"]["name"].as_str().unwrap_or_default());
-            json_patch::merge(
-                &mut node,
-                &json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}),
-            );
+            merge(&mut node, &json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}));
             let mut backoff = Backoff::default();
             loop {
                 let current = api.get(&path).await?;
                 if current.is_not_found() {
                     api.send(&Request::post(NODES, &node)).await?;
-                } else if essence(&current.body()) == essence(&node) {
+                } else if mutable_fields(&current.body()) == mutable_fields(&node) {
                     break;
                 } else {
-                    // The server takes only the status from the first, and all but that from the second.
-                    json_patch::merge(
-                        &mut node,
-                        &json!({"status": {"nodeInfo": current.body()["status"]["nodeInfo"]}}),
-                    );
-                    let put = |path: String| Request::put(path, &node);
-                    api.send(&put(format!("{path}/status"))).await?;
+                    merge(&mut node, &json!({"status": {"nodeInfo": current.body()["status"]["nodeInfo"]}}));
+                    // The server takes only the status from the first PUT, and all but the status from the second.
+                    api.send(&Request::put(format!("{path}/status"), &node)).await?;
                     // Some fields cannot be unset again.
-                    if api.send(&put(path.clone())).await?.status == StatusCode::UNPROCESSABLE_ENTITY {
+                    if api.send(&Request::put(&path, &node)).await?.status == StatusCode::UNPROCESSABLE_ENTITY {
                         api.send(&Request::delete(&path)).await?;
                     }
                 }
@@ -64,12 +58,12 @@ impl NodeSnapshot {
     }
 }
 
-/// All that a test could have changed. The controller-manager sets the one annotation in its own time.
-fn essence(node: &Value) -> Value {
+/// All that a test could have changed, without an annotation that the controller-manager sets in its own time.
+fn mutable_fields(node: &Value) -> Value {
     let mut all = json!({"spec": node["spec"], "status": node["status"]});
     for key in ["labels", "annotations", "finalizers"] {
         all[key] = node["metadata"][key].clone();
     }
-    json_patch::merge(&mut all, &json!({"annotations": {"node.alpha.kubernetes.io/ttl": null}}));
+    merge(&mut all, &json!({"annotations": {"node.alpha.kubernetes.io/ttl": null}}));
     all
 }

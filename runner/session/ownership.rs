@@ -1,19 +1,18 @@
-//! Which objects on a cluster that other people use are shown to be the run's. Whatever is not shown is theirs. No I/O.
+//! Which objects on a shared cluster are provably the run's. All others count as someone else's. No I/O.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::stored::Stored;
+use super::server_object::ServerObject;
 
-/// Of the random suffix that Kubernetes adds to a `generateName`.
+/// The length of the random suffix that Kubernetes adds to a `generateName`.
 const SUFFIX_LENGTH: usize = 5;
 
-/// What the run knows of its own doing.
 #[derive(Default)]
 pub(super) struct Ownership {
-    /// Objects that its requests created. Also owners that are gone, whose dependents Kubernetes deletes anyway.
+    /// Objects that the run created. Also owners that are gone, whose dependents Kubernetes deletes anyway.
     pub uids: HashSet<String>,
     pub namespaces: HashSet<String>,
-    /// Those of `namespaces` that have random names, which nobody else has a reason to use.
+    /// The `namespaces` with random names, which nobody else has a reason to use.
     pub private_namespaces: HashSet<String>,
     pub claim_templates: Vec<ClaimTemplate>,
 }
@@ -22,22 +21,22 @@ pub(super) struct Ownership {
 #[derive(Clone)]
 pub(super) struct ClaimTemplate {
     pub namespace: String,
-    /// Of a claim's name, up to the Pod's ordinal.
+    /// A claim's name, up to the Pod's ordinal.
     pub prefix: String,
-    /// The controller gives each claim those of the StatefulSet's selector.
+    /// The labels of the StatefulSet's selector, which its controller gives each claim.
     pub labels: BTreeMap<String, String>,
     /// When the StatefulSet was created, in RFC 3339.
     pub since: Option<String>,
 }
 
 impl Ownership {
-    /// Takes in those of `objects` that follow from what is the run's, at any depth.
-    pub fn extend(&mut self, objects: &[Stored]) {
+    /// Adds the `objects` that derive from the run's own, at any depth.
+    pub fn extend(&mut self, objects: &[ServerObject]) {
         loop {
-            let is_new = |object: &&Stored| {
-                !self.uids.contains(object.uid()) && (self.has(object) || self.follows(object, objects))
+            let is_new = |object: &&ServerObject| {
+                !self.uids.contains(&object.uid) && (self.has(object) || self.is_derived(object, objects))
             };
-            let found: Vec<String> = objects.iter().filter(is_new).map(|object| object.uid().to_owned()).collect();
+            let found: Vec<String> = objects.iter().filter(is_new).map(|object| object.uid.clone()).collect();
             if found.is_empty() {
                 return;
             }
@@ -45,44 +44,38 @@ impl Ownership {
         }
     }
 
-    pub fn has(&self, object: &Stored) -> bool {
-        self.uids.contains(object.uid())
-            || object
-                .metadata
-                .namespace
-                .as_ref()
-                .is_some_and(|name| self.private_namespaces.contains(name))
+    pub fn has(&self, object: &ServerObject) -> bool {
+        self.uids.contains(&object.uid)
+            || object.namespace.as_ref().is_some_and(|name| self.private_namespaces.contains(name))
     }
 
-    pub fn is_claim_of_stateful_set(&self, object: &Stored) -> bool {
+    /// Whether the object is a claim of one of the run's StatefulSets.
+    pub fn has_claim(&self, object: &ServerObject) -> bool {
         let fits = |ClaimTemplate { namespace, prefix, labels, since }: &ClaimTemplate| {
-            let ordinal = object.metadata.name.strip_prefix(prefix);
-            object.goes_with(namespace)
+            let ordinal = object.name.strip_prefix(prefix);
+            object.belongs_to(namespace)
                 && ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-                && labels.iter().all(|(key, value)| object.metadata.labels.get(key) == Some(value))
-                && object.metadata.creation_timestamp >= *since
+                && labels.iter().all(|(key, value)| object.labels.get(key) == Some(value))
+                && object.creation_timestamp >= *since
         };
         object.is_core("persistentvolumeclaims") && self.claim_templates.iter().any(fits)
     }
 
-    fn follows(&self, object: &Stored, all: &[Stored]) -> bool {
-        let owners = &object.metadata.owner_references;
+    fn is_derived(&self, object: &ServerObject, all: &[ServerObject]) -> bool {
+        let owners = &object.owner_references;
         if !owners.is_empty() {
             return owners.iter().all(|owner| self.uids.contains(&owner.uid));
         }
-        object.metadata.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name))
+        object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name))
             && self.is_made_by_kubernetes(object, all)
     }
 
-    /// For what its controllers make with no owner reference.
-    fn is_made_by_kubernetes(&self, object: &Stored, all: &[Stored]) -> bool {
-        let name = &object.metadata.name;
+    /// Recognises what Kubernetes' controllers create with no owner reference.
+    fn is_made_by_kubernetes(&self, object: &ServerObject, all: &[ServerObject]) -> bool {
+        let name = &object.name;
         let beside = |resource: &str, name: &str| {
-            all.iter().find(|one| {
-                one.metadata.name == name
-                    && one.metadata.namespace == object.metadata.namespace
-                    && one.is_core(resource)
-            })
+            all.iter()
+                .find(|one| one.name == name && one.namespace == object.namespace && one.is_core(resource))
         };
         // A token outlives its ServiceAccount by a moment.
         let is_token_of = |account: &String| {
@@ -92,21 +85,20 @@ impl Ownership {
         };
         object.is_default_account()
             || (object.is_core("configmaps") && name == "kube-root-ca.crt")
-            || (object.is_core("secrets")
-                && object.metadata.annotations.service_account.as_ref().is_some_and(is_token_of))
+            || (object.is_core("secrets") && object.annotations.service_account.as_ref().is_some_and(is_token_of))
             || (object.is_core("endpoints") && beside("services", name).is_some_and(|service| self.has(service)))
-            || self.is_claim_of_stateful_set(object)
+            || self.has_claim(object)
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(in crate::session) mod tests {
     use serde_json::json;
 
     use super::*;
 
     /// `namespace/resource/name`, whose name is its uid too, and then its owners.
-    fn object(text: &str) -> Stored {
+    pub fn object(text: &str) -> ServerObject {
         let (path, owners) = text.split_once(" of ").unwrap_or((text, ""));
         let [namespace, _, name] = path.split('/').collect::<Vec<_>>()[..] else { unreachable!() };
         let owner = |uid| json!({"apiVersion": "v1", "kind": "Any", "name": uid, "uid": uid});
@@ -119,10 +111,7 @@ mod tests {
             "ownerReferences": Vec::from_iter(owners.split_whitespace().map(owner)),
             "annotations": {"kubernetes.io/service-account.name": name.split_once("-token").map(|(account, _)| account)},
         });
-        Stored {
-            path: format!("/api/v1/namespaces/{path}"),
-            ..serde_json::from_value(json!({"metadata": metadata})).unwrap()
-        }
+        ServerObject { path: format!("/api/v1/namespaces/{path}"), ..serde_json::from_value(metadata).unwrap() }
     }
 
     #[test]

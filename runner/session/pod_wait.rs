@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{ResourceExt, core::ObjectList};
+use kube::ResourceExt;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Failure, Session, Source};
@@ -22,46 +25,42 @@ const LIST_LIMIT: Duration = Duration::from_secs(30);
 const SET_WITHOUT_NODES: [&str; 5] =
     ["qosClass", "observedGeneration", "collisionCount", "fullyLabeledReplicas", "selector"];
 
-/// The Pods that there have been, for a test whose own runner removes them before it reports.
+/// Every unscheduled Pod that has existed, for a test whose own runner removes them before it reports.
 #[derive(Debug, Clone, Default)]
 pub struct PodHistory(Arc<Mutex<Vec<Pod>>>);
 
-/// What a step was waiting for.
-struct Awaited {
+struct AwaitedObject {
     resource: String,
     namespace: Option<String>,
     name: Option<String>,
 }
 
 impl PodHistory {
-    /// It grows until the handle is dropped. Only a cluster with no nodes needs one.
+    /// The history grows until the handle is dropped. Only a cluster with no nodes needs one.
     pub fn start(session: &Session) -> (Self, AbortOnDropHandle<()>) {
         #[derive(Deserialize)]
-        struct Event {
+        struct PodEvent {
             object: Pod,
         }
-        let (history, api) = (Self::default(), session.api().clone());
-        let (pods, is_needed) = (history.0.clone(), !session.testbed.capabilities.runs_hooks());
+        let history = Self::default();
+        let (pods, api) = (history.0.clone(), session.api().clone());
+        let is_needed = !session.testbed.capabilities.runs_hooks();
         let watch = async move {
             let request = unscheduled_pods().query("watch", "true");
-            let Some(Ok(Opened::Stream(_, mut events))) =
-                (if is_needed { Some(api.open(&request).await) } else { None })
-            else {
-                return;
-            };
-            while let Ok(Some(line)) = events.next().await {
-                let pod = serde_json::from_slice(&line).ok().map(|Event { object }| object);
-                pods.lock().extend(pod);
+            if is_needed && let Ok(Opened::Stream(_, mut events)) = api.open(&request).await {
+                while let Ok(Some(line)) = events.next().await {
+                    pods.lock().extend(serde_json::from_slice(&line).map(|PodEvent { object }| object));
+                }
             }
         };
         (history, AbortOnDropHandle::new(tokio::spawn(watch)))
     }
 }
 
-/// Adds the evidence to `failure`, or else a hint if other Pods have no node. `last_call` is its command's.
+/// Adds the evidence to `failure`, or else a hint if other Pods have no node. `last_call` is the failed command's.
 pub(super) async fn examine(session: &Session, failure: &mut Failure, last_call: Option<LastCall>) {
     let watched = last_call.filter(|call| call.verb == "watch");
-    let awaited = watched.map(|LastCall { resource, namespace, name, .. }| Awaited { resource, namespace, name });
+    let awaited = watched.map(|LastCall { resource, namespace, name, .. }| AwaitedObject { resource, namespace, name });
     let capabilities = session.testbed.capabilities;
     if !failure.timed_out && awaited.is_none() {
         return;
@@ -73,28 +72,24 @@ pub(super) async fn examine(session: &Session, failure: &mut Failure, last_call:
         return;
     }
     let nodes = Request::get("/api/v1/nodes").query("limit", "1");
-    if capabilities.runs_containers()
-        && list::<serde_json::Value>(session, &nodes).await.is_none_or(|all| !all.is_empty())
-    {
+    if capabilities.runs_containers() && list::<IgnoredAny>(session, nodes).await.is_none_or(|all| !all.is_empty()) {
         return;
     }
     let pods = match &failure.pod_history {
         Some(history) => history.0.lock().clone(),
-        None => list(session, &unscheduled_pods()).await.unwrap_or_default(),
+        None => list(session, unscheduled_pods()).await.unwrap_or_default(),
     };
-    match awaited.or_else(|| Awaited::of(failure)).filter(|awaited| awaited.needs_node(&pods)) {
-        Some(Awaited { resource, name, .. }) => failure
-            .evidence
-            .push(Evidence::AwaitedPodWithoutNode(name.map_or(resource.clone(), |name| format!("{resource}/{name}")))),
-        None if pods.is_empty() => {}
-        None => failure.hints.push(
-            "no node of this cluster runs Pods; if it waits for one, pass --nodes 1, or mark it with `requires: pods`"
-                .into(),
-        ),
+    if let Some(awaited) = awaited.or_else(|| AwaitedObject::of(failure)).filter(|awaited| awaited.needs_node(&pods)) {
+        let name = awaited.name.map(|name| format!("{}/{name}", awaited.resource));
+        failure.evidence.push(Evidence::AwaitedPodWithoutNode(name.unwrap_or(awaited.resource)));
+    } else if !pods.is_empty() {
+        let hint =
+            "no node of this cluster runs Pods; if it waits for one, pass --nodes 1, or mark it with `requires: pods`";
+        failure.hints.push(hint.into());
     }
 }
 
-impl Awaited {
+impl AwaitedObject {
     /// `None` if a node would have changed nothing about the answer.
     fn of(failure: &Failure) -> Option<Self> {
         let Source::Server { path, status } = &failure.source else { return None };
@@ -108,14 +103,10 @@ impl Awaited {
             _ if status.is_success() && is_about_status(failure) => (resource, name),
             _ => return None,
         };
-        Some(Self {
-            resource: resource.to_owned(),
-            namespace: namespace.map(str::to_owned),
-            name: name.map(str::to_owned),
-        })
+        Some(Self { resource: resource.into(), namespace: namespace.map(Into::into), name: name.map(Into::into) })
     }
 
-    /// `pods` have no node. A DaemonSet has no Pod until there is one.
+    /// `pods` are the unscheduled ones. A DaemonSet has no Pod until there is a node.
     fn needs_node(&self, pods: &[Pod]) -> bool {
         let is_named = |name: &str| self.name.as_ref().is_none_or(|awaited| awaited == name);
         let is_awaited = |pod: &Pod| {
@@ -131,8 +122,8 @@ impl Awaited {
         };
         let is_pending =
             |pod: &&Pod| pod.status.as_ref().is_none_or(|status| status.phase.as_deref() == Some("Pending"));
-        let is_there = |pod: &&Pod| self.namespace.is_none() || pod.metadata.namespace == self.namespace;
-        self.resource == "daemonsets" || pods.iter().filter(is_pending).filter(is_there).any(is_awaited)
+        let is_in_namespace = |pod: &&Pod| self.namespace.is_none() || pod.metadata.namespace == self.namespace;
+        self.resource == "daemonsets" || pods.iter().filter(is_pending).filter(is_in_namespace).any(is_awaited)
     }
 }
 
@@ -149,9 +140,8 @@ fn unscheduled_pods() -> Request {
     Request::get("/api/v1/pods").query("fieldSelector", "spec.nodeName=")
 }
 
-async fn list<T: Clone + serde::de::DeserializeOwned>(session: &Session, request: &Request) -> Option<Vec<T>> {
-    let response = timeout(LIST_LIMIT, session.api().send(request)).await.ok()?.ok()?;
-    Some(response.decode::<ObjectList<T>>("list objects").ok()?.items)
+async fn list<T: DeserializeOwned>(session: &Session, request: Request) -> Option<Vec<T>> {
+    timeout(LIST_LIMIT, session.api().list(request)).await.ok()?.ok()
 }
 
 #[cfg(test)]
@@ -171,7 +161,7 @@ mod tests {
         let needs_node = |path: &str| {
             let [namespace, resource, name] = path.split('/').collect::<Vec<_>>()[..] else { unreachable!() };
             let name = Some(name.to_owned()).filter(|name| !name.is_empty());
-            Awaited { resource: resource.into(), namespace: Some(namespace.into()), name }.needs_node(&pods)
+            AwaitedObject { resource: resource.into(), namespace: Some(namespace.into()), name }.needs_node(&pods)
         };
         for path in
             ["a/deployments/web", "a/deployments/", "a/replicasets/web-x1", "a/pods/web-x1-a", "a/daemonsets/any"]

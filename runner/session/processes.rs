@@ -10,33 +10,28 @@ use crate::{
     model::{Fault, Place},
 };
 
-#[derive(Default)]
+/// A session's own processes, and those of its setup. A clone shares them.
+#[derive(Clone, Default)]
 pub struct Processes {
-    /// Its own, and those of its setup.
     background: Vec<Arc<Background>>,
-    /// Commands that have ended, and have left something running. Again with those of its setup.
+    /// Commands that have ended, and have left something running.
     lingering: Vec<Arc<ProcessTree>>,
 }
 
 impl Processes {
-    /// Those that go on running for another session.
-    pub fn inherit(&self) -> Self {
-        Self { background: self.background.clone(), lingering: self.lingering.clone() }
-    }
-
     pub fn add(&mut self, process: Background) -> Arc<Background> {
         let process = Arc::new(process);
         self.background.push(process.clone());
         process
     }
 
-    /// Those that are up and ready.
+    /// The background processes that are up and ready.
     pub fn running(&self) -> Self {
         let background = self.background.iter().filter(|process| process.is_running()).cloned().collect();
         Self { background, lingering: Vec::new() }
     }
 
-    /// Starts again those that are no longer up and ready.
+    /// Restarts the background processes that are no longer up and ready.
     pub async fn resume(&self, testbed: &Testbed) -> Result<(), Fault> {
         for process in &self.background {
             process.resume(testbed).await?;
@@ -44,7 +39,7 @@ impl Processes {
         Ok(())
     }
 
-    /// The one that started last.
+    /// The latest process of that name.
     pub fn named(&self, name: &str) -> Option<Arc<Background>> {
         self.background.iter().rfind(|process| process.name == name).cloned()
     }
@@ -67,7 +62,7 @@ impl Processes {
         self.background.iter().any(|process| process.is_alive()) || self.lingering.iter().any(|tree| tree.is_alive())
     }
 
-    /// Ends those that no other session has, and waits until they are gone.
+    /// Ends the processes that no other session has, and waits until they are gone.
     pub(super) async fn stop(self) {
         let background: Vec<_> = self.background.into_iter().filter_map(Arc::into_inner).collect();
         let lingering: Vec<_> = self.lingering.into_iter().filter_map(Arc::into_inner).collect();
@@ -82,7 +77,7 @@ impl Processes {
         self.background.iter().find_map(|process| process.death())
     }
 
-    /// For a test with no step to blame: a vital process can only be from the matrix file's setup.
+    /// Like [`Self::death`], for a test with no steps, whose vital processes can only be from the matrix file's setup.
     pub fn check_alive(&self) -> Result<(), NotPassed> {
         self.death().map_or(Ok(()), |death| Err(death.at(&Place::whole("matrix.yaml"))))
     }

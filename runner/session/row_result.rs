@@ -14,9 +14,9 @@ pub struct RowResult {
     pub note: Option<String>,
     /// The rule for a pass, where that is not the usual one.
     pub passed_by: Option<Rule>,
-    /// Why its failure is expected, if the input itself says so.
+    /// Why the failure is expected, if the input itself says so.
     pub known_failure: Option<String>,
-    /// It is a workload that was accepted, and whose Pods do not start.
+    /// The row is a workload that was accepted, and whose Pods do not start.
     pub pods_blocked: bool,
     /// The other rows say all that this one does, so it is shown only if another column needs it.
     pub incidental: bool,

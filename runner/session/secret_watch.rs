@@ -4,43 +4,38 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Namespace, Session, Testbed};
+use super::Session;
 use crate::{
     api::{Api, Opened, Request},
     host::{Backoff, timeout},
     secrets,
 };
 
-const SELECTOR: &str = "type!=kubernetes.io/service-account-token";
-const ALL_SECRETS: &str = "/api/v1/secrets";
 const LIST_LIMIT: Duration = Duration::from_secs(10);
 
-/// A Secret may be gone before its command ends. On a cluster that is not ours, other people's Secrets are not read.
-pub(super) fn start(session: &Session) {
-    let Session { testbed, namespace, .. } = session;
-    let running = if testbed.capabilities.is_shared() { &session.secret_watch } else { &testbed.secret_watch };
-    running
-        .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(testbed.api().clone(), path(testbed, namespace)))));
-}
+impl Session {
+    /// It takes a watch, since a Secret may be gone before the command that created it ends.
+    pub(super) fn watch_secrets(&self) {
+        let task = if self.testbed.capabilities.is_shared() { &self.secret_watch } else { &self.testbed.secret_watch };
+        let request = self.list_secrets().query("watch", "true").query("resourceVersion", "0");
+        task.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(watch(self.testbed.api().clone(), request))));
+    }
 
-fn path(testbed: &Testbed, namespace: &Namespace) -> String {
-    match testbed.capabilities.is_shared() {
-        true => format!("{}/secrets", namespace.path()),
-        false => ALL_SECRETS.to_owned(),
+    /// Catches up on the Secrets that the watch has not delivered yet. The client learns from every list of Secrets.
+    pub async fn learn_secrets(&self) {
+        if self.kubeconfig().exists() {
+            let _ = timeout(LIST_LIMIT, self.testbed.api().send(&self.list_secrets())).await;
+        }
+    }
+
+    /// On a shared cluster, other people's Secrets are not read.
+    fn list_secrets(&self) -> Request {
+        let scope = if self.testbed.capabilities.is_shared() { self.namespace.path() } else { "/api/v1".to_owned() };
+        Request::get(format!("{scope}/secrets")).query("fieldSelector", "type!=kubernetes.io/service-account-token")
     }
 }
 
-/// The client learns from every answer about Secrets, so asking is enough.
-pub(super) async fn list(testbed: &Testbed, namespace: &Namespace) {
-    let request = Request::get(path(testbed, namespace)).query("fieldSelector", SELECTOR);
-    let _ = timeout(LIST_LIMIT, testbed.api().send(&request)).await;
-}
-
-async fn watch(api: Api, path: String) {
-    let request = Request::get(path)
-        .query("watch", "true")
-        .query("resourceVersion", "0")
-        .query("fieldSelector", SELECTOR);
+async fn watch(api: Api, request: Request) {
     let mut backoff = Backoff::up_to(Duration::from_secs(1));
     loop {
         if let Ok(Opened::Stream(_, mut events)) = api.open(&request).await {

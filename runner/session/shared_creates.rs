@@ -1,4 +1,4 @@
-//! An object that the setups of several suites create is created once, and each gets the answer that it would get alone.
+//! Creates an object once for all the suites whose setups create it, and gives each the answer that it would get alone.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,7 +24,7 @@ struct SharedCreate {
 }
 
 impl SharedCreates {
-    /// `send` is awaited unless another session has sent the same.
+    /// `send` is awaited unless another session has sent the same request.
     pub async fn once(
         &self,
         session: &str,

@@ -1,26 +1,33 @@
 //! Runs one step of any format within its time limit, and turns what went wrong into a failure with a place.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
-use super::{Failure, NotPassed, Origin, Processes, Session, StepError, diagnostics};
+use super::{Failure, NotPassed, Origin, Processes, Session, Source, StepError, pod_wait};
 use crate::{
+    audit::{LastCall, Mark},
     host::{Instant, timeout_at},
+    judge::Evidence,
     model::{Fault, Place, Timeout},
 };
+
+/// A failure that only may be a time-out is taken to have waited this long, so that only a long stall is blamed for it.
+pub const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 
 /// One step, in our own format or another.
 #[async_trait]
 pub trait Operation: Sync {
     fn place(&self) -> &Place;
 
-    /// What failure messages call it, in place of [`StepState::activity`].
+    /// The name of the step in failure messages, in place of [`StepState::activity`].
     fn name(&self) -> Option<&str> {
         None
     }
 
     fn timing(&self) -> Timing;
 
-    /// False if it is carried out even when a controller has died.
+    /// False if the step runs even after a controller has died.
     fn needs_processes(&self) -> bool {
         true
     }
@@ -30,11 +37,11 @@ pub trait Operation: Sync {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Timing {
-    /// It is dropped at its deadline.
+    /// The step is dropped at its deadline.
     Cancelled,
-    /// It watches its deadline itself, so that a command's output is kept.
+    /// The step watches its deadline itself, so that a command's output is kept.
     SelfTimed,
-    /// It waits for other tests, and cannot be left half done.
+    /// The step waits for other tests, and cannot be left half done.
     Unlimited,
 }
 
@@ -78,10 +85,10 @@ impl StepState {
 
 pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), NotPassed> {
     let began = Instant::now();
-    let mark = session.audit_mark();
+    let mark = session.testbed.audit_mark();
     let deadline = limit.deadline;
     let mut state = StepState::new(limit);
-    let processes = if step.needs_processes() { session.processes.inherit() } else { Processes::default() };
+    let processes = if step.needs_processes() { session.processes.clone() } else { Processes::default() };
     let work = step.perform(session, &mut state);
     let outcome = match step.timing() {
         Timing::Unlimited => Some(work.await),
@@ -96,7 +103,7 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         Ok(()) => return Ok(()),
         Err(StepError::Fault(fault)) => return Err(NotPassed::Fault(fault)),
         Err(StepError::Skipped(reason)) => return Err(NotPassed::Skipped(reason)),
-        // The limits of servers and commands go on running while the runner is stopped.
+        // The time-outs of servers and commands keep running while the runner is suspended.
         Err(StepError::Failed(failure)) if failure.may_be_time_out() && began.was_stopped_since() => {
             let fault = Fault::timeout("the runner was stopped meanwhile; run the test again");
             Box::new(Failure { machine_fault: Some(fault), ..*failure })
@@ -109,14 +116,33 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         }
     };
     let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
-    Err(diagnostics::explain(session, failure, origin, mark, began.elapsed()).await)
+    Err(explain(session, failure, origin, mark, began.elapsed()).await)
+}
+
+/// Adds evidence and hints to the failure of a `step` that began at `mark` in the audit log.
+async fn explain(session: &Session, mut failure: Box<Failure>, step: Origin, mark: Mark, took: Duration) -> NotPassed {
+    let Origin { activity, place } = failure.origin.take().unwrap_or(step);
+    let mut failure = failure.context(activity);
+    if session.testbed.has_upgrade_ahead() {
+        failure.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
+    }
+    let last_call = session.testbed.recorder.as_ref().and_then(|log| log.last_call(session.namespace.id()));
+    let last_call = last_call.filter(|call| call.mark > mark && matches!(failure.source, Source::Command));
+    let container_need = last_call.as_ref().and_then(LastCall::container_need);
+    failure.evidence.extend(container_need.map(Evidence::NeededContainer));
+    pod_wait::examine(session, &mut failure, last_call).await;
+    let waited = if failure.timed_out { took } else { took.max(SHORTEST_WAIT) };
+    let waited = failure.may_be_time_out().then_some(waited);
+    let mut outcome = failure.at(&place);
+    if let NotPassed::Failed(failure) = &mut outcome {
+        failure.waited = waited;
+    }
+    outcome
 }
 
 /// A dead controller, or a webhook that could not work out its answer, is the cause of whatever the step saw.
 fn hidden_cause(session: &Session) -> Option<Box<Failure>> {
     let webhook_error = || session.webhooks.iter().find_map(|webhook| webhook.0.error());
-    session
-        .processes
-        .death()
-        .or_else(|| webhook_error().map(|error| Failure::new(format!("a webhook {error}"))))
+    let death = session.processes.death();
+    death.or_else(|| webhook_error().map(|error| Failure::new(format!("a webhook {error}"))))
 }

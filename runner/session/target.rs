@@ -14,7 +14,7 @@ use crate::{
     model::{Fault, Object},
 };
 
-/// Even with a watch open, in case it has gone quiet.
+/// The longest time between lookups even with a watch open, in case the watch has gone quiet.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// An object, with its place on the server and the step's options.
@@ -44,7 +44,7 @@ impl Target {
         Self { object, resource, subresource: None, query: Vec::new(), actor: None }
     }
 
-    /// In the session's namespace, unless the object names its own.
+    /// Puts the object in the session's namespace, unless it names its own.
     pub async fn locate(session: &Session, object: Object) -> Result<Self, Fault> {
         let resource = session.api().locate(&object, session.namespace.name()).await?;
         Ok(Self::new(object, resource))
@@ -106,7 +106,7 @@ impl Target {
             match check_subset(&self.fields(), &answer.body, rules).and_then(|()| also(&answer)) {
                 Ok(()) => return Ok(answer.body),
                 Err(other) if index == 0 || other.differences.len() < closest.differences.len() => {
-                    closest = other.into();
+                    closest = other.into()
                 }
                 Err(_) => {}
             }
@@ -114,7 +114,7 @@ impl Target {
         Err(closest.seen_in(&call))
     }
 
-    /// A miss if a candidate has the target's fields.
+    /// Fails if a candidate has the target's fields.
     pub fn check_absent(&self, Lookup { call, candidates }: &Lookup, rules: Rules) -> Result<(), Box<Failure>> {
         let response = &call.response;
         let message = match candidates.iter().find(|candidate| matches(&self.fields(), candidate, rules)) {
@@ -148,13 +148,11 @@ impl Target {
     }
 
     fn request(&self, method: Method, path: String) -> Request {
-        self.query
-            .iter()
-            .fold(Request::new(method, path), |request, (name, value)| request.query(name, value))
-            .acting_as(self.actor.as_ref())
+        let request = Request::new(method, path).acting_as(self.actor.as_ref());
+        self.query.iter().fold(request, |request, (name, value)| request.query(name, value))
     }
 
-    /// What to match. The items of a list have no `apiVersion` or `kind`.
+    /// The fields to match. The items of a list have no `apiVersion` or `kind`.
     fn fields(&self) -> Value {
         let mut fields = self.object.value().as_object().cloned().unwrap_or_default();
         fields.retain(|key, value| key != "apiVersion" && key != "kind" && !(key == "metadata" && value.is_null()));
@@ -170,7 +168,7 @@ impl Changes {
     pub async fn next(&mut self, target: &Target) {
         let Some(events) = &mut self.events else {
             self.backoff.pause().await;
-            // The caller looks again once this is open, so nothing can slip between a lookup and the watch.
+            // The caller looks again once the watch is open, so no change can slip in between.
             let watch = target.selection().query("watch", "true").query("resourceVersion", "0");
             if let Ok(Opened::Stream(_, events)) = self.api.open(&watch).await {
                 self.events = Some(events);

@@ -12,12 +12,12 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
-    Cleaned, Cleanup, Extent, LogDir, NAMESPACES, Processes, WebhookServer, gate::Gate, ledger::Ledger,
+    Cleanup, CleanupReport, CleanupScope, LogDir, NAMESPACES, Processes, WebhookServer, gate::Gate, ledger::Ledger,
     shared_creates::SharedCreates,
 };
 use crate::{
     api::{Api, Request, Response},
-    audit::Recorder,
+    audit::{Mark, Recorder},
     binaries::Kubectl,
     cluster::Cluster,
     expression::Scope,
@@ -33,11 +33,11 @@ pub struct Testbed {
     /// Holds the upgrade back until every test that spans it has got there.
     pub upgrade_gate: Gate,
     pub capabilities: Capabilities,
-    pub features: Features,
+    pub features: TestbedOptions,
     pub dirs: Dirs,
-    /// The user's.
+    /// The user's commands.
     pub commands: ProcessTrees,
-    /// That of a test command, which has the cluster to itself.
+    /// The log of a test command, which has the cluster to itself.
     pub command_log: OnceLock<PathBuf>,
     /// `None` if the cluster has no audit log of ours.
     pub recorder: Option<Recorder>,
@@ -45,7 +45,8 @@ pub struct Testbed {
     /// A restart is as heavy as a boot, and waits its turn like one.
     boots: Arc<Semaphore>,
     webhook_server: OnceCell<WebhookServer>,
-    adopted: Mutex<Processes>,
+    /// The processes of sessions that have ended, which are kept until [`Self::clean_up`].
+    pub(super) adopted: Mutex<Processes>,
     pub(super) ledger: Ledger,
     pub(super) shared_creates: SharedCreates,
     in_flight: TaskTracker,
@@ -56,10 +57,10 @@ pub struct Testbed {
     pub(super) secret_watch: OnceLock<AbortOnDropHandle<()>>,
 }
 
-pub struct Features {
-    /// The version that it has once any upgrade is done.
+pub struct TestbedOptions {
+    /// The version of the cluster once any upgrade is done.
     pub last_version: Version,
-    /// The column's own, for an apiserver that envtest starts.
+    /// The column's flags, for an apiserver that envtest starts.
     pub apiserver_flags: Vec<String>,
     /// Whether sessions keep the server's answers.
     pub records: bool,
@@ -89,7 +90,7 @@ impl Testbed {
         cluster: Cluster,
         version: Version,
         capabilities: Capabilities,
-        features: Features,
+        features: TestbedOptions,
         dirs: Dirs,
         boots: Arc<Semaphore>,
     ) -> Self {
@@ -121,11 +122,13 @@ impl Testbed {
         *self.version.lock()
     }
 
-    /// How many times the apiserver has been restarted or upgraded. `None` while that is under way.
-    pub fn restarts(&self) -> Option<u64> {
-        Some(self.restarts.load(Ordering::SeqCst))
-            .filter(|count| count % 2 == 0)
-            .map(|count| count / 2)
+    /// A number that changes with each restart or upgrade of the apiserver. `None` while one is under way.
+    pub fn epoch(&self) -> Option<u64> {
+        Some(self.restarts.load(Ordering::SeqCst)).filter(|count| count % 2 == 0)
+    }
+
+    pub(super) fn audit_mark(&self) -> Mark {
+        self.recorder.as_ref().map(Recorder::mark).unwrap_or_default()
     }
 
     async fn count_restart<T>(&self, work: impl Future<Output = T>) -> T {
@@ -141,7 +144,7 @@ impl Testbed {
         self.count_restart(self.cluster.lifecycle()?.restart(&self.boots)).await
     }
 
-    /// Comes before all that may need the controllers. A restart is often a cluster's last act, and spares their start.
+    /// Call this before needing the controllers. A restart leaves them stopped, since it is often a cluster's last use.
     pub async fn resume_controllers(&self) -> Result<(), Fault> {
         let mut are_down = self.controllers_are_down.lock().await;
         if *are_down {
@@ -157,7 +160,7 @@ impl Testbed {
         controllers.start().await
     }
 
-    /// Where it can, makes sure that the controllers know every CRD installed so far.
+    /// Makes sure that the controllers know every CRD installed so far, where the provider can.
     pub async fn resync_controllers(&self) -> Result<(), Fault> {
         let Some(controllers) = &self.cluster.controllers else { return Ok(()) };
         controllers.resync().await
@@ -168,7 +171,7 @@ impl Testbed {
         self.resume_controllers().await?;
         let name = random_name(NAMESPACE_PREFIX);
         let created = self.api().send(&Request::post(NAMESPACES, &json!({"metadata": {"name": name}}))).await?;
-        // If a test's own admission rules refuse it, there is nothing to go by.
+        // If a test's own admission rules refuse the namespace or the account, there is nothing to wait for.
         if created.is_success() {
             let accounts = format!("{NAMESPACES}/{name}/serviceaccounts");
             let trial = Request::post(&accounts, &json!({"metadata": {"name": "default"}})).dry_run();
@@ -185,13 +188,9 @@ impl Testbed {
         let pods = format!("{NAMESPACES}/kube-system/pods");
         let spec =
             json!({"nodeSelector": {"kubematrix.dev/probe": name}, "containers": [{"name": "none", "image": "none"}]});
-        // If a test's own admission rules refuse it, there is nothing to go by.
-        if self
-            .api()
-            .send(&Request::post(&pods, &json!({"metadata": {"name": name}, "spec": spec})))
-            .await?
-            .is_success()
-        {
+        let create = Request::post(&pods, &json!({"metadata": {"name": name}, "spec": spec}));
+        // If a test's own admission rules refuse the Pod, there is nothing to wait for.
+        if self.api().send(&create).await?.is_success() {
             let mut backoff = Backoff::default();
             let path = format!("{pods}/{name}");
             while self.api().get(&path).await?.body()["status"]["conditions"].is_null() {
@@ -202,7 +201,7 @@ impl Testbed {
         Ok(())
     }
 
-    /// It starts on first use.
+    /// The server starts on first use.
     pub async fn webhook_server(&self) -> Result<&WebhookServer, Fault> {
         self.webhook_server.get_or_try_init(|| WebhookServer::start(&self.cluster)).await
     }
@@ -211,12 +210,12 @@ impl Testbed {
         self.version() != self.features.last_version
     }
 
-    /// One that fits the version that is running, if there is one.
+    /// A kubectl for the version that is running, if there is one.
     pub fn kubectl(&self) -> Option<&Kubectl> {
         if self.has_upgrade_ahead() { &self.dirs.first_kubectl } else { &self.dirs.kubectl }.as_ref()
     }
 
-    /// Takes the cluster to the end of its path, if it is not there.
+    /// Upgrades the cluster to its last version.
     pub async fn upgrade(&self) -> Result<(), Fault> {
         while self.has_upgrade_ahead() {
             self.upgrade_once().await?;
@@ -234,33 +233,25 @@ impl Testbed {
     }
 
     /// Sends a request and notes what it created, even if the caller is cancelled while it is under way.
-    pub(super) async fn send(self: &Arc<Self>, api: &Api, owner: &str, request: &Request) -> Result<Response, Fault> {
-        let testbed = self.clone();
-        let api = api.clone();
-        let owner = owner.to_owned();
-        let request = request.clone();
+    pub(super) async fn send(self: &Arc<Self>, api: &Api, creator: &str, request: &Request) -> Result<Response, Fault> {
+        let (testbed, api, creator, request) = (self.clone(), api.clone(), creator.to_owned(), request.clone());
         let sending = self.in_flight.spawn(async move {
-            api.send(&request)
-                .await
-                .inspect(|response| testbed.ledger.track(&owner, &request, response))
+            let response = api.send(&request).await?;
+            testbed.ledger.track(&creator, &request, &response);
+            Ok(response)
         });
         sending.await.doing("send a request")?
     }
 
-    /// Keeps the processes of a session that has ended until [`Self::clean_up`].
-    pub(super) fn adopt(&self, processes: Processes) {
-        self.adopted.lock().absorb(processes);
-    }
-
-    /// For the whole run, once its sessions have ended.
-    pub async fn clean_up(&self, extent: Extent) -> Cleaned {
+    /// Cleans up after the whole run, once its sessions have ended.
+    pub async fn clean_up(&self, scope: CleanupScope) -> CleanupReport {
         self.in_flight.close();
-        if extent == Extent::Everything {
+        if scope == CleanupScope::Everything {
             // A watch sent by a `request` step never ends.
             let _ = timeout(std::time::Duration::from_secs(10), self.in_flight.wait()).await;
         }
-        let processes = self.adopted.lock().inherit();
-        Cleanup::new(self, None, &processes, true).run(extent).await
+        let processes = self.adopted.lock().clone();
+        Cleanup::new(self, None, &processes, true).run(scope).await
     }
 
     pub fn api(&self) -> &Api {
@@ -268,10 +259,8 @@ impl Testbed {
     }
 
     pub(super) fn scope(&self) -> Scope {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        let env: Value = std::env::vars_os().filter_map(text).collect();
+        let variables = std::env::vars_os().map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let env: Value = variables.flatten().collect();
         let mut scope = Scope::default().with("env", env);
         let version = self.version.clone();
         scope.set_live("version", move || version.lock().to_string().into());

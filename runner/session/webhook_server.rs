@@ -15,21 +15,22 @@ use super::{Handler, LoopbackServer};
 use crate::{cluster::Cluster, expression::EvalError, model::Fault};
 
 const MAX_REVIEW_BYTES: usize = 64 << 20;
+const NOT_A_REVIEW: &[u8] = b"not a review for a known webhook";
 
 /// One admission or conversion webhook.
 pub trait Webhook: Send + Sync {
     /// The reply to a review. `None` if the body is not one.
     fn review(&self, body: &[u8]) -> Option<Vec<u8>>;
 
-    /// The first expression that it could not evaluate.
+    /// The first expression that the webhook could not evaluate.
     fn error(&self) -> Option<&EvalError>;
 
-    /// Its test has ended, but the apiserver may go on calling.
+    /// Called when the webhook's test has ended. The apiserver may go on calling it.
     fn retire(&self);
 }
 
 pub struct WebhookServer {
-    /// As the apiserver sees it.
+    /// The address as the apiserver sees it.
     address: SocketAddr,
     server: LoopbackServer,
     routes: Arc<Routes>,
@@ -62,12 +63,10 @@ impl WebhookServer {
 
 impl Handler for Routes {
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
-        let response = http::Response::builder();
+        let builder = http::Response::builder();
         match self.reply(request).await {
-            Some(reply) => response.header(header::CONTENT_TYPE, "application/json").body(reply.into()),
-            None => response
-                .status(StatusCode::BAD_REQUEST)
-                .body(b"not a review for a known webhook".to_vec().into()),
+            Some(reply) => builder.header(header::CONTENT_TYPE, "application/json").body(reply.into()),
+            None => builder.status(StatusCode::BAD_REQUEST).body(NOT_A_REVIEW.to_vec().into()),
         }
     }
 }

@@ -10,7 +10,7 @@ use self::safe_kinds::{Location, Safety};
 use super::{
     Session, Testbed,
     cascade::{Cascade, ownership_of},
-    stored::Stored,
+    server_object::{CRD_RESOURCE, ServerObject},
 };
 use crate::{
     api::{Address, Call, Kinds, Request, Resource, Response, ServedBy, media},
@@ -19,7 +19,7 @@ use crate::{
 
 pub(super) enum Decision {
     Send,
-    /// It must not be sent, for this reason.
+    /// The request must not be sent, for this reason.
     Skip(String),
     /// A dry run got this refusal, which the request itself would get too.
     Refused(Response),
@@ -43,14 +43,14 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Decis
         Some(_) => Location::OtherNamespace,
     };
     if !address.namespace.is_some_and(|namespace| testbed.ledger.is_private(namespace)) {
-        match target_of(testbed, &address, request, location).await? {
-            Target::Anothers => return Ok(foreign()),
-            Target::Own(object) if request.method == Method::DELETE => {
-                if let Some(obstacle) = Cascade::of(testbed, &object).await?.obstacle() {
-                    return Ok(Decision::Skip(format!("deleting {object} {obstacle}")));
+        match affected_by(testbed, &address, request, location).await? {
+            Affected::Foreign => return Ok(foreign()),
+            Affected::Own(object) if request.method == Method::DELETE => {
+                if let Some(danger) = Cascade::of(testbed, &object).await?.danger() {
+                    return Ok(Decision::Skip(format!("deleting {object} {danger}")));
                 }
             }
-            Target::Own(_) | Target::NoOneElses => {}
+            Affected::Own(_) | Affected::NothingForeign => {}
         }
         if location == Location::OwnNamespace
             && request.method != Method::DELETE
@@ -65,15 +65,14 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Decis
     let served_by = testbed.api().served_by(&address).await?;
     let qualified = address.qualified_resource();
     let is_allowed = testbed.cluster.allowed.iter().any(|name| *name == qualified || name == address.resource);
-    // A workload there would adopt other people's Pods, and its deletion would take them along.
+    // A workload in someone else's namespace would adopt their Pods, and its deletion would remove them.
     let can_be_allowed =
         served_by == ServedBy::Extension || matches!(location, Location::OwnNamespace | Location::Cluster);
     if is_allowed && can_be_allowed {
         return Ok(Decision::Send);
     }
-    let safety = safety_by_own_crd(testbed, &address)
-        .await?
-        .unwrap_or_else(|| safe_kinds::safety(&address, location, served_by));
+    let by_own_crd = safety_by_own_crd(testbed, &address).await?;
+    let safety = by_own_crd.unwrap_or_else(|| safe_kinds::safety(&address, location, served_by));
     let remedy = match can_be_allowed {
         true => format!("to let it through, list {qualified} in `existing.allow`"),
         false => "put it into a namespace that only the run uses".to_owned(),
@@ -99,7 +98,7 @@ async fn review_write(
     }
     // The server works out what would be stored, whatever kind of patch or encoding this is.
     let trial = session.api().send(&dry_run(request)).await?;
-    // Admission may only miss something that was skipped before it.
+    // Admission may be refusing only because an object that this one needs was skipped.
     if let (Safety::Unknown(hazard), StatusCode::FORBIDDEN) = (safety, trial.status) {
         return Ok(skip(hazard, ""));
     }
@@ -126,17 +125,17 @@ async fn is_in_use(testbed: &Testbed, address: &Address<'_>) -> Result<bool, Fau
     if !["resourcequotas", "limitranges"].contains(&address.resource) {
         kinds.items.retain(|kind| ["pods", "replicasets"].contains(&&*kind.plural));
     }
-    let inside = Stored::list(testbed.api(), Some(address.namespace.as_slice()), kinds).await?.items;
+    let inside = ServerObject::list(testbed.api(), Some(address.namespace.as_slice()), kinds).await?.items;
     let ownership = ownership_of(testbed, &inside).await?;
     Ok(!inside.iter().all(|object| ownership.has(object)))
 }
 
-/// For a test whose Namespace or CRD is there already, perhaps because an earlier run had to keep it.
+/// Why to skip a test whose Namespace or CRD exists already, perhaps because an earlier run had to keep it.
 pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call) -> Option<String> {
     let resource = Address::of(request.bare_path())?.qualified_resource();
     let is_refused = request.method == Method::POST && response.status == StatusCode::CONFLICT;
-    let is_container = ["namespaces", "customresourcedefinitions.apiextensions.k8s.io"].contains(&&*resource);
-    if !testbed.capabilities.is_shared() || !is_refused || !is_container || request.is_dry_run() {
+    let has_contents = ["namespaces", CRD_RESOURCE].contains(&&*resource);
+    if !testbed.capabilities.is_shared() || !is_refused || !has_contents || request.is_dry_run() {
         return None;
     }
     let name = response.body()["details"]["name"].as_str()?.to_owned();
@@ -146,47 +145,48 @@ pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call
 }
 
 /// What a request would change.
-enum Target {
-    Own(Box<Stored>),
-    Anothers,
-    /// It creates an object, or there is none, or all of a collection are the run's.
-    NoOneElses,
+enum Affected {
+    Own(Box<ServerObject>),
+    Foreign,
+    /// The request creates an object, or there is none, or all that it reaches derives from the run's own objects.
+    NothingForeign,
 }
 
-async fn target_of(
+async fn affected_by(
     testbed: &Testbed,
     address: &Address<'_>,
     request: &Request,
     location: Location,
-) -> Result<Target, Fault> {
+) -> Result<Affected, Fault> {
     let object = match &address.object {
-        None if request.method == Method::POST => return Ok(Target::NoOneElses),
+        None if request.method == Method::POST => return Ok(Affected::NothingForeign),
         None => None,
         Some(path) => {
             let current = testbed.api().get(path).await?;
-            match Stored::of(&current, path) {
-                Some(object) if testbed.ledger.has_uid(object.uid()) => return Ok(Target::Own(object.into())),
+            match ServerObject::of(&current, path) {
+                Some(object) if testbed.ledger.has_uid(&object.uid) => return Ok(Affected::Own(object.into())),
                 Some(object) => Some(object),
-                None if current.is_withheld() || current.is_success() => return Ok(Target::Anothers),
-                None => return Ok(Target::NoOneElses),
+                None if current.is_withheld() || current.is_success() => return Ok(Affected::Foreign),
+                None => return Ok(Affected::NothingForeign),
             }
         }
     };
     // Other people may use a namespace that the run created, since its name is fixed.
     let Some(namespace) = address.namespace.filter(|_| location == Location::OwnNamespace) else {
-        return Ok(Target::Anothers);
+        return Ok(Affected::Foreign);
     };
-    let inside = Stored::list_all(testbed.api(), Some(&[namespace]), Kinds::All).await?;
+    let inside = ServerObject::list_all(testbed.api(), Some(&[namespace]), Kinds::All).await?;
     let ownership = ownership_of(testbed, &inside.items).await?;
-    let is_in_collection = |one: &&Stored| Address::of(&one.path).is_some_and(|own| own.resource == address.resource);
+    let is_in_collection =
+        |one: &&ServerObject| Address::of(&one.path).is_some_and(|own| own.resource == address.resource);
     let is_ours = match &object {
         Some(object) => ownership.has(object),
         None => inside.gaps.is_empty() && inside.items.iter().filter(is_in_collection).all(|one| ownership.has(one)),
     };
-    Ok(if is_ours { Target::NoOneElses } else { Target::Anothers })
+    Ok(if is_ours { Affected::NothingForeign } else { Affected::Foreign })
 }
 
-/// `None` unless the run created its CRD, in which case nobody else acts on it.
+/// `None` unless the run created the resource's CRD, in which case nobody else acts on the resource.
 async fn safety_by_own_crd(testbed: &Testbed, address: &Address<'_>) -> Result<Option<Safety>, Fault> {
     let Some(path) = testbed.ledger.crd_of(address) else { return Ok(None) };
     let crd = testbed.api().get(path).await?;

@@ -3,17 +3,17 @@
 use super::contents::Check;
 use crate::api::{Address, ServedBy};
 
-/// They act on the object alone, which is the run's own.
+/// Subresources that act on their object alone, which is the run's own.
 const SUBRESOURCES: [&str; 8] = ["status", "scale", "token", "eviction", "binding", "resize", "finalize", "proxy"];
 
 const NETWORKING: [&str; 2] = ["networking.k8s.io", "networking.x-k8s.io"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Location {
-    /// One that the run created.
+    /// A namespace that the run created.
     OwnNamespace,
     OtherNamespace,
-    /// Where a ConfigMap or a Secret can configure the cluster.
+    /// A `kube-*` namespace, where a ConfigMap or a Secret can configure the cluster.
     SystemNamespace,
     Cluster,
 }
@@ -28,7 +28,7 @@ pub(super) enum Safety {
 
 pub(super) fn safety(address: &Address<'_>, location: Location, served_by: ServedBy) -> Safety {
     let known = match (address.subresource, location) {
-        // Nodes take the traffic for the addresses there.
+        // Nodes take the traffic for the addresses in a Service's status.
         (Some("status"), _) if address.resource == "services" => None,
         (Some(subresource), _) => SUBRESOURCES.contains(&subresource).then_some(Safety::Safe),
         (None, Location::OwnNamespace) => in_own_namespace(address, served_by),
@@ -110,4 +110,46 @@ fn in_cluster(address: &Address<'_>) -> Option<Safety> {
         | ("scheduling.k8s.io", "priorityclasses") => Safety::Depends(Check::Class),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn safety_depends_on_the_resource_and_where_it_is() {
+        let [safe, unknown] = [Some(Safety::Safe), None];
+        let check = |check| Some(Safety::Depends(check));
+        let of = |path: &str, location| {
+            let served_by = if path.contains("example") { ServedBy::Extension } else { ServedBy::Kubernetes };
+            let safety = safety(&Address::of(path).unwrap(), location, served_by);
+            Some(safety).filter(|safety| !matches!(safety, Safety::Unknown(_)))
+        };
+        // In the run's own namespace, in another, and in kube-system.
+        for (path, expected) in [
+            ("/api/v1/events", [safe, safe, safe]),
+            ("/api/v1/secrets", [safe, safe, unknown]),
+            ("/api/v1/resourcequotas", [safe, unknown, unknown]),
+            ("/api/v1/services", [check(Check::Service), unknown, unknown]),
+            ("/apis/batch/v1/jobs", [check(Check::Pods("/spec/template/spec")), unknown, unknown]),
+            ("/apis/rbac.authorization.k8s.io/v1/rolebindings", [safe, check(Check::Binding), unknown]),
+            ("/apis/example.com/v1/widgets", [safe, unknown, unknown]),
+            ("/apis/example.networking.k8s.io/v1/httproutes", [unknown; 3]),
+            ("/api/v1/pods/a/status", [safe; 3]),
+            ("/api/v1/pods/a/ephemeralcontainers", [unknown; 3]),
+            ("/api/v1/services/a/status", [unknown; 3]),
+        ] {
+            let locations = [Location::OwnNamespace, Location::OtherNamespace, Location::SystemNamespace];
+            assert_eq!(locations.map(|location| of(path, location)), expected, "{path}");
+        }
+        for (path, expected) in [
+            ("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", safe),
+            ("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/a", check(Check::Crd)),
+            ("/apis/storage.k8s.io/v1/storageclasses", check(Check::Class)),
+            ("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", unknown),
+            ("/apis/example.com/v1/widgets", unknown),
+        ] {
+            assert_eq!(of(path, Location::Cluster), expected, "{path}");
+        }
+    }
 }

@@ -1,7 +1,10 @@
-//! An object on the server, as far as its removal needs to know it.
+//! The metadata of an object on the server, as far as cleanup and ownership need it.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
+use derive_more::Display;
+use itertools::Itertools;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
 use crate::{
@@ -9,9 +12,10 @@ use crate::{
     model::Fault,
 };
 
-/// The apiserver itself removes this one.
+pub(super) const CRD_RESOURCE: &str = "customresourcedefinitions.apiextensions.k8s.io";
+/// The apiserver itself removes this finalizer.
 const CRD_FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
-/// The controller-manager or a cloud's controllers remove these. Add-ons use the same domains, so each is named.
+/// Finalizers that the controller-manager or a cloud's controllers remove. Add-ons use the same domains.
 const KUBERNETES_FINALIZERS: [&str; 11] = [
     "orphan",
     "foregroundDeletion",
@@ -26,18 +30,15 @@ const KUBERNETES_FINALIZERS: [&str; 11] = [
     "service.kubernetes.io/load-balancer-cleanup",
 ];
 
-#[derive(Debug, Clone, Deserialize)]
-pub(super) struct Stored {
+/// Deserializes from an object's `metadata`. Unlike `ObjectMeta` it needs a name and a uid, so a `Status` is not one.
+#[derive(Debug, Clone, Deserialize, Display)]
+#[serde(rename_all = "camelCase")]
+#[display("{kind} {}", namespace.iter().chain([name]).join("/"))]
+pub(super) struct ServerObject {
     #[serde(skip)]
     pub path: String,
-    #[serde(default)]
+    #[serde(skip)]
     pub kind: String,
-    pub metadata: Metadata,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Metadata {
     pub name: String,
     pub generate_name: Option<String>,
     pub namespace: Option<String>,
@@ -56,33 +57,32 @@ pub(super) struct Metadata {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 pub(super) struct Annotations {
-    /// Of a token's Secret.
+    /// Set on the Secret of a ServiceAccount token.
     #[serde(rename = "kubernetes.io/service-account.name")]
     pub service_account: Option<String>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct OwnerReference {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(default)]
+    kind: String,
+    metadata: ServerObject,
 }
 
 #[derive(Deserialize)]
 struct List {
     #[serde(deserialize_with = "Option::deserialize")]
-    items: Option<Vec<Stored>>,
+    items: Option<Vec<Envelope>>,
 }
 
-impl Stored {
-    /// `None` if the answer is no object.
+impl ServerObject {
+    /// `None` if the response is not an object.
     pub fn of(response: &Response, path: &str) -> Option<Self> {
-        Some(Self { path: path.to_owned(), ..serde_json::from_slice(&response.raw).ok()? })
+        let Envelope { kind, metadata } = serde_json::from_slice(&response.raw).ok()?;
+        Some(Self { path: path.to_owned(), kind, ..metadata })
     }
 
-    /// All in `namespaces`, or else in the whole cluster, but for events.
+    /// Every object except events, in `namespaces` or else in the whole cluster.
     pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, kinds: Kinds) -> Result<Listing<Self>, Fault> {
         Self::list(api, namespaces, api.stored_kinds(kinds).await?).await
     }
@@ -104,21 +104,17 @@ impl Stored {
             for collection in collections {
                 let response = api.send(&Request::get(&collection).metadata_only()).await?;
                 let Ok(List { items }) = serde_json::from_slice(&response.raw) else {
-                    let is_gone = response.is_not_found();
-                    all.gaps.extend((!is_gone).then(|| format!("{collection} got {response}")));
+                    all.gaps
+                        .extend((!response.is_not_found()).then(|| format!("{collection} got {response}")));
                     continue;
                 };
-                for Self { metadata, .. } in items.into_iter().flatten() {
+                for Envelope { metadata, .. } in items.into_iter().flatten() {
                     let path = Resource::item_in(&kind.collection(metadata.namespace.as_deref()), &metadata.name);
-                    all.items.push(Self { path, kind: kind.kind.clone(), metadata });
+                    all.items.push(Self { path, kind: kind.kind.clone(), ..metadata });
                 }
             }
         }
         Ok(all)
-    }
-
-    pub fn uid(&self) -> &str {
-        &self.metadata.uid
     }
 
     pub fn is_custom(&self) -> bool {
@@ -130,45 +126,29 @@ impl Stored {
     }
 
     pub fn is_crd(&self) -> bool {
-        Address::of(&self.path)
-            .is_some_and(|address| address.qualified_resource() == "customresourcedefinitions.apiextensions.k8s.io")
+        Address::of(&self.path).is_some_and(|address| address.qualified_resource() == CRD_RESOURCE)
     }
 
     pub fn is_node(&self) -> bool {
         self.is_core("nodes")
     }
 
-    /// Whether it is one of the core group's `resource`.
     pub fn is_core(&self, resource: &str) -> bool {
         Address::of(&self.path).is_some_and(|address| address.group.is_empty() && address.resource == resource)
     }
 
     pub fn is_default_account(&self) -> bool {
-        self.is_core("serviceaccounts") && self.metadata.name == "default"
+        self.is_core("serviceaccounts") && self.name == "default"
     }
 
-    /// Whether it is that namespace, or lies in it.
-    pub fn goes_with(&self, namespace: &str) -> bool {
-        self.metadata.namespace.as_deref().or(self.is_namespace().then_some(&self.metadata.name)) == Some(namespace)
+    /// Whether the object is in `namespace`, or is that Namespace itself.
+    pub fn belongs_to(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().or(self.is_namespace().then_some(&self.name)) == Some(namespace)
     }
 
-    /// Those that Kubernetes will not remove by itself.
+    /// The finalizers that Kubernetes will not remove by itself.
     pub fn foreign_finalizers(&self, has_controllers: bool) -> Vec<&str> {
         let is_own = |name: &&str| *name == CRD_FINALIZER || (has_controllers && KUBERNETES_FINALIZERS.contains(name));
-        self.metadata.finalizers.iter().map(String::as_str).filter(|name| !is_own(name)).collect()
-    }
-
-    /// Without a test's own namespace, whose name differs from one version to the next.
-    pub fn short_name(&self) -> String {
-        format!("{} {}", self.kind, self.metadata.name)
-    }
-}
-
-impl fmt::Display for Stored {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.metadata.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.metadata.name),
-            None => f.write_str(&self.short_name()),
-        }
+        self.finalizers.iter().map(String::as_str).filter(|name| !is_own(name)).collect()
     }
 }
