@@ -15,12 +15,12 @@ pub struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    /// Whether its group is not one of Kubernetes' own.
+    /// Whether the group is not one of Kubernetes' own.
     pub fn is_custom(&self) -> bool {
         is_custom_group(self.group)
     }
 
-    /// As kubectl takes it, such as `ingresses.networking.k8s.io`.
+    /// The resource as kubectl takes it, such as `ingresses.networking.k8s.io`.
     pub fn qualified_resource(&self) -> String {
         if self.group.is_empty() { self.resource.to_owned() } else { format!("{}.{}", self.resource, self.group) }
     }
@@ -46,15 +46,9 @@ impl<'a> Address<'a> {
         let group = if root == 3 { segments.get(1)? } else { "" };
         let [name, subresource] = [1, 2].map(|offset| segments.get(start + offset).copied());
         let resource = segments.get(start)?;
-        (!group.contains('%') && !resource.contains('%')).then_some(Self {
-            group,
-            version: segments.get(root - 1)?,
-            namespace,
-            resource,
-            name,
-            subresource,
-            object,
-        })
+        let version = segments.get(root - 1)?;
+        let address = Self { group, version, namespace, resource, name, subresource, object };
+        (!group.contains('%') && !resource.contains('%')).then_some(address)
     }
 }
 
@@ -67,10 +61,8 @@ mod tests {
         let parts = |path| Address::of(path).map(|address| (address.namespace, address.resource, address.object));
         let scale = "/apis/apps/v1/namespaces/a/deployments/b/scale";
         assert_eq!(parts(scale), Some((Some("a"), "deployments", Some(scale.replace("/scale", "")))));
-        assert_eq!(
-            parts("/api/v1/namespaces/a/finalize"),
-            Some((None, "namespaces", Some("/api/v1/namespaces/a".into())))
-        );
+        let finalize = "/api/v1/namespaces/a/finalize";
+        assert_eq!(parts(finalize), Some((None, "namespaces", Some("/api/v1/namespaces/a".into()))));
         assert_eq!(parts("/api/v1/namespaces/a/pods/"), Some((Some("a"), "pods", None)));
         for path in [
             "/api/v1/namespaces/a/../b/pods",

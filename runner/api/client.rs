@@ -10,7 +10,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{Access, Call, Request, Response, discovery::Discovery, self_signed};
+use super::{Access, Call, Request, Response, discovery::DiscoveryCache, self_signed};
 use crate::{
     host::{Backoff, Instant},
     model::{Fault, FaultContext, ServerVersion, Version},
@@ -25,17 +25,12 @@ const WARM_UP_LIMIT: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    pub(super) discovery: Arc<Discovery>,
+    pub(super) discovery: Arc<Mutex<DiscoveryCache>>,
     pub access: Arc<Access>,
     /// Whether other clients' load can make the server turn a request away.
     is_shared: bool,
-    last_delay: Arc<Mutex<Option<Delay>>>,
-}
-
-/// A refusal that said nothing about the request, which was therefore sent again.
-struct Delay {
-    at: Instant,
-    fault: Fault,
+    /// The last refusal that said nothing about its request, which was therefore sent again.
+    last_delay: Arc<Mutex<Option<(Instant, Fault)>>>,
 }
 
 pub enum Opened {
@@ -51,31 +46,22 @@ pub struct Lines {
 
 impl Api {
     pub async fn connect(access: Access) -> Result<Self, Fault> {
-        access.note_secrets();
+        access.learn_secrets();
         let mut config = kube::Config::from_custom_kubeconfig(access.kubeconfig.clone(), &KubeConfigOptions::default())
             .await
             .doing("read the kubeconfig")?;
         // A 429 or 503 is the result of a step, not something to retry.
         config.default_retry = false;
         // kube would send even loopback traffic through HTTPS_PROXY.
-        if config
-            .cluster_url
-            .host()
-            .is_some_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host))
-        {
+        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             config.proxy_url = None;
         }
         // Every step has a time limit of its own.
         config.read_timeout = None;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
         let client = self_signed::client(config)?;
-        Ok(Self {
-            client,
-            discovery: Arc::default(),
-            access: Arc::new(access),
-            is_shared: false,
-            last_delay: Arc::default(),
-        })
+        let access = Arc::new(access);
+        Ok(Self { client, discovery: Arc::default(), access, is_shared: false, last_delay: Arc::default() })
     }
 
     /// For a server that others use too: a request that it throttles is sent again, as kubectl would.
@@ -83,26 +69,23 @@ impl Api {
         Self { is_shared: true, ..self }
     }
 
-    /// The same client, for which [`Self::ongoing_delay`] tells of its own requests alone.
+    /// The same client, whose [`Self::ongoing_delay`] reports only its own requests.
     pub fn with_own_delays(&self) -> Self {
         Self { last_delay: Arc::default(), ..self.clone() }
     }
 
     /// Why the server is holding a request up, if it is. A time-out is then no verdict.
     pub fn ongoing_delay(&self) -> Option<Fault> {
-        let delay = self.last_delay.lock();
-        delay
-            .as_ref()
-            .filter(|delay| delay.at.elapsed() < 2 * LONGEST_RETRY_PAUSE)
-            .map(|delay| delay.fault.clone())
+        let (at, fault) = self.last_delay.lock().clone()?;
+        (at.elapsed() < 2 * LONGEST_RETRY_PAUSE).then_some(fault)
     }
 
-    /// Pauses before another try, or gives `fault` if the first was too long ago.
-    pub(super) async fn delay(&self, fault: Fault, first_try: Instant, backoff: &mut Backoff) -> Result<(), Fault> {
+    /// Pauses before a retry, or fails with `fault` if the first try was too long ago.
+    pub(super) async fn back_off(&self, fault: Fault, first_try: Instant, backoff: &mut Backoff) -> Result<(), Fault> {
         if first_try.elapsed() > DELAY_LIMIT {
             return Err(fault);
         }
-        *self.last_delay.lock() = Some(Delay { at: Instant::now(), fault });
+        *self.last_delay.lock() = Some((Instant::now(), fault));
         backoff.pause().await;
         Ok(())
     }
@@ -111,7 +94,7 @@ impl Api {
     pub async fn send(&self, request: &Request) -> Result<Response, Fault> {
         match self.open(request).await? {
             Opened::Refused(response) => Ok(response),
-            Opened::Stream(head, lines) => finish(head, lines.body, request).await,
+            Opened::Stream(head, lines) => read_body(head, lines.body, request).await,
         }
     }
 
@@ -153,10 +136,10 @@ impl Api {
             if response.is_success() {
                 return Ok(Opened::Stream(response, Lines::new(body)));
             }
-            let response = finish(response, body, request).await?;
+            let response = read_body(response, body, request).await?;
             if self.is_shared && is_throttled(&response) {
                 let fault = Fault::unavailable(format!("the server throttles {request}: {response}"));
-                self.delay(fault.remedy("lower --parallel"), began, &mut throttled).await?;
+                self.back_off(fault.remedy("lower --parallel"), began, &mut throttled).await?;
                 continue;
             }
             if !is_warming_up(&response) || began.elapsed() > WARM_UP_LIMIT {
@@ -208,32 +191,21 @@ fn is_warming_up(response: &Response) -> bool {
     }
 }
 
-/// Not the 429 of an eviction or a webhook, which is about the request. A proxy's answer is no `Status`.
+/// Whether a 429 is throttling. That of an eviction or a webhook is about the request. A proxy's answer is no `Status`.
 fn is_throttled(response: &Response) -> bool {
     response.status == StatusCode::TOO_MANY_REQUESTS
         && (response.body()["kind"] != "Status" || response.message().starts_with("Too many requests"))
 }
 
-async fn finish(head: Response, body: Body, request: &Request) -> Result<Response, Fault> {
-    match Limited::new(body, MAX_BODY_BYTES).collect().await {
-        Ok(body) => {
-            let raw = body.to_bytes();
-            if secrets::is_secrets_path(&request.path) && !request.is_private {
-                [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::shown_body(bytes)));
-            }
-            Ok(Response { raw, ..head })
-        }
-        Err(cause) => Err(Fault::io(format!("cannot read the answer to {request}: {cause}"))),
+async fn read_body(head: Response, body: Body, request: &Request) -> Result<Response, Fault> {
+    let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
+    let body = body.map_err(|cause| Fault::io(format!("cannot read the answer to {request}: {cause}")))?;
+    let raw = body.to_bytes();
+    if secrets::is_secrets_path(&request.path) && !request.is_private {
+        // Redacting a body also learns its secrets.
+        [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::shown_body(bytes)));
     }
-}
-
-impl Request {
-    /// Fails if the path or a header holds what HTTP cannot carry.
-    pub fn to_http(&self) -> Result<http::Request<Body>, http::Error> {
-        let start = http::Request::builder().method(self.method.clone()).uri(&self.path);
-        let headed = self.headers.iter().fold(start, |builder, (name, value)| builder.header(name, value));
-        headed.body(Body::from(self.body.clone()))
-    }
+    Ok(Response { raw, ..head })
 }
 
 impl Lines {

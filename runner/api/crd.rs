@@ -1,10 +1,11 @@
 //! A CustomResourceDefinition takes effect a moment after it is written.
 
-use kube::core::ObjectMeta;
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -16,29 +17,25 @@ use crate::{
 };
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const READ_CRD: &str = "read a CustomResourceDefinition";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Crd {
     api_version: String,
     pub metadata: ObjectMeta,
-    spec: Spec,
+    spec: CrdSpec,
     #[serde(default)]
-    status: Status,
+    status: apiextensions::CustomResourceDefinitionStatus,
 }
 
+/// Unlike the spec of `k8s_openapi`, this skips the schemas, which can be large and deep.
 #[derive(Deserialize)]
-struct Spec {
+struct CrdSpec {
     group: String,
-    names: Names,
+    names: apiextensions::CustomResourceDefinitionNames,
     scope: String,
     versions: Vec<CrdVersion>,
-}
-
-#[derive(Deserialize)]
-struct Names {
-    kind: String,
-    plural: String,
 }
 
 #[derive(Deserialize)]
@@ -48,42 +45,23 @@ struct CrdVersion {
     storage: bool,
 }
 
-#[derive(Default, Deserialize)]
-struct Status {
-    conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Deserialize)]
-struct Condition {
-    #[serde(rename = "type")]
-    kind: String,
-    status: String,
-    #[serde(default)]
-    reason: String,
-    #[serde(default)]
-    message: String,
-}
-
 /// Why a CRD will never be served.
-pub struct Unserved {
+pub struct NotServed {
     pub reason: String,
     pub has_invalid_ca: bool,
 }
 
-/// A CRD of no use. The server takes up CRDs in the order of their writes, so a new one shows that it has seen all before it.
+/// A dummy CRD. The server processes CRDs in the order of their writes, so once this one shows, all earlier ones do.
 pub struct CrdProbe {
     group: String,
-    /// Creates it.
+    /// The request that creates the probe.
     pub request: Request,
 }
 
 impl Crd {
     pub async fn read(api: &Api, name: &str) -> Result<Option<Self>, Fault> {
         let response = api.get(Resource::item_in(CRDS, name)).await?;
-        response
-            .is_success()
-            .then(|| response.decode("read a CustomResourceDefinition"))
-            .transpose()
+        response.is_success().then(|| response.decode(READ_CRD)).transpose()
     }
 
     /// `preferred` if that is served, or else the storage version, which needs no conversion webhook, or else any.
@@ -108,7 +86,7 @@ impl CrdProbe {
         Self { group, request }
     }
 
-    /// Waits until the OpenAPI document at `path` has it.
+    /// Waits until the OpenAPI document at `path` has the probe.
     pub async fn until_in(&self, api: &Api, path: &str) -> Result<(), Fault> {
         let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
         while memchr::memmem::find(&api.get(path).await?.raw, self.group.as_bytes()).is_none() {
@@ -118,17 +96,17 @@ impl CrdProbe {
     }
 }
 
-impl Condition {
-    /// Why the CRD will never be served, if this says so.
-    fn refusal(self) -> Option<Unserved> {
-        let reason = match (&*self.kind, &*self.status, &*self.reason) {
-            ("NamesAccepted", "False", _) => self.message,
-            // The first is said while the names are being checked.
+impl NotServed {
+    fn from_condition(condition: apiextensions::CustomResourceDefinitionCondition) -> Option<Self> {
+        let (code, message) = (condition.reason.unwrap_or_default(), condition.message.unwrap_or_default());
+        let reason = match (&*condition.type_, &*condition.status, &*code) {
+            ("NamesAccepted", "False", _) => message,
+            // `NotAccepted` is set while the names are still being checked.
             ("Established", "False", "NotAccepted" | "Installing") => return None,
-            ("Established", "False", reason) => format!("{reason}: {}", self.message),
+            ("Established", "False", _) => format!("{code}: {message}"),
             _ => return None,
         };
-        Some(Unserved { reason, has_invalid_ca: self.reason == "InvalidCABundle" })
+        Some(Self { reason, has_invalid_ca: code == "InvalidCABundle" })
     }
 }
 
@@ -136,31 +114,22 @@ impl Api {
     /// The kind that the CRD of that name defines, if it can have objects. Discovery may not have it yet.
     pub async fn kind_of_crd(&self, name: &str) -> Result<Listing<StoredKind>, Fault> {
         let response = self.get(Resource::item_in(CRDS, name)).await?;
-        let mut kinds = Listing::default();
         if !response.is_success() {
-            kinds
-                .gaps
-                .extend(response.is_withheld().then(|| format!("its definition got {response}")));
-            return Ok(kinds);
+            let gap = response.is_withheld().then(|| format!("its definition got {response}"));
+            return Ok(Listing { items: Vec::new(), gaps: Vec::from_iter(gap) });
         }
-        let crd: Crd = response.decode("read a CustomResourceDefinition")?;
-        if crd
-            .status
-            .conditions
-            .iter()
-            .flatten()
-            .any(|one| one.kind == "Established" && one.status == "True")
-        {
-            match (crd.api_version(""), crd.spec) {
-                (Some(version), Spec { names: Names { kind, plural }, scope, .. }) => {
-                    kinds.items.push(StoredKind {
-                        root: format!("/apis/{version}"),
-                        plural,
-                        kind,
-                        namespaced: scope != "Cluster",
-                    });
-                }
-                (None, _) => kinds.gaps.push("none of its versions is served".to_owned()),
+        let crd: Crd = response.decode(READ_CRD)?;
+        let mut kinds = Listing::default();
+        let mut conditions = crd.status.conditions.iter().flatten();
+        if conditions.any(|condition| condition.type_ == "Established" && condition.status == "True") {
+            match crd.api_version("") {
+                Some(version) => kinds.items.push(StoredKind {
+                    root: format!("/apis/{version}"),
+                    plural: crd.spec.names.plural,
+                    kind: crd.spec.names.kind,
+                    namespaced: crd.spec.scope != "Cluster",
+                }),
+                None => kinds.gaps.push("none of its versions is served".to_owned()),
             }
         }
         Ok(kinds)
@@ -172,19 +141,17 @@ impl Api {
         &self,
         written: &Response,
         replaced: Option<&Response>,
-    ) -> Result<Option<Unserved>, Fault> {
-        let crd: Crd = written.decode("read a CustomResourceDefinition")?;
-        let Spec { group, names, versions, .. } = &crd.spec;
+    ) -> Result<Option<NotServed>, Fault> {
+        let crd: Crd = written.decode(READ_CRD)?;
+        let CrdSpec { group, names, versions, .. } = &crd.spec;
         let earlier = replaced.and_then(|response| serde_json::from_slice::<Crd>(&response.raw).ok());
-        let dropped = earlier
-            .iter()
-            .flat_map(|earlier| &earlier.spec.versions)
-            .map(|version| (&version.name, false));
-        let dropped = dropped.filter(|(name, _)| versions.iter().all(|version| version.name != **name));
+        let earlier_versions = earlier.iter().flat_map(|earlier| &earlier.spec.versions);
+        let dropped = earlier_versions.filter(|old| versions.iter().all(|version| version.name != old.name));
+        let dropped = dropped.map(|version| (&version.name, false));
         let stored = versions.iter().find(|version| version.storage);
         let hash = stored.map(|stored| storage_hash(group, &stored.name, &names.kind));
         let collection = format!("/apis/{}/customresourcedefinitions", crd.api_version);
-        let itself = Request::get(Resource::item_in(&collection, &format!("{}.{group}", names.plural)));
+        let get_crd = Request::get(Resource::item_in(&collection, &format!("{}.{group}", names.plural)));
 
         for (name, wanted) in versions.iter().map(|version| (&version.name, version.served)).chain(dropped) {
             let mut backoff = Backoff::default();
@@ -194,19 +161,21 @@ impl Api {
                 let settled = match served.iter().find(|resource| resource.name == names.plural) {
                     None => !wanted,
                     Some(found) => {
-                        let stores = found.storage_version_hash.is_none() || found.storage_version_hash == hash;
-                        wanted && stores && (earlier.is_none() || self.is_handled(&api_version, &crd.spec).await?)
+                        let hash_matches = found.storage_version_hash.is_none() || found.storage_version_hash == hash;
+                        wanted
+                            && hash_matches
+                            && (earlier.is_none() || self.handles_version(&api_version, &crd.spec).await?)
                     }
                 };
                 if settled {
                     break;
                 }
-                let current = self.send(&itself).await?;
+                let current = self.send(&get_crd).await?;
                 if !current.is_success() {
-                    return Ok(Some(Unserved { reason: current.to_string(), has_invalid_ca: false }));
+                    return Ok(Some(NotServed { reason: current.to_string(), has_invalid_ca: false }));
                 }
-                let conditions = current.decode::<Crd>("read a CustomResourceDefinition")?.status.conditions;
-                if let Some(reason) = conditions.into_iter().flatten().find_map(Condition::refusal) {
+                let conditions = current.decode::<Crd>(READ_CRD)?.status.conditions;
+                if let Some(reason) = conditions.into_iter().flatten().find_map(NotServed::from_condition) {
                     return Ok(Some(reason));
                 }
                 backoff.pause().await;
@@ -217,7 +186,7 @@ impl Api {
 
     /// After an update, discovery can list a version before the handler has dropped the old definition. The handler's
     /// own 404 for an object that does not exist is a `Status`; for a version that it lacks, it is plain text.
-    async fn is_handled(&self, api_version: &str, spec: &Spec) -> Result<bool, Fault> {
+    async fn handles_version(&self, api_version: &str, spec: &CrdSpec) -> Result<bool, Fault> {
         let namespace = if spec.scope == "Cluster" { "" } else { "/namespaces/default" };
         let probe = Request::get(format!("/apis/{api_version}{namespace}/{}/kubematrix-probe", spec.names.plural));
         let response = self.send(&probe).await?;
@@ -225,7 +194,7 @@ impl Api {
     }
 }
 
-/// Discovery publishes this for each resource, which shows when a change of storage version has been taken up.
+/// Discovery's `storageVersionHash`, which shows when a change of storage version has taken effect.
 fn storage_hash(group: &str, version: &str, kind: &str) -> String {
     STANDARD.encode(&Sha256::digest(format!("{group}/{version}/{kind}"))[..8])
 }

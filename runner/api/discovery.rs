@@ -7,12 +7,11 @@ use std::{
 };
 
 use http::StatusCode;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
-use parking_lot::{Mutex, MutexGuard};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::Api;
+use super::{Api, Response};
 use crate::{
     host::{Backoff, Instant},
     model::{Fault, Object, is_custom_group},
@@ -20,19 +19,8 @@ use crate::{
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
-#[derive(Default)]
-pub(super) struct Discovery(Mutex<HashMap<String, Arc<[Served]>>>);
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Served {
-    pub name: String,
-    kind: String,
-    namespaced: bool,
-    #[serde(default)]
-    verbs: Vec<String>,
-    pub storage_version_hash: Option<String>,
-}
+/// The resources of each group-version that has been asked for.
+pub(super) type DiscoveryCache = HashMap<String, Arc<[APIResource]>>;
 
 /// The collection that holds an object.
 #[derive(Debug, Clone)]
@@ -50,18 +38,13 @@ pub struct StoredKind {
     pub namespaced: bool,
 }
 
-#[derive(Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<Served>>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kinds {
     All,
     Custom,
 }
 
-/// What the server would list, and a sentence for each part that it would not.
+/// The items that the server listed, and a message for each part that it refused to list.
 pub struct Listing<T> {
     pub items: Vec<T>,
     pub gaps: Vec<String>,
@@ -73,14 +56,8 @@ impl<T> Default for Listing<T> {
     }
 }
 
-impl Kinds {
-    fn has_group(self, group: &str) -> bool {
-        self == Self::All || is_custom_group(group)
-    }
-}
-
 impl StoredKind {
-    /// One that is in no namespace.
+    /// A cluster-scoped kind, by the path of its collection.
     pub fn at(collection: &str, kind: &str) -> Self {
         let (root, plural) = collection.rsplit_once('/').unwrap_or_default();
         Self { root: root.to_owned(), plural: plural.to_owned(), kind: kind.to_owned(), namespaced: false }
@@ -90,16 +67,10 @@ impl StoredKind {
         word == self.plural || word.eq_ignore_ascii_case(&self.kind)
     }
 
-    /// With no `namespace`, that of the whole cluster.
+    /// The path that lists the kind in `namespace`, or in the whole cluster.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let base = namespace.map(|namespace| Resource::item_in(&format!("{}/namespaces", self.root), namespace));
         Resource::item_in(base.as_ref().unwrap_or(&self.root), &self.plural)
-    }
-}
-
-impl Discovery {
-    fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<[Served]>>> {
-        self.0.lock()
     }
 }
 
@@ -114,9 +85,9 @@ impl Resource {
 }
 
 impl Api {
-    /// For when the server has been replaced by another version.
+    /// Clears the discovery cache, for when the server has been replaced by another version.
     pub fn forget_kinds(&self) {
-        self.discovery.known().clear();
+        self.discovery.lock().clear();
     }
 
     /// Where `object` lives; in `namespace`, unless it names its own. A kind that is not served gets its conventional
@@ -124,11 +95,11 @@ impl Api {
     pub async fn locate(&self, object: &Object, namespace: &str) -> Result<Resource, Fault> {
         let api_version = object.api_version();
         let kind = object.kind();
-        let find = |served: &[Served]| {
+        let find = |served: &[APIResource]| {
             let found = served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
             Some((found.name.clone(), found.namespaced))
         };
-        let mut found = self.discovery.known().get(api_version).and_then(|served| find(served));
+        let mut found = self.discovery.lock().get(api_version).and_then(|served| find(served));
         if found.is_none() {
             found = find(&self.discover(api_version).await?);
         }
@@ -147,40 +118,30 @@ impl Api {
         let groups = self.get("/apis").await?;
         kinds.gaps.extend((!groups.is_success()).then(|| format!("/apis got {groups}")));
         let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
-        let mut api_versions = Vec::from_iter(wanted.has_group("").then(|| (String::new(), "v1".to_owned())));
-        for group in groups.into_iter().filter(|group| wanted.has_group(&group.name)) {
+        let is_wanted = |group: &str| wanted == Kinds::All || is_custom_group(group);
+        let mut api_versions = Vec::from_iter(is_wanted("").then(|| (String::new(), "v1".to_owned())));
+        for group in groups.into_iter().filter(|group| is_wanted(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));
         }
         let mut seen = HashSet::new();
         for (group, api_version) in api_versions {
-            let known = self.discovery.known().get(&api_version).cloned();
-            let served = match known.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
+            let cached = self.discovery.lock().get(&api_version).cloned();
+            let served = match cached.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
                 Some(served) => served,
                 None => {
                     let response = self.get(root(&api_version)).await?;
-                    let list = serde_json::from_slice::<ResourceList>(&response.raw).ok();
-                    let Some(served) = list.and_then(|list| list.resources) else {
+                    let Some(served) = resources_in(&response) else {
                         kinds.gaps.extend(response.is_withheld().then(|| format!("{api_version} got {response}")));
                         continue;
                     };
-                    self.discovery
-                        .known()
-                        .entry(api_version.clone())
-                        .insert_entry(served.into())
-                        .get()
-                        .clone()
+                    self.discovery.lock().insert(api_version.clone(), served.clone());
+                    served
                 }
             };
-            for Served { name, kind, namespaced, verbs, .. } in served.iter() {
+            for APIResource { name: plural, kind, namespaced, verbs, .. } in served.iter().cloned() {
                 let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
-                if is_stored && seen.insert((group.clone(), name.clone())) {
-                    let root = root(&api_version);
-                    kinds.items.push(StoredKind {
-                        root,
-                        plural: name.clone(),
-                        kind: kind.clone(),
-                        namespaced: *namespaced,
-                    });
+                if is_stored && seen.insert((group.clone(), plural.clone())) {
+                    kinds.items.push(StoredKind { root: root(&api_version), plural, kind, namespaced });
                 }
             }
         }
@@ -192,8 +153,8 @@ impl Api {
         Ok(self.discover(api_version).await?.iter().any(|served| served.name == resource))
     }
 
-    /// Asks anew what a group-version serves.
-    pub(super) async fn discover(&self, api_version: &str) -> Result<Arc<[Served]>, Fault> {
+    /// Asks the server what a group-version serves, and updates the cache.
+    pub(super) async fn discover(&self, api_version: &str) -> Result<Arc<[APIResource]>, Fault> {
         let began = Instant::now();
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let response = loop {
@@ -203,15 +164,21 @@ impl Api {
             }
             // As for an aggregated API whose server is down: its kinds may well exist.
             let fault = Fault::unavailable(format!("cannot find out what {api_version} serves: {response}"));
-            self.delay(fault, began, &mut backoff).await?;
+            self.back_off(fault, began, &mut backoff).await?;
         };
-        let list = serde_json::from_slice::<ResourceList>(&response.raw)
-            .ok()
-            .filter(|_| response.is_success());
-        let served: Arc<[Served]> = list.and_then(|list| list.resources).unwrap_or_default().into();
-        self.discovery.known().insert(api_version.to_owned(), served.clone());
+        let served = resources_in(&response).filter(|_| response.is_success()).unwrap_or_default();
+        self.discovery.lock().insert(api_version.to_owned(), served.clone());
         Ok(served)
     }
+}
+
+/// `None` if the body is no list of resources.
+fn resources_in(response: &Response) -> Option<Arc<[APIResource]>> {
+    #[derive(Deserialize)]
+    struct ResourceList {
+        resources: Arc<[APIResource]>,
+    }
+    serde_json::from_slice::<ResourceList>(&response.raw).ok().map(|list| list.resources)
 }
 
 fn root(api_version: &str) -> String {
@@ -230,10 +197,8 @@ pub fn guess_plural(kind: &str) -> String {
     }
 }
 
-/// Only for the path shown with a 404, which is the answer either way.
+/// A guess for a kind that is not served. It only changes the path that is shown with the 404.
 fn usually_cluster_scoped(kind: &str) -> bool {
-    kind.starts_with("Cluster")
-        || ["Class", "WebhookConfiguration", "CustomResourceDefinition", "PodSecurityPolicy", "APIService"]
-            .iter()
-            .any(|end| kind.ends_with(end))
+    let ends = ["Class", "WebhookConfiguration", "CustomResourceDefinition", "PodSecurityPolicy", "APIService"];
+    kind.starts_with("Cluster") || ends.iter().any(|end| kind.ends_with(end))
 }

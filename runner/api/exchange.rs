@@ -1,8 +1,10 @@
 use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
+use derive_more::Display;
 use http::{HeaderMap, Method, StatusCode, header};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause};
+use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -17,14 +19,15 @@ pub mod media {
     pub const JSON_PATCH: &str = "application/json-patch+json";
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{method} {path}")]
 pub struct Request {
     pub method: Method,
-    /// With its query, if it has one.
+    /// The path includes the query, if there is one.
     pub path: String,
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
-    /// Neither it nor its answer is ever shown, so the secrets in them need not be learnt.
+    /// Neither the request nor its answer is ever shown, so the secrets in them need not be learnt.
     pub is_private: bool,
 }
 
@@ -119,19 +122,19 @@ impl Request {
 
     pub fn parameter(&self, name: &str) -> Option<Cow<'_, str>> {
         let (_, query) = self.path.split_once('?')?;
-        url::form_urlencoded::parse(query.as_bytes())
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value)
+        let mut pairs = url::form_urlencoded::parse(query.as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// Fails if the path or a header holds what HTTP cannot carry.
+    pub fn to_http(&self) -> Result<http::Request<Body>, http::Error> {
+        let start = http::Request::builder().method(self.method.clone()).uri(&self.path);
+        let headed = self.headers.iter().fold(start, |builder, (name, value)| builder.header(name, value));
+        headed.body(Body::from(self.body.clone()))
     }
 
     pub fn bare_path(&self) -> &str {
         self.path.split('?').next().unwrap_or_default()
-    }
-}
-
-impl fmt::Display for Request {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.method, self.path)
     }
 }
 
@@ -147,7 +150,7 @@ impl Response {
 
     /// Whether the answer tells neither that the object exists nor that it does not.
     pub fn is_withheld(&self) -> bool {
-        !self.is_success() && self.status != StatusCode::NOT_FOUND
+        !self.is_success() && !self.is_not_found()
     }
 
     pub fn is_success(&self) -> bool {
@@ -172,7 +175,7 @@ impl Response {
         Self::message_in(&self.body()).to_owned()
     }
 
-    /// Those of a `Status`.
+    /// The `details.causes` of a `Status` body.
     pub fn causes(&self) -> Vec<StatusCause> {
         let status = serde_json::from_slice::<Status>(&self.raw).ok();
         status.and_then(|status| status.details?.causes).unwrap_or_default()

@@ -47,11 +47,10 @@ impl Access {
     /// From a kubeconfig that a provider wrote.
     pub fn parse(text: &str) -> Result<Self, Fault> {
         let kubeconfig = Kubeconfig::from_yaml(text).doing("read the cluster's kubeconfig")?;
-        let complete =
-            kubeconfig.current_context.is_some() && !kubeconfig.auth_infos.is_empty() && text.ends_with('\n');
-        complete
-            .then_some(Self { kubeconfig })
-            .ok_or_else(|| Fault::bad_reply("the cluster's kubeconfig is incomplete"))
+        if kubeconfig.current_context.is_none() || kubeconfig.auth_infos.is_empty() || !text.ends_with('\n') {
+            return Err(Fault::bad_reply("the cluster's kubeconfig is incomplete"));
+        }
+        Ok(Self { kubeconfig })
     }
 
     pub fn read(path: &Path) -> Result<Self, Fault> {
@@ -60,9 +59,8 @@ impl Access {
 
     /// One context of `file`, or of the user's own kubeconfig. No other context's credentials are kept.
     pub fn of_context(file: Option<&Path>, name: &str) -> Result<Self, Problem> {
-        let mut kubeconfig = file
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-            .map_err(|error| Problem::new(format!("cannot read the kubeconfig: {}", causes(&error))))?;
+        let unreadable = |error| Problem::new(format!("cannot read the kubeconfig: {}", causes(&error)));
+        let mut kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unreadable)?;
         let names: Vec<_> = kubeconfig.contexts.iter().map(|named| named.name.clone()).collect();
         kubeconfig.contexts.retain(|named| named.name == name);
         let context = kubeconfig.contexts.first().and_then(|named| named.context.clone());
@@ -73,7 +71,7 @@ impl Access {
         Ok(Self { kubeconfig })
     }
 
-    /// For the user to run.
+    /// A kubectl command that the user can run to delete an object.
     pub fn deletion_command(&self, resource: &str, name: &str) -> String {
         let context = self.kubeconfig.current_context.as_deref().unwrap_or_default();
         shell_words::join(["kubectl", "--context", context, "delete", resource, name])
@@ -98,7 +96,7 @@ impl Access {
         Self { kubeconfig }
     }
 
-    /// Its host, its port, and its authority's certificate as PEM.
+    /// The server's host and port, and the CA certificate as PEM.
     pub fn server(&self) -> Result<(String, u16, Vec<u8>), Fault> {
         let cluster = self.kubeconfig.clusters.first().and_then(|named| named.cluster.as_ref());
         let found = cluster.and_then(|cluster| {
@@ -114,13 +112,11 @@ impl Access {
         })
     }
 
-    /// Keys and signed tokens are known by their shape, but these have none.
-    pub(super) fn note_secrets(&self) {
+    /// Keys and JWTs are redacted by their shape, but static tokens and passwords have none.
+    pub(super) fn learn_secrets(&self) {
         for user in self.kubeconfig.auth_infos.iter().map(|named| json!(named.auth_info)) {
-            ["token", "password"]
-                .iter()
-                .filter_map(|key| user[key].as_str())
-                .for_each(crate::secrets::learn);
+            let credentials = ["token", "password"].into_iter().filter_map(|key| user[key].as_str());
+            credentials.for_each(crate::secrets::learn);
         }
     }
 

@@ -32,9 +32,9 @@ use crate::model::{Fault, FaultContext};
 const SET_UP: &str = "set up the API client";
 
 #[derive(Debug)]
-struct Verifier {
+struct SelfSignedVerifier {
     authorities: Vec<CertificateDer<'static>>,
-    usual: Arc<WebPkiServerVerifier>,
+    webpki: Arc<WebPkiServerVerifier>,
 }
 
 /// kube's own client takes no verifier, so this builds the same stack where one of the authorities names the server.
@@ -47,7 +47,7 @@ pub(super) fn client(config: Config) -> Result<Client, Fault> {
         return Client::try_from(config).doing(SET_UP);
     };
     let mut tls = config.rustls_client_config().doing(SET_UP)?;
-    let verifier = Verifier::new(authorities, tls.crypto_provider().clone())?;
+    let verifier = SelfSignedVerifier::new(authorities, tls.crypto_provider().clone())?;
     tls.dangerous().set_certificate_verifier(Arc::new(verifier));
     let https = HttpsConnectorBuilder::new()
         .with_tls_config(tls)
@@ -57,20 +57,17 @@ pub(super) fn client(config: Config) -> Result<Client, Fault> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);
-    let Some(proxy) = &config.proxy_url else { return over(https.wrap_connector(tcp), &config) };
+    let Some(proxy) = &config.proxy_url else { return client_over(https.wrap_connector(tcp), &config) };
     let proxy = Matcher::builder().all(proxy.to_string()).build().intercept(&config.cluster_url);
     let Some(proxy) = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http")) else {
         return Client::try_from(config).doing(SET_UP);
     };
-    let tunnel = proxy
-        .basic_auth()
-        .cloned()
-        .into_iter()
-        .fold(Tunnel::new(proxy.uri().clone(), tcp), Tunnel::with_auth);
-    over(https.wrap_connector(tunnel), &config)
+    let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+    let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+    client_over(https.wrap_connector(tunnel), &config)
 }
 
-fn over(connector: impl Connect + Clone + Send + Sync + 'static, config: &Config) -> Result<Client, Fault> {
+fn client_over(connector: impl Connect + Clone + Send + Sync + 'static, config: &Config) -> Result<Client, Fault> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().doing(SET_UP)?)
@@ -84,18 +81,16 @@ fn check_name(certificate: &CertificateDer<'_>, name: &ServerName<'_>) -> Result
     verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
 }
 
-impl Verifier {
+impl SelfSignedVerifier {
     fn new(authorities: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Result<Self, Fault> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.clone());
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider)
-            .build()
-            .doing(SET_UP)?;
-        Ok(Self { authorities, usual })
+        let webpki = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
+        Ok(Self { authorities, webpki: webpki.doing(SET_UP)? })
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for SelfSignedVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -104,7 +99,7 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+        match self.webpki.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             // `Other` is for an authority's certificate in a server's place. Its dates are checked before either.
             Err(Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer))
                 if self.authorities.iter().any(|authority| authority == certificate) =>
@@ -121,7 +116,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signed)
+        self.webpki.verify_tls12_signature(message, certificate, signed)
     }
 
     fn verify_tls13_signature(
@@ -130,11 +125,11 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signed)
+        self.webpki.verify_tls13_signature(message, certificate, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.webpki.supported_verify_schemes()
     }
 }
 
@@ -156,18 +151,14 @@ mod tests {
         crate::set_up_tls();
         let (current, expired) = (self_signed(3000), self_signed(2000));
         let provider = CryptoProvider::get_default().unwrap().clone();
-        let verifier = Verifier::new(vec![current.clone(), expired.clone()], provider).unwrap();
-        let passes = |(certificate, name): (CertificateDer<'_>, &'static str)| {
-            verifier
-                .verify_server_cert(&certificate, &[], &name.try_into().unwrap(), &[], UnixTime::now())
-                .is_ok()
+        let verifier = SelfSignedVerifier::new(vec![current.clone(), expired.clone()], provider).unwrap();
+        let passes = |certificate: &CertificateDer<'_>, name: &'static str| {
+            let name = name.try_into().unwrap();
+            verifier.verify_server_cert(certificate, &[], &name, &[], UnixTime::now()).is_ok()
         };
-        let cases = [
-            (current.clone(), "api.test"),
-            (current, "other.test"),
-            (expired, "api.test"),
-            (self_signed(3000), "api.test"),
-        ];
-        assert_eq!(cases.map(passes), [true, false, false, false]);
+        assert!(passes(&current, "api.test"));
+        assert!(!passes(&current, "other.test"));
+        assert!(!passes(&expired, "api.test"));
+        assert!(!passes(&self_signed(3000), "api.test"));
     }
 }

@@ -1,4 +1,4 @@
-//! Asks the server whose a resource is. Add-ons use `k8s.io` too, so a group's name does not tell.
+//! Asks whether Kubernetes or an add-on serves a resource. Add-ons use `k8s.io` too, so a group's name does not tell.
 
 use http::StatusCode;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
@@ -14,14 +14,14 @@ pub enum ServedBy {
     Kubernetes,
     /// A CRD or an aggregated server.
     Extension,
-    /// The user may not read what would tell.
+    /// The user may not read the CRD or the APIService.
     Unknown,
 }
 
 impl Api {
     pub async fn served_by(&self, address: &Address<'_>) -> Result<ServedBy, Fault> {
         let Address { group, version, .. } = address;
-        // Kubernetes keeps its own groups to these two forms, and a CRD cannot have the first.
+        // Kubernetes' own groups have no dot or end in `.k8s.io`, and a CRD's group must have a dot.
         if !group.contains('.') {
             return Ok(ServedBy::Kubernetes);
         }
@@ -33,11 +33,8 @@ impl Api {
             return Ok(ServedBy::Extension);
         }
         let service = self.get(Resource::item_in(API_SERVICES, &format!("{version}.{group}"))).await?;
-        let is_aggregated = service.is_success()
-            && service
-                .decode::<APIService>("read an APIService")?
-                .spec
-                .is_some_and(|spec| spec.service.is_some());
+        let found = service.is_success().then(|| service.decode::<APIService>("read an APIService"));
+        let is_aggregated = found.transpose()?.and_then(|found| found.spec?.service).is_some();
         Ok(match (crd.status, service.status) {
             _ if is_aggregated => ServedBy::Extension,
             (StatusCode::NOT_FOUND, StatusCode::OK | StatusCode::NOT_FOUND) => ServedBy::Kubernetes,

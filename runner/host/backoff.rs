@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// Pauses between looks at something that sends no signal when it changes. They start short and grow.
+/// Pauses for a polling loop. They start short and grow.
 pub struct Backoff {
     next: Duration,
     longest: Duration,

@@ -3,7 +3,7 @@ use std::{fs, num::NonZero, thread::available_parallelism};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// Far more than a run needs. Children inherit it, and some programs visit every descriptor up to their limit.
+/// Far more than a run needs, but not unlimited: children inherit the limit, and some visit every descriptor up to it.
 const WANTED_OPEN_FILES: u64 = 1 << 16;
 
 /// What this process may use, within the limits of its cgroup.

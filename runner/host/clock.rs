@@ -1,5 +1,5 @@
-//! The time by which limits are measured. It stands still while the runner is stopped, as by Ctrl-Z, since no test can
-//! get on then.
+//! The clock for time limits. It stands still while the runner is suspended, as by Ctrl-Z, since no test makes progress
+//! then.
 
 use std::{
     ops::{Add, AddAssign, Sub},
@@ -8,9 +8,10 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
+
 const HEARTBEAT: Duration = Duration::from_millis(100);
-/// A longer silence of the heartbeat means that this process was not running.
-const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+/// A longer gap between heartbeats means that this process was suspended.
+const MAX_HEARTBEAT_GAP: Duration = Duration::from_secs(1);
 
 /// How long the runner had been running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,9 +24,9 @@ pub struct Elapsed;
 struct Clock {
     last_read: std::time::Instant,
     running: Duration,
-    /// When the last stop ended.
+    /// When the last suspension ended.
     resumed: Option<Instant>,
-    /// Without a heartbeat, a stop cannot be told from a quiet moment.
+    /// Without a heartbeat, a suspension cannot be told from a time when nobody read the clock.
     has_heartbeat: bool,
 }
 
@@ -40,15 +41,15 @@ static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| {
     Mutex::new(Clock { last_read, running: Duration::ZERO, resumed: None, has_heartbeat: heartbeat.is_ok() })
 });
 
-/// Whoever reads the clock first after a stop notices it, so no timer can fire before the heartbeat does.
+/// Whoever reads the clock first after a suspension notices it, so no timer can fire before the heartbeat does.
 fn read() -> MutexGuard<'static, Clock> {
     let mut clock = CLOCK.lock();
     let now = std::time::Instant::now();
-    let silence = now - std::mem::replace(&mut clock.last_read, now);
-    if silence > LONGEST_SILENCE && clock.has_heartbeat {
+    let gap = now - std::mem::replace(&mut clock.last_read, now);
+    if gap > MAX_HEARTBEAT_GAP && clock.has_heartbeat {
         clock.resumed = Some(Instant(clock.running));
     } else {
-        clock.running += silence;
+        clock.running += gap;
     }
     clock
 }
@@ -62,7 +63,7 @@ impl Instant {
         Self::now() - self
     }
 
-    /// Whether the runner has been stopped since then.
+    /// Whether the runner has been suspended since this instant.
     pub fn was_stopped_since(self) -> bool {
         read().resumed.is_some_and(|resumed| resumed >= self)
     }

@@ -1,14 +1,13 @@
-use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
     fs::{File, Permissions},
     io::{self, BufRead, Write},
-    os::unix::fs::MetadataExt,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use crate::model::{Fault, FaultContext};
@@ -24,23 +23,20 @@ pub fn write_together<'a>(files: impl IntoIterator<Item = (PathBuf, &'a [u8])>) 
     for (path, bytes) in files {
         // A link stays a link, and a file keeps its mode.
         let target = path.canonicalize().unwrap_or_else(|_| Path::new(".").join(&path));
-        let mode = target.metadata().map_or(Permissions::from_mode(0o666), |about| about.permissions());
+        let mode = target.metadata().map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
         let write = || {
             if target.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
             }
-            let mut file = tempfile::Builder::new()
-                .permissions(mode)
-                .tempfile_in(target.parent().unwrap_or(&target))?;
+            let dir = target.parent().unwrap_or(&target);
+            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
             file.as_file_mut().write_all(bytes).map(|()| file)
         };
         staged.push((write().doing(format_args!("write {}", path.display()))?, target));
     }
     staged.into_iter().try_for_each(|(file, target)| {
-        file.persist(&target)
-            .map(drop)
-            .map_err(|failed| failed.error)
-            .doing(format_args!("write {}", target.display()))
+        let renamed = file.persist(&target).map_err(|failed| failed.error);
+        renamed.map(drop).doing(format_args!("write {}", target.display()))
     })
 }
 
@@ -53,18 +49,17 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
 
 /// The SHA-256 of a file, which is read again only if it has changed.
 pub fn file_digest(path: &Path) -> io::Result<String> {
-    /// A file's times are coarse, so a second edit within this may leave them as they were.
+    /// Timestamps are coarse: a second edit within this time may not change them.
     const TIME_GRAIN_SECONDS: i64 = 2;
-    static KNOWN: Mutex<BTreeMap<(u64, u64, i64, i64), String>> = Mutex::new(BTreeMap::new());
+    static CACHE: Mutex<BTreeMap<(u64, u64, i64, i64), String>> = Mutex::new(BTreeMap::new());
     let file = File::open(path)?;
-    let about = file.metadata()?;
-    let stamp = (about.dev(), about.ino(), about.ctime(), about.ctime_nsec());
-    if let Some(digest) = KNOWN.lock().get(&stamp) {
+    let metadata = file.metadata()?;
+    let stamp = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
+    if let Some(digest) = CACHE.lock().get(&stamp) {
         return Ok(digest.clone());
     }
-    let is_settled = UNIX_EPOCH
-        .elapsed()
-        .is_ok_and(|now| now.as_secs().cast_signed() > stamp.2 + TIME_GRAIN_SECONDS);
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
+    let is_cacheable = now > metadata.ctime() + TIME_GRAIN_SECONDS;
     let mut reader = io::BufReader::with_capacity(1 << 20, file);
     let mut hasher = Sha256::new();
     while let chunk @ [_, ..] = reader.fill_buf()? {
@@ -73,6 +68,22 @@ pub fn file_digest(path: &Path) -> io::Result<String> {
         reader.consume(length);
     }
     let digest = hex::encode(hasher.finalize());
-    KNOWN.lock().extend(is_settled.then(|| (stamp, digest.clone())));
+    CACHE.lock().extend(is_cacheable.then(|| (stamp, digest.clone())));
     Ok(digest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_of_the_same_length_changes_the_digest() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        // Only the file that is three seconds old gets into the cache.
+        for (text, age) in [("one", 0), ("two", 3), ("six", 0)] {
+            std::fs::write(&file, text).unwrap();
+            std::thread::sleep(std::time::Duration::from_secs(age));
+            assert_eq!(file_digest(file.path()).unwrap(), hex::encode(Sha256::digest(text)));
+        }
+    }
 }

@@ -1,39 +1,32 @@
-//! Goes into the fingerprint of whatever holds a secret, so that a reader of `results.json` cannot test guesses at that.
+//! A salt for the fingerprint of any input with a secret, so that a reader of `results.json` cannot test guesses at it.
 
 use std::{env, fs, io, sync::LazyLock};
 
-use regex::bytes::Regex;
+use lazy_regex::bytes_regex;
 use tempfile::NamedTempFile;
 
 use super::random_name;
 
 const VARIABLE: &str = "KUBEMATRIX_FINGERPRINT_KEY";
 
-/// If it cannot be kept, it is new in each run, and what needs it is never reused.
+/// If the key cannot be stored, each run has a new one, and results that depend on it are never reused.
 pub fn fingerprint_key() -> &'static str {
     static KEY: LazyLock<String> = LazyLock::new(|| {
         let given = env::var(VARIABLE).ok().filter(|key| !key.is_empty());
-        given
-            .or_else(|| stored().ok().filter(|key| !key.is_empty()))
-            .unwrap_or_else(|| random_name("") + &random_name(""))
+        let key = given.or_else(|| stored_key().ok().filter(|key| !key.is_empty()));
+        key.unwrap_or_else(|| random_name("") + &random_name(""))
     });
     &KEY
 }
 
 /// The key, if `text` is YAML or JSON that may have a Secret with data.
 pub fn key_for_secrets_in(text: &[u8]) -> Option<&'static str> {
-    static SECRET: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r#"kind["']? *: *["']?Secret(?-u:\b)"#));
-    static DATA: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r#"(?-u:\b)(?:data|stringData)["']? *:"#));
-    [&SECRET, &DATA]
-        .iter()
-        .all(|pattern| pattern.as_ref().is_ok_and(|pattern| pattern.is_match(text)))
-        .then(fingerprint_key)
+    let has_secret = bytes_regex!(r#"kind["']? *: *["']?Secret(?-u:\b)"#).is_match(text);
+    (has_secret && bytes_regex!(r#"(?-u:\b)(?:data|stringData)["']? *:"#).is_match(text)).then(fingerprint_key)
 }
 
-/// Not in the cache, which CI systems share with the pull requests of strangers.
-fn stored() -> io::Result<String> {
+/// The key is not kept in the cache directory, which CI systems share with the pull requests of strangers.
+fn stored_key() -> io::Result<String> {
     let dir = dirs::data_local_dir().ok_or(io::ErrorKind::NotFound)?.join("kubematrix");
     let path = dir.join("fingerprint.key");
     if !path.exists() {

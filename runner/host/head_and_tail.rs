@@ -7,22 +7,22 @@ use std::{
 
 const LIMIT: usize = if cfg!(test) { 800 } else { 16 << 20 };
 const HEAD: usize = LIMIT / 4;
-/// At the least. The rest of the limit fills before the middle is dropped again.
+/// The least that is kept of the end. The rest of the limit fills before the middle is dropped again.
 const TAIL: usize = LIMIT / 2;
 /// How far a cut moves to fall between two lines, so that it does not halve a secret.
-const REACH: usize = LIMIT / 16;
+const MAX_CUT_SHIFT: usize = LIMIT / 16;
 
 #[derive(Default)]
 pub(super) struct HeadAndTail {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     gap: Option<Gap>,
-    /// Is kept the same as `bytes`. It is open for appending.
+    /// A file that mirrors `bytes`. It is open for appending.
     log: Option<File>,
 }
 
 #[derive(Clone, Copy)]
 struct Gap {
-    /// Of the line that stands for it.
+    /// `start..end` is the note that replaces the dropped bytes.
     start: usize,
     end: usize,
     left_out: usize,
@@ -49,17 +49,13 @@ impl HeadAndTail {
         self.gap.is_some()
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
-    }
-
     /// Gives where the gap starts.
     fn drop_middle(&mut self) -> usize {
         let next_line =
-            |at: usize| memchr::memchr(b'\n', &self.bytes[at..at + REACH]).map_or(at, |found| at + found + 1);
+            |at: usize| memchr::memchr(b'\n', &self.bytes[at..at + MAX_CUT_SHIFT]).map_or(at, |found| at + found + 1);
         let head = next_line(HEAD);
         let Gap { start, end, left_out } = self.gap.unwrap_or(Gap { start: head, end: head, left_out: 0 });
-        let tail = next_line(self.bytes.len() - TAIL - REACH);
+        let tail = next_line(self.bytes.len() - TAIL - MAX_CUT_SHIFT);
         let left_out = left_out + tail - end;
         let note = format!("[… {left_out} bytes left out …]\n");
         self.gap = Some(Gap { start, end: start + note.len(), left_out });
@@ -88,7 +84,7 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             let mut kept = HeadAndTail::new(File::options().append(true).open(&file).ok());
             all.as_bytes().chunks(chunk).for_each(|more| kept.push(more));
-            let text = String::from_utf8(kept.into_bytes()).unwrap();
+            let text = String::from_utf8(kept.bytes).unwrap();
             prop_assert_eq!(&std::fs::read_to_string(&file).unwrap(), &text);
             if all.len() <= LIMIT {
                 prop_assert_eq!(text, all);

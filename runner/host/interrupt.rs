@@ -15,10 +15,10 @@ use crate::model::{Fault, FaultContext};
 #[derive(Clone, Default)]
 pub struct Interrupt {
     token: CancellationToken,
-    first: Arc<OnceLock<StopSignal>>,
+    first_signal: Arc<OnceLock<StopSignal>>,
 }
 
-/// Each has the exit code that a shell would give.
+/// A signal's value is the exit code that a shell would give for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StopSignal {
     HangUp = 129,
@@ -32,30 +32,25 @@ pub struct Terminations {
     hang_ups: Option<Signal>,
 }
 
-struct Listener {
-    interrupt: Interrupt,
-    task: AbortHandle,
-}
-
-/// One for the whole process, so that no signal is lost between two runs.
-static LISTENER: OnceLock<Result<Listener, Fault>> = OnceLock::new();
+/// One listener for the whole process, so that no signal is lost between two runs.
+static LISTENER: OnceLock<Result<(Interrupt, AbortHandle), Fault>> = OnceLock::new();
 
 impl Interrupt {
     pub fn listen() -> Result<Self, Fault> {
-        let listener = LISTENER.get_or_init(Listener::start).as_ref();
-        listener.map(|listener| listener.interrupt.clone()).map_err(Fault::clone)
+        LISTENER.get_or_init(start_listener).clone().map(|(interrupt, _)| interrupt)
     }
 
-    /// From here on these signals are ignored, so that Ctrl-C is left to the program in the foreground.
+    /// From here on stop signals are ignored, so that Ctrl-C is left to the program in the foreground.
     pub fn stop_listening() {
-        if let Some(Ok(listener)) = LISTENER.get() {
-            listener.task.abort();
+        if let Some(Ok((_, task))) = LISTENER.get() {
+            task.abort();
         }
     }
 
     /// The first signal that this process got, if any.
     pub fn signal() -> Option<StopSignal> {
-        LISTENER.get()?.as_ref().ok()?.interrupt.first.get().copied()
+        let (interrupt, _) = LISTENER.get()?.as_ref().ok()?;
+        interrupt.first_signal.get().copied()
     }
 
     pub fn token(&self) -> &CancellationToken {
@@ -98,25 +93,23 @@ impl Terminations {
     }
 }
 
-impl Listener {
-    fn start() -> Result<Self, Fault> {
-        let mut interrupts = signal(SignalKind::interrupt()).doing("listen for signals")?;
-        let mut terminations = Terminations::listen()?;
-        let interrupt = Interrupt::default();
-        let Interrupt { token, first } = interrupt.clone();
-        let task = tokio::spawn(async move {
-            loop {
-                let received = tokio::select! {
-                    _ = interrupts.recv() => StopSignal::Interrupt,
-                    received = terminations.next() => received,
-                };
-                // A terminal that closes may send SIGHUP twice: once itself, and once through the shell.
-                if first.set(received).is_err() && received != StopSignal::HangUp {
-                    std::process::exit(received as i32);
-                }
-                token.cancel();
+fn start_listener() -> Result<(Interrupt, AbortHandle), Fault> {
+    let mut interrupts = signal(SignalKind::interrupt()).doing("listen for signals")?;
+    let mut terminations = Terminations::listen()?;
+    let interrupt = Interrupt::default();
+    let Interrupt { token, first_signal } = interrupt.clone();
+    let task = tokio::spawn(async move {
+        loop {
+            let received = tokio::select! {
+                _ = interrupts.recv() => StopSignal::Interrupt,
+                received = terminations.next() => received,
+            };
+            // A terminal that closes may send SIGHUP twice: once itself, and once through the shell.
+            if first_signal.set(received).is_err() && received != StopSignal::HangUp {
+                std::process::exit(received as i32);
             }
-        });
-        Ok(Self { interrupt, task: task.abort_handle() })
-    }
+            token.cancel();
+        }
+    });
+    Ok((interrupt, task.abort_handle()))
 }

@@ -17,7 +17,7 @@ pub struct LockedFile {
 }
 
 impl LockedFile {
-    /// Only the user can read it. It is locked and complete before it gets its name.
+    /// Only the user can read the file. It is locked and complete before it gets its name.
     pub fn create(dir: &Path, name: &str, record: &impl Serialize) -> Result<Self, Fault> {
         let path = dir.join(name);
         let write = || {
@@ -39,22 +39,20 @@ impl LockedFile {
             Some((Self { path: entry.path(), file }, record))
         };
         let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
-            .filter_map(read)
-            .collect()
+        let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+        named.filter_map(read).collect()
     }
 
     pub fn has_name(&self, name: &str) -> bool {
         self.path.ends_with(name)
     }
 
-    /// Whether its owner is gone. Several processes may ask at once.
+    /// Whether the owning process is gone. Several processes may ask at once.
     pub fn is_abandoned(&self) -> bool {
         self.file.try_lock_shared().is_ok()
     }
 
-    /// Becomes its owner, if the last one is gone.
+    /// Makes this process the file's owner, if the last one is gone.
     pub fn take_over(&self) -> bool {
         self.file.try_lock().is_ok() && self.path.exists()
     }

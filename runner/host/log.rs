@@ -6,6 +6,8 @@ use std::{
     path::Path,
 };
 
+use itertools::Itertools;
+
 use crate::secrets;
 
 const TAIL_LINES: usize = 15;
@@ -17,11 +19,9 @@ pub fn log_tail(path: &Path) -> Option<String> {
     read_end(path).map(|text| tail(&text)).filter(|tail| !tail.is_empty())
 }
 
-/// The same for a process that is still running, where no earlier line is the cause of its end.
+/// Like [`log_tail`], for a process that is still running, so no earlier line can be the cause of its exit.
 pub fn live_log_tail(path: &Path) -> Option<String> {
-    let log = secrets::redact(&read_end(path)?);
-    let lines = filled_lines(&log);
-    Some(joined(lines.iter().skip(lines.len().saturating_sub(TAIL_LINES)))).filter(|tail| !tail.is_empty())
+    Some(shown_lines(&read_end(path)?).iter().tail(TAIL_LINES).join("\n")).filter(|tail| !tail.is_empty())
 }
 
 fn read_end(path: &Path) -> Option<String> {
@@ -34,31 +34,21 @@ fn read_end(path: &Path) -> Option<String> {
 
 /// The last lines of a log. A Go program prints its usage or its stacks after the cause, so start at the cause.
 pub(super) fn tail(log: &str) -> String {
-    let log = secrets::redact(log);
-    let lines = filled_lines(&log);
+    let lines = shown_lines(log);
     let last = lines.len().saturating_sub(TAIL_LINES);
-    let start = lines
-        .iter()
-        .rposition(|line| is_cause_of_exit(line))
-        .map_or(last, |cause| cause.min(last));
-    joined(lines.iter().skip(start).take(TAIL_LINES).take_while(|line| **line != "Usage:"))
+    let start = lines.iter().rposition(|line| is_cause_of_exit(line)).unwrap_or(last).min(last);
+    lines[start..].iter().take(TAIL_LINES).take_while(|line| *line != "Usage:").join("\n")
 }
 
 pub fn is_cause_of_exit(line: &str) -> bool {
-    ["panic: ", "fatal error: ", "Error: ", "flag provided"]
-        .iter()
-        .any(|start| line.starts_with(start))
+    let starts = ["panic: ", "fatal error: ", "Error: ", "flag provided"];
+    starts.iter().any(|start| line.starts_with(start))
 }
 
-fn filled_lines(log: &str) -> Vec<&str> {
-    log.lines().filter(|line| !line.trim().is_empty()).collect()
-}
-
-fn joined<'a>(lines: impl Iterator<Item = &'a &'a str>) -> String {
-    lines
-        .map(|line| line.chars().take(TAIL_LINE_CHARS).collect::<String>())
-        .collect::<Vec<_>>()
-        .join("\n")
+/// A log's lines, redacted and shortened, without the blank ones.
+fn shown_lines(log: &str) -> Vec<String> {
+    let shorten = |line: &str| line.chars().take(TAIL_LINE_CHARS).collect();
+    secrets::redact(log).lines().filter(|line| !line.trim().is_empty()).map(shorten).collect()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use crate::model::Fault;
 
-/// Of the namespaces that the runner names.
+/// The start of the namespace names that the runner generates.
 pub const NAMESPACE_PREFIX: &str = "km-";
 /// No digits or vowels, so that a pattern such as `404` never matches a name by chance.
 const LETTERS: [u8; 20] = *b"bcdfghjklmnpqrstvwxz";
@@ -18,23 +18,20 @@ pub fn is_random_name(prefix: &str, name: &str) -> bool {
         .is_some_and(|rest| rest.len() == LENGTH && rest.bytes().all(|byte| LETTERS.contains(&byte)))
 }
 
-/// Whether it is, or is built on, a name that the runner made up for a namespace.
+/// Whether `name` contains a namespace name that the runner generated.
 pub fn has_random_part(name: &str) -> bool {
     let part = |(at, _)| name.get(at..at + NAMESPACE_PREFIX.len() + LENGTH);
-    name.match_indices(NAMESPACE_PREFIX)
-        .filter_map(part)
-        .any(|part| is_random_name(NAMESPACE_PREFIX, part))
+    let mut parts = name.match_indices(NAMESPACE_PREFIX).filter_map(part);
+    parts.any(|part| is_random_name(NAMESPACE_PREFIX, part))
 }
 
 /// A user's name for something, made safe to name a file by.
 pub fn file_name_for(name: &str) -> String {
-    name.chars()
-        .take(60)
-        .map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' })
-        .collect()
+    let safe = |c: char| if c.is_alphanumeric() || c == '_' { c } else { '-' };
+    name.chars().take(60).map(safe).collect()
 }
 
-/// Below the range that the kernel hands to outgoing connections, so that none takes it during a restart.
+/// A port below the kernel's ephemeral range, so that no outgoing connection takes it during a restart.
 pub fn free_port() -> Result<u16, Fault> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).take(200);
     let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());

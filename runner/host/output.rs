@@ -3,7 +3,7 @@
 use std::{fs::File, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Arc, time::Duration};
 
 use nix::sys::signal::Signal;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::Child,
@@ -14,52 +14,48 @@ use super::{capacity::oom_kills, head_and_tail::HeadAndTail, timeout};
 use crate::{model::Shortage, secrets};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// For the rest of a line. Test runners name the test that hangs, and end the line only with its result.
+/// How long to wait for the rest of a line. Test runners print the name of a test that hangs with no newline.
 const LINE_LIMIT: Duration = Duration::from_secs(1);
 /// From this exit code up, a shell says that a program could not start or was killed.
-const SHELL_CODES: i32 = 126;
-/// A process that the child left running may hold the pipes open for ever.
-const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
+const FIRST_SHELL_CODE: i32 = 126;
+/// How long to read on after a child's exit. A process that it left running may hold the pipes open for ever.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
-/// What a finished process left.
+/// A finished process's exit status and output.
 pub struct Captured {
-    /// `None` if its time ran out.
+    /// `None` if the process timed out.
     pub status: Option<ExitStatus>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     /// Whether the middle of a stream was left out.
     pub truncated: bool,
-    /// Set if that is why it failed.
+    /// Set if the process failed because the machine ran out of something.
     pub shortage: Option<Shortage>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Exit {
     pub status: ExitStatus,
-    /// Set if the kernel killed it for lack of memory.
+    /// Set if the process was OOM-killed.
     pub shortage: Option<Shortage>,
 }
-
-/// The kernel's count of OOM kills when a child started.
-#[derive(Clone, Copy)]
-pub(super) struct OomKills(Option<u64>);
 
 /// A child's pipes. They are read to their end even once this is dropped, so that no trap dies of SIGPIPE.
 #[derive(Clone)]
 pub(super) struct Output {
-    stdout: Stream,
-    stderr: Stream,
-    is_read: CancellationToken,
+    stdout: PipeBuffer,
+    stderr: PipeBuffer,
+    drained: CancellationToken,
 }
 
-/// `None` once it has been captured.
+/// What has been read from a pipe. `None` once it has been captured.
 #[derive(Clone)]
-struct Stream(Arc<Mutex<Option<HeadAndTail>>>);
+struct PipeBuffer(Arc<Mutex<Option<HeadAndTail>>>);
 
 impl Captured {
-    /// Whether it ran to its own end, successful or not.
+    /// Whether the process ran to its own end, successful or not.
     pub fn is_complete(&self) -> bool {
-        self.status.and_then(|status| status.code()).is_some_and(|code| code < SHELL_CODES)
+        self.status.and_then(|status| status.code()).is_some_and(|code| code < FIRST_SHELL_CODE)
     }
 
     pub fn last_line(&self) -> Option<String> {
@@ -72,17 +68,14 @@ impl Captured {
     }
 }
 
-impl OomKills {
-    pub fn now() -> Self {
-        Self(oom_kills())
-    }
-
-    /// For a child that has just ended.
-    pub fn exit(self, status: ExitStatus) -> Exit {
+impl Exit {
+    /// For a child that has just ended. `earlier_oom_kills` is the kernel's count from before the child started.
+    pub(super) fn new(status: ExitStatus, earlier_oom_kills: Option<u64>) -> Self {
         let killed = Signal::SIGKILL as i32;
         // A shell reports a child's signal as its own exit code.
         let was_killed = status.signal() == Some(killed) || status.code() == Some(128 + killed);
-        Exit { status, shortage: (was_killed && self.0.is_some() && oom_kills() > self.0).then_some(Shortage::Memory) }
+        let is_oom = was_killed && earlier_oom_kills.is_some() && oom_kills() > earlier_oom_kills;
+        Self { status, shortage: is_oom.then_some(Shortage::Memory) }
     }
 }
 
@@ -90,46 +83,41 @@ impl Output {
     /// With a `log`, both streams count as standard output, and go to that file too as they come.
     pub fn of(child: &mut Child, log: Option<File>) -> Self {
         let is_merged = log.is_some();
-        let output = Self { stdout: Stream::new(log), stderr: Stream::new(None), is_read: CancellationToken::new() };
+        let drained = CancellationToken::new();
+        let output = Self { stdout: PipeBuffer::new(log), stderr: PipeBuffer::new(None), drained: drained.clone() };
         let first = output.stdout.clone().read(child.stdout.take(), is_merged);
-        let second = if is_merged { &output.stdout } else { &output.stderr }
-            .clone()
-            .read(child.stderr.take(), is_merged);
-        let is_read = output.is_read.clone();
+        let errors = if is_merged { &output.stdout } else { &output.stderr };
+        let second = errors.clone().read(child.stderr.take(), is_merged);
         tokio::spawn(async move {
             tokio::join!(first, second);
-            is_read.cancel();
+            drained.cancel();
         });
         output
     }
 
-    /// For a child that has ended.
-    pub async fn until_read(&self) {
-        let _ = timeout(LAST_WORDS_LIMIT, self.is_read.cancelled()).await;
+    /// Reads what is left in the pipes of a child that has ended.
+    pub async fn drain(&self) {
+        let _ = timeout(DRAIN_LIMIT, self.drained.cancelled()).await;
     }
 
     /// `exit` is `None` if the child's time ran out.
     pub async fn capture(&self, exit: Option<Exit>) -> Captured {
-        self.until_read().await;
-        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|stream| stream.lock().take().unwrap_or_default());
+        self.drain().await;
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|stream| stream.0.lock().take().unwrap_or_default());
         let truncated = stdout.has_gap() || stderr.has_gap();
-        let (stdout, stderr) = (stdout.into_bytes(), stderr.into_bytes());
+        let (stdout, stderr) = (stdout.bytes, stderr.bytes);
         [&stdout, &stderr].into_iter().for_each(|bytes| secrets::learn_traced(bytes));
         let (status, shortage) = (exit.map(|exit| exit.status), exit.and_then(|exit| exit.shortage));
         Captured { status, stdout, stderr, truncated, shortage }
     }
 }
 
-impl Stream {
+impl PipeBuffer {
     fn new(log: Option<File>) -> Self {
         Self(Arc::new(Mutex::new(Some(HeadAndTail::new(log)))))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<HeadAndTail>> {
-        self.0.lock()
-    }
-
-    /// With `as_text` it keeps whole lines, so that the other pipe cannot cut a secret in two.
+    /// With `as_text`, only whole lines are added, so that the other pipe cannot cut a secret in two.
     async fn read(self, pipe: Option<impl AsyncRead + Unpin>, as_text: bool) {
         let Some(mut pipe) = pipe else { return };
         let mut pending = Vec::with_capacity(2 * BUFFER_BYTES);
@@ -152,7 +140,7 @@ impl Stream {
     fn keep(&self, bytes: &[u8], as_text: bool) {
         let text = as_text.then(|| String::from_utf8_lossy(bytes));
         let bytes = text.as_ref().map_or(bytes, |text| text.as_bytes());
-        self.lock().iter_mut().for_each(|kept| kept.push(bytes));
+        self.0.lock().iter_mut().for_each(|kept| kept.push(bytes));
     }
 }
 

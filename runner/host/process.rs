@@ -11,14 +11,10 @@ use nix::{
 };
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::{
-    Captured, Instant,
-    output::{OomKills, Output},
-    timeout_at,
-};
+use super::{Captured, Exit, Instant, capacity::oom_kills, output::Output, timeout_at};
 
-/// Leads the child's process group, and kills it when its input closes. The kernel closes that pipe however the
-/// runner ends, so not even `kill -9` leaves a child or a grandchild behind.
+/// A shell script that leads the child's process group, and kills the group when its input closes. The kernel closes
+/// that pipe however the runner ends, so not even `kill -9` leaves a child or a grandchild behind.
 const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
 /// A child process in a group of its own. Dropping it kills the group.
@@ -45,12 +41,12 @@ impl Process {
 
     /// Runs a command with no input, to its end or to `deadline`, and then kills its group.
     pub async fn capture(command: &mut Command, deadline: Instant) -> io::Result<Captured> {
-        let oom_kills = OomKills::now();
+        let oom_count = oom_kills();
         let mut process = Self::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let output = Output::of(&mut process.child, None);
         let status = timeout_at(deadline, process.wait()).await.ok().transpose()?;
         process.kill().await;
-        Ok(output.capture(status.map(|status| oom_kills.exit(status))).await)
+        Ok(output.capture(status.map(|status| Exit::new(status, oom_count))).await)
     }
 
     pub fn pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>) {
@@ -61,33 +57,34 @@ impl Process {
         self.child.wait().await
     }
 
-    /// The child alone: its guard must stay awake.
+    /// Stops or continues the child alone: its guard must keep running.
     pub fn suspend(&self, suspended: bool) {
-        if let Some(child) = id_of(&self.child) {
-            let _ = kill(child, if suspended { Signal::SIGSTOP } else { Signal::SIGCONT });
-        }
+        send_signal(&self.child, if suspended { Signal::SIGSTOP } else { Signal::SIGCONT });
     }
 
     /// Kills the group, and waits until the child is gone.
     pub async fn kill(&mut self) {
-        self.signal(Signal::SIGKILL);
+        kill_group_of(&self.guard);
         let _ = self.child.kill().await;
         let _ = self.guard.wait().await;
-    }
-
-    fn signal(&self, signal: Signal) {
-        if let Some(group) = id_of(&self.guard) {
-            let _ = killpg(group, signal);
-        }
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        kill_group_of(&self.guard);
     }
 }
 
-pub(super) fn id_of(process: &Child) -> Option<Pid> {
+pub(super) fn send_signal(process: &Child, signal: Signal) {
+    let _ = id_of(process).map(|id| kill(id, signal));
+}
+
+/// Does nothing once `leader` has been waited for, since the group's id may then be another process's.
+pub(super) fn kill_group_of(leader: &Child) {
+    let _ = id_of(leader).map(|group| killpg(group, Signal::SIGKILL));
+}
+
+fn id_of(process: &Child) -> Option<Pid> {
     process.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw)
 }

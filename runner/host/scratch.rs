@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use crate::model::{Fault, FaultContext};
@@ -43,10 +44,9 @@ impl Scratch {
     /// Removes the directories of this user's runs that were killed.
     pub fn sweep() {
         for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
-            let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-                && entry
-                    .metadata()
-                    .is_ok_and(|about| about.is_dir() && about.uid() == nix::unistd::geteuid().as_raw());
+            let is_own_dir = |metadata: fs::Metadata| metadata.is_dir() && metadata.uid() == geteuid().as_raw();
+            let ours =
+                entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.metadata().is_ok_and(is_own_dir);
             if ours && File::open(entry.path().join(OWNER_FILE)).is_ok_and(|owner| owner.try_lock().is_ok()) {
                 let _ = fs::remove_dir_all(entry.path());
             }

@@ -32,9 +32,9 @@ pub struct StagedLogs {
 /// A file or a directory of logs.
 #[derive(Debug, Clone)]
 pub struct LogPath {
-    /// Where it is written and read during the run.
+    /// Where the log is written and read during the run.
     pub path: PathBuf,
-    /// Where the user finds it afterwards.
+    /// Where the user finds the log afterwards.
     pub published: PathBuf,
 }
 
@@ -47,14 +47,10 @@ impl StagedLogs {
         LogPath { path: self.scratch.path().join("logs"), published: self.destination.clone() }
     }
 
-    /// Learns the secrets that the logs themselves give away.
-    fn scan(&self) {
-        for file in self
-            .entries()
-            .iter()
-            .filter(|path| path.is_file())
-            .filter_map(|path| File::open(path).ok())
-        {
+    /// Learns the secrets that `set -x` traces in the logs give away.
+    fn learn_secrets(&self) {
+        let files = self.entries().into_iter().filter(|path| path.is_file());
+        for file in files.filter_map(|path| File::open(path).ok()) {
             let mut reader = BufReader::new(file);
             std::iter::from_fn(|| next_chunk(&mut reader).ok()?).for_each(|chunk| secrets::learn_traced(&chunk));
         }
@@ -62,7 +58,7 @@ impl StagedLogs {
 
     /// Copies the logs as they are now, and gives a fault for each that it cannot. A link to a file is copied as a file.
     pub fn publish(&self) -> Vec<Fault> {
-        self.scan();
+        self.learn_secrets();
         let root = self.root().path;
         let mut taken = HashSet::new();
         let mut copy_of = |file: &Path| {
@@ -82,7 +78,7 @@ impl StagedLogs {
         copies.par_iter().filter_map(publish).collect()
     }
 
-    /// All but directories.
+    /// Everything in the staging directory but directories.
     fn entries(&self) -> Vec<PathBuf> {
         let entries = WalkDir::new(self.root().path).sort_by_file_name().into_iter().flatten();
         entries.filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path).collect()
@@ -94,7 +90,7 @@ impl LogPath {
         Self { path: self.path.join(&name), published: self.published.join(name) }
     }
 
-    /// Where `file` will be, if it is inside this. Any other stays where it is.
+    /// Where `file` will be published. A file outside this path stays where it is.
     pub fn published_path(&self, file: &Path) -> PathBuf {
         file.strip_prefix(&self.path)
             .map_or_else(|_| file.to_owned(), |inner| self.published.join(inner))
@@ -113,7 +109,7 @@ fn copy_redacted(from: &Path, to: &Path) -> io::Result<()> {
     Ok(copy.persist(to).map(drop)?)
 }
 
-/// It ends with a line, and not inside a PEM block, unless that would double its size.
+/// A chunk ends with a whole line, and not inside a PEM block, unless that would double its size.
 fn next_chunk(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut chunk = Vec::new();
     reader.take(CHUNK_BYTES).read_to_end(&mut chunk)?;

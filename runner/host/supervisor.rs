@@ -1,7 +1,8 @@
 //! The process that stands between the runner and a user's command, and ends all that the command started.
 //!
-//! It is this program under another name. Its standard input is a socket to the runner, which sends a [`Spec`] and gets
-//! [`Report`]s. The kernel closes that socket however the runner ends, and that is the order to stop.
+//! The supervisor is this program under another name. Its standard input is a socket to the runner, which sends a
+//! [`CommandSpec`] and gets [`CommandEvent`]s. The kernel closes that socket however the runner ends, which stops the
+//! command.
 
 use std::{
     collections::HashMap,
@@ -32,17 +33,17 @@ use tokio::{
     time::sleep,
 };
 
-/// Without "kubematrix" in it, so that `pkill kubematrix` leaves it to do its job.
+/// The name has no "kubematrix" in it, so that `pkill kubematrix` leaves the supervisor to do its job.
 pub(super) const NAME: &str = "km-supervisor";
 /// Between SIGTERM and SIGKILL.
-pub(super) const GRACE: Duration = Duration::from_secs(5);
-/// After SIGKILL. What is left then belongs to another user, or is stuck in the kernel.
+pub(super) const GRACE_PERIOD: Duration = Duration::from_secs(5);
+/// How long to wait after SIGKILL. What is left then belongs to another user, or is stuck in the kernel.
 pub(super) const KILL_LIMIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 /// Whether an orphan becomes a child of the supervisor, and not of init.
 const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
-/// It shares the command's process group, so a script's `kill 0` reaches it too.
-const SURVIVED: [Signal; 9] = [
+/// The supervisor shares the command's process group, so it must survive a script's `kill 0`.
+const CAUGHT_SIGNALS: [Signal; 9] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -54,9 +55,9 @@ const SURVIVED: [Signal; 9] = [
     Signal::SIGTTOU,
 ];
 
-/// The command. It is not passed as arguments, which a test's `pkill -f` would match.
+/// The command to run. It is not passed as arguments, which a test's `pkill -f` would match.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Spec {
+pub(super) struct CommandSpec {
     program: OsString,
     arguments: Vec<OsString>,
     dir: Option<OsString>,
@@ -64,13 +65,13 @@ pub(super) struct Spec {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
+pub(super) enum CommandEvent {
     Started,
     NotStarted {
         errno: Option<i32>,
         cause: String,
     },
-    /// The command itself, whatever it left running. This is a status as `wait` gives it.
+    /// The raw `wait` status of the command itself, whatever it left running.
     Exited(i32),
 }
 
@@ -80,7 +81,7 @@ struct Supervisor {
     has_exited: bool,
 }
 
-impl Spec {
+impl CommandSpec {
     pub fn of(command: &Command) -> Self {
         Self {
             program: command.get_program().into(),
@@ -121,25 +122,25 @@ pub fn supervise() -> io::Result<()> {
     let mut runner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     BufReader::new(&runner).read_line(&mut line)?;
-    let spec: Spec = serde_json::from_str(&line)?;
+    let spec: CommandSpec = serde_json::from_str(&line)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         // Caught rather than ignored or blocked, which the command would inherit.
-        for survived in SURVIVED {
-            drop(signal(SignalKind::from_raw(survived as i32))?);
+        for caught in CAUGHT_SIGNALS {
+            drop(signal(SignalKind::from_raw(caught as i32))?);
         }
-        let deaths = signal(SignalKind::child())?;
+        let child_exits = signal(SignalKind::child())?;
         let null = File::options().write(true).open("/dev/null")?;
         runner.set_nonblocking(true)?;
-        let orders = tokio::net::UnixStream::from_std(runner.try_clone()?)?;
+        let control = tokio::net::UnixStream::from_std(runner.try_clone()?)?;
         match spec.spawn() {
             Ok(command) => {
                 // The runner reads the output to its end, which must not wait for this process.
                 let _ = unistd::dup2_stdout(&null).and(unistd::dup2_stderr(&null));
-                send(&mut runner, &Report::Started);
-                Supervisor { runner, command, has_exited: false }.watch(deaths, orders).await;
+                send(&mut runner, &CommandEvent::Started);
+                Supervisor { runner, command, has_exited: false }.watch(child_exits, control).await;
             }
             Err(cause) => {
-                send(&mut runner, &Report::NotStarted { errno: cause.raw_os_error(), cause: cause.to_string() })
+                send(&mut runner, &CommandEvent::NotStarted { errno: cause.raw_os_error(), cause: cause.to_string() })
             }
         }
         Ok(())
@@ -147,31 +148,31 @@ pub fn supervise() -> io::Result<()> {
 }
 
 impl Supervisor {
-    async fn watch(&mut self, mut deaths: tokio::signal::unix::Signal, mut orders: tokio::net::UnixStream) {
+    async fn watch(&mut self, mut child_exits: tokio::signal::unix::Signal, mut control: tokio::net::UnixStream) {
         while self.reap() {
             tokio::select! {
-                _ = deaths.recv() => {}
-                _ = orders.read_u8() => return self.end_all(&mut deaths).await,
+                _ = child_exits.recv() => {}
+                _ = control.read_u8() => return self.terminate_all(&mut child_exits).await,
             }
         }
     }
 
-    async fn end_all(&mut self, deaths: &mut tokio::signal::unix::Signal) {
-        // Each gets SIGTERM once, and what a trap starts gets none.
+    async fn terminate_all(&mut self, child_exits: &mut tokio::signal::unix::Signal) {
+        // Each process gets SIGTERM once, and what a trap starts gets none.
         let group = unistd::getpgrp();
         let mut strays = descendants();
         strays.retain(|process| unistd::getpgid(Some(*process)) != Ok(group));
         for signal in [Signal::SIGTERM, Signal::SIGCONT] {
             let _ = killpg(group, signal);
-            send_to(&strays, signal);
+            strays.iter().for_each(|stray| _ = kill(*stray, signal));
         }
         let began = std::time::Instant::now();
-        while self.reap() && began.elapsed() < GRACE + KILL_LIMIT {
-            if began.elapsed() >= GRACE {
-                send_to(&descendants(), Signal::SIGKILL);
+        while self.reap() && began.elapsed() < GRACE_PERIOD + KILL_LIMIT {
+            if began.elapsed() >= GRACE_PERIOD {
+                descendants().into_iter().for_each(|process| _ = kill(process, Signal::SIGKILL));
             }
             tokio::select! {
-                _ = deaths.recv() => {}
+                _ = child_exits.recv() => {}
                 () = sleep(POLL) => {}
             }
         }
@@ -180,7 +181,7 @@ impl Supervisor {
     /// Collects the children that have ended, and gives whether any descendant is left.
     fn reap(&mut self) -> bool {
         let command = Pid::from_raw(self.command.id().cast_signed());
-        // This knows every signal, where nix has no name for a real-time one.
+        // `try_wait` knows every signal, while nix has no name for a real-time one.
         if !self.has_exited
             && let Ok(Some(status)) = self.command.try_wait()
         {
@@ -201,23 +202,17 @@ impl Supervisor {
 
     fn report_exit(&mut self, status: ExitStatus) {
         if !std::mem::replace(&mut self.has_exited, true) {
-            send(&mut self.runner, &Report::Exited(status.into_raw()));
+            send(&mut self.runner, &CommandEvent::Exited(status.into_raw()));
         }
     }
 }
 
-/// The runner may be gone.
-fn send(runner: &mut UnixStream, report: &Report) {
-    let _ = runner.write_all(format!("{}\n", serde_json::json!(report)).as_bytes());
+/// Ignores errors, since the runner may be gone.
+fn send(runner: &mut UnixStream, event: &CommandEvent) {
+    let _ = runner.write_all(format!("{}\n", serde_json::json!(event)).as_bytes());
 }
 
-fn send_to(processes: &[Pid], signal: Signal) {
-    for process in processes {
-        let _ = kill(*process, signal);
-    }
-}
-
-/// By parentage. Where orphans go to init, the members of this process's group count as its children.
+/// Found by parent ids. Where orphans go to init, the members of this process's group count as its children.
 fn descendants() -> Vec<Pid> {
     let own = Pid::this();
     let id = |process: sysinfo::Pid| Pid::from_raw(process.as_u32().cast_signed());

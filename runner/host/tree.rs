@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
@@ -25,10 +25,12 @@ use tokio_util::{
 };
 
 use super::{
-    Captured, Exit, Instant, describe_exit,
-    output::{OomKills, Output},
-    process::id_of,
-    supervisor::{self, GRACE, KILL_LIMIT, Report, Spec},
+    Captured, Exit, Instant,
+    capacity::oom_kills,
+    describe_exit,
+    output::Output,
+    process::{kill_group_of, send_signal},
+    supervisor::{self, CommandEvent, CommandSpec, GRACE_PERIOD, KILL_LIMIT},
     timeout, timeout_at,
 };
 use crate::{
@@ -37,8 +39,8 @@ use crate::{
 };
 
 const START: &str = "start a command's supervisor";
-/// Past this, the supervisor itself is stuck.
-const STOP_LIMIT: Duration = GRACE.saturating_add(KILL_LIMIT).saturating_add(Duration::from_secs(3));
+/// If stopping takes longer, the supervisor itself is stuck.
+const STOP_LIMIT: Duration = GRACE_PERIOD.saturating_add(KILL_LIMIT).saturating_add(Duration::from_secs(3));
 
 /// Starts commands, and knows which are not yet gone.
 #[derive(Default)]
@@ -47,16 +49,16 @@ pub struct ProcessTrees {
     stop_all: CancellationToken,
 }
 
-/// Dropping it ends the command and its descendants: SIGTERM first, and SIGKILL after a grace.
+/// Dropping the tree ends the command and its descendants: SIGTERM first, and SIGKILL after a grace period.
 pub struct ProcessTree {
-    state: watch::Receiver<State>,
+    state: watch::Receiver<TreeState>,
     stop: DropGuard,
     output: Output,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotStarted {
-    /// Such as a program that is not there.
+    /// The command itself could not start, such as a program that is not there.
     #[error(transparent)]
     Command(io::Error),
     #[error(transparent)]
@@ -64,17 +66,17 @@ pub enum NotStarted {
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct TreeState {
     exit: Option<Exit>,
     is_gone: bool,
 }
 
 /// The runner's side of a supervisor.
-struct Link {
+struct SupervisorLink {
     supervisor: Child,
-    reports: Lines<BufReader<OwnedReadHalf>>,
-    /// Closing it is the order to stop.
-    orders: OwnedWriteHalf,
+    events: Lines<BufReader<OwnedReadHalf>>,
+    /// Closing this half of the socket tells the supervisor to stop the command.
+    control: OwnedWriteHalf,
 }
 
 impl ProcessTrees {
@@ -86,9 +88,8 @@ impl ProcessTrees {
         deadline: Instant,
         log: Option<&Path>,
     ) -> Result<Captured, NotStarted> {
-        let tree = self
-            .spawn(command, Stdio::piped(), Stdio::piped(), log.map(open_log).transpose()?)
-            .await?;
+        let log = log.map(open_log).transpose()?;
+        let tree = self.spawn(command, [Stdio::piped(), Stdio::piped()], log).await?;
         let exit = timeout_at(deadline, tree.exited()).await.ok().flatten();
         tree.stop().await;
         Ok(tree.output.capture(exit).await)
@@ -96,15 +97,15 @@ impl ProcessTrees {
 
     /// For [`ProcessTree::capture_and_linger`].
     pub async fn piped(&self, command: &Command) -> Result<ProcessTree, NotStarted> {
-        self.spawn(command, Stdio::piped(), Stdio::piped(), None).await
+        self.spawn(command, [Stdio::piped(), Stdio::piped()], None).await
     }
 
-    /// Appends its output to `log`.
+    /// Appends the command's output to `log`.
     pub async fn logged(&self, command: &Command, log: &Path) -> Result<ProcessTree, NotStarted> {
-        self.spawn(command, open_log(log)?.into(), open_log(log)?.into(), None).await
+        self.spawn(command, [open_log(log)?.into(), open_log(log)?.into()], None).await
     }
 
-    /// Ends them all, and waits until they are gone.
+    /// Ends every command, and waits until all are gone.
     pub async fn stop_all(&self) {
         self.stop_all.cancel();
         self.tasks.close();
@@ -114,31 +115,30 @@ impl ProcessTrees {
     async fn spawn(
         &self,
         command: &Command,
-        stdout: Stdio,
-        stderr: Stdio,
+        streams: [Stdio; 2],
         log: Option<File>,
     ) -> Result<ProcessTree, NotStarted> {
         for (name, value) in command.as_std().get_envs() {
             secrets::learn_variable(name, value.unwrap_or_default());
         }
-        let oom_kills = OomKills::now();
-        let mut link = Link::open(stdout, stderr).doing(START)?;
+        let oom_count = oom_kills();
+        let mut link = SupervisorLink::open(streams).doing(START)?;
         let output = Output::of(&mut link.supervisor, log);
-        let last_words = output.clone();
-        let spec = serde_json::to_string(&Spec::of(command.as_std())).doing(START)? + "\n";
+        let pipes = output.clone();
+        let spec = serde_json::to_string(&CommandSpec::of(command.as_std())).doing(START)? + "\n";
         let stop = self.stop_all.child_token();
-        let (changes, state) = watch::channel(State::default());
+        let (changes, state) = watch::channel(TreeState::default());
         let (started, outcome) = tokio::sync::oneshot::channel();
         let stopping = stop.clone();
         // A task from the first moment, so that a caller which is cancelled leaves nothing untracked.
         self.tasks.spawn(async move {
             let _ = started.send(link.start(&spec).await);
-            link.follow(&stopping, |status| {
-                changes.send_modify(|state| state.exit = state.exit.or_else(|| Some(oom_kills.exit(status))));
-            })
-            .await;
+            let on_exit = |status| {
+                changes.send_modify(|state| state.exit = state.exit.or_else(|| Some(Exit::new(status, oom_count))));
+            };
+            link.follow(&stopping, on_exit).await;
             changes.send_modify(|state| state.is_gone = true);
-            last_words.until_read().await;
+            pipes.drain().await;
         });
         let tree = ProcessTree { state, stop: stop.drop_guard(), output };
         outcome.await.doing(START)?.map(|()| tree)
@@ -160,7 +160,7 @@ impl ProcessTree {
         self.state.clone().wait_for(|state| state.exit.is_some()).await.ok()?.exit
     }
 
-    /// What the command leaves running goes on until this is dropped, unless its time ran out.
+    /// Waits for the command's output. Unless it timed out, what it leaves running goes on until the tree is dropped.
     pub async fn capture_and_linger(&self, deadline: Instant) -> Captured {
         let exit = timeout_at(deadline, self.exited()).await.ok().flatten();
         if exit.is_none() {
@@ -169,18 +169,18 @@ impl ProcessTree {
         self.output.capture(exit).await
     }
 
-    /// Returns once all are gone.
+    /// Ends the command and its descendants, and waits until all are gone.
     pub async fn stop(&self) {
         self.stop.token().cancel();
         let _ = self.state.clone().wait_for(|state| state.is_gone).await;
     }
 }
 
-impl Link {
-    fn open(stdout: Stdio, stderr: Stdio) -> io::Result<Self> {
+impl SupervisorLink {
+    fn open([stdout, stderr]: [Stdio; 2]) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
+        let (events, control) = UnixStream::from_std(ours)?.into_split();
         let supervisor = Command::new(own_program()?)
             .arg0(supervisor::NAME)
             .stdin(OwnedFd::from(theirs))
@@ -188,13 +188,13 @@ impl Link {
             .stderr(stderr)
             .process_group(0)
             .spawn()?;
-        Ok(Self { supervisor, reports: BufReader::new(reports).lines(), orders })
+        Ok(Self { supervisor, events: BufReader::new(events).lines(), control })
     }
 
     async fn start(&mut self, spec: &str) -> Result<(), NotStarted> {
-        let _ = self.orders.write_all(spec.as_bytes()).await;
-        match next_report(&mut self.reports).await {
-            Some(Report::NotStarted { errno, cause }) => {
+        let _ = self.control.write_all(spec.as_bytes()).await;
+        match next_event(&mut self.events).await {
+            Some(CommandEvent::NotStarted { errno, cause }) => {
                 Err(NotStarted::Command(errno.map_or_else(|| io::Error::other(cause), io::Error::from_raw_os_error)))
             }
             Some(_) => Ok(()),
@@ -208,18 +208,18 @@ impl Link {
 
     /// Returns once the supervisor is gone. The first call of `exited` says how the command ended.
     async fn follow(mut self, stop: &CancellationToken, exited: impl Fn(ExitStatus)) {
-        let Self { supervisor, reports, orders } = &mut self;
+        let Self { supervisor, events, control } = &mut self;
         let reading = async {
-            while let Some(report) = next_report(reports).await {
-                if let Report::Exited(status) = report {
+            while let Some(event) = next_event(events).await {
+                if let CommandEvent::Exited(status) = event {
                     exited(ExitStatus::from_raw(status));
                 }
             }
         };
         let stopping = async {
             stop.cancelled().await;
-            let _ = orders.shutdown().await;
-            let _ = id_of(supervisor).map(|supervisor| kill(supervisor, Signal::SIGCONT));
+            let _ = control.shutdown().await;
+            send_signal(supervisor, Signal::SIGCONT);
             let _ = timeout(STOP_LIMIT, std::future::pending::<()>()).await;
         };
         tokio::select! {
@@ -231,30 +231,27 @@ impl Link {
         exited(if status.success() { killed() } else { status });
     }
 
-    /// For when the supervisor was killed or is stuck. Until it is waited for, the group's id cannot be a stranger's.
+    /// For when the supervisor was killed or is stuck.
     async fn kill_group(&mut self) -> ExitStatus {
-        let _ = id_of(&self.supervisor).map(|group| killpg(group, Signal::SIGKILL));
+        kill_group_of(&self.supervisor);
         self.supervisor.wait().await.unwrap_or_else(|_| killed())
     }
 }
 
 fn open_log(log: &Path) -> Result<File, Fault> {
-    File::options()
-        .create(true)
-        .append(true)
-        .open(log)
-        .doing(format_args!("write {}", log.display()))
+    let file = File::options().create(true).append(true).open(log);
+    file.doing(format_args!("write {}", log.display()))
 }
 
-async fn next_report(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Report> {
-    serde_json::from_str(&reports.next_line().await.ok()??).ok()
+async fn next_event(events: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<CommandEvent> {
+    serde_json::from_str(&events.next_line().await.ok()??).ok()
 }
 
 fn killed() -> ExitStatus {
     ExitStatus::from_raw(Signal::SIGKILL as i32)
 }
 
-/// On Linux it still works once a build has replaced the file.
+/// On Linux the path still works after a build has replaced the file.
 fn own_program() -> io::Result<PathBuf> {
     let link = Path::new("/proc/self/exe");
     if link.exists() { Ok(link.to_owned()) } else { std::env::current_exe() }

@@ -35,7 +35,7 @@ impl From<Problem> for Box<InputError> {
     }
 }
 
-/// Why work that needs both the user's input and the infrastructure cannot go on.
+/// Why a command cannot go on: a mistake in its input, or a fault of the infrastructure.
 #[derive(Debug, thiserror::Error)]
 pub enum Abort {
     #[error(transparent)]

@@ -31,22 +31,18 @@ impl Syntax {
     }
 }
 
-/// The YAML and JSON files under `dir` at any depth, by name, without hidden ones.
+/// The YAML and JSON files under `dir` at any depth, sorted by name, without hidden ones.
 pub fn data_files(dir: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
     data_files_where(dir, |_| true)
 }
 
-/// The same, but only through the files and directories that `accept` takes.
+/// Like [`data_files`], but skips the files and directories that `accept` refuses.
 pub fn data_files_where(dir: &Path, accept: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Box<InputError>> {
     let is_visible =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || (!is_hidden(entry.file_name()) && accept(entry.path()));
     let mut files = Vec::new();
-    for entry in WalkDir::new(dir)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_visible)
-    {
+    let walk = WalkDir::new(dir).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(is_visible) {
         let entry = entry.map_err(|cause| InputError::about(dir.display(), Problem::new(cause.to_string())))?;
         if entry.file_type().is_file() && Syntax::of(entry.path()).is_some() {
             files.push(entry.into_path());
@@ -55,7 +51,7 @@ pub fn data_files_where(dir: &Path, accept: impl Fn(&Path) -> bool) -> Result<Ve
     Ok(files)
 }
 
-/// The charts below `dir`, if that is a plain directory. Their own subcharts are not among them.
+/// The charts below `dir`, without their subcharts. None if `dir` is itself a chart or a kustomization.
 pub fn charts_below(dir: &Path, selection: FileSelection<'_>) -> Result<Vec<PathBuf>, Box<InputError>> {
     if !dir.is_dir() || Layout::of(dir).0 != Layout::Manifests {
         return Ok(Vec::new());
@@ -63,14 +59,11 @@ pub fn charts_below(dir: &Path, selection: FileSelection<'_>) -> Result<Vec<Path
     let is_selected = selection.below(dir);
     let is_in_chart = |path: &Path| !path.ends_with(CHART_FILE) && path.with_file_name(CHART_FILE).is_file();
     let files = data_files_where(dir, |path| is_selected(path) && !is_in_chart(path))?;
-    Ok(files
-        .iter()
-        .filter(|file| file.ends_with(CHART_FILE))
-        .filter_map(|file| Some(file.parent()?.to_owned()))
-        .collect())
+    let chart_files = files.iter().filter(|file| file.ends_with(CHART_FILE));
+    Ok(chart_files.filter_map(|file| Some(file.parent()?.to_owned())).collect())
 }
 
-/// What is directly in `dir`, by name, without hidden entries.
+/// The entries directly in `dir`, sorted by name, without hidden ones.
 pub fn dir_entries(dir: &Path) -> Result<Vec<PathBuf>, Box<InputError>> {
     let unreadable = |cause| InputError::unreadable(dir, &cause);
     let mut paths = Vec::new();

@@ -6,12 +6,13 @@ use glob::{MatchOptions, Pattern};
 
 pub const IGNORE_FILE: &str = ".helmignore";
 
-/// The rules that are certain to mean here what they mean to helm. What only the others ignore counts as part of the chart.
+/// Only the rules that are certain to match as they do in helm. A file that any other rule ignores counts as part of
+/// the chart.
 pub struct HelmIgnore(Vec<Rule>);
 
 struct Rule {
     pattern: Pattern,
-    /// Whether it is for the path from the chart's top, and not for a name at any depth.
+    /// Whether the pattern matches the path from the chart's root, rather than a name at any depth.
     is_path: bool,
     only_dirs: bool,
 }
@@ -35,7 +36,7 @@ impl HelmIgnore {
         Self(lines.filter_map(rule).collect())
     }
 
-    /// `path` is from the chart's top. The directories above it are not looked at.
+    /// Whether `path`, relative to the chart's root, is ignored. Its parent directories are not checked.
     pub fn has(&self, path: &Path, is_dir: bool) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let name = Path::new(path.file_name().unwrap_or_default());

@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 use super::{CHART_FILE, Document, FileSelection, InputError, Lenient, Located, data_files_where, packed::Packed};
 use crate::model::{NotAnObject, Object, Place, Problem};
 
-/// More than fit in the 3 MiB that an apiserver takes. In a tree each needs up to 300 bytes.
+/// More values than fit in the 3 MiB that an apiserver takes. In a `Value` tree each needs up to 300 bytes.
 const MAX_UNPACKED_VALUES: usize = 2 << 20;
 
-/// An object of a file. It is kept as text, and is a tree only while it is in use.
+/// An object from a file. It is kept as JSON text, and parsed into a tree only while it is in use.
 #[derive(Debug, Clone)]
 pub struct Manifest {
-    /// Its `apiVersion`, `kind` and names alone.
+    /// Only the object's `apiVersion`, `kind`, name and namespace.
     pub header: Arc<Object>,
     pub json: Bytes,
     pub place: Place,
-    /// About how it is written.
+    /// A warning about the YAML, such as a duplicate key.
     pub warning: Option<Arc<str>>,
 }
 
@@ -30,7 +30,7 @@ pub struct Manifest {
 #[error("the object is larger than any apiserver takes")]
 pub struct TooLarge;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Header {
     api_version: Option<String>,
@@ -62,7 +62,7 @@ pub enum Layout {
 impl Layout {
     const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-    /// Also gives the path to hand on: for a marker file, its directory.
+    /// Also gives the path to use: for a marker file such as `Chart.yaml`, its directory.
     pub fn of(path: &Path) -> (Self, PathBuf) {
         for (layout, markers) in [(Self::Chart, &[CHART_FILE][..]), (Self::Kustomization, &Self::KUSTOMIZATIONS)] {
             if markers.iter().any(|marker| path.join(marker).is_file()) {
@@ -80,19 +80,17 @@ impl Layout {
 impl Manifest {
     /// The objects of a file in order, with each `List` replaced by its items.
     pub fn all_in(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
-        Ok(Self::located(document, document.pack_all()?)?
-            .into_iter()
-            .map(|manifest| manifest.value)
-            .collect())
+        let located = Self::located(document, document.pack_all()?)?;
+        Ok(located.into_iter().map(|manifest| manifest.value).collect())
     }
 
-    /// The same, but of two equal keys the last one wins.
+    /// Like [`Self::all_in`], but of two equal keys the last one wins.
     pub fn all_in_leniently(document: &Document) -> Result<Lenient<Located<Self>>, Box<InputError>> {
         let Lenient { documents, first_duplicate } = document.pack_all_leniently()?;
         Ok(Lenient { documents: Self::located(document, documents)?, first_duplicate })
     }
 
-    /// As kubectl and helm read them: of two equal keys the last one wins, and the object gets a warning.
+    /// The objects as kubectl and helm read them: of two equal keys the last one wins, and the object gets a warning.
     pub fn all_as_applied(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
         let Lenient { documents, mut first_duplicate } = Self::all_in_leniently(document)?;
         let has_duplicates = first_duplicate.is_some();
@@ -103,9 +101,8 @@ impl Manifest {
             let Some(resolved) = resolved.filter(|resolved| resolved.json.len() < written.json.len()) else {
                 return written;
             };
-            let what = first_duplicate
-                .take()
-                .map_or_else(|| format!("{}: a duplicate key", written.place), |error| error.message);
+            let error = first_duplicate.take();
+            let what = error.map_or_else(|| format!("{}: a duplicate key", written.place), |error| error.message);
             Self { warning: Some(format!("{what}; the last one wins").into()), ..resolved }
         };
         Ok(documents.into_iter().map(resolve).collect())
@@ -125,12 +122,8 @@ impl Manifest {
     }
 
     pub fn of(object: &Object, place: Place) -> Self {
-        Self {
-            header: Arc::new(object.header()),
-            json: object.value().to_string().into_boxed_str().into_boxed_bytes().into(),
-            place,
-            warning: None,
-        }
+        let json = object.value().to_string().into_boxed_str().into_boxed_bytes().into();
+        Self { header: Arc::new(object.header()), json, place, warning: None }
     }
 
     pub fn object(&self) -> Result<Object, TooLarge> {
@@ -139,23 +132,21 @@ impl Manifest {
 
     fn add(manifests: &mut Vec<Self>, json: Bytes, place: &Place) -> Result<(), NotAnObject> {
         let header = serde_json::from_slice::<Header>(&json).ok().filter(|_| json.starts_with(b"{"));
-        let is_list = header
-            .as_ref()
-            .and_then(|header| header.kind.as_ref())
-            .is_some_and(|kind| kind.ends_with("List"));
+        let kind = header.as_ref().and_then(|header| header.kind.as_deref());
+        let is_list = kind.is_some_and(|kind| kind.ends_with("List"));
         if is_list && let Ok(List { items }) = serde_json::from_slice(&json) {
             drop(json);
             return items.into_iter().try_for_each(|Packed(item)| Self::add(manifests, item, place));
         }
-        let Some(Header { api_version, kind, metadata }) = header else {
-            // The tree tells what is wrong with it, if anything is.
-            for item in unlist(unpack(&json).ok_or(NotAnObject::NotAMapping)?) {
+        let Some(header) = header else {
+            // Parsing it in full shows what is wrong with the object, if anything is.
+            for item in flatten_lists(unpack(&json).ok_or(NotAnObject::NotAMapping)?) {
                 manifests.push(Self::of(&item.try_into()?, place.clone()));
             }
             return Ok(());
         };
-        let header = Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))?;
-        manifests.push(Self { header: Arc::new(header), json, place: place.clone(), warning: None });
+        let header = Arc::new(json!(header).try_into()?);
+        manifests.push(Self { header, json, place: place.clone(), warning: None });
         Ok(())
     }
 
@@ -189,7 +180,7 @@ impl Manifest {
             let document = Document::read(&file)?;
             match Self::all_as_applied(&document) {
                 Ok(found) => manifests.extend(found),
-                Err(_) if selection.is_own(&document) => {}
+                Err(_) if selection.own.contains(&document) => {}
                 Err(mut error) => {
                     let name = file.strip_prefix(dir).unwrap_or(&file).to_string_lossy();
                     let remedy = format!("to leave the file out, pass --exclude {}", shell_words::quote(&name));
@@ -220,14 +211,14 @@ fn is_misspelt_chart_file(file: &Path) -> bool {
 }
 
 fn unpack(json: &[u8]) -> Option<Value> {
-    let at_most = memchr::memchr3_iter(b',', b'[', b'{', json).count();
-    (at_most <= MAX_UNPACKED_VALUES).then(|| serde_json::from_slice(json).ok())?
+    let max_values = memchr::memchr3_iter(b',', b'[', b'{', json).count();
+    (max_values <= MAX_UNPACKED_VALUES).then(|| serde_json::from_slice(json).ok())?
 }
 
-fn unlist(mut value: Value) -> Vec<Value> {
+fn flatten_lists(mut value: Value) -> Vec<Value> {
     let is_list = value.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List"));
     match value.get_mut("items") {
-        Some(Value::Array(items)) if is_list => std::mem::take(items).into_iter().flat_map(unlist).collect(),
+        Some(Value::Array(items)) if is_list => std::mem::take(items).into_iter().flat_map(flatten_lists).collect(),
         _ => vec![value],
     }
 }

@@ -17,6 +17,6 @@ pub use helm_ignore::{HelmIgnore, IGNORE_FILE};
 pub use manifest::{Layout, Manifest, TooLarge};
 pub use named_paths::{paths_in_script, paths_in_words};
 pub use outline::Outline;
-pub use own_output::{LOG_DIR_MARK, chart_that_ships};
-pub use selection::{Exclusion, FileSelection, OwnFiles};
+pub use own_output::{LOG_DIR_MARK, OwnFiles, chart_that_ships};
+pub use selection::{Exclusion, FileSelection};
 pub use yaml::{Document, Lenient, Located, Position, check_key_count};

@@ -29,10 +29,9 @@ mod tests {
     fn a_script_names_what_exists() {
         let dir = tempfile::tempdir().unwrap();
         let names = ["a b.yaml", "conf", "pkg", "run.sh", "t.py"];
-        names
-            .iter()
-            .chain(&["unnamed"])
-            .for_each(|name| fs::write(dir.path().join(name), "").unwrap());
+        for name in names.iter().chain(&["unnamed"]) {
+            fs::write(dir.path().join(name), "").unwrap();
+        }
         let script = "./run.sh 'a b.yaml' --config=conf >/dev/null;go test ./pkg/... missing t.py::case";
         let found: BTreeSet<_> = paths_in_script(script, dir.path()).into_iter().collect();
         assert_eq!(found, names.iter().map(|name| dir.path().join(name)).collect());

@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser};
 use super::{Document, Position};
 use crate::model::{Digest, Digester};
 
-/// The document's mapping, and a list in it.
+/// An item is inside the document's mapping, and a list in that.
 const ITEM_DEPTH: usize = 2;
 
 pub struct Outline {
@@ -19,13 +19,13 @@ pub struct Outline {
 
 struct Item {
     start: Position,
-    /// Of its last scalar or alias.
+    /// The end of the item's last scalar or alias.
     end: Position,
     digest: Digest,
 }
 
 /// A mapping or a list that has not ended yet.
-struct Open {
+struct OpenCollection {
     start: Position,
     anchor: usize,
     digester: Digester,
@@ -36,10 +36,9 @@ impl Outline {
         Self { whole: Digest::of(document.text()), items: items(document.text()).unwrap_or_default() }
     }
 
-    /// That of the item that was written there, or else of the whole file.
+    /// The digest of the item that is written at `at`, or else of the whole file.
     pub fn digest_at(&self, at: Position) -> Digest {
-        let before = self.items.partition_point(|item| item.start <= at);
-        let item = before.checked_sub(1).and_then(|index| self.items.get(index));
+        let item = self.items[..self.items.partition_point(|item| item.start <= at)].last();
         item.filter(|item| at < item.end).map_or(self.whole, |item| item.digest)
     }
 }
@@ -47,7 +46,7 @@ impl Outline {
 fn items(text: &str) -> Option<Vec<Item>> {
     let position = |marker: Marker| Position { line: marker.line(), column: marker.col() + 1 };
     let mut items = Vec::new();
-    let mut open: Vec<Open> = Vec::new();
+    let mut open: Vec<OpenCollection> = Vec::new();
     let mut anchors = HashMap::new();
     let mut end = Position { line: 1, column: 1 };
     for next in Parser::new_from_str(text) {
@@ -57,11 +56,11 @@ fn items(text: &str) -> Option<Vec<Item>> {
             Event::SequenceStart(_, anchor, tag) | Event::MappingStart(_, anchor, tag) => {
                 let mut digester = Digester::default();
                 digester.add((matches!(event, Event::SequenceStart(..)), tag.as_ref().map(ToString::to_string)));
-                open.push(Open { start, anchor: *anchor, digester });
+                open.push(OpenCollection { start, anchor: *anchor, digester });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Open { start, anchor, digester } = open.pop()?;
+                let OpenCollection { start, anchor, digester } = open.pop()?;
                 (start, anchor, digester.digest())
             }
             Event::Scalar(value, style, anchor, tag) => {

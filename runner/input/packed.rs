@@ -45,11 +45,19 @@ impl Writer<'_> {
         serde_json::to_writer(self.0, &value).map_err(E::custom)
     }
 
-    /// Each item is followed by a comma, and the last one's gives way.
+    /// Ends a list or a mapping, and removes the comma after its last item.
     fn close(self, bracket: u8) {
         self.0.pop_if(|last| *last == b',');
         self.0.push(bracket);
     }
+}
+
+macro_rules! visit_scalars {
+    ($($visit:ident($type:ty)),+) => {
+        $(fn $visit<E: Error>(self, value: $type) -> Result<(), E> {
+            self.scalar(value)
+        })+
+    };
 }
 
 impl<'de> Visitor<'de> for Writer<'_> {
@@ -59,36 +67,10 @@ impl<'de> Visitor<'de> for Writer<'_> {
         f.write_str("any valid JSON value")
     }
 
-    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
-        self.scalar(value)
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
-        self.scalar(value)
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
-        self.scalar(value)
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
-        self.scalar(value)
-    }
-
-    fn visit_str<E: Error>(self, value: &str) -> Result<(), E> {
-        self.scalar(value)
-    }
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 
     fn visit_unit<E: Error>(self) -> Result<(), E> {
         self.scalar(())
-    }
-
-    fn visit_none<E: Error>(self) -> Result<(), E> {
-        self.scalar(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        self.deserialize(deserializer)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {

@@ -4,11 +4,11 @@ use std::{
     borrow::Cow,
     fs::File,
     io::{self, Read},
-    ops::Deref,
     path::Path,
     sync::Arc,
 };
 
+use derive_more::Deref;
 use miette::NamedSource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
@@ -22,16 +22,16 @@ use crate::model::Problem;
 
 const MAX_FILE_BYTES: usize = 128 << 20;
 const MAX_VALUES: usize = MAX_FILE_BYTES / 8;
-/// For a file that is held as a tree, such as a suite. So many still fit in 2 GiB.
+/// The limit for a file that is parsed into a tree, such as a suite. This many events still fit in 2 GiB.
 const MAX_TREE_EVENTS: usize = 1 << 23;
-/// Of one mapping. With more, the parser's table of keys doubles to a size that does not fit in 2 GiB.
+/// The limit for one mapping. With more, the parser's table of keys doubles to a size that does not fit in 2 GiB.
 const MAX_KEYS: usize = 3_670_000;
 const MAX_DEPTH: usize = 128;
 const MAX_DOCUMENTS: usize = 100_000;
 /// A longer line, as in minified JSON, would flood the terminal if it were quoted in an error.
 const MAX_QUOTED_LINE: usize = 400;
 
-/// How far from an error to look for the odd space that caused it.
+/// How far from an error to look for a non-ASCII space that caused it.
 const STRAY_SPACE_LINES: usize = 8;
 
 /// A line and column, both from 1.
@@ -48,18 +48,11 @@ impl From<Location> for Position {
 }
 
 /// A value and where it was written.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deref)]
 pub struct Located<T> {
+    #[deref]
     pub value: T,
     pub at: Position,
-}
-
-impl<T> Deref for Located<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
@@ -142,18 +135,18 @@ impl Document {
         self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
     }
 
-    /// The same, but of two equal keys the last one wins.
+    /// Like [`Self::parse_all`], but of two equal keys the last one wins.
     pub fn parse_all_leniently<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<InputError>> {
         self.check_tree_size()?;
         self.parse_with(DuplicateKeyPolicy::LastWins).map_err(|error| self.explain(&error))
     }
 
-    /// Every document as text, which can be far larger than a tree.
+    /// Every document as JSON text. The size limit of a tree does not apply.
     pub(super) fn pack_all(&self) -> Result<Vec<Located<Packed>>, Box<InputError>> {
         self.parse_with(DuplicateKeyPolicy::Error).map_err(|error| self.explain(&error))
     }
 
-    /// As Kubernetes' own tools read it: of two equal keys, the last one wins.
+    /// Like [`Self::pack_all`], but of two equal keys the last one wins, as in kubectl.
     pub(super) fn pack_all_leniently(&self) -> Result<Lenient<Located<Packed>>, Box<InputError>> {
         match self.parse_with(DuplicateKeyPolicy::Error) {
             Ok(documents) => Ok(Lenient { documents, first_duplicate: None }),
@@ -165,7 +158,7 @@ impl Document {
         }
     }
 
-    /// Counting is much quicker than building, and takes no memory.
+    /// Counts events before a tree is built, which is much quicker and takes no memory.
     fn check_tree_size(&self) -> Result<(), Box<InputError>> {
         // `{a,a}` has the most events for its length.
         if self.text.len() < MAX_TREE_EVENTS / 2 {
@@ -175,8 +168,7 @@ impl Document {
         budget.max_events = MAX_TREE_EVENTS;
         let report = check_yaml_budget(&self.text, budget, EnforcingPolicy::AllContent);
         let Ok(Some(BudgetBreach::Events { .. })) = report.map(|report| report.breached) else { return Ok(()) };
-        let problem =
-            Problem::new(format!("this file is over the limit of {MAX_TREE_EVENTS} keys, values and brackets"));
+        let problem = too_many(MAX_TREE_EVENTS, "keys, values and brackets");
         Err(InputError::about(&self.name, problem.hint("split it, or move its objects to files of their own")))
     }
 
@@ -195,20 +187,13 @@ impl Document {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<Option<T>, Box<InputError>> {
         let mut documents = self.parse_all::<Located<T>>()?.into_iter();
         let first = documents.next().map(|document| document.value);
-        match documents.next() {
-            None => Ok(first),
-            Some(second) => Err(self.error(
-                second.at,
-                Problem::new("this file takes one YAML document").hint("remove the `---` before this line"),
-            )),
-        }
+        let Some(second) = documents.next() else { return Ok(first) };
+        let problem = Problem::new("this file takes one YAML document").hint("remove the `---` before this line");
+        Err(self.error(second.at, problem))
     }
 
     pub fn error(&self, at: Position, problem: Problem) -> Box<InputError> {
-        let problem = match self.stray_space(at.line) {
-            Some(stray) => problem.hint(stray),
-            None => problem,
-        };
+        let problem = Problem { hint: self.stray_space_hint(at.line).or(problem.hint), ..problem };
         let mut error = InputError::about(format!("{}:{}:{}", self.name, at.line, at.column), problem);
         let mut lines = self.text.split_inclusive('\n');
         let start: usize = lines.by_ref().take(at.line.saturating_sub(1)).map(str::len).sum();
@@ -223,7 +208,7 @@ impl Document {
 
     /// Text that is copied from a web page has spaces that YAML takes for letters. A parser trips over one some lines
     /// later, and a mapping that has lost a key to one is blamed at its first line.
-    fn stray_space(&self, error_line: usize) -> Option<String> {
+    fn stray_space_hint(&self, error_line: usize) -> Option<String> {
         let is_odd = |c: char| c.is_whitespace() && !c.is_ascii();
         let lines = self.text.lines().zip(1..).skip(error_line.saturating_sub(STRAY_SPACE_LINES + 1));
         lines.take(2 * STRAY_SPACE_LINES + 1).find_map(|(line, number): (&str, usize)| {
@@ -257,12 +242,8 @@ impl Document {
                 other => format!("expected a {other}"),
             }),
             Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
-            Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
-                Problem::new(format!("this file is over the limit of {MAX_DOCUMENTS} documents")).hint("split it")
-            }
-            Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
-                Problem::new(format!("this file is over the limit of {MAX_VALUES} keys and values")).hint("split it")
-            }
+            Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => too_many(MAX_DOCUMENTS, "documents"),
+            Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => too_many(MAX_VALUES, "keys and values"),
             Error::Budget { .. }
             | Error::AliasReplayLimitExceeded { .. }
             | Error::AliasReplayStackDepthExceeded { .. } => {
@@ -286,10 +267,8 @@ impl Document {
             return too_deep();
         }
         let problem = Problem::new(rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause));
-        let line = error
-            .location()
-            .and_then(|at| self.text.lines().nth((at.line() as usize).saturating_sub(1)));
-        match line {
+        let line_at = |at: Location| self.text.lines().nth((at.line() as usize).saturating_sub(1));
+        match error.location().and_then(line_at) {
             Some(line) if line.trim_start_matches(' ').starts_with('\t') || rendered.contains("found a tab") => {
                 problem.hint("indent with spaces: YAML does not allow tabs")
             }
@@ -303,22 +282,26 @@ impl Document {
 
 fn budget() -> Budget {
     let budget = serde_saphyr::budget! {
-                    max_depth: MAX_DEPTH,
-                    max_events: MAX_FILE_BYTES / 4,
-                    max_nodes: MAX_VALUES,
-                    max_documents: MAX_DOCUMENTS,
-                    max_merge_keys: 1_000_000,
-                    max_aliases: 1_000_000,
-                    max_total_scalar_bytes: MAX_FILE_BYTES,
-                    enforce_alias_anchor_ratio: false,
+        max_depth: MAX_DEPTH,
+        max_events: MAX_FILE_BYTES / 4,
+        max_nodes: MAX_VALUES,
+        max_documents: MAX_DOCUMENTS,
+        max_merge_keys: 1_000_000,
+        max_aliases: 1_000_000,
+        max_total_scalar_bytes: MAX_FILE_BYTES,
+        enforce_alias_anchor_ratio: false,
     };
     budget.unwrap_or_default()
 }
 
-/// For a reader that has come to the key with that number in one mapping.
+/// Fails once a mapping's `keys` so far are over the limit.
 pub fn check_key_count<E: serde::de::Error>(keys: usize) -> Result<(), E> {
     let problem = || Problem::new(format!("this mapping is over the limit of {MAX_KEYS} keys")).hint("split it");
     if keys > MAX_KEYS { Err(E::custom(problem())) } else { Ok(()) }
+}
+
+fn too_many(limit: usize, what: &str) -> Problem {
+    Problem::new(format!("this file is over the limit of {limit} {what}")).hint("split it")
 }
 
 fn too_deep() -> Problem {
@@ -330,11 +313,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::{Range, Version};
-
-    fn minors(range: &Range) -> Vec<u16> {
-        (17..=26).filter(|minor| range.contains(Version::new(*minor, 2))).collect()
-    }
+    use crate::model::Range;
 
     fn read(bytes: &[u8]) -> Result<Vec<Value>, Box<InputError>> {
         Document::from_bytes("a.yaml".into(), bytes)?.parse_all()
@@ -351,7 +330,7 @@ mod tests {
     fn yaml_numbers_keep_their_trailing_zero() {
         for text in ["1.20", "[1.20]", "'1.20'", "1.20 # why", "&a 1.20"] {
             let range: Range = Document::new("a", text).parse().unwrap().unwrap();
-            assert_eq!(minors(&range), [20], "{text}");
+            assert_eq!(range.to_string(), "1.20", "{text}");
         }
     }
 
@@ -374,9 +353,7 @@ mod tests {
     #[test]
     fn a_file_that_is_too_large_for_a_tree_is_refused_before_one_is_built() {
         let text = format!("[{}]", "[],".repeat(MAX_TREE_EVENTS / 2));
-        assert_eq!(
-            read(text.as_bytes()).unwrap_err().message,
-            "a.yaml: this file is over the limit of 8388608 keys, values and brackets"
-        );
+        let message = read(text.as_bytes()).unwrap_err().message;
+        assert_eq!(message, "a.yaml: this file is over the limit of 8388608 keys, values and brackets");
     }
 }

@@ -1,23 +1,42 @@
-use super::Requirement;
+use derive_more::Display;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Something that not every cluster has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum Requirement {
+    /// Pods' containers really run.
+    Pods,
+    /// Pods are scheduled and get ready, on real or simulated nodes.
+    Nodes,
+    /// kube-controller-manager runs.
+    Controllers,
+    /// The apiserver can be restarted.
+    Restart,
+    /// The apiserver can call webhooks served by the runner.
+    Webhooks,
+}
 
 /// What a cluster can do. Nothing above `cluster/` asks which provider it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Capabilities {
     /// etcd and an apiserver, as envtest starts them. Its namespaces get no ServiceAccount.
     Bare,
-    /// With the reason why it has no controller-manager.
+    /// A cluster with no controller-manager, and the reason for that.
     ApiOnly(&'static str),
     /// Controllers, and no node.
     ControlPlane,
     /// Pods are scheduled and get ready, and no container runs.
     SimulatedNodes,
     RealNodes,
-    /// Other people use it, and it outlives the run.
+    /// An existing cluster: other people use it, and it outlives the run.
     Shared,
 }
 
 impl Capabilities {
-    /// Why it cannot meet `requirement`, if it cannot.
+    /// Why the cluster cannot meet `requirement`, or `None` if it can.
     pub fn lacks(self, requirement: Requirement) -> Option<&'static str> {
         use Requirement::{Controllers, Nodes, Pods, Restart, Webhooks};
         match (self, requirement) {

@@ -2,6 +2,8 @@
 
 use std::{fmt, num::NonZero, str::FromStr};
 
+use derive_more::Display;
+use itertools::{Itertools, chain};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,7 @@ use super::{Problem, ServerVersion, Version, from_text, to_text};
 /// What tells one column of the table from another.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Column {
-    /// The version that it was started as, if it was then upgraded to `version`.
+    /// The version that the cluster started on, if it was then upgraded to `version`.
     #[serde(rename = "upgradedFrom", default, skip_serializing_if = "Option::is_none")]
     pub upgraded_from: Option<Version>,
     pub version: ServerVersion,
@@ -20,7 +22,6 @@ pub struct Column {
     /// The versions that the upgrade went through.
     #[serde(rename = "upgradedThrough", default, skip_serializing_if = "Vec::is_empty")]
     pub through: Vec<Version>,
-    /// How many, if it had any.
     #[serde(rename = "simulatedNodes", default, skip_serializing_if = "Option::is_none")]
     pub simulated_nodes: Option<NonZero<u32>>,
 }
@@ -39,8 +40,10 @@ pub struct Column {
     Deserialize,
     JsonSchema,
     clap::ValueEnum,
+    Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum ProviderKind {
     /// etcd, kube-apiserver and kube-controller-manager as child processes
     #[default]
@@ -53,7 +56,7 @@ pub enum ProviderKind {
     Existing,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub struct ColumnName(String);
 
 impl Column {
@@ -61,12 +64,13 @@ impl Column {
         Self { upgraded_from: None, version, provider, name, through: Vec::new(), simulated_nodes: None }
     }
 
-    /// Whether it speaks for its minor: it has no settings of its own, and no history.
+    /// Whether the column represents its minor: it has no settings of its own, and was not upgraded.
     pub fn is_plain(&self) -> bool {
         self.name.is_none() && self.upgraded_from.is_none()
     }
 
-    /// `1.34.3`, or `1.33.4→1.34.3`. A stop is named where it is a patch of the first or the last minor.
+    /// `1.34.3`, or `1.33.4→1.34.3`. A version in between is shown only if it is a patch of the first or the last
+    /// minor.
     pub fn versions(&self) -> String {
         let Some(from) = self.upgraded_from else { return self.version.to_string() };
         let ends = [from.minor, self.version.release.minor];
@@ -80,29 +84,23 @@ impl Column {
         provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
     }
 
-    /// What follows the version in a table's heading, among `all`.
+    /// What follows the version in a table's heading, to tell this column from the others in `all`.
     pub fn captions(&self, all: &[&Self]) -> Vec<String> {
         let provider = all.iter().any(|other| other.provider != self.provider).then(|| self.provider.to_string());
         let is_mixed = all.iter().any(|other| other.simulated_nodes.is_none());
         let nodes = self.simulated_nodes.filter(|_| is_mixed).map(|_| "simulated".to_owned());
-        provider
-            .into_iter()
-            .chain(self.name.as_ref().map(ToString::to_string))
-            .chain(nodes)
-            .collect()
+        chain!(provider, self.name.as_ref().map(ToString::to_string), nodes).collect()
     }
 
-    /// What `--cluster` and `shell` know it by.
+    /// The names that `--cluster` and `shell` accept for this column.
     pub fn names(&self) -> impl Iterator<Item = String> {
         [self.id()].into_iter().chain(self.name.as_ref().map(ToString::to_string))
     }
 
     /// One word, for a directory or `--cluster`: `1.34.3`, `1.33.4-gates-on` or `1.33.4-to-1.34.3`.
     pub fn id(&self) -> String {
-        let versions = Self { version: self.version.release.into(), ..self.clone() }
-            .versions()
-            .replace('→', "-to-");
-        [versions].into_iter().chain(self.qualifiers()).collect::<Vec<_>>().join("-")
+        let without_suffix = Self { version: self.version.release.into(), ..self.clone() };
+        chain!([without_suffix.versions().replace('→', "-to-")], self.qualifiers()).join("-")
     }
 }
 
@@ -111,17 +109,6 @@ impl fmt::Display for Column {
         f.write_str(&self.versions())?;
         self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))?;
         self.simulated_nodes.map_or(Ok(()), |_| f.write_str(" (simulated nodes)"))
-    }
-}
-
-impl fmt::Display for ProviderKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Native => "native",
-            Self::K3s => "k3s",
-            Self::Kind => "kind",
-            Self::Existing => "existing",
-        })
     }
 }
 
@@ -135,12 +122,6 @@ impl FromStr for ColumnName {
                 .hint("it also names a log directory: use up to 64 letters, digits, `-`, `_` and `.`"));
         }
         Ok(Self(text.to_owned()))
-    }
-}
-
-impl fmt::Display for ColumnName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

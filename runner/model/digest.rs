@@ -1,15 +1,17 @@
 use std::{
-    fmt,
     hash::{Hash, Hasher},
     str::FromStr,
 };
 
+use derive_more::Display;
+use hex::FromHex;
 use sha2::{Digest as _, Sha256};
 
 use super::{Problem, from_text, to_text};
 
-/// Stands for some values. No two builds of kubematrix give the same one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A hash of some values, salted with the build: no two builds of kubematrix give the same digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}", hex::encode(_0))]
 pub struct Digest([u8; 16]);
 
 /// Makes a [`Digest`] of values that come one by one.
@@ -49,20 +51,12 @@ impl Hasher for Digester {
     }
 }
 
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
 impl FromStr for Digest {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let bytes = hex::decode(text).ok().and_then(|bytes| bytes.try_into().ok());
-        bytes
-            .map(Self)
-            .ok_or_else(|| Problem::new(format!("`{text}` is not 32 hexadecimal digits")))
+        let invalid = |_| Problem::new(format!("`{text}` is not 32 hexadecimal digits"));
+        FromHex::from_hex(text).map(Self).map_err(invalid)
     }
 }
 

@@ -9,7 +9,7 @@ use super::Shortage;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Fault {
-    /// Code decides by this. The message is for people only.
+    /// What code matches on. `message` is for people only.
     pub kind: FaultKind,
     pub message: String,
     /// The end of the log of whatever failed.

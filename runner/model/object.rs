@@ -1,8 +1,7 @@
-use std::fmt;
-
+use derive_more::Display;
 use serde_json::{Value, json};
 
-/// Those under `k8s.io`. Add-ons use that domain too.
+/// Kubernetes' own API groups under `k8s.io`. Add-ons use that domain too.
 const BUILT_IN_GROUPS: [&str; 20] = [
     "admissionregistration",
     "apiextensions",
@@ -32,7 +31,8 @@ pub fn is_custom_group(group: &str) -> bool {
 }
 
 /// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
+#[display("{}{}", self.kind(), self.name().map(|name| format!(" {name}")).unwrap_or_default())]
 pub struct Object(Value);
 
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +86,7 @@ impl Object {
         self.text("/metadata/generateName")
     }
 
-    /// Whether it is a Pod, or has a controller that makes Pods at once.
+    /// Whether the object is a Pod, or its controller creates Pods at once.
     pub fn is_workload(&self) -> bool {
         match self.group() {
             "" => ["Pod", "ReplicationController"].contains(&self.kind()),
@@ -104,7 +104,7 @@ impl Object {
         self.is_crd() && spec["group"] == other.group() && spec["names"]["kind"] == other.kind()
     }
 
-    /// Its `apiVersion`, `kind` and names alone.
+    /// A copy with only the object's `apiVersion`, `kind`, name and namespace.
     pub fn header(&self) -> Self {
         let names = json!({"name": self.name(), "generateName": self.generate_name(), "namespace": self.namespace()});
         Self(json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": names}))
@@ -145,12 +145,5 @@ impl TryFrom<Value> for Object {
             }
         }
         Ok(Self(value))
-    }
-}
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.kind())?;
-        self.name().map_or(Ok(()), |name| write!(f, " {name}"))
     }
 }

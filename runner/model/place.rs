@@ -1,7 +1,10 @@
 use std::{fmt, sync::Arc};
 
+use derive_more::Display;
+
 /// Where a step or an object is written.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("{file}:{line}")]
 pub struct Place {
     pub file: Arc<str>,
     /// From 1, or 0 for the file as a whole.
@@ -11,11 +14,5 @@ pub struct Place {
 impl Place {
     pub fn whole(file: impl fmt::Display) -> Self {
         Self { file: file.to_string().into(), line: 0 }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
     }
 }

@@ -1,9 +1,10 @@
-use std::fmt;
+use itertools::Itertools;
 
 const HINT: &str = "\nhint: ";
 
 /// What is wrong with a value, before anyone knows where it was written.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}{}", .hint.as_ref().map(|hint| format!("{HINT}{hint}")).unwrap_or_default())]
 pub struct Problem {
     pub message: String,
     pub hint: Option<String>,
@@ -14,20 +15,16 @@ impl Problem {
         Self { message: message.into(), hint: None }
     }
 
-    pub fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = Some(hint.into());
-        self
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
-    /// `word` is none of the `known` words of its kind.
+    /// For a `word` that is not among the `known` ones of its `kind`. The hint suggests the nearest.
     pub fn unknown<S: AsRef<str>>(kind: &str, word: &str, known: &[S]) -> Self {
         let hint = match nearest(word, known) {
             Some(close) => format!("did you mean `{close}`?"),
             None if known.is_empty() => format!("no {kind} can be used here"),
-            None => {
-                let all: Vec<_> = known.iter().map(AsRef::as_ref).collect();
-                format!("expected one of: {}", all.join(", "))
-            }
+            None => format!("expected one of: {}", known.iter().map(AsRef::<str>::as_ref).join(", ")),
         };
         Self::new(format!("unknown {kind} `{word}`")).hint(hint)
     }
@@ -47,27 +44,11 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        match &self.hint {
-            Some(hint) => write!(f, "{HINT}{hint}"),
-            None => Ok(()),
-        }
-    }
-}
-
-impl std::error::Error for Problem {}
-
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a typo of.
 pub fn nearest<'a, S: AsRef<str>>(word: &str, known: &'a [S]) -> Option<&'a str> {
     let word = word.to_lowercase();
     let tolerance = word.chars().count().div_ceil(3);
-    known
-        .iter()
-        .map(AsRef::as_ref)
-        .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= tolerance)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
+    let distance = |candidate: &&str| strsim::damerau_levenshtein(&word, &candidate.to_lowercase());
+    let closest = known.iter().map(AsRef::as_ref).min_by_key(distance);
+    closest.filter(|closest| distance(closest) <= tolerance)
 }

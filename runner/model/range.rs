@@ -1,19 +1,23 @@
 use std::{
-    fmt,
     ops::{Bound, RangeBounds},
     str::FromStr,
 };
 
-use serde::{Deserialize, Deserializer, de};
+use derive_more::Display;
+use itertools::Itertools;
+use lazy_regex::regex_captures;
+use serde::{Deserialize, Deserializer};
 
-use super::{Minor, Problem, Version, VersionSpec, scalar::Words, with_schema};
+use super::{Minor, Problem, Version, VersionSpec, scalar::version_list, with_schema};
 
 /// A set of versions, such as `>=1.22`, `1.22-1.25`, `>=1.20 <1.25` or `1.17, >=1.29`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Range(Vec<Interval>);
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{}", _0.iter().join(", "))]
+pub struct Range(pub(super) Vec<Interval>);
 
 /// Versions with no gap between them. A minor as a bound stands for all of its patches.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{text}")]
 pub struct Interval {
     text: String,
     from: Bound<Version>,
@@ -24,14 +28,6 @@ impl Range {
     pub fn contains(&self, version: Version) -> bool {
         self.0.iter().any(|interval| interval.contains(version))
     }
-
-    pub(super) fn intervals(self) -> Vec<Interval> {
-        self.0
-    }
-
-    pub(super) fn empty_list() -> Problem {
-        Problem::new("the list of versions is empty").hint("name a version")
-    }
 }
 
 impl Interval {
@@ -39,20 +35,20 @@ impl Interval {
         Self { text: "all".into(), from: Bound::Unbounded, to: Bound::Unbounded }
     }
 
-    /// From `first` on, up to and with `last`.
+    /// Both ends are included.
     pub fn of_minors(first: Minor, last: Minor) -> Self {
-        Self {
-            text: format!("{first}-{last}"),
-            from: Bound::Included(VersionSpec::Minor(first).first()),
-            to: Bound::Included(VersionSpec::Minor(last).last()),
-        }
+        Self::between(&format!("{first}-{last}"), VersionSpec::Minor(first), VersionSpec::Minor(last))
+    }
+
+    fn between(text: &str, first: VersionSpec, last: VersionSpec) -> Self {
+        Self { text: text.into(), from: Bound::Included(first.first()), to: Bound::Included(last.last()) }
     }
 
     pub fn contains(&self, version: Version) -> bool {
         (self.from, self.to).contains(&version)
     }
 
-    /// The supported minors of which it has a patch. An open end goes on to the last number.
+    /// The supported minors that have a patch in the interval. With no upper bound, they go on to `u16::MAX`.
     pub fn minors(&self) -> impl Iterator<Item = Minor> {
         let first = match self.from {
             Bound::Unbounded => 0,
@@ -68,7 +64,7 @@ impl Interval {
     }
 
     /// The version itself, if the interval was written as a single one.
-    pub(super) fn named(&self) -> Option<VersionSpec> {
+    pub(super) fn single_version(&self) -> Option<VersionSpec> {
         self.text.trim_start_matches('=').parse().ok()
     }
 
@@ -92,35 +88,27 @@ impl Interval {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut from = Bound::Unbounded;
-        let mut to = Bound::Unbounded;
-        let spec = |text: &str| text.parse::<VersionSpec>().ok();
         if text == "all" || text == "*" {
             return Some(Self::all());
-        } else if let Some((first, last)) = text.split_once(['-', '–']) {
-            from = Bound::Included(spec(first)?.first());
-            to = Bound::Included(spec(last)?.last());
-        } else if let Some(only) = spec(text.trim_start_matches('=')) {
-            from = Bound::Included(only.first());
-            to = Bound::Included(only.last());
-        } else {
-            let mut rest = text;
-            while let Some((sign, tail)) = rest.split_at_checked(1) {
-                let (inclusive, tail) = tail.strip_prefix('=').map_or((false, tail), |tail| (true, tail));
-                let (operand, next) = tail.split_at(tail.find(['<', '>']).unwrap_or(tail.len()));
-                let operand = spec(operand)?;
-                let (side, bound) = match (sign, inclusive) {
-                    (">", true) => (&mut from, Bound::Included(operand.first())),
-                    (">", false) => (&mut from, Bound::Excluded(operand.last())),
-                    ("<", true) => (&mut to, Bound::Included(operand.last())),
-                    ("<", false) => (&mut to, Bound::Excluded(operand.first())),
-                    _ => return None,
-                };
-                if std::mem::replace(side, bound) != Bound::Unbounded {
-                    return None;
-                }
-                rest = next;
+        }
+        let spec = |text: &str| text.parse::<VersionSpec>().ok();
+        if let Some((first, last)) = text.split_once(['-', '–']) {
+            return Some(Self::between(text, spec(first)?, spec(last)?));
+        }
+        if let Some(only) = spec(text.trim_start_matches('=')) {
+            return Some(Self::between(text, only, only));
+        }
+        let (mut from, mut to, mut rest) = (Bound::Unbounded, Bound::Unbounded, text);
+        while let Some((_, sign, operand, next)) = regex_captures!("^([<>]=?)([^<>]*)((?s).*)", rest) {
+            let operand = spec(operand)?;
+            match (sign, from, to) {
+                (">=", Bound::Unbounded, _) => from = Bound::Included(operand.first()),
+                (">", Bound::Unbounded, _) => from = Bound::Excluded(operand.last()),
+                ("<=", _, Bound::Unbounded) => to = Bound::Included(operand.last()),
+                ("<", _, Bound::Unbounded) => to = Bound::Excluded(operand.first()),
+                _ => return None,
             }
+            rest = next;
         }
         (from != Bound::Unbounded || to != Bound::Unbounded).then(|| Self { text: text.into(), from, to })
     }
@@ -130,24 +118,17 @@ impl FromStr for Range {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
+        let parse = |item: &str| match Interval::parse(item) {
+            None => Err(Problem::new(format!("`{text}` is not a version or a range of versions"))
+                .hint(r#"write 1.30, 1.30.3, ">=1.22", "<1.25", 1.22-1.25 or all; join several with commas"#)),
+            Some(interval) if interval.is_empty() => Err(Problem::new(format!("no version is in the range `{item}`"))
+                .hint("put the older version first; for two separate stretches, put a comma between them")),
+            Some(interval) => Ok(interval),
+        };
         let mut intervals = Vec::new();
         for alternative in text.split("||") {
-            let mut group: Vec<Interval> = Vec::new();
-            for item in alternative.split(',').map(str::trim) {
-                let interval = Interval::parse(item).ok_or_else(|| {
-                    Problem::new(format!("`{text}` is not a version or a range of versions"))
-                        .hint(r#"write 1.30, 1.30.3, ">=1.22", "<1.25", 1.22-1.25 or all; join several with commas"#)
-                })?;
-                if interval.is_empty() {
-                    return Err(Problem::new(format!("no version is in the range `{item}`"))
-                        .hint("put the older version first; for two separate stretches, put a comma between them"));
-                }
-                match group.last_mut().and_then(|last| Some((last.closed_by(&interval)?, last))) {
-                    Some((joined, last)) => *last = joined,
-                    None => group.push(interval),
-                }
-            }
-            intervals.extend(group);
+            let items: Vec<Interval> = alternative.split(',').map(str::trim).map(parse).try_collect()?;
+            intervals.extend(items.into_iter().coalesce(|lower, upper| lower.closed_by(&upper).ok_or((lower, upper))));
         }
         Ok(Self(intervals))
     }
@@ -155,11 +136,7 @@ impl FromStr for Range {
 
 impl<'de> Deserialize<'de> for Range {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Words::<Self>(ranges) = Words::deserialize(deserializer)?;
-        if ranges.is_empty() {
-            return Err(de::Error::custom(Self::empty_list()));
-        }
-        Ok(Self(ranges.into_iter().flat_map(|range| range.0).collect()))
+        Ok(Self(version_list(deserializer)?.flat_map(|Self(intervals)| intervals).collect()))
     }
 }
 
@@ -168,19 +145,6 @@ with_schema!(Range, {
     "items": {"type": ["string", "number"]},
     "examples": [">=1.22", "1.22-1.25", ["1.30", "1.34.3"], "all"]
 });
-
-impl fmt::Display for Interval {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl fmt::Display for Range {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let items: Vec<&str> = self.0.iter().map(|interval| interval.text.as_str()).collect();
-        f.write_str(&items.join(", "))
-    }
-}
 
 #[cfg(test)]
 mod tests {

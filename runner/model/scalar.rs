@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
+use derive_more::Display;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
     Deserialize, Deserializer,
@@ -54,7 +55,8 @@ pub(crate) use to_text;
 pub(crate) use with_schema;
 
 /// A length of time, such as `8s` or `1m30s`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("{}", humantime::format_duration(*_0))]
 pub struct Timeout(pub Duration);
 
 impl Timeout {
@@ -73,110 +75,104 @@ impl FromStr for Timeout {
     }
 }
 
-impl fmt::Display for Timeout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
-    }
-}
-
 from_text!(Timeout, {"type": "string", "examples": ["8s", "2m"]});
 
-/// One scalar or a list of them, each parsed from the text as typed: `1.30` is not `1.3`.
-pub struct Words<T>(pub Vec<T>);
+/// Reads a `T` by the shape of the YAML value. Unlike an untagged enum, this keeps the places of errors.
+struct ByShape<T>(PhantomData<T>);
 
-impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Words<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let spanned = Spanned::<Shape<T>>::deserialize(deserializer)?;
-        let text = match spanned.value {
-            Shape::List(words) => return Ok(Self(words)),
-            Shape::Text(text) => text,
-            Shape::Number(number) => {
-                // The parser has dropped trailing zeros, but the span still tells how many digits there were.
-                let whole = number.trunc().to_string().len();
-                let decimals = (spanned.defined.span().len() as usize).saturating_sub(whole + 1).min(9);
-                format!("{number:.decimals$}")
-            }
-        };
-        Ok(Self(vec![text.parse().map_err(de::Error::custom)?]))
-    }
+/// Reads one scalar or a list that is not empty. Each is parsed from the text as typed: `1.30` is not `1.3`.
+pub(super) fn version_list<'de, D: Deserializer<'de>, T: FromStr<Err = Problem>>(
+    deserializer: D,
+) -> Result<impl Iterator<Item = T>, D::Error> {
+    let spanned = Spanned::<Versions<T>>::deserialize(deserializer)?;
+    let parse = |text: &str| text.parse().map(Parsed).map_err(de::Error::custom);
+    let items = match spanned.value {
+        Versions::List(items) if items.is_empty() => {
+            return Err(de::Error::custom(Problem::new("the list of versions is empty").hint("name a version")));
+        }
+        Versions::List(items) => items,
+        Versions::Text(text) => vec![parse(&text)?],
+        Versions::Float(number) => {
+            // The parser has dropped trailing zeros, but the span still tells how many digits there were.
+            let whole = number.trunc().to_string().len();
+            let decimals = (spanned.defined.span().len() as usize).saturating_sub(whole + 1).min(9);
+            vec![parse(&format!("{number:.decimals$}"))?]
+        }
+    };
+    Ok(items.into_iter().map(|Parsed(item)| item))
 }
 
-enum Shape<T> {
+enum Versions<T> {
     Text(String),
-    Number(f64),
-    List(Vec<T>),
+    Float(f64),
+    List(Vec<Parsed<T>>),
 }
 
-struct Word<T>(T);
+struct Parsed<T>(T);
 
-impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Word<T> {
+impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
     }
 }
 
-impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Shape<T> {
+impl<'de, T: FromStr<Err = Problem>> Deserialize<'de> for Versions<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct AnyShape<T>(PhantomData<T>);
-
-        impl<'de, T: FromStr<Err = Problem>> Visitor<'de> for AnyShape<T> {
-            type Value = Shape<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a value or a list of values")
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<Shape<T>, E> {
-                Ok(Shape::Text(text.to_owned()))
-            }
-
-            fn visit_u64<E>(self, number: u64) -> Result<Shape<T>, E> {
-                Ok(Shape::Text(number.to_string()))
-            }
-
-            fn visit_f64<E>(self, number: f64) -> Result<Shape<T>, E> {
-                Ok(Shape::Number(number))
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Shape<T>, A::Error> {
-                let words = Vec::<Word<T>>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
-                Ok(Shape::List(words.into_iter().map(|word| word.0).collect()))
-            }
-        }
-
-        deserializer.deserialize_any(AnyShape(PhantomData))
+        deserializer.deserialize_any(ByShape::<Self>(PhantomData))
     }
 }
 
-/// A mapping, or just the path that is its main key.
+impl<'de, T: FromStr<Err = Problem>> Visitor<'de> for ByShape<Versions<T>> {
+    type Value = Versions<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value or a list of values")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Versions<T>, E> {
+        Ok(Versions::Text(text.to_owned()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Versions<T>, E> {
+        Ok(Versions::Text(number.to_string()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Versions<T>, E> {
+        Ok(Versions::Float(number))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Versions<T>, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Versions::List)
+    }
+}
+
+/// A mapping with a `path` key, or just that path.
 #[derive(Debug, Clone)]
 pub struct PathOr<T>(pub T);
 
 impl<'de, T: Deserialize<'de> + From<PathBuf>> Deserialize<'de> for PathOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
+        deserializer.deserialize_any(ByShape::<Self>(PhantomData)).map(Self)
+    }
+}
 
-        impl<'de, T: Deserialize<'de> + From<PathBuf>> Visitor<'de> for Either<T> {
-            type Value = T;
+impl<'de, T: Deserialize<'de> + From<PathBuf>> Visitor<'de> for ByShape<PathOr<T>> {
+    type Value = T;
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a path, or a mapping with `path`; put quotes around a path that is a number")
-            }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a path, or a mapping with `path`; put quotes around a path that is a number")
+    }
 
-            fn visit_str<E>(self, path: &str) -> Result<T, E> {
-                Ok(PathBuf::from(path).into())
-            }
+    fn visit_str<E>(self, path: &str) -> Result<T, E> {
+        Ok(PathBuf::from(path).into())
+    }
 
-            fn visit_u64<E: de::Error>(self, path: u64) -> Result<T, E> {
-                self.visit_str(&path.to_string())
-            }
+    fn visit_u64<E: de::Error>(self, path: u64) -> Result<T, E> {
+        self.visit_str(&path.to_string())
+    }
 
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(map))
-            }
-        }
-
-        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map))
     }
 }
 
@@ -190,7 +186,6 @@ impl<T: JsonSchema> JsonSchema for PathOr<T> {
     }
 }
 
-/// One value or a list of them. Unlike an untagged enum, it keeps the places of errors.
 #[derive(Debug, Clone)]
 pub struct OneOrMany<T>(pub Vec<T>);
 
@@ -202,40 +197,38 @@ impl<T> Default for OneOrMany<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
+        deserializer.deserialize_any(ByShape::<Self>(PhantomData)).map(Self)
+    }
+}
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-            type Value = Vec<T>;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ByShape<OneOrMany<T>> {
+    type Value = Vec<T>;
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("one entry or a list of them")
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one entry or a list of them")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+        let as_number = |number| T::deserialize(de::value::U64Deserializer::<E>::new(number));
+        match T::deserialize(de::value::StrDeserializer::<E>::new(text)) {
+            Err(_) if text.parse().is_ok_and(|number| as_number(number).is_ok()) => {
+                let problem = Problem::new(format!("\"{text}\" is in quotes, so it is text and not a number"));
+                Err(E::custom(problem.hint(format!("write {text} without the quotes"))))
             }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                let as_number = |number| T::deserialize(de::value::U64Deserializer::<E>::new(number));
-                match T::deserialize(de::value::StrDeserializer::<E>::new(text)) {
-                    Err(_) if text.parse().is_ok_and(|number| as_number(number).is_ok()) => {
-                        let problem = Problem::new(format!("\"{text}\" is in quotes, so it is text and not a number"));
-                        Err(E::custom(problem.hint(format!("write {text} without the quotes"))))
-                    }
-                    one => Ok(vec![one?]),
-                }
-            }
-
-            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Vec<T>, E> {
-                Ok(vec![T::deserialize(de::value::U64Deserializer::new(number))?])
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
-                Ok(vec![T::deserialize(MapAccessDeserializer::new(map))?])
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(items))
-            }
+            one => Ok(vec![one?]),
         }
+    }
 
-        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Vec<T>, E> {
+        Ok(vec![T::deserialize(de::value::U64Deserializer::new(number))?])
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
+        Ok(vec![T::deserialize(MapAccessDeserializer::new(map))?])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items))
     }
 }
 

@@ -1,20 +1,22 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, de};
+use derive_more::Display;
+use serde::{Deserialize, Deserializer};
 
-use super::{Interval, Minor, Problem, Range, Version, VersionSpec, scalar::Words, with_schema};
+use super::{Interval, Minor, Problem, Range, Version, VersionSpec, scalar::version_list, with_schema};
 
 /// The versions to run on. It is written like a [`Range`], but each version named in it must exist, and it may say
 /// `supported` or `latest`.
 #[derive(Debug, Clone)]
 pub struct Selection(pub Vec<Selector>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Selector {
     Named(VersionSpec),
-    /// One release of each minor in the interval that is on offer.
+    /// One release of each available minor in the interval.
     Each(Interval),
-    /// The newest three minors on offer, which is how many upstream supports.
+    /// The newest three available minors, which is how many upstream supports.
     Supported,
     Latest,
 }
@@ -30,7 +32,7 @@ impl Selection {
 }
 
 impl Selector {
-    /// `newest` is the newest minor on offer.
+    /// `newest` is the newest available minor.
     pub fn contains(&self, version: Version, newest: Minor) -> bool {
         match self {
             Self::Named(spec) => spec.matches(version),
@@ -40,20 +42,9 @@ impl Selector {
         }
     }
 
-    /// Whether it would take up `minor`, if that were on offer as the newest.
+    /// Whether the selector would pick `minor`, if that became the newest available one.
     pub fn would_take(&self, minor: Minor) -> bool {
         !matches!(self, Self::Named(_)) && self.contains(VersionSpec::Minor(minor).first(), minor)
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Named(spec) => spec.fmt(f),
-            Self::Each(interval) => interval.fmt(f),
-            Self::Supported => f.write_str("supported"),
-            Self::Latest => f.write_str("latest"),
-        }
     }
 }
 
@@ -72,12 +63,12 @@ impl FromStr for Selection {
                 }
             }
             if !rest.is_empty() {
-                let range: Range = rest.join(",").parse().map_err(|mut problem: Problem| {
-                    problem.hint = problem.hint.map(|hint| hint.replace(" or all", ", all, supported or latest"));
-                    problem
-                })?;
-                let selector = |interval: Interval| interval.named().map_or(Selector::Each(interval), Selector::Named);
-                selectors.extend(range.intervals().into_iter().map(selector));
+                let add_keywords = |hint: String| hint.replace(" or all", ", all, supported or latest");
+                let range = Range::from_str(&rest.join(","));
+                let range = range.map_err(|problem| Problem { hint: problem.hint.map(add_keywords), ..problem })?;
+                for interval in range.0 {
+                    selectors.push(interval.single_version().map_or(Selector::Each(interval), Selector::Named));
+                }
             }
         }
         Ok(Self(selectors))
@@ -86,11 +77,7 @@ impl FromStr for Selection {
 
 impl<'de> Deserialize<'de> for Selection {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Words::<Self>(parts) = Words::deserialize(deserializer)?;
-        if parts.is_empty() {
-            return Err(de::Error::custom(Range::empty_list()));
-        }
-        Ok(Self(parts.into_iter().flat_map(|part| part.0).collect()))
+        Ok(Self(version_list(deserializer)?.flat_map(|Self(selectors)| selectors).collect()))
     }
 }
 

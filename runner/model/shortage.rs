@@ -1,4 +1,4 @@
-//! The machine's running out of something. That is never evidence about Kubernetes.
+//! The machine ran out of a resource. That is never evidence about Kubernetes.
 
 use std::error::Error;
 
@@ -14,7 +14,7 @@ pub enum Shortage {
 }
 
 impl Shortage {
-    /// From an error of the operating system anywhere among the causes of `error`.
+    /// The shortage that an OS error anywhere among the causes of `error` stands for.
     pub fn behind(error: &(dyn Error + 'static)) -> Option<Self> {
         let mut causes = std::iter::successors(Some(error), |cause| (*cause).source());
         let code = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error())?;
@@ -47,10 +47,7 @@ mod tests {
         let fault = |errno: Errno| Err::<(), _>(std::io::Error::from(errno)).doing("start it").unwrap_err();
         let kinds = [Errno::EMFILE, Errno::ENOMEM, Errno::EAGAIN, Errno::ENOENT].map(|errno| fault(errno).kind);
         assert_eq!(kinds, [FaultKind::Shortage, FaultKind::Shortage, FaultKind::Shortage, FaultKind::Io]);
-        assert!(
-            fault(Errno::EMFILE)
-                .message
-                .starts_with("cannot start it: the machine ran out of file descriptors; raise")
-        );
+        let message = fault(Errno::EMFILE).message;
+        assert!(message.starts_with("cannot start it: the machine ran out of file descriptors; raise"));
     }
 }

@@ -1,9 +1,13 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
+
+use derive_more::Display;
+use itertools::Itertools;
 
 use super::{Problem, VersionSpec, from_text};
 
 /// `FROM:TO`, or a longer chain.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{}", _0.iter().join(":"))]
 pub struct UpgradePath(pub Vec<VersionSpec>);
 
 impl FromStr for UpgradePath {
@@ -19,12 +23,6 @@ impl FromStr for UpgradePath {
                 .hint("Kubernetes cannot be downgraded over the same data; put the older version first")),
             None => Ok(Self(stops)),
         }
-    }
-}
-
-impl fmt::Display for UpgradePath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(":"))
     }
 }
 

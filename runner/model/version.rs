@@ -1,27 +1,32 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
+
+use derive_more::Display;
 
 use super::{Problem, from_text, to_text};
 
 /// A Kubernetes minor release: `Minor(30)` is 1.30.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("1.{_0}")]
 pub struct Minor(pub u16);
 
 /// An exact Kubernetes release, such as 1.30.3.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{minor}.{patch}")]
 pub struct Version {
     pub minor: Minor,
     pub patch: u16,
 }
 
 /// A version as a user names it: `1.30`, `v1.30`, `1.30.x`, `1.30.3` or `v1.30.3+k3s1`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 pub enum VersionSpec {
     Minor(Minor),
     Exact(Version),
 }
 
 /// A version as a server reports it, without the `v`: `1.30.3`, or `1.30.3+k3s1` from a distribution.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{release}{suffix}")]
 pub struct ServerVersion {
     pub release: Version,
     suffix: String,
@@ -30,7 +35,7 @@ pub struct ServerVersion {
 impl Minor {
     /// The oldest release whose flags and APIs the runner knows.
     pub const OLDEST: Self = Self(17);
-    /// The newest that is known to exist without asking any source.
+    /// The newest minor that is known to exist without asking a download source.
     pub const NEWEST_KNOWN: Self = Self(37);
 }
 
@@ -71,17 +76,13 @@ impl FromStr for VersionSpec {
         let bare = text.trim().trim_start_matches(['v', 'V']);
         let (numbers, build) = bare.split_once('+').unwrap_or((bare, ""));
         let parts: Vec<&str> = numbers.split('.').collect();
-        let spec = match parts[..] {
+        let spec = || match parts[..] {
             _ if !build.chars().all(|c| c.is_ascii_alphanumeric() || c == '.') => None,
-            ["1", minor] | ["1", minor, "x" | "X" | "*"] => minor.parse().ok().map(|minor| Self::Minor(Minor(minor))),
-            ["1", minor, patch] => minor
-                .parse()
-                .ok()
-                .zip(patch.parse().ok())
-                .map(|(minor, patch)| Self::Exact(Version::new(minor, patch))),
+            ["1", minor] | ["1", minor, "x" | "X" | "*"] => Some(Self::Minor(Minor(minor.parse().ok()?))),
+            ["1", minor, patch] => Some(Self::Exact(Version::new(minor.parse().ok()?, patch.parse().ok()?))),
             _ => None,
         };
-        spec.ok_or_else(|| {
+        spec().ok_or_else(|| {
             Problem::new(format!("`{text}` is not a Kubernetes version"))
                 .hint("write a minor such as 1.30, or a patch release such as 1.30.3")
         })
@@ -111,33 +112,6 @@ impl FromStr for ServerVersion {
 impl From<Version> for ServerVersion {
     fn from(release: Version) -> Self {
         Self { release, suffix: String::new() }
-    }
-}
-
-impl fmt::Display for ServerVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.release, self.suffix)
-    }
-}
-
-impl fmt::Display for Minor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "1.{}", self.0)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.minor, self.patch)
-    }
-}
-
-impl fmt::Display for VersionSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Minor(minor) => minor.fmt(f),
-            Self::Exact(version) => version.fmt(f),
-        }
     }
 }
 

@@ -2,53 +2,48 @@
 
 use std::path::Path;
 
-use super::{HIDDEN, SHORTEST, learn, learn_selector, names::Meaning};
+use itertools::Itertools;
 
-/// By which pytest, Go, Ginkgo, Jest, Maven, Gradle and others select tests.
+use super::{HIDDEN, MIN_LENGTH, learn, learn_selector, names::is_credential};
+
+/// The flags by which pytest, Go, Ginkgo, Jest, Maven, Gradle and others select tests.
 const SELECTOR_FLAGS: [&str; 9] = ["k", "t", "run", "test", "tests", "Dtest", "filter", "focus", "ginkgo.focus"];
 
-/// One word of a command.
-enum Word<'a> {
-    /// A flag's name, a file, or a path in the command's own output directory.
-    Harmless,
-    /// `prefix` is empty, or such as `--name=` and `NAME=`.
-    Value { prefix: &'a str, value: &'a str },
-}
-
-impl<'a> Word<'a> {
-    fn of(word: &'a str) -> Self {
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let is_flag = match word.strip_prefix("--") {
-            Some(name) => name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(c)),
-            None => word.starts_with('-') && word.len() <= 2,
-        };
-        let assigned = word.split_once('=').filter(|(name, value)| {
-            let is_named = name.starts_with('-') || !name.contains(char::is_lowercase);
-            // Otherwise it may be the padding of base64.
-            is_named && is_name(name) && !value.is_empty() && !value.starts_with('=')
-        });
-        let (prefix, value) = word.split_at(assigned.map_or(0, |(name, _)| name.len() + 1));
-        let is_path = value.starts_with("{out}") || Path::new(value.trim_end_matches("/...")).exists();
-        if is_flag || is_path || value == "{version}" { Self::Harmless } else { Self::Value { prefix, value } }
-    }
+/// Splits a word into a prefix, which is empty or such as `--name=` and `NAME=`, and a value that may be a secret.
+/// `None` for a flag's name, a file, or a path in the command's own output directory.
+fn split_value(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_flag = match word.strip_prefix("--") {
+        Some(name) => name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(c)),
+        None => word.starts_with('-') && word.len() <= 2,
+    };
+    let assigned = word.split_once('=').filter(|(name, value)| {
+        let is_named = name.starts_with('-') || !name.contains(char::is_lowercase);
+        // An `=` with no value after it may be the padding of base64.
+        is_named && is_name(name) && !value.is_empty() && !value.starts_with('=')
+    });
+    let (prefix, value) = word.split_at(assigned.map_or(0, |(name, _)| name.len() + 1));
+    let is_path = value.starts_with("{out}") || Path::new(value.trim_end_matches("/...")).exists();
+    if is_flag || is_path || value == "{version}" { None } else { Some((prefix, value)) }
 }
 
 /// A program and its arguments, as a report may show them.
 pub fn stored_command(words: &[String]) -> Vec<String> {
     let stored = |(index, word): (usize, &String)| {
-        let is_subcommand = index == 1 && word.len() < SHORTEST && word.chars().all(|c| c.is_ascii_lowercase());
-        match Word::of(word) {
-            Word::Value { prefix, .. } if index > 0 && !is_subcommand => format!("{prefix}{HIDDEN}"),
+        let is_subcommand = index == 1 && word.len() < MIN_LENGTH && word.chars().all(|c| c.is_ascii_lowercase());
+        match split_value(word) {
+            Some((prefix, _)) if index > 0 && !is_subcommand => format!("{prefix}{HIDDEN}"),
             _ => word.clone(),
         }
     };
     words.iter().enumerate().map(stored).collect()
 }
 
-/// For when the command prints its arguments. A plain word, such as the name of a target, is hidden only in the command.
+/// Learns a command's arguments, in case it prints them. A plain word, such as a make target, is hidden only in the
+/// command.
 pub fn learn_command(words: &[String]) {
-    for (previous, word) in words.iter().zip(words.iter().skip(1)) {
-        let Word::Value { prefix, value } = Word::of(word) else { continue };
+    for (previous, word) in words.iter().tuple_windows() {
+        let Some((prefix, value)) = split_value(word) else { continue };
         let flag =
             if prefix.is_empty() && previous.starts_with('-') && !previous.contains('=') { previous } else { prefix };
         let is_identifier = value.chars().all(|c| c.is_alphabetic() || "_:./".contains(c));
@@ -64,13 +59,11 @@ pub fn learn_command(words: &[String]) {
     }
 }
 
-/// The credentials in a script, a header or a URL.
+/// Learns the credentials in a script, a header or a URL.
 fn learn_parts(value: &str) {
     let words = shell_words::split(&value.replace(';', " ")).unwrap_or_default();
-    let after_flag = words
-        .iter()
-        .zip(words.iter().skip(1))
-        .filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
+    let pairs = words.iter().tuple_windows::<(_, _)>();
+    let after_flag = pairs.filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
     let assigned = words.iter().filter_map(|word| word.split_once('='));
     for (name, value) in after_flag.map(|(flag, value)| (&**flag, &**value)).chain(assigned) {
         if is_credential(name) && !value.starts_with(['-', '$']) && !Path::new(value).exists() {
@@ -81,10 +74,6 @@ fn learn_parts(value: &str) {
     urls.for_each(|url| url.password().into_iter().for_each(learn));
 }
 
-fn is_credential(name: &str) -> bool {
-    Meaning::of(name) == Meaning::Credential
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,18 +82,15 @@ mod tests {
     #[test]
     fn a_stored_command_keeps_flags_and_files_but_no_value() {
         let words = "go test ./... -v -pPIN --pin 1234 --url=u A_B=c QUJD== runner --junit={out}/a.xml".split(' ');
-        let stored = stored_command(&words.map(String::from).collect::<Vec<_>>())
-            .join(" ")
-            .replace(HIDDEN, "…");
-        assert_eq!(stored, "go test ./... -v … --pin … --url=… A_B=… … runner --junit={out}/a.xml");
+        let stored = stored_command(&words.map(String::from).collect_vec());
+        let shown = stored.join(" ").replace(HIDDEN, "…");
+        assert_eq!(shown, "go test ./... -v … --pin … --url=… A_B=… … runner --junit={out}/a.xml");
     }
 
     #[test]
     fn values_are_learnt_from_scripts_and_urls() {
-        learn_command(
-            &["make", "integration", "TOKEN=fourthvalue; login --password fifthvalue", "x://u:sixthvalue@h"]
-                .map(String::from),
-        );
+        let words = ["make", "integration", "TOKEN=fourthvalue; login --password fifthvalue", "x://u:sixthvalue@h"];
+        learn_command(&words.map(String::from));
         let shown = redact("integration fourthvalue; fifthvalue sixthvalue");
         assert_eq!(shown.replace(HIDDEN, "…"), "integration …; … …");
     }

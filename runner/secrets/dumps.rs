@@ -1,77 +1,49 @@
-//! A Secret that kubectl or the server quotes in a message. One that was refused is never stored, so its data is not
-//! known and has to be told by its place.
+//! Finds the data of a Secret that kubectl or the server quotes in a message. A refused Secret is never stored, so its
+//! data is not known, and has to be found by its place in the text.
 
-use std::{ops::Range, sync::LazyLock};
+use std::ops::Range;
 
+use lazy_regex::bytes_regex;
 use memchr::memmem;
-use regex::bytes::Regex;
 
-static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(Patterns::new);
+use super::find_in_lines;
 
-struct Patterns {
-    /// That a line's `data` is a Secret's. A refused patch does not name its kind.
-    about_secret: Regex,
-    /// The start of the data: its key, the backslashes before each quote, and its bracket.
-    data: Regex,
-    /// Where a server quotes the bytes around a mistake, or a value that is no string.
-    excerpt: Regex,
+/// A quick test that spares most text the patterns.
+fn may_quote_secret(text: &[u8]) -> bool {
+    let marks = ["Secret", "stringData", "patch: Invalid", "patch object: .data"];
+    marks.iter().any(|mark| memmem::find(text, mark.as_bytes()).is_some())
 }
 
-impl Patterns {
-    fn new() -> Option<Self> {
-        Some(Self {
-            about_secret: Regex::new(
-                r#"(?-u)[kK]ind\\*"?[:=] ?\\*"?Secret(?:List)?\b|as a Secret|v1\.Secret\b|patch: Invalid value|patch object: \.(?:data|stringData)\b"#,
-            )
-            .ok()?,
-            data: Regex::new(r#"(?-u)(?:^|[^A-Za-z:])(data|stringData)(\\*)("?): ?(\{|map\[)"#).ok()?,
-            excerpt: Regex::new(r"(?-u)byte of \.\.\.\|(?:(.*)\|\.\.\.\W*$|(.*))|expected \w+, got (.*)").ok()?,
-        })
+pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
+    if may_quote_secret(text) { find_in_lines(text, in_line) } else { Vec::new() }
+}
+
+fn in_line(line: &[u8]) -> Vec<Range<usize>> {
+    if !may_quote_secret(line) {
+        return Vec::new();
     }
-}
-
-pub(super) fn find(text: &[u8], spans: &mut Vec<Range<usize>>) {
-    let has = |line: &[u8], mark: &str| memmem::find(line, mark.as_bytes()).is_some();
-    let is_suspect = |line: &[u8]| {
-        ["Secret", "stringData", "patch: Invalid", "patch object: .data"]
-            .iter()
-            .any(|mark| has(line, mark))
-    };
-    let Some(patterns) = is_suspect(text).then(|| PATTERNS.as_ref()).flatten() else { return };
-    let mut start = 0;
-    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
-        if is_suspect(&text[start..end]) {
-            spans.extend(
-                in_line(&text[start..end], patterns)
-                    .into_iter()
-                    .map(|span| start + span.start..start + span.end),
-            );
-        }
-        start = end + 1;
-    }
-}
-
-fn in_line(line: &[u8], patterns: &Patterns) -> Vec<Range<usize>> {
-    let is_about_secret = patterns.about_secret.is_match(line);
+    // Signs that the line's `data` is a Secret's. A refused patch does not name its kind.
+    let is_about_secret = bytes_regex!(
+        r#"(?-u)[kK]ind\\*"?[:=] ?\\*"?Secret(?:List)?\b|as a Secret|v1\.Secret\b|patch: Invalid value|patch object: \.(?:data|stringData)\b"#
+    )
+    .is_match(line);
+    // The start of the data: its key, the backslashes before each quote, and its bracket.
+    let data = bytes_regex!(r#"(?-u)(?:^|[^A-Za-z:])(data|stringData)(\\*)("?): ?(\{|map\[)"#);
     let mut spans = Vec::new();
-    for found in patterns
-        .data
-        .captures_iter(line)
-        .filter(|found| is_about_secret || &found[1] == b"stringData")
-    {
+    for found in data.captures_iter(line).filter(|found| is_about_secret || &found[1] == b"stringData") {
         let start = found.get_match().end();
-        match found[3].is_empty() {
-            false => spans.extend(values(line, start, found[2].len())),
+        if !found[3].is_empty() {
+            spans.extend(values(line, start, found[2].len()));
+        } else if &found[4] == b"map[" {
             // Go's `map[key:value]` has no quotes, so a value's own `]` looks like the end.
-            true if &found[4] == b"map[" => {
-                spans.push(start..memchr::memrchr(b']', line).filter(|end| *end >= start).unwrap_or(line.len()))
-            }
-            true => {}
+            spans.push(start..memchr::memrchr(b']', line).filter(|end| *end >= start).unwrap_or(line.len()));
         }
     }
     if is_about_secret {
-        let excerpts = patterns.excerpt.captures_iter(line);
-        spans.extend(excerpts.filter_map(|found| found.iter().skip(1).flatten().next().map(|part| part.range())));
+        // Where a server quotes the bytes around a mistake, or a value that is no string.
+        let excerpt = bytes_regex!(r"(?-u)byte of \.\.\.\|(?:(.*)\|\.\.\.\W*$|(.*))|expected \w+, got (.*)");
+        let excerpts = excerpt.captures_iter(line).filter_map(|found| found.iter().skip(1).flatten().next());
+        spans.extend(excerpts.map(|part| part.range()));
     }
     spans
 }

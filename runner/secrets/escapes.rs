@@ -2,23 +2,26 @@
 
 use std::ops::Range;
 
-/// Such as JSON in a string in XML.
+use super::find_in_lines;
+
+/// How many times a value may be escaped, as by JSON in a string in XML.
 const MAX_LAYERS: usize = 3;
 const SHORTEST_WRAP: usize = 60;
 
-/// Each is the byte that begins an escape, and a reader of what follows it. Only one kind is undone at a time, since a
-/// value may itself hold what looks like another.
-const KINDS: [(u8, Reader); 3] = [(b'\\', backslash), (b'&', entity), (b'%', percent)];
+/// The byte that begins each kind of escape, and a decoder of what follows it. Only one kind is undone at a time, since
+/// a value may itself hold what looks like another.
+const ESCAPES: [(u8, Decoder); 3] = [(b'\\', backslash), (b'&', entity), (b'%', percent)];
 
-/// Gives what is meant, and how many bytes said it.
-type Reader = fn(&[u8]) -> Option<(Meant, usize)>;
+/// Gives what an escape stands for, and how many bytes it took.
+type Decoder = fn(&[u8]) -> Option<(Decoded, usize)>;
 type Find<'a> = &'a dyn Fn(&[u8]) -> Vec<Range<usize>>;
 
-enum Meant {
+enum Decoded {
     Byte(u8),
     Character(char),
 }
 
+#[derive(Default)]
 struct Unescaped {
     text: Vec<u8>,
     /// The end of each escape: in `text`, and in the original.
@@ -27,30 +30,16 @@ struct Unescaped {
 
 /// What `find` finds in `text`, and under its escapes.
 pub(super) fn find_through(text: &[u8], find: Find<'_>) -> Vec<Range<usize>> {
-    let mut spans = find(text);
-    spans.extend(across_lines(text, find));
-    let mut start = 0;
-    // Most lines have no escape, and few have several kinds.
-    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
-        spans.extend(
-            under(&text[start..end], MAX_LAYERS, find)
-                .into_iter()
-                .map(|span| start + span.start..start + span.end),
-        );
-        start = end + 1;
-    }
-    spans
+    let find = |text: &[u8]| [find(text), across_lines(text, find)].concat();
+    // Line by line, since most lines have no escape, and few have several kinds.
+    [find(text), find_in_lines(text, |line| under_escapes(line, MAX_LAYERS, &find))].concat()
 }
 
-fn under(text: &[u8], layers: usize, find: Find<'_>) -> Vec<Range<usize>> {
+fn under_escapes(text: &[u8], layers: usize, find: Find<'_>) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
-    for (first, read) in KINDS.into_iter().filter(|_| layers > 0) {
-        if let Some(plain) = Unescaped::of(text, first, read) {
-            let found = find(&plain.text).into_iter().chain(across_lines(&plain.text, find)).chain(under(
-                &plain.text,
-                layers - 1,
-                find,
-            ));
+    for (first, decode) in ESCAPES.into_iter().filter(|_| layers > 0) {
+        if let Some(plain) = Unescaped::of(text, first, decode) {
+            let found = find(&plain.text).into_iter().chain(under_escapes(&plain.text, layers - 1, find));
             spans.extend(found.map(|span| plain.original(span.start)..plain.original(span.end).min(text.len())));
         }
     }
@@ -61,7 +50,7 @@ fn under(text: &[u8], layers: usize, find: Find<'_>) -> Vec<Range<usize>> {
 /// `base64` and PEM break their output into lines.
 fn across_lines(text: &[u8], find: Find<'_>) -> Vec<Range<usize>> {
     let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-    let mut plain = Unescaped { text: Vec::new(), ends: Vec::new() };
+    let mut plain = Unescaped::default();
     let mut done = 0;
     for at in memchr::memchr_iter(b'\n', text) {
         let line = text[..at].strip_suffix(b"\r").unwrap_or(&text[..at]);
@@ -78,23 +67,21 @@ fn across_lines(text: &[u8], find: Find<'_>) -> Vec<Range<usize>> {
         return Vec::new();
     }
     plain.text.extend_from_slice(&text[done..]);
-    find(&plain.text)
-        .into_iter()
-        .map(|span| plain.original(span.start)..plain.original(span.end - 1) + 1)
-        .collect()
+    let in_original = |span: Range<usize>| plain.original(span.start)..plain.original(span.end - 1) + 1;
+    find(&plain.text).into_iter().map(in_original).collect()
 }
 
 impl Unescaped {
     /// `None` if there is no such escape.
-    fn of(text: &[u8], first: u8, read: Reader) -> Option<Self> {
-        let mut plain = Self { text: Vec::new(), ends: Vec::new() };
+    fn of(text: &[u8], first: u8, decode: Decoder) -> Option<Self> {
+        let mut plain = Self::default();
         let mut done = 0;
         for at in memchr::memchr_iter(first, text) {
-            let Some((meant, length)) = read(&text[at + 1..]).filter(|_| at >= done) else { continue };
+            let Some((decoded, length)) = decode(&text[at + 1..]).filter(|_| at >= done) else { continue };
             plain.text.extend_from_slice(&text[done..at]);
-            match meant {
-                Meant::Byte(byte) => plain.text.push(byte),
-                Meant::Character(c) => plain.text.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            match decoded {
+                Decoded::Byte(byte) => plain.text.push(byte),
+                Decoded::Character(c) => plain.text.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
             }
             done = at + 1 + length;
             plain.ends.push((plain.text.len(), done));
@@ -111,16 +98,16 @@ impl Unescaped {
     }
 }
 
-fn backslash(rest: &[u8]) -> Option<(Meant, usize)> {
+fn backslash(rest: &[u8]) -> Option<(Decoded, usize)> {
     let unit = |at: usize| u16::try_from(number(rest.get(at..at + 4)?, 16)?).ok();
     let byte = match *rest.first()? {
         b'u' => {
             let second = unit(7).filter(|_| rest.get(5..7) == Some(b"\\u"));
             let c = char::decode_utf16([unit(1)?].into_iter().chain(second)).next()?.ok()?;
-            return Some((Meant::Character(c), 6 * c.len_utf16() - 1));
+            return Some((Decoded::Character(c), 6 * c.len_utf16() - 1));
         }
-        b'U' => return Some((Meant::Character(char::from_u32(number(rest.get(1..9)?, 16)?)?), 9)),
-        b'x' => return percent(&rest[1..]).map(|(meant, length)| (meant, length + 1)),
+        b'U' => return Some((Decoded::Character(char::from_u32(number(rest.get(1..9)?, 16)?)?), 9)),
+        b'x' => return percent(&rest[1..]).map(|(decoded, length)| (decoded, length + 1)),
         b'n' => b'\n',
         b'r' => b'\r',
         b't' => b'\t',
@@ -128,10 +115,10 @@ fn backslash(rest: &[u8]) -> Option<(Meant, usize)> {
         other if other.is_ascii_punctuation() || other == b' ' => other,
         _ => return None,
     };
-    Some((Meant::Byte(byte), 1))
+    Some((Decoded::Byte(byte), 1))
 }
 
-fn entity(rest: &[u8]) -> Option<(Meant, usize)> {
+fn entity(rest: &[u8]) -> Option<(Decoded, usize)> {
     let length = rest.iter().take(10).position(|byte| *byte == b';')?;
     let c = match &rest[..length] {
         b"amp" => '&',
@@ -143,11 +130,11 @@ fn entity(rest: &[u8]) -> Option<(Meant, usize)> {
         [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
         _ => return None,
     };
-    Some((Meant::Character(c), length + 1))
+    Some((Decoded::Character(c), length + 1))
 }
 
-fn percent(rest: &[u8]) -> Option<(Meant, usize)> {
-    Some((Meant::Byte(u8::try_from(number(rest.get(..2)?, 16)?).ok()?), 2))
+fn percent(rest: &[u8]) -> Option<(Decoded, usize)> {
+    Some((Decoded::Byte(u8::try_from(number(rest.get(..2)?, 16)?).ok()?), 2))
 }
 
 fn number(digits: &[u8], radix: u32) -> Option<u32> {

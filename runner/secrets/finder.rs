@@ -4,8 +4,8 @@ use std::{ops::Range, sync::Arc};
 
 use aho_corasick::{AhoCorasick, BuildError};
 
-/// Only this much of each needle goes into the automaton, and the rest is compared. It is built anew for each new Secret
-/// while all output waits, and a helm release is a Secret of up to a megabyte.
+/// Only this much of each needle goes into the automaton, and the rest is compared. The automaton is rebuilt for each
+/// new Secret while all output waits, and a helm release is a Secret of up to a megabyte.
 const HEAD: usize = 24;
 
 pub(super) struct Finder {
@@ -46,12 +46,7 @@ mod tests {
 
     #[test]
     fn a_long_needle_makes_the_automaton_no_larger() {
-        let size = |length| {
-            Finder::new(vec![needle(&"h".repeat(length)).as_bytes().into()])
-                .unwrap()
-                .heads
-                .memory_usage()
-        };
-        assert_eq!(size(100_000), size(1));
+        let finder = |length| Finder::new(vec![needle(&"h".repeat(length)).as_bytes().into()]).unwrap();
+        assert_eq!(finder(100_000).heads.memory_usage(), finder(1).heads.memory_usage());
     }
 }

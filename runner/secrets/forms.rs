@@ -4,8 +4,9 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD},
 };
+use itertools::Itertools;
 
-use super::SHORTEST;
+use super::MIN_LENGTH;
 
 /// A longer value is a file, such as a helm release, and all its forms would take too much memory.
 const LONGEST_WITH_RARE_FORMS: usize = 512;
@@ -16,11 +17,12 @@ pub(super) fn of(value: &str) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
     for whole in [value].into_iter().chain(decoded.as_deref()) {
         let plain = whole.trim();
-        if plain.len() < SHORTEST {
+        if plain.len() < MIN_LENGTH {
             continue;
         }
         let mut texts = vec![plain.to_owned(), STANDARD.encode(whole)];
-        texts.extend(plain.lines().map(str::trim).filter(|line| line.len() >= 2 * SHORTEST).map(str::to_owned));
+        let long_lines = plain.lines().map(str::trim).filter(|line| line.len() >= 2 * MIN_LENGTH);
+        texts.extend(long_lines.map(str::to_owned));
         if plain.len() <= LONGEST_WITH_RARE_FORMS {
             texts.extend(inside_base64(plain).chain(as_numbers(plain)).chain(quoted(plain)));
             forms.push(plain.encode_utf16().flat_map(u16::to_le_bytes).collect());
@@ -31,7 +33,7 @@ pub(super) fn of(value: &str) -> Vec<Vec<u8>> {
     forms
 }
 
-/// The characters that do not depend on its neighbours, at each of the three places where it can begin.
+/// For a value inside longer base64: the characters that do not depend on its neighbours, at each of the three offsets.
 fn inside_base64(plain: &str) -> impl Iterator<Item = String> {
     (0..3).flat_map(move |before: usize| {
         let bytes = [&vec![0; before], plain.as_bytes()].concat();
@@ -42,13 +44,9 @@ fn inside_base64(plain: &str) -> impl Iterator<Item = String> {
 
 /// In hexadecimal, and as Go prints a `[]byte`.
 fn as_numbers(plain: &str) -> [String; 4] {
-    let list = |each: fn(u8) -> String, between| plain.bytes().map(each).collect::<Vec<_>>().join(between);
-    [
-        hex::encode(plain),
-        hex::encode_upper(plain),
-        list(|byte| byte.to_string(), " "),
-        list(|byte| format!("{byte:#x}"), ", "),
-    ]
+    let decimal = plain.bytes().join(" ");
+    let go_syntax = plain.bytes().map(|byte| format!("{byte:#x}")).join(", ");
+    [hex::encode(plain), hex::encode_upper(plain), decimal, go_syntax]
 }
 
 /// Inside the single quotes of YAML and of shells, and in a query string.

@@ -26,14 +26,14 @@ pub use named::{
     learn_inside, learn_setting, learn_setting_argument, learn_traced, learn_values, learn_variable, stored_setting,
 };
 pub use objects::{is_data, is_secrets_path, shown_body, take_from};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 pub const HIDDEN: &str = "[hidden]";
 /// A shorter value would blot out ordinary words. It is still hidden where it is known to be a Secret's data.
-const SHORTEST: usize = 6;
+const MIN_LENGTH: usize = 6;
 /// A value that is named as a credential is hidden from this length, where it is a whole word.
-const SHORTEST_NAMED: usize = 4;
-/// What any report may show.
+const MIN_NAMED_LENGTH: usize = 4;
+/// Words that any report may show.
 const ALWAYS_PUBLIC: &str = "kubematrix kubernetes default kube-system hidden";
 
 static KNOWN: LazyLock<Mutex<Known>> =
@@ -42,17 +42,13 @@ static KNOWN: LazyLock<Mutex<Known>> =
 #[derive(Default)]
 struct Known {
     secrets: BTreeSet<String>,
-    /// What may be in the names of tests: a command's arguments that select them, and passwords that are common words.
+    /// Secrets that may be part of a test's name: arguments that select tests, and passwords that are common words.
     selectors: BTreeSet<String>,
-    /// Of both.
+    /// Every encoding of `secrets` and `selectors`.
     forms: BTreeSet<Arc<[u8]>>,
     finder: Option<Arc<Finder>>,
     /// The names that the reports show anyway. Hiding a part of one would only give it away.
     public: String,
-}
-
-fn known() -> MutexGuard<'static, Known> {
-    KNOWN.lock()
 }
 
 impl Known {
@@ -73,33 +69,33 @@ impl Known {
 }
 
 pub fn learn(value: &str) {
-    let mut known = known();
+    let mut known = KNOWN.lock();
     if known.secrets.insert(value.to_owned()) {
         known.add_forms(forms::of(value));
     }
 }
 
 fn learn_short(value: &str) {
-    if (SHORTEST_NAMED..SHORTEST).contains(&value.len()) {
-        known().add_forms(vec![value.into(), STANDARD.encode(value).into()]);
+    if (MIN_NAMED_LENGTH..MIN_LENGTH).contains(&value.len()) {
+        KNOWN.lock().add_forms(vec![value.into(), STANDARD.encode(value).into()]);
     }
 }
 
 fn learn_selector(value: &str) {
-    let mut known = known();
+    let mut known = KNOWN.lock();
     if known.selectors.insert(value.to_owned()) {
         known.add_forms(forms::of(value));
     }
 }
 
-/// For a name from the user's own files: of a suite, a test, an object or a file.
+/// Marks as public a name from the user's own files: of a suite, a test, an object or a file.
 pub fn note_public(name: &str) {
-    known().public.extend(["\0", name]);
+    KNOWN.lock().public.extend(["\0", name]);
 }
 
 /// For the name of a test that a command reported. A selector in it is no secret, unless it is a Secret's value too.
 pub fn note_reported_name(name: &str) {
-    let mut known = known();
+    let mut known = KNOWN.lock();
     let Known { selectors, secrets, public, .. } = &mut *known;
     for argument in selectors.extract_if(.., |argument| name.contains(argument) && !secrets.contains(argument)) {
         public.extend(["\0", &argument]);
@@ -110,11 +106,10 @@ pub fn redact(text: &str) -> String {
     String::from_utf8_lossy(&redact_bytes(text.as_bytes())).into_owned()
 }
 
-/// It borrows if there is nothing to hide. Binary data keeps its length, and so its offsets.
+/// Borrows if there is nothing to hide. Binary data keeps its length, and so its offsets.
 pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let mut spans = shapes::find(bytes);
-    dumps::find(bytes, &mut spans);
-    let finder = known().finder();
+    let mut spans = [shapes::find(bytes), dumps::find(bytes)].concat();
+    let finder = KNOWN.lock().finder();
     if let Some(finder) = finder {
         spans.extend(escapes::find_through(bytes, &|text| find_known(&finder, text)));
     }
@@ -123,18 +118,23 @@ pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 fn find_known(finder: &Finder, text: &[u8]) -> Vec<Range<usize>> {
     let is_public =
-        |span: &Range<usize>| memchr::memmem::find(known().public.as_bytes(), &text[span.clone()]).is_some();
+        |span: &Range<usize>| memchr::memmem::find(KNOWN.lock().public.as_bytes(), &text[span.clone()]).is_some();
     let is_inside_word = |span: &Range<usize>| {
-        text[..span.start]
-            .last()
-            .into_iter()
-            .chain(text.get(span.end))
-            .any(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+        let neighbours = [text[..span.start].last(), text.get(span.end)];
+        neighbours.into_iter().flatten().any(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
     };
-    finder
-        .find(text)
-        .filter(|span| (span.len() >= SHORTEST || !is_inside_word(span)) && !is_public(span))
-        .collect()
+    let is_secret = |span: &Range<usize>| (span.len() >= MIN_LENGTH || !is_inside_word(span)) && !is_public(span);
+    finder.find(text).filter(is_secret).collect()
+}
+
+/// Runs `find` on each line, and gives its spans as offsets in `text`.
+fn find_in_lines(text: &[u8], find: impl Fn(&[u8]) -> Vec<Range<usize>>) -> Vec<Range<usize>> {
+    let (mut spans, mut start) = (Vec::new(), 0);
+    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
+        spans.extend(find(&text[start..end]).iter().map(|span| start + span.start..start + span.end));
+        start = end + 1;
+    }
+    spans
 }
 
 /// Spans that overlap get one mark.

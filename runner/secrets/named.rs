@@ -1,26 +1,27 @@
 //! Learns the credentials among values that have names: a chart's values, and environment variables.
 
-use std::{ffi::OsStr, path::Path, sync::LazyLock};
+use std::{ffi::OsStr, path::Path};
 
-use regex::Regex;
+use lazy_regex::{Lazy, Regex, lazy_regex};
+use regex::{Captures, Match};
 use serde_json::Value;
 
-use super::{HIDDEN, learn, learn_selector, learn_short, names::Meaning};
+use super::{
+    HIDDEN, learn, learn_selector, learn_short,
+    names::{is_credential, is_harmless},
+};
 
 const SWITCHES: [&str; 9] = ["", "true", "false", "null", "none", "yes", "no", "on", "off"];
 /// Up to this length, a value of lower-case letters alone is likely a word such as `postgres`.
 const LONGEST_WORD: usize = 10;
 
-type Pattern = LazyLock<Result<Regex, regex::Error>>;
-
 /// What comes before a value in a configuration file, a connection string, a URL's query or a command line.
-static NAME: Pattern = LazyLock::new(|| {
-    Regex::new(r#"(?m)([A-Za-z0-9_.-]+)["']? *[:=>] *|(?:^| )(--?[A-Za-z0-9_.-]+) +|^ *([A-Za-z0-9_.-]+) +[^ \n]+ *$"#)
-});
-static VALUE: Pattern =
-    LazyLock::new(|| Regex::new(r#"^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|(([^ \t\r\n;&<]+)[^\r\n]*))"#));
-/// In a URL, or in a DSN of Go's MySQL driver.
-static PASSWORD: Pattern = LazyLock::new(|| Regex::new(r"://[^/:@ \n]*:([^ \n]+)@|:([^ \n]+)@(?:tcp|unix)\("));
+static NAME: Lazy<Regex> = lazy_regex!(
+    r#"(?m)([A-Za-z0-9_.-]+)["']? *[:=>] *|(?:^| )(--?[A-Za-z0-9_.-]+) +|^ *([A-Za-z0-9_.-]+) +[^ \n]+ *$"#
+);
+static VALUE: Lazy<Regex> = lazy_regex!(r#"^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|(([^ \t\r\n;&<]+)[^\r\n]*))"#);
+/// A password in a URL, or in a DSN of Go's MySQL driver.
+static PASSWORD: Lazy<Regex> = lazy_regex!(r"://[^/:@ \n]*:([^ \n]+)@|:([^ \n]+)@(?:tcp|unix)\(");
 
 pub fn learn_variable(name: &OsStr, value: &OsStr) {
     let path = Path::new(value);
@@ -29,7 +30,7 @@ pub fn learn_variable(name: &OsStr, value: &OsStr) {
     }
 }
 
-/// For the variables that a script sets itself, from the trace that `set -x` prints.
+/// Learns the variables that a script sets itself, from the trace that `set -x` prints.
 pub fn learn_traced(output: &[u8]) {
     for line in output.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"+")) {
         let line = String::from_utf8_lossy(line);
@@ -45,7 +46,7 @@ pub fn learn_traced(output: &[u8]) {
     }
 }
 
-/// For a values file's content.
+/// Learns the credentials in a chart's values.
 pub fn learn_values(values: &Value) {
     learn_under("", values);
 }
@@ -56,17 +57,15 @@ fn learn_under(path: &str, value: &Value) {
             fields.iter().for_each(|(key, field)| learn_under(&format!("{path}.{key}"), field));
             // As in a container's `env`.
             let name = ["name", "key"].iter().find_map(|key| fields.get(*key)?.as_str());
-            name.zip(fields.get("value"))
-                .into_iter()
-                .for_each(|(name, value)| learn_under(name, value));
+            if let Some((name, value)) = name.zip(fields.get("value")) {
+                learn_under(name, value);
+            }
         }
         Value::Array(items) => {
             items.iter().for_each(|item| learn_under(path, item));
             for (flag, value) in items.iter().filter_map(Value::as_str).zip(items.iter().skip(1)) {
-                if flag.starts_with('-')
-                    && !flag.contains(['=', ' '])
-                    && !value.as_str().is_some_and(|next| next.starts_with("--"))
-                {
+                let is_next_flag = value.as_str().is_some_and(|next| next.starts_with("--"));
+                if flag.starts_with('-') && !flag.contains(['=', ' ']) && !is_next_flag {
                     learn_under(flag, value);
                 }
             }
@@ -88,7 +87,7 @@ fn learn_named(name: &str, value: &str) {
 }
 
 fn learn_if_credential(name: &str, value: &str) {
-    if Meaning::of(name) != Meaning::Credential || SWITCHES.contains(&&*value.trim().to_lowercase()) {
+    if !is_credential(name) || SWITCHES.contains(&&*value.trim().to_lowercase()) {
         return;
     }
     // Hiding a common word in the names of tests would change the table, and give the word away.
@@ -96,42 +95,38 @@ fn learn_if_credential(name: &str, value: &str) {
         return learn_selector(value);
     }
     learn(value);
-    if name.rsplit('.').next().is_some_and(|own_key| Meaning::of(own_key) == Meaning::Credential) {
+    if name.rsplit('.').next().is_some_and(is_credential) {
         learn_short(value);
     }
 }
 
-/// For text that names its credentials itself.
+/// Learns the credentials in text that names them itself, such as a configuration file or a URL.
 pub fn learn_inside(text: &str) {
-    let names = NAME
-        .iter()
-        .filter(|_| text.contains([':', '=', '>', ' ']))
-        .flat_map(|one| one.captures_iter(text));
-    for name in names.filter_map(|found| found.iter().skip(1).flatten().next()) {
-        let rest = text[name.end()..]
-            .trim_start_matches(['"', '\''])
-            .trim_start()
-            .trim_start_matches([':', '=', '>'])
-            .trim_start_matches(' ');
+    let names = text.contains([':', '=', '>', ' ']).then(|| NAME.captures_iter(text));
+    for name in names.into_iter().flatten().filter_map(|found| groups(&found).next()) {
+        let after_name = text[name.end()..].trim_start_matches(['"', '\'']).trim_start();
+        let rest = after_name.trim_start_matches([':', '=', '>']).trim_start_matches(' ');
         // A variable or a template only says where the credential is.
-        let is_due =
-            Meaning::of(name.as_str()) == Meaning::Credential && !rest.trim_start_matches('"').starts_with(['$', '{']);
-        for found in VALUE.iter().filter(|_| is_due).filter_map(|one| one.captures(rest)) {
-            for value in found.iter().skip(1).flatten().map(|value| value.as_str().trim_end()) {
-                learn_if_credential(name.as_str(), &value.replace("\\\"", "\""));
+        let is_reference = rest.trim_start_matches('"').starts_with(['$', '{']);
+        if is_credential(name.as_str()) && !is_reference {
+            for value in VALUE.captures(rest).iter().flat_map(groups) {
+                learn_if_credential(name.as_str(), &value.as_str().trim_end().replace("\\\"", "\""));
             }
         }
     }
-    for found in PASSWORD.iter().filter(|_| text.contains('@')).flat_map(|one| one.captures_iter(text)) {
-        found
-            .iter()
-            .skip(1)
-            .flatten()
-            .for_each(|password| learn_if_credential("password", password.as_str()));
+    if text.contains('@') {
+        for password in PASSWORD.captures_iter(text).filter_map(|found| groups(&found).next()) {
+            learn_if_credential("password", password.as_str());
+        }
     }
 }
 
-/// For a `--set` that is written in a file.
+/// The capture groups that took part in a match.
+fn groups<'text>(found: &Captures<'text>) -> impl Iterator<Item = Match<'text>> {
+    found.iter().skip(1).flatten()
+}
+
+/// Learns the credentials in a `--set` that is written in a file.
 pub fn learn_setting(setting: &str) {
     let parts = assignments(setting);
     for (key, value) in &parts {
@@ -144,21 +139,16 @@ pub fn learn_setting(setting: &str) {
 
 /// The command line is how CI passes secrets, under any name, so here only a harmless name spares a value.
 pub fn learn_setting_argument(setting: &str) {
-    for (_, value) in assignments(setting).iter().filter(|(key, _)| Meaning::of(key) != Meaning::Harmless) {
+    for (_, value) in assignments(setting).iter().filter(|(key, _)| !is_harmless(key)) {
         learn(value);
     }
 }
 
 /// A `--set` of the command line, as a report may show it.
 pub fn stored_setting(setting: &str) -> String {
-    let is_harmless = |(key, _): &(String, String)| Meaning::of(key) == Meaning::Harmless;
-    match setting.split_once('=') {
-        Some(_) if assignments(setting).iter().all(is_harmless) && super::redact(setting) == setting => {
-            setting.to_owned()
-        }
-        Some((key, _)) => format!("{key}={HIDDEN}"),
-        None => HIDDEN.to_owned(),
-    }
+    let Some((first_key, _)) = setting.split_once('=') else { return HIDDEN.to_owned() };
+    let is_safe = assignments(setting).iter().all(|(key, _)| is_harmless(key)) && super::redact(setting) == setting;
+    if is_safe { setting.to_owned() } else { format!("{first_key}={HIDDEN}") }
 }
 
 /// Each key with its value. helm takes `a=1,b={2,3}`, and a backslash before a comma that is part of a value.
@@ -212,9 +202,8 @@ mod tests {
     fn a_traced_variable_is_hidden_everywhere_and_a_common_word_not_in_a_tests_name() {
         learn_traced(b"+ export npm_token=by-dash x\n++ MYSQL_PWD='by bash' login\n+ LEVEL=debug-shown\n");
         assert_eq!(redact("by-dash, by bash, debug-shown").replace(HIDDEN, "…"), "…, …, debug-shown");
-        ["admin", "grafana"]
-            .iter()
-            .for_each(|word| learn_variable("A_PASSWORD".as_ref(), word.as_ref()));
+        learn_variable("A_PASSWORD".as_ref(), "admin".as_ref());
+        learn_variable("A_PASSWORD".as_ref(), "grafana".as_ref());
         assert_eq!(redact("admin grafana"), "admin [hidden]");
         crate::secrets::note_reported_name("grafana logs in");
         assert_eq!(redact("grafana logs in"), "grafana logs in");

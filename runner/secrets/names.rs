@@ -2,42 +2,40 @@
 
 use heck::ToSnakeCase;
 
-/// Anywhere in a word, as in `PGPASSWORD`.
+/// These mark a credential anywhere in a word, as in `PGPASSWORD`.
 const STEMS: &str = "password passwd passphrase passcode secret credential";
-/// At the end of a word, as in `apikey`, but not `keycloak`.
+/// These mark a credential at the end of a word, as in `apikey`, but not `keycloak`.
 const ENDINGS: &str = "pass token tokens key keys auth authorization creds";
 const WORDS: &str = "pw pwd pat jwt dsn salt cookie";
-/// A name that ends in one of these is for something about a credential, or for no secret at all.
+/// A name that ends in one of these only describes a credential, or has nothing to do with one.
 const HARMLESS_ENDS: &str = "name names namespace file path dir sock enabled create type mode method policy class \
     length ttl timeout host port user username image repository registry tag digest version count replicas cpu memory size";
 /// Each value directly under one of these is a credential, unless its key is one of [`SETTINGS`].
 const COLLECTIONS: &str = "passwords secrets credentials tokens";
 const SETTINGS: &str = "name enabled create";
-/// Near the end of a name for a Secret, or for a key of one: `existingSecret`, `secretKeyRef.key`.
+/// Words in a name that only refers to a Secret, or to a key of one: `existingSecret`, `secretKeyRef.key`.
 const REFERENCES: &str = "ref existing";
-/// Above a `key` that is a label's.
+/// Under one of these, a `key` is a label's key.
 const LABEL_USERS: &str = "topology tolerations taints selector expressions";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Meaning {
+enum Sensitivity {
     Credential,
     Harmless,
     Unknown,
 }
 
-impl Meaning {
+impl Sensitivity {
     /// `name` may be a path of keys, such as `auth.users[0].password`.
-    pub fn of(name: &str) -> Self {
-        let keys: Vec<String> = name
-            .split('.')
-            .map(|key| key.replace(|c: char| c.is_ascii_digit(), " ").to_snake_case())
-            .collect();
+    fn of(name: &str) -> Self {
+        let to_words = |key: &str| key.replace(|c: char| c.is_ascii_digit(), " ").to_snake_case();
+        let keys: Vec<String> = name.split('.').map(to_words).collect();
         let (key, above) = keys.split_last().map_or(("", &[][..]), |(key, above)| (&**key, above));
         let parent = above.last().map_or("", |parent| &**parent);
         let last = key.rsplit('_').next().unwrap_or_default();
         let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
         let has_one_of = |list: &str, key: &str| key.split('_').any(|word| is_in(list, word));
-        let is_credential = |key: &str| {
+        let has_credential_word = |key: &str| {
             key.split('_').any(|word| {
                 STEMS.split(' ').any(|stem| word.contains(stem))
                     || ENDINGS.split(' ').any(|end| word.ends_with(end))
@@ -51,11 +49,20 @@ impl Meaning {
             () if is_reference || is_label => Self::Harmless,
             () if is_in(COLLECTIONS, parent) && !is_in(SETTINGS, last) => Self::Credential,
             () if is_in(HARMLESS_ENDS, last) => Self::Harmless,
+            () if has_credential_word(key) => Self::Credential,
             // Most of what is under `auth` only says how and where to log in.
-            () if is_credential(key) || above.iter().any(|key| key != "auth" && is_credential(key)) => Self::Credential,
+            () if above.iter().any(|key| key != "auth" && has_credential_word(key)) => Self::Credential,
             () => Self::Unknown,
         }
     }
+}
+
+pub(super) fn is_credential(name: &str) -> bool {
+    Sensitivity::of(name) == Sensitivity::Credential
+}
+
+pub(super) fn is_harmless(name: &str) -> bool {
+    Sensitivity::of(name) == Sensitivity::Harmless
 }
 
 #[cfg(test)]
@@ -70,10 +77,11 @@ mod tests {
         let harmless = "image.tag tls.secretName auth.enabled SSH_AUTH_SOCK TOKEN_FILE auth.existingSecret secrets.create \
             tolerations.key topologyKey secretKeyRef.key external-secrets.image.repository service.type";
         let unknown = "greeting keycloak.url GIT_AUTHOR_EMAIL TOKENIZERS_PARALLELISM database.url auth.database";
-        for (names, meaning) in
-            [(credentials, Meaning::Credential), (harmless, Meaning::Harmless), (unknown, Meaning::Unknown)]
-        {
-            names.split(' ').for_each(|name| assert_eq!(Meaning::of(name), meaning, "{name}"));
-        }
+        let check = |names: &str, expected| {
+            names.split(' ').for_each(|name| assert_eq!(Sensitivity::of(name), expected, "{name}"))
+        };
+        check(credentials, Sensitivity::Credential);
+        check(harmless, Sensitivity::Harmless);
+        check(unknown, Sensitivity::Unknown);
     }
 }

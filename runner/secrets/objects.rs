@@ -11,21 +11,20 @@ pub fn is_secrets_path(path: &str) -> bool {
     path.starts_with("/api/") && path.split('?').next().unwrap_or_default().split('/').any(|part| part == "secrets")
 }
 
-/// Notes the data in a Secret, or in a list, a watch event or a patch of one, and takes it out.
+/// Learns the data in a Secret, or in a list, a watch event or a patch of one, and replaces it with `[hidden]`.
 pub fn take_from(body: &mut Value) {
-    // Its token has a shape of its own, and its other data is the namespace's name and a certificate.
+    // A ServiceAccount's token is found by its shape, and the other data is the namespace's name and a certificate.
     let is_public = body["type"] == "kubernetes.io/service-account-token";
-    let is_patch = body["path"]
-        .as_str()
-        .is_some_and(|path| DATA_KEYS.iter().any(|key| path.trim_start_matches('/').starts_with(key)));
+    let patched = body["path"].as_str().unwrap_or_default().trim_start_matches('/');
+    let is_patch = DATA_KEYS.iter().any(|key| patched.starts_with(key));
     match body {
         Value::Array(items) => items.iter_mut().for_each(take_from),
         Value::Object(fields) => {
             for (key, value) in fields {
                 match key.as_str() {
-                    "data" | "stringData" => take(value, !is_public),
-                    "value" if is_patch => take(value, true),
-                    LAST_APPLIED => take(value, false),
+                    "data" | "stringData" => hide_data(value, !is_public),
+                    "value" if is_patch => hide_data(value, true),
+                    LAST_APPLIED => hide_data(value, false),
                     "items" | "object" | "metadata" | "annotations" => take_from(value),
                     _ => {}
                 }
@@ -35,12 +34,12 @@ pub fn take_from(body: &mut Value) {
     }
 }
 
-fn take(data: &mut Value, note: bool) {
+fn hide_data(data: &mut Value, should_learn: bool) {
     match data {
-        Value::Object(fields) => fields.values_mut().for_each(|value| take(value, note)),
+        Value::Object(fields) => fields.values_mut().for_each(|value| hide_data(value, should_learn)),
         Value::Null => {}
         value => {
-            if note {
+            if should_learn {
                 // The server refuses a number, and quotes it.
                 learn(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
             }

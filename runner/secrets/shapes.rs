@@ -1,33 +1,29 @@
 //! Keys and tokens that can be told by their shape.
 
-use std::{ops::Range, sync::LazyLock};
+use std::ops::Range;
 
-use regex::bytes::Regex;
-
-/// Each is a mark that is quick to look for, and a pattern whose group is the secret.
-const SHAPES: [(&str, &str); 6] = [
-    (
-        "PRIVATE KEY",
-        r"(?s-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*))",
-    ),
-    // The same, and certificates, in base64 as in a kubeconfig.
-    ("LS0tLS1CRUdJTi", r"(LS0tLS1CRUdJTi[A-Za-z0-9+/=]+)"),
-    ("eyJ", r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)"),
-    ("Bearer ", r"Bearer ([A-Za-z0-9._~+/=-]{8,})"),
-    // kubeadm's and k3s's tokens for joining a cluster.
-    ("token", r#"token"?[ :=]+"?([a-z0-9]{6}\.[a-z0-9]{16})"#),
-    ("K10", r"(K10[0-9a-f]{64}::[^ \n]+)"),
-];
-
-static PATTERNS: LazyLock<Vec<(&str, Regex)>> =
-    LazyLock::new(|| SHAPES.iter().filter_map(|(mark, shape)| Some((*mark, Regex::new(shape).ok()?))).collect());
+use lazy_regex::bytes_regex;
 
 pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
-    let possible = PATTERNS.iter().filter(|(mark, _)| memchr::memmem::find(text, mark.as_bytes()).is_some());
-    possible
-        .flat_map(|(_, pattern)| pattern.captures_iter(text))
-        .filter_map(|found| Some(found.get(1)?.range()))
-        .collect()
+    // Each shape is a mark that is quick to look for, and a pattern whose group is the secret.
+    let shapes = [
+        (
+            "PRIVATE KEY",
+            bytes_regex!(
+                r"(?s-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*))"
+            ),
+        ),
+        // Keys and certificates in base64, as in a kubeconfig.
+        ("LS0tLS1CRUdJTi", bytes_regex!(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/=]+)")),
+        ("eyJ", bytes_regex!(r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)")),
+        ("Bearer ", bytes_regex!(r"Bearer ([A-Za-z0-9._~+/=-]{8,})")),
+        // kubeadm's and k3s's tokens for joining a cluster.
+        ("token", bytes_regex!(r#"token"?[ :=]+"?([a-z0-9]{6}\.[a-z0-9]{16})"#)),
+        ("K10", bytes_regex!(r"(K10[0-9a-f]{64}::[^ \n]+)")),
+    ];
+    let possible = shapes.iter().filter(|(mark, _)| memchr::memmem::find(text, mark.as_bytes()).is_some());
+    let matches = possible.flat_map(|(_, pattern)| pattern.captures_iter(text));
+    matches.filter_map(|found| Some(found.get(1)?.range())).collect()
 }
 
 #[cfg(test)]
