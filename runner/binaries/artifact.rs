@@ -1,12 +1,13 @@
 use std::{
     collections::BTreeMap,
-    fmt,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
+use derive_more::{Deref, Display};
+use lazy_regex::regex_is_match;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256, Sha512};
+use sha2::{Sha256, Sha512, digest::DynDigest};
 
 use super::source_spec::RemoteKind;
 use crate::{
@@ -14,8 +15,9 @@ use crate::{
     model::{Digest, Fault, Problem, Version, from_text, to_text},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[display("{}", self.name())]
 pub enum Program {
     Etcd,
     KubeApiserver,
@@ -65,23 +67,20 @@ pub(super) struct Artifact {
     pub file: FileName,
     pub checksum: Checksum,
     pub provides: Vec<Program>,
-    /// Set if it is not from its release's own source.
+    /// Set if the file is not from its release's own source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<RemoteKind>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deref, Display)]
 pub(super) struct FileName(String);
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Checksum {
-    Sha256(String),
-    Sha512(String),
-}
-
-pub(super) enum Hasher {
-    Sha256(Sha256),
-    Sha512(Sha512),
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{algorithm}:{hex}")]
+pub(super) struct Checksum {
+    /// `sha256` or `sha512`.
+    pub algorithm: String,
+    pub hex: String,
 }
 
 impl Program {
@@ -104,10 +103,8 @@ impl Program {
 
 impl Programs {
     pub fn path(&self, program: Program) -> Result<&Path, Fault> {
-        self.0
-            .get(&program)
-            .map(PathBuf::as_path)
-            .ok_or_else(|| Fault::unavailable(format!("this release has no {program}")))
+        let path = self.0.get(&program).map(PathBuf::as_path);
+        path.ok_or_else(|| Fault::unavailable(format!("this release has no {program}")))
     }
 }
 
@@ -119,7 +116,7 @@ impl Release {
         }
     }
 
-    /// Those of a `local=` source, which no checksum pins.
+    /// The programs of a `local=` source, which no checksum pins.
     pub fn local_programs(&self) -> impl Iterator<Item = PathBuf> {
         let programs = if let Provenance::Local(programs) = &self.origin { Some(programs) } else { None };
         programs.into_iter().flat_map(|programs| programs.0.values().cloned())
@@ -134,17 +131,17 @@ impl Release {
 }
 
 impl Tool {
-    /// It reads the whole of an installed one. `None` if it cannot.
+    /// An installed tool is read in full. `None` if it cannot be read.
     pub fn digest(&self) -> Option<Digest> {
         Some(Digest::of(match self {
             Self::Installed(path) => file_digest(path).ok()?,
-            Self::Fetched(_, _, pinned) => pinned.package.checksum.hex().to_owned(),
+            Self::Fetched(_, _, pinned) => pinned.package.checksum.hex.clone(),
         }))
     }
 }
 
 impl Artifact {
-    /// From what a source says, which is checked like any other input.
+    /// Validates a source's entry like any other input.
     pub fn new(file: &str, checksum: &str, provides: &[Program]) -> Result<Self, Fault> {
         let refuse = |problem: Problem| {
             Fault::bad_reply(format!("the source's entry for {file} is unusable: {}", problem.message))
@@ -158,51 +155,20 @@ impl Artifact {
     }
 }
 
-impl FileName {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
 impl FromStr for FileName {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
-        plain
-            .then(|| Self(text.to_owned()))
-            .ok_or_else(|| Problem::new(format!("`{text}` is not a plain file name")))
+        if !regex_is_match!("^[A-Za-z0-9][-A-Za-z0-9_.+]*$", text) {
+            return Err(Problem::new(format!("`{text}` is not a plain file name")));
+        }
+        Ok(Self(text.to_owned()))
     }
 }
 
 impl Checksum {
-    pub fn hex(&self) -> &str {
-        let (Self::Sha256(hex) | Self::Sha512(hex)) = self;
-        hex
-    }
-
-    pub fn hasher(&self) -> Hasher {
-        match self {
-            Self::Sha256(_) => Hasher::Sha256(Sha256::new()),
-            Self::Sha512(_) => Hasher::Sha512(Sha512::new()),
-        }
-    }
-}
-
-impl Hasher {
-    pub fn update(&mut self, bytes: &[u8]) {
-        match self {
-            Self::Sha256(state) => state.update(bytes),
-            Self::Sha512(state) => state.update(bytes),
-        }
-    }
-
-    pub fn finish(self) -> Checksum {
-        match self {
-            Self::Sha256(state) => Checksum::Sha256(hex::encode(state.finalize())),
-            Self::Sha512(state) => Checksum::Sha512(hex::encode(state.finalize())),
-        }
+    pub fn hasher(&self) -> Box<dyn DynDigest + Send> {
+        if self.algorithm == "sha512" { Box::new(Sha512::default()) } else { Box::new(Sha256::default()) }
     }
 }
 
@@ -212,31 +178,11 @@ impl FromStr for Checksum {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let parts = text.split_once(':').filter(|(_, hex)| hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
         match parts {
-            Some(("sha256", hex)) if hex.len() == 64 => Ok(Self::Sha256(hex.to_ascii_lowercase())),
-            Some(("sha512", hex)) if hex.len() == 128 => Ok(Self::Sha512(hex.to_ascii_lowercase())),
+            Some((algorithm, hex)) if matches!((algorithm, hex.len()), ("sha256", 64) | ("sha512", 128)) => {
+                Ok(Self { algorithm: algorithm.to_owned(), hex: hex.to_ascii_lowercase() })
+            }
             _ => Err(Problem::new("this is not a sha256 or sha512 checksum")),
         }
-    }
-}
-
-impl fmt::Display for Checksum {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sha256(hex) => write!(f, "sha256:{hex}"),
-            Self::Sha512(hex) => write!(f, "sha512:{hex}"),
-        }
-    }
-}
-
-impl fmt::Display for FileName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File, TryLockError},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use tokio::sync::{Mutex, OnceCell, Semaphore};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
 use url::Url;
 
 use super::{
@@ -46,7 +47,7 @@ impl Cache {
     }
 
     pub fn dir(&self, artifact: &Artifact) -> PathBuf {
-        self.root.join("bin").join(artifact.checksum.hex())
+        self.root.join("bin").join(&artifact.checksum.hex)
     }
 
     pub fn has(&self, artifact: &Artifact) -> bool {
@@ -54,13 +55,8 @@ impl Cache {
     }
 
     pub async fn fetch(&self, artifact: &Artifact, url: &Url) -> Result<(), Fault> {
-        let attempt = self
-            .attempts
-            .lock()
-            .await
-            .entry((artifact.checksum.clone(), artifact.provides.clone()))
-            .or_default()
-            .clone();
+        let key = (artifact.checksum.clone(), artifact.provides.clone());
+        let attempt = self.attempts.lock().entry(key).or_default().clone();
         attempt.get_or_init(|| self.fill(artifact, url)).await.clone()
     }
 
@@ -69,10 +65,7 @@ impl Cache {
             return Ok(());
         }
         let dir = self.dir(artifact);
-        let _lock = self
-            .lock(artifact)
-            .await
-            .doing(format_args!("use the cache at {}", self.root.display()))?;
+        let _lock = lock(&dir).await.doing(format_args!("use the cache at {}", self.root.display()))?;
         if self.has(artifact) {
             return Ok(());
         }
@@ -83,31 +76,30 @@ impl Cache {
             drop(permit);
             self.downloader.report(artifact.file.as_str(), Progress::Unpacking);
             let _permit = self.unpacking.acquire().await;
-            let mut owned = artifact.clone();
-            owned.provides.retain(|program| !dir.join(program.name()).is_file());
+            let mut missing = artifact.clone();
+            missing.provides.retain(|program| !dir.join(program.name()).is_file());
             let download = download.clone();
-            let unpacked = tokio::task::spawn_blocking(move || unpack(&owned, &download, &dir)).await;
-            unpacked
-                .unwrap_or_else(|stopped| Err(stopped.into()))
-                .doing(format_args!("unpack {}", artifact.file))
+            let task = tokio::task::spawn_blocking(move || unpack(&missing, &download, &dir));
+            let unpacked = task.await.unwrap_or_else(|error| Err(error.into()));
+            unpacked.doing(format_args!("unpack {}", artifact.file))
         }
         .await;
         let _ = fs::remove_file(download);
         self.downloader.report(artifact.file.as_str(), Progress::Ended);
         filled
     }
+}
 
-    /// Keeps other runs out of the artifact's directory until the file is dropped.
-    async fn lock(&self, artifact: &Artifact) -> std::io::Result<File> {
-        fs::create_dir_all(self.dir(artifact))?;
-        let file = File::create(self.dir(artifact).join(".lock"))?;
-        let mut backoff = Backoff::default();
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => backoff.pause().await,
-                Err(TryLockError::Error(cause)) => return Err(cause),
-            }
+/// Keeps other runs out of `dir` until the file is dropped.
+async fn lock(dir: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(dir)?;
+    let file = File::create(dir.join(".lock"))?;
+    let mut backoff = Backoff::default();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => backoff.pause().await,
+            Err(TryLockError::Error(cause)) => return Err(cause),
         }
     }
 }

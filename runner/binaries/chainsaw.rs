@@ -1,4 +1,4 @@
-//! Chainsaw: the user's own if it will do, or else its release.
+//! Finds chainsaw: on PATH if its version fits, or else among its GitHub releases.
 
 use std::{path::Path, str::FromStr, time::Duration};
 
@@ -10,7 +10,7 @@ use crate::{
     model::{Fault, Problem, from_text},
 };
 
-/// The one that the tests run. The lock keeps a project on the release that it began with.
+/// The release that our own tests run. The lock keeps a project on the release that it began with.
 const DEFAULT_VERSION: &str = "0.2.12";
 
 #[derive(Debug, Clone)]
@@ -50,7 +50,6 @@ impl Resolver<'_> {
 
 async fn version_of(path: &Path) -> Option<String> {
     let printed = run_tool(Command::new(path).arg("version"), Duration::from_secs(60)).await.ok()?;
-    printed
-        .lines()
-        .find_map(|line| Some(line.strip_prefix("Version: ")?.trim().trim_start_matches('v').to_owned()))
+    let version = printed.lines().find_map(|line| line.strip_prefix("Version: "))?;
+    Some(version.trim().trim_start_matches('v').to_owned())
 }

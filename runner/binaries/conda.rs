@@ -12,12 +12,9 @@ use super::{
     conda_index::{INDEX, Index, Package},
     download::join,
     etcd::supports,
-    source::{Etcd, Listing, Source},
+    source::{Etcd, Offers, RemoteSource},
 };
-use crate::{
-    model::FaultContext,
-    model::{Fault, Minor, Version},
-};
+use crate::model::{Fault, FaultContext, Minor, Version};
 
 pub(super) struct CondaForge {
     pub mirror: Option<Url>,
@@ -50,31 +47,28 @@ impl CondaForge {
             (record.version.version(), record.build_number, file.ends_with(".conda"), file)
         });
         let Some(Package { file, record }) = best else { return Ok(None) };
-        let package =
-            Artifact::new(file, &format!("sha256:{}", hex::encode(record.sha256.unwrap_or_default())), provides)?;
-        Ok(Some(PinnedTool { version: record.version.to_string(), package }))
+        let checksum = format!("sha256:{}", hex::encode(record.sha256.unwrap_or_default()));
+        Ok(Some(PinnedTool { version: record.version.to_string(), package: Artifact::new(file, &checksum, provides)? }))
     }
 
-    /// For a package that should exist, and so may be newer than the cached index.
+    /// As [`Self::newest`], but downloads the index again if the cached one has no such package.
     pub async fn required(&self, spec: &str, provides: &[Program]) -> Result<PinnedTool, Fault> {
         if let Some(found) = self.newest(spec, provides).await? {
             return Ok(found);
         }
-        self.index.distrust_cache().await;
+        self.index.require_fresh().await;
         let found = self.newest(spec, provides).await?;
         found.ok_or_else(|| Fault::unavailable(format!("conda-forge has no suitable {spec} for {}", self.platform)))
     }
 }
 
 #[async_trait]
-impl Source for CondaForge {
-    async fn list(&self) -> Result<Listing, Fault> {
+impl RemoteSource for CondaForge {
+    async fn list(&self) -> Result<Offers, Fault> {
         let packages = self.packages().await?;
         let servers = packages.iter().filter(|package| package.record.name.as_source() == "kubernetes-server");
-        Ok(Listing {
-            versions: servers.filter_map(|package| package.record.version.as_str().parse().ok()).collect(),
-            lacks_etcd: self.etcd(Minor::OLDEST).await?.is_none(),
-        })
+        let versions = servers.filter_map(|package| package.record.version.as_str().parse().ok()).collect();
+        Ok(Offers { versions, lacks_etcd: self.etcd(Minor::OLDEST).await?.is_none(), unreachable: None })
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {

@@ -1,9 +1,9 @@
 //! The few packages of a conda channel that matter here. Its index is large, so they are kept in the cache for a day.
 
-use rattler_conda_types::PackageRecord;
 use std::{fmt, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
+use rattler_conda_types::PackageRecord;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{IgnoredAny, MapAccess, Visitor},
@@ -17,7 +17,7 @@ use super::download::{AttemptError, Downloader, not_found};
 use crate::{host::write_atomically, model::Fault, results::Progress};
 
 pub(super) const INDEX: &str = "repodata.json.zst";
-const WANTED: [&str; 2] = ["kubernetes-", "etcd"];
+const PACKAGE_PREFIXES: [&str; 2] = ["kubernetes-", "etcd"];
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Serialize, Deserialize)]
@@ -29,25 +29,24 @@ pub(super) struct Package {
 pub(super) struct Index {
     dir: PathBuf,
     downloader: Arc<Downloader>,
-    state: Mutex<State>,
+    state: Mutex<IndexState>,
 }
 
-#[derive(Default)]
-struct State {
+struct IndexState {
     packages: Option<Arc<[Package]>>,
-    distrusts_cache: bool,
+    needs_fresh: bool,
 }
 
 impl Index {
     pub fn new(dir: PathBuf, downloader: Arc<Downloader>, update: bool) -> Self {
-        Self { dir, downloader, state: Mutex::new(State { packages: None, distrusts_cache: update }) }
+        Self { dir, downloader, state: Mutex::new(IndexState { packages: None, needs_fresh: update }) }
     }
 
-    /// From now on, only what this process has downloaded is used.
-    pub async fn distrust_cache(&self) {
+    /// From now on, only an index that this process has downloaded is used.
+    pub async fn require_fresh(&self) {
         let mut state = self.state.lock().await;
-        if !state.distrusts_cache && !self.downloader.offline {
-            *state = State { packages: None, distrusts_cache: true };
+        if !state.needs_fresh && !self.downloader.offline {
+            *state = IndexState { packages: None, needs_fresh: true };
         }
     }
 
@@ -58,7 +57,7 @@ impl Index {
         }
         let path = self.dir.join(format!("{}.json", hex::encode(&Sha256::digest(url.as_str())[..16])));
         let age = fs::metadata(&path).ok().and_then(|about| about.modified().ok()?.elapsed().ok());
-        let is_usable = self.downloader.offline || (!state.distrusts_cache && age.is_some_and(|age| age < MAX_AGE));
+        let is_usable = self.downloader.offline || (!state.needs_fresh && age.is_some_and(|age| age < MAX_AGE));
         let cached = is_usable.then(|| serde_json::from_slice::<Vec<Package>>(&fs::read(&path).ok()?).ok());
         let packages = match cached.flatten() {
             Some(packages) => packages,
@@ -66,7 +65,7 @@ impl Index {
                 let downloaded = self.downloader.look_up(url, |response| self.read(response)).await;
                 self.downloader.report(INDEX, Progress::Ended);
                 let packages = downloaded?.ok_or_else(|| not_found(url))?;
-                state.distrusts_cache = true;
+                state.needs_fresh = true;
                 // A read-only cache is still usable.
                 if let (Ok(()), Ok(text)) = (fs::create_dir_all(&self.dir), serde_json::to_vec(&packages)) {
                     let _ = write_atomically(&path, &text);
@@ -88,7 +87,7 @@ impl Index {
         let parse = tokio::task::spawn_blocking(move || -> io::Result<RepoData> {
             Ok(serde_json::from_reader(io::BufReader::with_capacity(1 << 20, zstd::Decoder::new(packed)?))?)
         });
-        match parse.await.unwrap_or_else(|stopped| Err(stopped.into())) {
+        match parse.await.unwrap_or_else(|error| Err(error.into())) {
             Ok(index) => Ok(index.bzip2.0.into_iter().chain(index.zstd.0).collect()),
             Err(cause) => Err(AttemptError::transient(cause.to_string())),
         }
@@ -121,7 +120,7 @@ impl<'de> Visitor<'de> for Packages {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut packages: A) -> Result<Self, A::Error> {
         while let Some(file) = packages.next_key::<String>()? {
-            if WANTED.iter().any(|name| file.starts_with(name)) {
+            if PACKAGE_PREFIXES.iter().any(|name| file.starts_with(name)) {
                 self.0.push(Package { file, record: packages.next_value()? });
             } else {
                 packages.next_value::<IgnoredAny>()?;

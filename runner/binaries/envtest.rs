@@ -11,7 +11,7 @@ use super::{
     Platform, Program,
     artifact::{Artifact, FileName, PinnedTool},
     download::{Downloader, join},
-    source::{Etcd, Listing, Source},
+    source::{Etcd, Offers, RemoteSource},
 };
 use crate::{
     input::Document,
@@ -29,7 +29,7 @@ pub(super) struct Envtest {
     index: OnceCell<Index>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Index {
     /// Archives by version and file name.
     releases: BTreeMap<String, BTreeMap<String, Archive>>,
@@ -61,31 +61,27 @@ impl Envtest {
 
     async fn archive(&self, version: Version, provides: &[Program]) -> Result<Artifact, Fault> {
         let file = self.file(version);
-        let archive = self
-            .index()
-            .await?
-            .releases
-            .get(&format!("v{version}"))
-            .and_then(|files| files.get(&file));
+        let releases = &self.index().await?.releases;
+        let archive = releases.get(&format!("v{version}")).and_then(|files| files.get(&file));
         let archive = archive.ok_or_else(|| Fault::unavailable(format!("envtest no longer lists {version}")))?;
         Artifact::new(&file, &format!("sha512:{}", archive.hash), provides)
     }
 }
 
 #[async_trait]
-impl Source for Envtest {
-    async fn list(&self) -> Result<Listing, Fault> {
+impl RemoteSource for Envtest {
+    async fn list(&self) -> Result<Offers, Fault> {
         let releases = self.index().await?.releases.iter();
         let versions =
             releases.filter_map(|(tag, files)| tag.parse().ok().filter(|one| files.contains_key(&self.file(*one))));
-        Ok(Listing { versions: versions.collect(), lacks_etcd: false })
+        Ok(Offers::of(versions))
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
         Ok(vec![self.archive(version, &[Program::Etcd, Program::KubeApiserver]).await?])
     }
 
-    /// That of the same minor, or of the next that there is.
+    /// The etcd in the archive of the same minor, or else of the next minor on offer.
     async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault> {
         let versions = self.list().await?.versions;
         let next = versions.iter().map(|version| version.minor).find(|offered| *offered >= minor);
@@ -94,16 +90,13 @@ impl Source for Envtest {
     }
 
     async fn kubectl(&self, minor: Minor) -> Result<Option<PinnedTool>, Fault> {
-        let Some(version) = self.list().await?.versions.into_iter().rfind(|version| version.minor == minor) else {
-            return Ok(None);
-        };
-        Ok(Some(PinnedTool {
-            version: version.to_string(),
-            package: self.archive(version, &[Program::Kubectl]).await?,
-        }))
+        let newest = self.list().await?.versions.into_iter().rfind(|version| version.minor == minor);
+        let Some(version) = newest else { return Ok(None) };
+        let package = self.archive(version, &[Program::Kubectl]).await?;
+        Ok(Some(PinnedTool { version: version.to_string(), package }))
     }
 
-    /// By the version in the file's name, since a release may have its etcd from another's archive.
+    /// Goes by the version in the file's name, since a release may have its etcd from another's archive.
     fn url(&self, _: &str, file: &FileName) -> Result<Url, Fault> {
         let tag = file.as_str().trim_end_matches(&format!("-{}.tar.gz", self.platform));
         join(self.mirror.as_ref().map_or(ARCHIVE_SITE, Url::as_str), &format!("{tag}/{file}"))

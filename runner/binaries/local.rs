@@ -1,4 +1,4 @@
-//! A directory with a subdirectory of programs for each version. They are run where they are.
+//! A directory with a subdirectory of programs for each version. The programs are run in place, not cached.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -8,6 +8,7 @@ use crate::{input::InputError, model::Version};
 /// Subdirectories may be named `1.30.3`, `v1.30.3` or, as setup-envtest names them, `1.30.3-linux-amd64`.
 pub(super) fn releases(dir: &Path) -> Result<BTreeMap<Version, Programs>, Box<InputError>> {
     let entries = std::path::absolute(dir).and_then(fs::read_dir);
+    let entries = entries.map_err(|cause| InputError::unreadable(dir, &cause))?;
     let suffix = format!("-{}", Platform::current());
     let release = |entry: fs::DirEntry| {
         let version = entry.file_name().to_str()?.trim_end_matches(&suffix).parse().ok()?;
@@ -17,9 +18,5 @@ pub(super) fn releases(dir: &Path) -> Result<BTreeMap<Version, Programs>, Box<In
         };
         Some((version, Programs(Program::CONTROL_PLANE.into_iter().filter_map(find).collect())))
     };
-    Ok(entries
-        .map_err(|cause| InputError::unreadable(dir, &cause))?
-        .flatten()
-        .filter_map(release)
-        .collect())
+    Ok(entries.flatten().filter_map(release).collect())
 }

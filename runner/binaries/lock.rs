@@ -30,24 +30,23 @@ pub(super) struct Lock {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct Pins {
     /// `None` until the source has been asked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<ListStatus>,
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
-    #[serde(default, serialize_with = "on_one_line")]
+    #[serde(serialize_with = "on_one_line")]
     pub offers: BTreeSet<Version>,
-    #[serde(default)]
     pub releases: BTreeMap<Version, Vec<Artifact>>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, PinnedTool>,
 }
 
-/// What came of asking a source for its versions.
+/// The result of asking a source for its versions.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Status {
+pub(super) enum ListStatus {
     Listed,
     /// If this source is the first, `all` and ranges cover no other.
     ListedAlone,
@@ -88,13 +87,9 @@ impl Lock {
         }
         let mut lock: Self = document.parse().map_err(regenerate)?.unwrap_or_default();
         // The first release wrote no status, and its ranges covered the first source alone.
-        for pins in lock
-            .platforms
-            .values_mut()
-            .flat_map(BTreeMap::values_mut)
-            .filter(|pins| !pins.offers.is_empty())
-        {
-            pins.status.get_or_insert(Status::ListedAlone);
+        let all_pins = lock.platforms.values_mut().flat_map(BTreeMap::values_mut);
+        for pins in all_pins.filter(|pins| !pins.offers.is_empty()) {
+            pins.status.get_or_insert(ListStatus::ListedAlone);
         }
         Ok(lock)
     }
@@ -117,21 +112,17 @@ impl Lock {
         self.platforms.entry(platform.to_string()).or_default().entry(source).or_default()
     }
 
-    /// On any platform.
+    /// The newest version on offer for any platform.
     pub fn newest_offer(&self) -> Option<Version> {
-        self.platforms
-            .values()
-            .flat_map(BTreeMap::values)
-            .filter_map(|pins| pins.offers.last().copied())
-            .max()
+        let all_pins = self.platforms.values().flat_map(BTreeMap::values);
+        all_pins.filter_map(|pins| pins.offers.last().copied()).max()
     }
 
-    /// Adds everything in `other`.
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         for (platform, sources) in &other.platforms {
             for (source, theirs) in sources {
                 let ours = self.platforms.entry(platform.clone()).or_default().entry(*source).or_default();
-                ours.status = theirs.status.filter(|status| *status != Status::Unreachable).or(ours.status);
+                ours.status = theirs.status.filter(|status| *status != ListStatus::Unreachable).or(ours.status);
                 ours.offers.extend(&theirs.offers);
                 ours.releases.extend(theirs.releases.clone());
                 ours.tools.extend(theirs.tools.clone());

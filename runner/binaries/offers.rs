@@ -1,11 +1,11 @@
 //! What each source offers: as the lock has it, or else as the source says now.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{
     Resolver, SourceSpec, local,
-    lock::{Pins, Status},
-    source::Listing,
+    lock::{ListStatus, Pins},
+    source::Offers,
     source_spec::RemoteKind,
 };
 use crate::{
@@ -13,80 +13,61 @@ use crate::{
     model::{Fault, Minor, Version},
 };
 
-#[derive(Default)]
-pub(super) struct Offers {
-    pub listing: Listing,
-    /// Why the source may have more than that.
-    pub unreachable: Option<Fault>,
-}
-
 impl<'a> Resolver<'a> {
-    /// Those that `all` and ranges cover.
+    /// The sources that `all` and ranges cover.
     pub(super) fn sources_for_ranges(&self) -> &'a [SourceSpec] {
-        let order = &self.store.order[..];
+        let sources = &self.store.sources[..];
         let first = self.store.remotes().next().and_then(|kind| self.pins(kind));
-        let is_first_alone = first.is_some_and(|pins| pins.status == Some(Status::ListedAlone)) && !self.store.update;
-        if is_first_alone { order.get(..1).unwrap_or_default() } else { order }
+        let is_first_alone = first.is_some_and(|pins| pins.status == Some(ListStatus::ListedAlone));
+        if is_first_alone && !self.store.update { sources.get(..1).unwrap_or_default() } else { sources }
     }
 
     pub(super) async fn offers(&mut self, source: &SourceSpec) -> Result<Offers, Box<InputError>> {
         let kind = match source {
             SourceSpec::Remote { kind, .. } => *kind,
-            SourceSpec::Local(dir) => {
-                let listing = Listing { versions: local::releases(dir)?.into_keys().collect(), lacks_etcd: false };
-                return Ok(Offers { listing, unreachable: None });
-            }
+            SourceSpec::Local(dir) => return Ok(Offers::of(local::releases(dir)?.into_keys())),
         };
-        let pinned = self
-            .pins(kind)
-            .filter(|pins| pins.status.is_some())
-            .map(|pins| (listing(pins), pins.status));
-        let offers = match pinned {
-            Some((listing, status)) if !self.store.update => {
-                let cause = "it could not be reached when matrix.lock was written; `--update` asks it again";
-                Offers {
-                    listing,
-                    unreachable: (status == Some(Status::Unreachable)).then(|| Fault::unavailable(cause)),
+        let status = self.pins(kind).and_then(|pins| pins.status);
+        let locked = self.pins(kind).and_then(locked_offers);
+        if let Some(locked) = locked.clone().filter(|_| !self.store.update) {
+            let cause = "it could not be reached when matrix.lock was written; `--update` asks it again";
+            let unreachable = (status == Some(ListStatus::Unreachable)).then(|| Fault::unavailable(cause));
+            return Ok(Offers { unreachable, ..locked });
+        }
+        let current = self.current_offers(kind).await;
+        match (&current.unreachable, locked) {
+            (None, _) => pin(self.pins_mut(kind), &current),
+            (Some(_), Some(locked)) => return Ok(Offers { unreachable: current.unreachable, ..locked }),
+            // Otherwise the next run, or another shard, would ask again and might get other columns.
+            (Some(_), None) => self.pins_mut(kind).status = Some(ListStatus::Unreachable),
+        }
+        Ok(current)
+    }
+
+    /// What a source offers now. Its answer is kept, so that it is asked once.
+    pub(super) async fn current_offers(&mut self, kind: RemoteKind) -> Offers {
+        if let Some(offers) = self.asked.get(&kind) {
+            return offers.clone();
+        }
+        let offers = match self.seen_offline(kind).and_then(locked_offers) {
+            Some(offers) => offers,
+            None => match self.store.remote(kind).list().await {
+                Ok(mut offers) => {
+                    offers.versions.retain(|version| version.minor >= Minor::OLDEST);
+                    offers
                 }
-            }
-            _ => match self.ask(kind).await {
-                Ok(listing) => {
-                    pin(self.pins_mut(kind), &listing);
-                    Offers { listing, unreachable: None }
-                }
-                Err(fault) => {
-                    // Otherwise the next run, or another shard, would ask again and might get other columns.
-                    if pinned.is_none() {
-                        self.pins_mut(kind).status = Some(Status::Unreachable);
-                    }
-                    Offers { listing: pinned.unwrap_or_default().0, unreachable: Some(fault) }
-                }
+                Err(fault) => Offers { unreachable: Some(fault), ..Offers::default() },
             },
         };
-        Ok(offers)
+        self.asked.insert(kind, offers.clone());
+        offers
     }
 
-    /// What a source offers now.
-    pub(super) async fn ask(&mut self, kind: RemoteKind) -> Result<Listing, Fault> {
-        if let Some(answer) = self.asked.get(&kind) {
-            return answer.clone();
-        }
-        let answer = match self.seen_offline(kind).filter(|pins| pins.status.is_some()) {
-            Some(pins) => Ok(listing(pins)),
-            None => self.store.remote(kind).list().await.map(|mut listing| {
-                listing.versions.retain(|version| version.minor >= Minor::OLDEST);
-                listing
-            }),
-        };
-        self.asked.insert(kind, answer.clone());
-        answer
-    }
-
-    /// For a minor that a source lists, and has no programs for.
+    /// Takes out a minor that a source lists, but has no programs for.
     pub(super) fn withdraw(&mut self, kind: RemoteKind, minor: Minor) {
         self.pins_mut(kind).offers.retain(|version| version.minor != minor);
-        if let Some(Ok(listing)) = self.asked.get_mut(&kind) {
-            listing.versions.retain(|version| version.minor != minor);
+        if let Some(offers) = self.asked.get_mut(&kind) {
+            offers.versions.retain(|version| version.minor != minor);
         }
     }
 
@@ -98,8 +79,7 @@ impl<'a> Resolver<'a> {
 
     /// How to get minors newer than those on offer. `None` where all builds are the user's own.
     pub fn how_to_get_newer(&self) -> Option<&'static str> {
-        let remotes: BTreeSet<RemoteKind> = self.store.remotes().collect();
-        match Vec::from_iter(remotes)[..] {
+        match self.store.remotes().dedup().collect_vec()[..] {
             [] => None,
             [RemoteKind::CondaForge] => Some("add official to the sources, and pass --update"),
             _ => Some("`--update` asks the sources again, and moves matrix.lock to what they have"),
@@ -107,17 +87,19 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn listing(pins: &Pins) -> Listing {
-    Listing { versions: pins.offers.clone(), lacks_etcd: pins.status == Some(Status::ListedWithoutEtcd) }
+/// `None` if the source was never asked.
+fn locked_offers(pins: &Pins) -> Option<Offers> {
+    let lacks_etcd = pins.status? == ListStatus::ListedWithoutEtcd;
+    Some(Offers { versions: pins.offers.clone(), lacks_etcd, unreachable: None })
 }
 
 /// A release that stood for its minor is dropped when a newer patch takes its place.
-fn pin(pins: &mut Pins, Listing { versions, lacks_etcd }: &Listing) {
+fn pin(pins: &mut Pins, Offers { versions, lacks_etcd, .. }: &Offers) {
     let is_superseded = |old: &Version| {
         pins.offers.iter().rfind(|version| version.minor == old.minor) == Some(old)
             && versions.iter().any(|new| new.minor == old.minor && new > old)
     };
     pins.releases.retain(|version, _| !is_superseded(version));
     pins.offers.clone_from(versions);
-    pins.status = Some(if *lacks_etcd { Status::ListedWithoutEtcd } else { Status::Listed });
+    pins.status = Some(if *lacks_etcd { ListStatus::ListedWithoutEtcd } else { ListStatus::Listed });
 }

@@ -11,12 +11,14 @@ use super::{
     artifact::{Artifact, FileName, PinnedTool},
     download::{Downloader, join},
     etcd::releases_for,
-    source::{Etcd, Listing, Source},
+    source::{Etcd, Offers, RemoteSource},
 };
 use crate::model::{Fault, Minor, Version};
 
 const KUBERNETES_SITE: &str = "https://dl.k8s.io/";
 const GITHUB: &str = "https://github.com/";
+const ETCD: &str = "etcd-io/etcd";
+const CHAINSAW: &str = "kyverno/chainsaw";
 
 pub(super) struct Official {
     pub mirror: Option<Url>,
@@ -34,51 +36,42 @@ impl Official {
         self.release_url(&format!("v{version}/bin/{os}/{arch}/{file}"))
     }
 
-    fn etcd_url(&self, etcd_version: &str, file: &str) -> Result<Url, Fault> {
-        self.github_url("etcd-io/etcd", &format!("v{etcd_version}"), file)
-    }
-
-    fn chainsaw_url(&self, version: &str, file: &str) -> Result<Url, Fault> {
-        self.github_url("kyverno/chainsaw", &format!("v{version}"), file)
-    }
-
-    fn github_url(&self, repository: &str, tag: &str, file: &str) -> Result<Url, Fault> {
+    fn github_url(&self, repository: &str, version: &str, file: &str) -> Result<Url, Fault> {
         let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
-        join(site, &format!("{repository}/releases/download/{tag}/{file}"))
+        join(site, &format!("{repository}/releases/download/v{version}/{file}"))
     }
 
     async fn newest_patch(&self, minor: Minor) -> Result<Option<Version>, Fault> {
         let marker = self.downloader.text(&self.release_url(&format!("stable-{minor}.txt"))?).await?;
-        marker.as_deref().map(marked_version).transpose()
+        marker.as_deref().map(parse_marker).transpose()
     }
 
     pub async fn program(&self, version: Version, program: Program) -> Result<Artifact, Fault> {
-        let sum = self
-            .downloader
-            .required_text(&self.program_url(&version.to_string(), &format!("{program}.sha256"))?)
-            .await?;
+        let url = self.program_url(&version.to_string(), &format!("{program}.sha256"))?;
+        let sum = self.downloader.required_text(&url).await?;
         Artifact::new(program.name(), &format!("sha256:{}", first_word(&sum)), &[program])
     }
 
     pub async fn chainsaw(&self, version: &str) -> Result<Artifact, Fault> {
         let file = format!("chainsaw_{}_{}.tar.gz", self.platform.os, self.platform.arch);
-        let sums = self.downloader.required_text(&self.chainsaw_url(version, "checksums.txt")?).await?;
-        listed(&sums, &file, Program::Chainsaw)
+        let url = self.github_url(CHAINSAW, version, "checksums.txt")?;
+        let sums = self.downloader.required_text(&url).await?;
+        archive_in(&sums, &file, Program::Chainsaw)
     }
 }
 
 #[async_trait]
-impl Source for Official {
+impl RemoteSource for Official {
     /// The site has no listing, but it marks each minor's newest patch. Its servers are for Linux alone.
-    async fn list(&self) -> Result<Listing, Fault> {
+    async fn list(&self) -> Result<Offers, Fault> {
         if self.platform.is_macos() {
-            return Ok(Listing::default());
+            return Ok(Offers::default());
         }
-        let newest = marked_version(&self.downloader.required_text(&self.release_url("stable.txt")?).await?)?;
+        let newest = parse_marker(&self.downloader.required_text(&self.release_url("stable.txt")?).await?)?;
         let minors = (Minor::OLDEST.0..newest.minor.0).map(|minor| self.newest_patch(Minor(minor)));
         let patches = |last: Version| (0..=last.patch).map(move |patch| Version { patch, ..last });
         let newest_patches = try_join_all(minors).await?.into_iter().flatten().chain([newest]);
-        Ok(Listing { versions: newest_patches.flat_map(patches).collect(), lacks_etcd: false })
+        Ok(Offers::of(newest_patches.flat_map(patches)))
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
@@ -89,8 +82,9 @@ impl Source for Official {
     async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault> {
         let extension = if self.platform.is_macos() { "zip" } else { "tar.gz" };
         for version in releases_for(minor) {
-            if let Some(sums) = self.downloader.text(&self.etcd_url(version, "SHA256SUMS")?).await? {
-                let package = listed(&sums, &format!("etcd-v{version}-{}.{extension}", self.platform), Program::Etcd)?;
+            if let Some(sums) = self.downloader.text(&self.github_url(ETCD, version, "SHA256SUMS")?).await? {
+                let package =
+                    archive_in(&sums, &format!("etcd-v{version}-{}.{extension}", self.platform), Program::Etcd)?;
                 return Ok(Some(Etcd { package, is_supported: true }));
             }
         }
@@ -105,25 +99,24 @@ impl Source for Official {
     fn url(&self, version: &str, file: &FileName) -> Result<Url, Fault> {
         let file = file.as_str();
         match file.strip_prefix("etcd-v").and_then(|rest| rest.split('-').next()) {
-            Some(etcd_version) => self.etcd_url(etcd_version, file),
-            None if file.starts_with("chainsaw_") => self.chainsaw_url(version, file),
+            Some(etcd_version) => self.github_url(ETCD, etcd_version, file),
+            None if file.starts_with("chainsaw_") => self.github_url(CHAINSAW, version, file),
             None => self.program_url(version, file),
         }
     }
 }
 
 /// An archive, by its line in a release's list of checksums.
-fn listed(sums: &str, file: &str, program: Program) -> Result<Artifact, Fault> {
+fn archive_in(sums: &str, file: &str, program: Program) -> Result<Artifact, Fault> {
     let line = sums.lines().find(|line| line.trim_end().ends_with(file));
     let line =
         line.ok_or_else(|| Fault::bad_reply(format!("the checksums of {program}'s release do not list {file}")))?;
     Artifact::new(file, &format!("sha256:{}", first_word(line)), &[program])
 }
 
-fn marked_version(marker: &str) -> Result<Version, Fault> {
-    marker
-        .parse()
-        .map_err(|_| Fault::bad_reply("a release marker of the official source does not hold a version"))
+fn parse_marker(marker: &str) -> Result<Version, Fault> {
+    let message = "a release marker of the official source does not hold a version";
+    marker.parse().map_err(|_| Fault::bad_reply(message))
 }
 
 fn first_word(text: &str) -> &str {

@@ -1,15 +1,16 @@
-use std::{env::consts, fmt, str::FromStr};
+use std::{env::consts, str::FromStr};
 
 use crate::model::Problem;
 
 /// What programs are built for, as Go and the Kubernetes downloads name it: `linux-amd64`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display("{os}-{arch}")]
 pub struct Platform {
     pub os: &'static str,
     pub arch: &'static str,
 }
 
-/// Each with its directory in a conda channel.
+/// Each platform with its directory in a conda channel.
 const PLATFORMS: [(Platform, &str); 6] = [
     (Platform { os: "linux", arch: "amd64" }, "linux-64"),
     (Platform { os: "linux", arch: "arm64" }, "linux-aarch64"),
@@ -48,11 +49,5 @@ impl FromStr for Platform {
         all.into_iter()
             .find(|platform| platform.to_string() == text)
             .ok_or_else(|| Problem::unknown("platform", text, &all.map(|platform| platform.to_string())))
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.os, self.arch)
     }
 }

@@ -8,20 +8,28 @@ use crate::model::{Fault, Minor, Version};
 
 /// The control planes that a source has for this platform.
 #[derive(Clone, Default)]
-pub(super) struct Listing {
+pub(super) struct Offers {
     pub versions: BTreeSet<Version>,
     pub lacks_etcd: bool,
+    /// Set if the source could not be asked, and so may have more.
+    pub unreachable: Option<Fault>,
+}
+
+impl Offers {
+    pub fn of(versions: impl IntoIterator<Item = Version>) -> Self {
+        Self { versions: versions.into_iter().collect(), ..Self::default() }
+    }
 }
 
 /// A site with programs to download.
 #[async_trait]
-pub(super) trait Source: Send + Sync {
-    async fn list(&self) -> Result<Listing, Fault>;
+pub(super) trait RemoteSource: Send + Sync {
+    async fn list(&self) -> Result<Offers, Fault>;
 
     /// The files with the servers of a listed version. One may hold its etcd too.
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault>;
 
-    /// Its best etcd for `minor`.
+    /// The source's best etcd for `minor`.
     async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault>;
 
     async fn kubectl(&self, minor: Minor) -> Result<Option<PinnedTool>, Fault>;
@@ -32,6 +40,6 @@ pub(super) trait Source: Send + Sync {
 
 pub(super) struct Etcd {
     pub package: Artifact,
-    /// False if it only comes near: the release works over it, but with less.
+    /// False if this etcd is too old: the release runs on it, but without streaming lists.
     pub is_supported: bool,
 }

@@ -1,4 +1,4 @@
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{path::PathBuf, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -13,24 +13,13 @@ pub enum SourceSpec {
     Local(PathBuf),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum RemoteKind {
     CondaForge,
     Official,
     Envtest,
-}
-
-impl RemoteKind {
-    const ALL: [Self; 3] = [Self::CondaForge, Self::Official, Self::Envtest];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::CondaForge => "conda-forge",
-            Self::Official => "official",
-            Self::Envtest => "envtest",
-        }
-    }
 }
 
 impl SourceSpec {
@@ -57,26 +46,17 @@ impl FromStr for SourceSpec {
             return Ok(Self::Local(dir.into()));
         }
         let (name, mirror) = text.split_once('=').map_or((text, None), |(name, mirror)| (name, Some(mirror)));
-        let kind = RemoteKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
-            let known: Vec<_> = RemoteKind::ALL.map(RemoteKind::name).into_iter().chain(["local=DIR"]).collect();
+        let kinds = [RemoteKind::CondaForge, RemoteKind::Official, RemoteKind::Envtest];
+        let kind = kinds.into_iter().find(|kind| kind.to_string() == name).ok_or_else(|| {
+            let known: Vec<_> = kinds.iter().map(RemoteKind::to_string).chain(["local=DIR".into()]).collect();
             Problem::unknown("source", name, &known)
         })?;
-        let mirror = mirror.map(|mirror| {
-            Url::parse(&format!("{}/", mirror.trim_end_matches('/')))
-                .ok()
-                .filter(|url| matches!(url.scheme(), "http" | "https"))
-                .ok_or_else(|| {
-                    Problem::new(format!("the mirror of {kind} is not an http or https URL"))
-                        .hint(format!("write {kind}=https://mirror.example/path"))
-                })
-        });
-        Ok(Self::Remote { kind, mirror: mirror.transpose()? })
-    }
-}
-
-impl fmt::Display for RemoteKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        let Some(mirror) = mirror else { return Ok(Self::Remote { kind, mirror: None }) };
+        match Url::parse(&format!("{}/", mirror.trim_end_matches('/'))) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self::Remote { kind, mirror: Some(url) }),
+            _ => Err(Problem::new(format!("the mirror of {kind} is not an http or https URL"))
+                .hint(format!("write {kind}=https://mirror.example/path"))),
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tracing::debug;
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
+use tracing::debug;
 
 use super::{
     Platform, Programs, Release, SourceSpec, Tool,
@@ -18,7 +18,7 @@ use super::{
     download::Downloader,
     envtest::Envtest,
     official::Official,
-    source::Source,
+    source::RemoteSource,
     source_spec::RemoteKind,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub struct StoreOptions {
 
 /// The sources and the cache together.
 pub struct Store {
-    pub(super) order: Vec<SourceSpec>,
+    pub(super) sources: Vec<SourceSpec>,
     pub(super) platform: Platform,
     pub(super) update: bool,
     pub offline: bool,
@@ -51,24 +51,22 @@ pub struct Store {
     downloader: Arc<Downloader>,
     pub(super) events: Events,
     cache: Cache,
-    /// One command may resolve versions many times.
-    said: Mutex<BTreeSet<String>>,
+    /// Messages that were shown already. One command may resolve versions many times.
+    shown: Mutex<BTreeSet<String>>,
 }
 
 impl Store {
     pub fn open(options: StoreOptions) -> Result<Self, Fault> {
-        let root = options
-            .cache
-            .ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
-        let downloader = Arc::new(Downloader::new(options.offline, options.stall_limit, options.events.clone()));
+        let StoreOptions { sources, platform, update, cache, offline, stall_limit, events } = options;
+        let root = cache.ok_or_else(|| Fault::unavailable("this user has no cache directory; set KUBEMATRIX_CACHE"))?;
+        let downloader = Arc::new(Downloader::new(offline, stall_limit, events.clone()));
         let mirror = |wanted| {
-            options.sources.iter().find_map(|source| match source {
+            sources.iter().find_map(|source| match source {
                 SourceSpec::Remote { kind, mirror } if *kind == wanted => mirror.clone(),
                 _ => None,
             })
         };
         let root = std::path::absolute(root).doing("find the cache directory")?;
-        let StoreOptions { platform, update, .. } = options;
         let index = Index::new(root.join("index"), downloader.clone(), update);
         Ok(Self {
             conda_forge: CondaForge { mirror: mirror(RemoteKind::CondaForge), platform, index },
@@ -77,10 +75,10 @@ impl Store {
             cache: Cache::new(root, downloader.clone()),
             platform,
             update,
-            said: Mutex::default(),
-            order: options.sources,
-            offline: options.offline,
-            events: options.events,
+            shown: Mutex::default(),
+            sources,
+            offline,
+            events,
             downloader,
         })
     }
@@ -109,16 +107,15 @@ impl Store {
         };
         let fetched = try_join_all(artifacts.iter().map(|artifact| async move {
             let source = self.remote(artifact.source.unwrap_or(kind));
-            self.cache
-                .fetch(artifact, &source.url(&release.version.to_string(), &artifact.file)?)
-                .await?;
+            let url = source.url(&release.version.to_string(), &artifact.file)?;
+            self.cache.fetch(artifact, &url).await?;
             let dir = self.cache.dir(artifact);
             Ok::<_, Fault>(artifact.provides.iter().map(move |program| (*program, dir.join(program.name()))))
         }));
         Ok(Programs(fetched.await?.into_iter().flatten().collect()))
     }
 
-    /// Whether [`Self::tool`] could give it.
+    /// Whether [`Self::tool`] can provide `tool`: offline, it must be installed or cached.
     pub fn can_get(&self, tool: &Tool) -> bool {
         match tool {
             Tool::Installed(_) => true,
@@ -141,9 +138,9 @@ impl Store {
         Ok(self.cache.dir(package).join(program.name()))
     }
 
-    /// Whether this is the first time that the command has `text` to say.
+    /// True only the first time that this command is about to show `text`.
     pub fn is_news(&self, text: &str) -> bool {
-        self.said.lock().insert(text.to_owned())
+        self.shown.lock().insert(text.to_owned())
     }
 
     pub(super) fn warn_once(&self, text: String) {
@@ -152,18 +149,18 @@ impl Store {
         }
     }
 
-    pub(super) fn warn_unreachable(&self, kind: RemoteKind, fault: &Fault) {
-        if self.is_news(&kind.to_string()) {
+    pub(super) fn warn_unreachable(&self, faults: &[(RemoteKind, Fault)]) {
+        for (kind, fault) in faults.iter().filter(|(kind, _)| self.is_news(&kind.to_string())) {
             self.events.warn(format_args!("the {kind} source is left out: {fault}"));
         }
     }
 
-    /// The listed sources that are sites, in their order.
+    /// The sources that are not local, in their order.
     pub(super) fn remotes(&self) -> impl Iterator<Item = RemoteKind> {
-        self.order.iter().filter_map(SourceSpec::kind)
+        self.sources.iter().filter_map(SourceSpec::kind)
     }
 
-    pub(super) fn remote(&self, kind: RemoteKind) -> &dyn Source {
+    pub(super) fn remote(&self, kind: RemoteKind) -> &dyn RemoteSource {
         match kind {
             RemoteKind::CondaForge => &self.conda_forge,
             RemoteKind::Official => &self.official,

@@ -1,16 +1,16 @@
-//! kind, helm and kubectl: the user's own if it will do, or else one to fetch.
+//! Finds kind, helm and kubectl: on PATH if the version fits, or else at a source.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
-    fmt,
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
 };
-use tracing::debug;
 
-use serde::Deserialize;
+use derive_more::Display;
+use itertools::{Itertools, iproduct};
 use tokio::process::Command;
+use tracing::debug;
 
 use super::{Program, Resolver, Store, Tool, artifact::PinnedTool, source_spec::RemoteKind};
 use crate::{
@@ -23,7 +23,7 @@ const HELM: &str = "kubernetes-helm";
 /// Before this, kubectl keeps discovery in HOME whatever `--cache-dir` says.
 const FIRST_WITH_MOVABLE_CACHE: Minor = Minor(19);
 
-/// One that `check` runs.
+/// The kubectl that `check` runs.
 #[derive(Clone)]
 pub struct Kubectl {
     pub path: PathBuf,
@@ -31,14 +31,16 @@ pub struct Kubectl {
     pub needs_own_home: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum HelmChoice {
     /// Such as `3`, `3.19` or `3.19.0`.
     Version(String),
+    #[display("{}", _0.display())]
     Program(PathBuf),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{major}.{minor}.{patch}")]
 pub struct HelmVersion {
     pub major: u16,
     pub minor: u16,
@@ -66,22 +68,7 @@ impl HelmChoice {
     }
 }
 
-impl fmt::Display for HelmChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Version(version) => version.fmt(f),
-            Self::Program(path) => path.display().fmt(f),
-        }
-    }
-}
-
 from_text!(HelmChoice, {"type": ["string", "number"], "examples": [3, "3.19.0", "./bin/helm"]});
-
-impl fmt::Display for HelmVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
-    }
-}
 
 impl Store {
     pub async fn kubectl(&self, tool: Option<&Tool>) -> Result<Option<Kubectl>, Fault> {
@@ -92,12 +79,12 @@ impl Store {
 
 impl Resolver<'_> {
     pub async fn kind(&mut self) -> Result<Tool, Fault> {
-        self.any(Program::Kind, "kubernetes-kind").await
+        self.installed_or_newest(Program::Kind, "kubernetes-kind").await
     }
 
     pub async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Tool, Fault> {
         let wanted = match choice {
-            None => return self.any(Program::Helm, HELM).await,
+            None => return self.installed_or_newest(Program::Helm, HELM).await,
             Some(HelmChoice::Program(path)) => {
                 return std::path::absolute(path).map(Tool::Installed).doing("find --helm");
             }
@@ -109,11 +96,12 @@ impl Resolver<'_> {
         {
             return Ok(Tool::Installed(path));
         }
-        let fetched = self.tool(Program::Helm, &format!("{HELM} {wanted}.*"), &format!("helm-{wanted}")).await;
+        let spec = format!("{HELM} {wanted}.*");
+        let fetched = self.conda_tool(Program::Helm, &spec, &format!("helm-{wanted}")).await;
         fetched.map_err(|fault| fault.context(format_args!("cannot get helm {wanted}")))
     }
 
-    /// Within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
+    /// A kubectl within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
     pub async fn kubectl(&mut self, server: Option<Minor>) -> Result<Tool, Fault> {
         let fits =
             |own: Minor| server.is_none_or(|server| own >= FIRST_WITH_MOVABLE_CACHE && own.0.abs_diff(server.0) <= 1);
@@ -123,9 +111,8 @@ impl Resolver<'_> {
             return Ok(Tool::Installed(path));
         }
         let key = server.map_or_else(|| "kubectl".to_owned(), |server| format!("kubectl-{server}"));
-        let mut sources = Vec::from_iter(self.store.remotes());
-        // Its kubectl comes in a large archive.
-        sources.sort_by_key(|kind| *kind == RemoteKind::Envtest);
+        // envtest comes last, since its kubectl is in a large archive.
+        let sources = self.store.remotes().sorted_by_key(|kind| *kind == RemoteKind::Envtest).collect_vec();
         let pinned = sources.iter().find_map(|kind| Some((*kind, self.pinned_tool(*kind, &key)?)));
         let (kind, tool) = match pinned {
             Some(pinned) if !self.store.update => pinned,
@@ -145,25 +132,23 @@ impl Resolver<'_> {
         sources: &[RemoteKind],
         server: Option<Minor>,
     ) -> Result<(RemoteKind, PinnedTool), Fault> {
-        let mut wanted: Vec<(u16, RemoteKind)> = Vec::new();
-        match server {
+        let candidates = match server {
             Some(Minor(server)) => {
-                for minor in [server, server.saturating_add(1), server.saturating_sub(1)] {
-                    wanted.extend(sources.iter().map(|kind| (minor, *kind)));
-                }
+                iproduct!([server, server.saturating_add(1), server.saturating_sub(1)], sources).collect_vec()
             }
             None => {
                 let minors = (Minor::OLDEST.0..=self.newest_known().0).rev();
-                wanted.extend(sources.iter().flat_map(|kind| minors.clone().map(|minor| (minor, *kind))));
+                iproduct!(sources, minors).map(|(kind, minor)| (minor, kind)).collect_vec()
             }
-        }
+        };
         let mut faults = BTreeMap::new();
-        for (minor, kind) in wanted {
-            if let Entry::Vacant(answering) = faults.entry(kind) {
+        for (minor, &kind) in candidates {
+            // A source that has failed is not asked again.
+            if let Entry::Vacant(entry) = faults.entry(kind) {
                 match self.store.remote(kind).kubectl(Minor(minor)).await {
                     Ok(Some(tool)) => return Ok((kind, tool)),
                     Ok(None) => {}
-                    Err(fault) => drop(answering.insert(fault)),
+                    Err(fault) => drop(entry.insert(fault)),
                 }
             }
         }
@@ -172,18 +157,18 @@ impl Resolver<'_> {
         Err(faults.into_values().next().unwrap_or_else(|| Fault::unavailable(none)))
     }
 
-    async fn any(&mut self, program: Program, package: &str) -> Result<Tool, Fault> {
+    async fn installed_or_newest(&mut self, program: Program, package: &str) -> Result<Tool, Fault> {
         match find_program(program.name()) {
             Some(path) => Ok(Tool::Installed(path)),
-            None => self.tool(program, package, program.name()).await,
+            None => self.conda_tool(program, package, program.name()).await,
         }
     }
 
     /// The newest conda package that fits the match `spec`, pinned under `key`.
-    async fn tool(&mut self, program: Program, spec: &str, key: &str) -> Result<Tool, Fault> {
-        let store = self.store;
-        self.pinned(program, RemoteKind::CondaForge, key, store.conda_forge.required(spec, &[program]))
-            .await
+    async fn conda_tool(&mut self, program: Program, spec: &str, key: &str) -> Result<Tool, Fault> {
+        let provides = [program];
+        let look_up = self.store.conda_forge.required(spec, &provides);
+        self.pinned(program, RemoteKind::CondaForge, key, look_up).await
     }
 
     /// What the lock has under `key`, or else what `look_up` finds at the source.
@@ -194,10 +179,9 @@ impl Resolver<'_> {
         key: &str,
         look_up: impl Future<Output = Result<PinnedTool, Fault>>,
     ) -> Result<Tool, Fault> {
-        if self.store.remotes().all(|listed| listed != kind) {
-            return Err(Fault::unavailable(format!(
-                "{program} is not on PATH; install it, or add {kind} to the sources"
-            )));
+        if !self.store.remotes().contains(&kind) {
+            let message = format!("{program} is not on PATH; install it, or add {kind} to the sources");
+            return Err(Fault::unavailable(message));
         }
         let tool = match self.pinned_tool(kind, key).filter(|_| !self.store.update) {
             Some(tool) => tool,
@@ -207,7 +191,7 @@ impl Resolver<'_> {
     }
 
     fn pinned_tool(&self, kind: RemoteKind, key: &str) -> Option<PinnedTool> {
-        self.recall(kind, |pins| pins.tools.get(key).cloned())
+        self.find_pinned(kind, |pins| pins.tools.get(key).cloned())
     }
 
     fn pin_tool(&mut self, program: Program, kind: RemoteKind, key: &str, tool: PinnedTool) -> Tool {
@@ -230,18 +214,9 @@ pub async fn version_of_helm(path: &Path) -> Result<HelmVersion, Fault> {
 }
 
 pub async fn version_of_kubectl(path: &Path) -> Option<Version> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Printed {
-        client_version: Client,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Client {
-        git_version: ServerVersion,
-    }
     let mut command = Command::new(path);
     command.args(["version", "--client", "--output=json"]).env("KUBECONFIG", "/dev/null");
     let printed = run_tool(&mut command, Duration::from_secs(30)).await.ok()?;
-    Some(serde_json::from_str::<Printed>(&printed).ok()?.client_version.git_version.release)
+    let printed: serde_json::Value = serde_json::from_str(&printed).ok()?;
+    Some(printed["clientVersion"]["gitVersion"].as_str()?.parse::<ServerVersion>().ok()?.release)
 }

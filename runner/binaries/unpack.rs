@@ -7,33 +7,40 @@ use std::{
     path::Path,
 };
 
+use lazy_regex::regex_is_match;
+
 use super::artifact::{Artifact, Program};
 
 const BUFFER_BYTES: usize = 1 << 18;
 
+type Zip = zip::ZipArchive<BufReader<File>>;
+
 pub(super) fn unpack(artifact: &Artifact, download: &Path, dir: &Path) -> io::Result<()> {
     let reader = BufReader::with_capacity(BUFFER_BYTES, File::open(download)?);
+    let mut programs = artifact.provides.iter().map(|program| program.name());
     match artifact.file.as_str() {
-        name if name.ends_with(".conda") => extract_conda(zip::ZipArchive::new(reader)?, artifact, dir),
-        name if name.ends_with(".tar.bz2") => {
-            extract(tar::Archive::new(bzip2::bufread::MultiBzDecoder::new(reader)), artifact, dir)
+        // A .conda file is a zip of two tar archives, with the package's files in `pkg-NAME.tar.zst`.
+        name if name.ends_with(".conda") => {
+            let mut zip = Zip::new(reader)?;
+            let is_package = |path: &Path| regex_is_match!(r"^pkg-.*\.tar\.zst$", &path.to_string_lossy());
+            extract_tar(zstd::Decoder::new(zip_entry(&mut zip, "pkg-*.tar.zst", is_package)?)?, artifact, dir)
         }
-        name if name.ends_with(".tar.gz") => {
-            extract(tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), artifact, dir)
+        name if name.ends_with(".tar.bz2") => extract_tar(bzip2::bufread::MultiBzDecoder::new(reader), artifact, dir),
+        name if name.ends_with(".tar.gz") => extract_tar(flate2::bufread::GzDecoder::new(reader), artifact, dir),
+        name if name.ends_with(".zip") => {
+            let mut zip = Zip::new(reader)?;
+            programs.try_for_each(|name| install(zip_entry(&mut zip, name, |path| path.ends_with(name))?, dir, name))
         }
-        name if name.ends_with(".zip") => extract_zip(zip::ZipArchive::new(reader)?, artifact, dir),
-        _ => artifact
-            .provides
-            .iter()
-            .try_for_each(|program| install(File::open(download)?, dir, program.name())),
+        _ => programs.try_for_each(|name| install(File::open(download)?, dir, name)),
     }
 }
 
-fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
+fn extract_tar(tar: impl Read, artifact: &Artifact, dir: &Path) -> io::Result<()> {
     let mut missing = artifact.provides.clone();
     // A later run with simulated nodes would otherwise download the archive again for the scheduler.
-    let spare = missing.contains(&Program::KubeControllerManager) && !missing.contains(&Program::KubeScheduler);
-    missing.extend(spare.then_some(Program::KubeScheduler));
+    let add_scheduler = missing.contains(&Program::KubeControllerManager) && !missing.contains(&Program::KubeScheduler);
+    missing.extend(add_scheduler.then_some(Program::KubeScheduler));
+    let mut archive = tar::Archive::new(tar);
     let mut entries = archive.entries()?;
     while !missing.is_empty()
         && let Some(entry) = entries.next().transpose()?
@@ -48,31 +55,15 @@ fn extract(mut archive: tar::Archive<impl Read>, artifact: &Artifact, dir: &Path
     absent.map_or(Ok(()), |program| Err(io::Error::other(format!("it has no {program}"))))
 }
 
-/// It is a zip of two tar archives, with the package's files in `pkg-NAME.tar.zst`.
-fn extract_conda(mut archive: zip::ZipArchive<BufReader<File>>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
-    let count = archive.len();
-    let has_files = |index: &usize| {
-        let name = archive.by_index(*index).ok().and_then(|entry| entry.enclosed_name()).unwrap_or_default();
-        name.to_str().is_some_and(|name| name.starts_with("pkg-") && name.ends_with(".tar.zst"))
-    };
-    let index = (0..count).find(has_files).ok_or_else(|| io::Error::other("it has no pkg-*.tar.zst"))?;
-    extract(tar::Archive::new(zstd::Decoder::new(archive.by_index(index)?)?), artifact, dir)
-}
-
-fn extract_zip(mut archive: zip::ZipArchive<BufReader<File>>, artifact: &Artifact, dir: &Path) -> io::Result<()> {
-    let count = archive.len();
-    for program in &artifact.provides {
-        let is_wanted = |index: &usize| {
-            archive.by_index(*index).is_ok_and(|entry| {
-                entry.is_file() && entry.enclosed_name().is_some_and(|path| path.ends_with(program.name()))
-            })
-        };
-        let index = (0..count)
-            .find(is_wanted)
-            .ok_or_else(|| io::Error::other(format!("it has no {program}")))?;
-        install(archive.by_index(index)?, dir, program.name())?;
+/// The first file whose path is wanted. `what` names it in the error.
+fn zip_entry<'a>(zip: &'a mut Zip, what: &str, is_wanted: impl Fn(&Path) -> bool) -> io::Result<impl Read + 'a> {
+    for index in 0..zip.len() {
+        let file = zip.by_index(index).ok().filter(|entry| entry.is_file());
+        if file.and_then(|file| file.enclosed_name()).is_some_and(|path| is_wanted(&path)) {
+            return Ok(zip.by_index(index)?);
+        }
     }
-    Ok(())
+    Err(io::Error::other(format!("it has no {what}")))
 }
 
 /// The program gets its name only once it is whole and on disk.
@@ -81,15 +72,13 @@ fn install(mut content: impl Read, dir: &Path, name: &str) -> io::Result<()> {
     let file = File::options().write(true).create(true).truncate(true).mode(0o755).open(&partial)?;
     let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
     let written = io::copy(&mut content, &mut writer).and_then(|_| writer.into_inner()?.sync_all());
-    written
-        .and_then(|()| fs::rename(&partial, dir.join(name)))
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
+    let installed = written.and_then(|()| fs::rename(&partial, dir.join(name)));
+    installed.inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::binaries::Program;
 
     #[test]
     fn no_entry_can_leave_the_dir() {
@@ -112,11 +101,9 @@ mod tests {
             archive.append(&header, io::empty()).unwrap();
         }
         let artifact = Artifact::new("a.tar.gz", &format!("sha256:{}", "0".repeat(64)), &[Program::Etcd]).unwrap();
-        extract(tar::Archive::new(&archive.into_inner().unwrap()[..]), &artifact, &dir).unwrap();
-        let files = walkdir::WalkDir::new(root.path())
-            .into_iter()
-            .flatten()
-            .filter(|entry| !entry.file_type().is_dir());
+        extract_tar(&archive.into_inner().unwrap()[..], &artifact, &dir).unwrap();
+        let entries = walkdir::WalkDir::new(root.path()).into_iter().flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir());
         let files: Vec<_> = files.map(|entry| (entry.file_type().is_file(), entry.into_path())).collect();
         assert_eq!(files, [(true, dir.join("etcd"))]);
     }

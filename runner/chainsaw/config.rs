@@ -18,8 +18,8 @@ pub(super) struct Config {
     pub parallel: Option<usize>,
     /// Whether all tests use one namespace, which each run of `chainsaw` creates and deletes.
     pub shares_namespace: bool,
-    include: Option<TestPattern>,
-    exclude: Option<TestPattern>,
+    include: TestPattern,
+    exclude: TestPattern,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,12 +37,11 @@ struct Execution {
 }
 
 #[derive(Deserialize)]
-pub(super) struct WithSpec<T> {
-    #[serde(default)]
-    pub spec: T,
+struct WithSpec<T> {
+    spec: Option<T>,
 }
 
-/// v1alpha1 has all keys side by side.
+/// The spec of v1alpha1, which has all keys side by side.
 #[derive(Default, Deserialize)]
 struct Flat {
     #[serde(flatten)]
@@ -52,6 +51,7 @@ struct Flat {
     namespace: String,
 }
 
+/// The spec of later API versions.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Nested {
@@ -66,7 +66,8 @@ struct Named {
     name: String,
 }
 
-/// As for `go test -run`: alternatives, each with an expression for every level of a name.
+/// As for `go test -run`: alternatives, each with an expression for every level of a name. Empty if it is not set.
+#[derive(Default)]
 struct TestPattern(Vec<Vec<Regex>>);
 
 impl Config {
@@ -82,10 +83,8 @@ impl Config {
             }
         };
         let pattern = |text: &str| {
-            let parsed = (!text.is_empty()).then(|| TestPattern::new(text)).transpose();
-            parsed.map_err(|_| {
-                InputError::about(&manifest.place, Problem::new(format!("`{text}` is not a regular expression")))
-            })
+            let problem = Problem::new(format!("`{text}` is not a regular expression"));
+            TestPattern::new(text).map_err(|_| InputError::about(&manifest.place, problem))
         };
         Ok(Self {
             include: pattern(&discovery.include_test_regex)?,
@@ -96,7 +95,7 @@ impl Config {
         })
     }
 
-    /// The names of which a directory's test file is the first that exists.
+    /// The names that a directory's test file may have. The first that exists is taken.
     pub fn test_files(&self) -> Vec<String> {
         match self.discovery.test_file.as_deref().unwrap_or(DEFAULT_TEST_FILE) {
             name if name.contains('.') => vec![name.to_owned()],
@@ -109,18 +108,17 @@ impl Config {
         let name = format!("chainsaw/{}", name.replace(' ', "_"));
         let levels: Vec<&str> = name.split('/').collect();
         let fits = |parts: &Vec<Regex>| parts.iter().zip(&levels).all(|(part, level)| part.is_match(level));
-        self.include.as_ref().is_none_or(|include| include.0.iter().any(fits))
-            && !self
-                .exclude
-                .iter()
-                .flat_map(|exclude| &exclude.0)
-                .any(|parts| parts.len() <= levels.len() && fits(parts))
+        let is_included = self.include.0.is_empty() || self.include.0.iter().any(fits);
+        is_included && !self.exclude.0.iter().any(|parts| parts.len() <= levels.len() && fits(parts))
     }
 }
 
 impl TestPattern {
-    /// `/` and `|` divide it only outside brackets and parentheses.
+    /// `/` and `|` divide a pattern only outside brackets and parentheses.
     fn new(text: &str) -> Result<Self, regex::Error> {
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
         let mut alternatives = Vec::new();
         let mut parts = Vec::new();
         let mut part = String::new();
@@ -145,7 +143,7 @@ impl TestPattern {
 
 pub(super) fn spec_of<T: DeserializeOwned + Default>(manifest: &Manifest) -> Result<T, Box<InputError>> {
     let read = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&manifest.json));
-    read.map(|object: WithSpec<Option<T>>| object.spec.unwrap_or_default()).map_err(|error| {
+    read.map(|object: WithSpec<T>| object.spec.unwrap_or_default()).map_err(|error| {
         let cause = error.inner().to_string();
         let cause = cause.split(" at line ").next().unwrap_or_default();
         InputError::about(&manifest.place, Problem::new(format!("`{}`: {cause}", error.path())))
@@ -157,7 +155,7 @@ mod tests {
     use super::*;
 
     fn selected(include: &str, exclude: &str) -> Vec<&'static str> {
-        let pattern = |text: &str| (!text.is_empty()).then(|| TestPattern::new(text).unwrap());
+        let pattern = |text| TestPattern::new(text).unwrap();
         let config = Config { include: pattern(include), exclude: pattern(exclude), ..Config::default() };
         ["a", "ab", "dir/b[b]"].into_iter().filter(|name| config.selects(name)).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::config::{Config, spec_of};
@@ -13,7 +14,7 @@ use crate::{
 const GROUP: &str = "chainsaw.kyverno.io/";
 const CONFIG_FILE: &str = ".chainsaw.yaml";
 
-pub(super) struct Found {
+pub(super) struct FoundTest {
     pub name: String,
     pub dir: PathBuf,
     pub place: Place,
@@ -29,13 +30,11 @@ pub(super) struct TestSpec {
 }
 
 pub fn is_chainsaw(file: &Path) -> bool {
-    let declares_group = |line: &str| line.strip_prefix("apiVersion:").is_some_and(|value| value.contains(GROUP));
     Config::default().test_files().iter().any(|name| file.ends_with(name))
-        || (Syntax::of(file).is_some()
-            && Document::read(file).is_ok_and(|file| file.text().lines().any(declares_group)))
+        || (Syntax::of(file).is_some() && has_line(file, "apiVersion:", |value| value.contains(GROUP)))
 }
 
-/// Also one with a mistake in it, so that the mistake is what gets reported.
+/// True also for an invalid configuration, so that its mistake is what gets reported.
 pub fn is_chainsaw_config(path: &Path) -> bool {
     path.is_file() && is_chainsaw(path) && (has_kind(path, "Configuration") || Config::read(path).is_ok())
 }
@@ -45,7 +44,7 @@ pub fn has_chainsaw_tests(path: &Path) -> bool {
     has_config(path) || data_files(path).is_ok_and(|files| files.iter().any(|file| is_chainsaw(file)))
 }
 
-/// The nearest at or above `dir`, but not above `top`. Both are canonical.
+/// The nearest configuration file at or above `dir`, but not above `top`. Both are canonical.
 pub(super) fn config_above(dir: &Path, top: &Path) -> Option<PathBuf> {
     let within = dir.ancestors().take_while(|above| *above == dir || above.starts_with(top));
     within.chain([top]).map(|above| above.join(CONFIG_FILE)).find(|file| file.is_file())
@@ -60,12 +59,9 @@ pub(super) fn tests_among(
     files: &[PathBuf],
     config: &Config,
     takes_numbered: bool,
-) -> Result<Vec<Found>, Box<InputError>> {
-    let mut dirs: Vec<&Path> = files.iter().filter_map(|file| file.parent()).collect();
-    dirs.sort();
-    dirs.dedup();
+) -> Result<Vec<FoundTest>, Box<InputError>> {
     let mut found = Vec::new();
-    for dir in dirs {
+    for dir in files.iter().filter_map(|file| file.parent()).sorted().dedup() {
         let own = || files.iter().filter(|file| file.parent() == Some(dir));
         let test_file = config.test_files().into_iter().find_map(|name| own().find(|file| file.ends_with(&name)));
         match (test_file, own().find(|file| is_step_file(file)).filter(|_| takes_numbered)) {
@@ -74,12 +70,8 @@ pub(super) fn tests_among(
             (None, Some(_)) => {
                 let base = canonical(dir)?;
                 let name = base.file_name().unwrap_or_default().to_string_lossy().to_lowercase().replace('_', "-");
-                found.push(Found {
-                    name,
-                    dir: dir.to_owned(),
-                    place: Place::whole(dir.display()),
-                    spec: TestSpec::default(),
-                });
+                let place = Place::whole(dir.display());
+                found.push(FoundTest { name, dir: dir.to_owned(), place, spec: TestSpec::default() });
             }
             (None, None) => {}
         }
@@ -91,8 +83,8 @@ pub(super) fn tests_among(
 }
 
 /// Tests of one name in one file cannot be told apart, and so are one.
-fn tests_in(file: &Path, dir: &Path) -> Result<Vec<Found>, Box<InputError>> {
-    let mut found = Vec::<Found>::new();
+fn tests_in(file: &Path, dir: &Path) -> Result<Vec<FoundTest>, Box<InputError>> {
+    let mut found = Vec::<FoundTest>::new();
     for manifest in Manifest::all_in(&Document::read(file)?)? {
         let Some(name) = manifest.header.name().filter(|_| manifest.header.kind() == "Test") else {
             let problem = Problem::new("Chainsaw takes only a Test with a `metadata.name` in this file");
@@ -100,22 +92,16 @@ fn tests_in(file: &Path, dir: &Path) -> Result<Vec<Found>, Box<InputError>> {
         };
         if found.iter().all(|other| other.name != name) {
             let spec = spec_of(&manifest)?;
-            found.push(Found { name: name.to_owned(), dir: dir.to_owned(), place: manifest.place.clone(), spec });
+            found.push(FoundTest { name: name.to_owned(), dir: dir.to_owned(), place: manifest.place.clone(), spec });
         }
     }
-    match found.is_empty() {
-        true => {
-            Err(InputError::about(file.display(), Problem::new("this file has no Test, and Chainsaw fails on that")))
-        }
-        false => Ok(found),
-    }
+    let problem = Problem::new("this file has no Test, and Chainsaw fails on that");
+    if found.is_empty() { Err(InputError::about(file.display(), problem)) } else { Ok(found) }
 }
 
 pub(super) fn canonical(path: &Path) -> Result<PathBuf, Box<InputError>> {
-    Path::new(".")
-        .join(path)
-        .canonicalize()
-        .map_err(|cause| InputError::unreadable(path, &cause))
+    let canonical = Path::new(".").join(path).canonicalize();
+    canonical.map_err(|cause| InputError::unreadable(path, &cause))
 }
 
 fn is_test(file: &Path) -> bool {
@@ -123,8 +109,12 @@ fn is_test(file: &Path) -> bool {
 }
 
 fn has_kind(file: &Path, kind: &str) -> bool {
-    let is_it = |line: &str| line.strip_prefix("kind:").is_some_and(|value| value.trim() == kind);
-    Document::read(file).is_ok_and(|file| file.text().lines().any(is_it))
+    has_line(file, "kind:", |value| value.trim() == kind)
+}
+
+/// Goes by lines, so that it also works on a file that does not parse.
+fn has_line(file: &Path, key: &str, is_match: impl Fn(&str) -> bool) -> bool {
+    Document::read(file).is_ok_and(|file| file.text().lines().filter_map(|line| line.strip_prefix(key)).any(is_match))
 }
 
 fn misnamed(file: &Path, config: &Config) -> Box<InputError> {

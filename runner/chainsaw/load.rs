@@ -11,7 +11,7 @@ use std::{
 use super::{
     ChainsawOptions,
     config::Config,
-    find::{Found, canonical, config_above, has_config, tests_among},
+    find::{FoundTest, canonical, config_above, has_config, tests_among},
     run::{ChainsawTest, Invocation},
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 
 /// What the paths of one run have in common.
 pub struct ChainsawLoader<'a> {
-    /// One that the command line names.
+    /// A configuration file that the command line names.
     pub config: Option<&'a Path>,
     pub options: &'a ChainsawOptions,
     /// The directory of the matrix file.
@@ -36,10 +36,7 @@ impl ChainsawLoader<'_> {
     /// `path` is a directory or a test file. Each configuration below it makes a suite of its own, so that a test runs the
     /// same way whichever path leads to it. With `is_alone`, none of our own suites lies under `path`.
     pub fn load(&self, path: &Path, is_alone: bool) -> Result<Vec<Suite>, Box<InputError>> {
-        let named = self
-            .config
-            .map(Path::to_owned)
-            .or_else(|| self.options.config.as_ref().map(|file| self.project.join(file)));
+        let named = self.named_config();
         let mut by_root: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         for file in data_files_where(path, |entry| !(entry.is_dir() && (self.is_foreign)(entry)))? {
             let mut below = file.ancestors().skip(1).take_while(|dir| dir.starts_with(path));
@@ -48,7 +45,7 @@ impl ChainsawLoader<'_> {
         }
         let mut suites = Vec::new();
         for (root, files) in by_root {
-            suites.push(self.suite(path, &root, &files, named.as_deref(), is_alone)?);
+            suites.push(self.suite(path, &root, &files, is_alone)?);
         }
         suites.retain(|suite| !suite.tests.is_empty());
         if suites.is_empty() {
@@ -59,53 +56,42 @@ impl ChainsawLoader<'_> {
         Ok(suites)
     }
 
-    /// `path` is at or below the `given` one.
-    fn suite(
-        &self,
-        given: &Path,
-        path: &Path,
-        files: &[PathBuf],
-        named: Option<&Path>,
-        is_alone: bool,
-    ) -> Result<Suite, Box<InputError>> {
+    fn named_config(&self) -> Option<PathBuf> {
+        let in_matrix_file = self.options.config.as_ref().map(|file| self.project.join(file));
+        self.config.map(Path::to_owned).or(in_matrix_file)
+    }
+
+    /// The suite at `path`, which is at or below the path that the user has `given`.
+    fn suite(&self, given: &Path, path: &Path, files: &[PathBuf], is_alone: bool) -> Result<Suite, Box<InputError>> {
         let Self { options, project, .. } = *self;
         let top = canonical(project)?;
         let dir = &canonical_dir(path)?;
-        let config_file = named.map(Path::to_owned).or_else(|| config_above(dir, &top));
+        let named = self.named_config();
+        let config_file = named.clone().or_else(|| config_above(dir, &top));
         let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         // Chainsaw finds a configuration only in the directory that it is started in.
         let root = config_file.as_deref().filter(|_| named.is_none()).and_then(Path::parent).unwrap_or(&top);
 
         let values: Vec<PathBuf> = options.values.0.iter().map(|file| project.join(file)).collect();
         let mut args: Vec<OsString> = options.args.iter().map(|argument| argument.0.clone().into()).collect();
-        for (flag, file) in config_file
-            .iter()
-            .map(|file| ("--config", file))
-            .chain(values.iter().map(|file| ("--values", file)))
-        {
+        let config_flag = config_file.iter().map(|file| ("--config", file));
+        for (flag, file) in config_flag.chain(values.iter().map(|file| ("--values", file))) {
             args.extend([flag.into(), relative(&canonical(file)?, root).into()]);
         }
         let invocation = Arc::new(Invocation { dir: root.to_owned(), args });
 
-        let mut suite = Suite::new(name_of(dir, &top, &canonical_dir(given)?));
+        let mut suite = Suite::new(suite_name(dir, &top, &canonical_dir(given)?));
         suite.files = config_file.iter().cloned().chain(values).collect();
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        suite.isolation = Some(Isolation {
-            cluster: ClusterNeed::Any,
-            parallel: if config.shares_namespace {
-                1
-            } else {
-                config.parallel.filter(|count| *count > 0).unwrap_or(cores)
-            },
-            clean_up: true,
-            is_divisible: true,
-        });
+        let parallel =
+            if config.shares_namespace { 1 } else { config.parallel.filter(|count| *count > 0).unwrap_or(cores) };
+        suite.isolation = Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_divisible: true });
         let found = tests_among(files, &config, is_alone)?;
-        for Found { name, dir: own_dir, place, spec } in &found {
-            let whole_dir = canonical(own_dir)?;
+        for FoundTest { name, dir: own_dir, place, spec } in &found {
+            let test_dir = canonical(own_dir)?;
             let body = ChainsawTest {
                 name: name.clone(),
-                dir: relative(&whole_dir, root),
+                dir: relative(&test_dir, root),
                 place: place.clone(),
                 invocation: invocation.clone(),
             };
@@ -116,19 +102,19 @@ impl ChainsawLoader<'_> {
             };
             let row = match found.iter().filter(|other| other.name == *name).count() {
                 1 => name.clone(),
-                _ => format!("{}[{name}]", relative(&whole_dir, dir).display()),
+                _ => format!("{}[{name}]", relative(&test_dir, dir).display()),
             };
             let files = data_files(&Path::new(".").join(own_dir))?.into_iter().chain([own_dir.clone()]).collect();
-            // The first to end would delete it.
+            // The first test to end would delete a namespace that they share.
             let shares_namespace = spec.namespace.is_some()
                 && found.iter().filter(|other| other.spec.namespace == spec.namespace).count() > 1;
             let test = Test {
                 description: spec.description.clone(),
                 exclusive: spec.concurrent == Some(false) || shares_namespace,
-                // It waits until the test's namespace has gone.
+                // Chainsaw waits until the test's namespace has gone.
                 requires: [Requirement::Controllers].into(),
                 skip: skip.map(|reason| Rule::Marked.skip(reason)),
-                // Chainsaw makes the test's own.
+                // Chainsaw creates the test's own namespace.
                 namespace: Some("default".into()),
                 files,
                 ..Test::new(&row, body)
@@ -139,27 +125,24 @@ impl ChainsawLoader<'_> {
     }
 }
 
-/// Its path within the project, which is the same from wherever the run is started. Outside, it begins with `given`'s name.
-fn name_of(dir: &Path, top: &Path, given: &Path) -> String {
+/// A suite's name: its path within the project, which is the same from wherever the run is started. Outside the
+/// project, the name begins with `given`'s.
+fn suite_name(dir: &Path, top: &Path, given: &Path) -> String {
     let below = |base: &Path| dir.strip_prefix(base).ok().filter(|path| path.iter().next().is_some());
     let name = below(top).or_else(|| below(given.parent()?));
-    name.unwrap_or_else(|| Path::new(dir.file_name().unwrap_or_default()))
-        .display()
-        .to_string()
+    name.map_or(dir.file_name().unwrap_or_default(), Path::as_os_str).display().to_string()
 }
 
 fn canonical_dir(path: &Path) -> Result<PathBuf, Box<InputError>> {
-    let mut whole = canonical(path)?;
-    if whole.is_file() {
-        whole.pop();
+    let mut dir = canonical(path)?;
+    if dir.is_file() {
+        dir.pop();
     }
-    Ok(whole)
+    Ok(dir)
 }
 
-/// Both are canonical.
+/// Both paths are canonical.
 fn relative(path: &Path, base: &Path) -> PathBuf {
-    let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
-    let ups = base.iter().skip(shared).map(|_| Path::new(".."));
-    let found: PathBuf = ups.chain(path.iter().skip(shared).map(Path::new)).collect();
-    if found == Path::new("") { ".".into() } else { found }
+    let relative = pathdiff::diff_paths(path, base).filter(|path| path != Path::new(""));
+    relative.unwrap_or_else(|| ".".into())
 }

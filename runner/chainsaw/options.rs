@@ -11,7 +11,7 @@ use crate::{
     suite::MarkTable,
 };
 
-/// Flags that decide which tests there are and how they share a cluster, and those by which we read the answer.
+/// Flags that decide which tests there are and how they share a cluster, or that shape the output that we parse.
 const RESERVED: [&str; 14] = [
     "config",
     "exclude-test-regex",

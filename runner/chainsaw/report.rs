@@ -1,28 +1,30 @@
 //! Reads what one run of `chainsaw test` says. Its summary gives the verdict: its JSON report leaves out skipped tests,
 //! and shows no failure for a test that fails outside an operation.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::model::Object;
 
-/// How each mismatch of an assertion goes on after its field.
+/// What follows the field's path in each mismatch of an assertion.
 const MISMATCHES: [&str; 3] = [": Invalid value", ": Required value", ": Internal error"];
 
-/// Of the lines below an entry of the log.
+/// The indent of the lines below an entry of the log.
 const INDENT: &str = "        ";
 
-pub(super) enum Verdict {
+pub(super) enum ChainsawOutcome {
     Passed,
     NotRun,
-    Failed(Failed),
+    Failed(TestFailure),
 }
 
-pub(super) struct Failed {
+#[derive(Default)]
+pub(super) struct TestFailure {
     /// Such as `step "scale", operation 2 (assert)`.
     pub operation: String,
     pub message: String,
-    /// The test's own, which Chainsaw has removed by now.
+    /// The test's own namespace, which Chainsaw has removed by now.
     pub namespace: Option<String>,
     /// Set if time ran out, or may have.
     pub awaited: Option<Awaited>,
@@ -31,7 +33,7 @@ pub(super) struct Failed {
 }
 
 pub(super) enum Awaited {
-    /// With no `fields`, it was not there.
+    /// `fields` are those that did not match. With none, the object did not exist.
     Object {
         object: Object,
         fields: Vec<String>,
@@ -43,7 +45,7 @@ pub(super) enum Awaited {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Report {
+struct JsonReport {
     tests: Vec<TestReport>,
 }
 
@@ -67,12 +69,12 @@ struct OperationReport {
     name: String,
     #[serde(rename = "type")]
     kind: String,
-    failure: Option<FailureReport>,
+    failure: Option<OperationFailure>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct FailureReport {
+struct OperationFailure {
     error: String,
 }
 
@@ -86,21 +88,20 @@ struct LogEntry<'a> {
     text: Vec<&'a str>,
 }
 
-impl Verdict {
-    /// `None` if Chainsaw stopped before it could give one, as it does for a test that it cannot load.
+impl ChainsawOutcome {
+    /// `None` if Chainsaw stopped before it gave a result, as it does for a test that it cannot load.
     pub fn read(output: &str, succeeded: bool, report: &[u8]) -> Option<Self> {
         let (run, summary) = output.rsplit_once("Tests Summary...")?;
         let count = |label: &str| {
-            summary
-                .lines()
-                .find_map(|line| line.strip_prefix(label)?.split(' ').next_back()?.parse::<u32>().ok())
+            let mut counts = summary.lines().filter_map(|line| line.strip_prefix(label)?.split(' ').next_back());
+            counts.find_map(|count| count.parse::<u32>().ok())
         };
         // The cleanup of a namespace that all tests share is not counted.
         let has_failed = count("- Failed")? > 0 || run.lines().any(|line| line == "FAIL");
         match (has_failed, succeeded) {
             (true, _) => {
                 let run = run.split_once("Running tests...").map_or(run, |(_, run)| run);
-                Some(Self::Failed(Failed::read(run.trim(), &serde_json::from_slice(report).unwrap_or_default())))
+                Some(Self::Failed(TestFailure::read(run.trim(), &serde_json::from_slice(report).unwrap_or_default())))
             }
             (false, true) if count("- Passed")? > 0 => Some(Self::Passed),
             (false, true) => Some(Self::NotRun),
@@ -109,26 +110,18 @@ impl Verdict {
     }
 }
 
-impl Failed {
-    fn read(output: &str, report: &Report) -> Self {
+impl TestFailure {
+    fn read(output: &str, report: &JsonReport) -> Self {
         let log = entries(output);
         let first_error = log.iter().position(|entry| entry.status == "ERROR");
         let (before, error) = first_error.map_or((&[][..], None), |index| (&log[..index], log.get(index)));
         let excerpt = first_error.map_or_else(|| output.to_owned(), |index| excerpt(&log, index));
-        let mut operations = report.tests.iter().flat_map(|test| {
-            test.steps
-                .iter()
-                .flat_map(move |step| step.operations.iter().map(move |operation| (test, step, operation)))
-        });
-        let Some((test, step, operation, cause)) = operations
-            .find_map(|(test, step, operation)| Some((test, step, operation, &operation.failure.as_ref()?.error)))
-        else {
+        let Some((test, step, operation, cause)) = report.first_failure() else {
             return Self {
                 operation: error.map_or_else(|| "chainsaw".to_owned(), |entry| format!("step \"{}\"", entry.step)),
                 message: error.map_or_else(|| "it failed".to_owned(), |entry| condensed(entry.text.iter().copied())),
-                namespace: None,
-                awaited: None,
                 output: excerpt,
+                ..Self::default()
             };
         };
         let mut message = condensed(cause.lines());
@@ -140,25 +133,29 @@ impl Failed {
         let awaited = match operation.kind.as_str() {
             "assert" => Some(error.and_then(|entry| awaited_object(entry.resource, cause)).unwrap_or(Awaited::Other)),
             "script" | "command" => {
-                let section =
-                    |name: &str| before.iter().rev().take(2).find_map(|entry| entry.section(name)).unwrap_or_default();
-                let last_line = section("STDERR").last().copied().unwrap_or_default().to_owned();
-                if !last_line.is_empty() {
+                let stderr = before.iter().rev().take(2).find_map(|entry| entry.section("STDERR")).unwrap_or_default();
+                if let Some(last_line) = stderr.last() {
                     message = format!("{message}: {last_line}");
                 }
-                let has_more = log.iter().any(|entry| ["CATCH", "FINALLY"].contains(&entry.operation));
-                (!has_more).then_some(Awaited::Command)
+                let ran_cleanup = log.iter().any(|entry| ["CATCH", "FINALLY"].contains(&entry.operation));
+                (!ran_cleanup).then_some(Awaited::Command)
             }
             kind => (kind == "error").then_some(Awaited::Other),
         };
         let step = if step.name.starts_with("step ") { step.name.clone() } else { format!("step \"{}\"", step.name) };
-        Self {
-            operation: format!("{step}, {} ({})", operation.name, operation.kind),
-            message,
-            namespace: test.namespace.clone(),
-            awaited,
-            output: excerpt,
-        }
+        let operation = format!("{step}, {} ({})", operation.name, operation.kind);
+        Self { operation, message, namespace: test.namespace.clone(), awaited, output: excerpt }
+    }
+}
+
+impl JsonReport {
+    /// The first operation that failed, with its error.
+    fn first_failure(&self) -> Option<(&TestReport, &StepReport, &OperationReport, &str)> {
+        let mut steps = self.tests.iter().flat_map(|test| test.steps.iter().map(move |step| (test, step)));
+        steps.find_map(|(test, step)| {
+            let operation = step.operations.iter().find(|operation| operation.failure.is_some())?;
+            Some((test, step, operation, operation.failure.as_ref()?.error.as_str()))
+        })
     }
 }
 
@@ -166,14 +163,8 @@ impl<'a> LogEntry<'a> {
     /// The lines below `=== NAME`.
     fn section(&self, name: &str) -> Option<Vec<&'a str>> {
         let start = self.text.iter().position(|line| line.strip_prefix("=== ") == Some(name))?;
-        Some(
-            self.text
-                .iter()
-                .skip(start + 1)
-                .take_while(|line| !line.starts_with("=== "))
-                .copied()
-                .collect(),
-        )
+        let lines = self.text.iter().skip(start + 1).copied();
+        Some(lines.take_while(|line| !line.starts_with("=== ")).collect())
     }
 }
 
@@ -194,27 +185,26 @@ fn entries(output: &str) -> Vec<LogEntry<'_>> {
     entries
 }
 
-/// A command's entry comes two before its error, and its output one.
+/// The log of the operation that failed, and of the `catch` after it. A command's entry comes two before its error,
+/// and its output one before.
 fn excerpt(log: &[LogEntry<'_>], error: usize) -> String {
     let own = log.iter().take(error + 1).skip(error.saturating_sub(2));
     let catch = log.iter().skip(error).skip_while(|entry| entry.operation != "CATCH").skip(1);
-    let shown = own
-        .chain(catch.take_while(|entry| entry.operation != "CATCH"))
-        .filter(|entry| !entry.text.is_empty());
-    let lines = shown.flat_map(|entry| {
+    let catch = catch.take_while(|entry| entry.operation != "CATCH");
+    let mut lines = Vec::new();
+    for entry in own.chain(catch).filter(|entry| !entry.text.is_empty()) {
         let header = entry.header.split_once('|').map_or(entry.header, |(_, rest)| rest);
-        [header.split_whitespace().collect::<Vec<_>>().join(" ")]
-            .into_iter()
-            .chain(entry.text.iter().map(|line| format!("  {line}")))
-    });
-    lines.collect::<Vec<_>>().join("\n")
+        lines.push(header.split_whitespace().join(" "));
+        lines.extend(entry.text.iter().map(|line| format!("  {line}")));
+    }
+    lines.join("\n")
 }
 
-/// On one line, without rules and without the diff that repeats it.
+/// An error on one line, without its separator lines and without the diff that repeats it.
 fn condensed<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    let said = lines.map(str::trim).take_while(|line| *line != "--- expected");
-    let telling = said.filter(|line| !line.starts_with("=== ") && line.contains(|c| c != '-'));
-    telling.collect::<Vec<_>>().join(" ").replacen(" * ", ": ", 1).replace(" * ", "; ")
+    let lines = lines.map(str::trim).take_while(|line| *line != "--- expected");
+    let text = lines.filter(|line| !line.starts_with("=== ") && line.contains(|c| c != '-')).join(" ");
+    text.replacen(" * ", ": ", 1).replace(" * ", "; ")
 }
 
 /// `resource` is such as `apps/v1/Deployment @ NAMESPACE/NAME`, with `*` for any name.
@@ -225,14 +215,9 @@ fn awaited_object(resource: &str, cause: &str) -> Option<Awaited> {
     let metadata = json!({"namespace": namespace, "name": (name != "*").then_some(name)});
     let object = Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})).ok()?;
     let field = |line: &str| {
-        let rest = line.strip_prefix("* ")?;
-        Some(
-            MISMATCHES
-                .iter()
-                .find_map(|words| rest.split_once(words))
-                .map_or(rest, |(field, _)| field)
-                .to_owned(),
-        )
+        let parts = MISMATCHES.iter().find_map(|words| line.split_once(words));
+        parts.map_or(line, |(field, _)| field).to_owned()
     };
-    Some(Awaited::Object { object, fields: cause.lines().filter_map(field).collect() })
+    let fields = cause.lines().filter_map(|line| line.strip_prefix("* ")).map(field).collect();
+    Some(Awaited::Object { object, fields })
 }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use http::StatusCode;
 use tokio::process::Command;
 
-use super::report::{Awaited, Failed, Verdict};
+use super::report::{Awaited, ChainsawOutcome, TestFailure};
 use crate::{
     host::{Instant, describe_exit, random_name},
     judge::Rule,
@@ -32,7 +32,7 @@ pub(super) struct Invocation {
 
 pub(super) struct ChainsawTest {
     pub name: String,
-    /// From the invocation's.
+    /// Relative to the invocation's directory.
     pub dir: PathBuf,
     pub place: Place,
     pub invocation: Arc<Invocation>,
@@ -42,7 +42,7 @@ pub(super) struct ChainsawTest {
 impl Body for ChainsawTest {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         let began = Instant::now();
-        // Each of its operations has a time-out of Chainsaw's.
+        // Chainsaw applies its own time-out to each operation.
         let outcome = run_step(session, self, Limit::after(Timeout::LONGEST)).await;
         Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
@@ -73,28 +73,27 @@ impl Operation for ChainsawTest {
         let log = session.testbed.dirs.logs.new_log(&format!("chainsaw-{}", self.name)).path;
         let (pods, _watching) = PodHistory::start(session);
         let captured = session.capture(&command, state.limit.deadline, Some(&log)).await?;
-        // It backs over the file name that Go's test runner puts before each line.
+        // Chainsaw prints backspaces over the file name that Go's test runner puts before each line.
         let output = console::strip_ansi_codes(&captured.text()).replace('\u{8}', "");
         fs::write(&log, &output).doing(format_args!("write {}", log.display()))?;
 
         let Some(status) = captured.status else { return Err(StepError::TimedOut) };
-        let failed = match Verdict::read(&output, status.success(), &fs::read(&report).unwrap_or_default()) {
-            Some(Verdict::Passed) => return Ok(()),
-            Some(Verdict::NotRun) => return Err(StepError::Skipped(Rule::NotRun.skip("Chainsaw did not run it"))),
-            Some(Verdict::Failed(failed)) => failed,
+        let failed = match ChainsawOutcome::read(&output, status.success(), &fs::read(&report).unwrap_or_default()) {
+            Some(ChainsawOutcome::Passed) => return Ok(()),
+            Some(ChainsawOutcome::NotRun) => {
+                return Err(StepError::Skipped(Rule::NotRun.skip("Chainsaw did not run it")));
+            }
+            Some(ChainsawOutcome::Failed(failed)) => failed,
             None => {
-                let said = captured.last_line().unwrap_or_default();
-                let unusable = Fault::exited(format!(
-                    "chainsaw {} with no verdict on {}: {said}",
-                    describe_exit(status),
-                    self.place.file
-                ));
+                let (exit, last_line) = (describe_exit(status), captured.last_line().unwrap_or_default());
+                let unusable =
+                    Fault::exited(format!("chainsaw {exit} with no verdict on {}: {last_line}", self.place.file));
                 return Err(machine::fault_of_exit(&captured).unwrap_or(unusable).with_log(Some(clip(&output))).into());
             }
         };
         state.activity.clone_from(&failed.operation);
         let exchange = Exchange::command(format!("chainsaw test {}", self.dir.display()), clip(&failed.output));
-        let mut failure = miss_of(failed, session).await?.with_exchange(exchange);
+        let mut failure = to_failure(failed, session).await?.with_exchange(exchange);
         failure.pod_history = Some(pods);
         failure.machine_fault = machine::fault_of_exit(&captured);
         Err(failure.into())
@@ -102,7 +101,7 @@ impl Operation for ChainsawTest {
 }
 
 impl ChainsawTest {
-    /// As Chainsaw writes it with `--full-name`.
+    /// The name that Chainsaw gives the test with `--full-name`.
     pub fn full_name(&self) -> String {
         format!("{}[{}]", self.dir.display(), self.name)
     }
@@ -112,11 +111,8 @@ impl ChainsawTest {
         let levels: Vec<String> = self.full_name().split('/').map(regex::escape).collect();
         let only = format!(r"--include-test-regex=^chainsaw$/^{}(#\d+)?$", levels.join("$/^"));
         let mut command = session.environment("default").await?.command("chainsaw");
-        command
-            .current_dir(&self.invocation.dir)
-            .env_remove("PWD")
-            .arg("test")
-            .args(&self.invocation.args);
+        command.current_dir(&self.invocation.dir).env_remove("PWD");
+        command.arg("test").args(&self.invocation.args);
         command.args(["--no-color", "--fail-fast=false", "--full-name", "--exclude-test-regex=", &only]);
         command.args(["--report-format=JSON", "--report-path=", "--report-name"]).arg(report);
         command.arg("--").arg(&self.dir);
@@ -124,8 +120,9 @@ impl ChainsawTest {
     }
 }
 
-/// With what it waited for, so that a wait for a Pod that could never run is no verdict.
-async fn miss_of(Failed { message, awaited, namespace, .. }: Failed, session: &Session) -> Result<Box<Failure>, Fault> {
+/// Records what Chainsaw waited for, so that a wait for a Pod that could never run does not count as a failure.
+async fn to_failure(failed: TestFailure, session: &Session) -> Result<Box<Failure>, Fault> {
+    let TestFailure { message, awaited, namespace, .. } = failed;
     let timed_out = matches!(awaited, Some(Awaited::Object { .. } | Awaited::Other));
     let mut failure = Box::new(Failure { message, timed_out, ..Failure::default() });
     match awaited {

@@ -2,7 +2,7 @@ use super::{
     Exit,
     diff::{CompareFlags, Format},
     exec::CommandFlags,
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
 };
 use crate::{
     compare::{BisectError, Bisection, Observer},
@@ -30,7 +30,7 @@ pub(super) struct Args {
     flags: CompareFlags,
 }
 
-pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Args) -> Outcome {
+pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Args) -> CliResult {
     if good == bad {
         return Err(Problem::new("--good and --bad are the same version").into());
     }
@@ -39,7 +39,7 @@ pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Arg
         None if check.is_empty() => flags.input(paths)?,
         None => flags.manifests(check),
     };
-    let search = async |observer: &Observer<'_>| Bisection::run(observer, good, bad).await.map_err(stop);
+    let search = async |observer: &Observer<'_>| Bisection::run(observer, good, bad).await.map_err(cli_error);
     let bisection = flags.observe(&input, "bisect", search).await?;
     let found = boundary_as_text(&bisection);
     print_line(match flags.format {
@@ -50,10 +50,10 @@ pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Arg
     Ok(Exit::Success)
 }
 
-fn stop(error: BisectError) -> Stop {
+fn cli_error(error: BisectError) -> CliError {
     match error {
         BisectError::Abort(abort) => abort.into(),
-        BisectError::NothingRan(_) => Stop::Verdict(Exit::NothingRan, error.to_string()),
-        BisectError::NotGood(_) | BisectError::NotBad { .. } => Stop::Verdict(Exit::TestsFailed, error.to_string()),
+        BisectError::NothingRan(_) => CliError::Message(Exit::NothingRan, error.to_string()),
+        BisectError::NotGood(_) | BisectError::NotBad { .. } => CliError::Message(Exit::TestsFailed, error.to_string()),
     }
 }

@@ -1,6 +1,6 @@
 use regex::Regex;
 
-use super::{exit::Outcome, table::RunFlags};
+use super::{exit::CliResult, table::RunFlags};
 use crate::{
     check::{CheckFlags, CheckInput},
     expression::Pattern,
@@ -22,8 +22,7 @@ pub(super) struct Args {
     install: CheckFlags,
 }
 
-pub(super) async fn check(Args { paths, filter, flags, install }: Args) -> Outcome {
-    flags
-        .tabulate(&Input::Manifests(Box::new(CheckInput { paths, flags: install, filter })))
-        .await
+pub(super) async fn check(Args { paths, filter, flags, install }: Args) -> CliResult {
+    let input = CheckInput { paths, flags: install, filter };
+    flags.run_and_report(&Input::Manifests(Box::new(input))).await
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, num::NonZero};
 
 use super::{
-    exit::Outcome,
+    exit::CliResult,
     options::{ConfigFlag, SourceFlags},
     out::OutFlag,
 };
@@ -44,12 +44,12 @@ pub(super) struct Context {
 }
 
 impl EngineFlags {
-    /// For a command that writes no reports.
+    /// The flags of a command that writes no reports.
     pub fn of(config: &ConfigFlag, sources: &SourceFlags) -> Self {
         Self { config: config.clone(), sources: sources.clone(), ..Self::default() }
     }
 
-    pub fn sets_how_to_run(&self) -> bool {
+    pub fn has_run_flags(&self) -> bool {
         self.out.is_given()
             || self.jobs.is_some()
             || self.parallel.is_some()
@@ -58,18 +58,18 @@ impl EngineFlags {
     }
 
     /// Shows events while `work` runs. A command prints its own output afterwards.
-    pub async fn with_context<T>(&self, work: impl AsyncFnOnce(&mut Context) -> Outcome<T>) -> Outcome<T> {
+    pub async fn with_context<T>(&self, work: impl AsyncFnOnce(&mut Context) -> CliResult<T>) -> CliResult<T> {
         let interrupt = Interrupt::listen()?;
         let live = Live::start();
-        // A task of its own, since `work` may block on standard input.
-        let announcer = tokio::spawn(announce(interrupt.clone(), live.events.clone()));
+        // Ctrl-C is announced by a task of its own, since `work` may block on standard input.
+        let announcer = tokio::spawn(announce_interrupt(interrupt.clone(), live.events.clone()));
         let outcome = async { work(&mut self.context(&live.events, &interrupt)?).await }.await;
         announcer.abort();
         live.finish().await;
         outcome
     }
 
-    fn context(&self, events: &Events, interrupt: &Interrupt) -> Outcome<Context> {
+    fn context(&self, events: &Events, interrupt: &Interrupt) -> CliResult<Context> {
         let mut project = self.config.load()?;
         project.file.kuttl.timeout = self.kuttl_timeout.or(project.file.kuttl.timeout);
         let store = self.sources.open(&project, events)?;
@@ -100,7 +100,7 @@ impl EngineFlags {
     }
 }
 
-async fn announce(interrupt: Interrupt, events: Events) {
+async fn announce_interrupt(interrupt: Interrupt, events: Events) {
     interrupt.token().cancelled().await;
     events.send(Event::Interrupted);
 }

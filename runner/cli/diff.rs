@@ -4,7 +4,7 @@ use super::{
     Exit,
     context::{Context, EngineFlags},
     exec::CommandFlags,
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
     options::ClusterFlags,
 };
 use crate::{
@@ -40,7 +40,7 @@ pub(super) struct CompareFlags {
     filter: Option<Regex>,
     /// Leave out a field and all below it, as PATH or KIND:PATH, where * stands for anything; may be repeated
     #[arg(long, value_name = "RULE")]
-    pub ignore: Vec<Ignore>,
+    ignore: Vec<Ignore>,
     #[arg(long, value_enum, default_value_t = Format::Terminal, default_value_if("json", "true", "json"))]
     pub format: Format,
     /// Short for --format json
@@ -49,7 +49,7 @@ pub(super) struct CompareFlags {
     #[command(flatten)]
     clusters: ClusterFlags,
     #[command(flatten)]
-    pub engine: EngineFlags,
+    engine: EngineFlags,
     #[command(flatten)]
     install: CheckFlags,
 }
@@ -61,7 +61,7 @@ pub(super) enum Format {
     Json,
 }
 
-pub(super) async fn diff(Args { a, b, paths, command, flags }: Args) -> Outcome {
+pub(super) async fn diff(Args { a, b, paths, command, flags }: Args) -> CliResult {
     let input = match command.input() {
         Some(command) => command,
         None if paths.is_empty() => Input::Apis,
@@ -81,7 +81,7 @@ pub(super) async fn diff(Args { a, b, paths, command, flags }: Args) -> Outcome 
 }
 
 impl CompareFlags {
-    pub fn input(&self, paths: Vec<String>) -> Outcome<Input> {
+    pub fn input(&self, paths: Vec<String>) -> CliResult<Input> {
         let (suites, manifests): (Vec<_>, Vec<_>) = paths.iter().partition(|path| Work::is_suite(path));
         match (suites.first(), manifests.first()) {
             (_, None) => Ok(Input::Suites { paths, filter: None }),
@@ -97,13 +97,13 @@ impl CompareFlags {
         Input::Manifests(Box::new(CheckInput { paths, flags: self.install.clone(), filter: None }))
     }
 
-    /// Logs go under `subdir` in `--out`.
+    /// Loads `input`, and runs `compare` on it. Logs go under `subdir` in `--out`.
     pub async fn observe<T>(
         &self,
         input: &Input,
         subdir: &str,
-        compare: impl AsyncFnOnce(&Observer<'_>) -> Outcome<T>,
-    ) -> Outcome<T> {
+        compare: impl AsyncFnOnce(&Observer<'_>) -> CliResult<T>,
+    ) -> CliResult<T> {
         if self.install != CheckFlags::default() && !matches!(input, Input::Manifests(_)) {
             print_warning(
                 "--namespace, --strict, --set and the other flags for installing have no effect but on manifests",
@@ -116,25 +116,16 @@ impl CompareFlags {
             engine.records = true;
             let mut work = planner.load(input).await?;
             if !work.unusable.is_empty() {
-                return Err(Stop::Unusable(work.unusable));
+                return Err(CliError::Unusable(work.unusable));
             }
             let row_filter = self.filter.clone().filter(|filter| work.filter_tests_or_rows(filter));
             if work.suites.is_empty() {
-                return Err(Stop::nothing_to_run());
+                return Err(CliError::nothing_to_run());
             }
             let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
             let out = self.engine.out.dir().join(subdir);
-            compare(&Observer {
-                planner,
-                engine,
-                input,
-                work,
-                row_filter,
-                choice: self.clusters.choice(),
-                ignored,
-                out,
-            })
-            .await
+            let choice = self.clusters.choice();
+            compare(&Observer { planner, engine, input, work, row_filter, choice, ignored, out }).await
         };
         self.engine.with_context(work).await
     }

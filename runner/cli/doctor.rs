@@ -1,8 +1,10 @@
 use std::fs;
 
+use itertools::Itertools;
+
 use super::{
     Exit,
-    exit::Outcome,
+    exit::CliResult,
     options::{ConfigFlag, SourceFlags},
 };
 use crate::{
@@ -29,23 +31,23 @@ pub(super) struct Args {
 }
 
 /// Fails only for a provider that the matrix uses.
-pub(super) async fn examine(args: Args) -> Outcome {
+pub(super) async fn doctor(args: Args) -> CliResult {
     let project = args.config.load()?;
     let needed = check_columns(&project)?;
     let store = SourceFlags::default().open(&project, &Events::channel().0)?;
-    let kind = find_program("kind")
-        .map_or_else(|| "kind will be fetched".into(), |path| format!("kind is {}", path.display()));
-    let findings = [
+    let kind = find_program("kind").map(|path| format!("kind is {}", path.display()));
+    let kind = kind.as_deref().unwrap_or("kind will be fetched");
+    let checks = [
         (ProviderKind::Native, native(&store)),
-        (ProviderKind::K3s, K3s::engine().await.map(|engine| with_limits(&engine, "1.20.11"))),
-        (ProviderKind::Kind, Kind::engine().await.map(|engine| format!("{}; {kind}", with_limits(&engine, "1.19")))),
+        (ProviderKind::K3s, K3s::engine().await.map(|engine| describe(&engine, "1.20.11"))),
+        (ProviderKind::Kind, Kind::engine().await.map(|engine| format!("{}; {kind}", describe(&engine, "1.19")))),
         (ProviderKind::Existing, existing(&project).await),
     ];
     let is_in_containers = |provider: &ProviderKind| matches!(provider, ProviderKind::K3s | ProviderKind::Kind);
-    let has_engine = findings.iter().any(|(provider, finding)| is_in_containers(provider) && finding.is_ok());
+    let has_engine = checks.iter().any(|(provider, check)| is_in_containers(provider) && check.is_ok());
     let mut exit = Exit::Success;
-    for (provider, finding) in findings {
-        match finding {
+    for (provider, check) in checks {
+        match check {
             Ok(detail) => print_line(format_args!("✓ {:9} {detail}", provider.to_string())),
             Err(fault) if needed.contains(&provider) => {
                 exit = Exit::Infrastructure;
@@ -62,20 +64,17 @@ pub(super) async fn examine(args: Args) -> Outcome {
 
 fn native(store: &Store) -> Result<String, Fault> {
     let cache = store.cache_dir();
-    let writable = fs::create_dir_all(cache).and_then(|()| tempfile::tempfile_in(cache));
-    let remedy = |variable: &'static str| {
-        move |fault: Fault| fault.remedy(format_args!("set {variable} to a directory that can be written"))
-    };
-    writable
-        .doing(format_args!("write to {}", cache.display()))
-        .map_err(remedy("KUBEMATRIX_CACHE"))?;
-    Scratch::new().map_err(remedy("TMPDIR"))?;
+    let remedy = |variable| format!("set {variable} to a directory that can be written");
+    let probe = fs::create_dir_all(cache).and_then(|()| tempfile::tempfile_in(cache));
+    let probe = probe.doing(format_args!("write to {}", cache.display()));
+    probe.map_err(|fault| fault.remedy(remedy("KUBEMATRIX_CACHE")))?;
+    Scratch::new().map_err(|fault| fault.remedy(remedy("TMPDIR")))?;
     free_port()?;
     let Capacity { cores, free_bytes, .. } = Capacity::measure();
     Ok(format!("{cores} cores, {} GiB of memory free; the cache is {}", free_bytes >> 30, cache.display()))
 }
 
-fn with_limits(engine: &ContainerEngine, oldest_for_v2: &str) -> String {
+fn describe(engine: &ContainerEngine, oldest_for_v2: &str) -> String {
     match engine.cgroup_v2 {
         true => format!("{engine}, so Kubernetes {oldest_for_v2} and later"),
         false => format!("{engine}, so Kubernetes up to 1.34"),
@@ -85,10 +84,8 @@ fn with_limits(engine: &ContainerEngine, oldest_for_v2: &str) -> String {
 /// Only contexts that the matrix names are contacted.
 async fn existing(project: &Project) -> Result<String, Fault> {
     let entries = project.file.clusters.iter().map(|entry| Some(&entry.value));
-    let mut named: Vec<_> = [None].into_iter().chain(entries).map(|entry| project.settings(entry).existing).collect();
-    named.dedup();
     let mut found = Vec::new();
-    for settings in named {
+    for settings in [None].into_iter().chain(entries).map(|entry| project.settings(entry).existing).dedup() {
         let Some(context) = settings.context else { continue };
         let access = Access::of_context(settings.kubeconfig.as_deref(), &context);
         let access = access.map_err(|problem| Fault::unavailable(problem.one_line()))?;

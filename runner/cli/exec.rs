@@ -1,4 +1,4 @@
-use super::{exit::Outcome, table::RunFlags, watch};
+use super::{exit::CliResult, table::RunFlags, watch};
 use crate::{
     exec::{ExecInput, Glob},
     model::Timeout,
@@ -26,12 +26,12 @@ pub(super) struct CommandFlags {
     timeout: Option<Timeout>,
     /// The command; {out} and {version} in it are replaced
     #[arg(last = true, value_name = "COMMAND")]
-    pub command: Vec<String>,
+    command: Vec<String>,
 }
 
-pub(super) async fn exec(Args { command, watch, flags }: Args) -> Outcome {
+pub(super) async fn exec(Args { command, watch, flags }: Args) -> CliResult {
     let input = command.input().unwrap_or(Input::ListedCommands);
-    if watch { watch::watch(&flags, &input, &[]).await } else { flags.tabulate(&input).await }
+    if watch { watch::watch(&flags, &input, &[]).await } else { flags.run_and_report(&input).await }
 }
 
 impl CommandFlags {

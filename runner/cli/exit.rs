@@ -30,15 +30,15 @@ pub enum Exit {
 }
 
 /// Why a command could not do its job.
-pub(super) enum Stop {
+pub(super) enum CliError {
     Abort(Abort),
     /// These inputs to `check` cannot be used.
     Unusable(Vec<Arc<InputError>>),
-    /// The clusters worked, but their answers leave nothing to go on with.
-    Verdict(Exit, String),
+    /// Neither the input nor the infrastructure is at fault, but the command cannot go on.
+    Message(Exit, String),
 }
 
-pub(super) type Outcome<T = Exit> = Result<T, Stop>;
+pub(super) type CliResult<T = Exit> = Result<T, CliError>;
 
 impl Exit {
     pub(super) fn of(tally: &Tally) -> Self {
@@ -64,9 +64,9 @@ impl From<StopSignal> for Exit {
     }
 }
 
-impl Stop {
+impl CliError {
     pub fn nothing_to_run() -> Self {
-        Self::Verdict(Exit::NothingRan, "nothing ran: there are no tests, or none matches --filter".into())
+        Self::Message(Exit::NothingRan, "nothing ran: there are no tests, or none matches --filter".into())
     }
 
     pub fn report(self) -> Exit {
@@ -86,7 +86,7 @@ impl Stop {
                 print_error(format_args!("{message}\n{}", log.unwrap_or_default()));
                 Exit::Infrastructure
             }
-            Self::Verdict(exit, message) => {
+            Self::Message(exit, message) => {
                 print_error(one_line(&message));
                 exit
             }
@@ -94,7 +94,7 @@ impl Stop {
     }
 }
 
-impl<E: Into<Abort>> From<E> for Stop {
+impl<E: Into<Abort>> From<E> for CliError {
     fn from(error: E) -> Self {
         Self::Abort(error.into())
     }

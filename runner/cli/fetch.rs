@@ -3,7 +3,7 @@ use futures::{FutureExt, future::join_all};
 use super::{
     Exit,
     context::{Context, EngineFlags},
-    exit::Outcome,
+    exit::CliResult,
     options::{ColumnFlags, ConfigFlag, SourceFlags},
 };
 use crate::{
@@ -23,7 +23,7 @@ pub(super) struct Args {
     sources: SourceFlags,
 }
 
-pub(super) async fn fetch(args: Args) -> Outcome {
+pub(super) async fn fetch(args: Args) -> CliResult {
     let prepare_all = async |Context { planner, .. }: &mut Context| {
         let mut work = planner.load(&Input::Suites { paths: Vec::new(), filter: None }).await?;
         if !planner.project.checks().is_empty() {

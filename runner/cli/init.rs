@@ -1,6 +1,6 @@
 use std::{fs, path::PathBuf};
 
-use super::{Exit, exit::Outcome};
+use super::{Exit, exit::CliResult};
 use crate::{
     host::write_atomically,
     input::InputError,
@@ -16,7 +16,7 @@ pub(super) struct Args {
     dir: Option<PathBuf>,
 }
 
-pub(super) fn init(args: &Args) -> Outcome {
+pub(super) fn init(args: &Args) -> CliResult {
     let dir = args.dir.clone().unwrap_or_default();
     let Starter { files, found, warnings, commands } = Starter::for_project(&dir)?;
     let files: Vec<_> = files.into_iter().map(|(name, text)| (dir.join(name), text)).collect();
@@ -32,12 +32,12 @@ pub(super) fn init(args: &Args) -> Outcome {
         print_line(format_args!("wrote {}", path.display()));
     }
     warnings.iter().for_each(print_warning);
-    let config = args
-        .dir
-        .as_ref()
-        .map(|dir| format!(" -c {}", shell_words::quote(&dir.join("matrix.yaml").to_string_lossy())));
+    let config = match args.dir {
+        Some(_) => format!(" -c {}", shell_words::quote(&dir.join("matrix.yaml").to_string_lossy())),
+        None => String::new(),
+    };
     for command in commands {
-        print_line(format_args!("next: kubematrix {command}{}", config.as_deref().unwrap_or_default()));
+        print_line(format_args!("next: kubematrix {command}{config}"));
     }
     Ok(Exit::Success)
 }

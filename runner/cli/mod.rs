@@ -27,7 +27,7 @@ mod watch;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use exit::Exit;
 
-use self::exit::{Outcome, Stop};
+use self::exit::{CliError, CliResult};
 use crate::report::print_line;
 
 /// Runs tests on a real cluster of each Kubernetes version, and writes JUnit and a compatibility table.
@@ -107,16 +107,16 @@ impl Cli {
             Command::Validate(args) => validate::validate(&args).await,
             Command::Versions(args) => versions::list(args).await,
             Command::Fetch(args) => fetch::fetch(args).await,
-            Command::Doctor(args) => doctor::examine(args).await,
+            Command::Doctor(args) => doctor::doctor(args).await,
             Command::Init(args) => init::init(&args),
             Command::Schema(args) => schema::print(&args),
             Command::Completions { shell } => completions(shell),
         };
-        outcome.unwrap_or_else(Stop::report)
+        outcome.unwrap_or_else(CliError::report)
     }
 }
 
-fn completions(shell: clap_complete::Shell) -> Outcome {
+fn completions(shell: clap_complete::Shell) -> CliResult {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kubematrix", &mut script);
     print_line(String::from_utf8_lossy(&script).trim_end());

@@ -4,7 +4,7 @@ use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
 use regex::Regex;
 
-use super::exit::Outcome;
+use super::exit::CliResult;
 use crate::{
     binaries::{Platform, SourceSpec, Store, StoreOptions},
     expression::Pattern,
@@ -92,16 +92,16 @@ impl ClusterFlags {
 }
 
 impl ConfigFlag {
-    pub fn load(&self) -> Outcome<Project> {
+    pub fn load(&self) -> CliResult<Project> {
         Ok(Project::load(self.config.as_deref())?)
     }
 }
 
 impl SourceFlags {
-    pub fn open(&self, project: &Project, events: &Events) -> Outcome<Arc<Store>> {
-        let sources = variable("KUBEMATRIX_SOURCES", |list| list.split(',').map(str::parse::<SourceSpec>).collect())?;
-        let stall_limit = variable("KUBEMATRIX_DOWNLOAD_TIMEOUT", str::parse::<Timeout>)?;
-        let platform = variable("KUBEMATRIX_PLATFORM", str::parse)?.unwrap_or_else(Platform::current);
+    pub fn open(&self, project: &Project, events: &Events) -> CliResult<Arc<Store>> {
+        let sources = env_var("KUBEMATRIX_SOURCES", |list| list.split(',').map(str::parse::<SourceSpec>).collect())?;
+        let stall_limit = env_var("KUBEMATRIX_DOWNLOAD_TIMEOUT", str::parse::<Timeout>)?;
+        let platform = env_var("KUBEMATRIX_PLATFORM", str::parse)?.unwrap_or_else(Platform::current);
         Ok(Arc::new(Store::open(StoreOptions {
             sources: sources.unwrap_or_else(|| project.sources(platform)),
             platform,
@@ -119,9 +119,9 @@ pub(super) fn cache_dir() -> Option<PathBuf> {
     chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("kubematrix")))
 }
 
-fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {
-    let value = env::var_os(name).filter(|value| !value.is_empty());
-    value
-        .map(|value| parse(&value.to_string_lossy()).map_err(|problem| InputError::about(name, problem)))
-        .transpose()
+fn env_var<T>(name: &str, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Option<T>, Box<InputError>> {
+    let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    parse(&value.to_string_lossy())
+        .map(Some)
+        .map_err(|problem| InputError::about(name, problem))
 }

@@ -1,4 +1,4 @@
-//! `--out`.
+//! `--out`, whose default moves to the cache if `helm package` would ship it.
 
 use std::{
     path::{Path, PathBuf},
@@ -32,7 +32,7 @@ impl OutFlag {
             .get_or_init(|| self.out.clone().or_else(outside_chart).unwrap_or_else(|| DEFAULT.into()))
     }
 
-    /// For a command that has written there.
+    /// Warns, once the reports are written, if their directory is in a chart or was moved out of one.
     pub fn warn_about_chart(&self) {
         let wanted = self.out.as_deref().unwrap_or(DEFAULT.as_ref());
         let Some(chart) = chart_that_ships(wanted) else { return };
@@ -46,16 +46,16 @@ impl OutFlag {
     }
 }
 
-/// For a flag or an argument that names earlier results: `results` means where they went in its place.
+/// Parses a path to earlier results. `results` stands for the directory in the cache, if they were written there.
 pub(super) fn results_path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| {
-        outside_chart()
-            .filter(|dir| path == Path::new(DEFAULT) && !path.exists() && dir.exists())
-            .unwrap_or(path)
+        let is_moved = |dir: &PathBuf| path == Path::new(DEFAULT) && !path.exists() && dir.exists();
+        outside_chart().filter(is_moved).unwrap_or(path)
     })
 }
 
-/// The same for every run in one working directory, so that `--reuse` and `report` can name it.
+/// The directory in the cache that replaces `results` inside a chart. It is the same for every run in one working
+/// directory, so that `--reuse` and `report` can name it.
 fn outside_chart() -> Option<PathBuf> {
     chart_that_ships(DEFAULT.as_ref())?;
     let here = std::env::current_dir().ok()?;

@@ -1,11 +1,13 @@
 use std::num::NonZero;
 
+use itertools::Itertools;
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
     Exit,
     context::{Context, EngineFlags},
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
     options::{ColumnFlags, SuiteFlags},
 };
 use crate::{
@@ -14,7 +16,7 @@ use crate::{
     results::Shard,
 };
 
-const MOST_GITHUB_JOBS: usize = 256;
+const MAX_GITHUB_JOBS: usize = 256;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -34,7 +36,7 @@ pub(super) struct Args {
     engine: EngineFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Terminal,
     Json,
@@ -51,57 +53,51 @@ struct Line<'a> {
     skipped: usize,
 }
 
-#[derive(Serialize)]
-struct GithubJob {
-    shard: String,
-    /// For the names of artifacts, which cannot hold a slash.
-    index: usize,
-    name: String,
-}
-
-pub(super) async fn plan(args: Args) -> Outcome {
+pub(super) async fn plan(args: Args) -> CliResult {
     let input = args.suites.input();
     let make_plan = async |Context { planner, .. }: &mut Context| {
-        if args.engine.sets_how_to_run() {
+        if args.engine.has_run_flags() {
             planner.events.warn(
                 "--out, --jobs and --parallel do not change a plan, nor does --cleanup-timeout; they take effect in the run",
             );
         }
         let work = planner.load(&input).await?;
         if work.suites.is_empty() {
-            return Err(Stop::nothing_to_run());
+            return Err(CliError::nothing_to_run());
         }
         Ok(planner.plan(&input, &work, &args.columns.choice()).await?)
     };
     let plan = args.engine.with_context(make_plan).await?;
-    let (usual, most) =
-        if args.format == Format::Github { (plan.columns.len(), MOST_GITHUB_JOBS) } else { (1, 10_000) };
-    let count = args.shards.map_or(usual, |count| count.get().into()).min(most).min(plan.most_shards());
-    let shards = args
-        .shard
-        .map_or_else(|| (1..=count).map(|index| Shard { index, count }).collect(), |only| vec![only]);
-    let shares = |shard: &Shard| {
+    let (default, max) = match args.format {
+        Format::Github => (plan.columns.len(), MAX_GITHUB_JOBS),
+        _ => (1, 10_000),
+    };
+    let count = args.shards.map_or(default, |count| count.get().into()).min(max).min(plan.most_shards());
+    let shards = match args.shard {
+        Some(only) => vec![only],
+        None => (1..=count).map(|index| Shard { index, count }).collect(),
+    };
+    let lines_of = |shard: &Shard| {
         let mut lines = Vec::new();
-        for share in plan.shares(*shard) {
-            let skipped = plan.count_skipped(&share);
-            let tests = share.jobs.len() - skipped;
-            lines.push(Line { column: &share.planned.column, shard: shard.to_string(), tests, skipped });
+        for part in plan.shares(*shard) {
+            let skipped = plan.count_skipped(&part);
+            let tests = part.jobs.len() - skipped;
+            lines.push(Line { column: &part.planned.column, shard: shard.to_string(), tests, skipped });
         }
         lines
     };
     match args.format {
-        Format::Json => {
-            print_line(format_args!("{:#}", serde_json::json!(shards.iter().flat_map(shares).collect::<Vec<_>>())))
-        }
+        Format::Json => print_line(format_args!("{:#}", json!(shards.iter().flat_map(lines_of).collect_vec()))),
         Format::Github => {
             let job = |shard: &Shard| {
-                let name = shares(shard).iter().map(|share| share.column.id()).collect::<Vec<_>>().join(", ");
-                GithubJob { shard: shard.to_string(), index: shard.index, name }
+                let name = lines_of(shard).iter().map(|line| line.column.id()).join(", ");
+                // `index` is for the names of artifacts, which cannot hold a slash.
+                json!({"shard": shard.to_string(), "index": shard.index, "name": name})
             };
-            print_line(serde_json::json!({"include": shards.iter().map(job).collect::<Vec<_>>()}));
+            print_line(json!({"include": shards.iter().map(job).collect_vec()}));
         }
         Format::Terminal => {
-            for Line { column, shard, tests, skipped } in shards.iter().flat_map(shares) {
+            for Line { column, shard, tests, skipped } in shards.iter().flat_map(lines_of) {
                 let shard = if shard == "1/1" { String::new() } else { format!("shard {shard}: ") };
                 let skipped = if skipped == 0 { String::new() } else { format!(", {skipped} skipped") };
                 print_text(format_args!("{shard}{column}: {}{skipped}", counted(tests, "test")));

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Exit, exit::Outcome};
+use super::{Exit, exit::CliResult};
 use crate::{
     compare::Comparison,
     judge::Rule,
@@ -41,13 +41,8 @@ enum FailOn {
     Never,
 }
 
-pub(super) struct Publisher<'a> {
-    flags: &'a PublishFlags,
-    baseline: Option<Results>,
-}
-
 impl PublishFlags {
-    /// Says that these flags do nothing beside `other`, if any is given.
+    /// Warns that these flags, if any is given, have no effect with the flag `other`.
     pub fn warn_unused_with(&self, other: &str) {
         if self.baseline.is_some() || self.fail_on != FailOn::Failures || self.github {
             print_warning(format_args!("--baseline, --fail-on and --github have no effect with {other}"));
@@ -58,34 +53,32 @@ impl PublishFlags {
         if self.verbose { Detail::Full } else { Detail::Brief }
     }
 
-    /// Reads the baseline at once: the run may be about to replace it.
-    pub fn open(&self) -> Outcome<Publisher<'_>> {
-        let baseline = self.baseline.as_ref().map(|path| read_results(std::slice::from_ref(path)));
-        Ok(Publisher { flags: self, baseline: baseline.transpose()? })
+    /// Call this before a run, which may replace the baseline's file.
+    pub fn read_baseline(&self) -> CliResult<Option<Results>> {
+        Ok(self.baseline.as_ref().map(|path| read_results(std::slice::from_ref(path))).transpose()?)
     }
-}
 
-impl Publisher<'_> {
-    pub fn publish(&self, results: &Results, out: &Path, took: Option<Duration>) -> Outcome {
-        let comparison = self.baseline.as_ref().map(|baseline| Comparison::of(results, baseline));
-        Publication {
-            results,
-            comparison: comparison.as_ref(),
-            took,
-            detail: self.flags.detail(),
-            for_github: self.flags.github,
-        }
-        .publish(out)?;
+    /// Writes the reports, and gives the exit code.
+    pub fn publish(
+        &self,
+        results: &Results,
+        baseline: Option<Results>,
+        out: &Path,
+        took: Option<Duration>,
+    ) -> CliResult {
+        let comparison = baseline.as_ref().map(|baseline| Comparison::of(results, baseline));
+        let (detail, for_github) = (self.detail(), self.github);
+        Publication { results, comparison: comparison.as_ref(), took, detail, for_github }.publish(out)?;
         let tally = Tally::of(&results.results);
         let regressed = comparison.is_some_and(|comparison| !comparison.regressions.is_empty());
         let untested = results.untested_inputs();
-        Ok(match (self.flags.fail_on, Exit::of(&tally)) {
+        Ok(match (self.fail_on, Exit::of(&tally)) {
             (FailOn::Never, _) => Exit::Success,
             _ if untested.iter().any(|cell| cell.rule == Some(Rule::UnusableInput)) => Exit::BadInput,
             (FailOn::Failures, Exit::Success) if !untested.is_empty() => Exit::NothingRan,
             (FailOn::Regressions, _) if regressed && !tally.has(Status::Error) => Exit::TestsFailed,
             (FailOn::Regressions, Exit::TestsFailed) => Exit::Success,
-            // Whether anything ran at all is for the merge to say.
+            // A shard may be empty. Only the merged results show whether nothing ran.
             (_, Exit::NothingRan) if results.shard.is_some() => Exit::Success,
             (_, exit) => exit,
         })

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{Exit, exit::Outcome};
+use super::{Exit, exit::CliResult};
 use crate::{
     rbac::least_roles,
     report::{print_line, print_warning, read_results, roles_as_yaml},
@@ -17,7 +17,7 @@ pub(super) struct Args {
     process: Option<String>,
 }
 
-pub(super) fn rbac(args: &Args) -> Outcome {
+pub(super) fn rbac(args: &Args) -> CliResult {
     let results = read_results(&args.paths)?;
     let needs = least_roles(&results, args.process.as_deref())?;
     print_line(roles_as_yaml(&results, &needs)?.trim_end());

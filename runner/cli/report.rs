@@ -2,7 +2,7 @@ use std::{fs, path::PathBuf};
 
 use super::{
     Exit,
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
     out::OutFlag,
     publish::PublishFlags,
 };
@@ -29,24 +29,25 @@ pub(super) struct Args {
     flags: PublishFlags,
 }
 
-pub(super) fn report(args: &Args) -> Outcome {
+pub(super) fn report(args: &Args) -> CliResult {
     let mut results = read_results(&args.paths)?;
     results.deny(args.flags.deny.iter().copied());
-    let publisher = args.flags.open()?;
+    let baseline = args.flags.read_baseline()?;
+    let publish = || args.flags.publish(&results, baseline, args.out.dir(), None);
     match args.check {
         true => args.flags.warn_unused_with("--check"),
         false => check_dir(args.out.dir())?,
     }
-    let Some(readme) = &args.readme else { return publisher.publish(&results, args.out.dir(), None) };
+    let Some(readme) = &args.readme else { return publish() };
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
     let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;
     let name = readme.display();
     let is_current = say_the_same(&old, &new);
     if args.check && !is_current {
         let message = format!("the table in {name} is stale; run this command without --check, and commit the file");
-        return Err(Stop::Verdict(Exit::TestsFailed, message));
+        return Err(CliError::Message(Exit::TestsFailed, message));
     }
-    let exit = if args.check { Exit::Success } else { publisher.publish(&results, args.out.dir(), None)? };
+    let exit = if args.check { Exit::Success } else { publish()? };
     if is_current {
         print_text(format_args!("the table in {name} is up to date"));
     } else {

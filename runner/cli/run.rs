@@ -1,4 +1,4 @@
-use super::{exit::Outcome, options::SuiteFlags, table::RunFlags, watch};
+use super::{exit::CliResult, options::SuiteFlags, table::RunFlags, watch};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -11,10 +11,7 @@ pub(super) struct Args {
     flags: RunFlags,
 }
 
-pub(super) async fn run(Args { suites, watch, flags }: Args) -> Outcome {
-    if watch {
-        watch::watch(&flags, &suites.input(), &suites.paths).await
-    } else {
-        flags.tabulate(&suites.input()).await
-    }
+pub(super) async fn run(Args { suites, watch, flags }: Args) -> CliResult {
+    let input = suites.input();
+    if watch { watch::watch(&flags, &input, &suites.paths).await } else { flags.run_and_report(&input).await }
 }

@@ -1,6 +1,6 @@
 use schemars::generate::SchemaSettings;
 
-use super::{Exit, exit::Outcome};
+use super::{Exit, exit::CliResult};
 use crate::{project::MatrixFile, report::print_line, suite::SuiteFile};
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ enum File {
     Matrix,
 }
 
-pub(super) fn print(args: &Args) -> Outcome {
+pub(super) fn print(args: &Args) -> CliResult {
     // The draft that editors support best.
     let generator = SchemaSettings::draft07().into_generator();
     let schema = match args.file {

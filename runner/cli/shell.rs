@@ -3,7 +3,7 @@ use std::{env, ffi::OsString};
 use super::{
     Exit,
     context::{Context, EngineFlags},
-    exit::Outcome,
+    exit::CliResult,
     options::{ClusterFlags, ConfigFlag, SourceFlags},
 };
 use crate::{
@@ -28,19 +28,20 @@ pub(super) struct Args {
     command: Vec<OsString>,
 }
 
-pub(super) async fn shell(args: Args) -> Outcome {
+pub(super) async fn shell(args: Args) -> CliResult {
     let open = async |Context { planner, engine }: &mut Context| {
         engine.pool.use_warm = true;
-        // This starts it through a keeper, which removes it even if this process is killed.
+        // This starts the cluster through a keeper, which removes it even if this process is killed.
         engine.pool.keep_on_failure = true;
+        let choice = args.cluster.choice();
         Ok(engine
             .interrupt
-            .unless_received(Shell::open(&args.column, &args.cluster.choice(), planner, engine))
+            .unless_received(Shell::open(&args.column, &choice, planner, engine))
             .await?)
     };
     let shell = EngineFlags::of(&args.config, &args.sources).with_context(open).await?;
-    let own = env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
-    let (program, arguments) = args.command.split_first().unwrap_or((&own, &[]));
+    let user_shell = env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
+    let (program, arguments) = args.command.split_first().unwrap_or((&user_shell, &[]));
     let mut command = shell.environment.command(program);
     command.args(arguments).kill_on_drop(true);
     let mut terminations = Terminations::listen()?;
@@ -50,11 +51,11 @@ pub(super) async fn shell(args: Args) -> Outcome {
         signal = terminations.next() => Err(signal),
     };
     shell.cluster.release().await;
-    Ok(match status {
-        Err(signal) => signal.into(),
-        Ok(status) => match status.doing(format_args!("run {}", program.display()))?.success() {
-            true => Exit::Success,
-            false => Exit::TestsFailed,
-        },
-    })
+    match status {
+        Ok(status) => {
+            let status = status.doing(format_args!("run {}", program.display()))?;
+            Ok(if status.success() { Exit::Success } else { Exit::TestsFailed })
+        }
+        Err(signal) => Ok(signal.into()),
+    }
 }

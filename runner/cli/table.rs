@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{
     Exit,
     context::{Context, EngineFlags},
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
     options::ColumnFlags,
     publish::PublishFlags,
 };
@@ -46,39 +46,37 @@ pub(super) struct RunFlags {
 }
 
 impl RunFlags {
-    pub async fn tabulate(&self, input: &Input) -> Outcome {
+    pub async fn run_and_report(&self, input: &Input) -> CliResult {
         let began = Instant::now();
-        let publisher = self.publish.open()?;
+        let baseline = self.publish.read_baseline()?;
         let run = async |context: &mut Context| {
-            self.read_earlier(context)?;
+            self.read_reused(context)?;
             let work = context.planner.load(input).await?;
             if work.is_wholly_unusable() {
-                return Err(Stop::Unusable(work.unusable));
+                return Err(CliError::Unusable(work.unusable));
             }
             if work.suites.is_empty() {
-                return Err(Stop::nothing_to_run());
+                return Err(CliError::nothing_to_run());
             }
+            let events = &context.planner.events;
             if self.engine.parallel.is_some() && work.suites.iter().all(Suite::finds_its_rows) {
-                context
-                    .planner
-                    .events
-                    .warn("--parallel has no effect: each input or command has a cluster to itself");
+                events.warn("--parallel has no effect: each input or command has a cluster to itself");
             }
             if !self.reuse.is_empty() && matches!(input, Input::Command(_) | Input::ListedCommands) {
-                context.planner.events.warn("--reuse has no effect: a command always runs");
+                events.warn("--reuse has no effect: a command always runs");
             }
             Ok((self.run(context, input, &work).await?, work.unusable))
         };
         let (results, unusable) = self.engine.with_context(run).await?;
         let signal = Interrupt::signal();
-        let exit = publisher.publish(&results, self.engine.out.dir(), Some(began.elapsed()))?;
+        let exit = self.publish.publish(&results, baseline, self.engine.out.dir(), Some(began.elapsed()))?;
         self.engine.out.warn_about_chart();
-        let exit = if unusable.is_empty() { exit } else { Stop::Unusable(unusable).report() };
+        let exit = if unusable.is_empty() { exit } else { CliError::Unusable(unusable).report() };
         Ok(signal.map_or(exit, Exit::from))
     }
 
-    /// On the first run there is nothing yet, so a path with no results is no mistake.
-    fn read_earlier(&self, Context { planner, engine }: &mut Context) -> Outcome<()> {
+    /// Reads the results for `--reuse`. A path with none is no mistake, since the first run finds nothing yet.
+    fn read_reused(&self, Context { planner, engine }: &mut Context) -> CliResult<()> {
         let (found, missing): (Vec<_>, Vec<_>) = self.reuse.iter().cloned().partition(|path| has_results(path));
         for path in missing {
             engine.events.notice(format_args!("there are no results to reuse in {}", path.display()));
@@ -88,7 +86,8 @@ impl RunFlags {
         Ok(())
     }
 
-    pub async fn run(&self, Context { planner, engine }: &mut Context, input: &Input, work: &Work) -> Outcome<Results> {
+    pub async fn run(&self, context: &mut Context, input: &Input, work: &Work) -> CliResult<Results> {
+        let Context { planner, engine } = context;
         engine.pool.use_warm = !self.cold && !self.fresh;
         engine.pool.share = !self.fresh;
         engine.pool.keep_on_failure = self.keep;

@@ -1,4 +1,4 @@
-use super::{Exit, exit::Outcome, options::ConfigFlag};
+use super::{Exit, exit::CliResult, options::ConfigFlag};
 use crate::{
     binaries::check_lock,
     plan::{Work, check_columns},
@@ -14,17 +14,15 @@ pub(super) struct Args {
     config: ConfigFlag,
 }
 
-pub(super) async fn validate(args: &Args) -> Outcome {
+pub(super) async fn validate(args: &Args) -> CliResult {
     let project = args.config.load()?;
     check_lock(&project.lock_path())?;
     check_columns(&project)?;
     let Work { suites, warnings, .. } = Work::load(&args.paths, &project)?;
     let live = Live::start();
-    project
-        .unread_settings()
-        .iter()
-        .chain(&warnings)
-        .for_each(|warning| live.events.warn(warning));
+    for warning in project.unread_settings().iter().chain(&warnings) {
+        live.events.warn(warning);
+    }
     live.finish().await;
     if let Some(path) = &project.path {
         print_line(format_args!("{}: valid", path.display()));

@@ -1,15 +1,14 @@
-use std::collections::BTreeMap;
-
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
     Exit,
-    exit::Outcome,
+    exit::CliResult,
     options::{ConfigFlag, SourceFlags},
 };
 use crate::{
     binaries::{Needs, Resolver, Store},
-    model::{Interval, Minor, Selection, Version},
+    model::{Interval, Selection, Version},
     project::Project,
     report::{Live, print_line},
 };
@@ -37,7 +36,7 @@ struct Line {
     other_patches: Vec<Version>,
 }
 
-pub(super) async fn list(args: Args) -> Outcome {
+pub(super) async fn list(args: Args) -> CliResult {
     let project = args.config.load()?;
     let live = Live::start();
     let store = args.sources.open(&project, &live.events)?;
@@ -50,32 +49,24 @@ pub(super) async fn list(args: Args) -> Outcome {
     }
     print_line("version  source       cached  other patches");
     for Line { version, source, cached, other_patches } in lines {
-        let others: Vec<_> = other_patches.iter().map(Version::to_string).collect();
+        let others = other_patches.iter().join(" ");
         let cached = if cached { "yes" } else { "no" };
-        print_line(format!("{:8} {source:12} {cached:7} {}", version.to_string(), others.join(" ")).trim_end());
+        print_line(format!("{:8} {source:12} {cached:7} {others}", version.to_string()).trim_end());
     }
     Ok(Exit::Success)
 }
 
-/// Looks only: the lock is not written.
-async fn lines(args: &Args, project: &Project, store: &Store) -> Outcome<Vec<Line>> {
+/// Does not write the lock.
+async fn lines(args: &Args, project: &Project, store: &Store) -> CliResult<Vec<Line>> {
     let mut resolver = Resolver::new(store, project.lock_path())?;
-    let releases = resolver
-        .select(args.versions.as_ref().unwrap_or(&Selection::all()), Needs::default())
-        .await?;
-    let mut patches: BTreeMap<Minor, Vec<Version>> = BTreeMap::new();
-    for minor in releases.iter().map(|release| release.version.minor) {
-        let offered = resolver.offered(&Interval::of_minors(minor, minor)).await?;
-        patches.insert(minor, offered.into_iter().filter(|version| version.minor == minor).collect());
+    let selection = args.versions.clone().unwrap_or_else(Selection::all);
+    let mut lines = Vec::new();
+    for release in resolver.select(&selection, Needs::default()).await? {
+        let version = release.version;
+        let offered = resolver.offered(&Interval::of_minors(version.minor, version.minor)).await?;
+        let is_other_patch = |other: &Version| other.minor == version.minor && *other != version;
+        let other_patches = offered.into_iter().filter(is_other_patch).collect();
+        lines.push(Line { version, source: release.source(), cached: store.has(&release), other_patches });
     }
-    let lines = releases.iter().map(|release| {
-        let same_minor = patches.get(&release.version.minor).into_iter().flatten().copied();
-        Line {
-            version: release.version,
-            source: release.source(),
-            cached: store.has(release),
-            other_patches: same_minor.filter(|other| *other != release.version).collect(),
-        }
-    });
-    Ok(lines.collect())
+    Ok(lines)
 }

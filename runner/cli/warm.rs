@@ -7,7 +7,7 @@ use futures::{FutureExt, future::join_all};
 use super::{
     Exit,
     context::{Context, EngineFlags},
-    exit::Outcome,
+    exit::CliResult,
     options::{ColumnFlags, ConfigFlag, SourceFlags},
 };
 use crate::{
@@ -44,7 +44,7 @@ pub(super) struct DownArgs {
     config: ConfigFlag,
 }
 
-pub(super) async fn up(args: UpArgs) -> Outcome {
+pub(super) async fn up(args: UpArgs) -> CliResult {
     let start_all = async |Context { planner, engine }: &mut Context| {
         let work = planner.load(&Input::Suites { paths: args.paths.clone(), filter: None }).await?;
         let columns = planner.columns(&args.columns.choice(), &work).await?;
@@ -75,7 +75,7 @@ pub(super) async fn up(args: UpArgs) -> Outcome {
     first_fault.map_or(Ok(Exit::Success), |fault| Err(fault.into()))
 }
 
-pub(super) async fn down(args: DownArgs) -> Outcome {
+pub(super) async fn down(args: DownArgs) -> CliResult {
     let is_chosen = |column: &Column| args.versions.as_ref().is_none_or(|range| range.contains(column.version.release));
     let stop_all = async |Context { engine, .. }: &mut Context| {
         if args.config.config.is_some() {
@@ -97,9 +97,9 @@ pub(super) async fn down(args: DownArgs) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// Takes its spec from standard input, and answers with one line.
-pub(super) async fn keeper() -> Outcome {
-    // Out of the terminal's reach, so that neither Ctrl-C nor a hang-up gets here.
+/// The process of one kept cluster. It reads its spec from standard input, and answers with one line.
+pub(super) async fn keeper() -> CliResult {
+    // Leaves the terminal's session, so that neither Ctrl-C nor a hang-up gets here.
     let _ = nix::unistd::setsid();
     let answer = |outcome: Result<&KeeperInfo, &Fault>| print_line(serde_json::json!(outcome));
     let kept = async {

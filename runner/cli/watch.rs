@@ -1,4 +1,4 @@
-//! `--watch`.
+//! `--watch`: reruns tests on kept clusters as their files change.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use futures::FutureExt;
 
 use super::{
     context::Context,
-    exit::{Outcome, Stop},
+    exit::{CliError, CliResult},
     table::RunFlags,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// `paths` are those on the command line.
-pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> Outcome {
+pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> CliResult {
     flags.publish.warn_unused_with("--watch");
     let mut keys = EnterKey::listen();
     let interrupt = Interrupt::listen()?;
@@ -38,9 +38,9 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
         };
         match flags.engine.with_context(round).await {
             Ok((work, stamps, fresh)) => {
-                fresh
-                    .iter()
-                    .for_each(|fresh| print_table(fresh, Some(began.elapsed()), flags.publish.detail()));
+                if let Some(fresh) = &fresh {
+                    print_table(fresh, Some(began.elapsed()), flags.publish.detail());
+                }
                 if let Some(all) = watcher.finish_round(&work, stamps, fresh)? {
                     write_all(all, None, flags.engine.out.dir())?;
                     print_text(format_args!("in all: {}", Tally::of(&all.results)));
@@ -48,24 +48,22 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
                 watcher.watch_named_paths(&work);
             }
             // Half-written files are usual while editing.
-            Err(Stop::Abort(Abort::Input(error))) if watcher.has_files() => {
+            Err(CliError::Abort(Abort::Input(error))) if watcher.has_files() => {
                 print_input_error(&error);
                 watcher.watch_new_files();
             }
             Err(stop) => return Err(stop),
         }
         interrupt.check()?;
-        print_text(format_args!(
-            "watching {}; Enter runs all again, and Ctrl-C stops",
-            counted(watcher.count_tests(), "test")
-        ));
+        let tests = counted(watcher.count_tests(), "test");
+        print_text(format_args!("watching {tests}; Enter runs all again, and Ctrl-C stops"));
         let is_enter = async {
             tokio::select! {
                 () = watcher.until_change() => false,
                 () = keys.pressed() => true,
             }
         };
-        // Which test made a call is not known, so only a whole round can say that none does.
+        // API calls are not recorded by test, so with --deny only a full round can show that none makes a denied call.
         if interrupt.unless_received(is_enter.map(Ok::<_, Fault>)).await? || !flags.publish.deny.is_empty() {
             watcher.forget_tests();
         }

@@ -24,36 +24,35 @@ const TIME_LIMITS: [&str; 2] = ["KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "KUBEB
 const WHEN_OFFLINE: &str = r#"grep -qs '^[^[:space:]]*[[:space:]]00000000' /proc/net/route
 [ $? != 1 ] || set -- --advertise-address=127.0.0.1 --endpoint-reconciler-type=none "$@""#;
 
-/// The directories of the Go module at `dir` whose tests start envtest, from `dir`.
+/// The packages of the Go module at `dir` whose tests start envtest, relative to `dir`.
 pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
-    let root = Path::new(".").join(dir);
-    if !is_available(dir) {
+    if !uses_controller_runtime(dir) {
         return BTreeSet::new();
     }
-    // As the go command leaves them out.
+    let root = Path::new(".").join(dir);
+    // The go command ignores the same directories.
     let is_source = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with(['.', '_']) || ["vendor", "testdata"].contains(&&*name))
     };
     let files = WalkDir::new(&root).into_iter().filter_entry(is_source).flatten().map(DirEntry::into_path);
     files
-        .filter(|file| file.to_string_lossy().ends_with("_test.go") && has(file, "envtest.Environment{"))
+        .filter(|file| file.to_string_lossy().ends_with("_test.go") && file_contains(file, "envtest.Environment{"))
         .filter_map(|file| Some(file.parent()?.strip_prefix(&root).ok()?.to_owned()))
         .collect()
 }
 
-/// Whether `dir` is a Go module that has envtest.
-fn is_available(dir: &Path) -> bool {
-    has(&dir.join("go.mod"), "sigs.k8s.io/controller-runtime")
+fn uses_controller_runtime(dir: &Path) -> bool {
+    file_contains(&dir.join("go.mod"), "sigs.k8s.io/controller-runtime")
 }
 
-fn has(file: &Path, text: &str) -> bool {
+fn file_contains(file: &Path, text: &str) -> bool {
     fs::read_to_string(file).is_ok_and(|all| all.contains(text))
 }
 
-/// Why a command with `env` cannot run here. It would find no programs, or those of another version.
-pub(super) fn lack(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
-    let wants_own = env.get(USE_EXISTING).is_some_and(|value| asks_for_own(value));
+/// Why a command with `env` cannot run on this column: envtest would find no programs, or those of another version.
+pub(super) fn skip_reason(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
+    let wants_own = env.get(USE_EXISTING).is_some_and(|value| starts_control_plane(value));
     (wants_own && !is_native(testbed)).then(|| {
         format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
     })
@@ -63,14 +62,14 @@ fn is_native(testbed: &Testbed) -> bool {
     testbed.dirs.programs.join(Program::KubeApiserver.name()).exists()
 }
 
-/// As envtest reads [`USE_EXISTING`].
-fn asks_for_own(value: &str) -> bool {
+/// Whether this value of [`USE_EXISTING`] makes envtest start its own control plane.
+fn starts_control_plane(value: &str) -> bool {
     !value.eq_ignore_ascii_case("true")
 }
 
-/// A server that did not start has said nothing about the code under test. envtest reports that in words alone.
-pub(super) fn fault_in(output: &str, dir: &Path) -> Option<Fault> {
-    (output.contains("failed to start the controlplane. retried") && is_available(dir)).then(|| {
+/// A control plane that did not start says nothing about the code under test. Only the output tells of it.
+pub(super) fn start_fault(output: &str, dir: &Path) -> Option<Fault> {
+    (output.contains("failed to start the controlplane. retried") && uses_controller_runtime(dir)).then(|| {
         Fault::unavailable("envtest could not start its control plane").remedy(
             "on a busy machine, lower --jobs or raise KUBEBUILDER_CONTROLPLANE_START_TIMEOUT; \
              KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows the servers' logs",
@@ -78,11 +77,11 @@ pub(super) fn fault_in(output: &str, dir: &Path) -> Option<Fault> {
     })
 }
 
-/// Where it can, each package starts a control plane of its own, as it does without kubematrix.
+/// Sets envtest's variables. Where it can, each package starts its own control plane, as it does without kubematrix.
 pub(super) fn prepare(environment: &mut Environment, testbed: &Testbed) -> Result<(), Fault> {
     let programs = &testbed.dirs.programs;
     let [etcd, apiserver] = [Program::Etcd, Program::KubeApiserver].map(|program| programs.join(program.name()));
-    let is_own = is_native(testbed) && env::var(USE_EXISTING).ok().is_none_or(|value| asks_for_own(&value));
+    let is_own = is_native(testbed) && env::var(USE_EXISTING).ok().is_none_or(|value| starts_control_plane(&value));
     environment.set(USE_EXISTING, (!is_own).to_string());
     environment.set("KUBEBUILDER_ASSETS", programs);
     if is_native(testbed) {

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use console::strip_ansi_codes;
+use itertools::Itertools;
+use lazy_regex::{regex_is_match, regex_replace_all};
 use roxmltree::{Document, Node, ParsingOptions};
 
 /// How runners say in a `status` attribute that a case went wrong.
 const FAILED: [&str; 8] = ["failed", "failure", "fail", "error", "panicked", "aborted", "interrupted", "timedout"];
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct JunitFile {
     pub cases: Vec<Case>,
     /// Whether a suite counts more tests than it has, as after a crash.
     pub is_partial: bool,
@@ -24,7 +27,7 @@ pub(super) struct Case {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum CaseResult {
     Passed,
-    /// It passed after failing.
+    /// Passed after failing.
     Flaky,
     Skipped(String),
     Failed {
@@ -33,34 +36,30 @@ pub(super) enum CaseResult {
     },
 }
 
-pub(super) fn read_junit(bytes: &[u8]) -> Result<Report, String> {
+pub(super) fn read_junit(bytes: &[u8]) -> Result<JunitFile, String> {
     // The first event is the declaration, which names the encoding. A byte order mark outranks it.
     let mut prolog = quick_xml::Reader::from_reader(bytes);
     let _ = prolog.read_event();
     let (xml, ..) = prolog.decoder().encoding().output_encoding().decode(bytes);
-    // Runners copy terminal escapes into their reports, which XML does not allow.
-    let xml = ["&#27;", "&#x1B;", "&#x1b;"]
-        .iter()
-        .fold(xml.into_owned(), |xml, escape| xml.replace(escape, "\x1b"));
-    let xml: String = console::strip_ansi_codes(&xml)
-        .chars()
-        .filter(|c| !c.is_control() || "\n\r\t".contains(*c))
-        .collect();
+    // Runners copy terminal escapes and control characters into their reports, and XML allows neither.
+    let xml = regex_replace_all!("&#(?:27|x1[Bb]);", &xml, "\x1b");
+    let xml = strip_ansi_codes(&xml).replace(|c: char| c.is_control() && !"\n\r\t".contains(c), "");
     let document = Document::parse_with_options(&xml, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
         .map_err(|error| error.to_string())?;
     let root = document.root_element();
-    if !root.has_tag_name("testsuites") && !root.has_tag_name("testsuite") {
+    if !is_suite(&root) {
         return Err(format!("it begins with <{}>, not <testsuites> or <testsuite>", root.tag_name().name()));
     }
-    let suites = root
-        .descendants()
-        .filter(|node| node.has_tag_name("testsuite") || node.has_tag_name("testsuites"));
-    let is_partial = suites
-        .clone()
-        .any(|suite| count(suite, "tests") > test_cases(suite).count().saturating_add(unlisted_skips(suite)));
+    let suites = root.descendants().filter(is_suite);
+    let lacks_tests = |suite| count(suite, "tests") > test_cases(suite).count().saturating_add(unlisted_skips(suite));
+    let is_partial = suites.clone().any(lacks_tests);
     let mut cases: Vec<Case> = test_cases(root).filter_map(case).collect();
     cases.extend(suites.filter_map(failure_of_suite));
-    Ok(Report { cases, is_partial })
+    Ok(JunitFile { cases, is_partial })
+}
+
+fn is_suite(node: &Node<'_, '_>) -> bool {
+    node.has_tag_name("testsuite") || node.has_tag_name("testsuites")
 }
 
 fn test_cases<'a, 'xml>(suite: Node<'a, 'xml>) -> impl Iterator<Item = Node<'a, 'xml>> {
@@ -68,10 +67,7 @@ fn test_cases<'a, 'xml>(suite: Node<'a, 'xml>) -> impl Iterator<Item = Node<'a, 
 }
 
 fn count(suite: Node<'_, '_>, attribute: &str) -> usize {
-    suite
-        .attribute(attribute)
-        .and_then(|number| number.trim().parse().ok())
-        .unwrap_or_default()
+    suite.attribute(attribute).and_then(|number| number.trim().parse().ok()).unwrap_or(0)
 }
 
 /// Some runners count the tests that they skipped, and leave them out.
@@ -81,10 +77,10 @@ fn unlisted_skips(suite: Node<'_, '_>) -> usize {
     count(suite, "skipped").max(inner).saturating_sub(listed)
 }
 
-/// An error of the suite's own, or one that it counts and that nothing inside it shows.
+/// A case for the suite's own error, or for failures that it counts and that none of its tests shows.
 fn failure_of_suite(suite: Node<'_, '_>) -> Option<Case> {
     let is_failure = |node: &Node<'_, '_>| ["failure", "error"].contains(&node.tag_name().name());
-    let shows_one = |node: &Node<'_, '_>| {
+    let shows_failure = |node: &Node<'_, '_>| {
         let has_status = node.attribute("status").is_some_and(|status| FAILED.contains(&&*status.to_lowercase()));
         is_failure(node)
             || node.tag_name().name().starts_with("flaky")
@@ -94,35 +90,32 @@ fn failure_of_suite(suite: Node<'_, '_>) -> Option<Case> {
     let is_innermost =
         suite.has_tag_name("testsuite") && !suite.children().any(|child| child.has_tag_name("testsuite"));
     let counted = count(suite, "errors").saturating_add(count(suite, "failures"));
-    let unnamed = counted.saturating_sub(suite.descendants().filter(shows_one).count());
+    let unlisted = counted.saturating_sub(suite.descendants().filter(shows_failure).count());
     let (message, details) = match suite.children().find(is_failure) {
         Some(own) => {
             (own.attribute("message").unwrap_or("the suite has an error").to_owned(), own.text().unwrap_or_default())
         }
-        None if is_innermost && unnamed > 0 => {
-            (format!("the report counts {unnamed} more failures or errors than its tests show"), "")
+        None if is_innermost && unlisted > 0 => {
+            (format!("the report counts {unlisted} more failures or errors than its tests show"), "")
         }
         None => return None,
     };
-    let name = format!("{} (the suite)", suite.attribute("name").unwrap_or_default())
-        .trim_start()
-        .to_owned();
-    Some(Case { name, took: Duration::ZERO, result: CaseResult::Failed { message, details: details.to_owned() } })
+    let name = format!("{} (the suite)", suite.attribute("name").unwrap_or_default());
+    let result = CaseResult::Failed { message, details: details.to_owned() };
+    Some(Case { name: name.trim_start().to_owned(), took: Duration::ZERO, result })
+}
+
+fn text(node: Node<'_, '_>) -> String {
+    node.descendants().filter(Node::is_text).filter_map(|part| part.text()).collect()
 }
 
 fn case(node: Node<'_, '_>) -> Option<Case> {
     let child = |names: &[&str]| node.children().find(|child| names.contains(&child.tag_name().name()));
-    let text = |node: Node<'_, '_>| {
-        node.descendants()
-            .filter(Node::is_text)
-            .filter_map(|part| part.text())
-            .collect::<String>()
-    };
-    let said = |node: Node<'_, '_>| {
+    let message_of = |node: Node<'_, '_>| {
         let message = match node.attribute("message").unwrap_or_default() {
             // gotestsum's is always "Failed" for a failure, and the test's whole output for a skip.
-            "" | "Failed" => telling_line(&text(node)),
-            output if output.starts_with("=== RUN") => telling_line(output),
+            "" | "Failed" => summary_line(&text(node)),
+            output if output.starts_with("=== RUN") => summary_line(output),
             message => Some(message.to_owned()),
         };
         message.unwrap_or_else(|| node.tag_name().name().to_owned())
@@ -132,15 +125,13 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
     let result = if let Some(failure) = child(&["failure", "error"]) {
         let output = node
             .children()
-            .filter(|child| child.has_tag_name("system-out") || child.has_tag_name("system-err"));
-        CaseResult::Failed {
-            message: said(failure),
-            details: [failure].into_iter().chain(output).map(text).collect::<Vec<_>>().join("\n"),
-        }
+            .filter(|child| ["system-out", "system-err"].contains(&child.tag_name().name()));
+        let details = [failure].into_iter().chain(output).map(text).join("\n");
+        CaseResult::Failed { message: message_of(failure), details }
     } else if FAILED.contains(&status) {
         CaseResult::Failed { message: format!("its status is `{status}`"), details: text(node) }
     } else if let Some(skipped) = child(&["skipped"]) {
-        CaseResult::Skipped(said(skipped))
+        CaseResult::Skipped(message_of(skipped))
     } else if ["skipped", "pending", "disabled", "notrun"].contains(&status) {
         CaseResult::Skipped(status.to_owned())
     } else if child(&["flakyFailure", "flakyError"]).is_some() {
@@ -151,38 +142,25 @@ fn case(node: Node<'_, '_>) -> Option<Case> {
 
     let name = node.attribute("name").unwrap_or_default();
     // Ginkgo lists its suite's own steps as cases. They would make a run of nothing but skips look tested.
-    let is_scaffolding = name.starts_with('[')
-        && name
-            .split(']')
-            .next()
-            .is_some_and(|kind| kind.ends_with("Suite") || kind.ends_with("(Suite)"));
+    let is_scaffolding = regex_is_match!(r"^\[[^\]]*(Suite|\(Suite\))(\]|$)", name);
     if is_scaffolding && !matches!(result, CaseResult::Failed { .. }) {
         return None;
     }
-    let class = node
-        .attribute("classname")
-        .or_else(|| node.parent_element()?.attribute("name"))
-        .unwrap_or_default();
+    let class = node.attribute("classname").or_else(|| node.parent_element()?.attribute("name"));
+    // jest-junit gives the whole name as the class too.
+    let class = class.filter(|class| *class != name).unwrap_or_default();
+    let parts = [class, name.trim_start_matches("[It] ").trim_start()];
     let seconds = node.attribute("time").and_then(|time| time.replace(',', "").parse().ok());
-    Some(Case {
-        // jest-junit gives the whole name as the class too.
-        name: [if class == name { "" } else { class }, name.trim_start_matches("[It] ").trim_start()]
-            .iter()
-            .filter(|part| !part.is_empty())
-            .copied()
-            .collect::<Vec<_>>()
-            .join(" "),
-        took: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default(),
-        result,
-    })
+    let took = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default();
+    Some(Case { name: parts.iter().filter(|part| !part.is_empty()).join(" "), took, result })
 }
 
 /// The first line of a test's output that is not the go command's own or, from a Ginkgo suite, the first failure.
-fn telling_line(output: &str) -> Option<String> {
+fn summary_line(output: &str) -> Option<String> {
     let mut lines = output.lines().map(str::trim);
-    let is_telling = |line: &&str| !line.is_empty() && !line.starts_with("=== ") && !line.starts_with("--- ");
-    let of_ginkgo = lines.clone().find(|line| line.starts_with("[FAIL] ") || line.starts_with("[PANICKED!] "));
-    of_ginkgo.or_else(|| lines.find(is_telling)).map(str::to_owned)
+    let is_own = |line: &&str| !line.is_empty() && !line.starts_with("=== ") && !line.starts_with("--- ");
+    let ginkgo_failure = lines.clone().find(|line| line.starts_with("[FAIL] ") || line.starts_with("[PANICKED!] "));
+    ginkgo_failure.or_else(|| lines.find(is_own)).map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -194,12 +172,12 @@ mod tests {
             CaseResult::Failed { message, .. } => format!("{}: failed: {message}", case.name),
             other => format!("{}: {other:?}", case.name),
         };
-        read_junit(format!("<testsuite name='s'>{cases}</testsuite>").as_bytes())
-            .unwrap()
-            .cases
-            .into_iter()
-            .map(shown)
-            .collect()
+        let report = read_junit(format!("<testsuite name='s'>{cases}</testsuite>").as_bytes()).unwrap();
+        report.cases.into_iter().map(shown).collect()
+    }
+
+    fn is_partial(xml: &str) -> bool {
+        read_junit(xml.as_bytes()).unwrap().is_partial
     }
 
     #[test]
@@ -207,6 +185,12 @@ mod tests {
         let cases = "<testcase name='a' classname='crate::bin' time='1,200.5'><flakyFailure type='test failure'/></testcase>
             <testcase name='b' classname='org.T'><failure type='x'>\n\x1b[31mleft != right</failure><rerunFailure/></testcase>";
         assert_eq!(read(cases), ["crate::bin a: Flaky", "org.T b: failed: left != right"]);
+    }
+
+    #[test]
+    fn terminal_escapes_and_control_characters_are_left_out() {
+        let cases = "<testcase name='a\0\u{8}'><failure message='&#27;[1mno&#x1b;[0m&#x1B;[K'/></testcase>";
+        assert_eq!(read(cases), ["s a: failed: no"]);
     }
 
     #[test]
@@ -258,48 +242,32 @@ mod tests {
             xml("<!DOCTYPE testsuite [<!ENTITY e '\u{e9}'>]>").replace("caf\u{e9}", "caf&e;").into(),
         ];
         for (index, file) in files.iter().enumerate() {
-            assert_eq!(
-                read_junit(file).map(|report| report.cases[0].name.clone()).as_deref(),
-                Ok("caf\u{e9}"),
-                "file {index}"
-            );
+            assert_eq!(read_junit(file).unwrap().cases[0].name, "caf\u{e9}", "file {index}");
         }
     }
 
     #[test]
     fn a_failure_counts_wherever_the_report_states_it() {
         assert_eq!(read("<testcase name='a' status='FAILED'/>"), ["s a: failed: its status is `failed`"]);
-        assert_eq!(
-            read("<testcase name='a'/><error message='no database'/>"),
-            ["s a: Passed", "s (the suite): failed: no database"]
-        );
+        let with_error = read("<testcase name='a'/><error message='no database'/>");
+        assert_eq!(with_error, ["s a: Passed", "s (the suite): failed: no database"]);
         let counting = |case: &str| {
             read(&format!("<testsuite name='t' errors='1'><testcase name='a'>{case}</testcase></testsuite>"))
         };
         assert!(counting("")[1].starts_with("t (the suite): failed: the report counts 1"));
         assert_eq!(counting("<flakyFailure/>").len(), 1);
-        assert_eq!(
-            read("<testsuite errors='1' failures='1'><testcase name='a'><failure/></testcase></testsuite>").len(),
-            2
-        );
+        let counts_two = "<testsuite errors='1' failures='1'><testcase name='a'><failure/></testcase></testsuite>";
+        assert_eq!(read(counts_two).len(), 2);
         assert_eq!(counting("<error/>"), ["t a: failed: error"]);
-        let is_partial = |tests| {
-            read_junit(format!("<testsuite tests='{tests}'><testcase/></testsuite>").as_bytes())
-                .unwrap()
-                .is_partial
-        };
-        assert_eq!([1, 2].map(is_partial), [false, true]);
+        assert!(!is_partial("<testsuite tests='1'><testcase/></testsuite>"));
+        assert!(is_partial("<testsuite tests='2'><testcase/></testsuite>"));
     }
 
     #[test]
     fn a_skipped_test_that_is_left_out_is_not_missing() {
-        let is_partial = |xml: &str| read_junit(xml.as_bytes()).unwrap().is_partial;
-        assert!(!is_partial(
-            "<testsuites tests='2'><testsuite tests='2' skipped='1'><testcase/></testsuite></testsuites>"
-        ));
-        assert!(!is_partial(
-            "<testsuites tests='2' skipped='1'><testsuite tests='1'><testcase/></testsuite></testsuites>"
-        ));
+        let in_suite = "<testsuites tests='2'><testsuite tests='2' skipped='1'><testcase/></testsuite></testsuites>";
+        let in_root = "<testsuites tests='2' skipped='1'><testsuite tests='1'><testcase/></testsuite></testsuites>";
+        assert!(!is_partial(in_suite) && !is_partial(in_root));
         assert!(is_partial("<testsuite tests='3' skipped='1'><testcase/></testsuite>"));
         assert!(is_partial("<testsuite tests='2' skipped='1'><testcase><skipped/></testcase></testsuite>"));
     }

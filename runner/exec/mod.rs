@@ -9,11 +9,11 @@ use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
     str::FromStr,
-    sync::Arc,
     time::Duration,
 };
 
 pub use envtest::envtest_packages;
+use lazy_regex::regex_is_match;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -66,16 +66,12 @@ pub enum Script {
 }
 
 struct Exec {
-    name: String,
-    words: Vec<String>,
-    is_script: bool,
+    entry: CommandEntry,
+    /// The command as reports show it.
     shown: String,
     dir: PathBuf,
-    env: BTreeMap<String, String>,
-    junit: Vec<Glob>,
-    timeout: Timeout,
-    /// Held while it runs, if it writes files that all versions share.
-    turn: Option<Arc<Mutex<()>>>,
+    /// Held while the command runs, if it writes files that all columns share.
+    lock: Option<Mutex<()>>,
 }
 
 /// A command that is given on the command line.
@@ -90,6 +86,7 @@ pub struct ExecInput {
 pub struct Glob(pub String);
 
 impl Glob {
+    /// Whether the pattern is outside the output directory, so that all columns write to the same files.
     pub fn is_shared(&self) -> bool {
         ["./", "../", "/"].iter().any(|start| self.0.starts_with(start))
     }
@@ -121,55 +118,33 @@ impl CommandEntry {
     }
 
     fn suite_shown_as(self, shown: String, dir: &Path) -> Suite {
-        let Self {
-            name,
-            run,
-            junit: OneOrMany(junit),
-            timeout,
-            versions,
-            known_failure,
-            requires,
-            skip,
-            mut tests,
-            env,
-        } = self;
-        if !known_failure.0.is_empty() {
-            tests.insert(OWN_ROW.to_owned(), RowMarks { known_failure, ..RowMarks::default() });
+        let mut row_marks = self.tests.clone();
+        if !self.known_failure.0.is_empty() {
+            let marks = RowMarks { known_failure: self.known_failure.clone(), ..RowMarks::default() };
+            row_marks.insert(OWN_ROW.to_owned(), marks);
         }
-        let is_script = matches!(run, Script::Shell(_));
-        let words = match run {
-            Script::Shell(text) => vec!["/bin/sh".into(), "-ec".into(), text],
-            Script::Words(words) => words,
-        };
-        let takes_turns = junit.iter().any(Glob::is_shared) || runs_ginkgo(&words);
-        let exec = Exec {
-            name: name.clone(),
-            words,
-            is_script,
-            shown,
-            dir: Path::new(".").join(dir),
-            env,
-            turn: takes_turns.then(Arc::default),
-            junit,
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-        };
-        let (skip, requires) = (skip.map(|reason| Rule::Marked.skip(reason)), requires.0.into_iter().collect());
-        Suite::single(
-            name,
-            Rows::Reported,
-            Test { versions, skip, requires, row_marks: tests, ..Test::new(OWN_ROW, exec) },
-        )
+        let shares_files = self.junit.0.iter().any(Glob::is_shared) || self.run.runs_ginkgo();
+        let lock = shares_files.then(Mutex::default);
+        let test = Test::new(OWN_ROW, Exec { entry: self.clone(), shown, dir: Path::new(".").join(dir), lock });
+        let skip = self.skip.map(|reason| Rule::Marked.skip(reason));
+        let requires = self.requires.0.into_iter().collect();
+        Suite::single(self.name, Rows::Reported, Test { versions: self.versions, skip, requires, row_marks, ..test })
     }
 }
 
-/// Ginkgo's own command compiles each suite into its package's directory, and then deletes the file.
-fn runs_ginkgo(words: &[String]) -> bool {
-    let mut words = words.iter().flat_map(|word| word.split_whitespace());
-    words.any(|word| word.split('@').next().and_then(|path| path.rsplit('/').next()) == Some("ginkgo"))
+impl Script {
+    /// Ginkgo's own command compiles each suite into its package's directory, and then deletes the file.
+    fn runs_ginkgo(&self) -> bool {
+        let text = match self {
+            Self::Shell(text) => text,
+            Self::Words(words) => &words.join(" "),
+        };
+        text.split_whitespace().any(|word| regex_is_match!("^([^@]*/)?ginkgo(@|$)", word))
+    }
 }
 
 impl ExecInput {
-    /// It is named for the program.
+    /// The suite is named after the program.
     pub fn suite(&self) -> Suite {
         let program = self.words.first().map(String::as_str).unwrap_or_default();
         let name = Path::new(program).file_name().and_then(OsStr::to_str).unwrap_or(program);

@@ -143,7 +143,7 @@ impl Project {
         Ok(Self { file: document.parse()?.unwrap_or_default(), path: Some(path.to_owned()), document: Some(document) })
     }
 
-    /// Places a problem in the file, if it is about a part of it.
+    /// An error that points at `at` in the matrix file, if there is such a position.
     pub fn error(&self, at: Option<Position>, problem: Problem) -> Box<InputError> {
         match (&self.document, at) {
             (Some(document), Some(at)) => document.error(at, problem),
@@ -169,11 +169,8 @@ impl Project {
     }
 
     pub fn checks(&self) -> Vec<CheckEntry> {
-        self.file
-            .checks
-            .iter()
-            .map(|PathOr(entry)| entry.clone().relative_to(self.dir()))
-            .collect()
+        let entries = self.file.checks.iter();
+        entries.map(|PathOr(entry)| entry.clone().relative_to(self.dir())).collect()
     }
 
     pub fn helm(&self) -> Option<HelmChoice> {
@@ -186,15 +183,15 @@ impl Project {
         for entry in &self.file.clusters {
             let provider = entry.provider.or(self.file.provider).unwrap_or_default();
             let in_containers = matches!(provider, ProviderKind::K3s | ProviderKind::Kind);
-            let has_controllers = self.settings(Some(entry)).controllers;
+            let settings = self.settings(Some(entry));
             let unread = [
                 ("kind", entry.kind != KindSettings::default() && provider != ProviderKind::Kind),
                 ("k3s", entry.k3s != K3sSettings::default() && provider != ProviderKind::K3s),
                 ("existing", entry.existing != ExistingSettings::default() && provider != ProviderKind::Existing),
                 ("nodes", entry.nodes.is_some() && provider != ProviderKind::Native),
-                ("flags.scheduler", !entry.flags.scheduler.is_empty() && self.settings(Some(entry)).node_count() == 0),
+                ("flags.scheduler", !entry.flags.scheduler.is_empty() && settings.node_count() == 0),
                 ("loadImages", !entry.load_images.is_empty() && !in_containers),
-                ("flags.controllerManager", !entry.flags.controller_manager.is_empty() && !has_controllers),
+                ("flags.controllerManager", !entry.flags.controller_manager.is_empty() && !settings.controllers),
             ];
             let file = self.document.as_ref().map(Document::name).unwrap_or_default();
             for (key, _) in unread.into_iter().filter(|(_, is_unread)| *is_unread) {
@@ -217,26 +214,18 @@ impl Project {
             SourceSpec::Local(dir) => SourceSpec::Local(self.dir().join(dir)),
             remote @ SourceSpec::Remote { .. } => remote.clone(),
         };
-        self.file
-            .sources
-            .as_ref()
-            .map_or_else(|| SourceSpec::defaults(platform), |sources| sources.0.iter().map(rooted).collect())
+        let Some(OneOrMany(sources)) = &self.file.sources else { return SourceSpec::defaults(platform) };
+        sources.iter().map(rooted).collect()
     }
 
     /// The settings of a column: the file's, with those of its entry added.
     pub fn settings(&self, entry: Option<&ClusterEntry>) -> Settings {
         let file = &self.file;
         let own = entry.cloned().unwrap_or_default();
+        let OneOrMany(nodes) = own.nodes.or(file.nodes.clone()).unwrap_or_default();
         Settings {
             controllers: own.controllers.or(file.controllers).unwrap_or(true),
-            nodes: own
-                .nodes
-                .or(file.nodes.clone())
-                .unwrap_or_default()
-                .0
-                .into_iter()
-                .map(|NodeEntry(pool)| pool)
-                .collect(),
+            nodes: nodes.into_iter().map(|NodeEntry(pool)| pool).collect(),
             feature_gates: file.feature_gates.clone().into_iter().chain(own.feature_gates).collect(),
             flags: Flags {
                 apiserver: [&file.flags.apiserver[..], &own.flags.apiserver].concat(),
