@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{results::Endpoint, secrets};
 
-/// Every client reads these, and every user may.
+/// Every client reads these paths, and every user may.
 const DISCOVERY: [&str; 3] = ["api", "apis", "openapi"];
 const PUBLIC: [&str; 4] = ["version", "healthz", "livez", "readyz"];
 /// As for a name in Kubernetes. A caller can put anything into a path.
@@ -12,10 +12,10 @@ const LONGEST_NAME: usize = 253;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Event {
+pub(super) struct AuditEvent {
     #[serde(rename = "auditID")]
     pub audit_id: String,
-    pub stage: Stage,
+    pub stage: AuditStage,
     #[serde(rename = "requestURI")]
     request_uri: String,
     pub verb: String,
@@ -30,7 +30,7 @@ pub(super) struct Event {
 }
 
 #[derive(PartialEq, Deserialize)]
-pub(super) enum Stage {
+pub(super) enum AuditStage {
     ResponseStarted,
     #[serde(other)]
     Ended,
@@ -57,7 +57,7 @@ pub(super) struct ObjectRef {
 #[derive(Deserialize)]
 pub(super) struct ResponseStatus {
     pub code: u16,
-    /// A 404 has none if no handler took the request.
+    /// A 404 has no reason if no handler took the request.
     pub reason: Option<String>,
 }
 
@@ -71,13 +71,13 @@ pub(super) struct Annotations {
     pub removed_release: Option<String>,
 }
 
-impl Event {
-    /// Whether Chainsaw itself sent it, and not a test's command.
-    pub fn is_chainsaws(&self) -> bool {
+impl AuditEvent {
+    /// Whether Chainsaw itself sent the request, and not a test's command.
+    pub fn is_from_chainsaw(&self) -> bool {
         self.user_agent.starts_with("chainsaw/")
     }
 
-    /// `None` for what says nothing about the user's code.
+    /// `None` for a request that says nothing about the user's code.
     pub fn endpoint(&self) -> Option<Endpoint> {
         // With `--use-service-account-credentials`, each controller has a user of its own.
         if self.user_agent.starts_with("kube-controller-manager/") {
@@ -86,32 +86,32 @@ impl Event {
         if let Some(ObjectRef { api_group, api_version, resource, subresource, .. }) = &self.object_ref {
             let resource = if subresource.is_empty() { resource.clone() } else { format!("{resource}/{subresource}") };
             return Some(Endpoint::Resource {
-                group: shortened(api_group),
-                version: shortened(api_version),
-                resource: shortened(&resource),
+                group: truncated(api_group),
+                version: truncated(api_version),
+                resource: truncated(&resource),
             });
         }
         let first = self.path().split('/').nth(1)?;
-        // That is how a client learns that a group is missing.
+        // A 404 from discovery is how a client learns that a group is missing.
         let is_missing_group = first == "apis" && self.response_status.code == 404;
         let is_routine = PUBLIC.contains(&first) || (DISCOVERY.contains(&first) && !is_missing_group);
         (!is_routine).then(|| self.as_path())
     }
 
-    /// What [`Self::endpoint`] would have given, had the group been missing.
+    /// The path of a successful discovery request, which [`Self::endpoint`] leaves out.
     pub fn discovered_group(&self) -> Option<Endpoint> {
         (self.object_ref.is_none() && self.path().starts_with("/apis/") && self.response_status.code < 400)
             .then(|| self.as_path())
     }
 
-    /// The one that RBAC goes by. The log also takes one from the body of a cluster-scoped object.
+    /// The namespace that RBAC goes by. The log also takes a namespace from the body of a cluster-scoped object.
     pub fn namespace(&self) -> Option<String> {
         let namespace = self.object_ref.as_ref()?.namespace.as_deref();
-        namespace.filter(|_| self.path().contains("/namespaces/")).map(shortened)
+        namespace.filter(|_| self.path().contains("/namespaces/")).map(truncated)
     }
 
     fn as_path(&self) -> Endpoint {
-        Endpoint::Path { path: shortened(&secrets::redact(self.path())) }
+        Endpoint::Path { path: truncated(&secrets::redact(self.path())) }
     }
 
     fn path(&self) -> &str {
@@ -125,16 +125,15 @@ impl Event {
 }
 
 impl User {
-    /// `None` for one whom RBAC does not limit.
-    pub fn limited_name(&self) -> Option<String> {
-        self.groups
-            .iter()
-            .all(|group| group != "system:masters")
-            .then(|| shortened(&self.username))
+    /// `None` for a user whom RBAC does not limit.
+    pub fn name_for_rbac(&self) -> Option<String> {
+        let is_admin = self.groups.iter().any(|group| group == "system:masters");
+        (!is_admin).then(|| truncated(&self.username))
     }
 }
 
-/// False if the apiserver turned it away before any node came into it. It refuses to proxy to a simulated address.
+/// Whether only a real node could answer a request. A 4xx means that no node was involved, except for the 400 with
+/// which the apiserver refuses to proxy to a simulated address.
 pub fn needed_node(subresource: &str, status: u16) -> bool {
     match subresource {
         "proxy" => status == 400 || status >= 500,
@@ -143,6 +142,6 @@ pub fn needed_node(subresource: &str, status: u16) -> bool {
     }
 }
 
-pub(super) fn shortened(text: &str) -> String {
+pub(super) fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_NAME)].to_owned()
 }

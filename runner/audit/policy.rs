@@ -16,7 +16,7 @@ const CONTROL_PLANE_USERS: [&str; 3] = ["system:apiserver", "system:kube-control
 /// The log is read as it grows, so one older file is room enough.
 const ROTATION: [&str; 2] = ["--audit-log-maxsize=16", "--audit-log-maxbackup=1"];
 
-/// Writes the policy into `dir`, and gives all flags but `--audit-log-path`, which must name a `.log` file there.
+/// Writes the policy into `dir`, and returns all flags but `--audit-log-path`, which must name a `.log` file there.
 pub fn audit_flags(dir: &Path) -> Result<Vec<String>, Fault> {
     let rules = json!([
         {"level": "None", "userGroups": [RUNNER_GROUP]},
@@ -28,11 +28,8 @@ pub fn audit_flags(dir: &Path) -> Result<Vec<String>, Fault> {
     fs::create_dir_all(dir).doing("make a directory for the audit log")?;
     let file = dir.join("policy.json");
     write_private(&file, policy.to_string().as_bytes())?;
-    Ok(ROTATION
-        .map(str::to_owned)
-        .into_iter()
-        .chain([format!("--audit-policy-file={}", file.display())])
-        .collect())
+    let policy_flag = format!("--audit-policy-file={}", file.display());
+    Ok(ROTATION.map(str::to_owned).into_iter().chain([policy_flag]).collect())
 }
 
 /// The group of a session's commands, or of one of its processes.

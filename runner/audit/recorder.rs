@@ -7,13 +7,13 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    event::{Event, Stage, needed_node, shortened},
+    event::{AuditEvent, AuditStage, needed_node, truncated},
     policy::parse_group,
-    served::{Served, Sign},
+    served::ServedApis,
     tail::Tail,
 };
 use crate::{
@@ -24,12 +24,12 @@ use crate::{
 };
 
 const READ_INTERVAL: Duration = Duration::from_millis(250);
-const MOST_INCIDENTS: usize = 1000;
+const MAX_INCIDENTS: usize = 1000;
 /// A watch is marked as deprecated only when it ends, a moment after its client has.
 const WATCH_END_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct Recorder {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<(Tail, Recording)>>,
     _reading: AbortOnDropHandle<()>,
 }
 
@@ -42,7 +42,7 @@ pub struct Mark(u64);
 pub struct Incident {
     pub kind: IncidentKind,
     pub caller: Caller,
-    /// Those whose credentials it had. Empty for others, such as a token that a command asked for.
+    /// The sessions whose credentials the caller had. Empty for others, such as a token that a command asked for.
     pub sessions: Vec<String>,
     pub verb: String,
     pub endpoint: Endpoint,
@@ -52,11 +52,11 @@ pub struct Incident {
 #[derive(Clone, PartialEq)]
 pub enum IncidentKind {
     Denied,
-    /// Only a real node or container could answer it, for the object of this name.
+    /// Only a real node or container could answer the call, for the object of this name.
     NeededNode(String),
 }
 
-/// The latest of a session's commands' calls.
+/// The latest call by one of a session's commands.
 #[derive(Clone)]
 pub struct LastCall {
     pub mark: Mark,
@@ -70,28 +70,23 @@ pub struct LastCall {
 
 impl LastCall {
     pub fn container_need(&self) -> Option<String> {
-        self.needed_node
-            .then(|| format!("it asked for {} of {}", self.resource, self.name.as_deref().unwrap_or_default()))
+        let name = self.name.as_deref().unwrap_or_default();
+        self.needed_node.then(|| format!("it asked for {} of {name}", self.resource))
     }
 }
 
-struct State {
-    tail: Tail,
-    seen: Seen,
-}
-
 #[derive(Default)]
-struct Seen {
+struct Recording {
     record: CallRecord,
     /// By the user of a ServiceAccount: the processes that run as it.
     accounts: BTreeMap<String, Account>,
-    /// Each with the last time that it happened, oldest first.
+    /// Each incident with the last time that it happened, oldest first.
     incidents: VecDeque<(Mark, Incident)>,
     /// By session.
     last_calls: BTreeMap<String, LastCall>,
     now: Mark,
     open_watches: HashSet<String>,
-    served: Served,
+    served: ServedApis,
 }
 
 #[derive(Default)]
@@ -102,104 +97,99 @@ struct Account {
 
 impl Recorder {
     pub fn start(dirs: Vec<PathBuf>) -> Self {
-        let state = Arc::new(Mutex::new(State { tail: Tail::from_end(dirs), seen: Seen::default() }));
+        let state = Arc::new(Mutex::new((Tail::from_end(dirs), Recording::default())));
         let shared = state.clone();
         let reading = tokio::spawn(async move {
             loop {
                 tokio::time::sleep(READ_INTERVAL).await;
-                drop(caught_up(&shared));
+                drop(catch_up(&shared));
             }
         });
         Self { state, _reading: AbortOnDropHandle::new(reading) }
     }
 
     pub fn mark(&self) -> Mark {
-        caught_up(&self.state).seen.now
+        catch_up(&self.state).now
     }
 
     pub fn incidents(&self) -> Vec<(Mark, Incident)> {
-        caught_up(&self.state).seen.incidents.iter().cloned().collect()
+        catch_up(&self.state).incidents.iter().cloned().collect()
     }
 
     pub fn last_call(&self, session: &str) -> Option<LastCall> {
-        caught_up(&self.state).seen.last_calls.get(session).cloned()
+        catch_up(&self.state).last_calls.get(session).cloned()
     }
 
-    /// A token carries no group of ours, so the log can be told who has it only this way.
+    /// A token carries no group of ours, so the recorder must be told which process has it.
     pub fn note_account(&self, user: &str, session: &str, process: &str, grants: Vec<Grant>) {
-        let seen = &mut caught_up(&self.state).seen;
-        let account = seen.accounts.entry(user.to_owned()).or_default();
+        let mut recording = catch_up(&self.state);
+        let account = recording.accounts.entry(user.to_owned()).or_default();
         account.processes.insert(process.to_owned());
         account.sessions.push(session.to_owned());
-        seen.record.grants.extend(grants);
+        recording.record.grants.extend(grants);
     }
 
     pub fn note_upgrade(&self) {
-        caught_up(&self.state).seen.served.begin_new_version();
+        catch_up(&self.state).served.begin_new_version();
     }
 
     /// For when all commands and processes have ended. `api` is asked what a 404 meant.
     pub async fn finish(&self, api: &Api) -> CallRecord {
         let deadline = Instant::now() + WATCH_END_LIMIT;
         let mut backoff = Backoff::up_to(Duration::from_millis(50));
-        while !caught_up(&self.state).seen.open_watches.is_empty() && Instant::now() < deadline {
+        while !catch_up(&self.state).open_watches.is_empty() && Instant::now() < deadline {
             backoff.pause().await;
         }
-        let Seen { record, served, .. } = std::mem::take(&mut caught_up(&self.state).seen);
-        settled(record, &served.into_unserved(api).await)
+        let Recording { record, served, .. } = std::mem::take(&mut *catch_up(&self.state));
+        finalized(record, &served.into_unserved(api).await)
     }
 }
 
-fn caught_up(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    let mut state = state.lock();
-    let State { tail, seen } = &mut *state;
-    tail.each_new_line(|line| serde_json::from_slice(line).into_iter().for_each(|event| seen.add(&event)));
-    state
+/// Reads the log to its end.
+fn catch_up(state: &Mutex<(Tail, Recording)>) -> MappedMutexGuard<'_, Recording> {
+    MutexGuard::map(state.lock(), |(tail, recording)| {
+        tail.each_new_line(|line| serde_json::from_slice(line).into_iter().for_each(|event| recording.add(&event)));
+        recording
+    })
 }
 
-impl Seen {
-    fn add(&mut self, event: &Event) {
+impl Recording {
+    fn add(&mut self, event: &AuditEvent) {
         let (sessions, process) = self.sender(event);
         let status = event.response_status.code;
         let Some(endpoint) = event.endpoint() else {
             if let Some(group) = event.discovered_group() {
-                self.served.note(&group, sessions.last(), Sign::Answered);
+                self.served.note(&group, sessions.last(), &event.response_status);
             }
             return;
         };
-        let not_served = status == 404 && event.response_status.reason.is_none();
-        match status {
-            404 if not_served => self.served.note(&endpoint, sessions.last(), Sign::NoHandler),
-            404 => self.served.note(&endpoint, sessions.last(), Sign::NotFound),
-            ..400 => self.served.note(&endpoint, sessions.last(), Sign::Answered),
-            _ => {}
-        }
+        self.served.note(&endpoint, sessions.last(), &event.response_status);
         match event.stage {
-            Stage::ResponseStarted if self.open_watches.len() < MOST_INCIDENTS => {
+            AuditStage::ResponseStarted if self.open_watches.len() < MAX_INCIDENTS => {
                 self.open_watches.insert(event.audit_id.clone());
             }
             _ => drop(self.open_watches.remove(&event.audit_id)),
         }
-        let user = event.impersonated_user.as_ref().unwrap_or(&event.user).limited_name();
+        let user = event.impersonated_user.as_ref().unwrap_or(&event.user).name_for_rbac();
         let caller = Caller { process, user };
         let namespace = event.namespace();
         let call = ApiCall {
             endpoint,
-            verb: shortened(&event.verb),
+            verb: truncated(&event.verb),
             namespace: namespace.clone().filter(|namespace| self.could_have_role(&caller, namespace)),
             caller,
             status,
             denied: event.is_denied(),
-            not_served,
+            not_served: status == 404 && event.response_status.reason.is_none(),
             deprecated: event.annotations.deprecated.is_some(),
             removed_in: event.annotations.removed_release.clone(),
         };
         let on_node = event.object_ref.as_ref().filter(|object| needed_node(&object.subresource, status));
         let kind =
-            on_node.map(|object| IncidentKind::NeededNode(object.name.as_deref().map(shortened).unwrap_or_default()));
+            on_node.map(|object| IncidentKind::NeededNode(object.name.as_deref().map(truncated).unwrap_or_default()));
         if let ([session], None, Endpoint::Resource { resource, .. }) =
             (&sessions[..], &call.caller.process, &call.endpoint)
-            && !event.is_chainsaws()
+            && !event.is_from_chainsaw()
         {
             self.now.0 += 1;
             let last = LastCall {
@@ -207,27 +197,25 @@ impl Seen {
                 verb: call.verb.clone(),
                 resource: resource.clone(),
                 namespace: namespace.clone(),
-                name: event.object_ref.as_ref().and_then(|object| object.name.as_deref()).map(shortened),
+                name: event.object_ref.as_ref().and_then(|object| object.name.as_deref()).map(truncated),
                 needed_node: on_node.is_some(),
             };
             self.last_calls.insert(session.clone(), last);
         }
         if let Some(kind) = kind.or(call.denied.then_some(IncidentKind::Denied)) {
             let ApiCall { caller, verb, endpoint, .. } = call.clone();
-            self.note(Incident { kind, caller, sessions, verb, endpoint, namespace });
+            self.add_incident(Incident { kind, caller, sessions, verb, endpoint, namespace });
         }
         self.record.add(call);
     }
 
-    /// The sessions that it may be from, and the process.
-    fn sender(&self, event: &Event) -> (Vec<String>, Option<String>) {
+    /// The sessions that the request may be from, and the process.
+    fn sender(&self, event: &AuditEvent) -> (Vec<String>, Option<String>) {
         if let Some((session, process)) = event.user.groups.iter().find_map(|group| parse_group(group)) {
             return (vec![session.to_owned()], process.map(str::to_owned));
         }
-        let account = self.accounts.get(&event.user.username);
-        account
-            .map(|account| (account.sessions.clone(), Some(Caller::any_of(&account.processes))))
-            .unwrap_or_default()
+        let Some(account) = self.accounts.get(&event.user.username) else { return (Vec::new(), None) };
+        (account.sessions.clone(), Some(Caller::any_of(&account.processes)))
     }
 
     fn could_have_role(&self, caller: &Caller, namespace: &str) -> bool {
@@ -238,9 +226,9 @@ impl Seen {
             || self.record.grants.iter().any(is_bound_there)
     }
 
-    fn note(&mut self, incident: Incident) {
+    fn add_incident(&mut self, incident: Incident) {
         self.incidents.retain(|(_, earlier)| *earlier != incident);
-        if self.incidents.len() == MOST_INCIDENTS {
+        if self.incidents.len() == MAX_INCIDENTS {
             self.incidents.pop_front();
         }
         self.now.0 += 1;
@@ -248,15 +236,11 @@ impl Seen {
     }
 }
 
-/// Gives each call what only some calls to its endpoint show, and hides the secrets that are known by now.
-fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
-    let deprecated: BTreeMap<&Endpoint, &Option<String>> = record
-        .calls
-        .iter()
-        .filter(|call| call.deprecated)
-        .map(|call| (&call.endpoint, &call.removed_in))
-        .collect();
-    let settle = |call: &ApiCall| {
+/// If one call shows an endpoint to be deprecated or unserved, all are marked. Also hides the secrets known by now.
+fn finalized(record: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
+    let deprecated = record.calls.iter().filter(|call| call.deprecated);
+    let deprecated: BTreeMap<_, _> = deprecated.map(|call| (&call.endpoint, &call.removed_in)).collect();
+    let finalize = |call: &ApiCall| {
         let removed_in = deprecated.get(&call.endpoint);
         without_secrets(ApiCall {
             not_served: call.status == 404 && unserved.contains(&call.endpoint),
@@ -265,7 +249,7 @@ fn settled(record: CallRecord, unserved: &BTreeSet<Endpoint>) -> CallRecord {
             ..call.clone()
         })
     };
-    CallRecord { calls: record.calls.iter().map(settle).collect(), ..record }
+    CallRecord { calls: record.calls.iter().map(finalize).collect(), ..record }
 }
 
 /// The names of ServiceAccounts and of served APIs stay, since roles are written from them.

@@ -22,7 +22,7 @@ struct Log {
 }
 
 impl Tail {
-    /// What is there already is an earlier run's.
+    /// Skips what the logs already hold, which is from an earlier run.
     pub fn from_end(dirs: Vec<PathBuf>) -> Self {
         let mut tail = Self { dirs, open: BTreeMap::new() };
         tail.open_new();
@@ -38,18 +38,16 @@ impl Tail {
                 partial.clear();
             }
         }
-        // One that is just being renamed is in no listing, but it still has a link.
-        self.open
-            .retain(|_, log| log.is_listed || log.reader.get_ref().metadata().is_ok_and(|about| about.nlink() > 0));
+        // A file that is just being renamed is in no listing, but it still has a link.
+        let is_linked = |log: &Log| log.reader.get_ref().metadata().is_ok_and(|about| about.nlink() > 0);
+        self.open.retain(|_, log| log.is_listed || is_linked(log));
     }
 
     fn open_new(&mut self) {
         self.open.values_mut().for_each(|log| log.is_listed = false);
         let entries = self.dirs.iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
-        for path in entries
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|end| end == "log"))
-        {
+        let paths = entries.map(|entry| entry.path());
+        for path in paths.filter(|path| path.extension().is_some_and(|end| end == "log")) {
             let Ok((about, file)) = File::open(path).and_then(|file| Ok((file.metadata()?, file))) else { continue };
             let new = || Log { reader: BufReader::new(file), partial: Vec::new(), is_listed: true };
             self.open.entry((about.dev(), about.ino())).or_insert_with(new).is_listed = true;

@@ -19,13 +19,13 @@ pub struct Existing {
 }
 
 impl Existing {
-    /// Also gives the server's version, which the column is named by.
+    /// Also returns the server's version, which names the column.
     pub async fn connect(context: &str, access: Access, allowed: Vec<String>) -> Result<(Self, ServerVersion), Fault> {
-        let ask = async {
+        let connect = async {
             let api = Api::connect(access).await?.shared();
             api.version().await.map(|version| (Self { api, allowed }, version))
         };
-        let answer = timeout(CONNECT_LIMIT, ask).await.unwrap_or_else(|_| Err(Fault::timeout("no answer")));
+        let answer = timeout(CONNECT_LIMIT, connect).await.unwrap_or_else(|_| Err(Fault::timeout("no answer")));
         answer.map_err(|fault| fault.context(format_args!("cannot reach the context {context}")))
     }
 }

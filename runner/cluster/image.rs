@@ -1,11 +1,12 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::model::{Problem, Version, from_text};
 
-/// A reference to a container image, or the start of one.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+/// A reference to a container image, or a registry to put before one.
+#[derive(Debug, Clone, PartialEq, Eq, Display, Serialize)]
 pub struct Image(String);
 
 impl Image {
@@ -55,12 +56,6 @@ impl FromStr for Image {
             Problem::new(format!("`{text}` is not an image or a registry"))
                 .hint("write it as for `docker pull`, with no https://; `{version}` is the only placeholder")
         })
-    }
-}
-
-impl fmt::Display for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -106,10 +106,8 @@ impl<'de> Visitor<'de> for EntryVisitor {
     }
 
     fn visit_u64<E: de::Error>(self, count: u64) -> Result<NodePool, E> {
-        count
-            .try_into()
-            .map(NodePool::of)
-            .map_err(|_| E::custom(format!("{count} nodes are too many")))
+        let count = count.try_into().map_err(|_| E::custom(format!("{count} nodes are too many")))?;
+        Ok(NodePool::of(count))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<NodePool, A::Error> {

@@ -42,7 +42,7 @@ impl Authority {
     pub fn client(&self, user: &str, group: &str, second_group: Option<&str>) -> Result<Identity, Fault> {
         let mut params = params(user, &[])?;
         if let Some(group) = second_group {
-            // The crate keeps one value for each type, so this one is named by its number.
+            // rcgen keeps one value for each attribute type, so the second organization is given by its OID.
             params.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 10]), group);
         }
         params.distinguished_name.push(DnType::OrganizationName, group);
@@ -56,7 +56,7 @@ impl Authority {
         write_key: fn(&KeyPair) -> Result<String, Fault>,
     ) -> Result<Identity, Fault> {
         params.extended_key_usages = vec![purpose];
-        // Python 3.13 and later refuse a certificate without it.
+        // Python 3.13 and later refuse a certificate without this extension.
         params.use_authority_key_identifier_extension = true;
         let key = new_key().doing(MAKE)?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0).doing(MAKE)?.pem(), key: write_key(&key)? })
@@ -73,7 +73,7 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
-/// As `EC PRIVATE KEY`, which k3s writes too. fabric8 takes any key in PKCS#8 for an RSA key.
+/// Encodes `key` as `EC PRIVATE KEY`, which k3s writes too. fabric8 takes any key in PKCS#8 for an RSA key.
 fn as_sec1(key: &KeyPair) -> Result<String, Fault> {
     let fields =
         |der: &[u8]| yasna::parse_der(der, |sequence| sequence.collect_sequence_of(|field| field.read_der())).ok();

@@ -19,32 +19,31 @@ use crate::{
 /// Starts clusters of one version, with one column's settings.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Of a cluster that is started with that [`StartOptions::bare`].
+    /// `bare` is as in [`StartOptions`].
     fn capabilities(&self, bare: bool) -> Capabilities;
 
-    /// `None` if it starts nothing, and so has nothing to keep warm.
+    /// `None` if the provider starts nothing, and so has nothing to keep warm.
     fn spec(&self) -> Option<ProviderSpec> {
         None
     }
 
-    /// Gets whatever a start needs, so that a download never holds up another cluster's boot.
+    /// Downloads whatever `start` needs, so that a download never holds up another cluster's boot.
     async fn prepare(&self) -> Result<(), Fault>;
 
-    /// The local programs that its clusters are made of, for envtest to find.
+    /// The local programs that the clusters are made of, for envtest to find.
     async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
         Ok(Vec::new())
     }
 
-    /// The column's own flags, for an apiserver that envtest starts from those programs.
+    /// The column's own flags, for an apiserver that envtest starts from [`Self::programs`].
     async fn apiserver_flags(&self) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
 
-    /// Gives a cluster whose API is ready.
+    /// Returns a cluster whose API is ready.
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault>;
 
-    /// Removes whatever a start made outside the scratch directory. It follows every start, even one that failed or was
-    /// dropped.
+    /// Removes whatever `start` made outside the scratch directory. Needed even if `start` failed or was cancelled.
     async fn clear(&self, _options: &StartOptions, _keep_logs: bool) -> Result<(), Fault> {
         Ok(())
     }
@@ -70,19 +69,17 @@ impl ProviderSpec {
     pub fn provider(self, store: Arc<Store>) -> Box<dyn Provider> {
         match self {
             Self::Native { release, upgrades, settings } => Box::new(Native { store, release, upgrades, settings }),
-            Self::K3s { version, image, settings } => Box::new(K3s {
-                host: ContainerHost::new(store, settings.load_images.clone()),
-                version,
-                image,
-                settings,
-            }),
+            Self::K3s { version, image, settings } => {
+                let host = ContainerHost::new(store, settings.load_images.clone());
+                Box::new(K3s { host, version, image, settings })
+            }
             Self::Kind { tool, version, image, config, load_images } => {
                 Box::new(Kind { host: ContainerHost::new(store, load_images), tool, version, image, config })
             }
         }
     }
 
-    /// The files that its clusters depend on, and that it names by their path alone.
+    /// The files that the clusters depend on, and whose content the spec does not pin.
     pub fn local_files(&self) -> Vec<PathBuf> {
         match self {
             Self::Native { release, upgrades, settings } => {
@@ -90,12 +87,8 @@ impl ProviderSpec {
                 let flags = [apiserver, controller_manager, etcd, scheduler].into_iter().flatten().map(Flag::split);
                 // A log is the server's output, and not its input.
                 let named = flags.filter(|(name, _)| !name.contains("log")).map(|(_, value)| PathBuf::from(value));
-                [release]
-                    .into_iter()
-                    .chain(upgrades)
-                    .flat_map(Release::local_programs)
-                    .chain(named.filter(|path| path.is_absolute() && path.is_file()))
-                    .collect()
+                let programs = [release].into_iter().chain(upgrades).flat_map(Release::local_programs);
+                programs.chain(named.filter(|path| path.is_absolute() && path.is_file())).collect()
             }
             Self::Kind { tool: Tool::Installed(path), .. } => vec![path.clone()],
             Self::Kind { .. } | Self::K3s { .. } => Vec::new(),

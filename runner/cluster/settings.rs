@@ -2,12 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    fmt,
     num::NonZero,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
+use derive_more::Display;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,16 +30,12 @@ pub struct Settings {
 
 /// Extra command-line flags, such as `--runtime-config=api/all=true`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Flags {
-    #[serde(default)]
     pub apiserver: Vec<Flag>,
-    #[serde(default)]
     pub controller_manager: Vec<Flag>,
-    #[serde(default)]
     pub etcd: Vec<Flag>,
     /// For a native cluster with `nodes`.
-    #[serde(default)]
     pub scheduler: Vec<Flag>,
 }
 
@@ -73,8 +70,9 @@ pub struct K3sSettings {
     pub args: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum K3sExtra {
     Traefik,
     Servicelb,
@@ -96,8 +94,8 @@ pub struct ExistingSettings {
 impl Settings {
     /// The value of a `--feature-gates` flag, if there are any.
     pub fn feature_gate_list(&self) -> Option<String> {
-        let gates: Vec<_> = self.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
-        (!gates.is_empty()).then(|| gates.join(","))
+        let gates = self.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).join(",");
+        (!gates.is_empty()).then_some(gates)
     }
 
     pub fn node_count(&self) -> u32 {
@@ -131,12 +129,8 @@ impl FromStr for Flag {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let name = text
-            .split('=')
-            .next()
-            .and_then(|name| name.strip_prefix("--"))
-            .filter(|name| !name.contains(' '));
-        let Some(name) = name.map(|name| name.replace('_', "-")) else {
+        let name = text.split('=').next().and_then(|name| name.strip_prefix("--"));
+        let Some(name) = name.filter(|name| !name.contains(' ')).map(|name| name.replace('_', "-")) else {
             return Err(Problem::new(format!("`{text}` is not a flag")).hint("write each flag as `--name=value`"));
         };
         let reserved = ["bind-address", "address", "port", "secure-port", "insecure-port", "etcd-servers", "data-dir"];
@@ -151,7 +145,7 @@ impl FromStr for Flag {
 from_text!(Flag, {"type": "string", "pattern": "^--"});
 
 impl KindSettings {
-    /// These settings, and where they are silent, those of `base`.
+    /// Takes from `base` whatever is not set here.
     pub fn over(self, base: Self, dir: &Path) -> Self {
         Self {
             image: self.image.or(base.image),
@@ -180,15 +174,5 @@ impl ExistingSettings {
             kubeconfig: self.kubeconfig.or(base.kubeconfig).map(|path| dir.join(path)),
             allow: [base.allow, self.allow].concat(),
         }
-    }
-}
-
-impl fmt::Display for K3sExtra {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Traefik => "traefik",
-            Self::Servicelb => "servicelb",
-            Self::MetricsServer => "metrics-server",
-        })
     }
 }

@@ -16,12 +16,12 @@ const DIR: &str = "containers";
 const PREFIX: &str = "kubematrix-";
 
 pub struct Claim {
-    record: Record,
+    record: ClaimRecord,
     file: LockedFile,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct ClaimRecord {
     runtime: Runtime,
     /// The label whose value is `name` on the cluster's containers.
     label: String,
@@ -30,7 +30,7 @@ struct Record {
 
 impl Claim {
     pub fn new(cache: &Path, runtime: Runtime, label: &str) -> Result<Self, Fault> {
-        let record = Record { runtime, label: label.to_owned(), name: random_name(PREFIX) };
+        let record = ClaimRecord { runtime, label: label.to_owned(), name: random_name(PREFIX) };
         Ok(Self { file: LockedFile::create(&cache.join(DIR), &record.name, &record)?, record })
     }
 
@@ -41,33 +41,26 @@ impl Claim {
 
     pub async fn containers(&self) -> Result<Vec<String>, Fault> {
         let filter = format!("label={}={}", self.record.label, self.record.name);
-        self.record
-            .runtime
-            .lines(&["ps", "--all", "--filter", &filter, "--format", "{{.Names}}"])
-            .await
+        let ps = ["ps", "--all", "--filter", &filter, "--format", "{{.Names}}"];
+        self.record.runtime.lines(&ps).await
     }
 
     /// Removes the cluster's containers, volumes and network. If that fails, the record stays for the next run.
-    pub async fn release(self) -> Result<(), Fault> {
-        let Record { runtime, name, .. } = &self.record;
-        let remove = async |command: &[&str], names: Vec<String>| match names.is_empty() {
-            true => Ok(()),
-            false => runtime
-                .run(&command.iter().copied().chain(names.iter().map(String::as_str)).collect::<Vec<_>>())
-                .await
-                .map(drop),
+    pub async fn release(&self) -> Result<(), Fault> {
+        let ClaimRecord { runtime, name, .. } = &self.record;
+        let remove = async |command: &[&str], names: Vec<String>| {
+            let arguments: Vec<_> = command.iter().copied().chain(names.iter().map(String::as_str)).collect();
+            if names.is_empty() { Ok(()) } else { runtime.run(&arguments).await.map(drop) }
         };
         let containers = self.containers().await?;
         match runtime {
             Runtime::Docker => remove(&["rm", "--force", "--volumes"], containers).await?,
             Runtime::Podman => {
                 remove(&["rm", "--force", "--volumes", "--time=0"], containers).await?;
-                // Here kind makes a volume for each node, with the node's name as a label.
+                // On Podman, kind makes a volume for each node, with the node's name as a label.
                 let volumes = runtime.lines(&["volume", "ls", "--format", "{{.Name}} {{.Labels}}"]).await?;
-                let ours = volumes
-                    .iter()
-                    .filter_map(|line| line.split_once(' '))
-                    .filter(|(_, labels)| labels.contains(name));
+                let volumes = volumes.iter().filter_map(|line| line.split_once(' '));
+                let ours = volumes.filter(|(_, labels)| labels.contains(name));
                 remove(&["volume", "rm", "--force"], ours.map(|(volume, _)| volume.to_owned()).collect()).await?;
             }
         }
@@ -78,15 +71,11 @@ impl Claim {
     }
 }
 
-/// Removes the clusters of runs that were killed, and gives what could not be removed.
+/// Removes the clusters of runs that were killed, and returns a fault for each that could not be removed.
 pub async fn sweep(cache: &Path) -> Vec<Fault> {
-    let claims = LockedFile::list(&cache.join(DIR), PREFIX)
-        .into_iter()
-        .map(|(file, record)| Claim { record, file });
-    let abandoned = claims.filter(|claim| claim.file.has_name(claim.name()) && claim.file.take_over());
-    join_all(abandoned.map(Claim::release))
-        .await
-        .into_iter()
-        .filter_map(Result::err)
-        .collect()
+    let records = LockedFile::list(&cache.join(DIR), PREFIX);
+    let mut claims: Vec<_> = records.into_iter().map(|(file, record)| Claim { record, file }).collect();
+    claims.retain(|claim| claim.file.has_name(claim.name()) && claim.file.take_over());
+    let outcomes = join_all(claims.iter().map(Claim::release)).await;
+    outcomes.into_iter().filter_map(Result::err).collect()
 }

@@ -1,7 +1,8 @@
 //! Docker or Podman, through its command line.
 
-use std::{env, ffi::OsStr, fmt, path::Path, time::Duration};
+use std::{env, ffi::OsStr, path::Path, time::Duration};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
@@ -14,15 +15,17 @@ use crate::{
 const LIMIT: Duration = Duration::from_secs(120);
 const TRANSFER_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Runtime {
     Docker,
     Podman,
 }
 
 /// An engine that answers.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{runtime} {version}, cgroup v{}", if *cgroup_v2 { 2 } else { 1 })]
 pub struct ContainerEngine {
     pub runtime: Runtime,
     pub version: String,
@@ -30,35 +33,23 @@ pub struct ContainerEngine {
 }
 
 impl Runtime {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Docker => "docker",
-            Self::Podman => "podman",
-        }
-    }
-
     pub fn command(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        let mut command = Command::new(self.name());
+        let mut command = Command::new(self.to_string());
         command.args(arguments);
         command
     }
 
-    /// Gives what the command prints.
+    /// Returns the command's output.
     pub async fn run(self, arguments: &[&str]) -> Result<String, Fault> {
         run_tool(&mut self.command(arguments), LIMIT).await
     }
 
     pub async fn lines(self, arguments: &[&str]) -> Result<Vec<String>, Fault> {
-        Ok(self
-            .run(arguments)
-            .await?
-            .lines()
-            .map(str::to_owned)
-            .filter(|line| !line.is_empty())
-            .collect())
+        let output = self.run(arguments).await?;
+        Ok(output.lines().filter(|line| !line.is_empty()).map(str::to_owned).collect())
     }
 
-    /// A cluster's ports are published on its engine's loopback only.
+    /// Refuses a remote engine, since a cluster's ports are published on its engine's loopback only.
     async fn check_local(self) -> Result<(), Fault> {
         let (origin, endpoint) = match env::var("DOCKER_HOST") {
             Ok(host) if !host.is_empty() => ("DOCKER_HOST", host),
@@ -77,8 +68,8 @@ impl Runtime {
         }
     }
 
-    async fn ask(self) -> Result<ContainerEngine, String> {
-        if find_program(self.name()).is_none() {
+    async fn probe(self) -> Result<ContainerEngine, String> {
+        if find_program(&self.to_string()).is_none() {
             return Err(format!("{self} is not installed"));
         }
         let format = match self {
@@ -86,12 +77,8 @@ impl Runtime {
             Self::Podman => "{{.Host.CgroupsVersion}} {{.Version.Version}}",
         };
         let answer = self.run(&["info", "--format", format]).await.map_err(|fault| fault.message)?;
-        match answer.trim().split_once(' ') {
-            Some((cgroups, version)) => {
-                Ok(ContainerEngine { runtime: self, version: version.to_owned(), cgroup_v2: cgroups.ends_with('2') })
-            }
-            None => Err(format!("{self} does not answer")),
-        }
+        let (cgroups, version) = answer.trim().split_once(' ').ok_or_else(|| format!("{self} does not answer"))?;
+        Ok(ContainerEngine { runtime: self, version: version.to_owned(), cgroup_v2: cgroups.ends_with('2') })
     }
 }
 
@@ -101,7 +88,7 @@ impl ContainerEngine {
         let mut causes = Vec::new();
         for runtime in candidates {
             runtime.check_local().await?;
-            match runtime.ask().await {
+            match runtime.probe().await {
                 Ok(engine) => return Ok(engine),
                 Err(cause) => causes.push(cause),
             }
@@ -114,20 +101,18 @@ impl ContainerEngine {
     }
 
     /// Refuses a version whose kubelet cannot run under this host's cgroups.
-    pub fn check_cgroups(&self, version: Version, knows_v2: bool, oldest_for_v2: &str) -> Result<(), Fault> {
+    pub fn check_cgroups(&self, version: Version, supports_v2: bool, oldest_for_v2: &str) -> Result<(), Fault> {
         let remedy = match self.cgroup_v2 {
-            true if !knows_v2 => format!("is too old for this host's cgroup v2; use {oldest_for_v2} or later"),
+            true if !supports_v2 => format!("is too old for this host's cgroup v2; use {oldest_for_v2} or later"),
             false if !version.before(35) => "no longer runs on this host's cgroup v1; use 1.34 or earlier".into(),
             _ => return Ok(()),
         };
         Err(Fault::unavailable(format!("Kubernetes {version} {remedy}, or use --provider native")))
     }
 
-    pub async fn has(&self, image: &Image) -> bool {
-        self.runtime
-            .run(&["image", "inspect", "--format", "{{.Id}}", image.as_str()])
-            .await
-            .is_ok()
+    pub async fn has_image(&self, image: &Image) -> bool {
+        let inspect = ["image", "inspect", "--format", "{{.Id}}", image.as_str()];
+        self.runtime.run(&inspect).await.is_ok()
     }
 
     /// `key` is the part of matrix.yaml in which another image can be named.
@@ -143,9 +128,8 @@ impl ContainerEngine {
         let save = async |flags: &[&str]| {
             let _ = std::fs::remove_file(archive);
             let mut save = self.runtime.command(["save"]);
-            run_tool(save.args(flags).arg("--output").arg(archive).arg(image.as_str()), TRANSFER_LIMIT)
-                .await
-                .map(drop)
+            save.args(flags).arg("--output").arg(archive).arg(image.as_str());
+            run_tool(&mut save, TRANSFER_LIMIT).await.map(drop)
         };
         let inspect = ["image", "inspect", "--format", "{{.Os}}/{{.Architecture}}", image.as_str()];
         if self.runtime == Runtime::Docker
@@ -155,17 +139,5 @@ impl ContainerEngine {
             return Ok(());
         }
         save(&[]).await
-    }
-}
-
-impl fmt::Display for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl fmt::Display for ContainerEngine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}, cgroup v{}", self.runtime, self.version, if self.cgroup_v2 { 2 } else { 1 })
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OnceCell};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::{Claim, ContainerEngine};
 use crate::{binaries::Store, cluster::Image, model::Fault, results::Progress};
@@ -12,7 +13,7 @@ pub struct ContainerHost {
     pub load_images: Vec<Image>,
     engine: OnceCell<ContainerEngine>,
     /// Held from before a cluster's first container is made until it is cleared.
-    claim: Mutex<Option<Claim>>,
+    claim: Mutex<Option<Arc<Claim>>>,
 }
 
 impl ContainerHost {
@@ -28,20 +29,19 @@ impl ContainerHost {
     }
 
     /// Pulls the node image if it is missing, and makes sure that the images to load are there.
-    pub async fn get_images(&self, engine: &ContainerEngine, node: &Image, key: &str) -> Result<(), Fault> {
+    pub async fn ensure_images(&self, engine: &ContainerEngine, node: &Image, key: &str) -> Result<(), Fault> {
+        let runtime = engine.runtime;
         for image in &self.load_images {
-            if !engine.has(image).await {
-                return Err(Fault::unavailable(format!(
-                    "{} has no image {image}, which `loadImages` names; build or pull it first",
-                    engine.runtime
-                )));
+            if !engine.has_image(image).await {
+                let message = format!("{runtime} has no image {image}, which `loadImages` names");
+                return Err(Fault::unavailable(message).remedy("build or pull it first"));
             }
         }
-        if engine.has(node).await {
+        if engine.has_image(node).await {
             return Ok(());
         }
         if self.store.offline {
-            return Err(Fault::unavailable(format!("{} has no image {node}, and --offline is set", engine.runtime)));
+            return Err(Fault::unavailable(format!("{runtime} has no image {node}, and --offline is set")));
         }
         self.store.report_download(node.as_str(), Progress::Started { bytes: None });
         let pulled = engine.pull(node, key).await;
@@ -49,20 +49,13 @@ impl ContainerHost {
         pulled
     }
 
-    /// Gives the new cluster's name.
-    pub async fn claim(&self, engine: &ContainerEngine, label: &str) -> Result<String, Fault> {
+    /// Names and records a new cluster.
+    pub fn claim(&self, engine: &ContainerEngine, label: &str) -> Result<Arc<Claim>, Fault> {
         let claim = Claim::new(self.store.cache_dir(), engine.runtime, label)?;
-        Ok(self.claim.lock().await.insert(claim).name().to_owned())
+        Ok(self.claim.lock().insert(Arc::new(claim)).clone())
     }
 
-    pub async fn containers(&self) -> Result<Vec<String>, Fault> {
-        match &*self.claim.lock().await {
-            Some(claim) => claim.containers().await,
-            None => Ok(Vec::new()),
-        }
-    }
-
-    pub async fn take_claim(&self) -> Option<Claim> {
-        self.claim.lock().await.take()
+    pub fn take_claim(&self) -> Option<Arc<Claim>> {
+        self.claim.lock().take()
     }
 }

@@ -1,6 +1,8 @@
 //! Chooses an image for a version, from a shipped table or the user's override.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use crate::{
     cluster::Image,
@@ -12,7 +14,7 @@ pub struct Catalog<'a> {
     pub key: &'static str,
     pub table: BTreeMap<Version, Image>,
     pub own: Option<&'a Image>,
-    /// For an exact release that the table lacks, where the tag can be told from the version.
+    /// Guesses the image of an exact version that the table lacks.
     pub guess: &'a dyn Fn(Version) -> Option<Image>,
 }
 
@@ -24,11 +26,8 @@ impl Catalog<'_> {
             _ => {
                 let newest = self.table.keys().last().map_or(Minor::OLDEST, |version| version.minor);
                 let fitting = self.table.keys().filter(|version| selector.contains(**version, newest));
-                fitting
-                    .map(|version| (version.minor, *version))
-                    .collect::<BTreeMap<_, _>>()
-                    .into_values()
-                    .collect()
+                let newest_patches: BTreeMap<_, _> = fitting.map(|version| (version.minor, *version)).collect();
+                newest_patches.into_values().collect()
             }
         };
         let image = |version| match self.own {
@@ -40,27 +39,23 @@ impl Catalog<'_> {
     }
 
     fn version_of(&self, image: &Image, selector: &Selector) -> Result<Version, Problem> {
-        image
-            .tagged_version()
-            .filter(|version| selector.contains(*version, version.minor))
-            .ok_or_else(|| {
-                Problem::new(format!("the tag of {image} does not name a version in `{selector}`"))
-                    .hint(format!("give the exact version, or put `{{version}}` into `{}.image`", self.key))
-            })
+        let version = image.tagged_version().filter(|version| selector.contains(*version, version.minor));
+        version.ok_or_else(|| {
+            Problem::new(format!("the tag of {image} does not name a version in `{selector}`"))
+                .hint(format!("give the exact version, or put `{{version}}` into `{}.image`", self.key))
+        })
     }
 
     fn missing(&self, selector: &Selector) -> Problem {
         let same_minor =
             |version: &&Version| matches!(selector, Selector::Named(spec) if spec.first().minor == version.minor);
-        let mut known: Vec<_> = self.table.keys().filter(same_minor).map(Version::to_string).collect();
+        let mut known = self.table.keys().filter(same_minor).join(", ");
         if known.is_empty() {
-            let minors: BTreeSet<Minor> = self.table.keys().map(|version| version.minor).collect();
-            known = minors.iter().map(Minor::to_string).collect();
+            known = self.table.keys().map(|version| version.minor).dedup().join(", ");
         }
         let key = self.key;
         Problem::new(format!("no {key} image is known for {selector}")).hint(format!(
-            "there are images for {}; for another, name the exact version and set `{key}.image` in matrix.yaml",
-            known.join(", ")
+            "there are images for {known}; for another, name the exact version and set `{key}.image` in matrix.yaml"
         ))
     }
 }
@@ -75,9 +70,8 @@ mod tests {
         let table =
             ["1.29.4", "1.30.0", "1.30.8"].map(|text| (text.parse().unwrap(), format!("t:{text}").parse().unwrap()));
         let catalog = Catalog { key: "kind", table: table.into(), own: own.as_ref(), guess: &|_| None };
-        let selected = catalog
-            .select(&selection.parse::<Selection>().unwrap().0[0])
-            .map_err(|problem| problem.to_string())?;
+        let selection: Selection = selection.parse().unwrap();
+        let selected = catalog.select(&selection.0[0]).map_err(|problem| problem.to_string())?;
         Ok(selected.iter().map(|(version, image)| format!("{version} {image}")).collect())
     }
 

@@ -16,13 +16,9 @@ fn advice_for(dir: &Path) -> Option<String> {
         (limit < wanted).then(|| (format!("{name} is {limit}"), format!("fs.inotify.{name}={wanted}")))
     });
     let (limits, settings): (Vec<_>, Vec<_>) = low.unzip();
-    (!limits.is_empty()).then(|| {
-        format!(
-            "{}, so several k3s or kind nodes at once may fail with \"too many open files\"; run `sudo sysctl {}`",
-            limits.join(" and "),
-            settings.join(" ")
-        )
-    })
+    let (limits, settings) = (limits.join(" and "), settings.join(" "));
+    let risk = "several k3s or kind nodes at once may fail with \"too many open files\"";
+    (!limits.is_empty()).then(|| format!("{limits}, so {risk}; run `sudo sysctl {settings}`"))
 }
 
 #[cfg(test)]

@@ -4,13 +4,16 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{Runtime, relay::Relay};
+use super::{Runtime, relay::NodeRelay};
 use crate::{
-    api::Api,
-    cluster::{Cluster, handle::Lifecycle},
+    api::{Api, Request},
+    cluster::{
+        Cluster,
+        handle::{DEFAULT_ACCOUNT, Lifecycle},
+    },
     host::{Backoff, timeout},
     model::Fault,
 };
@@ -18,7 +21,7 @@ use crate::{
 const FIRST_RELAY_PORT: u16 = 19443;
 const READY_LIMIT: Duration = Duration::from_secs(300);
 
-/// Only in a node's own process namespace, where the kubelet then starts it again.
+/// Run this only inside a node, which has its own PID namespace. The kubelet then starts the apiserver again.
 const KILL_APISERVER: &str = r#"for p in /proc/[0-9]*; do
   if [ "$(cat "$p/comm" 2>/dev/null)" = kube-apiserver ]; then kill -9 "${p#/proc/}"; while [ -e "$p/exe" ]; do :; done; fi
 done"#;
@@ -34,30 +37,7 @@ pub struct Nodes {
     runtime: Runtime,
     distribution: Distribution,
     control_planes: Vec<String>,
-    relays: Mutex<Vec<(SocketAddr, Vec<Relay>)>>,
-}
-
-#[derive(Deserialize)]
-struct NodeList {
-    items: Vec<Node>,
-}
-
-#[derive(Deserialize)]
-struct Node {
-    status: NodeStatus,
-}
-
-#[derive(Deserialize)]
-struct NodeStatus {
-    #[serde(default)]
-    conditions: Vec<Condition>,
-}
-
-#[derive(Deserialize)]
-struct Condition {
-    #[serde(rename = "type")]
-    kind: String,
-    status: String,
+    relays: Mutex<Vec<(SocketAddr, Vec<NodeRelay>)>>,
 }
 
 impl Distribution {
@@ -80,51 +60,44 @@ impl Nodes {
         Self { api, runtime, distribution, control_planes, relays: Mutex::default() }
     }
 
-    pub fn into_cluster(self) -> Cluster {
-        let cluster = Cluster::new(self.api.clone());
-        Cluster { lifecycle: Some(Arc::new(self)), ..cluster }
-    }
-
     /// Waits for the API, for `nodes` Ready nodes, and for the default ServiceAccount.
-    pub async fn until_ready(&self, nodes: usize) -> Result<(), Fault> {
-        within("the API", self.api.until_found("/readyz")).await?;
-        within("a node", async {
+    pub async fn into_ready_cluster(self, nodes: usize) -> Result<Cluster, Fault> {
+        let api = self.api.clone();
+        let nodes_ready = async {
             let mut backoff = Backoff::up_to(Duration::from_millis(250));
             while self.ready_nodes().await.unwrap_or(0) < nodes {
                 backoff.pause().await;
             }
-        })
-        .await?;
-        within("the default ServiceAccount", self.api.until_found("/api/v1/namespaces/default/serviceaccounts/default"))
-            .await
+        };
+        wait_for("the API", api.until_found("/readyz")).await?;
+        wait_for("a node", nodes_ready).await?;
+        wait_for("the default ServiceAccount", api.until_found(DEFAULT_ACCOUNT)).await?;
+        Ok(Cluster { lifecycle: Some(Arc::new(self)), ..Cluster::new(api) })
     }
 
     async fn ready_nodes(&self) -> Result<usize, Fault> {
-        let nodes: NodeList = self.api.get("/api/v1/nodes").await?.decode("list the nodes")?;
-        let is_ready = |condition: &Condition| condition.kind == "Ready" && condition.status == "True";
-        Ok(nodes.items.iter().filter(|node| node.status.conditions.iter().any(is_ready)).count())
-    }
-
-    /// Gives the address inside the nodes.
-    async fn open_relays(&self, target: SocketAddr) -> Result<SocketAddr, Fault> {
-        let mut opened = self.relays.lock().await;
-        let inside = SocketAddr::from(([127, 0, 0, 1], FIRST_RELAY_PORT.saturating_add(opened.len() as u16)));
-        let open = |node| Relay::open(self.runtime, node, self.distribution.listener(), inside, target);
-        let relays = try_join_all(self.control_planes.iter().map(String::as_str).map(open)).await?;
-        opened.push((target, relays));
-        Ok(inside)
+        let nodes: Vec<Node> = self.api.list(Request::get("/api/v1/nodes")).await?;
+        let is_ready = |condition: &NodeCondition| condition.type_ == "Ready" && condition.status == "True";
+        let conditions = nodes.into_iter().filter_map(|node| node.status?.conditions);
+        Ok(conditions.filter(|conditions| conditions.iter().any(is_ready)).count())
     }
 }
 
-async fn within(what: &str, ready: impl Future<Output = ()>) -> Result<(), Fault> {
+async fn wait_for(what: &str, ready: impl Future<Output = ()>) -> Result<(), Fault> {
     let late = || Fault::timeout(format!("{what} was not ready after {} s", READY_LIMIT.as_secs()));
     timeout(READY_LIMIT, ready).await.map_err(|_| late())
 }
 
 #[async_trait]
 impl Lifecycle for Nodes {
+    /// Opens a relay in each control plane node, and returns the address that they listen on there.
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
-        self.open_relays(server).await
+        let mut opened = self.relays.lock().await;
+        let inside = SocketAddr::from(([127, 0, 0, 1], FIRST_RELAY_PORT.saturating_add(opened.len() as u16)));
+        let open = |node| NodeRelay::open(self.runtime, node, self.distribution.listener(), inside, server);
+        let relays = try_join_all(self.control_planes.iter().map(String::as_str).map(open)).await?;
+        opened.push((server, relays));
+        Ok(inside)
     }
 
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault> {
@@ -137,13 +110,13 @@ impl Lifecycle for Nodes {
             };
         }
         if let Distribution::K3s = self.distribution {
-            // In the same order, they get the same ports.
+            // Reopened in the same order, the relays get the same ports.
             let lost = std::mem::take(&mut *self.relays.lock().await);
             for (target, _) in lost {
-                self.open_relays(target).await?;
+                self.expose(target).await?;
             }
         }
-        within("the API", self.api.until_found("/readyz")).await
+        wait_for("the API", self.api.until_found("/readyz")).await
     }
 
     async fn stop(&self) {

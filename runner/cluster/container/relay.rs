@@ -1,8 +1,8 @@
 //! Lets an apiserver in a container call the runner, which listens on loopback only and so has no route from there.
 //!
 //! A listener inside the node carries all its connections over one `exec`, as lines of `CONNECTION BASE64`. That needs
-//! no mount, no sidecar and no open port on the host. An `exec` for each connection would be slower than the
-//! apiserver's patience, and its retries would then swamp the machine.
+//! no mount, no sidecar and no open port on the host. An `exec` for each connection would make the
+//! apiserver time out, and its retries would then swamp the machine.
 
 use std::{collections::HashMap, net::SocketAddr, process::Stdio, time::Duration};
 
@@ -11,7 +11,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
     net::{TcpStream, tcp::OwnedReadHalf},
     process::{ChildStdin, ChildStdout},
-    sync::mpsc,
+    sync::mpsc::{self, UnboundedSender},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -44,9 +44,9 @@ set +e
 while read -r id data; do [ -p $id.down ] && echo "$data" | base64 -d 1<>$id.down; done
 kill $!"#;
 
-pub(super) struct Relay(#[expect(dead_code, reason = "held to keep it running")] AbortOnDropHandle<()>);
+pub(super) struct NodeRelay(#[expect(dead_code, reason = "held to keep it running")] AbortOnDropHandle<()>);
 
-impl Relay {
+impl NodeRelay {
     /// `listener` is a shell command that runs `/bin/sh $PWD/connection` for each connection to `$ADDRESS`.
     pub async fn open(
         runtime: Runtime,
@@ -82,18 +82,12 @@ impl Relay {
 async fn probe(runtime: Runtime, node: &str, inside: SocketAddr) -> Result<(), Fault> {
     let server = format!("--server=http://{inside}");
     let get = ["exec", node, "kubectl", "--kubeconfig=/dev/null", &server, "get", "--raw", PROBE_PATH];
-    let answer = runtime.run(&get).await;
-    answer
-        .map(drop)
-        .map_err(|fault| fault.context("cannot relay webhooks: a call from the node does not reach the runner"))
+    let context = "cannot relay webhooks: a call from the node does not reach the runner";
+    runtime.run(&get).await.map(drop).map_err(|fault| fault.context(context))
 }
 
 /// A failure here shows as the apiserver's failure to call the webhook.
-async fn from_node(
-    mut calls: Lines<BufReader<ChildStdout>>,
-    target: SocketAddr,
-    answers: mpsc::UnboundedSender<String>,
-) {
+async fn from_node(mut calls: Lines<BufReader<ChildStdout>>, target: SocketAddr, answers: UnboundedSender<String>) {
     let mut connections = HashMap::new();
     while let Ok(Some(line)) = calls.next_line().await {
         let Some((id, data)) = line.split_once(' ') else {
@@ -116,7 +110,7 @@ async fn from_node(
     }
 }
 
-async fn from_runner(id: String, mut reader: OwnedReadHalf, answers: mpsc::UnboundedSender<String>) {
+async fn from_runner(id: String, mut reader: OwnedReadHalf, answers: UnboundedSender<String>) {
     let mut buffer = vec![0; 16 << 10];
     while let Ok(count @ 1..) = reader.read(&mut buffer).await {
         let _ = answers.send(format!("{id} {}\n", STANDARD.encode(&buffer[..count])));

@@ -34,7 +34,7 @@ pub fn table(registry: Option<&Image>) -> BTreeMap<Version, Image> {
     images.filter_map(|image| Some((image.tagged_version()?, image))).collect()
 }
 
-/// Most patch releases have a first k3s build.
+/// A guess at the image of a version that the table lacks. Most patch releases have a `k3s1` build.
 pub fn first_build(registry: Option<&Image>, version: Version) -> Image {
     Image::on_hub(registry, &format!("rancher/k3s:v{version}-k3s1"))
 }

@@ -2,12 +2,12 @@
 
 pub mod images;
 
-use std::{env, time::Duration};
+use std::{env, path::Path, time::Duration};
 
 use async_trait::async_trait;
 
 use super::{
-    Cluster, Image, Provider, ProviderSpec, Settings, StartOptions,
+    Cluster, Flag, Image, Provider, ProviderSpec, Settings, StartOptions,
     container::{ContainerEngine, ContainerHost, Distribution, Nodes, Runtime},
     settings::K3sExtra,
 };
@@ -42,34 +42,21 @@ impl K3s {
         let Settings { flags, k3s, .. } = &self.settings;
         let mut arguments = vec!["server".to_owned()];
         let extras = [K3sExtra::Traefik, K3sExtra::Servicelb, K3sExtra::MetricsServer];
-        arguments.extend(
-            extras
-                .iter()
-                .filter(|extra| !k3s.enable.contains(extra))
-                .map(|extra| format!("--disable={extra}")),
-        );
-        for part in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"] {
-            arguments.extend(
-                self.settings
-                    .feature_gate_list()
-                    .map(|gates| format!("--{part}-arg=feature-gates={gates}")),
-            );
+        let disabled = extras.iter().filter(|extra| !k3s.enable.contains(extra));
+        arguments.extend(disabled.map(|extra| format!("--disable={extra}")));
+        if let Some(gates) = self.settings.feature_gate_list() {
+            let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"];
+            arguments.extend(components.map(|component| format!("--{component}-arg=feature-gates={gates}")));
         }
-        for (part, flags) in
-            [("kube-apiserver", &flags.apiserver), ("kube-controller-manager", &flags.controller_manager)]
-        {
-            arguments.extend(
-                flags
-                    .iter()
-                    .map(|flag| flag.split())
-                    .map(|(name, value)| format!("--{part}-arg={name}={value}")),
-            );
+        for (component, flags) in [("apiserver", &flags.apiserver), ("controller-manager", &flags.controller_manager)] {
+            let flags = flags.iter().map(Flag::split);
+            arguments.extend(flags.map(|(name, value)| format!("--kube-{component}-arg={name}={value}")));
         }
         arguments.extend_from_slice(&k3s.args);
         arguments
     }
 
-    /// Gives the port on which the API is published. It is chosen here, so that it survives a restart.
+    /// Returns the API's port on the host. A port that the engine chose would change with a restart.
     async fn run_container(&self, runtime: Runtime, name: &str) -> Result<u16, Fault> {
         let port = free_port()?;
         let mut run = runtime.command(["run", "--detach", "--privileged", "--userns=host", "--name", name]);
@@ -80,37 +67,28 @@ impl K3s {
         run_tool(run.arg(self.image.as_str()).args(self.arguments()), LIMIT).await.map(|_| port)
     }
 
-    async fn bring_up(
-        &self,
-        engine: &ContainerEngine,
-        name: &str,
-        port: u16,
-        options: &StartOptions,
-    ) -> Result<Nodes, Fault> {
+    async fn set_up(&self, engine: &ContainerEngine, name: &str, port: u16, scratch: &Path) -> Result<Cluster, Fault> {
+        let runtime = engine.runtime;
         let mut backoff = Backoff::up_to(Duration::from_millis(500));
         let access = loop {
-            // It appears a moment after the start, and may be caught half written.
-            let text = engine.runtime.run(&["exec", name, "cat", KUBECONFIG]).await;
+            // The kubeconfig appears a moment after the start, and may be caught half written.
+            let text = runtime.run(&["exec", name, "cat", KUBECONFIG]).await;
             match text.and_then(|text| Access::parse(&text)) {
                 Ok(access) => break access.at(&format!("https://127.0.0.1:{port}")),
                 Err(_) => backoff.pause().await,
             }
         };
-        let nodes = Nodes::new(Api::connect(access).await?, engine.runtime, Distribution::K3s, vec![name.to_owned()]);
-        nodes.until_ready(1).await?;
+        let nodes = Nodes::new(Api::connect(access).await?, runtime, Distribution::K3s, vec![name.to_owned()]);
+        let cluster = nodes.into_ready_cluster(1).await?;
         for image in &self.host.load_images {
-            let archive = options.scratch.join("image.tar");
+            let archive = scratch.join("image.tar");
             engine.save(image, &archive).await?;
-            engine
-                .runtime
-                .run(&["cp", &archive.to_string_lossy(), &format!("{name}:/tmp/image.tar")])
-                .await?;
-            engine
-                .runtime
-                .run(&["exec", name, "ctr", "--namespace=k8s.io", "images", "import", "/tmp/image.tar"])
-                .await?;
+            let in_node = format!("{name}:/tmp/image.tar");
+            runtime.run(&["cp", &archive.to_string_lossy(), &in_node]).await?;
+            let import = ["exec", name, "ctr", "--namespace=k8s.io", "images", "import", "/tmp/image.tar"];
+            runtime.run(&import).await?;
         }
-        Ok(nodes)
+        Ok(cluster)
     }
 }
 
@@ -127,14 +105,15 @@ impl Provider for K3s {
     async fn prepare(&self) -> Result<(), Fault> {
         let engine = self.host.engine(Self::engine()).await?;
         let version = self.version;
-        let knows_v2 = version >= Version::new(21, 5) || (Version::new(20, 11)..Version::new(21, 0)).contains(&version);
-        engine.check_cgroups(version, knows_v2, "1.20.11, 1.21.5")?;
-        self.host.get_images(engine, &self.image, "k3s").await
+        let supports_v2 =
+            version >= Version::new(21, 5) || (Version::new(20, 11)..Version::new(21, 0)).contains(&version);
+        engine.check_cgroups(version, supports_v2, "1.20.11, 1.21.5")?;
+        self.host.ensure_images(engine, &self.image, "k3s").await
     }
 
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
         let engine = self.host.engine(Self::engine()).await?;
-        let name = self.host.claim(engine, CLUSTER_LABEL).await?;
+        let name = self.host.claim(engine, CLUSTER_LABEL)?.name().to_owned();
         let port = self.run_container(engine.runtime, &name).await?;
         let ended = async {
             match run_tool(&mut engine.runtime.command(["wait", &name]), 3 * LIMIT).await {
@@ -143,8 +122,8 @@ impl Provider for K3s {
             }
         };
         let fault = tokio::select! {
-            nodes = timeout(2 * LIMIT, self.bring_up(engine, &name, port, options)) => match nodes {
-                Ok(Ok(nodes)) => return Ok(nodes.into_cluster()),
+            outcome = timeout(2 * LIMIT, self.set_up(engine, &name, port, &options.scratch)) => match outcome {
+                Ok(Ok(cluster)) => return Ok(cluster),
                 Ok(Err(fault)) => fault,
                 Err(_) => Fault::timeout(format!("k3s did not write {KUBECONFIG} in time")),
             },
@@ -155,7 +134,7 @@ impl Provider for K3s {
     }
 
     async fn clear(&self, options: &StartOptions, keep_logs: bool) -> Result<(), Fault> {
-        let Some(claim) = self.host.take_claim().await else { return Ok(()) };
+        let Some(claim) = self.host.take_claim() else { return Ok(()) };
         if keep_logs {
             save_log(self.host.engine(Self::engine()).await?.runtime, claim.name(), options).await;
         }

@@ -28,7 +28,7 @@ pub struct KindConfig {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Node {
-    role: Role,
+    role: NodeRole,
     extra_port_mappings: Vec<PortMapping>,
     #[serde(flatten)]
     rest: Map<String, Value>,
@@ -36,7 +36,7 @@ struct Node {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Role {
+enum NodeRole {
     #[default]
     ControlPlane,
     Worker,
@@ -71,10 +71,8 @@ impl KindConfig {
         config.rest.entry("apiVersion").or_insert("kind.x-k8s.io/v1alpha4".into());
         if config.nodes.is_empty() {
             let workers = settings.kind.nodes.map_or(0, |nodes| nodes.get() - 1);
-            config.nodes = [Node::default()]
-                .into_iter()
-                .chain((0..workers).map(|_| Node { role: Role::Worker, ..Node::default() }))
-                .collect();
+            let worker = Node { role: NodeRole::Worker, ..Node::default() };
+            config.nodes = [vec![Node::default()], vec![worker; workers.into()]].concat();
         } else if settings.kind.nodes.is_some() {
             return Err(refuse(Problem::new("it lists its own nodes").hint("remove `kind.nodes` from matrix.yaml")));
         }
@@ -82,8 +80,8 @@ impl KindConfig {
         // kind's default for the apiserver is loopback, but for other ports it is every interface.
         let ports = config.nodes.iter_mut().flat_map(|node| &mut node.extra_port_mappings);
         let addresses = ports.map(|port| &*port.listen_address.get_or_insert_with(|| LOOPBACK.into()));
-        let is_open = |address: &&String| !address.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        if let Some(address) = addresses.chain(&config.networking.api_server_address).find(is_open) {
+        let is_public = |address: &&String| !address.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        if let Some(address) = addresses.chain(&config.networking.api_server_address).find(is_public) {
             let problem = Problem::new(format!("it would publish a port on {address}"));
             return Err(refuse(problem.hint(format!("test clusters listen on loopback only: use {LOOPBACK}"))));
         }

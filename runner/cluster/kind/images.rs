@@ -11,7 +11,7 @@ const TABLE: &str = include_str!("images.txt");
 pub struct KindRelease(u16);
 
 impl KindRelease {
-    /// From `0.31.0`, or what `kind version` prints.
+    /// Parses `0.31.0`, or what `kind version` prints.
     pub fn find_in(text: &str) -> Option<Self> {
         let number = |word: &str| {
             let mut parts = word.trim_start_matches('v').split('.').map(str::parse::<u16>);
@@ -22,8 +22,7 @@ impl KindRelease {
         text.split_whitespace().find_map(number)
     }
 
-    /// The images that this release can run: its own, and those of earlier releases for the versions that it has none
-    /// for.
+    /// The images that this release can run. For a version that it has no image of, an earlier release's is used.
     pub fn images(self, registry: Option<&Image>) -> BTreeMap<Version, Image> {
         let row = |line: &str| {
             let (release, tag) = line.split_once(' ')?;

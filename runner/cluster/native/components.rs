@@ -8,14 +8,13 @@ use super::flags::{self, FlagInputs};
 use crate::{
     api::{Api, Request},
     binaries::Program,
-    cluster::Settings,
+    cluster::{Settings, handle::DEFAULT_ACCOUNT},
     host::{Backoff, Instant, random_name},
     model::Fault,
 };
 
-const DEFAULT_ACCOUNT: &str = "/api/v1/namespaces/default/serviceaccounts/default";
 const PROBES: &str = "/api/v1/namespaces/kube-system/replicationcontrollers";
-/// The user's flags may have turned that one controller off.
+/// The probe may never be reconciled: the user's flags can turn the replication controller off.
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Component {
@@ -24,8 +23,8 @@ pub(super) struct Component {
     pub is_enabled: fn(&Settings) -> bool,
     pub flags: fn(FlagInputs<'_>) -> Vec<String>,
     pub env: &'static [(&'static str, &'static str)],
-    /// Set if it is a client of the apiserver.
-    pub kubeconfig: Option<ClientConfig>,
+    /// For a client of the apiserver: the file to write its credentials to. Its user is `system:PROGRAM`.
+    pub kubeconfig: Option<&'static str>,
     pub readiness: Readiness,
 }
 
@@ -39,17 +38,12 @@ pub(super) enum Tier {
     Controllers,
 }
 
-pub(super) struct ClientConfig {
-    pub user: &'static str,
-    pub file: &'static str,
-}
-
 pub(super) enum Readiness {
     /// This file exists in the cluster's directory.
     Socket(&'static str),
     /// The apiserver answers a GET of each of these paths.
     Paths(&'static [&'static str]),
-    /// The controllers in it do their work.
+    /// A controller is seen to reconcile an object.
     Reconciles,
 }
 
@@ -59,7 +53,7 @@ pub(super) static COMPONENTS: &[Component] = &[
         tier: Tier::Storage,
         is_enabled: |_| true,
         flags: flags::etcd,
-        // As a variable, since an etcd too old to know it would refuse the flag.
+        // Not a flag, which an etcd too old to know it would refuse.
         env: &[("ETCD_UNSAFE_NO_FSYNC", "true")],
         kubeconfig: None,
         // An apiserver that finds no socket waits a whole second before it dials again.
@@ -72,7 +66,7 @@ pub(super) static COMPONENTS: &[Component] = &[
         flags: flags::apiserver,
         env: &[],
         kubeconfig: None,
-        // It reports ready before it has created all of these.
+        // The apiserver reports ready before it has created all of these.
         readiness: Readiness::Paths(&[
             "/readyz",
             "/api/v1/namespaces/default/services/kubernetes",
@@ -87,7 +81,7 @@ pub(super) static COMPONENTS: &[Component] = &[
         is_enabled: |settings| settings.controllers,
         flags: flags::controller_manager,
         env: &[],
-        kubeconfig: Some(ClientConfig { user: "system:kube-controller-manager", file: flags::CONTROLLERS_KUBECONFIG }),
+        kubeconfig: Some(flags::CONTROLLERS_KUBECONFIG),
         readiness: Readiness::Reconciles,
     },
     Component {
@@ -96,8 +90,8 @@ pub(super) static COMPONENTS: &[Component] = &[
         is_enabled: |settings| settings.node_count() > 0,
         flags: flags::scheduler,
         env: &[],
-        kubeconfig: Some(ClientConfig { user: "system:kube-scheduler", file: flags::SCHEDULER_KUBECONFIG }),
-        // A Pod waits for it, and it is quicker than the controller-manager.
+        kubeconfig: Some(flags::SCHEDULER_KUBECONFIG),
+        // No check: Pods wait for the scheduler anyway, and it starts sooner than the controller-manager.
         readiness: Readiness::Paths(&[]),
     },
 ];
@@ -122,7 +116,7 @@ impl Readiness {
                     api.until_found(path).await;
                 }
             }
-            // On a new cluster, the first thing that the controllers make is sign enough.
+            // On a new cluster, the default ServiceAccount shows that the controllers work.
             Self::Reconciles => match api.get(DEFAULT_ACCOUNT).await {
                 Ok(response) if response.is_success() => drop(until_probe_is_reconciled(api).await),
                 _ => api.until_found(DEFAULT_ACCOUNT).await,
@@ -132,7 +126,7 @@ impl Readiness {
 }
 
 /// A ReplicationController with no replicas gets a status and nothing else, so deleting it leaves no trace. If a
-/// test's own admission rules refuse it, there is nothing to go by.
+/// test's own admission rules refuse it, this returns at once.
 pub(super) async fn until_probe_is_reconciled(api: &Api) -> Result<(), Fault> {
     let name = random_name("km-");
     let template = json!({

@@ -12,7 +12,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::{
+    process::Command,
+    sync::{Mutex, Semaphore},
+};
 
 use super::{
     components::{COMPONENTS, Component, Tier},
@@ -21,7 +24,7 @@ use super::{
     flags::FlagInputs,
     nodes::Simulator,
     reset::Snapshot,
-    server::{Launch, Server},
+    server::ServerProcess,
 };
 use crate::{
     api::{Access, Api},
@@ -29,7 +32,7 @@ use crate::{
     binaries::{Program, Programs},
     cluster::{
         Cluster, Settings, StartOptions,
-        handle::{Controllers, Lifecycle, Reset, ServerExit, Upgrades},
+        handle::{Controllers, Lifecycle, ServerExit, Upgrades},
     },
     host::{free_port, log_tail, timeout},
     model::{Fault, FaultContext, FaultKind, Version},
@@ -46,28 +49,28 @@ pub(super) struct Build {
     pub settings: Settings,
 }
 
-pub(super) struct ControlPlane {
-    /// The version that it starts as, and those that it is upgraded to.
-    path: Vec<Build>,
+pub struct ControlPlane {
+    /// The first version, and then each that the cluster is upgraded to.
+    builds: Vec<Build>,
     upgrades_done: AtomicUsize,
     dir: PathBuf,
     logs: PathBuf,
     port: u16,
     credentials: Credentials,
     api: Api,
-    servers: Mutex<BTreeMap<Program, Server>>,
+    servers: Mutex<BTreeMap<Program, ServerProcess>>,
     simulator: Mutex<Option<Simulator>>,
-    deaths: ServerExit,
+    exit: ServerExit,
     snapshot: Mutex<Option<Snapshot>>,
 }
 
 impl ControlPlane {
     /// Returns once the API is ready. The controllers are not started yet.
-    pub async fn boot(path: Vec<Build>, options: &StartOptions) -> Result<Cluster, Fault> {
+    pub(super) async fn boot(builds: Vec<Build>, options: &StartOptions) -> Result<Cluster, Fault> {
         let credentials = Credentials::write(&options.scratch)?;
         let port = free_port()?;
         let mut plane = Self {
-            path,
+            builds,
             upgrades_done: AtomicUsize::new(0),
             dir: options.scratch.clone(),
             logs: options.logs.clone(),
@@ -76,7 +79,7 @@ impl ControlPlane {
             credentials,
             servers: Mutex::default(),
             simulator: Mutex::default(),
-            deaths: ServerExit::default(),
+            exit: ServerExit::default(),
             snapshot: Mutex::default(),
         };
         if let Err(fault) = plane.bring_up().await {
@@ -84,16 +87,43 @@ impl ControlPlane {
             return Err(fault);
         }
         let plane = Arc::new(plane);
-        let has_controllers = plane.enabled(Tier::Controllers)?.next().is_some();
+        let has_controllers = !plane.enabled(Tier::Controllers)?.is_empty();
         Ok(Cluster {
             logs: Some(plane.logs.clone()),
-            deaths: Some(plane.deaths.clone()),
+            exit: Some(plane.exit.clone()),
             lifecycle: Some(plane.clone()),
             controllers: if has_controllers { Some(plane.clone()) } else { None },
             upgrades: Some(plane.clone()),
-            reset: Some(plane.clone()),
+            resettable: Some(plane.clone()),
             ..Cluster::new(plane.api.clone())
         })
+    }
+
+    pub async fn snapshot(&self, quiet: Duration) -> Result<(), Fault> {
+        let snapshot = Snapshot::take(&self.dir, &self.api, quiet).await?;
+        *self.snapshot.lock().await = Some(snapshot);
+        Ok(())
+    }
+
+    /// Returns false if the changes since the snapshot cannot be undone. May leave the controllers stopped.
+    pub async fn restore(&self) -> Result<bool, Fault> {
+        let mut snapshot = self.snapshot.lock().await;
+        let Some(snapshot) = snapshot.as_mut() else { return Ok(false) };
+        let mut etcd = Etcd::connect(&self.dir).await?;
+        let drift = snapshot.drift_with_deletions(&mut etcd, &self.api).await?;
+        if !drift.can_be_undone() {
+            return Ok(false);
+        }
+        if drift.needs_controller_restart() {
+            self.stop_tier(Tier::Controllers).await;
+        }
+        let controllers_run = self.servers.lock().await.contains_key(&Program::KubeControllerManager);
+        snapshot.restore(&mut etcd, &self.api, drift, controllers_run).await?;
+        Ok(true)
+    }
+
+    pub async fn set_suspended(&self, suspended: bool) {
+        self.servers.lock().await.values().for_each(|server| server.set_suspended(suspended));
     }
 
     async fn bring_up(&mut self) -> Result<(), Fault> {
@@ -104,14 +134,14 @@ impl ControlPlane {
                 return Err(fault);
             }
             attempt += 1;
-            self.deaths.forget();
+            self.exit.clear();
             self.port = free_port()?;
             self.api = Api::connect(self.credentials.access(ADMIN_USER, Some(RUNNER_GROUP), self.port)?).await?;
         }
-        for client in COMPONENTS.iter().filter_map(|component| component.kubeconfig.as_ref()) {
-            self.credentials
-                .access(client.user, None, self.port)?
-                .write(&self.dir.join(client.file), "default")?;
+        for Component { program, kubeconfig, .. } in COMPONENTS {
+            let Some(file) = kubeconfig else { continue };
+            let access = self.credentials.access(&format!("system:{program}"), None, self.port)?;
+            access.write(&self.dir.join(file), "default")?;
         }
         Ok(())
     }
@@ -121,10 +151,10 @@ impl ControlPlane {
         for component in self.enabled(tier)? {
             self.launch(component).await?;
         }
-        let Build { version, settings, .. } = self.build()?;
+        let Build { version, settings, .. } = self.current_build()?;
         let mut simulator = self.simulator.lock().await;
         if tier == Tier::Controllers && settings.node_count() > 0 && simulator.is_none() {
-            let starting = Simulator::start(self.api.clone(), *version, &settings.nodes, self.deaths.clone());
+            let starting = Simulator::start(self.api.clone(), *version, &settings.nodes, self.exit.clone());
             *simulator = Some(timeout(BOOT_LIMIT, starting).await.doing("register the simulated nodes")??);
         }
         drop(simulator);
@@ -147,31 +177,26 @@ impl ControlPlane {
     }
 
     async fn launch(&self, component: &Component) -> Result<(), Fault> {
-        let Build { version, programs, settings } = self.build()?;
+        let Build { version, programs, settings } = self.current_build()?;
         let program = component.program;
-        // It runs through every upgrade, and a newer etcd serves an older release better than the other way round.
-        let last = self.path.last().filter(|_| component.tier == Tier::Storage);
+        // etcd runs through every upgrade, and a newer etcd serves an older release better than the other way round.
+        let last = self.builds.last().filter(|_| component.tier == Tier::Storage);
         let programs = last.map_or(programs, |last| &last.programs);
-        let launch = Launch {
-            program,
-            path: programs.path(program)?,
-            flags: (component.flags)(FlagInputs { version: *version, port: self.port, settings }),
-            env: component.env,
-            dir: &self.dir,
-            log: self.log(program),
-        };
+        let mut command = Command::new(programs.path(program)?);
+        command.args((component.flags)(FlagInputs { version: *version, port: self.port, settings }));
+        command.current_dir(&self.dir);
         let mut servers = self.servers.lock().await;
         if let Some(earlier) = servers.remove(&program) {
             earlier.stop().await;
         }
-        servers.insert(program, Server::start(launch, self.deaths.clone())?);
+        servers.insert(program, ServerProcess::start(component, &mut command, self.log(program), self.exit.clone())?);
         Ok(())
     }
 
     async fn until_ready(&self, component: &Component) -> Result<(), Fault> {
         tokio::select! {
             () = component.readiness.wait(&self.dir, &self.api) => Ok(()),
-            fault = self.deaths.first() => Err(fault),
+            fault = self.exit.wait() => Err(fault),
             () = tokio::time::sleep(BOOT_LIMIT) => {
                 let message = format!("{} was not ready after {} s", component.program, BOOT_LIMIT.as_secs());
                 Err(Fault::timeout(message).with_log(log_tail(&self.log(component.program))))
@@ -179,14 +204,13 @@ impl ControlPlane {
         }
     }
 
-    fn enabled(&self, tier: Tier) -> Result<impl Iterator<Item = &'static Component>, Fault> {
-        let settings = &self.build()?.settings;
-        let enabled: Vec<_> = tier.components().filter(|component| (component.is_enabled)(settings)).collect();
-        Ok(enabled.into_iter())
+    fn enabled(&self, tier: Tier) -> Result<Vec<&'static Component>, Fault> {
+        let settings = &self.current_build()?.settings;
+        Ok(tier.components().filter(|component| (component.is_enabled)(settings)).collect())
     }
 
-    fn build(&self) -> Result<&Build, Fault> {
-        let build = self.path.get(self.upgrades_done.load(Ordering::SeqCst));
+    fn current_build(&self) -> Result<&Build, Fault> {
+        let build = self.builds.get(self.upgrades_done.load(Ordering::SeqCst));
         build.ok_or_else(|| Fault::bug("there is no version to upgrade to"))
     }
 
@@ -224,8 +248,9 @@ impl Lifecycle for ControlPlane {
 #[async_trait]
 impl Controllers for ControlPlane {
     async fn start(&self) -> Result<(), Fault> {
+        let enabled = self.enabled(Tier::Controllers)?;
         let servers = self.servers.lock().await;
-        let are_running = self.enabled(Tier::Controllers)?.all(|component| servers.contains_key(&component.program));
+        let are_running = enabled.iter().all(|component| servers.contains_key(&component.program));
         drop(servers);
         if are_running { Ok(()) } else { self.resync().await }
     }
@@ -239,43 +264,10 @@ impl Controllers for ControlPlane {
 impl Upgrades for ControlPlane {
     async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
         self.upgrades_done.fetch_add(1, Ordering::SeqCst);
-        let version = self.build()?.version;
-        let restart = async {
-            self.restart(boots).await?;
-            self.start().await
-        };
-        restart
-            .await
-            .map_err(|fault| fault.context(format_args!("the upgrade to {version} failed")))?;
+        let version = self.current_build()?.version;
+        let failed = |fault: Fault| fault.context(format_args!("the upgrade to {version} failed"));
+        self.restart(boots).await.map_err(failed)?;
+        self.start().await.map_err(failed)?;
         Ok(version)
-    }
-}
-
-#[async_trait]
-impl Reset for ControlPlane {
-    async fn snapshot(&self, quiet: Duration) -> Result<(), Fault> {
-        let snapshot = Snapshot::take(&self.dir, &self.api, quiet).await?;
-        *self.snapshot.lock().await = Some(snapshot);
-        Ok(())
-    }
-
-    async fn restore(&self) -> Result<bool, Fault> {
-        let mut snapshot = self.snapshot.lock().await;
-        let Some(snapshot) = snapshot.as_mut() else { return Ok(false) };
-        let mut etcd = Etcd::connect(&self.dir).await?;
-        let drift = snapshot.history(&mut etcd, &self.api).await?;
-        if !drift.can_be_undone() {
-            return Ok(false);
-        }
-        if drift.concerns_controllers() {
-            self.stop_tier(Tier::Controllers).await;
-        }
-        let controllers_run = self.servers.lock().await.contains_key(&Program::KubeControllerManager);
-        snapshot.restore(&mut etcd, &self.api, drift, controllers_run).await?;
-        Ok(true)
-    }
-
-    async fn set_suspended(&self, suspended: bool) {
-        self.servers.lock().await.values().for_each(|server| server.set_suspended(suspended));
     }
 }

@@ -10,9 +10,7 @@ use crate::{
     model::Fault,
 };
 
-pub(super) struct Credentials {
-    authority: Authority,
-}
+pub(super) struct Credentials(Authority);
 
 impl Credentials {
     pub fn write(dir: &Path) -> Result<Self, Fault> {
@@ -32,13 +30,13 @@ impl Credentials {
         let (private, public) = key_pair()?;
         write_private(&dir.join("sa.key"), private.as_bytes())?;
         write_private(&dir.join("sa.pub"), public.as_bytes())?;
-        Ok(Self { authority })
+        Ok(Self(authority))
     }
 
     /// Full access, under the name `user`, and in `group` too.
     pub fn access(&self, user: &str, group: Option<&str>, port: u16) -> Result<Access, Fault> {
-        let Identity { certificate, key } = self.authority.client(user, "system:masters", group)?;
+        let Identity { certificate, key } = self.0.client(user, "system:masters", group)?;
         let server = format!("https://127.0.0.1:{port}");
-        Access::with_certificate(&server, &self.authority.identity().certificate, &certificate, &key)
+        Access::with_certificate(&server, &self.0.identity().certificate, &certificate, &key)
     }
 }

@@ -1,40 +1,42 @@
 //! A client for etcd's JSON gateway, on a cluster's private socket.
 
-use std::{fs::File, os::fd::AsRawFd, path::Path};
+use std::{collections::BTreeMap, fs::File, io, os::fd::AsRawFd, path::Path, pin::Pin};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::UnixStream;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, Lines},
+    net::UnixStream,
+};
+use tokio_util::{io::StreamReader, task::AbortOnDropHandle};
 
 use super::flags::ETCD_SOCKET;
 use crate::model::{Fault, FaultContext};
 
 const ASK: &str = "ask etcd";
-/// Outside the apiserver's keys.
-const MARK: &str = "kubematrix-mark";
-/// etcd's own limit.
-const MOST_OPERATIONS: usize = 128;
+/// A key that the apiserver does not use.
+const MARKER: &str = "kubematrix-mark";
+/// etcd's limit for one transaction.
+const MAX_OPERATIONS: usize = 128;
 
 pub(super) struct Etcd {
     sender: http1::SendRequest<Full<Bytes>>,
     _connection: AbortOnDropHandle<hyper::Result<()>>,
 }
 
-/// Tells of every key that is deleted, which a comparison misses if it was also created meanwhile.
-pub(super) struct Deletions {
-    stream: Incoming,
-    unread: Vec<u8>,
+/// Watches for deleted keys. Comparing two listings would miss a key that was created and deleted between them.
+pub(super) struct DeletionWatch {
+    lines: Lines<Pin<Box<dyn AsyncBufRead + Send + Sync>>>,
     _client: Etcd,
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct WatchMessage {
     result: WatchResponse,
 }
 
@@ -43,16 +45,16 @@ struct WatchResponse {
     #[serde(default)]
     canceled: bool,
     #[serde(default)]
-    events: Vec<Event>,
+    events: Vec<KeyEvent>,
 }
 
 #[derive(Deserialize)]
-struct Event {
-    kv: Stored,
+struct KeyEvent {
+    kv: KeyValue,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Stored {
+pub(super) struct KeyValue {
     key: String,
     pub mod_revision: String,
     /// In base64.
@@ -61,27 +63,16 @@ pub(super) struct Stored {
 }
 
 #[derive(Deserialize)]
-struct Reply {
-    header: Header,
+struct KvResponse {
+    header: ResponseHeader,
     #[serde(default)]
-    kvs: Vec<Stored>,
+    kvs: Vec<KeyValue>,
     #[serde(default)]
-    responses: Vec<Operation>,
+    responses: Vec<Value>,
 }
 
 #[derive(Deserialize)]
-struct Operation {
-    response_delete_range: Deletion,
-}
-
-#[derive(Deserialize)]
-struct Deletion {
-    /// Left out if it is 0.
-    deleted: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Header {
+struct ResponseHeader {
     revision: String,
 }
 
@@ -91,44 +82,39 @@ impl Etcd {
         let open = File::open(dir).doing(ASK)?;
         let short = format!("/proc/self/fd/{}", open.as_raw_fd());
         let socket = if cfg!(target_os = "linux") { Path::new(&short) } else { dir }.join(ETCD_SOCKET);
-        let (sender, connection) = http1::handshake(TokioIo::new(UnixStream::connect(socket).await.doing(ASK)?))
-            .await
-            .doing(ASK)?;
+        let stream = UnixStream::connect(socket).await.doing(ASK)?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.doing(ASK)?;
         Ok(Self { sender, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
     }
 
-    pub async fn all(&mut self, with_values: bool) -> Result<Vec<(String, Stored)>, Fault> {
+    pub async fn all(&mut self, with_values: bool) -> Result<BTreeMap<String, KeyValue>, Fault> {
         let everything = json!({"key": "AA==", "range_end": "AA==", "keys_only": !with_values});
-        let named = |stored: Stored| Ok((stored.name()?, stored));
-        self.call::<Reply>("range", &everything).await?.kvs.into_iter().map(named).collect()
+        let named = |entry: KeyValue| Ok((entry.name()?, entry));
+        self.call("range", &everything).await?.kvs.into_iter().map(named).collect()
     }
 
-    /// Gives the revision of the last deletion, unless all were gone already.
+    /// Returns the revision of the last deletion, or `None` if all the keys were gone already.
     pub async fn delete(&mut self, keys: &[&str]) -> Result<Option<String>, Fault> {
         let mut revision = None;
-        for keys in keys.chunks(MOST_OPERATIONS) {
-            let deletes: Value = keys
-                .iter()
-                .map(|key| json!({"request_delete_range": {"key": STANDARD.encode(key)}}))
-                .collect();
-            let Reply { header, responses, .. } = self.call("txn", &json!({"success": deletes})).await?;
-            if responses.iter().any(|one| one.response_delete_range.deleted.is_some()) {
+        for keys in keys.chunks(MAX_OPERATIONS) {
+            let delete = |key: &&str| json!({"request_delete_range": {"key": STANDARD.encode(key)}});
+            let transaction = json!({"success": keys.iter().map(delete).collect::<Value>()});
+            let KvResponse { header, responses, .. } = self.call("txn", &transaction).await?;
+            // etcd leaves the count out when it is 0.
+            if responses.iter().any(|response| !response["response_delete_range"]["deleted"].is_null()) {
                 revision = Some(header.revision);
             }
         }
         Ok(revision)
     }
 
-    /// Gives the key's new revision.
-    pub async fn put(&mut self, stored: &Stored) -> Result<String, Fault> {
-        Ok(self
-            .call::<Reply>("put", &json!({"key": stored.key, "value": stored.value}))
-            .await?
-            .header
-            .revision)
+    /// Returns the key's new revision.
+    pub async fn put(&mut self, entry: &KeyValue) -> Result<String, Fault> {
+        let reply = self.call("put", &json!({"key": entry.key, "value": entry.value})).await?;
+        Ok(reply.header.revision)
     }
 
-    async fn call<T: DeserializeOwned>(&mut self, method: &str, body: &Value) -> Result<T, Fault> {
+    async fn call(&mut self, method: &str, body: &Value) -> Result<KvResponse, Fault> {
         let reply = self.open(&format!("kv/{method}"), body).await?;
         serde_json::from_slice(&reply.collect().await.doing(ASK)?.to_bytes()).doing(ASK)
     }
@@ -141,32 +127,33 @@ impl Etcd {
     }
 }
 
-impl Stored {
+impl KeyValue {
     fn name(&self) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&STANDARD.decode(&self.key).doing(ASK)?).into_owned())
     }
 }
 
-impl Deletions {
+impl DeletionWatch {
     pub async fn watch(dir: &Path) -> Result<Self, Fault> {
         let mut client = Etcd::connect(dir).await?;
         let everything = json!({"create_request": {"key": "AA==", "range_end": "AA==", "filters": ["NOPUT"]}});
-        let stream = client.open("watch", &everything).await?;
-        let mut deletions = Self { stream, unread: Vec::new(), _client: client };
+        let body = client.open("watch", &everything).await?.map_err(io::Error::other);
+        let reader: Pin<Box<dyn AsyncBufRead + Send + Sync>> = Box::pin(StreamReader::new(body.into_data_stream()));
+        let mut deletions = Self { lines: reader.lines(), _client: client };
         // The first message says that the watch has begun.
         deletions.next().await?;
         Ok(deletions)
     }
 
-    /// Those since it was last asked. It deletes a key of its own, to know when it has heard of them all.
-    pub async fn until_now(&mut self, etcd: &mut Etcd) -> Result<Vec<String>, Fault> {
-        etcd.call::<Reply>("put", &json!({"key": STANDARD.encode(MARK)})).await?;
-        etcd.delete(&[MARK]).await?;
+    /// The keys deleted since the last call. Deleting a marker key shows when the watch has caught up.
+    pub async fn drain(&mut self, etcd: &mut Etcd) -> Result<Vec<String>, Fault> {
+        etcd.call("put", &json!({"key": STANDARD.encode(MARKER)})).await?;
+        etcd.delete(&[MARKER]).await?;
         let mut keys = Vec::new();
         loop {
             keys.extend(self.next().await?);
-            if let Some(mark) = keys.iter().rposition(|key| key == MARK) {
-                keys.remove(mark);
+            if let Some(marker) = keys.iter().rposition(|key| key == MARKER) {
+                keys.remove(marker);
                 return Ok(keys);
             }
         }
@@ -174,18 +161,8 @@ impl Deletions {
 
     async fn next(&mut self) -> Result<Vec<String>, Fault> {
         let ended = || Fault::exited("etcd has ended a watch");
-        loop {
-            if let Some(end) = memchr::memchr(b'\n', &self.unread) {
-                let line: Vec<u8> = self.unread.drain(..=end).collect();
-                let Message { result } = serde_json::from_slice(&line).doing(ASK)?;
-                return if result.canceled {
-                    Err(ended())
-                } else {
-                    result.events.iter().map(|event| event.kv.name()).collect()
-                };
-            }
-            let frame = self.stream.frame().await.ok_or_else(ended)?.doing(ASK)?;
-            self.unread.extend_from_slice(&frame.into_data().unwrap_or_default());
-        }
+        let line = self.lines.next_line().await.doing(ASK)?.ok_or_else(ended)?;
+        let WatchMessage { result } = serde_json::from_str(&line).doing(ASK)?;
+        if result.canceled { Err(ended()) } else { result.events.iter().map(|event| event.kv.name()).collect() }
     }
 }

@@ -17,14 +17,13 @@ const SERVICE_RANGE: &str = "127.96.0.0/16";
 pub const SERVICE_NETWORK: &str = "127.96.";
 pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
 pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
-
 pub(super) const SCHEDULER_KUBECONFIG: &str = "scheduler.kubeconfig";
 
 /// What a component's command line depends on.
 #[derive(Clone, Copy)]
 pub(super) struct FlagInputs<'a> {
     pub version: Version,
-    /// The apiserver's.
+    /// The apiserver's port.
     pub port: u16,
     pub settings: &'a Settings,
 }
@@ -42,10 +41,10 @@ pub(super) fn etcd(FlagInputs { settings, .. }: FlagInputs<'_>) -> Vec<String> {
     ]);
     flags.push(format!("--listen-client-urls=unix://{ETCD_SOCKET}"));
     flags.push(format!("--advertise-client-urls=unix://{ETCD_SOCKET}"));
-    with_extra(flags, &settings.flags.etcd)
+    with_user_flags(flags, &settings.flags.etcd)
 }
 
-/// Whatever shapes an answer is set as kubeadm sets it.
+/// Flags that affect the API's answers have kubeadm's values.
 pub(super) fn apiserver(FlagInputs { version, port, settings }: FlagInputs<'_>) -> Vec<String> {
     let mut flags = owned(&[
         "--bind-address=127.0.0.1",
@@ -75,7 +74,7 @@ pub(super) fn apiserver(FlagInputs { version, port, settings }: FlagInputs<'_>) 
     flags.push(format!("--service-cluster-ip-range={SERVICE_RANGE}"));
     flags.extend(version.before(20).then(|| "--insecure-port=0".to_owned()));
     flags.extend(feature_gates(settings));
-    with_extra(flags, &settings.flags.apiserver)
+    with_user_flags(flags, &settings.flags.apiserver)
 }
 
 pub(super) fn controller_manager(FlagInputs { version, settings, .. }: FlagInputs<'_>) -> Vec<String> {
@@ -95,7 +94,7 @@ pub(super) fn controller_manager(FlagInputs { version, settings, .. }: FlagInput
     flags.push(format!("--kubeconfig={CONTROLLERS_KUBECONFIG}"));
     flags.extend(version.before(22).then(|| "--port=0".to_owned()));
     flags.extend(feature_gates(settings));
-    with_extra(flags, &settings.flags.controller_manager)
+    with_user_flags(flags, &settings.flags.controller_manager)
 }
 
 pub(super) fn scheduler(FlagInputs { version, settings, .. }: FlagInputs<'_>) -> Vec<String> {
@@ -103,17 +102,13 @@ pub(super) fn scheduler(FlagInputs { version, settings, .. }: FlagInputs<'_>) ->
     flags.push(format!("--kubeconfig={SCHEDULER_KUBECONFIG}"));
     flags.extend(version.before(23).then(|| "--port=0".to_owned()));
     flags.extend(feature_gates(settings));
-    with_extra(flags, &settings.flags.scheduler)
+    with_user_flags(flags, &settings.flags.scheduler)
 }
 
-/// Gives the directory of the log. An apiserver has only one, so with audit flags of the user's there is none for us.
-pub(super) fn for_audit(settings: &mut Settings, scratch: &Path) -> Result<Option<PathBuf>, Fault> {
-    if settings
-        .flags
-        .apiserver
-        .iter()
-        .any(|flag| flag.split().0.replace('_', "-").starts_with("audit-"))
-    {
+/// Returns the log's directory. An apiserver has only one audit log, so the user's own audit flags turn ours off.
+pub(super) fn enable_audit_log(settings: &mut Settings, scratch: &Path) -> Result<Option<PathBuf>, Fault> {
+    let is_audit_flag = |flag: &Flag| flag.split().0.replace('_', "-").starts_with("audit-");
+    if settings.flags.apiserver.iter().any(is_audit_flag) {
         return Ok(None);
     }
     let dir = std::path::absolute(scratch.join("audit")).doing("find the cluster's directory")?;
@@ -123,25 +118,21 @@ pub(super) fn for_audit(settings: &mut Settings, scratch: &Path) -> Result<Optio
 }
 
 /// What an apiserver that another program starts needs, to answer as the column's own does.
-pub(super) fn of_column(settings: &Settings) -> Vec<String> {
-    with_extra(feature_gates(settings).into_iter().collect(), &settings.flags.apiserver)
+pub(super) fn for_external_apiserver(settings: &Settings) -> Vec<String> {
+    with_user_flags(feature_gates(settings).into_iter().collect(), &settings.flags.apiserver)
 }
 
 pub(super) fn for_simulated_nodes(settings: &mut Settings) {
     // By default a node's name comes first, and would be looked up in the user's DNS.
-    let apiserver = owned(&["--kubelet-preferred-address-types=InternalIP"]);
-    let controllers = owned(&[
+    add_defaults(&mut settings.flags.apiserver, &["--kubelet-preferred-address-types=InternalIP"]);
+    let controller_manager = [
         // With no heartbeats, a cluster that is not in use stays quiet.
         "--node-monitor-grace-period=1000h",
         "--node-monitor-period=1s",
-        // A claim that loses a race waits for this.
+        // A PersistentVolumeClaim that loses a race waits for the next sync.
         "--pvclaimbinder-sync-period=1s",
-    ]);
-    for (ours, theirs) in
-        [(apiserver, &mut settings.flags.apiserver), (controllers, &mut settings.flags.controller_manager)]
-    {
-        *theirs = with_extra(ours, theirs).into_iter().map(Flag).collect();
-    }
+    ];
+    add_defaults(&mut settings.flags.controller_manager, &controller_manager);
 }
 
 /// No controllers, and so no admission that relies on them.
@@ -150,7 +141,11 @@ pub(super) fn as_envtest(settings: &mut Settings) {
     settings.nodes.clear();
     let flags =
         ["--authorization-mode=RBAC", "--enable-admission-plugins=", "--disable-admission-plugins=ServiceAccount"];
-    settings.flags.apiserver = with_extra(owned(&flags), &settings.flags.apiserver).into_iter().map(Flag).collect();
+    add_defaults(&mut settings.flags.apiserver, &flags);
+}
+
+fn add_defaults(user_flags: &mut Vec<Flag>, defaults: &[&str]) {
+    *user_flags = with_user_flags(owned(defaults), user_flags).into_iter().map(Flag).collect();
 }
 
 fn feature_gates(settings: &Settings) -> Option<String> {
@@ -158,7 +153,7 @@ fn feature_gates(settings: &Settings) -> Option<String> {
 }
 
 /// A user's flag replaces ours of the same name. Given twice, a list such as `--authorization-mode` would add up.
-fn with_extra(mut flags: Vec<String>, extra: &[Flag]) -> Vec<String> {
+fn with_user_flags(mut flags: Vec<String>, extra: &[Flag]) -> Vec<String> {
     let name = |flag: &str| flag.split('=').next().map(str::to_owned);
     flags.retain(|ours| {
         ours.starts_with("--feature-gates=") || extra.iter().all(|theirs| name(&theirs.0) != name(ours))

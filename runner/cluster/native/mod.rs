@@ -9,15 +9,13 @@ mod nodes;
 mod reset;
 mod server;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
-use self::control_plane::{Build, ControlPlane};
+use self::control_plane::Build;
+pub(super) use self::control_plane::ControlPlane;
 pub use self::{
     flags::SERVICE_NETWORK,
     nodes::{ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError},
@@ -31,7 +29,7 @@ use crate::{
 pub struct Native {
     pub store: Arc<Store>,
     pub release: Release,
-    /// What it is upgraded to, in order.
+    /// The releases that the cluster is upgraded to, in order.
     pub upgrades: Vec<Release>,
     pub settings: Settings,
 }
@@ -68,16 +66,12 @@ impl Provider for Native {
     }
 
     async fn programs(&self) -> Result<Vec<PathBuf>, Fault> {
-        let programs = self.store.programs(self.last()).await?;
-        [Program::Etcd, Program::KubeApiserver]
-            .into_iter()
-            .map(|program| programs.path(program).map(Path::to_owned))
-            .collect()
+        let programs = self.store.programs(self.last_release()).await?;
+        Ok(vec![programs.path(Program::Etcd)?.to_owned(), programs.path(Program::KubeApiserver)?.to_owned()])
     }
 
     async fn apiserver_flags(&self) -> Result<Vec<String>, Fault> {
-        let release = self.last();
-        Ok(flags::of_column(&self.fitted_to_etcd(self.settings.clone(), release).await?))
+        Ok(flags::for_external_apiserver(&self.adapt_to_etcd(self.settings.clone(), self.last_release()).await?))
     }
 
     async fn start(&self, options: &StartOptions) -> Result<Cluster, Fault> {
@@ -89,13 +83,13 @@ impl Provider for Native {
         if settings.node_count() > 0 {
             flags::for_simulated_nodes(&mut settings);
         }
-        let audit = flags::for_audit(&mut settings, &options.scratch)?;
-        let mut path = Vec::new();
+        let audit = flags::enable_audit_log(&mut settings, &options.scratch)?;
+        let mut builds = Vec::new();
         for release in self.releases() {
-            let settings = self.fitted_to_etcd(settings.clone(), release).await?;
-            path.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
+            let settings = self.adapt_to_etcd(settings.clone(), release).await?;
+            builds.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
         }
-        Ok(Cluster { audit, ..ControlPlane::boot(path, options).await? })
+        Ok(Cluster { audit, ..ControlPlane::boot(builds, options).await? })
     }
 }
 
@@ -104,12 +98,12 @@ impl Native {
         [&self.release].into_iter().chain(&self.upgrades)
     }
 
-    fn last(&self) -> &Release {
+    fn last_release(&self) -> &Release {
         self.upgrades.last().unwrap_or(&self.release)
     }
 
-    async fn fitted_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
-        let last = self.store.programs(self.last()).await?;
+    async fn adapt_to_etcd(&self, mut settings: Settings, release: &Release) -> Result<Settings, Fault> {
+        let last = self.store.programs(self.last_release()).await?;
         let etcd = last.path(Program::Etcd)?;
         if !release.version.before(32) && !etcd_reports_watch_progress(etcd).await? {
             // Otherwise even a plain watch with bookmarks is served as a streaming list, which fails over such an etcd.

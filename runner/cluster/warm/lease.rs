@@ -1,4 +1,4 @@
-//! A kept cluster, as the run that has it sees it.
+//! A kept cluster, as seen by the run that borrows it.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     KeeperInfo, ParentLink,
-    protocol::{Connection, KeeperRequest, Reply},
+    protocol::{Connection, KeeperReply, KeeperRequest},
 };
 use crate::{
     api::{Access, Api},
@@ -29,21 +29,20 @@ use crate::{
 const RETURN_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Lease {
-    /// For a held cluster: that of the test that failed.
+    /// For a held cluster: the namespace of the test that failed.
     pub namespace: Option<String>,
     keeper: KeeperInfo,
-    keepers_logs: PathBuf,
-    our_logs: PathBuf,
+    keeper_logs: PathBuf,
+    run_logs: PathBuf,
     /// Also set once the keeper has taken the cluster back.
-    deaths: ServerExit,
+    exit: ServerExit,
     give_back: parking_lot::Mutex<Option<oneshot::Sender<()>>>,
     _connection: AbortOnDropHandle<()>,
     _link: Option<ParentLink>,
 }
 
 impl Lease {
-    /// Waits while the cluster is being prepared. `None` if another run has it. Its logs are copied to `logs` at the
-    /// end.
+    /// Waits while the cluster is being prepared. `None` if another run has it. `stop` copies its logs to `logs`.
     pub async fn take(keeper: &KeeperInfo, logs: &Path, link: Option<ParentLink>) -> Result<Option<Cluster>, Fault> {
         Self::open(keeper, KeeperRequest::Lease, logs, link).await
     }
@@ -60,29 +59,29 @@ impl Lease {
 
     async fn open(
         keeper: &KeeperInfo,
-        ask: KeeperRequest,
+        request: KeeperRequest,
         logs: &Path,
         link: Option<ParentLink>,
     ) -> Result<Option<Cluster>, Fault> {
-        let mut connection = Connection::call(keeper.port, &keeper.token, ask).await?;
-        let Reply::Granted(grant) = connection.reply().await? else { return Ok(None) };
-        let deaths = ServerExit::default();
+        let mut connection = Connection::open(keeper, request).await?;
+        let KeeperReply::Granted(grant) = connection.reply().await? else { return Ok(None) };
+        let exit = ServerExit::default();
         let (give_back, given_back) = oneshot::channel();
         let lease = Arc::new(Self {
             namespace: grant.namespace,
             keeper: keeper.clone(),
-            keepers_logs: grant.logs.clone(),
-            our_logs: logs.to_owned(),
-            deaths: deaths.clone(),
+            keeper_logs: grant.logs.clone(),
+            run_logs: logs.to_owned(),
+            exit: exit.clone(),
             give_back: Some(give_back).into(),
-            _connection: AbortOnDropHandle::new(tokio::spawn(keep_open(connection, given_back, deaths.clone()))),
+            _connection: AbortOnDropHandle::new(tokio::spawn(keep_open(connection, given_back, exit.clone()))),
             _link: link,
         });
         let is_native = keeper.column.provider == ProviderKind::Native;
         Ok(Some(Cluster {
             logs: Some(grant.logs),
             audit: grant.audit,
-            deaths: Some(deaths),
+            exit: Some(exit),
             lifecycle: Some(lease.clone()),
             controllers: if is_native { Some(lease.clone()) } else { None },
             upgrades: if is_native { Some(lease.clone()) } else { None },
@@ -93,29 +92,29 @@ impl Lease {
 }
 
 /// The cluster is this run's for as long as the connection is open.
-async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>, deaths: ServerExit) {
+async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>, exit: ServerExit) {
     let final_reply = tokio::select! {
         reply = connection.reply() => reply,
-        _ = given_back => match connection.send(&Reply::Done).await {
+        _ = given_back => match connection.send(&KeeperReply::Done).await {
             Ok(()) => connection.reply().await,
             Err(fault) => Err(fault),
         },
     };
-    deaths.report(final_reply.err().unwrap_or_else(|| Fault::exited("the cluster was given back")));
+    exit.report(final_reply.err().unwrap_or_else(|| Fault::exited("the cluster was given back")));
 }
 
 #[async_trait]
 impl Lifecycle for Lease {
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
         match self.keeper.ask(KeeperRequest::Expose(server)).await? {
-            Reply::Exposed(address) => Ok(address),
+            KeeperReply::Exposed(address) => Ok(address),
             _ => Err(Fault::bad_reply("the kept cluster gave no address")),
         }
     }
 
     async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
         match self.keeper.ask(KeeperRequest::AccessAs(group.to_owned())).await? {
-            Reply::Access(access) => Ok(access.map(|access| *access)),
+            KeeperReply::Access(access) => Ok(access.map(|access| *access)),
             _ => Err(Fault::bad_reply("the kept cluster gave no credentials")),
         }
     }
@@ -127,11 +126,11 @@ impl Lifecycle for Lease {
 
     /// Waits until the keeper knows, so that the next run does not find the cluster in use.
     async fn stop(&self) {
-        for log in fs::read_dir(&self.keepers_logs).into_iter().flatten().flatten() {
-            let _ = fs::copy(log.path(), self.our_logs.join(log.file_name()));
+        for log in fs::read_dir(&self.keeper_logs).into_iter().flatten().flatten() {
+            let _ = fs::copy(log.path(), self.run_logs.join(log.file_name()));
         }
         self.give_back.lock().take();
-        let _ = timeout(RETURN_LIMIT, self.deaths.first()).await;
+        let _ = timeout(RETURN_LIMIT, self.exit.wait()).await;
     }
 }
 
@@ -151,7 +150,7 @@ impl Upgrades for Lease {
     async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
         let _permit = boots.acquire().await;
         match self.keeper.ask(KeeperRequest::Upgrade).await? {
-            Reply::Upgraded(version) => Ok(version),
+            KeeperReply::Upgraded(version) => Ok(version),
             _ => Err(Fault::bad_reply("the kept cluster gave no version")),
         }
     }

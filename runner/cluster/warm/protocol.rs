@@ -1,4 +1,4 @@
-//! What a run and a keeper say to each other: lines of JSON over loopback, each call on a connection of its own.
+//! What a run and a keeper say to each other: lines of JSON over loopback, each request on a connection of its own.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -11,14 +11,16 @@ use tokio::{
     net::TcpStream,
 };
 
+use super::KeeperInfo;
 use crate::{
     api::Access,
     model::{Fault, FaultContext, Version},
 };
 
 const TALK: &str = "talk to a kept cluster's process";
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 
+/// Keep these field names and `Stop`, so that `down` can end the keeper of another release.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
     /// From the keeper's record, which only its owner can read.
@@ -29,7 +31,7 @@ pub(super) struct Envelope {
 #[derive(Serialize, Deserialize)]
 pub(super) enum KeeperRequest {
     State,
-    /// Answers once it is no longer `Preparing`.
+    /// As `State`, but answered once the keeper is no longer `Preparing`.
     Settled,
     /// The cluster is the caller's for as long as the connection is open.
     Lease,
@@ -47,10 +49,10 @@ pub(super) enum KeeperRequest {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Reply {
+pub(super) enum KeeperReply {
     Done,
     State(KeeperState),
-    Granted(Box<Grant>),
+    Granted(Box<LeaseGrant>),
     Upgraded(Version),
     Exposed(SocketAddr),
     Access(Option<Box<Access>>),
@@ -62,17 +64,17 @@ pub enum KeeperState {
     Preparing,
     Free,
     InUse,
-    /// It holds what a failed run left.
+    /// The cluster is kept as a failed run left it.
     Held,
     Broken(Fault),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Grant {
+pub(super) struct LeaseGrant {
     pub access: Access,
     pub logs: PathBuf,
     pub audit: Option<PathBuf>,
-    /// For a held cluster: that of the test that failed.
+    /// For a held cluster: the namespace of the test that failed.
     pub namespace: Option<String>,
 }
 
@@ -84,9 +86,10 @@ impl Connection {
         Self(BufReader::new(stream))
     }
 
-    pub async fn call(port: u16, token: &str, ask: KeeperRequest) -> Result<Self, Fault> {
-        let mut connection = Self::new(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.doing(TALK)?);
-        connection.send(&Envelope { token: token.to_owned(), ask }).await.map(|()| connection)
+    pub async fn open(keeper: &KeeperInfo, request: KeeperRequest) -> Result<Self, Fault> {
+        let mut connection = Self::new(TcpStream::connect((Ipv4Addr::LOCALHOST, keeper.port)).await.doing(TALK)?);
+        connection.send(&Envelope { token: keeper.token.clone(), ask: request }).await?;
+        Ok(connection)
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Fault> {
@@ -96,15 +99,15 @@ impl Connection {
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
         let mut line = String::new();
-        match (&mut self.0).take(MOST_BYTES).read_line(&mut line).await.doing(TALK)? {
+        match (&mut self.0).take(MAX_MESSAGE_BYTES).read_line(&mut line).await.doing(TALK)? {
             0 => Err(Fault::exited("the kept cluster was stopped")),
             _ => serde_json::from_str(&line).doing(TALK),
         }
     }
 
-    pub async fn reply(&mut self) -> Result<Reply, Fault> {
+    pub async fn reply(&mut self) -> Result<KeeperReply, Fault> {
         match self.receive().await? {
-            Reply::Failed(fault) => Err(fault),
+            KeeperReply::Failed(fault) => Err(fault),
             reply => Ok(reply),
         }
     }

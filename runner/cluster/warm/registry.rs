@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     KeeperSpec, KeeperState,
-    protocol::{Connection, KeeperRequest, Reply},
+    protocol::{Connection, KeeperReply, KeeperRequest},
 };
 use crate::{
     host::{Backoff, LockedFile, timeout},
@@ -35,14 +35,14 @@ pub struct Registry(PathBuf);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeeperInfo {
     pub column: Column,
-    /// Stands for all that its cluster is made from. `None` if it is for one run only.
+    /// A digest of all that the cluster is made from. `None` if the cluster is for one run only.
     pub key: Option<String>,
     pub pid: u32,
     pub(super) port: u16,
     pub(super) token: String,
 }
 
-/// A keeper that lives with its parent stops when this is dropped, or its holder is killed, unless its cluster is held.
+/// The keeper's stdin. When it closes, a keeper that lives with its parent stops, unless its cluster is held.
 pub struct ParentLink(#[expect(dead_code, reason = "held to keep it open")] ChildStdin);
 
 /// A keeper's record, which is removed when this is dropped.
@@ -54,7 +54,7 @@ impl Registry {
         Self(own.and_then(|path| std::path::absolute(path).ok()).unwrap_or_else(|| cache.join("warm")))
     }
 
-    /// The keepers that live. The records of any others are removed.
+    /// The running keepers. The records of dead ones are removed.
     pub fn keepers(&self) -> Vec<KeeperInfo> {
         let mut keepers: Vec<KeeperInfo> = Vec::new();
         for (file, keeper) in LockedFile::list(&self.0, PREFIX) {
@@ -72,44 +72,33 @@ impl Registry {
         self.keepers().into_iter().filter(|keeper| keeper.key.as_deref() == Some(key)).collect()
     }
 
-    /// Returns once it answers calls, which is before its cluster is ready.
+    /// Returns once the keeper answers requests, which is before its cluster is ready.
     pub async fn start(&self, spec: &KeeperSpec) -> Result<(KeeperInfo, ParentLink), Fault> {
         let mut command = Command::new(env::current_exe().doing(START)?);
-        let mut child = command
-            .arg("keeper")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .doing(START)?;
+        command.arg("keeper").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().doing(START)?;
         let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
             return Err(Fault::io(format!("cannot {START}")));
         };
-        input
-            .write_all((serde_json::to_string(spec).doing(START)? + "\n").as_bytes())
-            .await
-            .doing(START)?;
+        let line = serde_json::to_string(spec).doing(START)? + "\n";
+        input.write_all(line.as_bytes()).await.doing(START)?;
         let answer = BufReader::new(output).lines().next_line().await.doing(START)?.unwrap_or_default();
         Ok((serde_json::from_str::<Result<KeeperInfo, Fault>>(&answer).doing(START)??, ParentLink(input)))
     }
 
-    /// Returns once its cluster is gone.
+    /// Returns once the keeper's cluster is gone.
     pub async fn stop(&self, keeper: &KeeperInfo) -> Result<(), Fault> {
         let stopped = async {
-            // It may be stopping by itself.
+            // The keeper may be stopping by itself.
             let _ = keeper.ask(KeeperRequest::Stop).await;
             let mut backoff = Backoff::default();
             while self.keepers().iter().any(|other| other.token == keeper.token) {
                 backoff.pause().await;
             }
         };
-        let stuck = |_| {
-            Fault::timeout(format!(
-                "{}: process {} does not stop; its cluster ends if you kill it",
-                keeper.column, keeper.pid
-            ))
-        };
-        timeout(STOP_LIMIT, stopped).await.map_err(stuck)
+        let KeeperInfo { column, pid, .. } = keeper;
+        let stuck = format!("{column}: process {pid} does not stop; its cluster ends if you kill it");
+        timeout(STOP_LIMIT, stopped).await.map_err(|_| Fault::timeout(stuck))
     }
 
     pub(super) fn register(&self, keeper: &KeeperInfo) -> Result<Registration, Fault> {
@@ -120,32 +109,27 @@ impl Registry {
 
 impl KeeperInfo {
     pub async fn state(&self) -> KeeperState {
-        state_in(
-            timeout(ANSWER_LIMIT, self.ask(KeeperRequest::State))
-                .await
-                .unwrap_or_else(|_| Err(self.no_answer())),
-        )
+        state_in(self.ask_within(ANSWER_LIMIT, KeeperRequest::State).await)
     }
 
-    /// Its state once it is no longer `Preparing`.
+    /// The keeper's state once it is no longer `Preparing`.
     pub async fn settled(&self) -> KeeperState {
         state_in(self.ask(KeeperRequest::Settled).await)
     }
 
-    pub(super) async fn ask(&self, ask: KeeperRequest) -> Result<Reply, Fault> {
-        let reply =
-            timeout(WORK_LIMIT, async { Connection::call(self.port, &self.token, ask).await?.reply().await }).await;
-        reply.unwrap_or_else(|_| Err(self.no_answer()))
+    pub(super) async fn ask(&self, request: KeeperRequest) -> Result<KeeperReply, Fault> {
+        self.ask_within(WORK_LIMIT, request).await
     }
 
-    fn no_answer(&self) -> Fault {
-        Fault::timeout(format!("process {}, which keeps the cluster, does not answer", self.pid))
+    async fn ask_within(&self, limit: Duration, request: KeeperRequest) -> Result<KeeperReply, Fault> {
+        let reply = timeout(limit, async { Connection::open(self, request).await?.reply().await }).await;
+        reply.map_err(|_| Fault::timeout(format!("process {}, which keeps the cluster, does not answer", self.pid)))?
     }
 }
 
-fn state_in(reply: Result<Reply, Fault>) -> KeeperState {
+fn state_in(reply: Result<KeeperReply, Fault>) -> KeeperState {
     match reply {
-        Ok(Reply::State(state)) => state,
+        Ok(KeeperReply::State(state)) => state,
         Ok(_) => KeeperState::Broken(Fault::bad_reply("it is kept by another release of kubematrix")),
         Err(fault) => KeeperState::Broken(fault),
     }

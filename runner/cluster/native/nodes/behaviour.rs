@@ -1,13 +1,13 @@
 //! What a simulated Pod's containers do once they have started, and the annotation by which a test chooses that.
 
-use async_trait::async_trait;
 use k8s_openapi::{
     api::core::v1::{Namespace, Pod},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
+use kube::ResourceExt;
 use tokio::sync::watch;
 
-use super::controller::{Controller, Next};
+use super::controller::{Controller, Requeue};
 use crate::{api::Api, model::Fault};
 
 const ANNOTATION: &str = "kubematrix.dev/simulate";
@@ -16,7 +16,7 @@ const ANNOTATION: &str = "kubematrix.dev/simulate";
 pub(super) enum Behaviour {
     Run,
     Unready,
-    /// With this code. The Pod's `restartPolicy` decides what follows.
+    /// Exit with this code. The Pod's `restartPolicy` decides what follows.
     Exit(i32),
 }
 
@@ -46,18 +46,10 @@ impl Behaviour {
                 "fail" | "crash-loop" => Self::Exit(1),
                 _ => return Err(unknown()),
             };
-            let wanted = selector
-                .split([' ', ','])
-                .filter(|pair| !pair.is_empty())
-                .map(|pair| pair.split_once('='));
-            let has = |(key, value): &(&str, &str)| {
-                pod.metadata
-                    .labels
-                    .as_ref()
-                    .and_then(|labels| labels.get(*key))
-                    .is_some_and(|own| own == value)
-            };
-            if wanted.collect::<Option<Vec<_>>>().ok_or_else(unknown)?.iter().all(has) {
+            let pairs = selector.split([' ', ',']).filter(|pair| !pair.is_empty());
+            let labels: Vec<_> =
+                pairs.map(|pair| pair.split_once('=').ok_or_else(unknown)).collect::<Result<_, _>>()?;
+            if labels.iter().all(|(key, value)| pod.labels().get(*key).is_some_and(|own| own == value)) {
                 return Ok(behaviour);
             }
         }
@@ -66,34 +58,27 @@ impl Behaviour {
 }
 
 /// A bare Pod that is never restarted may be a one-off task, or a server or a `sleep` that a test needs.
-fn is_meant_to_finish(Pod { metadata, spec, .. }: &Pod) -> bool {
-    let Some(spec) = spec.as_ref().filter(|spec| spec.restart_policy.as_deref() != Some("Always")) else {
+fn is_meant_to_finish(pod: &Pod) -> bool {
+    let Some(spec) = pod.spec.as_ref().filter(|spec| spec.restart_policy.as_deref() != Some("Always")) else {
         return false;
     };
-    let mut words = spec
-        .containers
-        .iter()
-        .flat_map(|container| container.command.iter().chain(&container.args).flatten())
-        .peekable();
-    metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Job")
-        || metadata
-            .annotations
-            .as_ref()
-            .is_some_and(|annotations| annotations.contains_key("helm.sh/hook"))
-        || (words.peek().is_some() && !words.any(|word| word.contains("sleep")))
+    let commands = spec.containers.iter().flat_map(|container| [&container.command, &container.args]);
+    let words: Vec<&String> = commands.flatten().flatten().collect();
+    pod.owner_references().iter().any(|owner| owner.kind == "Job")
+        || pod.annotations().contains_key("helm.sh/hook")
+        || (!words.is_empty() && !words.iter().any(|word| word.contains("sleep")))
 }
 
-#[async_trait]
 impl Controller for Namespaces {
     type Object = Namespace;
     type Memory = Option<String>;
 
-    async fn sync(&self, _: &Api, namespace: &Namespace, known: &mut Option<String>) -> Result<Next, Fault> {
+    async fn sync(&self, _: &Api, namespace: &Namespace, known: &mut Option<String>) -> Result<Requeue, Fault> {
         let now = annotation(&namespace.metadata).map(str::to_owned);
         if now != *known {
             *known = now;
             self.changes.send_replace(());
         }
-        Ok(Next::Never)
+        Ok(Requeue::Never)
     }
 }

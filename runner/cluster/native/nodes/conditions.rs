@@ -1,5 +1,6 @@
 //! A Pod's conditions, from its containers' statuses. No I/O.
 
+use itertools::Itertools;
 use k8s_openapi::{
     api::core::v1::{Pod, PodCondition},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -9,60 +10,55 @@ use super::pod_status::Phase;
 use crate::model::Version;
 
 /// What the conditions are worked out from.
-pub(super) struct Progress<'a> {
+pub(super) struct PodProgress<'a> {
     pub phase: Phase,
     pub has_sandbox: bool,
-    /// These two are the names of containers.
+    /// The names of the init containers that are not done.
     pub incomplete: Vec<&'a str>,
+    /// The names of the containers that are not ready.
     pub unready: Vec<&'a str>,
 }
 
-/// Whether a condition holds, and its reason and message.
+/// A condition's status, reason and message.
 #[derive(Clone)]
-struct Verdict(bool, Option<&'static str>, Option<String>);
+struct Condition(bool, Option<&'static str>, Option<String>);
 
-const HOLDS: Verdict = Verdict(true, None, None);
+const TRUE: Condition = Condition(true, None, None);
 
-/// Those of others, such as a readiness gate's, come first and stay as they are.
-pub(super) fn of(pod: &Pod, progress: &Progress<'_>, version: Version, now: &Time) -> Vec<PodCondition> {
+/// Conditions that others wrote, such as a readiness gate's, come first and stay as they are.
+pub(super) fn of(pod: &Pod, progress: &PodProgress<'_>, version: Version, now: &Time) -> Vec<PodCondition> {
     let earlier = pod.status.as_ref().and_then(|status| status.conditions.as_deref()).unwrap_or_default();
     let unless = |names: &[&str], reason, what| match names {
-        [] => HOLDS,
-        _ => Verdict(false, Some(reason), Some(format!("containers with {what} status: [{}]", names.join(" ")))),
+        [] => TRUE,
+        _ => Condition(false, Some(reason), Some(format!("containers with {what} status: [{}]", names.join(" ")))),
     };
     let initialized = match progress.phase {
-        Phase::Succeeded => Verdict(true, Some("PodCompleted"), None),
+        Phase::Succeeded => Condition(true, Some("PodCompleted"), None),
         _ => unless(&progress.incomplete, "ContainersNotInitialized", "incomplete"),
     };
     let containers_ready = match progress.phase {
-        Phase::Succeeded => Verdict(false, Some("PodCompleted"), None),
-        Phase::Failed if !version.before(23) => Verdict(false, Some("PodFailed"), None),
+        Phase::Succeeded => Condition(false, Some("PodCompleted"), None),
+        Phase::Failed if !version.before(23) => Condition(false, Some("PodFailed"), None),
         _ => unless(&progress.unready, "ContainersNotReady", "unready"),
     };
-    let ready = if containers_ready.0 { gates(pod, earlier) } else { containers_ready.clone() };
+    let ready = if containers_ready.0 { readiness_gates(pod, earlier) } else { containers_ready.clone() };
     let sandbox =
-        (!version.before(29)).then_some(("PodReadyToStartContainers", Verdict(progress.has_sandbox, None, None)));
-    let own = [
-        ("Initialized", initialized),
-        ("Ready", ready),
-        ("ContainersReady", containers_ready),
-        ("PodScheduled", HOLDS),
-    ];
-    let own: Vec<_> = sandbox.into_iter().chain(own).collect();
+        (!version.before(29)).then_some(("PodReadyToStartContainers", Condition(progress.has_sandbox, None, None)));
+    let own = [("Initialized", initialized), ("Ready", ready), ("ContainersReady", containers_ready)];
+    let own: Vec<_> = sandbox.into_iter().chain(own).chain([("PodScheduled", TRUE)]).collect();
 
     let others = earlier.iter().filter(|condition| own.iter().all(|(kind, _)| condition.type_ != *kind));
     let mut conditions: Vec<_> = others.cloned().collect();
-    for (kind, Verdict(holds, reason, message)) in own {
-        let status = if holds { "True" } else { "False" };
+    for (kind, Condition(is_true, reason, message)) in own {
+        let status = if is_true { "True" } else { "False" };
         let unchanged = earlier.iter().find(|condition| condition.type_ == kind && condition.status == status);
+        let since = unchanged.and_then(|condition| condition.last_transition_time.as_ref());
         conditions.push(PodCondition {
             type_: kind.into(),
             status: status.into(),
             reason: reason.map(Into::into),
             message,
-            last_transition_time: unchanged
-                .and_then(|condition| condition.last_transition_time.clone())
-                .or_else(|| Some(now.clone())),
+            last_transition_time: Some(since.unwrap_or(now).clone()),
             observed_generation: pod.metadata.generation.filter(|_| !version.before(34)),
             last_probe_time: None,
         });
@@ -70,9 +66,9 @@ pub(super) fn of(pod: &Pod, progress: &Progress<'_>, version: Version, now: &Tim
     conditions
 }
 
-fn gates(pod: &Pod, conditions: &[PodCondition]) -> Verdict {
+fn readiness_gates(pod: &Pod, conditions: &[PodCondition]) -> Condition {
     let gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
-    let closed = gates.filter_map(|gate| {
+    let mut closed = gates.filter_map(|gate| {
         let kind = &gate.condition_type;
         match conditions.iter().find(|condition| condition.type_ == *kind) {
             None => Some(format!("corresponding condition of pod readiness gate \"{kind}\" does not exist.")),
@@ -82,7 +78,6 @@ fn gates(pod: &Pod, conditions: &[PodCondition]) -> Verdict {
             }
         }
     });
-    closed
-        .reduce(|all, next| format!("{all}, {next}"))
-        .map_or(HOLDS, |message| Verdict(false, Some("ReadinessGatesNotReady"), Some(message)))
+    let message = closed.join(", ");
+    if message.is_empty() { TRUE } else { Condition(false, Some("ReadinessGatesNotReady"), Some(message)) }
 }

@@ -19,7 +19,7 @@ const LONGEST_BACK_OFF_SECONDS: i64 = 300;
 const CRASH_LOOP: &str = "CrashLoopBackOff";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum RunState {
     /// To be created, for the first time or again.
     Waiting,
     BackingOff,
@@ -27,34 +27,36 @@ pub(super) enum State {
     Exited(i32),
 }
 
-pub(super) struct Simulated<'a> {
+pub(super) struct PodContainer<'a> {
     pod: &'a Pod,
     pub spec: &'a Container,
     pub status: ContainerStatus,
 }
 
-impl<'a> Simulated<'a> {
+impl<'a> PodContainer<'a> {
     /// `known` are the statuses that the Pod has so far.
-    pub fn new(pod: &'a Pod, spec: &'a Container, known: Option<&Vec<ContainerStatus>>) -> Self {
-        let status = known.into_iter().flatten().find(|status| status.name == spec.name).cloned();
-        let status = status.unwrap_or_else(|| ContainerStatus {
-            name: spec.name.clone(),
-            image: spec.image.clone().unwrap_or_default(),
-            started: Some(false),
-            last_state: Some(ContainerState::default()),
-            ..ContainerStatus::default()
-        });
-        Self { pod, spec, status }
+    pub fn all(pod: &'a Pod, specs: &'a [Container], known: Option<&Vec<ContainerStatus>>) -> Vec<Self> {
+        let status = |spec: &Container| {
+            let status = known.into_iter().flatten().find(|status| status.name == spec.name).cloned();
+            status.unwrap_or_else(|| ContainerStatus {
+                name: spec.name.clone(),
+                image: spec.image.clone().unwrap_or_default(),
+                started: Some(false),
+                last_state: Some(ContainerState::default()),
+                ..ContainerStatus::default()
+            })
+        };
+        specs.iter().map(|spec| Self { pod, spec, status: status(spec) }).collect()
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> RunState {
         match &self.status.state {
-            Some(ContainerState { running: Some(_), .. }) => State::Running,
-            Some(ContainerState { terminated: Some(end), .. }) => State::Exited(end.exit_code),
+            Some(ContainerState { running: Some(_), .. }) => RunState::Running,
+            Some(ContainerState { terminated: Some(end), .. }) => RunState::Exited(end.exit_code),
             Some(ContainerState { waiting: Some(why), .. }) if why.reason.as_deref() == Some(CRASH_LOOP) => {
-                State::BackingOff
+                RunState::BackingOff
             }
-            _ => State::Waiting,
+            _ => RunState::Waiting,
         }
     }
 
@@ -66,9 +68,13 @@ impl<'a> Simulated<'a> {
         self.status.container_id.is_some()
     }
 
-    /// Whether it runs an image other than the one that its spec now names.
-    pub fn is_outdated(&self) -> bool {
-        self.state() == State::Running && self.image().as_ref() != Ok(&self.status.image)
+    /// Whether the container is running or has exited, with the image that its spec now names.
+    pub fn is_created(&self) -> bool {
+        self.status.state.as_ref().is_some_and(|state| state.waiting.is_none()) && self.has_current_image()
+    }
+
+    pub fn has_current_image(&self) -> bool {
+        self.image().as_ref() == Ok(&self.status.image)
     }
 
     pub fn wait(&mut self, reason: &str, message: Option<String>) {
@@ -81,14 +87,10 @@ impl<'a> Simulated<'a> {
         let digest = |text: String| hex::encode(Sha256::digest(text));
         let image = self.image().unwrap_or_default();
         let (repository, pinned) = image.split_once('@').map_or((&*image, None), |(name, digest)| (name, Some(digest)));
-        let repository = repository
-            .rsplit_once(':')
-            .filter(|(_, tag)| !tag.contains('/'))
-            .map_or(repository, |(name, _)| name);
-        self.status.image_id = format!(
-            "{repository}@{}",
-            pinned.map_or_else(|| format!("sha256:{}", digest(image.clone())), str::to_owned)
-        );
+        let tagged = repository.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+        let repository = tagged.map_or(repository, |(name, _)| name);
+        let pinned = pinned.map_or_else(|| format!("sha256:{}", digest(image.clone())), str::to_owned);
+        self.status.image_id = format!("{repository}@{pinned}");
         let instance = format!("{} {} {}", uid(self.pod), self.spec.name, self.status.restart_count);
         self.status.container_id = Some(format!("simulated://{}", digest(instance)));
         self.status.image = image;
@@ -109,25 +111,20 @@ impl<'a> Simulated<'a> {
         self.enter(ContainerState { terminated, ..ContainerState::default() });
     }
 
-    /// For one that has exited and is to be restarted. The first restart comes at once.
+    /// For a container that has exited and is to be restarted. The first restart comes at once.
     pub fn back_off(&mut self) {
         let pod = describe_pod(self.pod);
         let pause = match self.back_off_seconds() {
             seconds @ ..60 => format!("{seconds}s"),
             seconds => format!("{}m{}s", seconds / 60, seconds % 60),
         };
-        self.wait(
-            CRASH_LOOP,
-            Some(format!("back-off {pause} restarting failed container={} pod={pod}", self.spec.name)),
-        );
+        let message = format!("back-off {pause} restarting failed container={} pod={pod}", self.spec.name);
+        self.wait(CRASH_LOOP, Some(message));
     }
 
-    pub fn is_due(&self, now: &Time) -> bool {
-        let finished = self
-            .status
-            .last_state
-            .as_ref()
-            .and_then(|state| state.terminated.as_ref()?.finished_at.as_ref());
+    pub fn is_back_off_over(&self, now: &Time) -> bool {
+        let last_run = self.status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+        let finished = last_run.and_then(|run| run.finished_at.as_ref());
         finished.is_none_or(|finished| now.0.as_second() - finished.0.as_second() >= self.back_off_seconds())
     }
 

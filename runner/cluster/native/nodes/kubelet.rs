@@ -5,26 +5,26 @@ use std::{
     sync::Arc,
 };
 
-use async_trait::async_trait;
-use k8s_openapi::api::core::v1::{ContainerStatus, Namespace, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Namespace, Pod, PodSpec};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use super::{
     behaviour::Behaviour,
-    controller::{Controller, Next, collection, delete_now, name, patch_status},
-    node::{NodeState, Nodes},
+    containers::PodContainer,
+    controller::{Controller, Requeue, collection, delete_now, name, patch_status},
+    node::{NodeState, SimulatedNodes},
     now,
-    pod_status::{self, Facts, Phase, PodEvent, Update},
-    references::{Obstacle, References},
+    pod_status::{self, Phase, PodEvent, PodInputs, PodUpdate},
+    references::{References, StartError},
 };
 use crate::{
     api::{Api, Request, Resource},
     model::{Fault, Version},
 };
 
-/// Each with the first minor whose kubelet allows it.
+/// Each sysctl, with the first minor whose kubelet allows it.
 const SAFE_SYSCTLS: [(&str, u16); 12] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
@@ -42,40 +42,36 @@ const SAFE_SYSCTLS: [(&str, u16); 12] = [
 
 pub(super) struct Kubelets {
     pub version: Version,
-    pub nodes: Arc<Nodes>,
+    pub nodes: Arc<SimulatedNodes>,
     pub changes: watch::Receiver<()>,
 }
 
-#[async_trait]
 impl Controller for Kubelets {
     type Object = Pod;
-    /// The events that it has had.
+    /// The events that were already recorded for the Pod.
     type Memory = HashSet<PodEvent>;
 
-    async fn sync(&self, api: &Api, pod: &Pod, recorded: &mut HashSet<PodEvent>) -> Result<Next, Fault> {
-        let Some(spec) = &pod.spec else { return Ok(Next::Never) };
+    async fn sync(&self, api: &Api, pod: &Pod, recorded: &mut HashSet<PodEvent>) -> Result<Requeue, Fault> {
+        let Some(spec) = &pod.spec else { return Ok(Requeue::Never) };
         let Some(node) = spec.node_name.as_ref().and_then(|name| self.nodes.state(name)) else {
-            return Ok(Next::Never);
+            return Ok(Requeue::Never);
         };
         if !node.is_ready {
-            return mark_unready(api, pod).await.map(|()| Next::Never);
+            return mark_unready(api, pod).await.map(|()| Requeue::Never);
         }
         let is_deleted = pod.metadata.deletion_timestamp.is_some();
-        let mut next = Next::Never;
+        let mut next = Requeue::Never;
         if !Phase::is_final(pod.status.as_ref()) {
-            let Update { status, events, is_waiting } = self.update(api, pod, spec, node).await?;
+            let PodUpdate { status, events, is_waiting } = self.update(api, pod, spec, node).await?;
             if pod.status.as_ref() != Some(&status) {
                 patch_status(api, pod, status).await?;
             }
             for event in events.into_iter().filter(|event| recorded.insert(event.clone())) {
-                // It is refused in a namespace that is being deleted, as a kubelet's is.
-                api.send(&Request::post(
-                    collection(pod.metadata.namespace.as_deref(), "events"),
-                    &describe(&event, pod, spec),
-                ))
-                .await?;
+                // In a namespace that is being deleted the event is refused, as a real kubelet's is.
+                let events = collection(pod.metadata.namespace.as_deref(), "events");
+                api.send(&Request::post(events, &event_object(&event, pod, spec))).await?;
             }
-            next = if is_waiting && !is_deleted { Next::Soon } else { Next::Never };
+            next = if is_waiting && !is_deleted { Requeue::Soon } else { Requeue::Never };
         }
         if is_deleted && pod.metadata.deletion_grace_period_seconds != Some(0) {
             delete_now(api, pod).await?;
@@ -89,58 +85,47 @@ impl Controller for Kubelets {
 }
 
 impl Kubelets {
-    async fn update(&self, api: &Api, pod: &Pod, spec: &PodSpec, node: NodeState) -> Result<Update, Fault> {
+    async fn update(&self, api: &Api, pod: &Pod, spec: &PodSpec, node: NodeState) -> Result<PodUpdate, Fault> {
         let version = self.version;
-        let mut facts = Facts {
+        let mut inputs = PodInputs {
             version,
             now: now(),
             node,
             behaviour: Behaviour::Run,
             mount_failure: None,
-            obstacles: HashMap::new(),
+            create_errors: HashMap::new(),
         };
         let status = pod.status.clone().unwrap_or_default();
         if pod.metadata.deletion_timestamp.is_some() {
-            return Ok(pod_status::next(pod, spec, &facts));
+            return Ok(pod_status::next(pod, spec, &inputs));
         }
-        if let Some((reason, cause)) = rejection(spec, &facts).filter(|_| status.start_time.is_none()) {
-            return Ok(pod_status::rejected(pod, reason, &cause, &facts));
+        if let Some((reason, cause)) = rejection(spec, &inputs).filter(|_| status.start_time.is_none()) {
+            return Ok(pod_status::rejected(pod, reason, &cause, &inputs));
         }
         let mut references = References::of(api, pod);
         if status.pod_ip.is_none() {
-            facts.mount_failure = references.mount_failure(spec).await?;
+            inputs.mount_failure = references.mount_failure(spec).await?;
         }
         // Not from the watch, which may lag behind the Pod's: a Job's success cannot be taken back.
         let namespace = Resource::item_in("/api/v1/namespaces", pod.metadata.namespace.as_deref().unwrap_or_default());
         let namespace: Namespace = api.get(namespace).await?.decode("read a namespace")?;
         let behaviour = Behaviour::of(pod, &namespace.metadata);
-        let statuses: Vec<_> = status
-            .init_container_statuses
-            .iter()
-            .chain(&status.container_statuses)
-            .flatten()
-            .collect();
-        for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
-            let is_settled = |status: &&ContainerStatus| {
-                status.name == container.name
-                    && status.state.as_ref().is_some_and(|state| state.waiting.is_none())
-                    && super::image::normalise(container.image.as_deref().unwrap_or_default()).as_ref()
-                        == Ok(&status.image)
+        let init = spec.init_containers.as_deref().unwrap_or_default();
+        let init = PodContainer::all(pod, init, status.init_container_statuses.as_ref());
+        let main = PodContainer::all(pod, &spec.containers, status.container_statuses.as_ref());
+        for container in init.into_iter().chain(main) {
+            let error = match &behaviour {
+                _ if container.is_created() => None,
+                Ok(_) => references.config_error(spec, container.spec, version).await?,
+                Err(mistake) => Some(StartError::config(mistake.clone())),
             };
-            let obstacle = match &behaviour {
-                _ if statuses.iter().any(is_settled) => None,
-                Ok(_) => references.obstacle(spec, container, version).await?,
-                Err(mistake) => Some(Obstacle::config(mistake.clone())),
-            };
-            facts.obstacles.extend(obstacle.map(|obstacle| (container.name.clone(), obstacle)));
+            inputs.create_errors.extend(error.map(|error| (container.spec.name.clone(), error)));
         }
-        facts.behaviour = *behaviour.as_ref().unwrap_or(&Behaviour::Run);
-        let mut update = pod_status::next(pod, spec, &facts);
-        update.events.extend(
-            behaviour
-                .err()
-                .map(|mistake| PodEvent::warning("Failed", format!("Error: {mistake}"), None)),
-        );
+        inputs.behaviour = *behaviour.as_ref().unwrap_or(&Behaviour::Run);
+        let mut update = pod_status::next(pod, spec, &inputs);
+        if let Err(mistake) = behaviour {
+            update.events.push(PodEvent::warning("Failed", format!("Error: {mistake}"), None));
+        }
         Ok(update)
     }
 }
@@ -155,35 +140,27 @@ async fn mark_unready(api: &Api, pod: &Pod) -> Result<(), Fault> {
     patch_status(api, pod, json!({"conditions": conditions})).await
 }
 
-/// The reason and the cause for which a kubelet would not admit it.
-fn rejection(spec: &PodSpec, Facts { node, version, .. }: &Facts) -> Option<(&'static str, String)> {
-    if spec
-        .node_selector
-        .iter()
-        .flatten()
-        .any(|(key, value)| node.labels.get(key) != Some(value))
-    {
+/// The reason and the cause for which a kubelet would not admit the Pod.
+fn rejection(spec: &PodSpec, PodInputs { node, version, .. }: &PodInputs) -> Option<(&'static str, String)> {
+    let mut selector = spec.node_selector.iter().flatten();
+    if selector.any(|(key, value)| node.labels.get(key) != Some(value)) {
         return Some(("NodeAffinity", "Predicate NodeAffinity failed".into()));
     }
     if spec.os.as_ref().is_some_and(|os| node.labels.get("kubernetes.io/os") != Some(&os.name)) {
         return Some(("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS".into()));
     }
-    let is_safe = |name: &str| {
-        SAFE_SYSCTLS
-            .iter()
-            .any(|(safe, since)| *safe == name.replace('/', ".") && !version.before(*since))
-    };
+    let safe = SAFE_SYSCTLS.iter().filter(|(_, since)| !version.before(*since));
+    let safe: Vec<&str> = safe.map(|(name, _)| *name).collect();
     let mut sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
+    let forbidden = sysctls.find(|sysctl| !safe.contains(&sysctl.name.replace('/', ".").as_str()))?;
     let list = if version.before(23) { "whitelisted" } else { "allowlisted" };
-    sysctls
-        .find(|sysctl| !is_safe(&sysctl.name))
-        .map(|sysctl| ("SysctlForbidden", format!("forbidden sysctl: \"{}\" not {list}", sysctl.name)))
+    Some(("SysctlForbidden", format!("forbidden sysctl: \"{}\" not {list}", forbidden.name)))
 }
 
-fn describe(event: &PodEvent, pod: &Pod, spec: &PodSpec) -> Value {
+fn event_object(event: &PodEvent, pod: &Pod, spec: &PodSpec) -> Value {
     let PodEvent { is_warning, reason, message, container } = event;
     let metadata = &pod.metadata;
-    // The same after a restart, so that none is recorded twice.
+    // The name is the same after a restart, so that no event is recorded twice.
     let id = hex::encode(&Sha256::digest(format!("{:?} {event:?}", metadata.uid))[..8]);
     let field = container.as_ref().map(|name| {
         let is_init = spec.init_containers.iter().flatten().any(|container| container.name == *name);

@@ -1,6 +1,6 @@
 //! Simulated nodes: what the kubelets, a volume provisioner and a load balancer would write, with no container run.
 //!
-//! All its state is in the cluster's own objects, so it can be stopped and started with the other controllers.
+//! All state is in the cluster's own objects, so the simulator can stop and start with the other controllers.
 
 mod addresses;
 mod behaviour;
@@ -29,7 +29,7 @@ use self::{
     controller::run,
     kubelet::Kubelets,
     load_balancer::LoadBalancers,
-    node::Nodes,
+    node::SimulatedNodes,
     volumes::{Provisioner, Reclaimer},
 };
 use crate::{
@@ -38,15 +38,17 @@ use crate::{
     model::{Fault, Version},
 };
 
-/// Dropping it stops it.
+/// The simulation runs until this is dropped.
 pub(super) struct Simulator(#[expect(dead_code, reason = "held to keep it running")] AbortOnDropHandle<()>);
 
 impl Simulator {
     /// Returns once the nodes are registered, and Pods can be scheduled to them.
-    pub async fn start(api: Api, version: Version, pools: &[NodePool], deaths: ServerExit) -> Result<Self, Fault> {
+    pub async fn start(api: Api, version: Version, pools: &[NodePool], exit: ServerExit) -> Result<Self, Fault> {
         let changes = watch::Sender::new(());
-        let (nodes, ()) =
-            tokio::try_join!(Nodes::register(&api, version, pools, changes.clone()), volumes::add_default_class(&api))?;
+        let (nodes, ()) = tokio::try_join!(
+            SimulatedNodes::register(&api, version, pools, changes.clone()),
+            volumes::add_default_class(&api)
+        )?;
         let nodes = Arc::new(nodes);
         let kubelets = Kubelets { version, nodes: nodes.clone(), changes: changes.subscribe() };
         let task = tokio::spawn(async move {
@@ -58,7 +60,7 @@ impl Simulator {
                 fault = run(&api, Arc::new(Reclaimer)) => fault,
                 fault = run(&api, Arc::new(LoadBalancers)) => fault,
             };
-            deaths.report(fault.context("the simulated nodes stopped"));
+            exit.report(fault.context("the simulated nodes stopped"));
         });
         Ok(Self(AbortOnDropHandle::new(task)))
     }

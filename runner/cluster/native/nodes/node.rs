@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr};
 
-use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use parking_lot::Mutex;
@@ -11,7 +10,7 @@ use tokio::sync::watch;
 
 use super::{
     addresses, behaviour,
-    controller::{Controller, Next, name, patch_status},
+    controller::{Controller, Requeue, name, patch_status},
     now,
 };
 use crate::{
@@ -25,14 +24,15 @@ use crate::{
 pub const SIMULATED_RUNTIME: &str = "simulated://1";
 const NODES: &str = "/api/v1/nodes";
 const PARALLEL_REGISTRATIONS: usize = 8;
-const AMPLE: [(&str, &str); 4] = [("cpu", "1000"), ("memory", "4Ti"), ("ephemeral-storage", "10Ti"), ("pods", "5000")];
+const DEFAULT_CAPACITY: [(&str, &str); 4] =
+    [("cpu", "1000"), ("memory", "4Ti"), ("ephemeral-storage", "10Ti"), ("pods", "5000")];
 const BETA_LABELS: [(&str, &str); 4] = [
     ("beta.kubernetes.io/os", "kubernetes.io/os"),
     ("beta.kubernetes.io/arch", "kubernetes.io/arch"),
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
 ];
-/// Each with its usual status, reason and message.
+/// The type, status, reason and message of a healthy node's conditions.
 const HEALTHY: [[&str; 4]; 4] = [
     ["MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"],
     ["DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"],
@@ -41,8 +41,8 @@ const HEALTHY: [[&str; 4]; 4] = [
 ];
 const NOT_READY: [&str; 4] = ["Ready", "False", "KubeletNotReady", "a test has asked for this"];
 
-pub(super) struct Nodes {
-    /// The simulated ones, by name. Any other is a test's own.
+pub(super) struct SimulatedNodes {
+    /// The simulated nodes, by name. Any other Node was created by a test.
     states: Mutex<BTreeMap<String, NodeState>>,
     changes: watch::Sender<()>,
 }
@@ -55,8 +55,8 @@ pub(super) struct NodeState {
     pub is_ready: bool,
 }
 
-impl Nodes {
-    /// As a kubelet does when it starts: a node that is there keeps what has been done to it.
+impl SimulatedNodes {
+    /// As a kubelet does when it starts: a Node that already exists keeps any changes made to it.
     pub async fn register(
         api: &Api,
         version: Version,
@@ -70,7 +70,7 @@ impl Nodes {
         Ok(Self { states: Mutex::new(states), changes })
     }
 
-    /// `None` if it is not simulated.
+    /// `None` if the node is not simulated.
     pub fn state(&self, name: &str) -> Option<NodeState> {
         self.states.lock().get(name).cloned()
     }
@@ -78,20 +78,19 @@ impl Nodes {
 
 impl NodeState {
     fn of(node: &Node, address: Ipv4Addr) -> Self {
-        // There is nothing else to ask of a node, so no spelling is passed over.
+        // Being unready is all that a test can ask of a node, so any value means that.
         let is_ready = behaviour::annotation(&node.metadata).is_none_or(str::is_empty);
         Self { address, labels: node.metadata.labels.clone().unwrap_or_default(), is_ready }
     }
 }
 
-#[async_trait]
-impl Controller for Nodes {
+impl Controller for SimulatedNodes {
     type Object = Node;
     type Memory = ();
 
     /// Only a change of the annotation is acted on, so that a status which a test writes stays.
-    async fn sync(&self, api: &Api, node: &Node, (): &mut ()) -> Result<Next, Fault> {
-        let Some(earlier) = self.state(name(node)) else { return Ok(Next::Never) };
+    async fn sync(&self, api: &Api, node: &Node, (): &mut ()) -> Result<Requeue, Fault> {
+        let Some(earlier) = self.state(name(node)) else { return Ok(Requeue::Never) };
         let state = NodeState::of(node, earlier.address);
         let is_ready = state.is_ready;
         if state != earlier {
@@ -100,39 +99,36 @@ impl Controller for Nodes {
         }
         let mut conditions = node.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_default();
         let Some(ready) = conditions.iter_mut().find(|condition| condition.type_ == "Ready") else {
-            return Ok(Next::Never);
+            return Ok(Requeue::Never);
         };
-        let is_marked = ready.message.as_deref() == Some(NOT_READY[3]);
-        if is_marked == is_ready {
+        let was_made_unready = ready.message.as_deref() == Some(NOT_READY[3]);
+        if was_made_unready == is_ready {
             *ready = condition(if is_ready { HEALTHY[3] } else { NOT_READY });
             patch_status(api, node, json!({"conditions": conditions})).await?;
         }
-        Ok(Next::Never)
+        Ok(Requeue::Never)
     }
 }
 
 async fn register_one(api: &Api, version: Version, pool: &NodePool, number: u32) -> Result<(String, NodeState), Fault> {
     let name = format!("simulated-{number}");
     let path = Resource::item_in(NODES, &name);
-    let wanted = describe(&name, version, pool, number);
+    let wanted = node_object(&name, version, pool, number);
     let mut response = api.get(&path).await?;
-    let patch = |path: &str, patch| Request::merge_patch(path, &patch);
+    let what = format!("register the node {name}");
     if response.is_not_found() {
-        api.send(&Request::post(NODES, &wanted))
-            .await?
-            .decode::<Node>(format_args!("register the node {name}"))?;
+        api.require(Request::post(NODES, &wanted), &what).await?;
         // Admission taints a new node, and the controller-manager would take seconds to see that it is ready.
-        response = api.send(&patch(&path, json!({"spec": wanted["spec"]}))).await?;
+        response = api.send(&Request::merge_patch(&path, &json!({"spec": wanted["spec"]}))).await?;
     } else if response.body()["status"]["nodeInfo"]["kubeletVersion"] != wanted["status"]["nodeInfo"]["kubeletVersion"]
     {
         let status = json!({"status": {"nodeInfo": wanted["status"]["nodeInfo"]}});
-        response = api.send(&patch(&format!("{path}/status"), status)).await?;
+        response = api.send(&Request::merge_patch(format!("{path}/status"), &status)).await?;
     }
-    let node = response.decode(format_args!("register the node {name}"))?;
-    Ok((name, NodeState::of(&node, addresses::of_node(number))))
+    Ok((name, NodeState::of(&response.decode(what)?, addresses::of_node(number))))
 }
 
-fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value {
+fn node_object(name: &str, version: Version, pool: &NodePool, number: u32) -> Value {
     let zone = format!("zone-{}", ('a'..='z').cycle().nth(number as usize - 1).unwrap_or('a'));
     let mut labels = json!({
         "kubernetes.io/hostname": name,
@@ -143,11 +139,11 @@ fn describe(name: &str, version: Version, pool: &NodePool, number: u32) -> Value
         "node.kubernetes.io/instance-type": "simulated",
     });
     json_patch::merge(&mut labels, &json!(pool.labels));
-    // Old controller-managers copy these over their successors.
+    // Old controller-managers overwrite the stable labels with the beta ones.
     for (beta, stable) in BETA_LABELS {
         labels[beta] = labels[stable].clone();
     }
-    let mut capacity: Value = AMPLE.into_iter().collect();
+    let mut capacity: Value = DEFAULT_CAPACITY.into_iter().collect();
     json_patch::merge(&mut capacity, &json!(pool.capacity));
     let release = format!("v{version}");
     json!({

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use http::StatusCode;
+use derive_more::Display;
 use k8s_openapi::api::core::v1::{Container, KeyToPath, Pod, PodSpec, Volume};
+use kube::ResourceExt;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -12,14 +13,14 @@ use super::{
     image,
 };
 use crate::{
-    api::{Api, Request, Resource},
+    api::{Api, Resource, Response},
     model::{Fault, Version},
 };
 
-/// On a Pod: the objects that count as present, such as `secrets/a,configmaps/b`.
+/// A Pod annotation that lists objects to treat as present, such as `secrets/a,configmaps/b`.
 pub const ASSUMED_PRESENT: &str = "kubematrix.dev/assume-present";
 
-/// The first thing that keeps a kubelet from starting a Pod, as the cluster is now.
+/// Why a kubelet cannot start a Pod or one of its containers, as the cluster is now.
 pub struct StartError {
     pub reason: &'static str,
     pub message: String,
@@ -33,7 +34,7 @@ pub struct MissingRef {
     pub resource: String,
     pub name: String,
     pub gap: MissingPart,
-    /// All those of its keys that the Pod must have.
+    /// Every key of the object that the Pod requires, missing or not.
     pub keys: Vec<String>,
 }
 
@@ -45,141 +46,113 @@ pub enum MissingPart {
     Key(String),
 }
 
-/// Why a container is not created.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Obstacle {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-/// Looks each object up once.
+/// Checks the objects that one Pod refers to, and reads each only once.
 pub(super) struct References<'a> {
     api: &'a Api,
     pod: &'a Pod,
-    /// `None` for one that does not exist.
-    known: HashMap<(Kind, String), Option<Data>>,
-    last_lack: Option<MissingRef>,
+    /// `None` for an object that does not exist.
+    known: HashMap<(RefKind, String), Option<DataKeys>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Display)]
+enum RefKind {
     ConfigMap,
     Secret,
 }
 
+/// A reference that is not `optional`.
 struct Reference<'a> {
-    kind: Kind,
+    kind: RefKind,
     name: &'a str,
     keys: Vec<&'a str>,
-    optional: Option<bool>,
-    /// Only a volume can hold a ConfigMap's `binaryData`.
-    is_volume: bool,
+    /// `None` for a reference from the environment, which cannot use a ConfigMap's `binaryData`.
+    volume: Option<&'a str>,
 }
 
-enum Missing<'a> {
-    Object(String),
-    Key(&'a str),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Data {
-    #[serde(default)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DataKeys {
     data: BTreeMap<String, IgnoredAny>,
-    #[serde(default)]
     binary_data: BTreeMap<String, IgnoredAny>,
 }
 
 impl MissingRef {
-    /// Whether a Pod with `spec` cannot start without it.
+    /// Whether a Pod with `spec` cannot start without this object.
     pub fn stops(&self, spec: &PodSpec) -> bool {
-        required(spec, if self.resource == "secrets" { Kind::Secret } else { Kind::ConfigMap }, &self.name)
-            .next()
-            .is_some()
+        let kind = if self.resource == "secrets" { RefKind::Secret } else { RefKind::ConfigMap };
+        references_to(spec, kind, &self.name).next().is_some()
     }
 }
 
 impl StartError {
+    /// The first error that a kubelet would meet.
     pub async fn of(api: &Api, pod: &Pod, version: Version) -> Result<Option<Self>, Fault> {
         let Some(spec) = &pod.spec else { return Ok(None) };
         let mut references = References::of(api, pod);
-        if let Some(message) = references.mount_failure(spec).await? {
-            return Ok(Some(Self { reason: "FailedMount", message, lack: references.last_lack }));
+        if let Some(error) = references.mount_failure(spec).await? {
+            return Ok(Some(error));
         }
         for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
-            let obstacle = match Obstacle::of_image(container, version) {
-                None => references.obstacle(spec, container, version).await?,
+            let error = match Self::of_image(container, version) {
+                None => references.config_error(spec, container, version).await?,
                 invalid => invalid,
             };
-            if let Some(Obstacle { reason, message }) = obstacle {
-                return Ok(Some(Self { reason, message, lack: references.last_lack }));
+            if error.is_some() {
+                return Ok(error);
             }
         }
         Ok(None)
     }
-}
 
-impl Obstacle {
-    pub fn config(message: String) -> Self {
-        Self { reason: "CreateContainerConfigError", message }
-    }
-
-    pub fn of_image(container: &Container, version: Version) -> Option<Self> {
+    pub(super) fn of_image(container: &Container, version: Version) -> Option<Self> {
         let image = container.image.as_deref().unwrap_or_default();
         let cause = image::normalise(image).err()?;
         let noun = if version.before(28) { "reference" } else { "name" };
         let message =
             format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
-        Some(Self { reason: "InvalidImageName", message })
+        Some(Self { reason: "InvalidImageName", message, lack: None })
+    }
+
+    pub(super) fn config(message: String) -> Self {
+        Self { reason: "CreateContainerConfigError", message, lack: None }
+    }
+
+    fn mount(message: String) -> Self {
+        Self { reason: "FailedMount", message, lack: None }
     }
 }
 
 impl<'a> References<'a> {
     pub fn of(api: &'a Api, pod: &'a Pod) -> Self {
-        Self { api, pod, known: HashMap::new(), last_lack: None }
+        Self { api, pod, known: HashMap::new() }
     }
 
-    /// The message of a `FailedMount` event. A volume that no container uses is not mounted.
-    pub async fn mount_failure(&mut self, spec: &PodSpec) -> Result<Option<String>, Fault> {
-        let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        let mounts =
-            containers().flat_map(|container| container.volume_mounts.iter().flatten().map(|mount| &mount.name));
-        let devices =
-            containers().flat_map(|container| container.volume_devices.iter().flatten().map(|device| &device.name));
-        let used: BTreeSet<_> = mounts.chain(devices).collect();
+    /// A volume that no container uses is not mounted, and so cannot fail.
+    pub async fn mount_failure(&mut self, spec: &PodSpec) -> Result<Option<StartError>, Fault> {
+        let mut used = BTreeSet::new();
+        for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
+            used.extend(container.volume_mounts.iter().flatten().map(|mount| &mount.name));
+            used.extend(container.volume_devices.iter().flatten().map(|device| &device.name));
+        }
         for volume in spec.volumes.iter().flatten().filter(|volume| used.contains(&volume.name)) {
-            if let Some(failure) = self.claim_failure(volume).await? {
-                return Ok(Some(failure));
+            if let Some(message) = self.claim_failure(volume).await? {
+                return Ok(Some(StartError::mount(message)));
             }
-            for reference in in_volume(volume) {
-                let cause = match (self.missing(&reference).await?, reference.kind) {
-                    (None, _) => continue,
-                    (Some(Missing::Object(cause)), _) => cause,
-                    (Some(Missing::Key(key)), Kind::ConfigMap) => {
-                        format!("configmap references non-existent config key: {key}")
-                    }
-                    (Some(Missing::Key(key)), Kind::Secret) => format!("references non-existent secret key: {key}"),
-                };
-                return Ok(Some(format!("MountVolume.SetUp failed for volume \"{}\" : {cause}", volume.name)));
+            if let Some(error) = self.first_missing(in_volume(volume)).await? {
+                return Ok(Some(error));
             }
         }
         Ok(None)
     }
 
-    pub async fn obstacle(
+    pub async fn config_error(
         &mut self,
         spec: &PodSpec,
         container: &Container,
         version: Version,
-    ) -> Result<Option<Obstacle>, Fault> {
-        let namespace = self.namespace();
-        for reference in in_environment(container) {
-            let kind = if reference.kind == Kind::Secret { "Secret" } else { "ConfigMap" };
-            return Ok(Some(Obstacle::config(match self.missing(&reference).await? {
-                None => continue,
-                Some(Missing::Object(cause)) => cause,
-                Some(Missing::Key(key)) => format!("couldn't find key {key} in {kind} {namespace}/{}", reference.name),
-            })));
+    ) -> Result<Option<StartError>, Fault> {
+        if let Some(error) = self.first_missing(in_environment(container)).await? {
+            return Ok(Some(error));
         }
         let (own, pods) = (container.security_context.as_ref(), spec.security_context.as_ref());
         let must_not_be_root = own.and_then(|own| own.run_as_non_root).or(pods.and_then(|pods| pods.run_as_non_root));
@@ -191,17 +164,17 @@ impl<'a> References<'a> {
         if !version.before(20) {
             message += &format!(" (pod: \"{}\", container: {})", describe_pod(self.pod), container.name);
         }
-        Ok(Some(Obstacle::config(message)))
+        Ok(Some(StartError::config(message)))
     }
 
-    /// The scheduler holds such a Pod back, unless it names its node itself.
+    /// The scheduler holds back a Pod with an unbound claim, unless the Pod names its node itself.
     async fn claim_failure(&self, volume: &Volume) -> Result<Option<String>, Fault> {
         let claim = match (&volume.persistent_volume_claim, &volume.ephemeral) {
             (Some(source), _) => source.claim_name.clone(),
             (None, Some(_)) => format!("{}-{}", name(self.pod), volume.name),
             (None, None) => return Ok(None),
         };
-        let response = self.api.send(&self.get("persistentvolumeclaims", &claim)).await?;
+        let response = self.get("persistentvolumeclaims", &claim).await?;
         let cause = match response.is_success() {
             true if response.body()["status"]["phase"] == "Bound" => return Ok(None),
             true => "PVC is not bound".to_owned(),
@@ -213,41 +186,50 @@ impl<'a> References<'a> {
         )))
     }
 
-    async fn missing<'r>(&mut self, reference: &Reference<'r>) -> Result<Option<Missing<'r>>, Fault> {
-        let singular = if reference.kind == Kind::Secret { "secret" } else { "configmap" };
-        let resource = format!("{singular}s");
-        let assumed = self.pod.metadata.annotations.as_ref().and_then(|all| all.get(ASSUMED_PRESENT));
-        let is_it = |one: &str| one.split_once('/') == Some((&resource, reference.name));
-        if reference.optional == Some(true) || assumed.is_some_and(|list| list.split(',').any(is_it)) {
-            return Ok(None);
-        }
-        let id = (reference.kind, reference.name.to_owned());
-        if !self.known.contains_key(&id) {
-            let response = self.api.send(&self.get(&resource, reference.name)).await?;
-            let keys = match response.status {
-                StatusCode::NOT_FOUND => None,
-                _ => Some(response.decode(format_args!("read a {singular}"))?),
-            };
-            self.known.insert(id.clone(), keys);
-        }
-        let (missing, gap) = match self.known.get(&id).and_then(Option::as_ref) {
-            None => (Missing::Object(format!("{singular} \"{}\" not found", reference.name)), MissingPart::Object),
-            Some(Data { data, binary_data }) => {
-                let is_there =
-                    |key: &str| data.contains_key(key) || (reference.is_volume && binary_data.contains_key(key));
-                let Some(key) = reference.keys.iter().copied().find(|key| !is_there(key)) else { return Ok(None) };
-                let is_empty = data.is_empty() && binary_data.is_empty();
-                (Missing::Key(key), if is_empty { MissingPart::AllKeys } else { MissingPart::Key(key.to_owned()) })
+    async fn first_missing(&mut self, references: Vec<Reference<'_>>) -> Result<Option<StartError>, Fault> {
+        for Reference { kind, name, keys, volume } in references {
+            let singular = kind.to_string().to_lowercase();
+            let resource = format!("{singular}s");
+            let assumed = self.pod.annotations().get(ASSUMED_PRESENT);
+            if assumed.is_some_and(|list| list.split(',').any(|entry| entry == format!("{resource}/{name}"))) {
+                continue;
             }
-        };
-        let all = self.pod.spec.iter().flat_map(|spec| required(spec, reference.kind, reference.name));
-        let keys = all.flat_map(|one| one.keys).map(str::to_owned).collect();
-        self.last_lack = Some(MissingRef { resource, name: reference.name.to_owned(), gap, keys });
-        Ok(Some(missing))
+            let id = (kind, name.to_owned());
+            if !self.known.contains_key(&id) {
+                let response = self.get(&resource, name).await?;
+                let found = (!response.is_not_found()).then(|| response.decode(format_args!("read a {singular}")));
+                self.known.insert(id.clone(), found.transpose()?);
+            }
+            let (cause, gap) = match self.known.get(&id).and_then(Option::as_ref) {
+                None => (format!("{singular} \"{name}\" not found"), MissingPart::Object),
+                Some(DataKeys { data, binary_data }) => {
+                    let has = |key: &str| data.contains_key(key) || (volume.is_some() && binary_data.contains_key(key));
+                    let Some(key) = keys.into_iter().find(|key| !has(key)) else { continue };
+                    let cause = match (volume, kind) {
+                        (None, _) => format!("couldn't find key {key} in {kind} {}/{name}", self.namespace()),
+                        (_, RefKind::ConfigMap) => format!("configmap references non-existent config key: {key}"),
+                        (_, RefKind::Secret) => format!("references non-existent secret key: {key}"),
+                    };
+                    let is_empty = data.is_empty() && binary_data.is_empty();
+                    (cause, if is_empty { MissingPart::AllKeys } else { MissingPart::Key(key.to_owned()) })
+                }
+            };
+            let error = match volume {
+                Some(volume) => {
+                    StartError::mount(format!("MountVolume.SetUp failed for volume \"{volume}\" : {cause}"))
+                }
+                None => StartError::config(cause),
+            };
+            let all = self.pod.spec.iter().flat_map(|spec| references_to(spec, kind, name));
+            let keys = all.flat_map(|reference| reference.keys).map(str::to_owned).collect();
+            let lack = Some(MissingRef { resource, name: name.to_owned(), gap, keys });
+            return Ok(Some(StartError { lack, ..error }));
+        }
+        Ok(None)
     }
 
-    fn get(&self, resource: &str, name: &str) -> Request {
-        Request::get(Resource::item_in(&collection(Some(self.namespace()), resource), name))
+    async fn get(&self, resource: &str, name: &str) -> Result<Response, Fault> {
+        self.api.get(Resource::item_in(&collection(Some(self.namespace()), resource), name)).await
     }
 
     fn namespace(&self) -> &'a str {
@@ -255,85 +237,48 @@ impl<'a> References<'a> {
     }
 }
 
-fn required<'a>(spec: &'a PodSpec, kind: Kind, name: &'a str) -> impl Iterator<Item = Reference<'a>> {
+fn references_to<'a>(spec: &'a PodSpec, kind: RefKind, name: &'a str) -> impl Iterator<Item = Reference<'a>> {
+    let in_volumes = spec.volumes.iter().flatten().flat_map(in_volume);
     let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let all = spec
-        .volumes
-        .iter()
-        .flatten()
-        .flat_map(in_volume)
-        .chain(containers.flat_map(in_environment));
-    all.filter(move |one| (one.kind, one.name) == (kind, name) && one.optional != Some(true))
+    let all = in_volumes.chain(containers.flat_map(in_environment));
+    all.filter(move |reference| (reference.kind, reference.name) == (kind, name))
 }
 
 fn in_volume<'a>(volume: &'a Volume) -> Vec<Reference<'a>> {
-    let reference = |kind, name: &'a str, items: &'a Option<Vec<KeyToPath>>, optional| Reference {
-        kind,
-        name,
-        keys: items.iter().flatten().map(|item| &*item.key).collect(),
-        optional,
-        is_volume: true,
+    let required = |kind, name: &'a str, items: &'a Option<Vec<KeyToPath>>, optional| {
+        let keys = items.iter().flatten().map(|item| &*item.key).collect();
+        (optional != Some(true)).then_some(Reference { kind, name, keys, volume: Some(&volume.name) })
     };
     let mut all = Vec::new();
-    all.extend(
-        volume
-            .config_map
-            .iter()
-            .map(|one| reference(Kind::ConfigMap, &one.name, &one.items, one.optional)),
-    );
-    all.extend(
-        volume.secret.iter().map(|one| {
-            reference(Kind::Secret, one.secret_name.as_deref().unwrap_or_default(), &one.items, one.optional)
-        }),
-    );
+    if let Some(map) = &volume.config_map {
+        all.extend(required(RefKind::ConfigMap, &map.name, &map.items, map.optional));
+    }
+    if let Some(secret) = &volume.secret {
+        let name = secret.secret_name.as_deref().unwrap_or_default();
+        all.extend(required(RefKind::Secret, name, &secret.items, secret.optional));
+    }
     for source in volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten()) {
-        all.extend(
-            source
-                .config_map
-                .iter()
-                .map(|one| reference(Kind::ConfigMap, &one.name, &one.items, one.optional)),
-        );
-        all.extend(
-            source
-                .secret
-                .iter()
-                .map(|one| reference(Kind::Secret, &one.name, &one.items, one.optional)),
-        );
+        let (map, secret) = (source.config_map.as_ref(), source.secret.as_ref());
+        all.extend(map.and_then(|map| required(RefKind::ConfigMap, &map.name, &map.items, map.optional)));
+        all.extend(secret.and_then(|one| required(RefKind::Secret, &one.name, &one.items, one.optional)));
     }
     all
 }
 
 fn in_environment<'a>(container: &'a Container) -> Vec<Reference<'a>> {
-    let reference = |kind, name: &'a str, key: Option<&'a str>, optional| Reference {
-        kind,
-        name,
-        keys: Vec::from_iter(key),
-        is_volume: false,
-        optional,
+    let required = |kind, name: &'a str, key: Option<&'a str>, optional| {
+        (optional != Some(true)).then(|| Reference { kind, name, keys: Vec::from_iter(key), volume: None })
     };
     let mut all = Vec::new();
     for source in container.env_from.iter().flatten() {
-        all.extend(
-            source
-                .config_map_ref
-                .iter()
-                .map(|one| reference(Kind::ConfigMap, &one.name, None, one.optional)),
-        );
-        all.extend(source.secret_ref.iter().map(|one| reference(Kind::Secret, &one.name, None, one.optional)));
+        let (map, secret) = (source.config_map_ref.as_ref(), source.secret_ref.as_ref());
+        all.extend(map.and_then(|map| required(RefKind::ConfigMap, &map.name, None, map.optional)));
+        all.extend(secret.and_then(|one| required(RefKind::Secret, &one.name, None, one.optional)));
     }
     for source in container.env.iter().flatten().filter_map(|variable| variable.value_from.as_ref()) {
-        all.extend(
-            source
-                .config_map_key_ref
-                .iter()
-                .map(|one| reference(Kind::ConfigMap, &one.name, Some(&one.key), one.optional)),
-        );
-        all.extend(
-            source
-                .secret_key_ref
-                .iter()
-                .map(|one| reference(Kind::Secret, &one.name, Some(&one.key), one.optional)),
-        );
+        let (map, secret) = (source.config_map_key_ref.as_ref(), source.secret_key_ref.as_ref());
+        all.extend(map.and_then(|map| required(RefKind::ConfigMap, &map.name, Some(&map.key), map.optional)));
+        all.extend(secret.and_then(|one| required(RefKind::Secret, &one.name, Some(&one.key), one.optional)));
     }
     all
 }

@@ -1,13 +1,13 @@
 //! The default StorageClass, and its provisioner. The controller-manager does the binding.
 
-use async_trait::async_trait;
 use k8s_openapi::{
     api::core::v1::{PersistentVolume, PersistentVolumeClaim},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
+use kube::ResourceExt;
 use serde_json::json;
 
-use super::controller::{Controller, Next, collection, delete_now, unless_outdated};
+use super::controller::{Controller, Requeue, collection, delete_now, ignore_conflict};
 use crate::{
     api::{Api, Request, Resource},
     model::Fault,
@@ -16,7 +16,7 @@ use crate::{
 pub const PROVISIONER: &str = "kubematrix.dev/simulated";
 pub const DEFAULT_CLASS: &str = "standard";
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
-/// The controller-manager sets it once a claim is due: for some classes, only when its Pod has a node.
+/// The controller-manager sets this once a claim needs a volume: for some classes, only when its Pod has a node.
 const PROVISION_BY: &str = "volume.beta.kubernetes.io/storage-provisioner";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
@@ -29,34 +29,25 @@ pub(super) async fn add_default_class(api: &Api) -> Result<(), Fault> {
         "metadata": {"name": DEFAULT_CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": PROVISIONER,
     });
-    // A test's own admission rules may refuse it when the nodes start again, by which time it is there.
+    // A test's own admission rules may refuse the class when the nodes start again, by which time it is there.
     api.send(&Request::post(CLASSES, &class)).await.map(drop)
 }
 
-fn is_ours(metadata: &ObjectMeta, annotation: &str) -> bool {
-    metadata.deletion_timestamp.is_none()
-        && metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(annotation))
-            .is_some_and(|name| name == PROVISIONER)
+fn is_ours(object: &impl ResourceExt, annotation: &str) -> bool {
+    let provisioner = object.annotations().get(annotation);
+    object.meta().deletion_timestamp.is_none() && provisioner.is_some_and(|name| name == PROVISIONER)
 }
 
-#[async_trait]
 impl Controller for Provisioner {
     type Object = PersistentVolumeClaim;
     type Memory = ();
 
-    async fn sync(&self, api: &Api, claim: &PersistentVolumeClaim, (): &mut ()) -> Result<Next, Fault> {
+    async fn sync(&self, api: &Api, claim: &PersistentVolumeClaim, (): &mut ()) -> Result<Requeue, Fault> {
         let ObjectMeta { name, namespace, uid, .. } = &claim.metadata;
         // No provisioner takes a claim that selects among existing volumes.
-        let due = claim.spec.as_ref().filter(|spec| spec.volume_name.is_none() && spec.selector.is_none());
-        let Some(spec) = due.filter(|_| is_ours(&claim.metadata, PROVISION_BY)) else { return Ok(Next::Never) };
-        let by_annotation = claim
-            .metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
+        let unbound = claim.spec.as_ref().filter(|spec| spec.volume_name.is_none() && spec.selector.is_none());
+        let Some(spec) = unbound.filter(|_| is_ours(claim, PROVISION_BY)) else { return Ok(Requeue::Never) };
+        let by_annotation = claim.annotations().get("volume.beta.kubernetes.io/storage-class");
         let class_name = by_annotation.or(spec.storage_class_name.as_ref()).cloned().unwrap_or_default();
         let class = api.get(Resource::item_in(CLASSES, &class_name)).await?.body();
         let volume_name = format!("pvc-{}", uid.as_deref().unwrap_or_default());
@@ -72,22 +63,21 @@ impl Controller for Provisioner {
                 "hostPath": {"path": format!("/simulated/{volume_name}")},
             },
         });
-        unless_outdated(&api.send(&Request::post(collection(None, "persistentvolumes"), &volume)).await?)
-            .map(|()| Next::Never)
+        let response = api.send(&Request::post(collection(None, "persistentvolumes"), &volume)).await?;
+        ignore_conflict(&response).map(|()| Requeue::Never)
     }
 }
 
-#[async_trait]
 impl Controller for Reclaimer {
     type Object = PersistentVolume;
     type Memory = ();
 
-    async fn sync(&self, api: &Api, volume: &PersistentVolume, (): &mut ()) -> Result<Next, Fault> {
+    async fn sync(&self, api: &Api, volume: &PersistentVolume, (): &mut ()) -> Result<Requeue, Fault> {
         let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
         let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
-        if (phase, policy) == (Some("Released"), Some("Delete")) && is_ours(&volume.metadata, PROVISIONED_BY) {
+        if (phase, policy) == (Some("Released"), Some("Delete")) && is_ours(volume, PROVISIONED_BY) {
             delete_now(api, volume).await?;
         }
-        Ok(Next::Never)
+        Ok(Requeue::Never)
     }
 }

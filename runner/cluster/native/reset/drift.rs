@@ -1,13 +1,13 @@
-//! The keys of etcd that are not as they were, and what it takes to undo that. No I/O.
+//! The etcd keys that differ from a snapshot, and what it takes to undo that. No I/O.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::native::etcd::Stored,
+    cluster::native::etcd::KeyValue,
     host::{NAMESPACE_PREFIX, is_random_name},
 };
 
-/// The apiserver keeps rewriting these.
+/// The apiserver keeps rewriting these keys.
 const APISERVER_KEYS: [&str; 5] = [
     "compact_rev_key",
     "/registry/masterleases/",
@@ -15,15 +15,15 @@ const APISERVER_KEYS: [&str; 5] = [
     "/registry/leases/kube-system/apiserver-",
     "/registry/leases/kube-system/kube-apiserver-",
 ];
-const KINDS: [&str; 2] = ["/registry/apiextensions.k8s.io/", "/registry/apiregistration.k8s.io/"];
+const API_EXTENSIONS: [&str; 2] = ["/registry/apiextensions.k8s.io/", "/registry/apiregistration.k8s.io/"];
 /// The controller-manager remembers a node after it is gone, and a webhook can hold up its writes for a long time.
-const FELT_BY_CONTROLLERS: [&str; 3] =
+const CACHED_BY_CONTROLLERS: [&str; 3] =
     ["/registry/minions/", "/registry/validatingwebhookconfigurations/", "/registry/mutatingwebhookconfigurations/"];
-/// The apiserver reloads these on a timer, and nothing shows when it has.
+/// The apiserver reloads admission policies on a timer, and nothing shows when it has.
 const RELOADED_LATE: [&str; 2] = ["/registry/validatingadmissionpolic", "/registry/mutatingadmissionpolic"];
-/// Admission may apply these for half a minute after they are gone, to any namespace of the same name.
+/// Admission may apply limits and quotas for half a minute after they are gone, to any namespace of the same name.
 const REMEMBERED_BY_NAMESPACE: [&str; 2] = ["/registry/limitranges/", "/registry/resourcequotas/"];
-/// Each goes before what its controller would make anew.
+/// Owners are deleted first, in this order, or their controllers would recreate what they own.
 const OWNERS: [&str; 8] = [
     "namespaces",
     "cronjobs",
@@ -48,19 +48,19 @@ pub(in crate::cluster::native) struct Drift {
     /// In the order in which to delete them.
     pub(super) added: Vec<String>,
     pub(super) changed: Vec<String>,
-    /// These are gone, but the servers may remember them.
+    /// Keys that were deleted since the snapshot. The servers may still have them cached.
     pub(super) deleted: Vec<String>,
 }
 
 impl Drift {
-    pub(super) fn between(before: &BTreeMap<String, Stored>, now: &BTreeMap<String, Stored>) -> Self {
-        let differs = |key: &str, old: &Stored| now.get(key).is_none_or(|new| new.mod_revision != old.mod_revision);
+    pub(super) fn between(before: &BTreeMap<String, KeyValue>, now: &BTreeMap<String, KeyValue>) -> Self {
+        let differs = |key: &str, old: &KeyValue| now.get(key).is_none_or(|new| new.mod_revision != old.mod_revision);
         let changed = before.iter().filter(|(key, old)| differs(key, old)).map(|(key, _)| key.clone()).collect();
-        let is_new = |key: &&String| !before.contains_key(*key) && !is_apiservers(key);
+        let is_new = |key: &&String| !before.contains_key(*key) && !is_apiserver_key(key);
         let mut added: Vec<String> = now.keys().filter(is_new).cloned().collect();
         let rank = |key: &str| OWNERS.iter().position(|owner| *owner == resource_of(key)).unwrap_or(OWNERS.len());
-        // Kinds go last, so that their objects' caches empty.
-        added.sort_by_key(|key| (is_among(key, &KINDS), rank(key)));
+        // CRDs and APIServices go last, so that their objects' caches empty.
+        added.sort_by_key(|key| (has_prefix(key, &API_EXTENSIONS), rank(key)));
         Self { added, changed, deleted: Vec::new() }
     }
 
@@ -69,38 +69,31 @@ impl Drift {
     }
 
     pub fn can_be_undone(&self) -> bool {
-        let is_remembered = |key: &str| {
-            let mut names = REMEMBERED_BY_NAMESPACE.iter().filter_map(|prefix| key.strip_prefix(prefix));
-            // The name of a test's own namespace never comes again.
-            names.any(|name| {
-                !name
-                    .split('/')
-                    .next()
-                    .is_some_and(|namespace| is_random_name(NAMESPACE_PREFIX, namespace))
-            })
-        };
-        !self.touches(&RELOADED_LATE) && !self.keys().any(is_remembered)
+        let unprefixed = |key| REMEMBERED_BY_NAMESPACE.iter().find_map(|prefix| str::strip_prefix(key, prefix));
+        let mut namespaces = self.keys().filter_map(unprefixed).filter_map(|path| path.split('/').next());
+        // The random name of a test's own namespace is never used again.
+        !self.touches(&RELOADED_LATE) && namespaces.all(|namespace| is_random_name(NAMESPACE_PREFIX, namespace))
     }
 
-    pub fn concerns_controllers(&self) -> bool {
-        self.concerns_discovery() || self.touches(&FELT_BY_CONTROLLERS)
+    pub fn needs_controller_restart(&self) -> bool {
+        self.affects_discovery() || self.touches(&CACHED_BY_CONTROLLERS)
     }
 
-    pub(super) fn concerns_discovery(&self) -> bool {
-        self.touches(&KINDS)
+    pub(super) fn affects_discovery(&self) -> bool {
+        self.touches(&API_EXTENSIONS)
     }
 
-    pub(super) fn concerns_schemas(&self) -> bool {
-        self.touches(&KINDS[..1])
+    pub(super) fn affects_schemas(&self) -> bool {
+        self.touches(&API_EXTENSIONS[..1])
     }
 
     /// Whether a Service has been given an address or a port.
-    pub(super) fn concerns_allocators(&self) -> bool {
+    pub(super) fn affects_allocators(&self) -> bool {
         self.touches(&["/registry/ranges/"])
     }
 
     fn touches(&self, prefixes: &[&str]) -> bool {
-        self.keys().any(|key| is_among(key, prefixes))
+        self.keys().any(|key| has_prefix(key, prefixes))
     }
 
     fn keys(&self) -> impl Iterator<Item = &str> {
@@ -108,18 +101,18 @@ impl Drift {
     }
 }
 
-pub(super) fn is_apiservers(key: &str) -> bool {
-    is_among(key, &APISERVER_KEYS)
+pub(super) fn is_apiserver_key(key: &str) -> bool {
+    has_prefix(key, &APISERVER_KEYS)
 }
 
-/// For a resource of a CRD or an extension, its group.
+/// The resource that `key` stores. For a custom resource or an extension, this is its group.
 pub(super) fn resource_of(key: &str) -> &str {
     let path = key.trim_start_matches("/registry/");
     let renamed = RENAMED.iter().find(|(prefix, _)| path.starts_with(prefix));
     renamed.map_or_else(|| path.split('/').next().unwrap_or_default(), |(_, resource)| resource)
 }
 
-fn is_among(key: &str, prefixes: &[&str]) -> bool {
+fn has_prefix(key: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| key.starts_with(prefix))
 }
 
@@ -129,13 +122,11 @@ mod tests {
 
     use super::*;
 
-    fn keys(entries: &[(&str, u32)]) -> BTreeMap<String, Stored> {
-        let stored =
+    fn keys(entries: &[(&str, u32)]) -> BTreeMap<String, KeyValue> {
+        let entry =
             |revision: &u32| serde_json::from_value(json!({"key": "", "mod_revision": revision.to_string()})).unwrap();
-        entries
-            .iter()
-            .map(|(key, revision)| (format!("/registry/{key}"), stored(revision)))
-            .collect()
+        let entries = entries.iter().map(|(key, revision)| (format!("/registry/{key}"), entry(revision)));
+        entries.collect()
     }
 
     fn drift_by_adding(key: &str) -> Drift {
@@ -175,7 +166,7 @@ mod tests {
     fn what_the_servers_cache_needs_more_than_a_change_of_etcd() {
         let needs = |key| {
             let drift = drift_by_adding(key);
-            [drift.concerns_discovery(), drift.concerns_controllers(), !drift.can_be_undone()]
+            [drift.affects_discovery(), drift.needs_controller_restart(), !drift.can_be_undone()]
         };
         assert_eq!(needs("configmaps/a/a"), [false, false, false]);
         assert_eq!(needs("mutatingwebhookconfigurations/a"), [false, true, false]);

@@ -5,46 +5,54 @@
 mod caches;
 mod drift;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    time::Duration,
+};
 
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use self::{
-    caches::{Collections, Served, refresh_allocators, until_schemas_are_gone},
-    drift::{Drift, is_apiservers, resource_of},
+    caches::{discovery, refresh_allocators, until_cached, until_schemas_are_gone},
+    drift::{Drift, is_apiserver_key, resource_of},
 };
 use super::{
     components::until_probe_is_reconciled,
-    etcd::{Deletions, Etcd, Stored},
+    etcd::{DeletionWatch, Etcd, KeyValue},
 };
-use crate::{api::Api, model::Fault};
+use crate::{
+    api::{Api, Kinds},
+    host::Backoff,
+    model::Fault,
+};
 
-/// From 1.33 two controllers take turns at its `managedFields`, so it is compared by what it says.
-const SERVICE_RANGE: &str = "/registry/servicecidrs/kubernetes";
-const MOST_ROUNDS: usize = 8;
+/// From 1.33 two controllers keep rewriting the default ServiceCIDR's `managedFields`, so it is compared by content.
+const SERVICE_CIDR: &str = "/registry/servicecidrs/kubernetes";
+const MAX_ROUNDS: usize = 8;
 
 pub(super) struct Snapshot {
-    keys: BTreeMap<String, Stored>,
-    deletions: Deletions,
-    served: Served,
-    collections: Collections,
-    service_range: Value,
+    keys: BTreeMap<String, KeyValue>,
+    deletions: DeletionWatch,
+    discovery: [BTreeSet<String>; 2],
+    /// The path at which each built-in resource is listed.
+    collections: BTreeMap<String, String>,
+    service_cidr: Value,
 }
 
 impl Snapshot {
-    /// It waits until nothing has changed for a time that is `quiet`.
+    /// Retries until nothing has changed for `quiet`.
     pub async fn take(dir: &Path, api: &Api, quiet: Duration) -> Result<Self, Fault> {
         let etcd = &mut Etcd::connect(dir).await?;
         loop {
-            let deletions = Deletions::watch(dir).await?;
-            let keys = etcd.all(true).await?.into_iter().filter(|(key, _)| !is_apiservers(key)).collect();
-            let mut snapshot = Self {
-                keys,
-                deletions,
-                served: Served::read(api).await?,
-                collections: Collections::discover(api).await?,
-                service_range: service_range(api).await?,
-            };
+            let deletions = DeletionWatch::watch(dir).await?;
+            let mut keys = etcd.all(true).await?;
+            keys.retain(|key, _| !is_apiserver_key(key));
+            let discovery = discovery(api).await?;
+            let kinds = api.stored_kinds(Kinds::All).await?.items;
+            let collections = kinds.iter().map(|kind| (kind.plural.clone(), kind.collection(None))).collect();
+            let mut snapshot = Self { keys, deletions, discovery, collections, service_cidr: service_cidr(api).await? };
             tokio::time::sleep(quiet).await;
             if quiet.is_zero() || snapshot.drift(etcd, api).await?.is_empty() {
                 return Ok(snapshot);
@@ -52,19 +60,19 @@ impl Snapshot {
         }
     }
 
-    /// With what has come and gone since the snapshot, or since it was last restored.
-    pub async fn history(&mut self, etcd: &mut Etcd, api: &Api) -> Result<Drift, Fault> {
+    /// Also has the keys that were created and deleted since the snapshot was taken or last restored.
+    pub async fn drift_with_deletions(&mut self, etcd: &mut Etcd, api: &Api) -> Result<Drift, Fault> {
         let drift = self.drift(etcd, api).await?;
-        let mut deleted = self.deletions.until_now(etcd).await?;
-        deleted.retain(|key| !is_apiservers(key));
+        let mut deleted = self.deletions.drain(etcd).await?;
+        deleted.retain(|key| !is_apiserver_key(key));
         Ok(Drift { deleted, ..drift })
     }
 
     async fn drift(&mut self, etcd: &mut Etcd, api: &Api) -> Result<Drift, Fault> {
-        let now: BTreeMap<String, Stored> = etcd.all(false).await?.into_iter().collect();
-        if let (Some(old), Some(new)) = (self.keys.get_mut(SERVICE_RANGE), now.get(SERVICE_RANGE))
+        let now = etcd.all(false).await?;
+        if let (Some(old), Some(new)) = (self.keys.get_mut(SERVICE_CIDR), now.get(SERVICE_CIDR))
             && old.mod_revision != new.mod_revision
-            && service_range(api).await? == self.service_range
+            && service_cidr(api).await? == self.service_cidr
         {
             old.mod_revision.clone_from(&new.mod_revision);
         }
@@ -77,31 +85,30 @@ impl Snapshot {
         &mut self,
         etcd: &mut Etcd,
         api: &Api,
-        mut drift: Drift,
+        drift: Drift,
         controllers_run: bool,
     ) -> Result<(), Fault> {
         if drift.is_empty() {
             return Ok(());
         }
-        let (has_stale_allocators, has_stale_schemas) = (drift.concerns_allocators(), drift.concerns_schemas());
         self.undo(etcd, api, &drift).await?;
-        if has_stale_allocators {
+        if drift.affects_allocators() {
             refresh_allocators(api).await?;
         }
-        if has_stale_schemas {
+        if drift.affects_schemas() {
             until_schemas_are_gone(api).await?;
         }
-        // Those two leave keys of their own.
-        drift = self.drift(etcd, api).await?;
-        for _ in 0..MOST_ROUNDS {
+        // The probes of those two calls leave keys of their own.
+        let mut drift = self.drift(etcd, api).await?;
+        for _ in 0..MAX_ROUNDS {
             self.undo(etcd, api, &drift).await?;
             if controllers_run {
-                // A controller that hears of a Pod's end before its owner's makes another. The probe is sent after both.
+                // A controller that sees a Pod's deletion before its owner's recreates it. The probe follows both.
                 until_probe_is_reconciled(api).await?;
             }
             drift = self.drift(etcd, api).await?;
             if drift.is_empty() {
-                return self.deletions.until_now(etcd).await.map(drop);
+                return self.deletions.drain(etcd).await.map(drop);
             }
         }
         Err(Fault::timeout("something keeps writing to the cluster"))
@@ -109,7 +116,7 @@ impl Snapshot {
 
     /// Returns once the apiserver has caught up.
     async fn undo(&mut self, etcd: &mut Etcd, api: &Api, drift: &Drift) -> Result<(), Fault> {
-        // That of the last write to each resource.
+        // The revision of the last write to each resource.
         let mut revisions = BTreeMap::new();
         let added: Vec<&str> = drift.added.iter().map(String::as_str).collect();
         for keys in added.chunk_by(|a, b| resource_of(a) == resource_of(b)) {
@@ -120,22 +127,25 @@ impl Snapshot {
             old.mod_revision = etcd.put(old).await?;
             revisions.insert(resource_of(key), old.mod_revision.clone());
         }
-        self.collections.until_cached(api, &revisions).await?;
-        if drift.concerns_discovery() {
-            self.served.until_as_before(api).await?;
+        let caches = self.collections.iter().filter_map(|(resource, path)| {
+            revisions.get(resource.as_str()).map(|revision| until_cached(api, path, revision))
+        });
+        try_join_all(caches).await?;
+        let mut backoff = Backoff::default();
+        while drift.affects_discovery() && discovery(api).await? != self.discovery {
+            backoff.pause().await;
         }
         Ok(())
     }
 }
 
-async fn service_range(api: &Api) -> Result<Value, Fault> {
-    let mut range = api.get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes").await?.body();
-    json_patch::merge(&mut range, &json!({"metadata": {"managedFields": null, "resourceVersion": null}}));
-    let conditions = range
-        .pointer_mut("/status/conditions")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten();
-    conditions.for_each(|condition| json_patch::merge(condition, &json!({"lastTransitionTime": null})));
-    Ok(range)
+async fn service_cidr(api: &Api) -> Result<Value, Fault> {
+    let mut cidr = api.get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes").await?.body();
+    json_patch::merge(&mut cidr, &json!({"metadata": {"managedFields": null, "resourceVersion": null}}));
+    if let Some(Value::Array(conditions)) = cidr.pointer_mut("/status/conditions") {
+        for condition in conditions {
+            json_patch::merge(condition, &json!({"lastTransitionTime": null}));
+        }
+    }
+    Ok(cidr)
 }
