@@ -13,8 +13,7 @@ use crate::{
     model::Timeout,
     plan::{Planner, RerunFlags},
     report::Live,
-    results::{EarlierCells, Event, Events},
-};
+    results::{EarlierCells, Event, Events}, host::TimeLimit};
 
 #[derive(Default, clap::Args)]
 pub(super) struct EngineFlags {
@@ -70,7 +69,8 @@ impl EngineFlags {
     }
 
     fn context(&self, events: &Events, interrupt: &Interrupt) -> CliResult<Context> {
-        let mut project = self.config.load()?;
+        TimeLimit::check_all()?;
+ let mut project = self.config.load()?;
         project.file.kuttl.timeout = self.kuttl_timeout.or(project.file.kuttl.timeout);
         let store = self.sources.open(&project, events)?;
         let engine = Engine {

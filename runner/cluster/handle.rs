@@ -31,7 +31,6 @@ pub struct Cluster {
     pub lifecycle: Option<Arc<dyn Lifecycle>>,
     /// `None` if the cluster has no controllers, or starts them itself.
     pub controllers: Option<Arc<dyn Controllers>>,
-    pub upgrades: Option<Arc<dyn Upgrades>>,
     /// Only a native cluster that this process started can be reset, and so be used by one batch or run after another.
     pub(super) resettable: Option<Arc<ControlPlane>>,
     /// Set if a keeper has lent the cluster to this run.
@@ -54,6 +53,11 @@ pub trait Lifecycle: Send + Sync {
         Ok(None)
     }
 
+    /// Replaces the control plane with the next version of the upgrade path, over the same data. Returns that version.
+    async fn upgrade(&self, _boots: &Semaphore) -> Result<Version, Fault> {
+ Err(Fault::bug("this cluster cannot be upgraded"))
+ }
+
     async fn stop(&self);
 }
 
@@ -66,11 +70,6 @@ pub trait Controllers: Send + Sync {
     async fn resync(&self) -> Result<(), Fault>;
 }
 
-#[async_trait]
-pub trait Upgrades: Send + Sync {
-    /// Replaces the control plane with the next version of the upgrade path, over the same data. Returns that version.
-    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault>;
-}
 
 /// Records the first of a cluster's servers to exit unexpectedly.
 #[derive(Clone, Default)]
@@ -86,7 +85,7 @@ impl Cluster {
             exit: None,
             lifecycle: None,
             controllers: None,
-            upgrades: None,
+            
             resettable: None,
             lease: None,
             allowed: Vec::new(),
@@ -100,9 +99,6 @@ impl Cluster {
             .ok_or_else(|| Fault::bug("kubematrix did not start this cluster"))
     }
 
-    pub fn upgrades(&self) -> Result<&dyn Upgrades, Fault> {
-        self.upgrades.as_deref().ok_or_else(|| Fault::bug("this cluster cannot be upgraded"))
-    }
 
     /// For a cluster that nothing has used yet. Returns whether [`Self::restore`] can go back to this state.
     pub async fn take_snapshot(&self) -> bool {

@@ -6,7 +6,7 @@ use tokio::task::JoinSet;
 
 use super::{
     column::ColumnRun,
-    health::{Health, REQUEST_LIMIT},
+    health::Health,
     queue::Batch,
     setup::{Setups, open_session},
 };
@@ -18,8 +18,7 @@ use crate::{
         CleanupReport, CleanupScope, Naming, NodeSnapshot, NotPassed, Permit, Permits, Processes, RowResult, Session,
         SessionKind, Testbed,
     },
-    suite::UpgradeRole,
-};
+    suite::UpgradeRole, host::SERVER_TIMEOUT};
 
 pub(super) struct BatchRun<'a, 'run> {
     pub column: &'a ColumnRun<'run>,
@@ -144,7 +143,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
             }
             let cleaned = session.clean_up(scope).await;
             if let Some(nodes) = nodes.filter(|_| !is_last) {
-                let restored = timeout(REQUEST_LIMIT, nodes.restore(&testbed)).await;
+                let restored = timeout(SERVER_TIMEOUT.get(), nodes.restore(&testbed)).await;
                 restored.doing("put the simulated nodes back")??;
             }
             Ok(TaskResult::Cleanup(job.index, cleaned))

@@ -11,11 +11,8 @@ use crate::{
     binaries::Program,
     host::{Instant, log_tail, timeout},
     model::Fault,
-    session::Testbed,
-};
+    session::Testbed, host::SERVER_TIMEOUT};
 
-/// The limit for the runner's own requests. A server that takes longer counts as hung.
-pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A shorter stall is never blamed for a time-out.
 const SHORTEST_STALL: Duration = Duration::from_secs(1);
@@ -92,7 +89,7 @@ impl Health {
     async fn probe(&self, testbed: &Testbed) -> Result<(), FailedProbe> {
         let began = Instant::now();
         let epoch = testbed.epoch();
-        let answer = timeout(REQUEST_LIMIT, testbed.api().get("/api/v1/namespaces/kube-system")).await;
+        let answer = timeout(SERVER_TIMEOUT.get(), testbed.api().get("/api/v1/namespaces/kube-system")).await;
         let stall = Stall { length: began.elapsed(), end: Instant::now() };
         let stayed_up = epoch.is_some() && epoch == testbed.epoch();
         if stall.length >= SHORTEST_STALL && stayed_up {
@@ -102,7 +99,7 @@ impl Health {
             Ok(Ok(response)) if response.is_success() || response.status == StatusCode::FORBIDDEN => return Ok(()),
             Ok(Ok(response)) => (response.to_string(), false),
             Ok(Err(fault)) => (fault.message, false),
-            Err(_) => (format!("no answer in {} s", REQUEST_LIMIT.as_secs()), stayed_up),
+            Err(_) => (format!("no answer in {} s", SERVER_TIMEOUT.get().as_secs()), stayed_up),
         };
         Err(FailedProbe { cause, is_hung })
     }
@@ -123,8 +120,8 @@ impl Health {
 }
 
 async fn expect_action<T>(testbed: &Testbed, program: Program, action: impl Future<Output = T>) -> Result<T, Fault> {
-    let hung = Fault::timeout(format!("{program} did nothing for {} s", REQUEST_LIMIT.as_secs()));
-    timeout(REQUEST_LIMIT, action).await.map_err(|_| hung.with_log(log_of(testbed, program)))
+    let hung = Fault::timeout(format!("{program} did nothing for {} s", SERVER_TIMEOUT.get().as_secs()));
+    timeout(SERVER_TIMEOUT.get(), action).await.map_err(|_| hung.with_log(log_of(testbed, program)))
 }
 
 /// Blames the server if it stalled for at least half of the time that the step waited.

@@ -4,13 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::try_join_all;
 
-use super::{batch::BatchRun, health::REQUEST_LIMIT, queue::Batch};
+use super::{batch::BatchRun, queue::Batch};
 use crate::{
     host::timeout,
     model::Fault,
     session::{Naming, NotPassed, Session, SessionKind, Testbed},
-    suite::Suite,
-};
+    suite::Suite, host::SERVER_TIMEOUT};
 
 /// The session of a setup, if there was one, or why the tests that need it cannot run.
 type SetupResult = Result<Option<Arc<Session>>, NotPassed>;
@@ -82,7 +81,7 @@ pub(super) async fn open_session(
     naming: Naming<'_>,
     setup: Option<&Session>,
 ) -> Result<Session, Fault> {
-    let opened = timeout(2 * REQUEST_LIMIT, Session::open(testbed.clone(), kind, naming, setup)).await;
+    let opened = timeout(2 * SERVER_TIMEOUT.get(), Session::open(testbed.clone(), kind, naming, setup)).await;
     opened.unwrap_or_else(|_| Err(Fault::timeout("the apiserver did not create the test's namespace in time")))
 }
 

@@ -16,6 +16,7 @@ mod process;
 mod scratch;
 mod staged_logs;
 mod supervisor;
+mod time_limits;
 mod tool;
 mod tree;
 
@@ -38,3 +39,4 @@ pub use tool::{
     LAZY_GO_COLLECTOR, failure_line, find_program, judge_tool, list_item, run_captured, run_logged, run_tool,
 };
 pub use tree::{NotStarted, ProcessTree, ProcessTrees};
+pub use time_limits::{SERVER_TIMEOUT, TimeLimit};

@@ -4,6 +4,7 @@
 //! [`CommandSpec`] and gets [`CommandEvent`]s. The kernel closes that socket however the runner ends, which stops the
 //! command.
 
+use super::time_limits::STOP_TIMEOUT;
 use std::{
     collections::HashMap,
     ffi::OsString,
@@ -35,8 +36,6 @@ use tokio::{
 
 /// The name has no "kubematrix" in it, so that `pkill kubematrix` leaves the supervisor to do its job.
 pub(super) const NAME: &str = "km-supervisor";
-/// Between SIGTERM and SIGKILL.
-pub(super) const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// How long to wait after SIGKILL. What is left then belongs to another user, or is stuck in the kernel.
 pub(super) const KILL_LIMIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
@@ -167,8 +166,8 @@ impl Supervisor {
             strays.iter().for_each(|stray| _ = kill(*stray, signal));
         }
         let began = std::time::Instant::now();
-        while self.reap() && began.elapsed() < GRACE_PERIOD + KILL_LIMIT {
-            if began.elapsed() >= GRACE_PERIOD {
+        while self.reap() && began.elapsed() < STOP_TIMEOUT.get() + KILL_LIMIT {
+            if began.elapsed() >= STOP_TIMEOUT.get() {
                 descendants().into_iter().for_each(|process| _ = kill(process, Signal::SIGKILL));
             }
             tokio::select! {

@@ -30,17 +30,14 @@ use super::{
     describe_exit,
     output::Output,
     process::{kill_group_of, send_signal},
-    supervisor::{self, CommandEvent, CommandSpec, GRACE_PERIOD, KILL_LIMIT},
-    timeout, timeout_at,
-};
+    supervisor::{self, CommandEvent, CommandSpec,  KILL_LIMIT},
+    timeout, timeout_at, time_limits::STOP_TIMEOUT};
 use crate::{
     model::{Fault, FaultContext},
     secrets,
 };
 
 const START: &str = "start a command's supervisor";
-/// If stopping takes longer, the supervisor itself is stuck.
-const STOP_LIMIT: Duration = GRACE_PERIOD.saturating_add(KILL_LIMIT).saturating_add(Duration::from_secs(3));
 
 /// Starts commands, and knows which are not yet gone.
 #[derive(Default)]
@@ -220,7 +217,8 @@ impl SupervisorLink {
             stop.cancelled().await;
             let _ = control.shutdown().await;
             send_signal(supervisor, Signal::SIGCONT);
-            let _ = timeout(STOP_LIMIT, std::future::pending::<()>()).await;
+            // Past this, the supervisor itself is stuck.
+ let _ = timeout(STOP_TIMEOUT.get() + KILL_LIMIT + Duration::from_secs(3), std::future::pending::<()>()).await;
         };
         tokio::select! {
             () = reading => {}

@@ -224,7 +224,7 @@ impl Testbed {
     }
 
     pub async fn upgrade_once(&self) -> Result<(), Fault> {
-        let version = self.count_restart(self.cluster.upgrades()?.upgrade(&self.boots)).await?;
+        let version = self.count_restart(self.cluster.lifecycle()?.upgrade(&self.boots)).await?;
         self.recorder.iter().for_each(Recorder::note_upgrade);
         self.api().forget_kinds();
         self.api().expect_version(version).await?;

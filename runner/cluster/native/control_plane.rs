@@ -32,7 +32,7 @@ use crate::{
     binaries::{Program, Programs},
     cluster::{
         Cluster, Settings, StartOptions,
-        handle::{Controllers, Lifecycle, ServerExit, Upgrades},
+        handle::{Controllers, Lifecycle, ServerExit},
     },
     host::{free_port, log_tail, timeout},
     model::{Fault, FaultContext, FaultKind, Version},
@@ -93,7 +93,7 @@ impl ControlPlane {
             exit: Some(plane.exit.clone()),
             lifecycle: Some(plane.clone()),
             controllers: if has_controllers { Some(plane.clone()) } else { None },
-            upgrades: Some(plane.clone()),
+            
             resettable: Some(plane.clone()),
             ..Cluster::new(plane.api.clone())
         })
@@ -221,6 +221,15 @@ impl ControlPlane {
 
 #[async_trait]
 impl Lifecycle for ControlPlane {
+    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
+        self.upgrades_done.fetch_add(1, Ordering::SeqCst);
+        let version = self.current_build()?.version;
+        let failed = |fault: Fault| fault.context(format_args!("the upgrade to {version} failed"));
+        self.restart(boots).await.map_err(failed)?;
+        self.start().await.map_err(failed)?;
+        Ok(version)
+    }
+
     /// The apiserver shares the runner's loopback.
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
         Ok(server)
@@ -260,14 +269,3 @@ impl Controllers for ControlPlane {
     }
 }
 
-#[async_trait]
-impl Upgrades for ControlPlane {
-    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
-        self.upgrades_done.fetch_add(1, Ordering::SeqCst);
-        let version = self.current_build()?.version;
-        let failed = |fault: Fault| fault.context(format_args!("the upgrade to {version} failed"));
-        self.restart(boots).await.map_err(failed)?;
-        self.start().await.map_err(failed)?;
-        Ok(version)
-    }
-}

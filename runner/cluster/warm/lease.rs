@@ -20,7 +20,7 @@ use crate::{
     api::{Access, Api},
     cluster::{
         Cluster,
-        handle::{Controllers, Lifecycle, ServerExit, Upgrades},
+        handle::{Controllers, Lifecycle, ServerExit},
     },
     host::timeout,
     model::{Fault, ProviderKind, Version},
@@ -84,7 +84,7 @@ impl Lease {
             exit: Some(exit),
             lifecycle: Some(lease.clone()),
             controllers: if is_native { Some(lease.clone()) } else { None },
-            upgrades: if is_native { Some(lease.clone()) } else { None },
+            
             lease: Some(lease),
             ..Cluster::new(Api::connect(grant.access).await?)
         }))
@@ -105,6 +105,14 @@ async fn keep_open(mut connection: Connection, given_back: oneshot::Receiver<()>
 
 #[async_trait]
 impl Lifecycle for Lease {
+    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
+        let _permit = boots.acquire().await;
+        match self.keeper.ask(KeeperRequest::Upgrade).await? {
+            KeeperReply::Upgraded(version) => Ok(version),
+            _ => Err(Fault::bad_reply("the kept cluster gave no version")),
+        }
+    }
+
     async fn expose(&self, server: SocketAddr) -> Result<SocketAddr, Fault> {
         match self.keeper.ask(KeeperRequest::Expose(server)).await? {
             KeeperReply::Exposed(address) => Ok(address),
@@ -145,13 +153,3 @@ impl Controllers for Lease {
     }
 }
 
-#[async_trait]
-impl Upgrades for Lease {
-    async fn upgrade(&self, boots: &Semaphore) -> Result<Version, Fault> {
-        let _permit = boots.acquire().await;
-        match self.keeper.ask(KeeperRequest::Upgrade).await? {
-            KeeperReply::Upgraded(version) => Ok(version),
-            _ => Err(Fault::bad_reply("the kept cluster gave no version")),
-        }
-    }
-}

@@ -62,7 +62,7 @@ impl Keeper {
                 controllers.resync().await?
             }
             KeeperRequest::Restart => cluster.lifecycle()?.restart(&boots).await?,
-            KeeperRequest::Upgrade => return cluster.upgrades()?.upgrade(&boots).await.map(KeeperReply::Upgraded),
+            KeeperRequest::Upgrade => return cluster.lifecycle()?.upgrade(&boots).await.map(KeeperReply::Upgraded),
             KeeperRequest::Expose(server) => {
                 return cluster.lifecycle()?.expose(server).await.map(KeeperReply::Exposed);
             }
