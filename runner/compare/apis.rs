@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+use kube::core::GroupVersionKind;
 use serde::Deserialize;
 
-use super::{Aspect, Change, Diff, Direction, observe::Side};
+use super::{Aspect, Change, Diff, observe::Side};
 use crate::{matching::Ignore, model::Fault};
 
 #[derive(Deserialize)]
@@ -22,21 +24,13 @@ struct PathItem {
 #[derive(Deserialize)]
 struct PathOperation {
     #[serde(rename = "x-kubernetes-group-version-kind")]
-    kind: Option<Kind>,
+    gvk: Option<GroupVersionKind>,
 }
 
-#[derive(Deserialize)]
-struct Kind {
-    group: String,
-    version: String,
-    kind: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Schema {
-    #[serde(default)]
     properties: BTreeMap<String, Schema>,
-    #[serde(default)]
     required: Vec<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -46,50 +40,31 @@ struct Schema {
 }
 
 pub(super) fn compare_apis(from: &Side, to: &Side, ignored: &[Ignore]) -> Result<Diff, Fault> {
-    let old = OpenApi::of(from)?;
-    let new = OpenApi::of(to)?;
+    let (old, new) = (OpenApi::of(from)?, OpenApi::of(to)?);
     let mut changes = Vec::new();
     let mut add = |subject, path: String, before: Option<String>, after: Option<String>| {
         if before != after && !ignored.iter().any(|rule| rule.covers("", &path)) {
-            let change = Direction::of(before.as_ref(), after.as_ref());
-            changes.push(Change { change, subject, path, before, after, count: 1, kinds: Vec::new(), example: None });
+            changes.push(Change::new(subject, path, before, after));
         }
     };
-    let old_kinds = old.kinds();
-    let new_kinds = new.kinds();
+    let (old_kinds, new_kinds) = (old.kinds(), new.kinds());
     for api in old_kinds.keys().chain(new_kinds.keys()).collect::<BTreeSet<_>>() {
-        let before = old_kinds.get(api).cloned().unwrap_or_default();
-        let after = new_kinds.get(api).cloned().unwrap_or_default();
-        let only = |ours: &BTreeSet<&str>, theirs| {
-            Some(Vec::from_iter(ours.difference(theirs).copied()).join(", ")).filter(|kinds| !kinds.is_empty())
-        };
-        add(Aspect::Api, api.clone(), only(&before, &after), None);
-        add(Aspect::Api, api.clone(), None, only(&after, &before));
+        let [before, after] = [&old_kinds, &new_kinds].map(|kinds| kinds.get(api).cloned().unwrap_or_default());
+        let listed = |kinds: BTreeSet<&str>| Some(kinds.iter().join(", ")).filter(|text| !text.is_empty());
+        add(Aspect::Api, api.clone(), listed(&before - &after), None);
+        add(Aspect::Api, api.clone(), None, listed(&after - &before));
     }
     let mut compared = 0;
-    for (name, before, after) in old
-        .definitions
-        .iter()
-        .filter_map(|(name, old)| Some((name, old, new.definitions.get(name)?)))
-    {
+    for (name, before) in &old.definitions {
+        let Some(after) = new.definitions.get(name) else { continue };
         compared += 1;
         for field in before.properties.keys().chain(after.properties.keys()).collect::<BTreeSet<_>>() {
-            add(
-                Aspect::Field,
-                format!("{}.{field}", last_parts(name, 3)),
-                before.describe(field),
-                after.describe(field),
-            );
+            let path = format!("{}.{field}", last_parts(name, 3));
+            add(Aspect::Field, path, before.describe(field), after.describe(field));
         }
     }
     changes.sort_by_key(|change| (change.subject, change.change));
-    Ok(Diff {
-        from: from.column.version.to_string(),
-        to: to.column.version.to_string(),
-        compared,
-        changes,
-        verdicts: Vec::new(),
-    })
+    Ok(Diff::new(from, to, compared, changes))
 }
 
 impl OpenApi {
@@ -99,18 +74,14 @@ impl OpenApi {
         last.ok_or_else(|| Fault::bad_reply(format!("cannot {what}")))?.call.response.decode(what)
     }
 
-    /// By API version.
+    /// The kinds that are served, by apiVersion.
     fn kinds(&self) -> BTreeMap<String, BTreeSet<&str>> {
         let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
         // A subresource may have a kind from another group, such as Scale.
         let resources = self.paths.iter().filter(|(path, _)| !path.contains("{name}/"));
-        for operation in resources.flat_map(|(_, item)| [&item.get, &item.post]).flatten() {
-            if let Some(Kind { group, version, kind }) = &operation.kind {
-                kinds
-                    .entry(format!("{group}/{version}").trim_start_matches('/').to_owned())
-                    .or_default()
-                    .insert(&**kind);
-            }
+        let operations = resources.flat_map(|(_, item)| [&item.get, &item.post]).flatten();
+        for gvk in operations.filter_map(|operation| operation.gvk.as_ref()) {
+            kinds.entry(gvk.api_version()).or_default().insert(&*gvk.kind);
         }
         kinds
     }

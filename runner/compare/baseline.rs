@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Comparison<'a> {
-    /// Cells that worked and do not, new failures in a suite that worked or lost rows, and inputs that can no longer be tested.
+    /// Cells that stopped working, new failures in a suite that worked or lost rows, and inputs that are now untested.
     pub regressions: Vec<&'a Cell>,
     pub fixes: Vec<&'a Cell>,
     pub new_versions: Vec<NewVersion<'a>>,
@@ -21,14 +21,13 @@ pub struct Comparison<'a> {
 #[derive(Debug)]
 pub struct NewVersion<'a> {
     pub column: &'a Column,
-    /// The patch release that it was compared with, if it replaces one.
+    /// The baseline's patch release that `column` was compared with.
     pub replaces: Option<&'a Column>,
 }
 
-/// One suite on one column, in both runs.
+/// One suite's cells on one column in both runs, by the row's name, without fillers.
 #[derive(Default)]
 struct SuiteOnColumn<'a> {
-    /// Both are by the row's name, and have no fillers.
     before: HashMap<&'a str, &'a Cell>,
     now: HashMap<&'a str, &'a Cell>,
 }
@@ -41,9 +40,9 @@ impl<'a> Comparison<'a> {
         for column in now.columns() {
             let similar = earlier.columns().into_iter().filter(|old| differ_only_in_patch(old, column));
             let old = similar.max_by_key(|old| (*old == column, *old < column, *old));
-            comparison
-                .new_versions
-                .extend((old != Some(column)).then_some(NewVersion { column, replaces: old }));
+            if old != Some(column) {
+                comparison.new_versions.push(NewVersion { column, replaces: old });
+            }
             counterparts.insert(column, old);
             for cell in earlier.results.iter().filter(|cell| Some(&cell.column) == old && !cell.is_filler) {
                 pairs.entry((&cell.suite, column)).or_default().before.insert(&cell.test, cell);
@@ -69,21 +68,16 @@ impl<'a> Comparison<'a> {
                 with_verdict.insert((&cell.suite, &cell.test, counterparts.get(&cell.column).copied().flatten()));
             }
         }
-        let has_worked = |cell: &&Cell| {
-            let before = pairs.get(&(&*cell.suite, &cell.column)).into_iter().flat_map(|pair| pair.before.values());
-            before.clone().any(|old| old.status.works() == Some(true))
-                && !before
-                    .clone()
-                    .any(|old| old.rule.is_some_and(Rule::leaves_input_untested) && earlier.is_own_row(old))
-        };
-        comparison.regressions.extend(now.untested_inputs().into_iter().filter(has_worked));
+        let was_untested = |old: &&Cell| old.rule.is_some_and(Rule::leaves_input_untested) && earlier.is_own_row(old);
+        for cell in now.untested_inputs() {
+            let Some(SuiteOnColumn { before, .. }) = pairs.get(&(&*cell.suite, &cell.column)) else { continue };
+            if before.values().any(|old| old.status.works() == Some(true)) && !before.values().any(was_untested) {
+                comparison.regressions.push(cell);
+            }
+        }
         let is_lost = |old: &&Cell| !with_verdict.contains(&(&old.suite, &old.test, Some(&old.column)));
-        comparison.lost = earlier
-            .results
-            .iter()
-            .filter(|old| old.status.works() == Some(true))
-            .filter(is_lost)
-            .count();
+        let worked = earlier.results.iter().filter(|old| old.status.works() == Some(true));
+        comparison.lost = worked.filter(is_lost).count();
         comparison
     }
 }
@@ -94,7 +88,7 @@ struct SuiteSummary {
     worked: bool,
     /// A row that worked has no verdict now.
     lost_rows: bool,
-    /// Besides, only one row has a verdict now.
+    /// Rows were lost, and only one row has a verdict now.
     lost_all_rows: bool,
     /// No more failing rows have appeared than have gone, so they may be the same under new names.
     failures_are_renamed: bool,
@@ -106,14 +100,12 @@ impl SuiteOnColumn<'_> {
         let has_verdict = |cell: &&Cell| cell.status.works().is_some();
         let lost_rows = working().any(|old| !self.now.get(&*old.test).is_some_and(has_verdict));
         let failures_only_in = |these: &HashMap<&str, &Cell>, others: &HashMap<&str, &Cell>| {
-            these
-                .iter()
-                .filter(|(row, cell)| cell.status == Status::Failed && !others.contains_key(*row))
-                .count()
+            let failures = these.iter().filter(|(_, cell)| cell.status == Status::Failed);
+            failures.filter(|(row, _)| !others.contains_key(*row)).count()
         };
+        let new_failures = failures_only_in(&self.now, &self.before);
         SuiteSummary {
-            failures_are_renamed: failures_only_in(&self.now, &self.before)
-                <= failures_only_in(&self.before, &self.now),
+            failures_are_renamed: new_failures <= failures_only_in(&self.before, &self.now),
             worked: working().next().is_some() && self.before.values().all(|old| old.status != Status::Failed),
             lost_rows,
             lost_all_rows: lost_rows && self.now.values().copied().filter(has_verdict).count() == 1,
@@ -136,7 +128,6 @@ impl SuiteSummary {
     }
 }
 
-/// The same column but for its patch releases.
 fn differ_only_in_patch(a: &Column, b: &Column) -> bool {
     let minors = |column: &Column| (column.upgraded_from.map(|from| from.minor), column.version.release.minor);
     (minors(a), a.provider, &a.name) == (minors(b), b.provider, &b.name)

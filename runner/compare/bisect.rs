@@ -8,7 +8,7 @@ use super::{
     Boundary, Diff, Observer,
     answers::compare_answers,
     observe::Side,
-    search::{Failing, Search, Verdict},
+    search::{Criterion, ProbeResult, Search},
 };
 use crate::{
     input::Abort,
@@ -24,11 +24,11 @@ const DEFAULT_WIDTH: usize = 2;
 pub struct Bisection {
     #[serde(flatten)]
     pub boundary: Boundary,
-    pub probes: BTreeMap<Version, Verdict>,
+    pub probes: BTreeMap<Version, ProbeResult>,
     /// Whether the first bad version fails other tests than the bad end does.
     #[serde(skip)]
-    pub fails_otherwise: bool,
-    /// Across the boundary.
+    pub fails_other_tests: bool,
+    /// Between the last good version and the first bad one.
     pub diff: Diff,
 }
 
@@ -44,18 +44,10 @@ pub enum BisectError {
     NotBad { good: Box<Column>, bad: Box<Column> },
 }
 
-/// What tells a good version from a bad one.
-struct Criterion {
-    /// The known failures of the good end.
-    excused: Failing,
-    /// What else fails at the bad end.
-    sought: Failing,
-}
-
 impl Bisection {
     pub async fn run(observer: &Observer<'_>, good: VersionSpec, bad: VersionSpec) -> Result<Self, BisectError> {
         let [good, bad] = observer.observe_pair([good, bad]).await?;
-        let Criterion { excused, sought } = Criterion::of(&good, &bad)?;
+        let criterion = criterion(&good, &bad)?;
         let release = |side: &Side| side.column.version.release;
         let mut search = Search::new(release(&good), release(&bad), &offered(observer, good.column.provider).await?);
         let mut sides = BTreeMap::from([good, bad].map(|side| (release(&side), side)));
@@ -63,58 +55,43 @@ impl Bisection {
         while let probes @ [_, ..] = &search.next(width)[..] {
             let specs: Vec<VersionSpec> = probes.iter().copied().map(VersionSpec::Exact).collect();
             for (version, side) in probes.iter().zip(observer.observe(&specs).await?) {
-                let verdict = Verdict::of(&side.cells, &excused, &sought);
-                observer.engine.events.notice(format_args!("{version} is {verdict}"));
-                search.verdicts.insert(*version, verdict);
+                let result = criterion.classify(&side.cells);
+                observer.engine.events.notice(format_args!("{version} is {result}"));
+                search.probes.insert(*version, result);
                 sides.insert(*version, side);
             }
         }
         let boundary = search.boundary();
         let Boundary { last_good, first_bad, .. } = boundary;
-        let side = |version| {
-            sides
-                .get(&version)
-                .ok_or_else(|| Abort::from(Fault::bug(format!("{version} was not probed"))))
-        };
+        let not_probed = |version: Version| Abort::from(Fault::bug(format!("{version} was not probed")));
+        let side = |version| sides.get(&version).ok_or_else(|| not_probed(version));
         Ok(Self {
             diff: compare_answers(side(last_good.min(first_bad))?, side(last_good.max(first_bad))?, &observer.ignored),
-            fails_otherwise: Failing::of(&side(first_bad)?.cells, &excused) != sought,
-            probes: search.verdicts,
+            fails_other_tests: criterion.new_failures(&side(first_bad)?.cells) != criterion.target,
+            probes: search.probes,
             boundary,
         })
     }
 }
 
-impl Criterion {
-    fn of(good: &Side, bad: &Side) -> Result<Self, BisectError> {
-        let is_idle = |side: &&Side| side.cells.iter().all(|cell| cell.status == Status::Skipped);
-        if let Some(idle) = [good, bad].into_iter().find(is_idle) {
-            return Err(BisectError::NothingRan(idle.column.clone()));
-        }
-        if let Some(cell) = good.cells.iter().find(|cell| cell.status == Status::Failed) {
-            return Err(BisectError::NotGood(Box::new(cell.clone())));
-        }
-        let excused = Failing::of(&good.cells, &Failing::default());
-        let sought = Failing::of(&bad.cells, &excused);
-        if sought.0.is_empty() {
-            return Err(BisectError::NotBad { good: good.column.clone().into(), bad: bad.column.clone().into() });
-        }
-        Ok(Self { excused, sought })
+fn criterion(good: &Side, bad: &Side) -> Result<Criterion, BisectError> {
+    let is_idle = |side: &&Side| side.cells.iter().all(|cell| cell.status == Status::Skipped);
+    if let Some(idle) = [good, bad].into_iter().find(is_idle) {
+        return Err(BisectError::NothingRan(idle.column.clone()));
     }
+    if let Some(cell) = good.cells.iter().find(|cell| cell.status == Status::Failed) {
+        return Err(BisectError::NotGood(Box::new(cell.clone())));
+    }
+    let not_bad = || BisectError::NotBad { good: good.column.clone().into(), bad: bad.column.clone().into() };
+    Criterion::new(&good.cells, &bad.cells).ok_or_else(not_bad)
 }
 
-async fn offered(
-    Observer { planner, work, .. }: &Observer<'_>,
-    provider: ProviderKind,
-) -> Result<BTreeSet<Version>, Abort> {
+async fn offered(observer: &Observer<'_>, provider: ProviderKind) -> Result<BTreeSet<Version>, Abort> {
+    let Observer { planner, work, .. } = observer;
     if provider == ProviderKind::Native {
         return planner.interrupt.unless_received(planner.resolver()?.offered(&Interval::all())).await;
     }
     let choice = ColumnChoice { versions: Some(Selection::all()), provider: Some(provider), ..ColumnChoice::default() };
-    Ok(planner
-        .columns(&choice, work)
-        .await?
-        .iter()
-        .map(|planned| planned.column.version.release)
-        .collect())
+    let columns = planner.columns(&choice, work).await?;
+    Ok(columns.iter().map(|planned| planned.column.version.release).collect())
 }

@@ -1,40 +1,32 @@
 //! Compares how two versions answered the calls of the user's commands and processes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use http::StatusCode;
+use itertools::Itertools;
 
-use super::{Aspect, Change, Direction};
-use crate::results::{ApiCall, CallRecord, Caller, Endpoint};
+use super::{Aspect, Change};
+use crate::results::{ApiCall, CallRecord};
 
-/// Whether a client meets these depends on its timing: an object that is not there yet, a conflict, a cache that fills.
+/// Statuses that depend on a client's timing: an object that is not there yet, a conflict, a cache that fills.
 const TRANSIENT: [u16; 3] = [404, 409, 429];
 
-type Key<'a> = (&'a Endpoint, &'a str, &'a Caller);
-
-/// Also gives how many calls both made.
+/// Returns the changes, and the number of calls that were made on both versions.
 pub(super) fn compare_calls(from: &CallRecord, to: &CallRecord) -> (Vec<Change>, usize) {
-    let [before, after] = [from, to].map(by_key);
+    let [before, after] = [from, to]
+        .map(|record| record.calls.iter().into_group_map_by(|&call| (&call.endpoint, &call.verb, &call.caller)));
     let mut changes = Vec::new();
     for key @ (endpoint, verb, caller) in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let [old, new] = [&before, &after].map(|calls| calls.get(key));
-        let counts = match (old, new) {
-            (Some(old), Some(new)) => lasting(old) != lasting(new),
+        let is_change = match (old, new) {
+            (Some(old), Some(new)) => stable_statuses(old) != stable_statuses(new),
             // A client that stops early, or takes another way, makes other calls. Only a refusal among them says why.
             _ => old.or(new).is_some_and(|calls| calls.iter().any(|call| is_refused(call))),
         };
-        if counts {
+        if is_change {
             let by = caller.process.as_ref().map(|process| format!(" by {process}")).unwrap_or_default();
-            changes.push(Change {
-                change: Direction::of(old, new),
-                subject: Aspect::Call,
-                path: format!("{verb} {endpoint}{by}"),
-                before: old.map(|calls| shown(calls)),
-                after: new.map(|calls| shown(calls)),
-                count: 1,
-                kinds: Vec::new(),
-                example: None,
-            });
+            let [old, new] = [old, new].map(|calls| calls.map(|calls| shown(calls)));
+            changes.push(Change::new(Aspect::Call, format!("{verb} {endpoint}{by}"), old, new));
         }
     }
     (changes, before.keys().filter(|key| after.contains_key(*key)).count())
@@ -44,16 +36,8 @@ fn is_refused(call: &ApiCall) -> bool {
     call.not_served || (call.status >= 400 && !TRANSIENT.contains(&call.status))
 }
 
-fn by_key(record: &CallRecord) -> BTreeMap<Key<'_>, Vec<&ApiCall>> {
-    let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for call in &record.calls {
-        calls.entry((&call.endpoint, &*call.verb, &call.caller)).or_default().push(call);
-    }
-    calls
-}
-
 /// Each status that timing cannot explain, and whether the API is deprecated. All successes count as one.
-fn lasting(calls: &[&ApiCall]) -> BTreeSet<(u16, bool)> {
+fn stable_statuses(calls: &[&ApiCall]) -> BTreeSet<(u16, bool)> {
     let has_succeeded = calls.iter().any(|call| call.status < 400);
     let status = |call: &ApiCall| match call.status {
         status if status < 400 || (has_succeeded && TRANSIENT.contains(&status)) => 200,
@@ -73,7 +57,7 @@ fn shown(calls: &[&ApiCall]) -> String {
             _ => status,
         }
     };
-    Vec::from_iter(calls.iter().map(status).collect::<BTreeSet<_>>()).join(", ")
+    calls.iter().map(status).sorted().dedup().join(", ")
 }
 
 #[cfg(test)]
@@ -82,15 +66,11 @@ mod tests {
     use crate::results::sample::call;
 
     fn changes(before: &[u16], after: &[u16]) -> Vec<String> {
-        let [from, to] = [before, after].map(|statuses| CallRecord {
-            calls: statuses
-                .iter()
-                .map(|status| ApiCall { status: *status, ..call("update", "services") })
-                .collect(),
-            ..CallRecord::default()
-        });
+        let update = |status: &u16| ApiCall { status: *status, ..call("update", "services") };
+        let record =
+            |statuses: &[u16]| CallRecord { calls: statuses.iter().map(update).collect(), ..CallRecord::default() };
         let shown = |change: Change| [change.before, change.after].map(Option::unwrap_or_default).join(" → ");
-        compare_calls(&from, &to).0.into_iter().map(shown).collect()
+        compare_calls(&record(before), &record(after)).0.into_iter().map(shown).collect()
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::observe::Side;
+
 #[derive(Debug, Serialize)]
 pub struct Diff {
     pub from: String,
@@ -23,7 +25,7 @@ pub struct Change {
     pub after: Option<String>,
     pub count: usize,
     pub kinds: Vec<String>,
-    /// The first place where it was seen.
+    /// The first place where the change was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example: Option<String>,
 }
@@ -40,7 +42,7 @@ pub enum Direction {
 #[serde(rename_all = "lowercase")]
 pub enum Aspect {
     Api,
-    /// One that a command or a process made.
+    /// An API call that a command or a process made.
     Call,
     Status,
     Warning,
@@ -54,22 +56,33 @@ pub struct VerdictChange {
     pub suite: String,
     pub test: String,
     pub worked_before: bool,
-    /// That of the failure.
+    /// The failure's message.
     pub message: String,
 }
 
 impl Diff {
+    pub(super) fn new(from: &Side, to: &Side, compared: usize, changes: Vec<Change>) -> Self {
+        let [from, to] = [from, to].map(|side| side.column.version.to_string());
+        Self { from, to, compared, changes, verdicts: Vec::new() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.verdicts.is_empty()
     }
 }
 
-impl Direction {
-    pub(super) fn of<T>(before: Option<&T>, after: Option<&T>) -> Self {
-        match (before, after) {
-            (None, _) => Self::Added,
-            (_, None) => Self::Removed,
-            _ => Self::Changed,
-        }
+impl Change {
+    pub(super) fn new(subject: Aspect, path: String, before: Option<String>, after: Option<String>) -> Self {
+        let change = match (&before, &after) {
+            (None, _) => Direction::Added,
+            (_, None) => Direction::Removed,
+            _ => Direction::Changed,
+        };
+        Self { change, subject, path, before, after, count: 1, kinds: Vec::new(), example: None }
+    }
+
+    /// Whether `before` and `after` are messages, and not the values of a field.
+    pub fn is_message(&self) -> bool {
+        self.subject != Aspect::Field || self.path == "message"
     }
 }

@@ -2,12 +2,11 @@
 
 use std::{
     collections::BTreeSet,
-    sync::LazyLock,
     time::{Duration, SystemTime},
 };
 
 use http::{Method, StatusCode};
-use regex::{Captures, Regex};
+use lazy_regex::{Captures, Lazy, Regex, regex};
 use serde_json::{Map, Value};
 
 use crate::{api::Call, secrets};
@@ -32,8 +31,8 @@ const VARYING_KEYS: [&str; 15] = [
 ];
 const CONTROLLERS: [&str; 6] =
     ["kube-controller-manager", "kube-apiserver", "kube-scheduler", "kubelet", "k3s", "before-first-apply"];
-/// Controllers add these to an object, sooner or later.
-const LATE_ANNOTATIONS: [&str; 6] = [
+/// Prefixes of the annotations that controllers add to an object, sooner or later.
+const CONTROLLER_ANNOTATIONS: [&str; 6] = [
     "deployment.kubernetes.io/",
     "node.alpha.kubernetes.io/",
     "volumes.kubernetes.io/",
@@ -41,26 +40,17 @@ const LATE_ANNOTATIONS: [&str; 6] = [
     "endpoints.kubernetes.io/",
     "kubernetes.io/service-account.uid",
 ];
-const PATTERNS: [(&str, &str); 7] = [
-    (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "<uid>"),
-    (r"\b(km|probe)-[b-z]{10}", "$1-<id>"),
-    (r"\b(kube-api-access|[a-z0-9]+-token)-[b-z2-9]{5}\b", "$1-<id>"),
-    (r"\b(127\.96\.\d+\.\d+|127\.0\.0\.1:\d+)", "<address>"),
-    (r"\b0x[0-9a-f]{8,}\b", "<pointer>"),
-    (r"(?s)-----BEGIN .*-----END [A-Z ]+-----", "<certificate>"),
-    (r#"(?i)(resource ?version[a-z \\":(]{0,24})\d+"#, "$1<number>"),
+static REPLACEMENTS: [(&Lazy<Regex>, &str); 7] = [
+    (regex!(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "<uid>"),
+    (regex!(r"\b(km|probe)-[b-z]{10}"), "$1-<id>"),
+    (regex!(r"\b(kube-api-access|[a-z0-9]+-token)-[b-z2-9]{5}\b"), "$1-<id>"),
+    (regex!(r"\b(127\.96\.\d+\.\d+|127\.0\.0\.1:\d+)"), "<address>"),
+    (regex!(r"\b0x[0-9a-f]{8,}\b"), "<pointer>"),
+    (regex!(r"(?s)-----BEGIN .*-----END [A-Z ]+-----"), "<certificate>"),
+    (regex!(r#"(?i)(resource ?version[a-z \\":(]{0,24})\d+"#), "$1<number>"),
 ];
 
-static REPLACEMENTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    PATTERNS
-        .iter()
-        .filter_map(|(pattern, mask)| Some((Regex::new(pattern).ok()?, *mask)))
-        .collect()
-});
-static TIME: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(\.\d+)?").ok());
-
-/// Knows what one test has created so far.
+/// Masks the answers to one test, and remembers the objects that the test has created.
 #[derive(Default)]
 pub(super) struct Mask {
     uids: BTreeSet<String>,
@@ -73,7 +63,7 @@ impl Mask {
         let mut body = response.body();
         let is_new = response.status == StatusCode::CREATED;
         if request.method != Method::GET {
-            self.note(&body["metadata"]);
+            self.remember(&body["metadata"]);
         }
         if request.parameter("watch").is_some() && body["object"].is_object() {
             body = body["object"].take();
@@ -81,9 +71,9 @@ impl Mask {
         if let Some(items) = body.get_mut("items").and_then(Value::as_array_mut) {
             // What controllers and other tests create comes and goes.
             items.retain(|item| item["metadata"]["uid"].as_str().is_some_and(|uid| self.uids.contains(uid)));
-            items.iter_mut().for_each(|item| settle(item, false));
+            items.iter_mut().for_each(|item| remove_controller_changes(item, false));
         }
-        settle(&mut body, is_new);
+        remove_controller_changes(&mut body, is_new);
         if secrets::is_secrets_path(&request.path) {
             secrets::take_from(&mut body);
         }
@@ -91,13 +81,13 @@ impl Mask {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let mut text = self
-            .generated
-            .iter()
-            .fold(secrets::redact(text), |text, (name, mask)| text.replace(name, mask));
-        for (pattern, mask) in REPLACEMENTS.iter() {
+        let mut text = secrets::redact(text);
+        for (name, mask) in &self.generated {
+            text = text.replace(name, mask);
+        }
+        for (pattern, mask) in REPLACEMENTS {
             if pattern.is_match(&text) {
-                text = pattern.replace_all(&text, *mask).into_owned();
+                text = pattern.replace_all(&text, mask).into_owned();
             }
         }
         // An older time was written by the test, and how it comes back matters.
@@ -106,11 +96,11 @@ impl Mask {
             true => "<time>".to_owned(),
             false => found[0].to_owned(),
         };
-        TIME.as_ref()
-            .map_or_else(|| text.clone(), |pattern| pattern.replace_all(&text, time).into_owned())
+        let times = regex!(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(\.\d+)?");
+        times.replace_all(&text, time).into_owned()
     }
 
-    fn note(&mut self, metadata: &Value) {
+    fn remember(&mut self, metadata: &Value) {
         self.uids.extend(metadata["uid"].as_str().map(str::to_owned));
         if let (Some(name), Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str()) {
             self.generated.push((name.to_owned(), format!("{prefix}<generated>")));
@@ -119,7 +109,7 @@ impl Mask {
 
     fn value(&self, value: Value) -> Value {
         let field = |(key, value): (String, Value)| {
-            let value = if VARYING_KEYS.contains(&key.as_str()) { varying(value) } else { value };
+            let value = if VARYING_KEYS.contains(&key.as_str()) { mask_varying(value) } else { value };
             (self.text(&key), self.value(value))
         };
         match value {
@@ -131,20 +121,20 @@ impl Mask {
     }
 }
 
-fn varying(value: Value) -> Value {
+fn mask_varying(value: Value) -> Value {
     match value {
-        Value::Array(items) => items.into_iter().map(varying).collect(),
+        Value::Array(items) => items.into_iter().map(mask_varying).collect(),
         Value::String(text) if text.is_empty() || text == "None" => text.into(),
         Value::String(_) | Value::Number(_) => "<varies>".into(),
         other => other,
     }
 }
 
-/// Removes what depends on whether a controller got there first. Nothing has yet got to a new object.
-fn settle(object: &mut Value, is_new: bool) {
+/// Removes what depends on whether a controller got there first. No controller has yet seen a new object.
+fn remove_controller_changes(object: &mut Value, is_new: bool) {
     let Some(fields) = object.as_object_mut().filter(|_| !is_new) else { return };
     if fields.get("kind").is_some_and(|kind| kind == "Status") {
-        return in_order(fields);
+        return sort_causes(fields);
     }
     fields.retain(|key, _| key != "status" && key != "secrets");
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
@@ -152,7 +142,7 @@ fn settle(object: &mut Value, is_new: bool) {
             entries.retain(|entry| !entry["manager"].as_str().is_some_and(|name| CONTROLLERS.contains(&name)));
         }
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.retain(|key, _| !LATE_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+            annotations.retain(|key, _| !CONTROLLER_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
         }
         metadata.retain(|_, value| {
             !value.as_object().is_some_and(Map::is_empty) && !value.as_array().is_some_and(Vec::is_empty)
@@ -161,14 +151,10 @@ fn settle(object: &mut Value, is_new: bool) {
 }
 
 /// A server lists the causes of a refusal in the order of a Go map.
-fn in_order(status: &mut Map<String, Value>) {
+fn sort_causes(status: &mut Map<String, Value>) {
     let causes = status.get_mut("details").and_then(|details| details.as_object_mut()?.remove("causes"));
-    let said = |cause: &Value| {
-        [&cause["field"], &cause["message"]]
-            .map(|part| part.as_str().unwrap_or_default())
-            .join(": ")
-    };
-    let causes: BTreeSet<String> = causes.iter().filter_map(Value::as_array).flatten().map(said).collect();
+    let describe = |cause: &Value| ["field", "message"].map(|key| cause[key].as_str().unwrap_or_default()).join(": ");
+    let causes: BTreeSet<String> = causes.iter().filter_map(Value::as_array).flatten().map(describe).collect();
     if causes.len() > 1 {
         status.insert("message".into(), Vec::from_iter(causes).join("; ").into());
     }

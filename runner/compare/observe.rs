@@ -16,7 +16,7 @@ use crate::{
 
 pub struct Observer<'a> {
     pub planner: &'a Planner,
-    /// It must record answers.
+    /// An engine that records answers.
     pub engine: &'a Engine,
     pub input: &'a Input,
     pub work: Work,
@@ -25,7 +25,7 @@ pub struct Observer<'a> {
     pub choice: ColumnChoice,
     /// The fields to leave out of a diff.
     pub ignored: Vec<Ignore>,
-    /// For the logs.
+    /// The directory for the logs.
     pub out: PathBuf,
 }
 
@@ -55,12 +55,11 @@ impl Observer<'_> {
                 return Err(fault.context(format_args!("{column} could not be tested")).into());
             }
         }
-        Ok(sides
-            .try_into()
-            .map_err(|_| Fault::unavailable("the two versions did not give two clusters"))?)
+        let not_two = |_| Fault::unavailable("the two versions did not give two clusters");
+        Ok(sides.try_into().map_err(not_two)?)
     }
 
-    /// They all run at once.
+    /// Runs all the versions at once.
     pub(super) async fn observe(&self, versions: &[VersionSpec]) -> Result<Vec<Side>, Abort> {
         let mut columns: Vec<PlannedColumn> = Vec::new();
         for version in versions {

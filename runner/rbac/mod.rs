@@ -4,6 +4,8 @@ mod permission;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 pub use permission::Permission;
 
 use crate::{
@@ -11,28 +13,26 @@ use crate::{
     results::{ApiCall, Caller, Grant, PolicyRule, Results},
 };
 
-/// What one process needs, or what the commands do.
-pub struct Needs {
+/// The permissions that one process needs, or that the commands need.
+pub struct LeastRoles {
     pub caller: Caller,
     /// By namespace. `None` is for a ClusterRole.
     pub roles: BTreeMap<Option<String>, Vec<PolicyRule>>,
-    /// In `roles`, and refused during the run. What would have followed them has not been seen.
+    /// Permissions in `roles` that were denied during the run, so the calls that would have followed are missing.
     pub denied: BTreeSet<Permission>,
-    /// In `roles` because they were granted: the server checks them with no call of their own.
-    pub unseen: BTreeSet<Permission>,
-    /// By the role that grants them. One with a wildcard is always here, since no run uses all of it.
+    /// Permissions that are in `roles` because they were granted: the server checks them with no call of their own.
+    pub unaudited: BTreeSet<Permission>,
+    /// Permissions that no call used, by the role that grants them. No run uses all of a wildcard, so those are here.
     pub unused: BTreeMap<String, BTreeSet<Permission>>,
 }
 
-/// For each started process, or for the one named `process`. With none in the run, for the commands.
-pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<Needs>, Problem> {
+/// The roles for each started process, or for the one named `process`. With none in the run, for the commands.
+pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<LeastRoles>, Problem> {
     let records = || results.clusters.iter().map(|cluster| &cluster.record);
     let calls = || records().flat_map(|record| &record.calls);
     let callers: BTreeSet<&Caller> = calls().map(|call| &call.caller).collect();
-    let mut by_caller: BTreeMap<Caller, Vec<&ApiCall>> = BTreeMap::new();
-    for call in calls() {
-        by_caller.entry(with_its_sharers(&call.caller, &callers)).or_default().push(call);
-    }
+    let mut by_caller =
+        BTreeMap::from_iter(calls().into_group_map_by(|call| with_same_account(&call.caller, &callers)));
     if by_caller.is_empty() {
         let hint =
             "they are recorded for commands and started processes, on native clusters with no audit flags of yours";
@@ -47,70 +47,53 @@ pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<Needs
         None => by_caller.retain(|caller, _| caller.process.is_some() || processes.is_empty()),
     }
     let needs = |(caller, calls): (Caller, Vec<&ApiCall>)| {
-        let grants = records()
-            .flat_map(|record| &record.grants)
-            .filter(|grant| caller.user.as_ref() == Some(&grant.user));
-        Needs::of(&caller, &calls, &grants.collect())
+        let grants = records().flat_map(|record| &record.grants);
+        LeastRoles::of(&caller, &calls, &grants.filter(|grant| caller.user.as_ref() == Some(&grant.user)).collect())
     };
     Ok(by_caller.into_iter().map(needs).collect())
 }
 
 /// The roles of a ServiceAccount must cover every process that runs as it.
-fn with_its_sharers(caller: &Caller, all: &BTreeSet<&Caller>) -> Caller {
+fn with_same_account(caller: &Caller, all: &BTreeSet<&Caller>) -> Caller {
     if caller.process.is_none() || caller.service_account().is_none() {
         return caller.clone();
     }
-    let sharers = all.iter().filter(|other| other.user == caller.user).flat_map(|other| other.processes());
-    Caller { process: Some(Caller::any_of(&sharers.collect())), user: caller.user.clone() }
+    let processes = all.iter().filter(|other| other.user == caller.user).flat_map(|other| other.processes());
+    Caller { process: Some(Caller::any_of(&processes.collect())), user: caller.user.clone() }
 }
 
-impl Needs {
+impl LeastRoles {
     fn of(caller: &Caller, calls: &[&ApiCall], grants: &BTreeSet<&Grant>) -> Self {
-        let granted: Vec<(&Grant, Permission)> = grants
-            .iter()
-            .flat_map(|grant| Permission::granted_by(grant).into_iter().map(|one| (*grant, one)))
-            .collect();
+        let granted: Vec<Permission> = grants.iter().flat_map(|grant| Permission::granted_by(grant)).collect();
         let used: BTreeSet<Permission> = calls.iter().flat_map(|call| Permission::needed_for(call)).collect();
-        let denied: BTreeSet<Permission> = calls
-            .iter()
-            .filter(|call| call.denied)
-            .flat_map(|call| Permission::needed_for(call).into_iter().take(1))
-            .collect();
-        let unseen: BTreeSet<Permission> = granted
-            .iter()
-            .map(|(_, one)| one)
-            .filter(|one| one.is_checked_without_call())
-            .cloned()
-            .collect();
+        let denied = calls.iter().filter(|call| call.denied);
+        let denied: BTreeSet<_> = denied.filter_map(|call| Permission::needed_for(call).into_iter().next()).collect();
+        let unaudited: BTreeSet<_> = granted.iter().filter(|one| one.is_checked_without_call()).cloned().collect();
 
         let mut unused: BTreeMap<String, BTreeSet<Permission>> = BTreeMap::new();
-        for (grant, one) in granted.iter().filter(|(_, one)| !unseen.contains(one)) {
-            if one.has_wildcard() || !used.iter().any(|needed| one.covers(needed)) {
-                unused.entry(grant.role.clone()).or_default().insert(one.clone());
+        for grant in grants {
+            for one in Permission::granted_by(grant).into_iter().filter(|one| !unaudited.contains(one)) {
+                if one.has_wildcard() || !used.iter().any(|needed| one.covers(needed)) {
+                    unused.entry(grant.role.clone()).or_default().insert(one);
+                }
             }
         }
 
-        // The record has no names of objects, so a limit to some can only be taken from the grants.
+        // The record has no names of objects, so `resourceNames` can only be taken from the grants.
         let narrowed = |needed: &Permission| {
-            let covering = || granted.iter().map(|(_, one)| one).filter(|one| one.covers(needed));
+            let covering = || granted.iter().filter(|one| one.covers(needed));
             match denied.contains(needed) || covering().any(|one| one.names.is_empty()) {
                 true => needed.clone(),
                 false => Permission { names: covering().flat_map(|one| one.names.clone()).collect(), ..needed.clone() },
             }
         };
-        let all: BTreeSet<Permission> = used.iter().map(narrowed).chain(unseen.clone()).collect();
+        let all: BTreeSet<Permission> = used.iter().map(narrowed).chain(unaudited.clone()).collect();
         let is_redundant = |one: &&Permission| {
             one.namespace.is_some() && all.contains(&Permission { namespace: None, ..Permission::clone(one) })
         };
-        let mut by_namespace: BTreeMap<Option<String>, Vec<&Permission>> = BTreeMap::new();
-        for one in all.iter().filter(|one| !is_redundant(one)) {
-            by_namespace.entry(one.namespace.clone()).or_default().push(one);
-        }
-        let roles = by_namespace
-            .into_iter()
-            .map(|(namespace, all)| (namespace, Permission::as_rules(all)))
-            .collect();
-        Self { caller: caller.clone(), roles, denied, unseen, unused }
+        let by_namespace = all.iter().filter(|one| !is_redundant(one)).into_group_map_by(|one| one.namespace.clone());
+        let roles = by_namespace.into_iter().map(|(namespace, all)| (namespace, Permission::as_rules(all)));
+        Self { caller: caller.clone(), roles: roles.collect(), denied, unaudited, unused }
     }
 }
 
@@ -121,11 +104,11 @@ mod tests {
     use super::*;
     use crate::results::sample::call;
 
-    fn needs(calls: &[ApiCall], rules: serde_json::Value) -> Needs {
+    fn needs(calls: &[ApiCall], rules: serde_json::Value) -> LeastRoles {
         let rules: Vec<PolicyRule> = serde_json::from_value(rules).unwrap();
         let grant = |rule| Grant { user: "u".into(), role: "ClusterRole r".into(), namespace: None, rule };
         let grants: Vec<Grant> = rules.into_iter().map(grant).collect();
-        Needs::of(&Caller::default(), &calls.iter().collect::<Vec<_>>(), &grants.iter().collect())
+        LeastRoles::of(&Caller::default(), &calls.iter().collect::<Vec<_>>(), &grants.iter().collect())
     }
 
     fn rule(resource: &str, verbs: &[&str]) -> serde_json::Value {

@@ -1,10 +1,10 @@
-//! `badge.svg`: the verdict in a few words.
+//! `badge.svg`: the headline in a few words.
 
 use minijinja::HtmlEscape;
 
 use super::{
+    headline::{Conclusion, Expected, Headline},
     one_line,
-    verdict::{Expected, Kind, Verdict},
 };
 use crate::results::{Cell, Results};
 
@@ -16,20 +16,16 @@ const RED: &str = "#cf222e";
 const GREY: &str = "#6e7781";
 
 pub(super) fn render(results: &Results) -> String {
-    let Verdict { kind, versions, limits, .. } = Verdict::of(results);
+    let Headline { conclusion, versions, limits, .. } = Headline::of(results);
     let versions = one_line(&versions.unwrap_or_default());
-    let (colour, mut text) = match kind {
-        Kind::Unknown => (GREY, "unknown".to_owned()),
-        Kind::Nowhere => (RED, "none".to_owned()),
-        Kind::Works { is_weak } => (if is_weak { AMBER } else { GREEN }, versions),
-        Kind::AsExpected(expected) => {
-            let colour = match expected {
-                Expected::Everywhere => BLUE,
-                Expected::WhereKnown => AMBER,
-                Expected::NotEverywhere => RED,
-            };
-            (colour, format!("as expected on {versions}"))
-        }
+    let as_expected = format!("as expected on {versions}");
+    let (colour, mut text) = match conclusion {
+        Conclusion::Unknown => (GREY, "unknown".to_owned()),
+        Conclusion::Nowhere => (RED, "none".to_owned()),
+        Conclusion::Works { is_weak } => (if is_weak { AMBER } else { GREEN }, versions),
+        Conclusion::AsExpected(Expected::Everywhere) => (BLUE, as_expected),
+        Conclusion::AsExpected(Expected::WhereKnown) => (AMBER, as_expected),
+        Conclusion::AsExpected(Expected::NotEverywhere) => (RED, as_expected),
     };
     if !limits.is_empty() {
         text += &format!(" ({})", limits.join(", "));

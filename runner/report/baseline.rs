@@ -1,42 +1,29 @@
 //! What has changed since a baseline, in words.
 
-use super::{counted, one_line};
+use itertools::Itertools;
+
+use super::{counted, one_line, text::prefixed};
 use crate::{
     compare::{Comparison, NewVersion},
     results::Cell,
 };
 
-pub(super) struct ChangeList {
-    pub heading: String,
-    pub lines: Vec<String>,
-}
-
-/// A test is one line, however many columns it changed on.
-pub(super) fn changes(comparison: &Comparison<'_>) -> Vec<ChangeList> {
-    let by_row = |cells: &[&Cell]| {
-        let rows = cells.chunk_by(|a, b| (&a.suite, &a.test) == (&b.suite, &b.test));
-        let line = |row: &[&Cell]| {
-            let columns: Vec<String> = row.iter().map(|cell| cell.column.to_string()).collect();
-            one_line(&format!("{}/{} on {}", row[0].suite, row[0].test, columns.join(", ")))
-        };
-        rows.map(line).collect::<Vec<_>>()
+/// Headings, each with its lines. A test is one line, however many columns it changed on.
+pub(super) fn changes(comparison: &Comparison<'_>) -> Vec<(String, Vec<String>)> {
+    let Comparison { regressions, fixes, new_versions, lost } = comparison;
+    let line = |row: &[&Cell]| {
+        let columns = row.iter().map(|cell| &cell.column).join(", ");
+        one_line(&format!("{}/{} on {columns}", row[0].suite, row[0].test))
     };
-    let versions = comparison.new_versions.iter().map(|NewVersion { column, replaces }| match replaces {
-        Some(old) => format!("{column}, compared with {old}"),
-        None => column.to_string(),
-    });
-    let fixes = format!("{} fix{}", comparison.fixes.len(), if comparison.fixes.len() == 1 { "" } else { "es" });
+    let by_row = |cells: &[&Cell]| cells.chunk_by(|a, b| a.row() == b.row()).map(line).collect_vec();
+    let version = |new: &NewVersion<'_>| format!("{}{}", new.column, prefixed(", compared with ", new.replaces));
     let mut lists = vec![
-        ChangeList {
-            heading: counted(comparison.regressions.len(), "regression"),
-            lines: by_row(&comparison.regressions),
-        },
-        ChangeList { heading: fixes, lines: by_row(&comparison.fixes) },
-        ChangeList { heading: counted(comparison.new_versions.len(), "new version"), lines: versions.collect() },
+        (counted(regressions.len(), "regression"), by_row(regressions)),
+        (format!("{} fix{}", fixes.len(), if fixes.len() == 1 { "" } else { "es" }), by_row(fixes)),
+        (counted(new_versions.len(), "new version"), new_versions.iter().map(version).collect()),
     ];
-    if comparison.lost > 0 {
-        let heading = format!("{} that worked, now without a verdict", counted(comparison.lost, "cell"));
-        lists.push(ChangeList { heading, lines: Vec::new() });
+    if *lost > 0 {
+        lists.push((format!("{} that worked, now without a verdict", counted(*lost, "cell")), Vec::new()));
     }
     lists
 }

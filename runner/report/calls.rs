@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use itertools::Itertools;
 
-use super::{one_line, removed::RemovedApi};
+use super::{one_line, removed::RemovedApi, text::prefixed};
 use crate::results::{ApiCall, Concern, Endpoint, Results, works_on};
 
 pub(super) const INTRODUCTION: &str = "What the commands and processes asked of each server, from its audit log.";
@@ -14,35 +14,30 @@ pub(super) const LEGEND: &str = "✓ called · ⚠ deprecated · ✗ not served 
 pub(super) struct ApiRow {
     pub api: String,
     pub verbs: String,
-    /// `None` where it was not called.
-    pub uses: Vec<Option<Use>>,
+    /// `None` where the API was not called.
+    pub outcomes: Vec<Option<CallOutcome>>,
 }
 
-/// The worst that happened to a call.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) enum Use {
+/// The worst that happened to a call. It is displayed as its symbol in `LEGEND`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+pub(super) enum CallOutcome {
+    #[display("✓")]
     Called,
+    #[display("⚠")]
     Deprecated,
+    #[display("✗")]
     NotServed,
+    #[display("⊘")]
     Denied,
 }
 
-impl Use {
+impl CallOutcome {
     fn of(call: &ApiCall) -> Self {
         match call {
             ApiCall { denied: true, .. } => Self::Denied,
             ApiCall { not_served: true, .. } => Self::NotServed,
             ApiCall { deprecated: true, .. } => Self::Deprecated,
             _ => Self::Called,
-        }
-    }
-
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Called => "✓",
-            Self::Deprecated => "⚠",
-            Self::NotServed => "✗",
-            Self::Denied => "⊘",
         }
     }
 }
@@ -55,13 +50,11 @@ pub(super) fn api_rows(results: &Results) -> Vec<ApiRow> {
         }
     }
     let row = |(endpoint, calls): (&Endpoint, Vec<(usize, &ApiCall)>)| {
-        let verbs: BTreeSet<&str> = calls.iter().map(|(_, call)| &*call.verb).collect();
-        let worst = |index| calls.iter().filter(|(column, _)| *column == index).map(|(_, call)| Use::of(call)).max();
-        ApiRow {
-            api: one_line(&endpoint.to_string()),
-            verbs: one_line(&Vec::from_iter(verbs).join(", ")),
-            uses: (0..results.clusters.len()).map(worst).collect(),
-        }
+        let verbs = calls.iter().map(|(_, call)| &call.verb).sorted().dedup().join(", ");
+        let calls_on = |index| calls.iter().filter(move |(column, _)| *column == index);
+        let worst = |index| calls_on(index).map(|(_, call)| CallOutcome::of(call)).max();
+        let outcomes = (0..results.clusters.len()).map(worst).collect();
+        ApiRow { api: one_line(&endpoint.to_string()), verbs: one_line(&verbs), outcomes }
     };
     by_endpoint.into_iter().map(row).collect()
 }
@@ -73,21 +66,20 @@ pub(super) fn concerns(results: &Results) -> Vec<String> {
         for call in &cluster.record.calls {
             for concern in Concern::ALL.into_iter().filter(|concern| call.has(*concern)) {
                 let removal = RemovedApi::at(&call.endpoint, &cluster.column).filter(|_| concern == Concern::Unserved);
-                let removal = removal.map(|api| format!(": {api}")).unwrap_or_default();
-                seen.entry((concern, call.describe(concern) + &removal)).or_default().insert(index);
+                let text = call.describe(concern) + &prefixed(": ", removal);
+                seen.entry((concern, text)).or_default().insert(index);
             }
         }
     }
-    let on = |has: &dyn Fn(usize) -> bool| {
-        works_on(results.columns().into_iter().enumerate().map(|(index, column)| (column, has(index))))
+    let line = |text: &str, indexes: &BTreeSet<usize>| {
+        let columns = results.columns().into_iter().zip(0..);
+        let versions = works_on(columns.map(|(column, index)| (column, indexes.contains(&index))));
+        format!("on {versions}, {}", one_line(text))
     };
-    let mut lines: Vec<String> = seen
-        .iter()
-        .map(|((_, text), columns)| format!("on {}, {}", on(&|index| columns.contains(&index)), one_line(text)))
-        .collect();
-    if results.clusters.iter().any(|cluster| cluster.record.truncated) {
-        let versions = on(&|index| results.clusters.get(index).is_some_and(|cluster| cluster.record.truncated));
-        lines.push(format!("on {versions}, there were too many different calls to record them all"));
+    let mut lines: Vec<String> = seen.iter().map(|((_, text), columns)| line(text, columns)).collect();
+    let truncated = BTreeSet::from_iter(results.clusters.iter().positions(|cluster| cluster.record.truncated));
+    if !truncated.is_empty() {
+        lines.push(line("there were too many different calls to record them all", &truncated));
     }
     lines
 }

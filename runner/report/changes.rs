@@ -1,9 +1,10 @@
 //! The output of `diff` and `bisect`.
 
 use console::{Style, truncate_str};
+use itertools::Itertools;
 
 use super::{counted, markdown::escape, one_line};
-use crate::compare::{Aspect, Bisection, Boundary, Change, Diff, Direction, VerdictChange};
+use crate::compare::{Bisection, Boundary, Change, Diff, Direction, VerdictChange};
 
 const SHORT_VALUE: usize = 40;
 const LONG_VALUE: usize = 200;
@@ -26,9 +27,9 @@ pub fn diff_as_text(diff: &Diff) -> String {
     if !diff.verdicts.is_empty() {
         lines.push(String::new());
     }
-    for turn in &diff.verdicts {
-        lines.push(format!("{} {}/{}", marks(turn), one_line(&turn.suite), one_line(&turn.test)));
-        lines.push(format!("    ↳ {}", truncate_str(&one_line(&turn.message), LONG_VALUE, "…")));
+    for verdict in &diff.verdicts {
+        lines.push(format!("{} {}/{}", marks(verdict), one_line(&verdict.suite), one_line(&verdict.test)));
+        lines.push(format!("    ↳ {}", truncate_str(&one_line(&verdict.message), LONG_VALUE, "…")));
     }
     lines.join("\n")
 }
@@ -36,25 +37,23 @@ pub fn diff_as_text(diff: &Diff) -> String {
 pub fn diff_as_markdown(diff: &Diff) -> String {
     let mut blocks = vec![format!("## {}", escape(&heading(diff)))];
     let table = |head: &str, rows: Vec<[String; 4]>| {
-        let rows = rows
+        let lines = rows
             .iter()
-            .map(|row| format!("\n| {} |", row.each_ref().map(|text| escape(text)).join(" | ")));
-        Some(rows.collect::<String>())
-            .filter(|rows| !rows.is_empty())
-            .map(|rows| format!("{head}\n|---|---|---|---|{rows}"))
+            .map(|row| format!("| {} |", row.iter().map(|text| escape(text)).join(" | ")))
+            .join("\n");
+        (!rows.is_empty()).then(|| format!("{head}\n|---|---|---|---|\n{lines}"))
     };
     let change = |change: &Change| {
         let direction = format!("{:?}", change.change).to_lowercase();
         [direction, change.path.clone(), values(change), seen_in(change).unwrap_or_default()]
     };
-    let turn =
-        |turn: &VerdictChange| [marks(turn).to_owned(), turn.suite.clone(), turn.test.clone(), turn.message.clone()];
+    let verdict = |one: &VerdictChange| [marks(one), &one.suite, &one.test, &one.message].map(str::to_owned);
     blocks.extend(table("| change | what | value | seen in |", diff.changes.iter().map(change).collect()));
-    blocks.extend(table("| verdict | suite | test | failure |", diff.verdicts.iter().map(turn).collect()));
+    blocks.extend(table("| verdict | suite | test | failure |", diff.verdicts.iter().map(verdict).collect()));
     blocks.join("\n\n")
 }
 
-pub fn boundary_as_text(Bisection { boundary, probes, fails_otherwise, .. }: &Bisection) -> String {
+pub fn boundary_as_text(Bisection { boundary, probes, fails_other_tests, .. }: &Bisection) -> String {
     let Boundary { last_good, first_bad, untested, good_again } = boundary;
     let mut lines = vec![match last_good < first_bad {
         true => format!("last good: {last_good}\nfirst bad: {first_bad}"),
@@ -64,11 +63,11 @@ pub fn boundary_as_text(Bisection { boundary, probes, fails_otherwise, .. }: &Bi
     let later = (last_good.minor != first_bad.minor).then(|| format!("any other {} after {older}", older.minor));
     let untested: Vec<String> = later.into_iter().chain(untested.iter().cloned()).collect();
     lines.extend((!untested.is_empty()).then(|| format!("not tested between them: {}", untested.join(", "))));
-    let again: Vec<String> = good_again.iter().map(ToString::to_string).collect();
-    lines.push(match (&again[..], fails_otherwise) {
+    let again = good_again.iter().join(", ");
+    lines.push(match (&good_again[..], fails_other_tests) {
         ([], false) => format!("This is one boundary, from {}; there may be others.", counted(probes.len(), "probe")),
         ([], true) => format!("There are more boundaries: what fails on {first_bad} is not what fails at the bad end."),
-        _ => format!("There are more boundaries: beyond {first_bad}, it works again on {}.", again.join(", ")),
+        _ => format!("There are more boundaries: beyond {first_bad}, it works again on {again}."),
     });
     lines.join("\n")
 }
@@ -81,22 +80,17 @@ fn heading(diff: &Diff) -> String {
     format!("{} → {}: {found} in {}", diff.from, diff.to, counted(diff.compared, "comparison"))
 }
 
-fn marks(turn: &VerdictChange) -> &'static str {
-    if turn.worked_before { "✓ → ✗" } else { "✗ → ✓" }
+fn marks(verdict: &VerdictChange) -> &'static str {
+    if verdict.worked_before { "✓ → ✗" } else { "✗ → ✓" }
 }
 
 /// A large value is left to the JSON output.
 fn values(change: &Change) -> String {
-    let is_sentence = change.subject != Aspect::Field || change.path == "message";
     let values: Vec<String> = change.before.iter().chain(&change.after).map(|value| one_line(value)).collect();
-    if !is_sentence && values.iter().any(|value| value.len() > SHORT_VALUE && value.starts_with(['{', '['])) {
+    if !change.is_message() && values.iter().any(|value| value.len() > SHORT_VALUE && value.starts_with(['{', '['])) {
         return String::new();
     }
-    values
-        .iter()
-        .map(|value| truncate_str(value, LONG_VALUE, "…"))
-        .collect::<Vec<_>>()
-        .join(" → ")
+    values.iter().map(|value| truncate_str(value, LONG_VALUE, "…")).join(" → ")
 }
 
 fn seen_in(change: &Change) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Everything needed to act on one cell.
 
-use std::fmt::Write;
+use itertools::Itertools;
 
 use super::{counted, removed::RemovedApi, text::printable};
 use crate::{
@@ -9,10 +9,10 @@ use crate::{
 };
 
 const LABEL_WIDTH: usize = 10;
-/// Of any one part of a brief explanation. A problem also keeps half as many from its start.
+/// The most lines in any one part of a brief explanation. A problem also keeps half as many from its start.
 const BRIEF_LINES: usize = 6;
 const BRIEF_DIFFERENCES: usize = 3;
-/// A shorter text may end a line of output by chance.
+/// A cause that is shorter than this may match the end of a line of output by chance.
 const SHORTEST_CAUSE: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,24 +24,23 @@ pub enum Detail {
 
 /// Labelled lines. Each begins with our own text, so that none of a user's can pass for a CI command.
 pub(super) fn explain(results: &Results, cell: &Cell) -> String {
-    findings(results, cell, Detail::Full) + &rerun(cell.rerun.as_ref())
+    describe(results, cell, Detail::Full) + &rerun(cell.rerun.as_ref())
 }
 
 pub(super) fn rerun(command: Option<&String>) -> String {
     labelled("rerun", command.map(String::as_str).unwrap_or_default())
 }
 
-/// All but the rerun command.
-pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String {
+/// The explanation without the rerun command.
+pub(super) fn describe(results: &Results, cell: &Cell, detail: Detail) -> String {
     let mut text = String::new();
     let mut field = |label: &str, value: &str| text += &labelled(label, value);
     let message = cell.message.as_deref().unwrap_or_default();
     // Gomega says what it expected after what it found, which may be long.
     field("problem", &detail.without_middle(message, BRIEF_LINES / 2, BRIEF_LINES));
-    RemovedApi::behind(cell)
-        .iter()
-        .take(BRIEF_DIFFERENCES)
-        .for_each(|api| field("hint", &api.to_string()));
+    for api in RemovedApi::explaining(cell).iter().take(BRIEF_DIFFERENCES) {
+        field("hint", &api.to_string());
+    }
     cell.hints.iter().for_each(|hint| field("hint", hint));
     field("reason", cell.reason.as_deref().unwrap_or_default());
     if let Some(step) = &cell.step {
@@ -59,12 +58,12 @@ pub(super) fn findings(results: &Results, cell: &Cell, detail: Detail) -> String
                 field(" actual", difference.actual.as_deref().unwrap_or("(missing)"));
             }
         } else {
-            let unsaid = step.differences.iter().map(Difference::to_string).filter(|one| !message.contains(one));
-            field("field", &Vec::from_iter(unsaid.take(BRIEF_DIFFERENCES)).join("\n"));
+            let all = step.differences.iter().map(Difference::to_string);
+            field("field", &all.filter(|one| !message.contains(one)).take(BRIEF_DIFFERENCES).join("\n"));
         }
     }
     let attempt = |attempt: &Cell| format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default());
-    field("attempt", &detail.end_of(&Vec::from_iter(cell.attempts.iter().map(attempt)).join("\n")));
+    field("attempt", &detail.end_of(&cell.attempts.iter().map(attempt).join("\n")));
     field("denied", &detail.without_middle(&cell.denials.join("\n"), BRIEF_LINES, 0));
     field("log", &detail.end_of(cell.log.as_deref().unwrap_or_default()));
     field("logs", results.logs(&cell.column).unwrap_or_default());
@@ -91,15 +90,14 @@ impl Detail {
                 let cause = rest.iter().rfind(|line| is_cause_of_exit(line)).copied();
                 let noun = if cause.is_some() { "more line" } else { "earlier line" };
                 let gap = format!("… {}", counted(rest.len() - usize::from(cause.is_some()), noun));
-                Vec::from_iter(cause.into_iter().chain([&*gap]).chain(shown.iter().copied())).join("\n")
+                cause.into_iter().chain([&*gap]).chain(shown.iter().copied()).join("\n")
             }
             _ => text.to_owned(),
         }
     }
 
     /// In brief, no object is shown, and nothing that `message` has said.
-    fn parts_of(self, exchange: &Exchange, message: &str) -> [(&'static str, String); 2] {
-        let (Exchange { request, answer, .. }, peer) = (exchange, exchange.likely_peer());
+    fn parts_of(self, Exchange { peer, request, answer }: &Exchange, message: &str) -> [(&'static str, String); 2] {
         let [asked, answered] = match peer {
             Peer::Server => ["request", "answer"],
             Peer::Command => ["command", "output"],
@@ -110,37 +108,32 @@ impl Detail {
         }
         let mut lines = request.lines();
         let first = lines.next().unwrap_or_default();
-        let more = if peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
-        let cause = message
-            .split_once(": ")
-            .map(|(_, cause)| cause)
-            .filter(|cause| cause.len() > SHORTEST_CAUSE);
+        let more = if *peer == Peer::Command && lines.next().is_some() { " …" } else { "" };
+        let cause = message.split_once(": ").map(|(_, cause)| cause);
+        let cause = cause.filter(|cause| cause.len() > SHORTEST_CAUSE);
         let is_new = |line: &&str| !message.contains(line.trim()) && cause.is_none_or(|cause| !line.ends_with(cause));
-        let output = Vec::from_iter(answer.lines().filter(|line| peer != Peer::Server && is_new(line)));
-        [(asked, format!("{first}{more}")), (answered, self.end_of(&output.join("\n")))]
+        let output = answer.lines().filter(|line| *peer != Peer::Server && is_new(line)).join("\n");
+        [(asked, format!("{first}{more}")), (answered, self.end_of(&output))]
     }
 }
 
 fn labelled(label: &str, value: &str) -> String {
-    let mut text = String::new();
-    for (index, line) in printable(value).lines().enumerate() {
-        let _ = writeln!(text, "{:LABEL_WIDTH$}{line}", if index == 0 { label } else { "        |" });
-    }
-    text
+    let line = |(index, line)| format!("{:LABEL_WIDTH$}{line}\n", if index == 0 { label } else { "        |" });
+    printable(value).lines().enumerate().map(line).join("")
 }
 
-/// One group for a step that fails on many columns, and one for a fault that hits many tests. Also gives how many
-/// cells are in none of the first `most`.
+/// One group for a step that fails on many columns, and one for a fault that hits many tests. Returns at most `most`
+/// groups, and how many cells are left out.
 pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>, usize) {
     let line = |cell: &Cell| cell.step.as_ref().map(|step| step.line);
-    let is_removal = |cell: &Cell| !RemovedApi::behind(cell).is_empty();
+    let is_removal = |cell: &Cell| !RemovedApi::explaining(cell).is_empty();
     let alike = |a: &Cell, b: &Cell| match a.status {
         _ if a.status != b.status => false,
         Status::Error => a.column == b.column && a.message == b.message,
         _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)) && is_removal(a) == is_removal(b),
     };
     let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
-    // It has the remedy, so it must not be among those that are left out.
+    // The first error says how to fix the infrastructure, so its group must not be left out.
     if let Some(error) = left.iter().position(|cell| cell.status == Status::Error) {
         left[..=error].rotate_right(1);
     }
@@ -161,17 +154,17 @@ mod tests {
         let mut results = sample::with_text("./manager", 0);
         let exchange = results.results[0].step.as_mut().unwrap().exchange.as_mut().unwrap();
         exchange.answer = format!("panic: nil map\n{}", "a frame\n".repeat(14));
-        let said = findings(&results, &results.results[0], Detail::Brief);
-        assert!(said.contains("command   ./manager\noutput    panic: nil map\n        | … 8 more lines\n"), "{said}");
+        let text = describe(&results, &results.results[0], Detail::Brief);
+        assert!(text.contains("command   ./manager\noutput    panic: nil map\n        | … 8 more lines\n"), "{text}");
     }
 
     #[test]
     fn in_brief_a_long_problem_keeps_both_what_was_found_and_what_was_expected() {
         let mut results = grid(&["1.34.0"], &[("a", "F")]);
         results.results[0].message = Some(format!("Expected\nfound\n{}to equal\nwanted", "a field\n".repeat(20)));
-        let said = findings(&results, &results.results[0], Detail::Brief);
+        let text = describe(&results, &results.results[0], Detail::Brief);
         for part in ["| found\n", "| … 15 more lines\n", "| to equal\n        | wanted\n"] {
-            assert!(said.contains(part), "{said}");
+            assert!(text.contains(part), "{text}");
         }
     }
 

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{badge, html, junit, markdown};
@@ -20,10 +21,10 @@ const RESULTS: &str = "results.json";
 const JUNIT: &str = "junit.xml";
 
 /// What the files are made from.
-pub(super) struct Report<'a> {
+pub(super) struct ReportInput<'a> {
     pub results: &'a Results,
     pub comparison: Option<&'a Comparison<'a>>,
-    /// Where they go.
+    /// Where the files go.
     pub dir: &'a Path,
 }
 
@@ -31,7 +32,7 @@ pub(super) struct ReportFile {
     pub name: &'static str,
     /// Tells our file from another of that name.
     is_ours: fn(&[u8]) -> bool,
-    render: fn(&Report<'_>) -> Result<String, Fault>,
+    render: fn(&ReportInput<'_>) -> Result<String, Fault>,
 }
 
 pub(super) const FILES: [ReportFile; 5] = [
@@ -50,7 +51,7 @@ pub(super) const FILES: [ReportFile; 5] = [
     },
 ];
 
-fn json(report: &Report<'_>) -> Result<String, Fault> {
+fn json(report: &ReportInput<'_>) -> Result<String, Fault> {
     Ok(serde_json::to_string_pretty(report.results).doing("write results.json")? + "\n")
 }
 
@@ -76,22 +77,20 @@ pub fn check_dir(dir: &Path) -> Result<(), Box<InputError>> {
 pub fn write_all(results: &Results, comparison: Option<&Comparison<'_>>, dir: &Path) -> Result<(), Fault> {
     fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))?;
     check_dir(dir).map_err(|error| Fault::io(error.message).remedy("choose another --out"))?;
-    let report = Report { results, comparison, dir };
+    let report = ReportInput { results, comparison, dir };
     let contents = FILES.iter().map(|file| (file.render)(&report)).collect::<Result<Vec<_>, _>>()?;
-    write_together(
-        FILES
-            .iter()
-            .zip(&contents)
-            .map(|(file, content)| (dir.join(file.name), content.as_bytes())),
-    )
+    let paths = FILES.map(|file| dir.join(file.name));
+    write_together(paths.into_iter().zip(contents.iter().map(String::as_bytes)))
 }
 
 /// Each path is a results.json, a directory with one, or a directory of such directories.
 pub fn read_results(paths: &[PathBuf]) -> Result<Results, Box<InputError>> {
-    Ok(merge(read_parts(paths)?)?)
+    let mut results = merge(read_parts(paths)?)?;
+    results.migrate();
+    Ok(results)
 }
 
-/// The same, each with the name of its file, and not merged.
+/// The results at `paths` as they are stored, each with the name of its file.
 pub fn read_parts(paths: &[PathBuf]) -> Result<Vec<(String, Results)>, Box<InputError>> {
     let mut parts = Vec::new();
     for path in paths {
@@ -100,9 +99,7 @@ pub fn read_parts(paths: &[PathBuf]) -> Result<Vec<(String, Results)>, Box<Input
             return Err(InputError::about(path.display(), Problem::new("there is no results.json here")));
         }
         for file in files {
-            let mut part = read(&file)?;
-            part.mark_fillers();
-            parts.push((file.display().to_string(), part));
+            parts.push((file.display().to_string(), read(&file)?));
         }
     }
     Ok(parts)
@@ -114,17 +111,13 @@ pub fn has_results(path: &Path) -> bool {
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     let inside = |dir: &Path| Some(dir.join(RESULTS)).filter(|file| file.is_file());
-    let mut files: Vec<PathBuf> = match inside(path) {
-        None if path.is_dir() => fs::read_dir(path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| inside(&entry.path()))
-            .collect(),
+    match inside(path) {
+        None if path.is_dir() => {
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            entries.filter_map(|entry| inside(&entry.path())).sorted().collect()
+        }
         own => vec![own.unwrap_or_else(|| path.to_owned())],
-    };
-    files.sort();
-    files
+    }
 }
 
 fn read(path: &Path) -> Result<Results, Box<InputError>> {
@@ -135,9 +128,9 @@ fn read(path: &Path) -> Result<Results, Box<InputError>> {
     let bytes = fs::read(path).map_err(|cause| InputError::unreadable(path, &cause))?;
     let document = Document::from_bytes(path.display().to_string(), &bytes)?;
     let refuse = |cause: serde_json::Error| {
-        let said = cause.to_string();
-        let problem =
-            Problem::new(format!("this is not a results.json: {}", said.split(" at line ").next().unwrap_or_default()));
+        let text = cause.to_string();
+        let reason = text.split(" at line ").next().unwrap_or_default();
+        let problem = Problem::new(format!("this is not a results.json: {reason}"));
         document.error(Position { line: cause.line(), column: cause.column() }, problem)
     };
     match serde_json::from_str::<Header>(document.text()).map_err(refuse)?.format {

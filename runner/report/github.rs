@@ -2,99 +2,85 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::{
-    baseline::{self, ChangeList},
+    baseline,
     calls::concerns,
     counted,
     explain::{explain, group_problems},
     markdown::{self, paragraph},
     one_line, readme,
+    text::prefixed,
 };
 use crate::{
     compare::Comparison,
     results::{Cell, Results, Tally},
 };
 
-const MOST_ANNOTATIONS: usize = 10;
+const MAX_ANNOTATIONS: usize = 10;
 const ANNOTATION_BYTES: usize = 4000;
 /// GitHub drops a summary over 1 MiB whole. This leaves room for what the step itself adds.
 const SUMMARY_BYTES: usize = 1000 << 10;
 
 /// `base` is the working directory, from the top of the repository.
 pub fn annotations(results: &Results, base: &Path) -> Vec<String> {
+    let property = |value: &str| encode(&one_line(value)).replace(':', "%3A").replace(',', "%2C");
     let annotation = |group: &Vec<&Cell>| {
-        let first = group[0];
-        let mut properties = Vec::new();
-        if let Some(step) = first.step.as_ref().filter(|step| step.line > 0 && !step.file.starts_with("builtin:")) {
-            properties.extend([
-                ("file", tidy(&base.join(&step.file)).display().to_string()),
-                ("line", step.line.to_string()),
-            ]);
-        }
-        properties.push(("title", title(group)));
-        let property = |(key, value): &(&str, String)| {
-            format!("{key}={}", encode(&one_line(value)).replace(':', "%3A").replace(',', "%2C"))
-        };
-        let text = explain(results, first);
-        let properties: Vec<String> = properties.iter().map(property).collect();
-        format!(
-            "::error {}::{}",
-            properties.join(","),
-            encode(text[..text.floor_char_boundary(ANNOTATION_BYTES)].trim_end())
-        )
+        let step = group[0].step.as_ref().filter(|step| step.line > 0 && !step.file.starts_with("builtin:"));
+        let place = step.map(|step| {
+            let file = normalize(&base.join(&step.file));
+            format!("file={},line={},", property(&file.to_string_lossy()), step.line)
+        });
+        let text = explain(results, group[0]);
+        let text = encode(text[..text.floor_char_boundary(ANNOTATION_BYTES)].trim_end());
+        format!("::error {}title={}::{text}", place.unwrap_or_default(), property(&title(group)))
     };
-    group_problems(results, MOST_ANNOTATIONS).0.iter().map(annotation).collect()
+    group_problems(results, MAX_ANNOTATIONS).0.iter().map(annotation).collect()
 }
 
 /// The most important parts first, and as many as fit.
 pub fn summary(results: &Results, comparison: Option<&Comparison<'_>>) -> String {
-    let shard = results.shard.as_ref().map(|info| format!(", shard {}", info.shard)).unwrap_or_default();
+    let shard = prefixed(", shard ", results.shard.as_ref().map(|info| info.shard));
     let mut blocks = vec![format!("## kubematrix{shard}: {}", Tally::of(&results.results))];
-    let list =
-        |lines: Vec<String>| lines.iter().map(|line| format!("- {}", paragraph(line))).collect::<Vec<_>>().join("\n");
-    for ChangeList { heading, lines } in comparison.map(baseline::changes).unwrap_or_default() {
+    let list = |lines: Vec<String>| lines.iter().map(|line| format!("- {}", paragraph(line))).join("\n");
+    for (heading, lines) in comparison.map(baseline::changes).unwrap_or_default() {
         blocks.extend([format!("**{heading}**"), list(lines)]);
     }
     let (groups, left) = group_problems(results, 100);
-    let problems = groups
-        .iter()
-        .map(|group| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default()));
-    blocks.push(list(problems.chain((left > 0).then(|| counted(left, "more cell"))).collect()));
+    let problem = |group: &Vec<&Cell>| format!("{}: {}", title(group), group[0].message.as_deref().unwrap_or_default());
+    blocks.push(list(groups.iter().map(problem).chain((left > 0).then(|| counted(left, "more cell"))).collect()));
     blocks.push(list(concerns(results).into_iter().take(100).collect()));
     blocks.push(readme::block(results));
     blocks.push(format!("<details><summary>Every test</summary>\n\n{}\n</details>", markdown::render(results)));
     let mut text = String::new();
     for block in blocks.iter().filter(|block| !block.is_empty()) {
-        text += if text.len() + block.len() < SUMMARY_BYTES {
-            block
-        } else {
-            "*A part is too long to show here; see index.html.*"
-        };
+        let fits = text.len() + block.len() < SUMMARY_BYTES;
+        text += if fits { block } else { "*A part is too long to show here; see index.html.*" };
         text += "\n\n";
     }
     text
 }
 
 fn title(group: &[&Cell]) -> String {
-    let mut columns: Vec<String> = group.iter().map(|cell| cell.column.to_string()).collect();
-    columns.dedup();
-    format!("{}: {}/{} on {}", group[0].status, group[0].suite, group[0].test, columns.join(", "))
+    let columns = group.iter().map(|cell| cell.column.to_string()).dedup().join(", ");
+    format!("{}: {}/{} on {columns}", group[0].status, group[0].suite, group[0].test)
 }
 
 fn encode(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
-/// GitHub matches the path as text.
-fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
+/// Resolves `.` and `..`, since GitHub matches the path as text.
+fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
         match part {
-            Component::CurDir => {}
-            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-            other => tidy.push(other),
+            Component::ParentDir if normal.file_name().is_some() => drop(normal.pop()),
+            other => normal.push(other),
         }
-        tidy
-    })
+    }
+    normal
 }
 
 #[cfg(test)]

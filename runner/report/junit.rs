@@ -3,7 +3,7 @@
 use std::time::UNIX_EPOCH;
 
 use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuiteBuilder};
-use regex::{Captures, Regex};
+use lazy_regex::{Captures, regex};
 
 use super::{explain::explain, one_line};
 use crate::{
@@ -11,28 +11,24 @@ use crate::{
     results::{Cell, Results, Status},
 };
 
-const WRITE: &str = "write junit.xml";
-
 pub(super) fn render(results: &Results) -> Result<String, Fault> {
     let started = results.started_at.as_deref().and_then(|text| humantime::parse_rfc3339(text).ok());
+    let timestamp = started.unwrap_or(UNIX_EPOCH).into();
     let mut report = Report::new();
     for section in results.sections() {
         for (index, column) in results.columns().into_iter().enumerate() {
             // GitLab shows only the class name, and drops cases whose class and name repeat.
-            let name = one_line(&format!("{} on {column}", section.suite));
-            let cases = section.rows.iter().filter_map(|row| row.cells[index]).map(|cell| {
-                case(results, cell, &name, section.untested(index).is_some_and(|own| own.test == cell.test))
-            });
-            let mut suite = TestSuiteBuilder::new(&name);
-            report
-                .add_testsuite(suite.set_timestamp(started.unwrap_or(UNIX_EPOCH).into()).add_testcases(cases).build());
+            let name = one_line(&format!("{} on {column}", section.name));
+            let untested = section.untested(index).map(|cell| &cell.test);
+            let cases = section.cells(index).map(|cell| case(results, cell, &name, untested == Some(&cell.test)));
+            report.add_testsuite(TestSuiteBuilder::new(&name).set_timestamp(timestamp).add_testcases(cases).build());
         }
     }
     let mut xml = Vec::new();
-    report.write_xml(&mut xml).doing(WRITE)?;
+    report.write_xml(&mut xml).doing("write junit.xml")?;
 
     // The crate prints times such as 1.1179999999999999, and Jenkins's schema allows three decimals.
-    let times = Regex::new(r#"(<test(?:suite|case) [^<>]* time=")(\d+\.\d{4,})""#).doing(WRITE)?;
+    let times = regex!(r#"(<test(?:suite|case) [^<>]* time=")(\d+\.\d{4,})""#);
     let round = |found: &Captures<'_>| format!("{}{:.3}\"", &found[1], found[2].parse::<f64>().unwrap_or_default());
     Ok(times.replace_all(&String::from_utf8_lossy(&xml), round).into_owned() + "\n")
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use itertools::Itertools;
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{counted, one_line, print::to_stderr, terminal::style};
@@ -66,16 +67,15 @@ impl Screen {
             Event::Ready { column, took } => {
                 self.clusters.insert(column.to_string(), "testing");
                 if self.bars.is_hidden() {
-                    let how =
-                        took.map_or_else(|| "warm".into(), |took| format!("ready in {:.1} s", took.as_secs_f64()));
-                    self.say(&format!("{column}: {how}"));
+                    let ready = took.map(|took| format!("ready in {:.1} s", took.as_secs_f64()));
+                    self.say(&format!("{column}: {}", ready.as_deref().unwrap_or("warm")));
                 }
             }
             Event::Broken { column, cause } => self.say(&format!("{column}: {}", one_line(&cause))),
             Event::JobFinished { entry, .. } => {
                 self.cells.iter().for_each(|bar| bar.inc(1));
-                let is_news = |cell: &&Cell| matches!(cell.status, Status::Failed | Status::UnexpectedPass);
-                for cell in entry.cells().into_iter().filter(is_news) {
+                let is_unexpected = |cell: &&Cell| matches!(cell.status, Status::Failed | Status::UnexpectedPass);
+                for cell in entry.cells().into_iter().filter(is_unexpected) {
                     let status = style(cell.status).for_stderr().apply_to(cell.status);
                     self.say(&format!("{}: {status}: {}/{}", cell.column, one_line(&cell.suite), one_line(&cell.test)));
                 }
@@ -93,8 +93,7 @@ impl Screen {
             Event::CleanupWarnings { .. } | Event::Recorded(_) | Event::Fingerprinted(_) | Event::End => {}
         }
         if let Some(bar) = &self.cells {
-            let doing: Vec<_> = self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).collect();
-            bar.set_message(doing.join(", "));
+            bar.set_message(self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).join(", "));
         }
     }
 
@@ -118,8 +117,8 @@ impl Screen {
 
     fn bar(&self, template: &str, length: Option<u64>) -> ProgressBar {
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.bars
-            .add(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
+        let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+        self.bars.add(bar.with_style(style))
     }
 
     fn say(&self, line: &str) {

@@ -8,16 +8,14 @@ use std::{
 
 use crate::results::{Cell, Results};
 
-/// Directories, and what stands for each and its final slash.
-type StandIns = BTreeMap<String, &'static str>;
-
-struct Roots(StandIns);
+/// Directories, and the placeholder that replaces each together with its final slash.
+struct Roots(BTreeMap<String, &'static str>);
 
 struct LocalPaths {
     all: Roots,
     working: Roots,
     /// Without the likes of `/tmp` and `/app`, which in a message may as well be a container's.
-    unmistakable: Roots,
+    unambiguous: Roots,
 }
 
 /// Paths under the working directory become relative. Others lose the home, the temporary, or their own directory.
@@ -27,15 +25,13 @@ pub(super) fn without_local_paths(results: &Results) -> Results {
 
 impl LocalPaths {
     fn of(results: &Results, working: Option<PathBuf>, home: Option<PathBuf>, temporary: PathBuf) -> Self {
-        let mut all = StandIns::new();
-        for (root, stand_in) in [(Some(temporary), "$TMPDIR/"), (home, "~/"), (working, "")] {
-            all.extend(root.as_deref().and_then(as_root).map(|root| (root, stand_in)));
+        let mut all = BTreeMap::<String, &'static str>::new();
+        for (root, placeholder) in [(Some(temporary), "$TMPDIR/"), (home, "~/"), (working, "")] {
+            all.extend(root.as_deref().and_then(as_root).map(|root| (root, placeholder)));
         }
         // The run may have been on another machine.
-        let logs = results
-            .clusters
-            .iter()
-            .filter_map(|cluster| Path::new(cluster.logs.as_ref()?).ancestors().nth(2));
+        let logs = results.clusters.iter().filter_map(|cluster| cluster.logs.as_ref());
+        let logs = logs.filter_map(|dir| Path::new(dir).ancestors().nth(2));
         let files = results.results.iter().filter_map(|cell| Some(Path::new(&cell.step.as_ref()?.file)));
         let suites = results.suites.iter().map(|suite| Path::new(&suite.name));
         for path in suites.chain(logs).chain(files) {
@@ -43,13 +39,17 @@ impl LocalPaths {
                 all.extend(path.parent().and_then(as_root).map(|root| (root, "…/")));
             }
         }
-        let those = |is_wanted: fn(&str, &str) -> bool| {
-            Roots::new(all.clone().into_iter().filter(|(root, stand_in)| is_wanted(root, stand_in)).collect())
+        let roots = |is_wanted: fn(&str, &str) -> bool| {
+            let wanted = all.iter().filter(|(root, placeholder)| is_wanted(root, placeholder));
+            // A `--filter` has the directory as a regular expression.
+            let forms = |root: &String| [root.clone(), regex::escape(root).replace(r"\-", "-")];
+            let entries = wanted.flat_map(|(root, placeholder)| forms(root).map(|form| (form, *placeholder)));
+            Roots(entries.collect())
         };
         Self {
-            all: those(|_, _| true),
-            working: those(|_, stand_in| stand_in.is_empty()),
-            unmistakable: those(|root, _| root.matches('/').count() > 1),
+            all: roots(|_, _| true),
+            working: roots(|_, placeholder| placeholder.is_empty()),
+            unambiguous: roots(|root, _| root.matches('/').count() > 1),
         }
     }
 
@@ -67,7 +67,7 @@ impl LocalPaths {
         }
         for suite in &mut results.suites {
             suite.name = rename(&suites, &suite.name);
-            suite.description = suite.description.as_deref().map(|text| self.unmistakable.strip(text));
+            suite.description = suite.description.as_deref().map(|text| self.unambiguous.strip(text));
             suite.tests.iter_mut().for_each(|test| test.name = rename(&tests, &test.name));
         }
         results
@@ -77,7 +77,7 @@ impl LocalPaths {
         cell.suite = self.all.strip(&cell.suite);
         cell.fingerprint = None;
         cell.step.iter_mut().for_each(|step| step.file = self.all.strip(&step.file));
-        cell.texts_mut().into_iter().for_each(|text| *text = self.unmistakable.strip(text));
+        cell.texts_mut().into_iter().for_each(|text| *text = self.unambiguous.strip(text));
         cell.rerun = cell.rerun.as_deref().and_then(|command| self.portable(command));
         cell.attempts.iter_mut().for_each(|attempt| self.strip_cell(attempt));
     }
@@ -102,49 +102,35 @@ fn as_root(dir: &Path) -> Option<String> {
 }
 
 impl Roots {
-    fn new(mut stand_ins: StandIns) -> Self {
-        // As a `--filter` has them.
-        let escaped = stand_ins
-            .clone()
-            .into_iter()
-            .map(|(root, stand_in)| (regex::escape(&root).replace(r"\-", "-"), stand_in));
-        stand_ins.extend(escaped);
-        Self(stand_ins)
-    }
-
     fn strip(&self, text: &str) -> String {
         let (mut stripped, mut done) = (String::new(), 0);
         for (start, _) in text.match_indices('/') {
-            let Some((stand_in, rest)) = self.between(&text[..start], &text[start..]).filter(|_| start >= done) else {
-                continue;
-            };
+            let found = self.match_root(&text[..start], &text[start..]).filter(|_| start >= done);
+            let Some((placeholder, rest)) = found else { continue };
             stripped += &text[done..start];
-            stripped += match stand_in {
-                _ if rest.starts_with('/') => stand_in,
+            stripped += match placeholder {
+                _ if rest.starts_with('/') => placeholder,
                 "" => ".",
-                _ => stand_in.trim_end_matches('/'),
+                _ => placeholder.trim_end_matches('/'),
             };
             done = text.len() - rest.strip_prefix('/').unwrap_or(rest).len();
         }
         stripped + &text[done..]
     }
 
-    /// The stand-in for a directory that begins here as a whole, and the text that follows the directory.
-    fn between<'a>(&self, before: &str, after: &'a str) -> Option<(&'static str, &'a str)> {
+    /// If `after` begins with one of the directories, whole: its placeholder, and the text that follows.
+    fn match_root<'a>(&self, before: &str, after: &'a str) -> Option<(&'static str, &'a str)> {
         let is_in_name = |character: char| character.is_alphanumeric() || "_.-".contains(character);
         if before.ends_with(|last| is_in_name(last) || "/~".contains(last)) && !before.ends_with("file://") {
             return None;
         }
         // In reverse, a directory comes before its parents.
-        let mut found = self
-            .0
-            .iter()
-            .rev()
-            .filter_map(|(root, stand_in)| Some((*stand_in, after.strip_prefix(root)?)));
+        let roots = self.0.iter().rev();
+        let mut found = roots.filter_map(|(root, placeholder)| Some((*placeholder, after.strip_prefix(root)?)));
         found.find(|(_, rest)| !rest.starts_with(is_in_name) && !rest.starts_with(r"\."))
     }
 
-    /// The names that change. They stay distinct, or one's cells would replace another's.
+    /// The new name for each of `names` that changes. Names stay distinct, or one's cells would replace another's.
     fn renamed<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> HashMap<&'a str, String> {
         let mut taken: HashSet<String> = names.clone().map(str::to_owned).collect();
         let mut renamed = HashMap::new();
@@ -198,7 +184,7 @@ mod tests {
             }
         });
         let sections = results.sections();
-        let verdicts = Vec::from_iter(sections.iter().map(|section| (section.suite, section.score(0).works())));
+        let verdicts = Vec::from_iter(sections.iter().map(|section| (&*section.name, section.score(0).works())));
         assert_eq!(verdicts, [("…/app", Some(false)), ("…/app (2)", Some(true))]);
     }
 

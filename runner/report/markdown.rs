@@ -1,15 +1,15 @@
 //! `compatibility.md`. It holds no times, so that it changes only when a result does.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{
-    calls::{self, ApiRow, Use},
+    calls::{self, ApiRow},
+    headline::Headline,
     local_paths::without_local_paths,
     one_line,
     removed::RemovedApi,
     terms::Terms,
-    text::{REUSED, caveats, installs_on, reuse_mark, symbol},
-    verdict::{Verdict, extent, span},
+    text::{REUSED, caveats, change_title, installs_on, providers, reuse_mark, symbol},
 };
 use crate::{
     model::Column,
@@ -18,21 +18,20 @@ use crate::{
 
 pub(super) fn render(results: &Results) -> String {
     let results = &without_local_paths(results);
-    let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
-    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), verdict_line(&verdict), introduction(results)];
+    let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
+    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), headline_text(&headline), introduction(results)];
+    let (terms, tally) = (Terms::of(&sections), Tally::of(&results.results));
     let warns = results.results.iter().any(|cell| !cell.warnings.is_empty());
-    let legend: Vec<_> = Tally::of(&results.results)
-        .statuses()
-        .map(|status| format!("{} {}", symbol(status), Terms::of(&sections).meaning(status)))
-        .chain(warns.then(|| "⚠ has a warning".to_owned()))
-        .chain(results.results.iter().any(Cell::is_reused).then(|| format!("{REUSED} reused")))
-        .collect();
+    let meaning = |status| format!("{} {}", symbol(status), terms.meaning(status));
+    let mut legend = tally.statuses().map(meaning).collect_vec();
+    legend.extend(warns.then(|| "⚠ has a warning".to_owned()));
+    legend.extend((tally.reused > 0).then(|| format!("{REUSED} reused")));
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
-    blocks.extend(version_changes(results, &verdict).map(|list| format!("## What changes at each release\n\n{list}")));
+    blocks.extend(version_changes(results, &headline).map(|list| format!("## What changes at each release\n\n{list}")));
     for section in sections {
-        blocks.push(format!("## {}", escape(section.suite)));
-        blocks.extend(section.description.into_iter().flat_map(|text| text.split("\n\n")).map(paragraph));
-        blocks.extend(installs_on(&section, &columns).map(|verdict| format!("It {}.", escape(&verdict))));
+        blocks.push(format!("## {}", escape(&section.name)));
+        blocks.extend(section.description.iter().flat_map(|text| text.split("\n\n")).map(paragraph));
+        blocks.extend(installs_on(&section, &columns).map(|text| format!("It {}.", escape(&text))));
         blocks.extend(table(&section, &columns));
     }
     blocks.extend(api_calls(results, &columns));
@@ -45,32 +44,29 @@ fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {
         return Vec::new();
     }
     let mut lines = head("API", columns, "verbs");
-    for ApiRow { api, verbs, uses } in rows {
-        let marks = uses.into_iter().map(|found| found.map(Use::symbol).unwrap_or_default().to_owned());
-        lines.push(line([escape(&api)].into_iter().chain(marks).chain([escape(&verbs)]).collect()));
+    for ApiRow { api, verbs, outcomes } in rows {
+        let marks = outcomes.iter().map(|outcome| outcome.map_or_else(String::new, |found| found.to_string()));
+        lines.push(named_line(&api, marks, &verbs));
     }
-    let concerns: Vec<String> = calls::concerns(results).iter().map(|text| format!("- {}", escape(text))).collect();
-    let blocks = ["## API calls", calls::INTRODUCTION, &concerns.join("\n"), calls::LEGEND, &lines.join("\n")];
+    let concerns = calls::concerns(results).iter().map(|text| format!("- {}", escape(text))).join("\n");
+    let blocks = ["## API calls", calls::INTRODUCTION, &concerns, calls::LEGEND, &lines.join("\n")];
     blocks.into_iter().filter(|block| !block.is_empty()).map(str::to_owned).collect()
 }
 
-pub(super) fn verdict_line(verdict: &Verdict) -> String {
-    let notes: String = verdict.notes.iter().map(|note| format!(" {}", escape(note))).collect();
-    format!("**{}.**{notes}", escape(&verdict.headline()))
+pub(super) fn headline_text(headline: &Headline) -> String {
+    let notes: String = headline.notes.iter().map(|note| format!(" {}", escape(note))).collect();
+    format!("**{}.**{notes}", escape(&headline.sentence()))
 }
 
 /// What stops and starts working at each release, if that is what the results are about.
-pub(super) fn version_changes(results: &Results, verdict: &Verdict) -> Option<String> {
+pub(super) fn version_changes(results: &Results, headline: &Headline) -> Option<String> {
     let terms = Terms::of(&results.sections());
     let mut lines = Vec::new();
-    for turn in results.version_changes().iter().filter(|_| verdict.is_about_changes()) {
-        lines.push(format!("- **{}**: {}", escape(&span(turn, &results.columns())), extent(turn, terms)));
-        for (verb, cells) in [("stops", &turn.stops), ("starts", &turn.starts)] {
-            lines.extend(
-                cells
-                    .iter()
-                    .map(|cell| format!("  - {verb}: {} ({})", escape(&cell.test), escape(&cell.suite))),
-            );
+    for change in results.version_changes().iter().filter(|_| headline.is_about_changes()) {
+        lines.push(format!("- **{}**: {}", escape(&change_title(change, &results.columns())), terms.summarize(change)));
+        for (verb, cells) in [("stops", &change.stops), ("starts", &change.starts)] {
+            let item = |cell: &&Cell| format!("  - {verb}: {} ({})", escape(&cell.test), escape(&cell.suite));
+            lines.extend(cells.iter().map(item));
         }
     }
     (!lines.is_empty()).then(|| lines.join("\n"))
@@ -78,29 +74,27 @@ pub(super) fn version_changes(results: &Results, verdict: &Verdict) -> Option<St
 
 pub(super) fn introduction(results: &Results) -> String {
     let columns = &results.columns();
-    let providers: BTreeSet<String> = columns.iter().map(|column| column.provider.to_string()).collect();
-    let providers = providers.into_iter().collect::<Vec<_>>().join(" and ");
-    let untested = untested_minors(columns, columns)
-        .map(|minors| format!(" Not tested: {minors}."))
-        .unwrap_or_default();
+    let untested = untested_minors(columns, columns).map(|minors| format!(" Not tested: {minors}."));
     let caveats: String = caveats(results).iter().map(|note| format!(" {}", escape(note))).collect();
-    format!("Tested by kubematrix on {providers} clusters.{caveats}{untested}")
+    format!("Tested by kubematrix on {} clusters.{caveats}{}", providers(columns), untested.unwrap_or_default())
 }
 
-pub(super) fn line(cells: Vec<String>) -> String {
-    format!("| {} |", cells.join(" | "))
+pub(super) fn line(cells: impl IntoIterator<Item = String>) -> String {
+    format!("| {} |", cells.into_iter().join(" | "))
+}
+
+/// A line of a table, with a mark for each column between two texts.
+pub(super) fn named_line(name: &str, marks: impl Iterator<Item = String>, last: &str) -> String {
+    line([escape(name)].into_iter().chain(marks).chain([escape(last)]))
 }
 
 /// The first two lines of a table whose rows are each a `noun`.
 pub(super) fn head(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
     let headings = columns.iter().map(|column| {
         let words = [column.versions()].into_iter().chain(column.captions(columns));
-        words.map(|word| escape(&word)).collect::<Vec<_>>().join("<br>")
+        words.map(|word| escape(&word)).join("<br>")
     });
-    vec![
-        line([noun.to_owned()].into_iter().chain(headings).chain([last.to_owned()]).collect()),
-        format!("|---|{}---|", ":-:|".repeat(columns.len())),
-    ]
+    vec![named_line(noun, headings, last), format!("|---|{}---|", ":-:|".repeat(columns.len()))]
 }
 
 /// The table, and the notes that its cells point to.
@@ -110,13 +104,10 @@ fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
     let mut notes: Vec<String> = Vec::new();
     for row in &section.rows {
         let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
-        lines.push(line([escape(row.test)].into_iter().chain(cells).chain([escape(&row.works_on())]).collect()));
+        lines.push(named_line(row.test, cells, &row.works_on()));
     }
-    let notes: Vec<_> = notes.iter().zip(1..).map(|(note, number)| format!("{number}. {note}")).collect();
-    [lines.join("\n"), notes.join("\n")]
-        .into_iter()
-        .filter(|block| !block.is_empty())
-        .collect()
+    let notes = notes.iter().zip(1..).map(|(note, number)| format!("{number}. {note}")).join("\n");
+    [lines.join("\n"), notes].into_iter().filter(|block| !block.is_empty()).collect()
 }
 
 fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
@@ -124,7 +115,7 @@ fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
         (Status::Passed, ..) | (_, None, None) => None,
         (_, Some(reason), _) => Some(reason.clone()),
         (status, None, Some(message)) => {
-            let removals: String = RemovedApi::behind(cell).iter().map(|api| format!(". {api}")).collect();
+            let removals: String = RemovedApi::explaining(cell).iter().map(|api| format!(". {api}")).collect();
             Some(format!("{status}: {message}{removals}"))
         }
     };

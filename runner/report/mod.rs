@@ -7,6 +7,7 @@ mod changes;
 mod explain;
 mod files;
 mod github;
+mod headline;
 mod html;
 mod junit;
 mod live;
@@ -21,7 +22,6 @@ mod roles;
 mod terminal;
 mod terms;
 mod text;
-mod verdict;
 
 pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
 pub use explain::Detail;
@@ -46,22 +46,9 @@ mod tests {
     use crate::results::Results;
 
     fn hostile() -> impl Strategy<Value = String> {
-        let pieces = vec![
-            "<script>",
-            "</script>",
-            "<!--",
-            "|",
-            "]]>",
-            "\x1b[31m",
-            "\0",
-            "\n",
-            "\r",
-            "::error::",
-            "##[error]",
-            "%0A",
-            "\"",
-            "a",
-        ];
+        let markup = ["<script>", "</script>", "<!--", "|", "]]>", "\"", "a"];
+        let controls = ["\x1b[31m", "\0", "\n", "\r", "::error::", "##[error]", "%0A"];
+        let pieces = [markup, controls].concat();
         prop::collection::vec(prop::sample::select(pieces), 1..8).prop_map(|pieces| format!("a{}", pieces.concat()))
     }
 
@@ -71,7 +58,7 @@ mod tests {
         #[test]
         fn text_stays_text_in_every_format(text in hostile()) {
             let (results, plain) = (sample::with_text(&text, 1), sample::with_text("a", 1));
-            let tags = |results| html::render(&files::Report { results, comparison: None, dir: Path::new("") }).unwrap().replace("<p>", "").replace("</p>", "").matches('<').count();
+            let tags = |results| html::render(&files::ReportInput { results, comparison: None, dir: Path::new("") }).unwrap().replace("<p>", "").replace("</p>", "").matches('<').count();
             prop_assert_eq!(tags(&results), tags(&plain));
             for render in [markdown::render, readme::block, |results: &Results| github::summary(results, None)] {
                 let shape = |results| [render(results).replace("\\|", "").matches('|').count(), render(results).matches('<').count()];

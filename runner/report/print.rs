@@ -4,10 +4,10 @@ use std::{
     fmt,
     io::{IsTerminal, Write},
 };
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, prelude::*};
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt::layer, prelude::*};
 
 use super::inert;
 use crate::input::InputError;
@@ -31,16 +31,14 @@ pub fn print_warning(text: impl fmt::Display) {
     to_stderr(&format!("warning: {text}"));
 }
 
-/// With the line that it is about, where that is known.
+/// Quotes the input's line, if that is known.
 pub fn print_input_error(error: &InputError) {
     let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();
     let mut theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     theme.characters.error = "error:".into();
     let mut text = String::new();
-    match GraphicalReportHandler::new_themed(theme)
-        .with_wrap_lines(false)
-        .render_report(&mut text, error)
-    {
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    match handler.render_report(&mut text, error) {
         Ok(()) => to_stderr(text.trim()),
         Err(_) => print_error(error),
     }
@@ -63,12 +61,7 @@ pub fn log_decisions() {
             Ok(())
         }
     }
-    let lines = tracing_subscriber::fmt::layer()
-        .without_time()
-        .with_target(false)
-        .with_writer(|| Redacted);
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("kubematrix", Level::DEBUG))
-        .init();
+    let lines = layer().without_time().with_target(false).with_writer(|| Redacted);
+    let ours = Targets::new().with_target("kubematrix", Level::DEBUG);
+    tracing_subscriber::registry().with(lines).with(ours).init();
 }

@@ -1,13 +1,8 @@
-//! What becomes of results, whether they are fresh or saved: the files, the closing lines, and GitHub's share.
+//! Publishes results, fresh or saved: as files, on the terminal, and to GitHub Actions.
 
 use std::{env, fs::File, io::Write, path::Path, time::Duration};
 
-use super::{
-    Detail,
-    baseline::{self, ChangeList},
-    files::FILES,
-    github, print_line, print_text, terminal, write_all,
-};
+use super::{Detail, baseline, files::FILES, github, print_line, print_text, terminal, write_all};
 use crate::{
     compare::Comparison,
     model::{Fault, FaultContext},
@@ -31,12 +26,12 @@ impl Publication<'_> {
         if written.is_ok() {
             print_text(format_args!("reports in {}: {}", out.display(), FILES.map(|file| file.name).join(", ")));
         }
-        for ChangeList { heading, lines } in self.comparison.map(baseline::changes).unwrap_or_default() {
+        for (heading, lines) in self.comparison.map(baseline::changes).unwrap_or_default() {
             print_text(format_args!("against the baseline: {heading}"));
             lines.iter().for_each(|line| print_text(format_args!("  - {line}")));
         }
         let sent = if self.for_github { self.send_to_github() } else { Ok(()) };
-        terminal::verdicts(self.results).iter().for_each(print_text);
+        terminal::last_lines(self.results).iter().for_each(print_text);
         sent.and(written)
     }
 
@@ -47,8 +42,7 @@ impl Publication<'_> {
         let Some(path) = env::var_os("GITHUB_STEP_SUMMARY") else { return Ok(()) };
         let summary = github::summary(self.results, self.comparison);
         let file = File::options().create(true).append(true).open(path);
-        file.and_then(|mut file| file.write_all(summary.as_bytes()))
-            .doing("write the step summary")
+        file.and_then(|mut file| write!(file, "{summary}")).doing("write the step summary")
     }
 }
 

@@ -1,39 +1,37 @@
 //! A short table for a README, between two markers.
 
 use super::{
+    headline::Headline,
     local_paths::without_local_paths,
-    markdown::{escape, head, introduction, line, verdict_line, version_changes},
+    markdown::{escape, head, headline_text, introduction, line, named_line, version_changes},
     overview::Overview,
     text::REUSE_CAVEAT,
-    verdict::Verdict,
 };
 use crate::{model::Problem, results::Results};
 
 const START: &str = "<!-- kubematrix:start -->";
 const END: &str = "<!-- kubematrix:end -->";
 
-/// The verdict, a row for each suite, and the tests that tell versions apart. It holds no times or messages, so that it
-/// changes only when a result does.
+/// The headline, a row for each suite, and the tests that tell versions apart. The block holds no times or messages, so
+/// that it changes only when a result does.
 pub(super) fn block(results: &Results) -> String {
     let results = &without_local_paths(results);
-    let (columns, sections, verdict) = (results.columns(), results.sections(), Verdict::of(results));
-    let overview = Overview::new(&sections, &verdict);
+    let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
+    let overview = Overview::new(&sections, &headline);
     let terms = overview.terms;
     let mut table = head(terms.suite, &columns, &overview.last_heading());
     let mut differing = Vec::new();
     for section in &sections {
         let marks = (0..columns.len()).map(|index| overview.mark(section.score(index)));
-        let last = escape(&overview.last_cell(section, &columns));
-        table.push(line([escape(section.suite)].into_iter().chain(marks).chain([last]).collect()));
-        let rows = section.rows.iter().filter(|row| row.differs());
-        differing.extend(
-            rows.map(|row| line(vec![escape(&format!("{}: {}", section.suite, row.test)), escape(&row.works_on())])),
-        );
+        table.push(named_line(&section.name, marks, &overview.last_cell(section, &columns)));
+        for row in section.rows.iter().filter(|row| row.differs()) {
+            differing.push(line([escape(&format!("{}: {}", section.name, row.test)), escape(&row.works_on())]));
+        }
     }
     let mut blocks =
-        vec![verdict_line(&verdict), table.join("\n"), format!("{} {}", overview.legend(), introduction(results))];
+        vec![headline_text(&headline), table.join("\n"), format!("{} {}", overview.legend(), introduction(results))];
     let details = |summary, text: &str| format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>");
-    match version_changes(results, &verdict) {
+    match version_changes(results, &headline) {
         Some(list) => blocks.push(details("What changes at each release", &list)),
         None if differing.is_empty() => {}
         None => {
@@ -64,7 +62,7 @@ pub fn with_block(text: &str, results: &Results) -> Result<String, Problem> {
     Ok([&text[..start], opening, &block, &text[end..]].concat())
 }
 
-/// Whether two texts have the same results, reused or not.
+/// Whether two READMEs have the same results, reused or not.
 pub fn say_the_same(a: &str, b: &str) -> bool {
     let bare = |text: &str| text.replace(&format!(" {REUSE_CAVEAT}"), "");
     bare(a) == bare(b)
@@ -80,9 +78,8 @@ mod tests {
         let text = format!("a\r\n```\r\n{START}\r\n```\r\n{START}\r\nold\r\n{END}\r\nb");
         let results = sample::with_text(&format!("\n{END}\n```"), 0);
         let updated = with_block(&text, &results).unwrap();
-        assert!(
-            updated.starts_with(&text[..text.find("old").unwrap()]) && updated.ends_with(&format!("\r\n{END}\r\nb"))
-        );
+        assert!(updated.starts_with(&text[..text.find("old").unwrap()]));
+        assert!(updated.ends_with(&format!("\r\n{END}\r\nb")));
         assert!(!updated.contains("old") && !updated.replace("\r\n", "").contains('\n'));
         assert_eq!(with_block(&updated, &results).unwrap(), updated);
         assert!(with_block(&format!("{END}\n{START}\n"), &results).is_err());

@@ -38,28 +38,28 @@ fn parse(line: &'static str) -> Option<Vec<RemovedApi>> {
 }
 
 impl RemovedApi {
-    fn gone_from(column: &Column) -> impl Iterator<Item = &'static Self> {
+    fn removed_by(column: &Column) -> impl Iterator<Item = &'static Self> {
         TABLE.iter().filter(|api| api.removed_in <= column.version.release.minor)
     }
 
-    /// Those that a cell's request, or its kubectl, helm or client-go, did not find.
-    pub fn behind(cell: &Cell) -> Vec<&'static Self> {
+    /// The removed APIs that a cell's request, or its kubectl, helm or client-go, did not find.
+    pub fn explaining(cell: &Cell) -> Vec<&'static Self> {
         if cell.status.works() != Some(false) {
             return Vec::new();
         }
         let exchange = cell.step.as_ref().and_then(|step| step.exchange.as_ref());
-        let texts = || cell.message.iter().chain(exchange.map(|exchange| &exchange.answer));
-        let texts = Vec::from_iter(texts().filter(|text| text.contains("no matches for kind")));
-        let is_meant = |api: &&Self| {
+        let texts = cell.message.iter().chain(exchange.map(|exchange| &exchange.answer));
+        let texts = Vec::from_iter(texts.filter(|text| text.contains("no matches for kind")));
+        let is_cause = |api: &&Self| {
             exchange.is_some_and(|exchange| api.is_refused_in(exchange))
                 || texts.iter().any(|text| api.is_named_in(text))
         };
-        Self::gone_from(&cell.column).filter(is_meant).collect()
+        Self::removed_by(&cell.column).filter(is_cause).collect()
     }
 
     pub fn at(endpoint: &Endpoint, column: &Column) -> Option<&'static Self> {
         let Endpoint::Resource { group, version, resource } = endpoint else { return None };
-        Self::gone_from(column).find(|api| {
+        Self::removed_by(column).find(|api| {
             api.api_version.split_once('/') == Some((group, version))
                 && resource.split('/').next() == Some(&api.resource)
         })
@@ -96,11 +96,11 @@ mod tests {
         let exchange = Some(Exchange { peer, request: request.into(), answer: answer.into() });
         let step = Some(StepFailure { file: String::new(), line: 0, exchange, differences: Vec::new() });
         let cell = Cell { step, ..cell("t", version, Status::Failed) };
-        RemovedApi::behind(&cell).iter().map(ToString::to_string).collect()
+        RemovedApi::explaining(&cell).iter().map(ToString::to_string).collect()
     }
 
     #[test]
-    fn only_a_miss_after_the_removal_is_put_down_to_it() {
+    fn only_a_404_after_the_removal_is_blamed_on_it() {
         let request = "POST /apis/batch/v1beta1/namespaces/a/cronjobs?dryRun=All\n{}";
         let removed = ["batch/v1beta1 CronJob was removed in 1.25; use batch/v1 (from 1.21)"];
         assert_eq!(advice("1.25.0", Peer::Server, request, "404 Not Found"), removed);
@@ -113,11 +113,8 @@ mod tests {
 
     #[test]
     fn every_line_of_the_table_is_read() {
-        let lines = include_str!("removed_apis.txt").lines();
-        assert!(
-            lines
-                .filter(|line| !line.starts_with('#'))
-                .all(|line| parse(line).is_some_and(|apis| !apis.is_empty()))
-        );
+        for line in include_str!("removed_apis.txt").lines().filter(|line| !line.starts_with('#')) {
+            assert!(parse(line).is_some_and(|apis| !apis.is_empty()), "{line}");
+        }
     }
 }

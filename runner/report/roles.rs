@@ -2,47 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde_json::json;
 
 use super::one_line;
 use crate::{
     model::{Fault, FaultContext},
-    rbac::{Needs, Permission},
-    results::{Caller, PolicyRule, Results, works_on},
+    rbac::{LeastRoles, Permission},
+    results::{Caller, Results, works_on},
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Manifest<'a> {
-    api_version: String,
-    kind: String,
-    metadata: Reference<'a>,
-    #[serde(flatten)]
-    content: Content<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-enum Content<'a> {
-    Role { rules: &'a [PolicyRule] },
-    Binding { role_ref: Reference<'a>, subjects: [Reference<'a>; 1] },
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Reference<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    api_group: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    kind: Option<&'a str>,
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    namespace: Option<&'a str>,
-}
-
-pub fn roles_as_yaml(results: &Results, all: &[Needs]) -> Result<String, Fault> {
+pub fn roles_as_yaml(results: &Results, all: &[LeastRoles]) -> Result<String, Fault> {
     let versions = works_on(results.clusters.iter().map(|cluster| (&cluster.column, !cluster.record.is_empty())));
     let mut documents = Vec::new();
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
@@ -54,7 +25,8 @@ pub fn roles_as_yaml(results: &Results, all: &[Needs]) -> Result<String, Fault> 
         text += &comment("Code that no test reached may need more.");
         text += &manifests(needs, &name)?.join("---\n");
         text += &listed("Denied in this run, so the calls that would have followed are missing:", &needs.denied);
-        text += &listed("Kept from its roles, since the server checks them with no call of their own:", &needs.unseen);
+        text +=
+            &listed("Kept from its roles, since the server checks them with no call of their own:", &needs.unaudited);
         for (role, unused) in &needs.unused {
             let (wide, exact): (Vec<_>, Vec<_>) = unused.iter().partition(|one| one.has_wildcard());
             text += &listed(&format!("Granted by {role}, and never used:"), exact);
@@ -71,25 +43,26 @@ fn role_name(caller: &Caller) -> String {
     owner.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-") + "-least"
 }
 
-fn manifests(Needs { caller, roles, .. }: &Needs, name: &str) -> Result<Vec<String>, Fault> {
-    let account = caller.service_account();
+fn manifests(LeastRoles { caller, roles, .. }: &LeastRoles, name: &str) -> Result<Vec<String>, Fault> {
+    let api_version = format!("{GROUP}/v1");
     let mut manifests = Vec::new();
     for (namespace, rules) in roles {
-        let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-        let metadata = Reference { name, namespace: namespace.as_deref(), ..Reference::default() };
-        let manifest = |kind: String, content| Manifest { api_version: format!("{GROUP}/v1"), kind, metadata, content };
-        manifests.push(manifest(kind.to_owned(), Content::Role { rules }));
-        if let Some((namespace, account)) = account {
-            let role_ref = Reference { api_group: Some(GROUP), kind: Some(kind), name, namespace: None };
-            let subject =
-                Reference { api_group: None, kind: Some("ServiceAccount"), name: account, namespace: Some(namespace) };
-            manifests.push(manifest(format!("{kind}Binding"), Content::Binding { role_ref, subjects: [subject] }));
+        let (kind, metadata) = match namespace {
+            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+            None => ("ClusterRole", json!({"name": name})),
+        };
+        manifests.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}));
+        if let Some((namespace, account)) = caller.service_account() {
+            manifests.push(json!({
+                "apiVersion": api_version,
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+            }));
         }
     }
-    manifests
-        .iter()
-        .map(|manifest| serde_saphyr::to_string(manifest).doing("write a role"))
-        .collect()
+    manifests.iter().map(|one| serde_saphyr::to_string(one).doing("write a role")).collect()
 }
 
 fn listed<'a>(heading: &str, all: impl IntoIterator<Item = &'a Permission>) -> String {

@@ -1,26 +1,27 @@
-//! What a run prints when it ends: the problems, the table, and last the verdict.
+//! What a run prints when it ends: the problems, the table, and last the headline.
 
 use std::collections::{HashMap, HashSet};
 
 use console::{Alignment, Style, measure_text_width, pad_str};
+use itertools::Itertools;
 
 use super::{
     calls::concerns,
     counted,
-    explain::{Detail, findings, group_problems, rerun},
+    explain::{Detail, describe, group_problems, rerun},
+    headline::Headline,
     one_line,
     terms::{INSTALLS, Terms},
-    text::{REUSED, caveats, installs_on, label, reuse_mark, symbol},
-    verdict::{Verdict, extent, span},
+    text::{REUSED, caveats, change_title, installs_on, label, reuse_mark, symbol, upgraded_from},
 };
 use crate::{
     model::Column,
-    results::{Results, Row, Section, Status, Tally, untested_minors, works_on},
+    results::{Cell, Results, Row, Status, Tally, untested_minors, works_on},
 };
 
 /// A longer table leaves out the rows that work everywhere.
 const FULL_TABLE_ROWS: usize = 20;
-/// More would scroll the first out of sight. The reports have them all.
+/// More problems would scroll the first out of sight. The reports have them all.
 const BRIEF_ITEMS: usize = 10;
 const FULL_ITEMS: usize = 100;
 const WIDEST_BRIEF_LINE: usize = 400;
@@ -28,49 +29,41 @@ const WIDEST_BRIEF_LINE: usize = 400;
 pub fn closing(results: &Results, detail: Detail) -> String {
     let mut lines = problems(results, detail);
     lines.extend(remarks(results, detail));
-    lines.extend(api_calls(results, detail));
+    let label = Style::new().yellow().apply_to("API call");
+    let calls = concerns(results).iter().map(|line| format!("{label}: {line}")).collect();
+    lines.extend(limited(calls, "more such call", detail));
     lines.extend(table(results));
     let tally = Tally::of(&results.results);
     let terms = Terms::of(&results.sections());
-    let legend: Vec<_> = tally
-        .statuses()
-        .map(|status| format!("{} {}", styled(status), terms.meaning(status)))
-        .chain((tally.reused > 0).then(|| format!("{REUSED} reused")))
-        .collect();
-    lines.extend([String::new(), legend.join("   ")]);
+    let legend = tally.statuses().map(|status| format!("{} {}", styled(status), terms.meaning(status)));
+    let reused = (tally.reused > 0).then(|| format!("{REUSED} reused"));
+    lines.extend([String::new(), legend.chain(reused).join("   ")]);
     lines.extend(caveats(results));
-    let untested =
-        untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}"));
-    lines.extend(
-        results
-            .shard
-            .as_ref()
-            .map(|info| format!("this is shard {} alone", info.shard))
-            .or(untested),
-    );
+    lines.extend(match &results.shard {
+        Some(info) => Some(format!("this is shard {} alone", info.shard)),
+        None => untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}")),
+    });
     lines.join("\n")
 }
 
-/// The last word on each input to `check`, and on the whole run.
-pub fn verdicts(results: &Results) -> Vec<String> {
-    let (sections, verdict) = (results.sections(), Verdict::of(results));
-    let line = |section: &Section<'_>| {
-        Some(format!("input {} {}", one_line(section.suite), installs_on(section, &results.columns())?))
-    };
-    let mut lines = Vec::from_iter(sections.iter().filter_map(line));
+/// What changes at each release, where each input to `check` installs, and the headline.
+pub fn last_lines(results: &Results) -> Vec<String> {
+    let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
     let terms = Terms::of(&sections);
-    let version_changes = results.version_changes().into_iter().filter(|_| verdict.is_about_changes());
-    lines.splice(
-        ..0,
-        version_changes.map(|turn| format!("{}: {}", span(&turn, &results.columns()), extent(&turn, terms))),
-    );
-    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1 || !verdict.limits.is_empty()) {
-        lines.push(Style::new().bold().apply_to(one_line(&verdict.to_string())).to_string());
+    let mut lines = Vec::new();
+    for change in results.version_changes().iter().filter(|_| headline.is_about_changes()) {
+        lines.push(format!("{}: {}", change_title(change, &columns), terms.summarize(change)));
+    }
+    for section in &sections {
+        lines.extend(installs_on(section, &columns).map(|text| format!("input {} {text}", one_line(&section.name))));
+    }
+    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1 || !headline.limits.is_empty()) {
+        lines.push(Style::new().bold().apply_to(one_line(&headline.to_string())).to_string());
     }
     lines
 }
 
-/// One text on the same versions. Rows that have the same one share a line.
+/// A warning or a note, and the versions that have it. Rows with the same remark share a line.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Remark<'a> {
     is_warning: bool,
@@ -84,9 +77,8 @@ fn remarks(results: &Results, detail: Detail) -> Vec<String> {
     let mut rows: HashMap<Remark<'_>, Vec<String>> = HashMap::new();
     for row in sections.iter().flat_map(|section| &section.rows) {
         let cells = || row.cells.iter().flatten();
-        let mut seen = HashSet::new();
         let texts = cells().flat_map(|cell| cell.remarks().map(move |text| (cell, text)));
-        for (cell, text) in texts.filter(|(_, text)| seen.insert(*text)) {
+        for (cell, text) in texts.unique_by(|(_, text)| *text) {
             let versions = works_on(cells().map(|cell| (&cell.column, cell.remarks().any(|other| other == text))));
             let remark = Remark { is_warning: cell.warnings.contains(text), text, versions };
             order.extend((!rows.contains_key(&remark)).then(|| remark.clone()));
@@ -111,12 +103,7 @@ fn remarks(results: &Results, detail: Detail) -> Vec<String> {
     limited(order.iter().map(line).collect(), "more remark", detail)
 }
 
-fn api_calls(results: &Results, detail: Detail) -> Vec<String> {
-    let label = Style::new().yellow().apply_to("API call");
-    limited(concerns(results).iter().map(|line| format!("{label}: {line}")).collect(), "more such call", detail)
-}
-
-/// A paragraph of `lines`. They are one line each, so more fit than of problems.
+/// Makes a paragraph of `lines`. In brief it keeps more of them than of problems, which take several lines each.
 fn limited(mut lines: Vec<String>, noun: &str, detail: Detail) -> Vec<String> {
     let left = lines.len().saturating_sub(3 * BRIEF_ITEMS);
     if left > 0 && detail == Detail::Brief {
@@ -156,20 +143,13 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
             _ => format!(" (also on {})", others.join(", ")),
         };
         let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
-        lines.push(format!(
-            "{status} {}/{} on {}{also}",
-            one_line(&first.suite),
-            one_line(&first.test),
-            label(&first.column, &columns)
-        ));
+        let [suite, test] = [&first.suite, &first.test].map(|name| one_line(name));
+        lines.push(format!("{status} {suite}/{test} on {}{also}", label(&first.column, &columns)));
         let cut = |line: &str| format!("  {}", without_middle(line, widest));
-        lines.extend(findings(results, first, detail).lines().map(cut));
+        lines.extend(describe(results, first, detail).lines().map(cut));
         // A command that is cut would no longer work.
-        lines.extend(
-            rerun(first.full_rerun.as_ref().or(first.rerun.as_ref()))
-                .lines()
-                .map(|line| format!("  {line}")),
-        );
+        let command = rerun(first.full_rerun.as_ref().or(first.rerun.as_ref()));
+        lines.extend(command.lines().map(|line| format!("  {line}")));
         lines.push(String::new());
     }
     let more = (left > 0).then(|| format!("{} with problems: see index.html", counted(left, "more cell")));
@@ -180,56 +160,47 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
     lines
 }
 
-/// A chain of errors has its subject first and its cause last.
+/// Keeps both ends, since a chain of errors has its subject first and its cause last.
 fn without_middle(line: &str, widest: usize) -> String {
     let length = line.chars().count();
     if length <= widest {
         return line.to_owned();
     }
-    line.chars()
-        .take(widest / 2)
-        .chain(" … ".chars())
-        .chain(line.chars().skip(length - widest / 2))
-        .collect()
+    let (start, end) = (line.chars().take(widest / 2), line.chars().skip(length - widest / 2));
+    start.chain(" … ".chars()).chain(end).collect()
 }
 
 /// The marks come before the names, so that a long name cannot push them out of line.
 fn table(results: &Results) -> Vec<String> {
     let headings = headings(&results.columns());
     let width = |heading: &Vec<String>| heading.iter().map(|word| measure_text_width(word)).max().unwrap_or(0);
-    let line = |cells: &mut dyn Iterator<Item = String>, name: &str| {
-        let padded = cells
-            .zip(&headings)
-            .map(|(cell, heading)| pad_str(&cell, width(heading), Alignment::Center, None).into_owned());
-        format!("{}  {name}", padded.collect::<Vec<_>>().join(" ")).trim_end().to_owned()
+    let line = |cell: &dyn Fn(usize) -> String, name: &str| {
+        let pad = |(index, heading)| pad_str(&cell(index), width(heading), Alignment::Center, None).into_owned();
+        let marks = headings.iter().enumerate().map(pad).join(" ");
+        format!("{marks}  {name}").trim_end().to_owned()
     };
     let height = headings.iter().map(Vec::len).max().unwrap_or(0);
-    let mut lines: Vec<String> = (0..height)
-        .map(|index| line(&mut headings.iter().map(|heading| heading.get(index).cloned().unwrap_or_default()), ""))
-        .collect();
+    let heading_line = |index: usize| line(&|column| headings[column].get(index).cloned().unwrap_or_default(), "");
+    let mut lines: Vec<String> = (0..height).map(heading_line).collect();
 
     let sections = results.sections();
     let brief = sections.iter().map(|section| section.rows.len()).sum::<usize>() > FULL_TABLE_ROWS;
-    let is_dull =
+    let is_folded =
         |row: &&Row<'_>| brief && row.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status == Status::Passed));
     for section in &sections {
         let Terms { suite, row: noun, .. } = Terms::of([section]);
-        lines.push(format!("{suite} {}", Style::new().bold().apply_to(one_line(section.suite))));
-        let (dull, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_dull);
+        lines.push(format!("{suite} {}", Style::new().bold().apply_to(one_line(&section.name))));
+        let (folded, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_folded);
         for row in &shown {
-            let mut marks = row
-                .cells
-                .iter()
-                .map(|cell| cell.map_or_else(|| "·".to_owned(), |cell| styled(cell.status) + reuse_mark(cell)));
-            lines.push(line(&mut marks, &one_line(row.test)));
+            let mark = |cell: &Cell| styled(cell.status) + reuse_mark(cell);
+            lines.push(line(&|column| row.cells[column].map_or_else(|| "·".into(), mark), &one_line(row.test)));
         }
-        if !dull.is_empty() {
-            let name = counted(dull.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
-            let mut marks = (0..headings.len()).map(|column| {
-                let mut cells = dull.iter().filter_map(|row| row.cells[column]);
-                styled(Status::Passed) + cells.find(|cell| cell.is_reused()).map_or("", reuse_mark)
-            });
-            lines.push(line(&mut marks, &format!("({name})")));
+        if !folded.is_empty() {
+            let name = counted(folded.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
+            let reused =
+                |column: usize| folded.iter().filter_map(|row| row.cells[column]).find(|cell| cell.is_reused());
+            let mark = |column| styled(Status::Passed) + reused(column).map_or("", reuse_mark);
+            lines.push(line(&mark, &format!("({name})")));
         }
     }
     lines
@@ -244,11 +215,7 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
     let heading = |column: &&Column| {
         let release = column.version.release;
         let version = if exact { release.to_string() } else { release.minor.to_string() };
-
-        let from = column
-            .upgraded_from
-            .map(|_| format!("{}→", column.versions().rsplit_once('→').unwrap_or_default().0));
-        from.into_iter().chain([version]).chain(column.captions(columns)).collect()
+        [Vec::from_iter(upgraded_from(column)), vec![version], column.captions(columns)].concat()
     };
     columns.iter().map(heading).collect()
 }
@@ -258,7 +225,7 @@ mod tests {
     use super::*;
     use crate::{
         report::sample,
-        results::{Cell, Exchange, sample::grid},
+        results::{Exchange, sample::grid},
     };
 
     #[test]
@@ -270,7 +237,7 @@ mod tests {
     fn in_brief_a_failure_takes_a_few_lines_and_equal_warnings_take_one() {
         let mut results = sample::with_text("a", 0);
         let mut cell = results.results.remove(0);
-        let output = Vec::from_iter((1..=900).map(|number| format!("line {number}"))).join("\n");
+        let output = (1..=900).map(|number| format!("line {number}")).join("\n");
         cell.step.as_mut().unwrap().exchange = Some(Exchange::command("make\ntest".into(), output));
         let warned = |name: &str| Cell {
             warnings: vec!["it is old".into()],
@@ -293,9 +260,9 @@ mod tests {
     fn one_input_with_warnings_ends_with_their_count() {
         let mut results = grid(&["1.21.0"], &[("a", "P")]);
         results.suites[0].install = true;
-        assert_eq!(verdicts(&results), ["input s installs on 1.21"]);
+        assert_eq!(last_lines(&results), ["input s installs on 1.21"]);
         results.results[0].warnings = vec!["it is old".into()];
-        assert!(verdicts(&results)[1].contains("s installs on 1.21, with 1 warning."));
+        assert!(last_lines(&results)[1].contains("s installs on 1.21, with 1 warning."));
     }
 
     #[test]

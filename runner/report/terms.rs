@@ -1,8 +1,9 @@
 //! The words for a table's parts: `check` installs inputs and objects, and all else tests.
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::results::{Section, Status};
+use crate::results::{Section, Status, VersionChange};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub(super) struct Terms {
@@ -11,7 +12,7 @@ pub(super) struct Terms {
     pub work: &'static str,
 }
 
-pub(super) const TESTS: Terms = Terms { suite: "suite", row: "test", work: "work" };
+const TESTS: Terms = Terms { suite: "suite", row: "test", work: "work" };
 pub(super) const INSTALLS: Terms = Terms { suite: "input", row: "object", work: "install" };
 
 impl Terms {
@@ -24,9 +25,11 @@ impl Terms {
         format!("{}s on", self.work)
     }
 
-    /// "2 tests stop working", for the verb "stop".
-    pub fn turning(self, count: usize, verb: &str) -> String {
-        format!("{} {}ing", self.counted(count, verb), self.work)
+    /// "5 tests stop working, 1 test starts working".
+    pub fn summarize(self, change: &VersionChange<'_>) -> String {
+        let counts = [(change.stops.len(), "stop"), (change.starts.len(), "start")];
+        let part = |(count, verb)| format!("{} {}ing", self.counted(count, verb), self.work);
+        counts.into_iter().filter(|(count, _)| *count > 0).map(part).join(", ")
     }
 
     /// "1 test differs" or "2 tests differ".

@@ -1,8 +1,12 @@
 //! Wording and symbols that all reports share.
 
+use std::fmt::Display;
+
+use itertools::Itertools;
+
 use crate::{
     model::Column,
-    results::{Cell, Claim, Results, Section, Status, untested_minors},
+    results::{Cell, Results, Score, Section, Skips, Status, VersionChange, WorksOn, untested_minors},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -26,31 +30,39 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
     let scores = section.install.then(|| section.scores(columns))?;
     let verdicts = scores.verdicts();
     let tested: Vec<&Column> = verdicts.iter().map(|(column, _)| *column).collect();
-    let untested = untested_minors(columns, &tested)
-        .map(|minors| format!("; not tested: {minors}"))
-        .unwrap_or_default();
-    let blocked = section
-        .pods_blocked_on(columns)
-        .map(|versions| format!(", but its Pods do not start on {versions}"));
-    let blocked = blocked.unwrap_or_default();
-    let helm = section.helm.map(|version| format!(" (helm {version})")).unwrap_or_default();
+    let untested = prefixed("; not tested: ", untested_minors(columns, &tested));
+    let blocked = scores.versions_where(|score| score.is_working() && score.pods_blocked > 0);
+    let blocked = prefixed(", but its Pods do not start on ", blocked);
+    let helm = section.helm.as_ref().map(|version| format!(" (helm {version})")).unwrap_or_default();
     let verb = verb_of(section);
-    Some(match scores.claim() {
-        Claim::NotTested => "was not tested on any version".to_owned(),
-        claim if columns.iter().all(|column| column.upgraded_from.is_some()) => {
-            let said = |(column, works): &(&Column, bool)| {
+    Some(match scores.works_on() {
+        WorksOn::NotTested => "was not tested on any version".to_owned(),
+        _ if columns.iter().all(|column| column.upgraded_from.is_some()) => {
+            let survival = |(column, works): &(&Column, bool)| {
                 let column = Column { simulated_nodes: None, ..Column::clone(column) };
                 format!("{} {column}", if *works { "survives" } else { "does not survive" })
             };
-            let mut parts: Vec<String> = verdicts.iter().map(said).collect();
-            if let Claim::Works { skips: Some(skips), .. } = claim {
-                parts.push(skips.to_string());
-            }
-            format!("{}{blocked}{helm}", parts.join("; "))
+            let skips = prefixed("; ", Skips::most_of(&scores.matching(Score::is_working)));
+            format!("{}{skips}{blocked}{helm}", verdicts.iter().map(survival).join("; "))
         }
-        Claim::Nowhere => format!("{verb} on none of the versions tested{untested}{helm}"),
-        claim => format!("{verb} on {claim}{blocked}{untested}{helm}"),
+        WorksOn::Nowhere => format!("{verb} on none of the versions tested{untested}{helm}"),
+        versions => format!("{verb} on {versions}{blocked}{untested}{helm}"),
     })
+}
+
+/// "1.21.2 → 1.22.4".
+pub(super) fn change_title(change: &VersionChange<'_>, columns: &[&Column]) -> String {
+    format!("{} → {}", one_line(&change.from.versions()), label(change.to, columns))
+}
+
+/// "kind and native".
+pub(super) fn providers(columns: &[&Column]) -> String {
+    columns.iter().map(|column| column.provider.to_string()).sorted().dedup().join(" and ")
+}
+
+/// Empty for `None`.
+pub(super) fn prefixed(prefix: &str, text: Option<impl Display>) -> String {
+    text.map(|text| format!("{prefix}{text}")).unwrap_or_default()
 }
 
 /// "1 test" or "2 tests".
@@ -72,15 +84,20 @@ pub(super) fn printable(text: &str) -> String {
     shown
 }
 
-/// GitHub obeys `##[` anywhere in a line of a log, and `::` at its start.
+/// Disarms workflow commands: GitHub obeys `##[` anywhere in a line of a log, and `::` at its start.
 pub fn inert(text: &str) -> String {
     let line = |line: &str| if line.trim_start().starts_with("::") { format!("> {line}") } else { line.to_owned() };
-    text.split('\n').map(line).collect::<Vec<_>>().join("\n").replace("##[", "##\\[")
+    text.split('\n').map(line).join("\n").replace("##[", "##\\[")
 }
 
-/// A column, with only what tells it from the others. The caveats say the rest.
+/// A column's name, with only what tells it from the others. The caveats say the rest.
 pub(super) fn label(column: &Column, all: &[&Column]) -> String {
     one_line(&[vec![column.versions()], column.captions(all)].concat().join(" "))
+}
+
+/// "1.33.4→", for a column that was upgraded.
+pub(super) fn upgraded_from(column: &Column) -> Option<String> {
+    column.versions().rsplit_once('→').map(|(from, _)| format!("{from}→"))
 }
 
 pub fn one_line(text: &str) -> String {
@@ -89,7 +106,7 @@ pub fn one_line(text: &str) -> String {
 
 /// Follows the symbol of a cell that was reused.
 pub(super) const REUSED: &str = "↺";
-/// It has no count, so that a committed table can be compared without it.
+/// This sentence has no count, so that it can be cut out when a committed table is compared.
 pub(super) const REUSE_CAVEAT: &str =
     "Results were reused from an earlier run where nothing that decides them had changed.";
 
@@ -105,7 +122,7 @@ pub(super) fn caveats(results: &Results) -> Vec<String> {
         all if all == columns.len() => Some("The nodes were simulated: no container ran."),
         _ => Some("In the columns marked so, the nodes were simulated: no container ran."),
     };
-    let sources = Vec::from_iter(results.unreachable_sources.iter().map(|name| one_line(name))).join(" or ");
+    let sources = results.unreachable_sources.iter().map(|name| one_line(name)).join(" or ");
     let unreachable = (!sources.is_empty())
         .then(|| format!("Newer releases were not looked up: there was no answer from the {sources} source."));
     let reused = results.results.iter().any(Cell::is_reused).then_some(REUSE_CAVEAT);

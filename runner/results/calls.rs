@@ -1,12 +1,13 @@
-//! What the user's commands and processes asked of one cluster. It is a set, so it holds no counts and no times.
+//! The API calls that the user's commands and processes made to one cluster, as a set: no counts and no times.
 
 use std::{collections::BTreeSet, fmt};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// Of plain calls, and again of those with a concern, so that the first cannot crowd out the second.
-const MOST_CALLS: usize = 2000;
-const BETWEEN_PROCESSES: &str = " or ";
+/// Calls with and without a concern each have this limit, so that ordinary calls cannot crowd out the others.
+const MAX_CALLS: usize = 2000;
+const PROCESS_SEPARATOR: &str = " or ";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallRecord {
@@ -14,7 +15,7 @@ pub struct CallRecord {
     /// What the ServiceAccounts of started processes were bound to.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub grants: BTreeSet<Grant>,
-    /// There were more different calls than it holds.
+    /// Some calls were dropped, because of `MAX_CALLS`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
 }
@@ -31,7 +32,7 @@ pub struct ApiCall {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub status: u16,
-    /// By the authorizer, and not by admission.
+    /// Denied by the authorizer, and not by admission.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -42,10 +43,10 @@ pub struct ApiCall {
     pub removed_in: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Endpoint {
-    /// `resource` has its subresource, as in `pods/status`.
+    /// `resource` includes the subresource, as in `pods/status`.
     Resource {
         group: String,
         version: String,
@@ -56,9 +57,9 @@ pub enum Endpoint {
     },
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Caller {
-    /// The name of its `start` step, or [`Self::any_of`] several. `None` for a command.
+    /// The name of the `start` step, or [`Self::any_of`] several. `None` for a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<String>,
     /// `None` for full access.
@@ -72,7 +73,7 @@ pub struct Grant {
     pub user: String,
     /// Such as `ClusterRole manager`.
     pub role: String,
-    /// That of its RoleBinding.
+    /// The RoleBinding's namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub rule: PolicyRule,
@@ -110,8 +111,8 @@ impl CallRecord {
     }
 
     pub fn add(&mut self, call: ApiCall) {
-        let is_alike = |other: &&ApiCall| other.has_concern() == call.has_concern();
-        let has_room = || self.calls.len() < MOST_CALLS || self.calls.iter().filter(is_alike).count() < MOST_CALLS;
+        let shares_limit = |other: &&ApiCall| other.has_concern() == call.has_concern();
+        let has_room = || self.calls.len() < MAX_CALLS || self.calls.iter().filter(shares_limit).count() < MAX_CALLS;
         if self.calls.contains(&call) || has_room() {
             self.calls.insert(call);
         } else {
@@ -160,14 +161,14 @@ impl Concern {
 impl Caller {
     /// Processes that run as one ServiceAccount cannot be told apart.
     pub fn any_of(processes: &BTreeSet<impl AsRef<str>>) -> String {
-        processes.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(BETWEEN_PROCESSES)
+        processes.iter().map(AsRef::<str>::as_ref).join(PROCESS_SEPARATOR)
     }
 
     pub fn processes(&self) -> impl Iterator<Item = &str> {
-        self.process.iter().flat_map(|names| names.split(BETWEEN_PROCESSES))
+        self.process.iter().flat_map(|names| names.split(PROCESS_SEPARATOR))
     }
 
-    /// Its namespace and name.
+    /// The ServiceAccount's namespace and name.
     pub fn service_account(&self) -> Option<(&str, &str)> {
         self.user.as_deref()?.strip_prefix("system:serviceaccount:")?.split_once(':')
     }
@@ -202,12 +203,12 @@ mod tests {
     #[test]
     fn a_full_record_says_so_and_still_takes_a_denial() {
         let mut record = CallRecord::default();
-        (0..MOST_CALLS).for_each(|index| record.add(call("get", &format!("r{index}"))));
+        (0..MAX_CALLS).for_each(|index| record.add(call("get", &format!("r{index}"))));
         record.add(call("get", "r0"));
         assert!(!record.truncated);
         record.add(call("get", "more"));
         record.add(ApiCall { denied: true, ..call("get", "secrets") });
-        assert!(record.truncated && record.calls.len() == MOST_CALLS + 1);
+        assert!(record.truncated && record.calls.len() == MAX_CALLS + 1);
         assert!(record.calls.iter().any(|call| call.denied));
     }
 }

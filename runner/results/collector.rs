@@ -1,6 +1,6 @@
 //! Folds the events of one run into its results.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     ClusterInfo, Entries, Entry, Event, FORMAT, Fingerprints, Results, RunInfo, ShardInfo, Transcript, rows::line_up,
@@ -9,7 +9,7 @@ use super::{
 #[derive(Default)]
 pub struct Collector {
     run: Option<RunInfo>,
-    /// These two are by a column's position in the plan.
+    /// `entries` and `clusters` are keyed by the column's position in the plan.
     entries: BTreeMap<usize, Entries>,
     clusters: BTreeMap<usize, ClusterInfo>,
     fingerprints: BTreeMap<(usize, usize), Fingerprints>,
@@ -45,26 +45,18 @@ impl Collector {
     pub fn finish(mut self) -> Collected {
         let mut by_job: BTreeMap<usize, Vec<Entry>> = BTreeMap::new();
         for (column, cluster) in &self.clusters {
-            for (job, mut entry) in self.entries.remove(column).unwrap_or_default().into_jobs() {
+            for (job, mut entry) in self.entries.remove(column).unwrap_or_default().0 {
                 entry.each_cell(|cell| cell.column = cluster.column.clone());
                 entry.redact();
                 if let Some(fingerprints) = self.fingerprints.get(&(*column, job)) {
-                    entry.stamp(*fingerprints);
+                    entry.set_fingerprint(*fingerprints);
                 }
                 by_job.entry(job).or_default().push(entry);
             }
         }
-        let mut results = Results {
-            format: FORMAT,
-            started_at: None,
-            shard: None,
-            deny: BTreeSet::new(),
-            unreachable_sources: BTreeSet::new(),
-            clusters: self.clusters.into_values().collect(),
-            suites: Vec::new(),
-            results: by_job.values().flat_map(|entries| line_up(entries)).collect(),
-            row_lists: Vec::new(),
-        };
+        let clusters = self.clusters.into_values().collect();
+        let cells = by_job.values().flat_map(|entries| line_up(entries)).collect();
+        let mut results = Results { format: FORMAT, clusters, results: cells, ..Results::default() };
         if let Some(RunInfo { started_at, suites, shard, open_jobs, unreachable_sources, .. }) = self.run {
             let open = by_job.into_iter().filter(|(job, _)| open_jobs.contains(job));
             let entries: Vec<Entry> = open.flat_map(|(_, all)| all).collect();
@@ -82,13 +74,13 @@ impl Collector {
 mod tests {
     use super::*;
     use crate::results::{
-        FoundRow, Status, Tally,
-        sample::{cell, column},
+        Status, Tally,
+        sample::{cell, column, shown},
     };
 
     fn finished(column: usize, job: usize, status: Status) -> Event {
         let cell = cell(&format!("t{job}"), ["1.20.0", "1.21.0"][column], status);
-        Event::JobFinished { column, job, entry: Entry::Rows(vec![FoundRow { cell, incidental: false }]) }
+        Event::JobFinished { column, job, entry: Entry::Rows(vec![(cell, false).into()]) }
     }
 
     fn column_finished(index: usize, version: &str) -> Event {
@@ -110,10 +102,7 @@ mod tests {
         let mut collector = Collector::default();
         events.iter().for_each(|event| collector.apply(event));
         let cells = collector.finish().results.results;
-        let shown: Vec<_> = cells
-            .iter()
-            .map(|cell| format!("{} {} {}", cell.test, cell.column, cell.status))
-            .collect();
-        assert_eq!(shown, ["t0 1.20.0 passed", "t0 1.21.0+k3s1 skipped", "t1 1.20.0 failed", "t1 1.21.0+k3s1 flaky"]);
+        let expected = ["t0 1.20.0 passed", "t0 1.21.0+k3s1 skipped", "t1 1.20.0 failed", "t1 1.21.0+k3s1 flaky"];
+        assert_eq!(shown(&cells), expected);
     }
 }

@@ -8,24 +8,16 @@ use crate::{judge::Rule, model::Column};
 const SUITE: &str = "(API calls)";
 
 impl Results {
-    /// Adds a row for each of `concerns`, and brings those that it has up to date.
+    /// Adds a row for each of `concerns`, and derives the earlier `--deny` rows again.
     pub fn deny(&mut self, concerns: impl IntoIterator<Item = Concern>) {
         self.deny.extend(concerns);
-        let denied = self.drop_denials();
+        let denied = self.remove_deny_rows();
         if denied.is_empty() {
             return;
         }
         let test = |concern: &Concern| TestInfo { name: row_name(*concern).to_owned(), description: None };
-        self.suites.push(SuiteInfo {
-            name: SUITE.to_owned(),
-            description: None,
-            install: false,
-            upgrade: false,
-            finds_rows: false,
-            helm: None,
-            charts: Vec::new(),
-            tests: denied.iter().map(test).collect(),
-        });
+        let tests = denied.iter().map(test).collect();
+        self.suites.push(SuiteInfo { name: SUITE.to_owned(), tests, ..SuiteInfo::default() });
         let ran = self.results.iter().filter(|cell| cell.status != Status::Skipped);
         let tested: BTreeSet<Column> = ran.map(|cell| cell.column.clone()).collect();
         for concern in &denied {
@@ -35,8 +27,8 @@ impl Results {
         self.deny = denied;
     }
 
-    /// Takes out the derived rows, and gives what they were for.
-    pub fn drop_denials(&mut self) -> BTreeSet<Concern> {
+    /// Removes the `--deny` rows, and returns their concerns.
+    pub(super) fn remove_deny_rows(&mut self) -> BTreeSet<Concern> {
         if !self.deny.is_empty() {
             self.suites.retain(|suite| suite.name != SUITE);
             self.results.retain(|cell| cell.suite != SUITE);

@@ -28,7 +28,7 @@ pub enum Event {
     Booting(Column),
     Ready {
         column: Column,
-        /// `None` if it was warm.
+        /// `None` for a warm cluster.
         took: Option<Duration>,
     },
     /// The cluster did not start, or was lost.
@@ -42,14 +42,14 @@ pub enum Event {
         job: usize,
         entry: Entry,
     },
-    /// They belong to the attempt that was reported last.
+    /// Warnings for the job's latest attempt.
     CleanupWarnings {
         column: usize,
         job: usize,
         warnings: Vec<String>,
     },
     Recorded(Transcript),
-    /// By column and job, for those whose inputs stayed as they were during the run.
+    /// By column and job. Jobs whose inputs changed during the run are left out.
     Fingerprinted(BTreeMap<(usize, usize), Fingerprints>),
     /// `cluster` has the version as the server reported it, which may say more than the plan did.
     ColumnFinished {
@@ -57,7 +57,7 @@ pub enum Event {
         cluster: ClusterInfo,
         tally: Tally,
     },
-    /// Nothing follows.
+    /// The last event.
     End,
 }
 
@@ -71,11 +71,11 @@ pub struct RunInfo {
     pub open_jobs: BTreeSet<usize>,
     pub unreachable_sources: BTreeSet<String>,
     pub columns: usize,
-    /// On all columns together.
+    /// The total over all columns.
     pub jobs: usize,
 }
 
-/// What happens to one download.
+/// The progress of one download.
 #[derive(Debug, Clone, Copy)]
 pub enum Progress {
     Started { bytes: Option<u64> },

@@ -1,4 +1,4 @@
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub struct FailureReport {
     pub step: StepFailure,
     pub denials: Vec<String>,
     pub log: Option<String>,
-    /// How long it took, if a stall of the server could have caused it.
+    /// How long the step waited, if a stalled server could have caused the failure.
     pub waited: Option<Duration>,
     pub evidence: Vec<Evidence>,
     pub hints: Vec<String>,
@@ -25,7 +25,7 @@ pub struct FailureReport {
 pub struct StepFailure {
     pub file: String,
     pub line: usize,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::migrate::exchange")]
     pub exchange: Option<Exchange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
@@ -46,12 +46,13 @@ pub enum Peer {
     #[default]
     Server,
     Command,
-    /// One that was started. The request is the path of its log.
+    /// A started process. The request is the path of its log.
     Process,
 }
 
 /// One place where an object is not as expected. The values are JSON text.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display("{path} is {}, expected {expected}", actual.as_deref().unwrap_or("missing"))]
 pub struct Difference {
     pub path: String,
     pub expected: String,
@@ -62,13 +63,6 @@ pub struct Difference {
 impl Exchange {
     pub fn command(command: String, output: String) -> Self {
         Self { peer: Peer::Command, request: command, answer: output }
-    }
-
-    /// Results of 0.1.0 name no peer, so their commands read as requests.
-    pub fn likely_peer(&self) -> Peer {
-        let is_method = |word: &str| word.chars().all(|letter| letter.is_ascii_uppercase());
-        let is_request = self.request.split_once(" /").is_some_and(|(method, _)| is_method(method));
-        if self.peer.is_server() && !is_request { Peer::Command } else { self.peer }
     }
 }
 
@@ -88,12 +82,6 @@ impl Difference {
     pub fn new(path: &str, expected: &Value, actual: Option<&Value>) -> Self {
         let text = |value: &Value| clip_to(&value.to_string(), MAX_VALUE_BYTES);
         Self { path: path.to_owned(), expected: text(expected), actual: actual.map(text) }
-    }
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is {}, expected {}", self.path, self.actual.as_deref().unwrap_or("missing"), self.expected)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallRecord, Concern, RowList, ShardInfo, StepFailure};
+use super::{CallRecord, Concern, Difference, RowList, ShardInfo, StepFailure};
 use crate::{
     judge::{Rule, Status},
     model::{Column, Digest},
@@ -12,9 +12,9 @@ use crate::{
 
 pub const FORMAT: u32 = 1;
 /// Part of the format: it marks a filler in stored results.
-const NO_SUCH_ROW: &str = "there is no such row on this version";
+pub(super) const NO_SUCH_ROW: &str = "there is no such row on this version";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Results {
     pub format: u32,
@@ -27,7 +27,7 @@ pub struct Results {
     /// What `--deny` has added rows for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deny: BTreeSet<Concern>,
-    /// They gave no answer when a range of versions was resolved, so it may lack releases.
+    /// Sources that did not answer when a range of versions was resolved, so the range may lack releases.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unreachable_sources: BTreeSet<String>,
     pub clusters: Vec<ClusterInfo>,
@@ -43,31 +43,31 @@ pub struct Results {
 pub struct ClusterInfo {
     #[serde(flatten)]
     pub column: Column,
-    /// The directory with its logs, if it was started.
+    /// The directory with the cluster's logs, if the cluster was started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<String>,
     #[serde(rename = "api", default, skip_serializing_if = "CallRecord::is_empty")]
     pub record: CallRecord,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SuiteInfo {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Its rows are the objects of one input to `check`.
+    /// The suite is an input to `check`, and its rows are objects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub install: bool,
-    /// That input is upgraded to, from an earlier release.
+    /// The input is installed as an upgrade from an earlier release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upgrade: bool,
-    /// Its rows come from running it. `tests` then has the one row that stands for the input or command itself.
+    /// The rows are known only after a run. `tests` then has the one row that stands for the input or command itself.
     #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
     pub finds_rows: bool,
-    /// The version of the helm that installed it.
+    /// The version of helm that installed the input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<String>,
-    /// For `--reuse`: the charts of it that helm could render.
+    /// For `--reuse`: the input's charts that helm could render.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charts: Vec<Digest>,
     pub tests: Vec<TestInfo>,
@@ -101,7 +101,7 @@ pub struct Cell {
     /// Guesses at the cause of a failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
-    /// It is a workload that was accepted, and whose Pods do not start.
+    /// The row is a workload that was accepted, but whose Pods do not start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pods_blocked: bool,
     /// The `reason` of the known failure that applied.
@@ -120,22 +120,22 @@ pub struct Cell {
     /// A command that runs this cell alone, without the values that were given on the command line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
-    /// The same with those values, for the terminal alone.
+    /// `rerun` with the command line's values. Only the terminal shows it.
     #[serde(skip)]
     pub full_rerun: Option<String>,
     /// With `--retries`, the attempts that came before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Cell>,
-    /// Of all that decided it, if a later run may reuse it.
+    /// A digest of all that decided the cell. Set if a later run may reuse the cell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Digest>,
-    /// Set if it was taken from an earlier run: when the run that found it started.
+    /// For a reused cell: the start time of the run that produced it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
     /// Time ran out, so another run may well differ.
     #[serde(skip)]
     pub is_transient: bool,
-    /// It stands in for a row that only other columns have.
+    /// The cell fills the gap in a row that only other columns have.
     #[serde(skip)]
     pub is_filler: bool,
 }
@@ -194,20 +194,25 @@ impl Cell {
         self.reused_from.is_some()
     }
 
+    /// What identifies the cell in the table: suite, test and column.
+    pub fn key(&self) -> (&str, &str, &Column) {
+        (&self.suite, &self.test, &self.column)
+    }
+
     pub fn row(&self) -> RowId {
         RowId::new(&self.suite, &self.test)
     }
 
-    /// Takes `earlier` as the attempt before this one.
-    pub(super) fn follow(&mut self, earlier: &Self) {
+    /// A pass after a failed attempt becomes flaky.
+    pub(super) fn add_earlier_attempt(&mut self, earlier: &Self) {
         self.attempts.clone_from(&earlier.attempts);
         if matches!(earlier.status, Status::Failed | Status::Error) {
             self.attempts.push(Self { attempts: Vec::new(), ..earlier.clone() });
         }
         let failure = self.attempts.iter().rfind(|attempt| attempt.status == Status::Failed);
         if let Some(failure) = failure.filter(|_| self.status == Status::Passed) {
-            self.message =
-                Some(format!("passed on a retry, after: {}", failure.message.as_deref().unwrap_or_default()));
+            let cause = failure.message.as_deref().unwrap_or_default();
+            self.message = Some(format!("passed on a retry, after: {cause}"));
             (self.status, self.rule) = (Status::Flaky, Some(Rule::PassedOnRetry));
             self.rerun = failure.rerun.clone();
             self.full_rerun = failure.full_rerun.clone();
@@ -219,28 +224,17 @@ impl Cell {
         self.attempts.iter_mut().for_each(Self::redact);
     }
 
-    /// Those that may hold what a server or a command said.
+    /// The fields that may hold what a server or a command said.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        let mut texts: Vec<&mut String> = [&mut self.message, &mut self.log]
-            .into_iter()
-            .flatten()
-            .chain(&mut self.warnings)
-            .chain(&mut self.hints)
-            .chain(&mut self.denials)
-            .chain([&mut self.test])
-            .collect();
-        if let Some(step) = &mut self.step {
-            texts.push(&mut step.file);
-            texts.extend(
-                step.exchange
-                    .iter_mut()
-                    .flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]),
-            );
-            texts.extend(
-                step.differences
-                    .iter_mut()
-                    .flat_map(|one| [&mut one.path, &mut one.expected].into_iter().chain(&mut one.actual)),
-            );
+        let mut texts = vec![&mut self.test];
+        texts.extend(self.message.iter_mut().chain(&mut self.log));
+        texts.extend(self.warnings.iter_mut().chain(&mut self.hints).chain(&mut self.denials));
+        if let Some(StepFailure { file, exchange, differences, .. }) = &mut self.step {
+            texts.push(file);
+            texts.extend(exchange.iter_mut().flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]));
+            for Difference { path, expected, actual } in differences {
+                texts.extend([path, expected].into_iter().chain(actual));
+            }
         }
         texts
     }
@@ -250,25 +244,13 @@ impl Cell {
         Self { message: Some(NO_SUCH_ROW.into()), is_filler: true, ..cell }
     }
 
-    /// What there is to say of a cell that passed.
+    /// The warnings, and the note on a cell that passed.
     pub fn remarks(&self) -> impl Iterator<Item = &String> {
         self.warnings.iter().chain(self.message.iter().filter(|_| self.status == Status::Passed))
     }
 }
 
 impl Results {
-    /// For results that were read from a file, where a filler is known by its message alone. So is an unusable input, in
-    /// results that have no rules.
-    pub fn mark_fillers(&mut self) {
-        for cell in &mut self.results {
-            cell.is_filler = cell.status == Status::Skipped && cell.message.as_deref() == Some(NO_SUCH_ROW);
-            if cell.rule.is_none() && cell.message.as_ref().is_some_and(|said| said.starts_with("it cannot be used: "))
-            {
-                cell.rule = Some(Rule::UnusableInput);
-            }
-        }
-    }
-
     /// Whether `cell` stands for an input or a command as a whole, and not for one of the rows that it found.
     pub fn is_own_row(&self, cell: &Cell) -> bool {
         let suite = self.suites.iter().find(|suite| suite.name == cell.suite && suite.finds_rows);

@@ -1,4 +1,4 @@
-//! What a run keeps so that a later one can take its cells, and how that finds them.
+//! `--reuse`: fingerprints a run's cells, and finds an earlier run's cells by their fingerprint.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use crate::model::Digest;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprints {
     pub plain: Digest,
-    /// For cells that went wrong, which depend on more.
+    /// For a job with a failure, whose cells depend on more.
     pub failing: Digest,
 }
 
@@ -30,34 +30,32 @@ pub struct RowList {
 pub struct EarlierCells {
     cells: HashMap<Digest, HashMap<String, Cell>>,
     lists: HashMap<Digest, RowList>,
-    /// Those that helm could render.
+    /// The charts that helm could render.
     pub charts: HashSet<Digest>,
     /// Whether `--reuse` was passed.
     pub is_offered: bool,
 }
 
 impl Entry {
-    /// Marks its cells, if they are evidence that will hold.
-    pub(super) fn stamp(&mut self, Fingerprints { plain, failing }: Fingerprints) {
-        let went_wrong = self.all().iter().any(|cell| cell.status.works() == Some(false));
-        let fingerprint = self.is_settled().then_some(if went_wrong { failing } else { plain });
+    /// Cells that may not be reused get no fingerprint.
+    pub(super) fn set_fingerprint(&mut self, Fingerprints { plain, failing }: Fingerprints) {
+        let has_failure = self.all().any(|cell| cell.status.works() == Some(false));
+        let fingerprint = self.is_reusable().then_some(if has_failure { failing } else { plain });
         self.each_cell(|cell| cell.fingerprint = fingerprint);
     }
 
-    /// `None` unless it has been stamped.
+    /// `None` if the cells have no fingerprint.
     pub(super) fn row_list(&self) -> Option<RowList> {
-        let rows = if let Self::Rows(rows) = self { &rows[..] } else { &[] };
         Some(RowList {
             fingerprint: self.first()?.fingerprint?,
-            names: rows.iter().map(|row| row.cell.test.clone()).collect(),
-            incidental: rows.iter().filter(|row| row.incidental).map(|row| row.cell.clone()).collect(),
+            names: self.rows().iter().map(|row| row.cell.test.clone()).collect(),
+            incidental: self.rows().iter().filter(|row| row.incidental).map(|row| row.cell.clone()).collect(),
         })
     }
 
-    fn is_settled(&self) -> bool {
-        self.all()
-            .iter()
-            .all(|cell| !cell.is_transient && !matches!(cell.status, Status::Error | Status::Flaky))
+    fn is_reusable(&self) -> bool {
+        let may_differ = |cell: &Cell| cell.is_transient || matches!(cell.status, Status::Error | Status::Flaky);
+        !self.all().any(may_differ)
     }
 }
 
@@ -85,7 +83,7 @@ impl EarlierCells {
         earlier
     }
 
-    /// What the job named `test` gave. With `finds_rows`, its rows are not named for it.
+    /// The earlier entry of the job named `test`. With `finds_rows`, the job's rows have names of their own.
     pub fn entry(&self, fingerprint: Digest, test: &str, finds_rows: bool) -> Option<Entry> {
         let cells = self.cells.get(&fingerprint)?;
         let list = if finds_rows { Some(self.lists.get(&fingerprint)?) } else { None };
@@ -99,11 +97,11 @@ impl EarlierCells {
                 Entry::Rows(names.iter().map(row).collect::<Option<_>>()?)
             }
         };
-        entry.is_settled().then_some(entry)
+        entry.is_reusable().then_some(entry)
     }
 }
 
-/// Those of `lists` that some of `cells` belong to, each once.
+/// The `lists` that any of `cells` belongs to, without repeats.
 pub(super) fn lists_for(cells: &[Cell], lists: impl Iterator<Item = RowList>) -> Vec<RowList> {
     let mut wanted: BTreeSet<Digest> = cells.iter().filter_map(|cell| cell.fingerprint).collect();
     lists.filter(|list| wanted.remove(&list.fingerprint)).collect()
@@ -114,21 +112,21 @@ mod tests {
     use super::*;
     use crate::results::{
         rows::line_up,
-        sample::{cell, grid, rows},
+        sample::{cell, rows},
     };
 
     fn fingerprints(version: &str) -> Fingerprints {
         Fingerprints { plain: Digest::of(version), failing: Digest::of((version, "failing")) }
     }
 
-    /// Stamps the entries, and passes them through a results.json.
+    /// Fingerprints the entries, and passes them through a results.json.
     fn stored(entries: &mut [Entry]) -> EarlierCells {
         for entry in entries.iter_mut() {
-            entry.stamp(fingerprints(&entry.first().unwrap().column.to_string()));
+            entry.set_fingerprint(fingerprints(&entry.first().unwrap().column.to_string()));
         }
         let row_lists = entries.iter().filter_map(Entry::row_list).collect();
         let results =
-            Results { results: line_up(entries), row_lists, started_at: Some("then".into()), ..grid(&[], &[]) };
+            Results { results: line_up(entries), row_lists, started_at: Some("then".into()), ..Results::default() };
         EarlierCells::of([serde_json::from_str(&serde_json::to_string(&results).unwrap()).unwrap()])
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Status, Tally};
@@ -16,8 +17,7 @@ pub enum Entry {
     Whole(Box<Cell>),
 }
 
-/// It is stored as a pair.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_more::From)]
 #[serde(from = "(Cell, bool)", into = "(Cell, bool)")]
 pub struct FoundRow {
     pub cell: Cell,
@@ -27,26 +27,24 @@ pub struct FoundRow {
 
 /// What each job has given on one column so far, over all its attempts.
 #[derive(Default)]
-pub struct Entries(BTreeMap<usize, Entry>);
+pub struct Entries(pub(super) BTreeMap<usize, Entry>);
 
 impl Entries {
     pub fn record(&mut self, job: usize, entry: Entry) {
         let entry = match self.0.remove(&job) {
-            Some(earlier) => entry.after(earlier),
+            Some(earlier) => entry.retry_of(earlier),
             None => entry,
         };
         self.0.insert(job, entry);
     }
 
-    /// On the row for the job itself if that passed, and else on the last that is shown.
+    /// Puts the warnings on the job's own row if that passed, and else on the last row that is shown.
     pub(super) fn warn(&mut self, job: usize, warnings: &[String]) {
         let cell = match self.0.get_mut(&job) {
             Some(Entry::Whole(cell)) => cell,
             Some(Entry::Rows(rows)) => {
-                let Some(row) = rows.iter_mut().rfind(|row| !row.incidental || row.cell.status == Status::Passed)
-                else {
-                    return;
-                };
+                let last = rows.iter_mut().rfind(|row| !row.incidental || row.cell.status == Status::Passed);
+                let Some(row) = last else { return };
                 row.incidental = false;
                 &mut row.cell
             }
@@ -60,23 +58,11 @@ impl Entries {
     }
 
     pub fn has_status(&self, job: usize, status: Status) -> bool {
-        self.0
-            .get(&job)
-            .is_some_and(|entry| entry.cells().iter().any(|cell| cell.status == status))
+        self.0.get(&job).is_some_and(|entry| entry.has_status(status))
     }
 
     pub fn tally(&self) -> Tally {
         Tally::of(self.0.values().flat_map(Entry::cells))
-    }
-
-    pub(super) fn into_jobs(self) -> BTreeMap<usize, Entry> {
-        self.0
-    }
-}
-
-impl From<(Cell, bool)> for FoundRow {
-    fn from((cell, incidental): (Cell, bool)) -> Self {
-        Self { cell, incidental }
     }
 }
 
@@ -95,15 +81,21 @@ impl Entry {
     }
 
     pub(super) fn first(&self) -> Option<&Cell> {
-        self.all().first().copied()
+        self.all().next()
     }
 
-    /// With the incidental ones.
-    pub(super) fn all(&self) -> Vec<&Cell> {
-        match self {
-            Self::Rows(rows) => rows.iter().map(|row| &row.cell).collect(),
-            Self::Whole(cell) => vec![cell],
-        }
+    /// Every cell, even of incidental rows.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Cell> {
+        let whole = if let Self::Whole(cell) = self { Some(&**cell) } else { None };
+        self.rows().iter().map(|row| &row.cell).chain(whole)
+    }
+
+    pub(super) fn rows(&self) -> &[FoundRow] {
+        if let Self::Rows(rows) = self { rows } else { &[] }
+    }
+
+    fn has_status(&self, status: Status) -> bool {
+        self.cells().iter().any(|cell| cell.status == status)
     }
 
     pub fn each_cell(&mut self, mut change: impl FnMut(&mut Cell)) {
@@ -126,11 +118,11 @@ impl Entry {
         });
     }
 
-    /// This, as a retry of `earlier`. An error says nothing, so it does not replace a verdict.
-    fn after(mut self, mut earlier: Self) -> Self {
+    /// An error says nothing about the test, so it does not replace an earlier failure.
+    fn retry_of(mut self, mut earlier: Self) -> Self {
         if let Self::Whole(error) = &self
             && error.status == Status::Error
-            && earlier.cells().iter().any(|cell| cell.status == Status::Failed)
+            && earlier.has_status(Status::Failed)
         {
             earlier.each_cell(|cell| cell.attempts.extend((cell.status == Status::Failed).then(|| Cell::clone(error))));
             return earlier;
@@ -138,19 +130,16 @@ impl Entry {
         let is_whole = matches!(earlier, Self::Whole(_));
         let before = earlier.cells();
         let by_name: HashMap<&str, &Cell> = before.iter().map(|cell| (&*cell.test, *cell)).collect();
-        let mut seen_again = HashSet::new();
+        let retried: HashSet<String> = self.all().map(|cell| cell.test.clone()).collect();
         self.each_cell(|cell| {
             if let Some(old) = by_name.get(&*cell.test).or(before.first().filter(|_| is_whole)) {
-                cell.follow(old);
+                cell.add_earlier_attempt(old);
             }
-            seen_again.insert(cell.test.clone());
         });
         if let Self::Rows(rows) = &mut self {
             rows.iter_mut().for_each(|row| row.incidental &= row.cell.status != Status::Flaky);
             // A failure that the retry did not run again stands.
-            let dropped = before
-                .iter()
-                .filter(|old| old.status == Status::Failed && !seen_again.contains(&old.test));
+            let dropped = before.iter().filter(|old| old.status == Status::Failed && !retried.contains(&old.test));
             rows.extend(dropped.map(|old| FoundRow { cell: Cell::clone(old), incidental: false }));
         }
         self
@@ -159,15 +148,14 @@ impl Entry {
 
 /// A crash may leave tests out of a report whose other failures are all marked. Only the other columns show that.
 fn with_missing_tests(entries: &[Entry]) -> Vec<Entry> {
-    let has_run = |cell: &&Cell| cell.status != Status::Skipped;
-    let reported = entries.iter().filter(|entry| matches!(entry, Entry::Rows(_))).flat_map(Entry::cells);
-    let all: HashSet<&str> = reported.filter(has_run).map(|cell| &*cell.test).collect();
+    let reported = entries.iter().flat_map(Entry::rows).filter(|row| !row.incidental).map(|row| &row.cell);
+    let all: HashSet<&str> = reported.filter(|cell| cell.status != Status::Skipped).map(|cell| &*cell.test).collect();
     let mut entries = entries.to_vec();
     for entry in &mut entries {
         let Entry::Rows(rows) = entry else { continue };
         let missing = all.len() - rows.iter().filter(|row| all.contains(&*row.cell.test)).count().min(all.len());
-        let excused = rows.iter_mut().find(|row| row.cell.rule == Some(Rule::MarkedTestFailed));
-        if let Some((row, ruling)) = excused.filter(|_| missing > 0).zip(judge_exit_code([].into_iter(), missing)) {
+        let command_row = rows.iter_mut().find(|row| row.cell.rule == Some(Rule::MarkedTestFailed));
+        if let Some((row, ruling)) = command_row.filter(|_| missing > 0).zip(judge_exit_code([].into_iter(), missing)) {
             (row.cell.status, row.cell.rule, row.cell.message) =
                 (ruling.rule.status(), Some(ruling.rule), ruling.message);
             row.incidental = false;
@@ -179,44 +167,29 @@ fn with_missing_tests(entries: &[Entry]) -> Vec<Entry> {
 /// One cell for each row and column, row by row.
 pub(super) fn line_up(entries: &[Entry]) -> Vec<Cell> {
     let entries = &with_missing_tests(entries);
-    let mut seen = HashSet::new();
-    let found = entries
-        .iter()
-        .flat_map(|entry| if let Entry::Rows(rows) = entry { &rows[..] } else { &[] });
-    let names: Vec<&str> = found
-        .filter(|row| !row.incidental && seen.insert(&row.cell.test))
-        .map(|row| &*row.cell.test)
-        .collect();
+    let shown = entries.iter().flat_map(Entry::rows).filter(|row| !row.incidental);
+    let names: Vec<&str> = shown.map(|row| &*row.cell.test).unique().collect();
     if names.is_empty() {
         return entries.iter().flat_map(Entry::cells).cloned().collect();
     }
-    let by_name = |entry| Entry::all(entry).into_iter().map(|cell| (&*cell.test, cell)).collect::<HashMap<_, _>>();
+    let by_name = |entry| Entry::all(entry).map(|cell| (&*cell.test, cell)).collect::<HashMap<_, _>>();
     let columns: Vec<_> = entries.iter().map(|entry| (entry, by_name(entry))).collect();
     let cell = |name: &str, entry: &Entry, cells: &HashMap<&str, &Cell>| match (entry, cells.get(name)) {
         (Entry::Whole(cell), _) => Some(Cell { test: name.to_owned(), ..Cell::clone(cell) }),
         (Entry::Rows(_), Some(cell)) => Some(Cell::clone(cell)),
         (Entry::Rows(rows), None) => rows.first().map(|like| Cell::filler(&like.cell, name)),
     };
-    names
-        .iter()
-        .flat_map(|name| columns.iter().filter_map(move |(entry, cells)| cell(name, entry, cells)))
-        .collect()
+    let places = names.iter().cartesian_product(&columns);
+    places.filter_map(|(name, (entry, cells))| cell(name, entry, cells)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::sample::{cell, rows};
+    use crate::results::sample::{cell, rows, shown};
 
     fn whole(version: &str, status: Status) -> Entry {
         Entry::Whole(Box::new(cell("job", version, status)))
-    }
-
-    fn shown<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String> {
-        cells
-            .into_iter()
-            .map(|cell| format!("{} {} {}", cell.test, cell.column, cell.status))
-            .collect()
     }
 
     #[test]
@@ -227,15 +200,8 @@ mod tests {
             whole("1.22.0", Status::Error),
         ];
         let cells = line_up(&entries);
-        let expected = [
-            "a 1.20.0 passed",
-            "a 1.21.0 skipped",
-            "a 1.22.0 error",
-            "b 1.20.0 skipped",
-            "b 1.21.0 failed",
-            "b 1.22.0 error",
-        ];
-        assert_eq!(shown(&cells), expected);
+        assert_eq!(shown(&cells)[..3], ["a 1.20.0 passed", "a 1.21.0 skipped", "a 1.22.0 error"]);
+        assert_eq!(shown(&cells)[3..], ["b 1.20.0 skipped", "b 1.21.0 failed", "b 1.22.0 error"]);
         assert_eq!(cells.iter().filter(|cell| cell.is_filler).count(), 2);
     }
 
@@ -256,9 +222,9 @@ mod tests {
     #[test]
     fn a_pass_is_flaky_after_a_failure_but_not_after_an_error() {
         let retry = || rows("1.20.0", &[("a", Status::Passed), ("b", Status::Passed)]);
-        let after_failure = retry().after(rows("1.20.0", &[("a", Status::Failed), ("b", Status::Passed)]));
+        let after_failure = retry().retry_of(rows("1.20.0", &[("a", Status::Failed), ("b", Status::Passed)]));
         assert_eq!(shown(after_failure.cells()), ["a 1.20.0 flaky", "b 1.20.0 passed"]);
-        let after_error = retry().after(whole("1.20.0", Status::Error));
+        let after_error = retry().retry_of(whole("1.20.0", Status::Error));
         assert_eq!(shown(after_error.cells()), ["a 1.20.0 passed", "b 1.20.0 passed"]);
         assert_eq!(shown(&after_error.cells()[0].attempts), ["job 1.20.0 error"]);
     }
@@ -266,10 +232,10 @@ mod tests {
     #[test]
     fn a_failure_stands_if_its_retry_breaks_down_or_leaves_it_out() {
         let first = || rows("1.20.0", &[("a", Status::Failed)]);
-        let broken = whole("1.20.0", Status::Error).after(first());
+        let broken = whole("1.20.0", Status::Error).retry_of(first());
         assert_eq!(shown(broken.cells()), ["a 1.20.0 failed"]);
         assert_eq!(shown(&broken.cells()[0].attempts), ["job 1.20.0 error"]);
-        let partial = rows("1.20.0", &[("b", Status::Passed)]).after(first());
+        let partial = rows("1.20.0", &[("b", Status::Passed)]).retry_of(first());
         assert_eq!(shown(partial.cells()), ["b 1.20.0 passed", "a 1.20.0 failed"]);
     }
 }

@@ -28,24 +28,11 @@ pub fn grid(versions: &[&str], rows: &[(&str, &str)]) -> Results {
         cells.extend(row.filter_map(|(version, letter)| Some(cell(test, version, status(letter)?))));
     }
     Results {
-        row_lists: Vec::new(),
         format: FORMAT,
-        started_at: None,
-        deny: Default::default(),
-        unreachable_sources: Default::default(),
-        shard: None,
         clusters: versions.iter().map(|version| ClusterInfo::new(column(version))).collect(),
-        suites: vec![SuiteInfo {
-            helm: None,
-            charts: Vec::new(),
-            name: "s".into(),
-            description: None,
-            install: false,
-            upgrade: false,
-            finds_rows: false,
-            tests: Vec::new(),
-        }],
+        suites: vec![SuiteInfo { name: "s".into(), ..SuiteInfo::default() }],
         results: cells,
+        ..Results::default()
     }
 }
 
@@ -71,4 +58,9 @@ pub fn rows(version: &str, rows: &[(&str, Status)]) -> Entry {
         incidental: test.starts_with('('),
     };
     Entry::Rows(rows.iter().map(row).collect())
+}
+
+pub fn shown<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String> {
+    let show = |cell: &Cell| format!("{} {} {}", cell.test, cell.column, cell.status);
+    cells.into_iter().map(show).collect()
 }

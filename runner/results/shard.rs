@@ -1,14 +1,15 @@
-//! A share of a run, for one of several machines.
+//! A part of a run, for one of several machines.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use crate::model::Problem;
 
-/// `I/N`, from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// `index` counts from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{index}/{count}")]
 pub struct Shard {
     pub index: usize,
     pub count: usize,
@@ -27,7 +28,7 @@ pub struct ShardInfo {
 
 impl Shard {
     pub const WHOLE: Self = Self { index: 1, count: 1 };
-    const MOST: usize = 10_000;
+    const MAX_COUNT: usize = 10_000;
 
     /// Whole columns are distributed across shards. With more shards than columns, a column's units are too.
     pub fn owns(self, column: usize, columns: usize, unit: usize) -> bool {
@@ -36,6 +37,10 @@ impl Shard {
         }
         let sharers = (self.count - column).div_ceil(columns);
         column + unit % sharers * columns == self.index - 1
+    }
+
+    pub(super) fn is_valid(self) -> bool {
+        (1..=self.count).contains(&self.index) && self.count <= Self::MAX_COUNT
     }
 }
 
@@ -48,17 +53,5 @@ impl FromStr for Shard {
         shard.filter(|shard| shard.is_valid()).ok_or_else(|| {
             Problem::new(format!("`{text}` is not a shard")).hint("write I/N, with I from 1 to N, such as 2/4")
         })
-    }
-}
-
-impl Shard {
-    pub(super) fn is_valid(self) -> bool {
-        (1..=self.count).contains(&self.index) && self.count <= Self::MOST
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
     }
 }

@@ -1,34 +1,32 @@
-//! Results in a few words. A stretch such as 1.21–1.25 never spans a minor that was not tested.
+//! Results in a few words. A range such as 1.21–1.25 never spans a minor that was not tested.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
+use itertools::Itertools;
+
 use super::{Cell, Status};
 use crate::model::{Column, Minor};
 
 /// Where something works, from the columns that gave a verdict: "1.21–1.25, 1.34.3" or "none".
 pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> String {
-    let mut by_minor: BTreeMap<Minor, Vec<(&Column, bool)>> = BTreeMap::new();
-    for (column, works) in verdicts {
-        by_minor.entry(column.version.release.minor).or_default().push((column, works));
-    }
+    let by_minor = verdicts.into_iter().into_group_map_by(|(column, _)| column.version.release.minor);
     if by_minor.is_empty() {
         return "not tested".into();
     }
     let mut whole = BTreeSet::new();
     let mut single = Vec::new();
     for (minor, verdicts) in by_minor {
-        let plain: Vec<bool> =
-            verdicts.iter().filter(|(column, _)| column.is_plain()).map(|(_, works)| *works).collect();
-        if !plain.is_empty() && !plain.contains(&false) {
+        let mut plain = verdicts.iter().filter(|(column, _)| column.is_plain()).peekable();
+        if plain.peek().is_some() && plain.all(|(_, works)| *works) {
             whole.insert(minor);
         } else {
             single.extend(verdicts.iter().filter(|(_, works)| *works).map(|(column, _)| (minor, column.to_string())));
         }
     }
-    let mut parts = stretches(&whole);
+    let mut parts = ranges(&whole);
     parts.extend(single);
     parts.sort_by_key(|(minor, _)| *minor);
     if parts.is_empty() { "none".into() } else { joined(parts) }
@@ -36,28 +34,24 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
 
 /// The minors from the oldest to the newest of `columns` that none of `with_verdict` has.
 pub fn untested_minors(columns: &[&Column], with_verdict: &[&Column]) -> Option<String> {
-    let minors =
-        |columns: &[&Column]| columns.iter().map(|column| column.version.release.minor).collect::<BTreeSet<_>>();
-    let all = minors(columns);
-    let tested = minors(with_verdict);
-    let gaps: BTreeSet<Minor> = (all.first()?.0..=all.last()?.0)
-        .map(Minor)
-        .filter(|minor| !tested.contains(minor))
-        .collect();
-    (!gaps.is_empty()).then(|| joined(stretches(&gaps)))
+    let minor = |column: &&Column| column.version.release.minor;
+    let (oldest, newest) = columns.iter().map(minor).minmax().into_option()?;
+    let tested: BTreeSet<Minor> = with_verdict.iter().map(minor).collect();
+    let gaps: BTreeSet<Minor> = (oldest.0..=newest.0).map(Minor).filter(|minor| !tested.contains(minor)).collect();
+    (!gaps.is_empty()).then(|| joined(ranges(&gaps)))
 }
 
-fn stretches(minors: &BTreeSet<Minor>) -> Vec<(Minor, String)> {
+fn ranges(minors: &BTreeSet<Minor>) -> Vec<(Minor, String)> {
     let minors: Vec<Minor> = minors.iter().copied().collect();
-    let stretch = |run: &[Minor]| match run {
+    let range = |run: &[Minor]| match run {
         [first, .., last] => Some((*first, format!("{first}–{last}"))),
         _ => run.first().map(|only| (*only, only.to_string())),
     };
-    minors.chunk_by(|a, b| a.0 + 1 == b.0).filter_map(stretch).collect()
+    minors.chunk_by(|a, b| a.0 + 1 == b.0).filter_map(range).collect()
 }
 
 fn joined(parts: Vec<(Minor, String)>) -> String {
-    parts.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(", ")
+    parts.into_iter().map(|(_, text)| text).join(", ")
 }
 
 /// How many cells have each status.
@@ -114,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stretch_stops_at_an_untested_or_failing_minor() {
+    fn a_range_stops_at_an_untested_or_failing_minor() {
         let verdicts = [("1.17.5", true), ("1.18.8", true), ("1.20.3", true), ("1.21.2", false), ("1.22.4", true)];
         assert_eq!(summary(&verdicts), "1.17–1.18, 1.20, 1.22");
         assert_eq!(summary(&[("1.17.5", false)]), "none");

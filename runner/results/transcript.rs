@@ -4,7 +4,7 @@ use crate::{api::Call, model::Column};
 
 #[derive(Debug, Clone)]
 pub struct Observation {
-    /// The step or the object that it was for. It is the same on every version.
+    /// The step or the object that the call was for, which is the same on every version.
     pub source: String,
     pub call: Call,
 }

@@ -8,7 +8,7 @@ use crate::model::Column;
 pub struct VersionChange<'a> {
     pub from: &'a Column,
     pub to: &'a Column,
-    /// Both are cells of `to`.
+    /// `starts` and `stops` are cells of `to`.
     pub starts: Vec<&'a Cell>,
     pub stops: Vec<&'a Cell>,
 }
@@ -16,26 +16,20 @@ pub struct VersionChange<'a> {
 impl Results {
     /// Oldest first. A cell is compared with the last one that has a verdict, on the same kind of cluster.
     pub fn version_changes(&self) -> Vec<VersionChange<'_>> {
-        let mut version_changes = BTreeMap::new();
+        let mut changes = BTreeMap::new();
         for row in self.sections().iter().flat_map(|section| &section.rows) {
             let mut last: HashMap<_, &Cell> = HashMap::new();
             let has_verdict = |cell: &&Cell| cell.column.is_plain() && cell.status.works().is_some();
             for cell in row.cells.iter().flatten().copied().filter(has_verdict) {
                 let before = last.insert((cell.column.provider, cell.column.simulated_nodes), cell);
-                let Some(before) = before.filter(|before| before.status.works() != cell.status.works()) else {
-                    continue;
-                };
+                let Some(before) = before.filter(|old| old.status.works() != cell.status.works()) else { continue };
                 let (from, to) = (&before.column, &cell.column);
-                let turn = version_changes.entry((to, from)).or_insert(VersionChange {
-                    from,
-                    to,
-                    starts: Vec::new(),
-                    stops: Vec::new(),
-                });
-                if cell.status.works() == Some(true) { turn.starts.push(cell) } else { turn.stops.push(cell) }
+                let empty = VersionChange { from, to, starts: Vec::new(), stops: Vec::new() };
+                let change = changes.entry((to, from)).or_insert(empty);
+                if cell.status.works() == Some(true) { change.starts.push(cell) } else { change.stops.push(cell) }
             }
         }
-        version_changes.into_values().collect()
+        changes.into_values().collect()
     }
 }
 
@@ -46,10 +40,10 @@ mod tests {
     #[test]
     fn a_change_across_a_skip_names_both_its_ends() {
         let results = grid(&["1.20.0", "1.21.0", "1.22.0"], &[("a", "PKK"), ("b", "KPK"), ("c", "PSF"), ("d", "PEP")]);
-        let version_changes = results.version_changes();
-        let said = version_changes
+        let changes = results.version_changes();
+        let shown = changes
             .iter()
-            .map(|turn| format!("{} {} +{} -{}", turn.from, turn.to, turn.starts.len(), turn.stops.len()));
-        assert_eq!(Vec::from_iter(said), ["1.20.0 1.21.0 +1 -1", "1.20.0 1.22.0 +0 -1", "1.21.0 1.22.0 +0 -1"]);
+            .map(|one| format!("{} {} +{} -{}", one.from, one.to, one.starts.len(), one.stops.len()));
+        assert_eq!(Vec::from_iter(shown), ["1.20.0 1.21.0 +1 -1", "1.20.0 1.22.0 +0 -1", "1.21.0 1.22.0 +0 -1"]);
     }
 }

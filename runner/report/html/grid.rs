@@ -1,17 +1,19 @@
 //! The page's tables. Cells are written here, as markup with none of a user's text in it: the template would take
 //! seconds over a large table.
 
+use itertools::Itertools;
+use minijinja::{Value, context, value::Serde};
 use serde::Serialize;
 
 use super::{changes::Baseline, column_id, encoded};
 use crate::{
     model::Column,
     report::{
-        calls::{self, ApiRow, Use},
+        calls::{self, ApiRow, CallOutcome, INTRODUCTION, LEGEND},
         one_line,
         overview::Overview,
         terms::Terms,
-        text::{REUSED, label, printable, symbol},
+        text::{REUSED, label, printable, symbol, upgraded_from},
     },
     results::{Cell, Results, Row, Section, Status, untested_minors},
 };
@@ -31,40 +33,6 @@ pub(super) struct Heading {
     column: Option<usize>,
 }
 
-#[derive(Serialize)]
-pub(super) struct SuiteView {
-    name: String,
-    terms: Terms,
-    paragraphs: Vec<String>,
-    last_cell: String,
-    scores: String,
-    rows: Vec<RowView>,
-}
-
-#[derive(Serialize)]
-struct RowView {
-    name: String,
-    description: Option<String>,
-    works_on: String,
-    cells: String,
-    notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub(super) struct CallsView {
-    introduction: &'static str,
-    legend: &'static str,
-    concerns: Vec<String>,
-    rows: Vec<ApiView>,
-}
-
-#[derive(Serialize)]
-struct ApiView {
-    name: String,
-    verbs: String,
-    cells: String,
-}
-
 pub(super) struct Grid<'a> {
     columns: &'a [&'a Column],
     overview: &'a Overview,
@@ -77,50 +45,48 @@ impl<'a> Grid<'a> {
         Self { columns, overview, baseline, headings: headings(columns) }
     }
 
-    pub fn suite(&self, section: &Section<'_>, number: usize) -> SuiteView {
+    pub fn suite(&self, section: &Section<'_>, number: usize) -> Value {
         let score = |index, id: &str| {
             let score = section.score(index);
             let (class, filter) = match score.works() {
                 _ if score.unexpected_failures() > 0 => ("failed", "&amp;fails=on"),
-                _ if score.surprises > 0 => ("unexpected-pass", "&amp;fails=on"),
+                _ if score.unexpected > 0 => ("unexpected-pass", "&amp;fails=on"),
                 _ if score.unknown > 0 => ("error", ""),
                 Some(false) => ("known-failure", "&amp;fails=on"),
                 Some(true) => ("passed", ""),
                 None => ("skipped", ""),
             };
-            let mark = self.overview.mark(score);
-            let words = mark.split('\u{a0}').map(|word| format!("<span>{}</span>", word.replace('/', "<wbr>/")));
-            let mark = Vec::from_iter(words).join(" ");
+            let word = |word: &str| format!("<span>{}</span>", word.replace('/', "<wbr>/"));
+            let mark = self.overview.mark(score).split('\u{a0}').map(word).join(" ");
             format!("<td class={class}><a href=\"?version={}{filter}#suite-{number}\">{mark}</a></td>", encoded(id))
         };
-        SuiteView {
-            name: one_line(section.suite),
-            terms: Terms::of([section]),
-            paragraphs: section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect(),
-            last_cell: self.overview.last_cell(section, self.columns),
-            scores: self.across(score),
-            rows: section.rows.iter().map(|row| self.row(row)).collect(),
+        context! {
+            name => one_line(&section.name),
+            terms => Serde(Terms::of([section])),
+            paragraphs => section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect_vec(),
+            last_cell => self.overview.last_cell(section, self.columns),
+            scores => self.across(score),
+            rows => section.rows.iter().map(|row| self.row(row)).collect_vec(),
         }
     }
 
     pub fn warnings(&self, results: &Results) -> Option<String> {
         let scores = results.scores();
-        let counts = Vec::from_iter(scores.columns().iter().map(|(_, score)| score.warnings));
-        let cell = |index: usize, id: &str| match counts.get(index).copied().unwrap_or_default() {
+        let cell = |index: usize, id: &str| match scores[index].1.warnings {
             0 => "<td class=skipped>0</td>".to_owned(),
             count => format!("<td class=warning><a href=\"?version={}&amp;warns=on\">⚠ {count}</a></td>", encoded(id)),
         };
-        counts.iter().any(|count| *count > 0).then(|| self.across(cell))
+        scores.iter().any(|(_, score)| score.warnings > 0).then(|| self.across(cell))
     }
 
-    fn row(&self, row: &Row<'_>) -> RowView {
+    fn row(&self, row: &Row<'_>) -> Value {
         let mut last = None;
         let cell = |index: usize, _: &str| {
             let Some(cell) = row.cells[index] else { return "<td class=skipped>·</td>".to_owned() };
             let works = cell.status.works();
             let turn = if works.is_some() && last.is_some() && works != last { " turn" } else { "" };
             last = works.or(last);
-            let changed = self.baseline.is_some_and(|baseline| baseline.has_changed(cell));
+            let changed = self.baseline.is_some_and(|baseline| baseline.changed.contains(&cell.key()));
             let class = cell.status.to_string().replace(' ', "-");
             let remark = match cell.warnings.len() {
                 0 if has_note(cell) => "<sup>i</sup>",
@@ -134,36 +100,30 @@ impl<'a> Grid<'a> {
         let cells = row.cells.iter().flatten();
         let notes =
             cells.flat_map(|cell| cell.reason.as_ref().or(cell.message.as_ref()).into_iter().chain(&cell.warnings));
-        let mut seen = std::collections::HashSet::new();
-        RowView {
-            name: one_line(row.test),
-            description: row.description.map(one_line),
-            works_on: row.works_on(),
-            cells: self.across(cell),
-            notes: notes.filter(|note| seen.insert(*note)).map(|note| one_line(note)).collect(),
+        context! {
+            name => one_line(row.test),
+            description => row.description.map(one_line),
+            works_on => row.works_on(),
+            cells => self.across(cell),
+            notes => notes.unique().map(|note| one_line(note)).collect_vec(),
         }
     }
 
-    pub fn api_calls(&self, results: &Results) -> Option<CallsView> {
-        let row = |ApiRow { api, verbs, uses }| {
-            let cell = |index: usize, _: &str| {
-                let Some(found) = uses.get(index).copied().flatten() else { return "<td></td>".to_owned() };
-                let class = if found == Use::Called { "passed" } else { "known-failure" };
-                format!("<td class={class}>{}</td>", found.symbol())
+    pub fn api_calls(&self, results: &Results) -> Option<Value> {
+        let row = |ApiRow { api, verbs, outcomes }| {
+            let cell = |index: usize, _: &str| match outcomes[index] {
+                None => "<td></td>".to_owned(),
+                Some(called @ CallOutcome::Called) => format!("<td class=passed>{called}</td>"),
+                Some(outcome) => format!("<td class=known-failure>{outcome}</td>"),
             };
-            ApiView { name: api, verbs, cells: self.across(cell) }
+            context! { name => api, verbs, cells => self.across(cell) }
         };
-        let rows: Vec<ApiView> = calls::api_rows(results).into_iter().map(row).collect();
+        let rows = calls::api_rows(results).into_iter().map(row).collect_vec();
         let concerns = calls::concerns(results);
-        (!rows.is_empty()).then_some(CallsView {
-            introduction: calls::INTRODUCTION,
-            legend: calls::LEGEND,
-            concerns,
-            rows,
-        })
+        (!rows.is_empty()).then(|| context! { introduction => INTRODUCTION, legend => LEGEND, concerns, rows })
     }
 
-    /// `cell` gets each column's index and id.
+    /// The cells of one row, with those for gaps. `cell` gets each column's index and id.
     fn across(&self, mut cell: impl FnMut(usize, &str) -> String) -> String {
         let under = |heading: &Heading| match heading.column {
             Some(index) => cell(index, &heading.id),
@@ -186,15 +146,12 @@ fn headings(columns: &[&Column]) -> Vec<Heading> {
             headings.push(Heading { name: format!("{gap}: not tested"), minor: gap, ..Heading::default() });
         }
         let minor = column.version.release.minor.to_string();
-
+        let nodes = if column.simulated_nodes.is_some() { ", simulated nodes" } else { "" };
         headings.push(Heading {
             id: column_id(column, columns),
-            name: {
-                let nodes = if column.simulated_nodes.is_some() { ", simulated nodes" } else { "" };
-                format!("{} ({}{nodes})", label(column, &[column]), column.provider)
-            },
+            name: format!("{} ({}{nodes})", label(column, &[column]), column.provider),
             label: label(column, columns),
-            from: column.versions().rsplit_once('→').map(|(from, _)| format!("{from}→")),
+            from: upgraded_from(column),
             patch: one_line(column.version.to_string().trim_start_matches(&minor)),
             minor,
             qualifiers: column.captions(columns).join(" "),
