@@ -1,10 +1,10 @@
 //! The custom resources that an earlier release has stored, and whether its CRDs' new schemas still take them whole.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
-    api::Crd,
-    api::{Api, Request},
+    api::{Api, Crd, Request},
     input::Manifest,
     install::{Installer, Row, check_accepted},
     matching::pruned_fields,
@@ -17,40 +17,29 @@ pub(super) struct StoredResources(Vec<CrdObjects>);
 struct CrdObjects {
     crd_name: String,
     generation: Option<i64>,
-    /// Each as it was stored, with its row.
+    /// Each object as it was stored, with its row.
     objects: Vec<(Object, Row)>,
 }
 
 impl StoredResources {
-    /// The objects of the CRDs among `rows`, whoever has made them.
+    /// Reads the objects of the CRDs among `rows`, whoever has created them.
     pub async fn read(installer: &Installer<'_>, rows: &[Row]) -> Result<Self, Fault> {
         let api = installer.session.api();
         let mut kinds = Vec::new();
         for row in rows.iter().filter(|row| row.manifest.header.is_crd()) {
-            let Some(name) = row.manifest.header.name().filter(|_| row.stored.is_some()) else { continue };
-
+            let Some(name) = row.manifest.header.name().filter(|_| row.stored_at.is_some()) else { continue };
             let Some(crd) = Crd::read(api, name).await? else { continue };
             let Some(api_version) = crd.api_version("") else { continue };
             let list = api.get(format!("/apis/{api_version}/{}", crd.plural())).await?.body();
-            let objects = list["items"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|item| Object::try_from(item.clone()).ok());
-            let with_row = |object: Object| {
-                let made = || {
-                    installer
-                        .rows(vec![Manifest::of(&object, row.manifest.place.clone())], &row.namespace)
-                        .pop()
-                };
-                let row = rows.iter().find(|row| is_row_of(row, &object)).cloned().or_else(made)?;
+            let with_row = |item: &Value| {
+                let object = Object::try_from(item.clone()).ok()?;
+                let manifest = || Manifest::of(&object, row.manifest.place.clone());
+                let own = rows.iter().find(|row| is_row_of(row, &object)).cloned();
+                let row = own.or_else(|| installer.rows(vec![manifest()], &row.namespace).pop())?;
                 Some((object, row))
             };
-            kinds.push(CrdObjects {
-                crd_name: name.to_owned(),
-                generation: crd.metadata.generation,
-                objects: objects.filter_map(with_row).collect(),
-            });
+            let objects = list["items"].as_array().into_iter().flatten().filter_map(with_row).collect();
+            kinds.push(CrdObjects { crd_name: name.to_owned(), generation: crd.metadata.generation, objects });
         }
         kinds.retain(|kind| !kind.objects.is_empty());
         Ok(Self(kinds))
@@ -59,12 +48,11 @@ impl StoredResources {
     /// Adds a row for each stored object whose CRD has changed, unless the new release has one.
     pub async fn verify(self, installer: &mut Installer<'_>, rows: &mut Vec<Row>) -> Result<(), Fault> {
         for CrdObjects { crd_name, generation, objects } in self.0 {
-            let is_for_it = |update: &Request| update.path.rsplit('/').next() == Some(&crd_name);
-            let is_by_hand =
-                match rows.iter_mut().find_map(|row| row.pending_update.take_if(|update| is_for_it(update))) {
-                    Some(update) => installer.update_crd(update).await,
-                    None => false,
-                };
+            let is_for_crd = |update: &mut Request| update.path.rsplit('/').next() == Some(&crd_name);
+            let is_by_hand = match rows.iter_mut().find_map(|row| row.pending_update.take_if(is_for_crd)) {
+                Some(update) => installer.update_crd(update).await,
+                None => false,
+            };
             let crd = Crd::read(installer.session.api(), &crd_name).await?;
             if crd.as_ref().is_some_and(|crd| crd.metadata.generation == generation) {
                 continue;
@@ -87,15 +75,13 @@ impl StoredResources {
                     None => Err(Failure::new("the upgrade deletes its CRD, and it with that").into()),
                 };
                 match verdict {
-                    Ok(false) | Err(StepError::TimedOut) => continue,
+                    Ok(false) => continue,
                     Ok(true) => {}
                     // helm's own upgrade has gone through.
                     Err(StepError::Failed(failure)) if is_by_hand => {
                         row.warn(format!("once its CRD is applied, {}", failure.message))
                     }
-                    Err(StepError::Failed(failure)) => row.fail(failure),
-                    Err(StepError::Skipped(reason)) => row.skip(reason),
-                    Err(StepError::Fault(fault)) => return Err(fault),
+                    Err(error) => row.conclude(error)?,
                 }
                 rows.extend(is_own.is_none().then_some(old_row));
             }
@@ -104,11 +90,11 @@ impl StoredResources {
     }
 }
 
-/// Gives false if the upgrade has deleted the object, as helm does with what a chart no longer has.
+/// Returns false if the upgrade has deleted the object, as helm does with what a chart no longer has.
 async fn verify_one(api: &Api, crd: &Crd, wanted: Object, namespace: &str) -> Result<bool, StepError> {
-    let api_version = crd
-        .api_version(wanted.api_version())
-        .ok_or_else(|| Failure::new("no version of its CRD is served any more"))?;
+    let Some(api_version) = crd.api_version(wanted.api_version()) else {
+        return Err(Failure::new("no version of its CRD is served any more").into());
+    };
     let mut value = wanted.into_value();
     let server_set = json!({"resourceVersion": null, "uid": null, "managedFields": null, "selfLink": null});
     json_patch::merge(&mut value, &json!({"apiVersion": api_version, "metadata": server_set, "status": Value::Null}));
@@ -119,16 +105,13 @@ async fn verify_one(api: &Api, crd: &Crd, wanted: Object, namespace: &str) -> Re
         return Ok(false);
     }
     check_accepted("it can no longer be read: ", &wanted, &read)?;
-    let pruned: Vec<String> = pruned_fields(wanted.value(), &read.response.body())
-        .into_iter()
-        .map(|field| field.path)
-        .collect();
+    let pruned = pruned_fields(wanted.value(), &read.response.body());
     if !pruned.is_empty() {
-        return Err(Failure::new(format!("the new schema prunes {} from the stored object", pruned.join(", ")))
-            .seen_in(&read)
-            .into());
+        let paths = pruned.iter().map(|field| &field.path).join(", ");
+        let failure = Failure::new(format!("the new schema prunes {paths} from the stored object"));
+        return Err(failure.seen_in(&read).into());
     }
-    // From 1.30 an update is excused for what it leaves as it is, so only a create shows what the schema refuses.
+    // From 1.30 an update may keep invalid values that it does not change, so only a create shows what the schema refuses.
     let trial = api.call(Request::post(&resource.collection, wanted.value()).dry_run()).await?;
     if trial.response.status == http::StatusCode::UNPROCESSABLE_ENTITY {
         check_accepted("the new schema refuses the stored object: ", &wanted, &trial)?;

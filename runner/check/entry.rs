@@ -54,9 +54,9 @@ with_source_keys! {
 }
 
 impl CheckEntry {
-    /// For one that is written in a file in `dir`.
+    /// Resolves the paths of an entry that is written in a file in `dir`.
     pub fn relative_to(mut self, dir: &Path) -> Self {
-        // Its name must not depend on where the run starts.
+        // The entry's name must not depend on where the run starts.
         self.name.get_or_insert_with(|| self.path.display().to_string());
         let from = if let Some(Previous::Path(path)) = &mut self.from { Some(path) } else { None };
         for path in self.values.0.iter_mut().chain(&mut self.stored.0).chain(from).chain([&mut self.path]) {

@@ -1,30 +1,39 @@
-//! From an entry to its runs: one for each chart of a directory, and for each of a chart's CI values files.
+//! From an entry to its variants: one for each chart of a directory, and for each of a chart's CI values files.
 
 use std::path::{Path, PathBuf};
 
 use super::{CheckEntry, previous::Previous};
 use crate::{
-    input::{CHART_FILE, Document, FileSelection, InputError, Manifest, charts_below, data_files_where, dir_entries},
-    install::{Loader, Source},
+    input::{
+        CHART_FILE, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below, data_files_where,
+        dir_entries,
+    },
+    install::Source,
 };
 
 pub(super) const STDIN: &str = "stdin";
 const CI_VALUES_DIR: &str = "ci";
 
-/// What becomes one part of the table.
+/// One input with one set of values, which becomes one part of the table.
+#[derive(Default)]
 pub(super) struct Variant {
     pub name: String,
     pub entry: CheckEntry,
-    /// Relative to the chart.
+    /// A values file, relative to the chart.
     pub ci_values: Option<PathBuf>,
-    /// It has the chart's own values, and other runs have CI values.
-    pub has_variants: bool,
-    /// It was found in a directory, so an earlier release may not have it.
-    pub was_found: bool,
+    /// This variant has the chart's default values, and others have CI values.
+    pub has_ci_values: bool,
+    /// The chart was found in a directory, so an earlier release may not have it.
+    pub is_from_directory: bool,
 }
 
 impl Variant {
-    /// Its input as it is at `path`. An earlier release has its own CI values, if it has the file.
+    /// A path that does not exist may have been meant as a chart.
+    pub fn may_be_chart(&self) -> bool {
+        Layout::of(&self.entry.path).0 == Layout::Chart || !self.entry.path.exists() && self.name != STDIN
+    }
+
+    /// The variant's input as it is at `path`. An earlier release has its own CI values, if it has the file.
     pub fn source(&self, path: &Path) -> Source {
         let mut source = Source { path: path.to_owned(), ..self.entry.source() };
         if let Some(file) = &self.ci_values {
@@ -35,44 +44,33 @@ impl Variant {
     }
 }
 
-pub(super) fn runs_of(
+pub(super) fn variants_of(
     entry: &CheckEntry,
-    loader: &Loader<'_, '_>,
+    own: &OwnFiles,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Variant>, Box<InputError>> {
-    let source = entry.source();
-    let selection = loader.selection(&source);
+    let selection = FileSelection { exclude: &entry.exclude.0, own };
     if selection.excludes(&entry.path) {
         return Ok(Vec::new());
     }
     let name = name_of(entry);
     let charts = charts_below(&entry.path, selection)?;
     if charts.is_empty() {
-        return with_variants(
-            Variant { name, entry: entry.clone(), ci_values: None, has_variants: false, was_found: false },
-            selection,
-        );
+        return with_ci_values(Variant { name, entry: entry.clone(), ..Variant::default() }, selection);
     }
     warnings.extend(unchecked_manifests(&entry.path, selection)?);
-    let mut runs = Vec::new();
+    let mut variants = Vec::new();
     for path in charts {
         let inner = path.strip_prefix(&entry.path).unwrap_or(&path).to_owned();
-        let from = entry
-            .from
-            .clone()
-            .map(|from| if let Previous::Path(old) = from { Previous::Path(old.join(&inner)) } else { from });
-        let name = Path::new(&name).join(&inner).display().to_string();
-        let entry = CheckEntry { path, from, ..entry.clone() };
-        let run = Variant {
-            name: name.trim_start_matches("./").to_owned(),
-            entry,
-            ci_values: None,
-            has_variants: false,
-            was_found: true,
-        };
-        runs.extend(with_variants(run, selection)?);
+        let name = Path::new(&name).join(&inner).display().to_string().trim_start_matches("./").to_owned();
+        let mut entry = CheckEntry { path, ..entry.clone() };
+        if let Some(Previous::Path(old)) = &mut entry.from {
+            old.push(&inner);
+        }
+        let variant = Variant { name, entry, is_from_directory: true, ..Variant::default() };
+        variants.extend(with_ci_values(variant, selection)?);
     }
-    Ok(runs)
+    Ok(variants)
 }
 
 pub(super) fn name_of(entry: &CheckEntry) -> String {
@@ -80,38 +78,58 @@ pub(super) fn name_of(entry: &CheckEntry) -> String {
     entry.name.clone().unwrap_or_else(by_path)
 }
 
-fn with_variants(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Variant>, Box<InputError>> {
+fn with_ci_values(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Variant>, Box<InputError>> {
     let chart = &base.entry.path;
     let dir = chart.join(CI_VALUES_DIR);
-    let mut files = match base.entry.each_values && chart.join(CHART_FILE).is_file() && dir.is_dir() {
-        true => dir_entries(&dir)?,
-        false => Vec::new(),
-    };
+    let is_wanted = base.entry.each_values && chart.join(CHART_FILE).is_file() && dir.is_dir();
+    let mut files = if is_wanted { dir_entries(&dir)? } else { Vec::new() };
     files.retain(|file| file.to_string_lossy().ends_with("-values.yaml") && !selection.excludes(file));
     let variant = |file: &PathBuf| {
         let relative = Path::new(CI_VALUES_DIR).join(file.file_name().unwrap_or_default());
         let name = format!("{} ({})", base.name, relative.display());
         Variant { name, entry: base.entry.clone(), ci_values: Some(relative), ..base }
     };
-    let mut runs: Vec<Variant> = files.iter().map(variant).collect();
-    runs.insert(0, Variant { has_variants: !runs.is_empty(), ..base });
-    Ok(runs)
+    let mut variants: Vec<Variant> = files.iter().map(variant).collect();
+    variants.insert(0, Variant { has_ci_values: !variants.is_empty(), ..base });
+    Ok(variants)
 }
 
 /// A warning, if a directory of charts also has manifests.
 fn unchecked_manifests(dir: &Path, selection: FileSelection<'_>) -> Result<Option<String>, Box<InputError>> {
     let is_selected = selection.below(dir);
     let files = data_files_where(dir, |path| is_selected(path) && !path.join(CHART_FILE).is_file())?;
-    let has_objects = |file: &&PathBuf| {
-        Document::read(file)
-            .and_then(|document| Manifest::all_as_applied(&document))
-            .is_ok_and(|all| !all.is_empty())
-    };
-    Ok(files.iter().find(has_objects).map(|file| {
-        format!(
-            "{}: only its charts are checked; name manifests such as {} as inputs of their own",
-            dir.display(),
-            file.display()
-        )
+    let objects = |file: &Path| Manifest::all_as_applied(&Document::read(file)?);
+    let first = files.iter().find(|file| objects(file).is_ok_and(|all| !all.is_empty()));
+    Ok(first.map(|file| {
+        let (dir, file) = (dir.display(), file.display());
+        format!("{dir}: only its charts are checked; name manifests such as {file} as inputs of their own")
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_directory_gives_a_variant_for_each_chart_and_each_ci_values_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let files = "a/Chart.yaml a/ci/x-values.yaml a/ci/notes.yaml a/charts/sub/Chart.yaml b/Chart.yaml c/Chart.yaml pod.yaml";
+        for file in files.split(' ').map(|file| dir.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "{apiVersion: v1, kind: Pod, metadata: {name: a}}").unwrap();
+        }
+        let yaml = format!("{{path: {:?}, name: all, from: old, eachValues: true, exclude: c}}", dir.path());
+        let entry = Document::new("entry", &yaml).parse().unwrap().unwrap();
+        let mut warnings = Vec::new();
+        let variants = variants_of(&entry, &OwnFiles::default(), &mut warnings).unwrap();
+        let summary =
+            |one: &Variant| format!("{} {} {}", one.name, one.entry.from.as_ref().unwrap(), one.has_ci_values);
+        let expected = ["all/a old/a true", "all/a (ci/x-values.yaml) old/a false", "all/b old/b false"];
+        assert_eq!(Vec::from_iter(variants.iter().map(summary)), expected);
+        // An earlier release that lacks the CI values file gets the new one.
+        assert_eq!(variants[1].source(&dir.path().join("b")).values.0, [dir.path().join("a/ci/x-values.yaml")]);
+        assert!(matches!(&warnings[..], [only] if only.contains("pod.yaml")), "{warnings:?}");
+    }
 }

@@ -69,13 +69,11 @@ pub struct CheckFlags {
 
 impl CheckFlags {
     /// A flag replaces the entry's setting, or adds to its list.
-    pub(super) fn over(&self, mut entry: CheckEntry) -> CheckEntry {
+    pub(super) fn applied_to(&self, mut entry: CheckEntry) -> CheckEntry {
         let flags = self.clone();
-        flags
-            .set
-            .iter()
-            .chain(&flags.set_string)
-            .for_each(|setting| secrets::learn_setting_argument(setting));
+        for setting in flags.set.iter().chain(&flags.set_string) {
+            secrets::learn_setting_argument(setting);
+        }
         entry.with.0.extend(flags.with.into_iter().map(|path| PathOr(Source::from(path))));
         entry.assume_present.0.extend(flags.assume_present);
         entry.stored.0.extend(flags.stored);
@@ -98,7 +96,7 @@ impl CheckFlags {
         }
     }
 
-    /// Those that are for any input.
+    /// The flags that apply to any input, as command-line words.
     pub(super) fn general_words(&self) -> Vec<String> {
         [
             valued("namespace", self.namespace.iter().filter(|name| &***name != "default")),
@@ -121,13 +119,13 @@ impl CheckFlags {
         [values, valued("set", &self.set), valued("set-string", &self.set_string)].concat()
     }
 
-    /// The others that are for charts alone.
+    /// The flags other than values that apply to charts alone.
     pub(super) fn chart_words(&self) -> Vec<String> {
         [switch("each-values", self.each_values), switch("declared", self.declared), valued("release", &self.release)]
             .concat()
     }
 
-    /// As a report may show them.
+    /// The flags with secret values hidden, for a report.
     pub(super) fn without_values(&self) -> Self {
         let hide = |settings: &[String]| settings.iter().map(|setting| secrets::stored_setting(setting)).collect();
         Self { set: hide(&self.set), set_string: hide(&self.set_string), ..self.clone() }
@@ -140,4 +138,40 @@ fn valued(flag: &str, values: impl IntoIterator<Item = impl Display>) -> Vec<Str
 
 fn switch(flag: &str, is_on: bool) -> Vec<String> {
     Vec::from_iter(is_on.then(|| format!("--{flag}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::input::Document;
+
+    fn parse(line: &str) -> CheckFlags {
+        let command = CheckFlags::augment_args(Command::new("check").no_binary_name(true));
+        CheckFlags::from_arg_matches(&command.try_get_matches_from(line.split_whitespace()).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_flag_replaces_a_setting_of_the_entry_or_adds_to_its_list() {
+        let yaml = "{path: a, namespace: own, release: own, wait: true, set: [replicas=1], values: own.yaml}";
+        let entry = Document::new("entry", yaml).parse().unwrap().unwrap();
+        let entry = parse("-n flag --strict --set replicas=2 -f flag.yaml").applied_to(entry);
+        assert_eq!((entry.namespace.as_deref(), entry.release.as_deref()), (Some("flag"), Some("own")));
+        assert_eq!((entry.wait, entry.strict, entry.server_side), (true, true, false));
+        assert_eq!(entry.set.0, ["replicas=1", "replicas=2"]);
+        assert_eq!(entry.values.0, ["own.yaml", "flag.yaml"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn flags_are_written_back_as_words() {
+        let general = "--namespace=a --server-side --strict --with=b --from=git:v1 --stored=c --wait --wait-timeout=2m \
+                       --assume-present=secret/d --exclude=e --helm=3";
+        let values = "--values=f --set=g=1 --set=h=2 --set-string=i=3";
+        let chart = "--each-values --declared --release=j";
+        let words = |flags: CheckFlags| [flags.general_words(), flags.value_words(), flags.chart_words()];
+        let every_flag = parse(&format!("{chart} {values} {general}"));
+        assert_eq!(words(every_flag).map(|all| all.join(" ")), [general, values, chart]);
+        assert!(words(parse("--namespace=default")).concat().is_empty());
+    }
 }

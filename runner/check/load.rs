@@ -9,30 +9,30 @@ use std::{
 use regex::Regex;
 
 use super::{
-    Check, CheckEntry, CheckFlags, OWN_ROW, Origin,
-    expand::{STDIN, Variant, name_of, runs_of},
-    previous::{Checkouts, Previous},
+    Check, CheckEntry, CheckFlags, EarlierRelease, OWN_ROW,
+    expand::{STDIN, Variant, name_of, variants_of},
+    previous::{Checkouts, Previous, shown},
 };
 use crate::{
     binaries::HelmChoice,
-    input::{Abort, InputError, Layout},
-    install::{DEFAULT_TIMEOUT, Loaded, Loader, Options, Package, Source},
+    input::{Abort, InputError},
+    install::{DEFAULT_TIMEOUT, Loader, Options, Package, Source},
     judge::{RowMarks, Rule, Skip},
     model::{PathOr, Problem, Requirement},
     suite::{Rows, Steps, Suite, Test},
 };
 
-/// After the name of an input, for its upgrade from an earlier release.
+/// Follows the name of an input, for its upgrade from an earlier release.
 const UPGRADE: &str = " (upgrade)";
 /// How helm words a `required`, a `fail`, and a value that does not fit the schema.
 const NEEDS_VALUES: [&str; 2] = ["execution error", "specifications of the schema"];
 
 #[derive(Clone)]
 pub struct CheckInput {
-    /// With none, the matrix file's `checks`.
+    /// If empty, the matrix file's `checks` are used.
     pub paths: Vec<String>,
     pub flags: CheckFlags,
-    /// For the names of inputs.
+    /// Selects inputs by name.
     pub filter: Option<Regex>,
 }
 
@@ -44,7 +44,7 @@ pub struct Checks {
     pub unusable: Vec<Arc<InputError>>,
 }
 
-struct Builder<'a, 'b, 'store> {
+struct SuiteBuilder<'a, 'b, 'store> {
     loader: &'a mut Loader<'b, 'store>,
     checkouts: Checkouts,
     checks: Checks,
@@ -58,51 +58,40 @@ impl CheckInput {
         helm: Option<HelmChoice>,
         loader: &mut Loader<'_, '_>,
     ) -> Result<Checks, Abort> {
-        let mut builder = Builder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
+        let mut builder = SuiteBuilder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
         let mut names = BTreeSet::new();
         let mut has_chart = false;
         let mut expanded = Vec::new();
         for entry in self.entries(listed)? {
             let entry = CheckEntry { helm: entry.helm.clone().or(helm.clone()), ..entry };
-            let mut runs = match runs_of(&entry, builder.loader, &mut builder.checks.warnings) {
-                Ok(runs) => runs,
-                Err(error) => {
-                    expanded.push((entry, Err(error)));
-                    continue;
+            let mut found = variants_of(&entry, &builder.loader.own, &mut builder.checks.warnings);
+            if let Ok(variants) = &mut found {
+                has_chart |= variants.iter().any(Variant::may_be_chart);
+                variants.retain(|one| self.filter.as_ref().is_none_or(|filter| filter.is_match(&one.name)));
+                if let Some(twin) = variants.iter().find(|one| self.paths.is_empty() && names.contains(&one.name)) {
+                    let problem = Problem::new(format!("two of `checks` are named `{}`", twin.name));
+                    return Err(problem.hint("give one a `name`").into());
                 }
-            };
-            has_chart |= runs.iter().any(|run| {
-                Layout::of(&run.entry.path).0 == Layout::Chart || !run.entry.path.exists() && run.name != STDIN
-            });
-            runs.retain(|run| self.filter.as_ref().is_none_or(|filter| filter.is_match(&run.name)));
-            if let Some(Variant { name, .. }) =
-                runs.iter().find(|run| self.paths.is_empty() && names.contains(&run.name))
-            {
-                return Err(Problem::new(format!("two of `checks` are named `{name}`"))
-                    .hint("give one a `name`")
-                    .into());
+                variants.retain(|one| names.insert(one.name.clone()));
             }
-            runs.retain(|run| names.insert(run.name.clone()));
-            expanded.push((entry, Ok(runs)));
+            expanded.push((entry, found));
         }
-        let all = expanded.iter().flat_map(|(_, runs)| runs).flatten();
-        let sources = all.map(|run| (run.source(&run.entry.path), run.entry.helm.clone()));
+        let all = expanded.iter().flat_map(|(_, variants)| variants).flatten();
+        let sources = all.map(|variant| (variant.source(&variant.entry.path), variant.entry.helm.clone()));
         builder.loader.try_charts(sources.collect()).await?;
-        for (entry, runs) in expanded {
-            match runs {
-                Ok(runs) => builder.add_all(&entry, runs).await?,
-                Err(error) => builder.refuse(name_of(&entry), error),
+        for (entry, variants) in expanded {
+            match builder.add_entry(&entry, variants).await {
+                Err(Abort::Input(error)) => builder.add_unusable(name_of(&entry), error),
+                other => other?,
             }
         }
         if !has_chart && !self.flags.value_words().is_empty() {
             let problem = Problem::new("--values and --set are for charts, and no PATH is one");
             return Err(problem.hint("a chart has a Chart.yaml").into());
         }
-        let unused = self.flags.chart_words().into_iter().filter(|_| !has_chart);
-        builder
-            .checks
-            .warnings
-            .extend(unused.map(|flag| format!("{flag} has no effect: no input is a chart")));
+        for flag in self.flags.chart_words().into_iter().filter(|_| !has_chart) {
+            builder.warn(format!("{flag} has no effect: no input is a chart"));
+        }
         Ok(builder.checks)
     }
 
@@ -118,7 +107,7 @@ impl CheckInput {
             let hint = "give one input or a directory of charts, use git:REF, or set `from` for each of `checks`";
             return Err(Problem::new("--from names one path, and there are several inputs").hint(hint));
         }
-        let entries: Vec<_> = entries.into_iter().map(|entry| self.flags.over(entry)).collect();
+        let entries: Vec<_> = entries.into_iter().map(|entry| self.flags.applied_to(entry)).collect();
         match entries.iter().any(|entry| entry.from.is_none() && !entry.stored.0.is_empty()) {
             true => Err(Problem::new("--stored is for an upgrade").hint("add --from OLD")),
             false => Ok(entries),
@@ -136,179 +125,158 @@ impl CheckInput {
         if suite.helm.is_some() {
             words.extend([self.flags.value_words(), self.flags.chart_words()].concat());
         }
-        let name = suite
-            .name
-            .strip_suffix(UPGRADE)
-            .filter(|_| suite.rows == Rows::UpgradedObjects)
-            .unwrap_or(&suite.name);
+        let is_upgrade = suite.rows == Rows::UpgradedObjects;
+        let name = suite.name.strip_suffix(UPGRADE).filter(|_| is_upgrade).unwrap_or(&suite.name);
         let path = if name == STDIN { "-" } else { name };
         let is_named = self.paths.iter().any(|own| own == path);
         if !is_named || (self.flags.each_values && suite.helm.is_some()) {
             words.push(format!("--filter=^{}$", regex::escape(name).replace(r"\-", "-")));
         }
-        let holds_it = |own: &&String| suite.files.iter().any(|file| file.starts_with(own));
-        words.extend(if is_named { Some(path.to_owned()) } else { self.paths.iter().find(holds_it).cloned() });
+        let contains_suite = |own: &&String| suite.files.iter().any(|file| file.starts_with(own));
+        words.extend(if is_named { Some(path.to_owned()) } else { self.paths.iter().find(contains_suite).cloned() });
         words
     }
 
-    /// As a report may show it.
+    /// The input with secret values hidden, for a report.
     pub fn without_values(&self) -> Self {
         Self { flags: self.flags.without_values(), ..self.clone() }
     }
 }
 
-impl Builder<'_, '_, '_> {
-    async fn add_all(&mut self, entry: &CheckEntry, runs: Vec<Variant>) -> Result<(), Abort> {
-        if runs.is_empty() {
+impl SuiteBuilder<'_, '_, '_> {
+    /// An input error from here is about the entry as a whole.
+    async fn add_entry(
+        &mut self,
+        entry: &CheckEntry,
+        variants: Result<Vec<Variant>, Box<InputError>>,
+    ) -> Result<(), Abort> {
+        let variants = variants?;
+        if variants.is_empty() {
             return Ok(());
         }
-        let companions = match self.companions(entry).await {
-            Ok(companions) => companions,
-            Err(Abort::Input(error)) => {
-                self.refuse(name_of(entry), error);
-                return Ok(());
-            }
-            Err(fault) => return Err(fault),
-        };
-        for run in runs {
-            match self.check(&run, &companions).await {
-                Ok(Some(check)) if check.has_twin => {
-                    self.add(&run, Check { from: None, stored: Vec::new(), ..check.clone() });
-                    self.add(&run, check);
+        let with = entry.with.0.iter().map(|PathOr(source)| source.clone()).collect();
+        let with = self.extras(entry, with).await?;
+        let stored = self.extras(entry, entry.stored.0.iter().cloned().map(Source::from).collect()).await?;
+        for variant in variants {
+            let needs_values = |error: &InputError| NEEDS_VALUES.iter().any(|sign| error.message.contains(sign));
+            match self.check(&variant, &with, &stored).await {
+                Ok(Some(check)) if check.is_paired => {
+                    self.add(&variant, Check { from: None, stored: Vec::new(), ..check.clone() });
+                    self.add(&variant, check);
                 }
-                Ok(Some(check)) => self.add(&run, check),
-                Ok(None) => self.skip(run.name, "a library chart cannot be installed".into()),
+                Ok(Some(check)) => self.add(&variant, check),
+                Ok(None) => self.skip(variant.name, "a library chart cannot be installed".into()),
                 // As under chart-testing, a chart with CI values need not work with its own.
-                Err(Abort::Input(error))
-                    if run.has_variants && NEEDS_VALUES.iter().any(|sign| error.message.contains(sign)) =>
-                {
-                    self.skip(run.name, format!("it needs values: {error}"))
+                Err(Abort::Input(error)) if variant.has_ci_values && needs_values(&error) => {
+                    self.skip(variant.name, format!("it needs values: {error}"))
                 }
-                Err(Abort::Input(error)) => self.refuse(run.name, error),
+                Err(Abort::Input(error)) => self.add_unusable(variant.name, error),
                 Err(fault) => return Err(fault),
             }
         }
         Ok(())
     }
 
-    /// What `with` and `stored` name.
-    async fn companions(&mut self, entry: &CheckEntry) -> Result<[Vec<Package>; 2], Abort> {
-        let with = entry.with.0.iter().map(|PathOr(source)| source.clone()).collect();
-        let stored = entry.stored.0.iter().cloned().map(Source::from).collect::<Vec<_>>();
-        let mut lists = [Vec::new(), Vec::new()];
-        for (sources, list) in [with, stored].into_iter().zip(&mut lists) {
-            for mut source in sources {
-                source.namespace = source.namespace.or(entry.namespace.clone());
-                source.exclude.0.extend(entry.exclude.0.clone());
-                list.extend(self.loader.load_all(&source, entry.helm.as_ref()).await?);
-            }
+    /// Loads the sources of `with` or `stored`, which inherit the entry's namespace and exclusions.
+    async fn extras(&mut self, entry: &CheckEntry, sources: Vec<Source>) -> Result<Vec<Package>, Abort> {
+        let mut packages = Vec::new();
+        for mut source in sources {
+            source.namespace = source.namespace.or(entry.namespace.clone());
+            source.exclude.0.extend(entry.exclude.0.clone());
+            packages.extend(self.loader.load_all(&source, entry.helm.as_ref()).await?);
         }
-        Ok(lists)
+        Ok(packages)
     }
 
     /// `None` for a library chart.
-    async fn check(&mut self, run: &Variant, [with, stored]: &[Vec<Package>; 2]) -> Result<Option<Check>, Abort> {
-        let entry = &run.entry;
-        let Loaded::Package(package) = self.package(run, &entry.path).await? else { return Ok(None) };
+    async fn check(&mut self, variant: &Variant, with: &[Package], stored: &[Package]) -> Result<Option<Check>, Abort> {
+        let entry = &variant.entry;
+        let Some(package) = self.package(variant, &entry.path).await? else { return Ok(None) };
         if entry.server_side && package.helm_version().is_some_and(|version| version.major < 4) {
-            self.checks
-                .warnings
-                .push(format!("{}: --server-side has no effect with helm 3", run.name));
+            self.warn(format!("{}: --server-side has no effect with helm 3", variant.name));
         }
         // A repository's chart of CRDs is a prerequisite of the others, but needs only those before it.
         let is_itself =
             |one: &Package| one.path.canonicalize().is_ok_and(|real| Some(real) == entry.path.canonicalize().ok());
         let timeout = entry.wait_timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let from = self.origin(run, &package).await?;
+        let from = self.earlier_release(variant, &package).await?;
         Ok(Some(Check {
-            has_twin: from.is_some(),
-            has_variants: run.has_variants,
+            is_paired: from.is_some(),
+            has_ci_values: variant.has_ci_values,
             assumed: entry.assume_present.0.clone(),
             from,
             package,
             with: with.iter().take_while(|one| !is_itself(one)).cloned().collect(),
-            stored: stored.clone(),
+            stored: stored.to_vec(),
             options: Options { server_side: entry.server_side, wait: entry.wait, timeout },
             strict: entry.strict,
             declared: entry.declared,
         }))
     }
 
-    async fn package(&mut self, run: &Variant, path: &Path) -> Result<Loaded, Abort> {
-        self.loader.load(&run.source(path), run.entry.helm.as_ref()).await
+    async fn package(&mut self, variant: &Variant, path: &Path) -> Result<Option<Package>, Abort> {
+        self.loader.load(&variant.source(path), variant.entry.helm.as_ref()).await
     }
 
-    async fn origin(&mut self, run: &Variant, new: &Package) -> Result<Option<Origin>, Abort> {
-        let (path, checkout) = match &run.entry.from {
+    async fn earlier_release(&mut self, variant: &Variant, new: &Package) -> Result<Option<EarlierRelease>, Abort> {
+        let (path, checkout) = match &variant.entry.from {
             None => return Ok(None),
             Some(Previous::Path(path)) => (path.clone(), None),
             Some(Previous::Git(reference)) => {
-                let (path, checkout) = self.checkouts.locate(reference, &run.entry.path).await?;
+                let (path, checkout) = self.checkouts.locate(reference, &variant.entry.path).await?;
                 (path, Some(checkout))
             }
         };
-        let label = checkout
-            .as_ref()
-            .map_or_else(|| path.display().to_string(), |checkout| checkout.shown(&path.to_string_lossy()));
-        if !path.exists() && (checkout.is_some() || run.was_found) {
-            self.checks
-                .warnings
-                .push(format!("{}: there is no {label}, so it is only installed", run.name));
+        let label = shown(checkout.as_deref(), &path.to_string_lossy());
+        if !path.exists() && (checkout.is_some() || variant.is_from_directory) {
+            self.warn(format!("{}: there is no {label}, so it is only installed", variant.name));
             return Ok(None);
         }
-        let loaded = self.package(run, &path).await.map_err(|abort| match (abort, &checkout) {
-            (Abort::Input(mut error), Some(checkout)) => {
-                error.message = checkout.shown(&error.message);
-                error.into()
+        match self.package(variant, &path).await {
+            Ok(Some(package)) if package.is_chart() == new.is_chart() => {
+                Ok(Some(EarlierRelease { package, label, checkout }))
             }
-            (other, _) => other,
-        });
-        match loaded? {
-            Loaded::Package(package) if package.is_chart() == new.is_chart() => {
-                Ok(Some(Origin { package, label, checkout }))
+            Ok(_) => {
+                let problem = Problem::new(format!("this cannot be upgraded to {}", variant.name));
+                let hint = "both must be charts that install, or neither a chart";
+                Err(InputError::about(label, problem.hint(hint)).into())
             }
-            _ => {
-                let problem = Problem::new(format!("this cannot be upgraded to {}", run.name));
-                Err(InputError::about(label, problem.hint("both must be charts that install, or neither a chart"))
-                    .into())
+            Err(Abort::Input(mut error)) => {
+                error.message = shown(checkout.as_deref(), &error.message);
+                Err(error.into())
             }
+            Err(fault) => Err(fault),
         }
     }
 
     fn add(&mut self, Variant { name, entry, .. }: &Variant, check: Check) {
-        let entry = entry.clone();
         let (name, rows) = match check.from {
             Some(_) => (format!("{name}{UPGRADE}"), Rows::UpgradedObjects),
             None => (name.clone(), Rows::Objects),
         };
         let helm = check.package.helm_version().map(|version| version.to_string());
-        let has_pods = check.package.may_have_pods();
-        let charts = check
-            .packages()
-            .filter(|package| package.is_chart())
-            .filter_map(Package::digest)
-            .collect();
-        let marks = RowMarks { known_failure: entry.known_failure, ..RowMarks::default() };
-        let test = Test {
-            versions: entry.versions,
-            row_marks: (!marks.known_failure.0.is_empty())
-                .then(|| (OWN_ROW.to_owned(), marks))
-                .into_iter()
-                .collect(),
-            requires: (entry.wait && has_pods).then_some(Requirement::Nodes).into_iter().collect(),
-            ..Test::new(OWN_ROW, check)
-        };
-        self.checks
-            .suites
-            .push(Suite { helm, charts, files: vec![entry.path], ..Suite::single(name, rows, test) });
+        let needs_nodes = entry.wait && check.package.may_have_pods();
+        let charts = check.packages().filter(|one| one.is_chart()).filter_map(Package::digest).collect();
+        let mut test = Test { versions: entry.versions.clone(), ..Test::new(OWN_ROW, check) };
+        test.requires.extend(needs_nodes.then_some(Requirement::Nodes));
+        if !entry.known_failure.0.is_empty() {
+            let marks = RowMarks { known_failure: entry.known_failure.clone(), ..RowMarks::default() };
+            test.row_marks.insert(OWN_ROW.to_owned(), marks);
+        }
+        let suite = Suite { helm, charts, files: vec![entry.path.clone()], ..Suite::single(name, rows, test) };
+        self.checks.suites.push(suite);
+    }
+
+    fn warn(&mut self, text: String) {
+        self.checks.warnings.push(text);
     }
 
     fn skip(&mut self, name: String, reason: String) {
-        self.checks.warnings.push(format!("{name} is skipped: {reason}"));
+        self.warn(format!("{name} is skipped: {reason}"));
         self.add_skipped(name, Rule::NothingToTest.skip(reason));
     }
 
-    fn refuse(&mut self, name: String, error: Box<InputError>) {
+    fn add_unusable(&mut self, name: String, error: Box<InputError>) {
         self.add_skipped(name, Rule::UnusableInput.skip(format!("it cannot be used: {error}")));
         self.checks.unusable.push(error.into());
     }

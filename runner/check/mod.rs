@@ -34,20 +34,19 @@ struct Check {
     package: Package,
     with: Vec<Package>,
     stored: Vec<Package>,
-    from: Option<Origin>,
+    from: Option<EarlierRelease>,
     options: Options,
     strict: bool,
     declared: bool,
     assumed: Vec<Dependency>,
     /// Set if the input has two checks: a fresh install, and an upgrade from an earlier release.
-    has_twin: bool,
-    /// Set if other runs have the chart's CI values, so that its own may well install nothing.
-    has_variants: bool,
+    is_paired: bool,
+    /// Set if other variants have the chart's CI values, so that its default values may well install nothing.
+    has_ci_values: bool,
 }
 
-/// The release to upgrade from.
 #[derive(Clone)]
-struct Origin {
+struct EarlierRelease {
     package: Package,
     label: String,
     checkout: Option<Arc<Checkout>>,
@@ -64,7 +63,7 @@ impl Body for Check {
         installer.assume_present(&self.assumed);
         let installation = self.install(&mut installer).await;
         session.processes.check_alive()?;
-        installation.map(|installation| self.findings(installation))
+        installation.map(|installation| self.results(installation))
     }
 
     fn runs_commands(&self) -> bool {
@@ -72,62 +71,55 @@ impl Body for Check {
     }
 
     fn input_digest(&self) -> Option<InputDigest> {
-        let Self { package, with, stored, from, options, strict, declared, assumed, has_twin, has_variants } = self;
+        let Self { package, with, stored, from, options, strict, declared, assumed, is_paired, has_ci_values } = self;
         let Options { server_side, wait, timeout } = options;
         let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
-        // Messages name them. An earlier release may be in a temporary directory, so its label stands for it.
+        // Messages name the paths. An earlier release may be in a temporary directory, so its label stands for it.
         let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
         let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
-        Some(InputDigest::of((
-            digests,
-            names,
-            server_side,
-            wait,
-            timeout.0,
-            strict,
-            declared,
-            assumed,
-            has_twin,
-            has_variants,
-        )))
+        let flags = (server_side, wait, timeout.0, strict, declared, assumed);
+        Some(InputDigest::of((digests, names, flags, is_paired, has_ci_values)))
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
-        if self.has_twin && self.from.is_none() { UpgradeRole::After } else { UpgradeRole::Drives }
+        if self.is_paired && self.from.is_none() { UpgradeRole::After } else { UpgradeRole::Drives }
     }
 
     fn shares_marks(&self) -> bool {
-        self.has_twin
+        self.is_paired
     }
 }
 
 impl Check {
     fn packages(&self) -> impl Iterator<Item = &Package> {
-        let companions = self.with.iter().chain(&self.stored);
-        companions.chain(self.from.as_ref().map(|from| &from.package)).chain([&self.package])
+        let extras = self.with.iter().chain(&self.stored);
+        extras.chain(self.from.as_ref().map(|from| &from.package)).chain([&self.package])
     }
 
     async fn install(&self, installer: &mut Installer<'_>) -> Result<Installation, NotPassed> {
         for package in &self.with {
-            let Err(stopped) = install_companion(installer, "--with", package).await else { continue };
+            let Err(problem) = install_extra(installer, "--with", package).await else { continue };
             // On a version that the chart does not declare, nothing else matters.
-            if self.declared && self.package.is_chart() && matches!(stopped, NotPassed::Failed(_)) {
+            if self.declared && self.package.is_chart() && matches!(problem, NotPassed::Failed(_)) {
                 let installation = installer.install(&self.package).await?;
                 if installation.unmet_range.is_some() {
                     return Ok(installation);
                 }
             }
-            return Err(stopped);
+            return Err(problem);
         }
-        if self.from.is_some() || installer.session.testbed.has_upgrade_ahead() {
-            return upgrade::install_and_upgrade(self, installer).await;
+        if let Some(earlier) = &self.from {
+            return upgrade::from_earlier_release(self, earlier, installer).await;
+        }
+        if installer.session.testbed.has_upgrade_ahead() {
+            return Ok(upgrade::same_release(&self.package, installer).await?);
         }
         let mut installation = installer.install(&self.package).await?;
         installer.examine(&mut installation).await?;
         Ok(installation)
     }
 
-    fn findings(&self, mut installation: Installation) -> Vec<RowResult> {
+    fn results(&self, mut installation: Installation) -> Vec<RowResult> {
         for row in &mut installation.rows {
             let lacks_crd = row.lacks_crd;
             if let Some(failure) = row.failure().filter(|_| lacks_crd) {
@@ -138,41 +130,38 @@ impl Check {
                 row.fail(Failure::new(format!("--strict: {}", warnings.join("; "))));
             }
         }
-        let (outcome, incidental) = match (installation.shortfall(), self.nothing_installed(&installation)) {
+        let is_explained = installation.refusal.as_ref().is_none_or(|refusal| refusal.is_explained);
+        let (outcome, incidental) = match (installation.first_problem(), self.nothing_installed(&installation)) {
             (None, Some(skipped)) => (Err(skipped), false),
-            (shortfall, _) => {
-                (shortfall.map_or(Ok(()), Err), installation.refusal.is_none_or(|refusal| refusal.is_explained))
-            }
+            (problem, _) => (problem.map_or(Ok(()), Err), is_explained),
         };
         let own = RowResult { incidental, ..RowResult::new(OWN_ROW, outcome, Duration::ZERO) };
         let rows = installation.rows.into_iter().map(|row| row.finding);
-        let mut findings: Vec<RowResult> = installation.rendering.into_iter().chain(rows).chain([own]).collect();
         let range = installation.unmet_range.filter(|_| self.declared);
-        for finding in &mut findings {
-            finding.known_failure = range.as_ref().map(|range| format!("the chart declares kubeVersion {range}"));
-        }
-        findings
+        let known_failure = range.map(|range| format!("the chart declares kubeVersion {range}"));
+        let all = installation.rendering.into_iter().chain(rows).chain([own]);
+        all.map(|result| RowResult { known_failure: known_failure.clone(), ..result }).collect()
     }
 
     fn nothing_installed(&self, Installation { rows, .. }: &Installation) -> Option<NotPassed> {
         let skip = match rows.first().map(|row| &row.finding.outcome) {
             _ if rows.iter().any(|row| row.finding.outcome.is_ok()) => return None,
             Some(Err(NotPassed::Skipped(first))) => first.clone().context("every object was skipped, the first thus"),
-            _ if self.has_variants => Rule::NothingToTest.skip("with its own values it has no objects"),
+            _ if self.has_ci_values => Rule::NothingToTest.skip("with its own values it has no objects"),
             _ => Rule::EmptyInput.skip("it has no objects; if values switch them on, pass those"),
         };
         Some(NotPassed::Skipped(skip))
     }
 }
 
-/// For what `flag` names.
-async fn install_companion(
+/// Installs a package of `--with` or `--stored`, as `flag` says.
+async fn install_extra(
     installer: &mut Installer<'_>,
     flag: &str,
     package: &Package,
 ) -> Result<Installation, NotPassed> {
     let installation = installer.install(package).await?;
-    match installation.shortfall() {
+    match installation.first_problem() {
         Some(NotPassed::Failed(mut failure)) => {
             failure.message.insert_str(0, &format!("{flag} {}: ", package.path.display()));
             return Err(NotPassed::Failed(failure));
@@ -181,7 +170,7 @@ async fn install_companion(
         Some(fault) => return Err(fault),
     }
     if installer.session.testbed.capabilities.runs_backends() {
-        // Its webhooks and operators must be up.
+        // The package's webhooks and operators must be up.
         installer.let_pods_start(&installation, true).await?;
     }
     Ok(installation)

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::core::{DynamicObject, ObjectList, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::{
@@ -15,46 +16,20 @@ use crate::{
 /// A controller that cannot create Pods may never write its status, but makes its revision all the same.
 const SYNC_LIMIT: Duration = Duration::from_secs(30);
 
-pub(super) struct Workload {
+pub(super) struct RollingWorkload {
     path: String,
     kind: String,
     name: String,
+    /// The path of the collection that holds the workload's revisions.
     revisions: String,
-    /// The newest, when it was last looked at.
+    /// The name of the newest revision, when the revisions were last read.
     pub revision: Option<String>,
 }
 
 /// The Pod templates of workloads, by their paths.
-pub(super) struct Templates(BTreeMap<String, Value>);
+pub(super) struct PodTemplates(BTreeMap<String, Value>);
 
-#[derive(Deserialize)]
-struct Revisions {
-    items: Vec<Revision>,
-}
-
-#[derive(Deserialize)]
-struct Revision {
-    metadata: Metadata,
-    revision: Option<u64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    #[serde(default)]
-    annotations: BTreeMap<String, String>,
-    #[serde(default)]
-    owner_references: Vec<OwnerReference>,
-}
-
-#[derive(Deserialize)]
-struct OwnerReference {
-    kind: String,
-    name: String,
-}
-
-impl Workload {
+impl RollingWorkload {
     /// `None` for anything whose Pods a new revision would not restart.
     pub fn of(row: &Row) -> Option<Self> {
         let object = row.manifest.object().ok().filter(|object| object.api_version() == "apps/v1")?;
@@ -64,7 +39,7 @@ impl Workload {
             _ => return None,
         };
         let spec = &object.value()["spec"];
-        let path = &row.stored.as_ref()?.path;
+        let path = row.stored_at.as_ref()?;
         let root = Resource::item_in("/apis/apps/v1/namespaces", row.object_namespace());
         (spec["updateStrategy"]["type"] != "OnDelete" && spec["paused"] != true).then(|| Self {
             path: path.clone(),
@@ -75,24 +50,24 @@ impl Workload {
         })
     }
 
-    /// Gives the revision that has been replaced since the last call, if one has.
+    /// Returns the revision that has been replaced since the last call, if one has.
     pub async fn replaced_revision(&mut self, api: &Api) -> Result<Option<String>, Fault> {
-        let all: Revisions = api.get(&self.revisions).await?.decode("list a workload's revisions")?;
-        let is_ours = |owner: &OwnerReference| owner.kind == self.kind && owner.name == self.name;
-        let number = |one: &Revision| {
-            one.revision
-                .or_else(|| one.metadata.annotations.get("deployment.kubernetes.io/revision")?.parse().ok())
+        let all: ObjectList<DynamicObject> = api.get(&self.revisions).await?.decode("list a workload's revisions")?;
+        let is_this_workload = |owner: &OwnerReference| owner.kind == self.kind && owner.name == self.name;
+        let ours = all.items.iter().filter(|one| one.owner_references().iter().any(is_this_workload));
+        let number = |one: &&DynamicObject| {
+            let of_replica_set = || one.annotations().get("deployment.kubernetes.io/revision")?.parse().ok();
+            one.data["revision"].as_u64().or_else(of_replica_set)
         };
-        let ours = all.items.into_iter().filter(|one| one.metadata.owner_references.iter().any(is_ours));
-        let newest = ours.max_by_key(number).map(|one| one.metadata.name);
+        let newest = ours.max_by_key(number).map(ResourceExt::name_any);
         Ok(std::mem::replace(&mut self.revision, newest).filter(|earlier| Some(earlier) != self.revision.as_ref()))
     }
 }
 
-impl Templates {
+impl PodTemplates {
     pub async fn read(api: &Api, rows: &[Row]) -> Result<Self, Fault> {
         let mut templates = BTreeMap::new();
-        for Workload { path, .. } in rows.iter().filter_map(Workload::of) {
+        for RollingWorkload { path, .. } in rows.iter().filter_map(RollingWorkload::of) {
             let template = api.get(&path).await?.body()["spec"]["template"].clone();
             templates.insert(path, template);
         }
@@ -102,7 +77,7 @@ impl Templates {
     pub async fn note_restarts(&self, api: &Api, rows: &mut [Row]) -> Result<(), Fault> {
         let Self(now) = Self::read(api, rows).await?;
         for row in rows {
-            let Some(Workload { path, .. }) = Workload::of(row) else { continue };
+            let Some(RollingWorkload { path, .. }) = RollingWorkload::of(row) else { continue };
             if let Some(field) = self.0.get(&path).zip(now.get(&path)).and_then(|(old, new)| first_change(old, new)) {
                 row.note(&format!("its Pods would restart, since spec.template{field} changes"));
             }
@@ -111,34 +86,29 @@ impl Templates {
     }
 }
 
-/// The path to a difference. One in the spec says more than one in the labels.
+/// The path to a difference. A difference in the spec says more than one in the labels, so it comes first.
 fn first_change(old: &Value, new: &Value) -> Option<String> {
     match (old, new) {
         _ if old == new => None,
         (Value::Object(a), Value::Object(b)) => {
             let mut keys: Vec<&String> = a.keys().chain(b.keys()).collect();
             keys.sort_by_key(|key| *key == "metadata");
-            keys.into_iter()
-                .find_map(|key| Some(format!(".{key}{}", first_change(&old[key], &new[key])?)))
+            keys.iter().find_map(|key| Some(format!(".{key}{}", first_change(&old[key], &new[key])?)))
         }
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => a
-            .iter()
-            .zip(b)
-            .enumerate()
-            .find_map(|(index, (a, b))| Some(format!("[{index}]{}", first_change(a, b)?))),
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            (0..a.len()).find_map(|index| Some(format!("[{index}]{}", first_change(&old[index], &new[index])?)))
+        }
         _ => Some(String::new()),
     }
 }
 
 /// A controller that finds nothing to do leaves no trace. So each `observedGeneration` is cleared, and its return shows
 /// that the controller now running has been through that workload.
-pub(super) async fn until_synced(api: &Api, workloads: Vec<&Workload>) -> Result<(), Fault> {
+pub(super) async fn until_synced(api: &Api, workloads: Vec<&RollingWorkload>) -> Result<(), Fault> {
     let clear = json!({"status": {"observedGeneration": null}});
     for workload in &workloads {
         let patch = Request::merge_patch(format!("{}/status", workload.path), &clear);
-        api.send(&patch)
-            .await?
-            .decode::<serde::de::IgnoredAny>("clear a workload's observedGeneration")?;
+        api.require(patch, "clear a workload's observedGeneration").await?;
     }
     let deadline = Instant::now() + SYNC_LIMIT;
     let mut backoff = Backoff::default();
@@ -149,4 +119,24 @@ pub(super) async fn until_synced(api: &Api, workloads: Vec<&Workload>) -> Result
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_path_leads_to_the_first_change_and_prefers_the_spec() {
+        let old = json!({"metadata": {"a": 1}, "spec": {"args": [1, 2]}});
+        let table = [
+            (old.clone(), None),
+            (json!({"metadata": {"a": 2}, "spec": {"args": [1, 2]}}), Some(".metadata.a")),
+            (json!({"metadata": {"a": 2}, "spec": {"args": [1, 3]}}), Some(".spec.args[1]")),
+            (json!({"metadata": {"a": 1}, "spec": {"args": [1]}}), Some(".spec.args")),
+            (json!({"metadata": {"a": 1}, "spec": {"args": [1, 2], "b": 1}}), Some(".spec.b")),
+        ];
+        for (new, expected) in table {
+            assert_eq!(first_change(&old, &new).as_deref(), expected, "{new}");
+        }
+    }
 }

@@ -1,64 +1,55 @@
 //! `check --from` and `--upgrade`: installs one release, upgrades the cluster under it if the column says so, and then
 //! upgrades the release.
 
+use std::collections::BTreeMap;
+
 use super::{
-    Check, Origin,
+    Check, EarlierRelease,
     custom_resources::StoredResources,
-    install_companion,
-    rollout::{self, Templates, Workload},
+    install_extra,
+    previous::shown,
+    rollout::{self, PodTemplates, RollingWorkload},
 };
 use crate::{
     api::Request,
     install::{Content, Installation, Installer, Package, Row, check_accepted},
     judge::Rule,
     model::Fault,
-    session::{Failure, NotPassed, StepError, Testbed},
+    session::{Failure, NotPassed, Testbed},
 };
 
-pub(super) async fn install_and_upgrade(
+pub(super) async fn from_earlier_release(
     check: &Check,
+    earlier: &EarlierRelease,
     installer: &mut Installer<'_>,
 ) -> Result<Installation, NotPassed> {
-    match &check.from {
-        Some(origin) => from_earlier_release(check, origin, installer).await,
-        None => Ok(same_release(&check.package, installer).await?),
-    }
-}
-
-async fn from_earlier_release(
-    check: &Check,
-    origin: &Origin,
-    installer: &mut Installer<'_>,
-) -> Result<Installation, NotPassed> {
-    // The earlier release is not on trial.
+    // The earlier release is not under test.
     let waits = std::mem::take(&mut installer.options.wait);
-    let mut before = installer.install(&origin.package).await?;
-    let reason = match before.shortfall() {
-        None => None,
-        Some(NotPassed::Failed(failure)) => Some(failure.message),
-        Some(NotPassed::Skipped(skip)) => Some(skip.reason),
-        Some(fault) => return Err(fault),
-    };
-    if let Some(reason) = reason {
-        let version = installer.session.testbed.version();
-        return Err(NotPassed::Skipped(Rule::NothingToTest.skip(origin.shown(&format!(
-            "{} does not install on {version}, so there is nothing to upgrade: {reason}",
-            origin.label
-        )))));
+    let mut before = installer.install(&earlier.package).await?;
+    let checkout = earlier.checkout.as_deref();
+    if let Some(problem) = before.first_problem() {
+        let reason = match problem {
+            NotPassed::Failed(failure) => failure.message,
+            NotPassed::Skipped(skip) => skip.reason,
+            NotPassed::Fault(_) => return Err(problem),
+        };
+        let (label, version) = (&earlier.label, installer.session.testbed.version());
+        let reason = format!("{label} does not install on {version}, so there is nothing to upgrade: {reason}");
+        return Err(NotPassed::Skipped(Rule::NothingToTest.skip(shown(checkout, &reason))));
     }
     installer.let_pods_start(&before, false).await?;
     for package in &check.stored {
-        before.rows.extend(install_companion(installer, "--stored", package).await?.rows);
+        before.rows.extend(install_extra(installer, "--stored", package).await?.rows);
     }
     for row in &mut before.rows {
         row.finding.warnings.clear();
         (row.finding.note, row.finding.pods_blocked) = (None, false);
-        row.manifest.place.file = origin.shown(&row.manifest.place.file).into();
+        row.manifest.place.file = shown(checkout, &row.manifest.place.file).into();
     }
     upgrade_cluster(&installer.session.testbed, &mut before.rows).await?;
 
     let api = installer.session.api().clone();
-    let templates = Templates::read(&api, &before.rows).await?;
+    let templates = PodTemplates::read(&api, &before.rows).await?;
     let resources = StoredResources::read(installer, &before.rows).await?;
     installer.options.wait = waits;
     let mut after = installer.upgrade(&check.package, &before).await?;
@@ -69,14 +60,14 @@ async fn from_earlier_release(
     Ok(combined(before, after))
 }
 
-async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Result<Installation, Fault> {
+pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Result<Installation, Fault> {
     let testbed = installer.session.testbed.clone();
     let mut before = installer.install(package).await?;
     installer.examine(&mut before).await?;
     let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.stopped);
-    let findings = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
-    for stopped in findings.filter_map(|finding| finding.outcome.as_mut().err()).chain(refusal) {
-        if let NotPassed::Failed(failure) = stopped {
+    let results = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
+    for problem in results.filter_map(|one| one.outcome.as_mut().err()).chain(refusal) {
+        if let NotPassed::Failed(failure) = problem {
             failure.message += &format!(" (on {}, before the upgrade)", testbed.version());
         }
     }
@@ -91,27 +82,19 @@ async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Resul
     }
 
     // Some objects cannot be applied twice on any version.
-    let twice = apply_again(installer, package, &before.rows).await?;
-    let once_only: Vec<usize> = twice
-        .iter()
-        .filter(|(_, row)| row.finding.has_failed())
-        .map(|(index, _)| *index)
-        .collect();
+    let mut once_only = apply_again(installer, package, &before.rows).await?;
+    once_only.retain(|_, row| row.finding.has_failed());
     upgrade_cluster(&testbed, &mut before.rows).await?;
     for row in before.rows.iter_mut().filter(|row| row.finding.outcome.is_ok()) {
-        let Some(stored) = &row.stored else { continue };
-        let read = installer.session.api().call(Request::get(&stored.path)).await?;
-        match check_accepted("it can no longer be read: ", &row.manifest.header, &read) {
-            Ok(()) | Err(StepError::TimedOut) => {}
-            Err(StepError::Failed(failure)) => row.fail(failure),
-            Err(StepError::Skipped(reason)) => row.skip(reason),
-            Err(StepError::Fault(fault)) => return Err(fault),
-        }
+        let Some(path) = &row.stored_at else { continue };
+        let read = installer.session.api().call(Request::get(path)).await?;
+        check_accepted("it can no longer be read: ", &row.manifest.header, &read)
+            .or_else(|error| row.conclude(error))?;
     }
     for (index, mut again) in apply_again(installer, package, &before.rows).await? {
         let Some(row) = before.rows.get_mut(index) else { continue };
         match again.failure() {
-            Some(_) if once_only.contains(&index) => {
+            Some(_) if once_only.contains_key(&index) => {
                 row.note("it cannot be applied a second time, before the upgrade or after")
             }
             Some(failure) => {
@@ -124,23 +107,17 @@ async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Resul
     Ok(before)
 }
 
-/// Applies the rows that have a name and no failure. Gives a new row for each, with its index.
+/// Applies the rows that have a name and no failure. Returns a new row for each, by its index.
 async fn apply_again(
     installer: &mut Installer<'_>,
     package: &Package,
     rows: &[Row],
-) -> Result<Vec<(usize, Row)>, Fault> {
-    let is_due = |(_, row): &(usize, &Row)| row.finding.outcome.is_ok() && row.manifest.header.name().is_some();
-    let (indices, manifests): (Vec<usize>, Vec<_>) = rows
-        .iter()
-        .enumerate()
-        .filter(is_due)
-        .map(|(index, row)| (index, row.manifest.clone()))
-        .unzip();
-    let again = installer
-        .install(&Package { content: Content::Manifests(manifests.into()), ..package.clone() })
-        .await?;
-    Ok(indices.into_iter().zip(again.rows).collect())
+) -> Result<BTreeMap<usize, Row>, Fault> {
+    let can_reapply = |(_, row): &(usize, &Row)| row.finding.outcome.is_ok() && row.manifest.header.name().is_some();
+    let chosen = rows.iter().enumerate().filter(can_reapply);
+    let (indices, manifests): (Vec<_>, Vec<_>) = chosen.map(|(index, row)| (index, row.manifest.clone())).unzip();
+    let package = Package { content: Content::Manifests(manifests.into()), ..package.clone() };
+    Ok(indices.into_iter().zip(installer.install(&package).await?.rows).collect())
 }
 
 /// Takes the cluster along its column's path, and fails each workload whose Pods would restart on the way.
@@ -148,12 +125,12 @@ async fn upgrade_cluster(testbed: &Testbed, rows: &mut [Row]) -> Result<(), Faul
     if !testbed.has_upgrade_ahead() {
         return Ok(());
     }
-    let mut workloads: Vec<(Workload, &mut Row)> =
-        rows.iter_mut().filter_map(|row| Some((Workload::of(row)?, row))).collect();
+    let mut workloads: Vec<(RollingWorkload, &mut Row)> =
+        rows.iter_mut().filter_map(|row| Some((RollingWorkload::of(row)?, row))).collect();
     if !testbed.capabilities.has_controllers() {
-        workloads
-            .iter_mut()
-            .for_each(|(_, row)| row.note("with no controllers, whether it would roll is not known"));
+        for (_, row) in workloads {
+            row.note("with no controllers, whether it would roll is not known");
+        }
         return testbed.upgrade().await;
     }
     look_for_rollouts(testbed, &mut workloads).await?;
@@ -167,7 +144,7 @@ async fn upgrade_cluster(testbed: &Testbed, rows: &mut [Row]) -> Result<(), Faul
     Ok(())
 }
 
-async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(Workload, &mut Row)]) -> Result<(), Fault> {
+async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(RollingWorkload, &mut Row)]) -> Result<(), Fault> {
     rollout::until_synced(testbed.api(), workloads.iter().map(|(workload, _)| workload).collect()).await?;
     for (workload, row) in workloads {
         if let (Some(earlier), Some(now)) = (workload.replaced_revision(testbed.api()).await?, &workload.revision)
@@ -182,7 +159,7 @@ async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(Workload, &mut R
     Ok(())
 }
 
-/// A row fails if it did at either time. One that only `before` has stays.
+/// A row fails if it failed before or after the upgrade. A row that only `before` has is kept.
 fn combined(before: Installation, mut after: Installation) -> Installation {
     for old in before.rows {
         match after.rows.iter_mut().find(|row| row.finding.name == old.finding.name) {
@@ -194,8 +171,40 @@ fn combined(before: Installation, mut after: Installation) -> Installation {
     after
 }
 
-impl Origin {
-    fn shown(&self, text: &str) -> String {
-        self.checkout.as_ref().map_or_else(|| text.to_owned(), |checkout| checkout.shown(text))
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::{Document, Manifest};
+
+    /// Each row warns `when`, and fails with that message if its name is among `failed`.
+    fn installation(when: &str, names: &str, failed: &str) -> Installation {
+        let manifests = Manifest::all_in(&Document::new("a", "{apiVersion: v1, kind: Pod}")).unwrap();
+        let row = |name: char| {
+            let mut row = Row::new(name.into(), manifests[0].clone(), "default".into());
+            row.warn(when.to_owned());
+            if failed.contains(name) {
+                row.fail(Failure::new(when));
+            }
+            row
+        };
+        Installation { rows: names.chars().map(row).collect(), ..Installation::default() }
+    }
+
+    #[test]
+    fn a_row_keeps_its_first_failure_and_else_the_warnings_of_both_times() {
+        let rows = combined(installation("before", "abcde", "bde"), installation("after", "abcdf", "cd")).rows;
+        let summary = |mut row: Row| {
+            let failure = row.failure().map_or("never".to_owned(), |failure| failure.message.clone());
+            format!("{} fails {failure}, warns {}", row.finding.name, row.finding.warnings.join("+"))
+        };
+        let expected = [
+            "a fails never, warns after+before",
+            "b fails before, warns before",
+            "c fails after, warns after+before",
+            "d fails before, warns before",
+            "f fails never, warns after",
+            "e fails before, warns before",
+        ];
+        assert_eq!(Vec::from_iter(rows.into_iter().map(summary)), expected);
     }
 }

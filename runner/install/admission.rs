@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Installer, Row};
 use crate::{
-    api::{Request, Resource},
+    api::Request,
     host::{Backoff, random_name, timeout},
     model::Fault,
     session::NAMESPACES,
@@ -19,14 +19,12 @@ const MUTATING_REFRESH: Duration = Duration::from_millis(1500);
 impl Installer<'_> {
     pub(super) async fn until_admission_is_current(&self, rows: &[Row]) -> Result<(), Fault> {
         let stored = |kind: &'static str| {
-            let of_kind = rows
-                .iter()
-                .filter(move |row| row.manifest.header.kind() == kind && !row.manifest.header.is_custom());
-            of_kind.filter_map(|row| Some((&row.manifest.header, &row.stored.as_ref()?.path)))
+            let all = rows.iter().filter_map(|row| Some((&row.manifest.header, row.stored_at.as_ref()?)));
+            all.filter(move |(header, _)| header.kind() == kind && !header.is_custom())
         };
         let wait = async {
-            for (_, path) in stored("ResourceQuota").filter(|_| self.session.testbed.capabilities.has_controllers()) {
-                self.until_counted(path).await?;
+            for (_, path) in stored("ResourceQuota").filter(|_| self.capabilities.has_controllers()) {
+                self.until_quota_is_enforced(path).await?;
             }
             if let Some((binding, _)) = stored("ValidatingAdmissionPolicyBinding").next() {
                 self.send_policy_probe(binding.api_version()).await?;
@@ -41,8 +39,8 @@ impl Installer<'_> {
             .map_err(|_| Fault::timeout("a quota or an admission policy did not take effect in time"))?
     }
 
-    /// Admission goes by a quota's status.
-    async fn until_counted(&self, path: &str) -> Result<(), Fault> {
+    /// Admission enforces a quota's status, which its controller fills in.
+    async fn until_quota_is_enforced(&self, path: &str) -> Result<(), Fault> {
         let mut backoff = Backoff::default();
         loop {
             let quota = self.session.api().get(path).await?.body();
@@ -53,21 +51,17 @@ impl Installer<'_> {
         }
     }
 
-    /// The server takes up all policies together, so a new one that is in force shows that those before it are.
+    /// The server loads all policies together, so once a probe policy is in force, the earlier ones are too.
     async fn send_policy_probe(&self, api_version: &str) -> Result<(), Fault> {
         let name = random_name("kubematrix-probe-");
         let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"], "resourceNames": [name], "operations": ["CREATE"]});
         let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
         let binding = json!({"policyName": name, "validationActions": ["Warn"]});
-        for (resource, spec) in
-            [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)]
-        {
-            let collection = Resource::item_in(&format!("/apis/{api_version}"), resource);
-            let created = self
-                .session
-                .call(Request::post(collection, &json!({"metadata": {"name": name}, "spec": spec})))
-                .await;
-            if !created.is_ok_and(|call| call.response.is_success()) {
+        let parts = [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)];
+        for (plural, spec) in parts {
+            let collection = format!("/apis/{api_version}/{plural}");
+            let create = Request::post(collection, &json!({"metadata": {"name": name}, "spec": spec}));
+            if self.try_write(create).await.is_none() {
                 return Ok(());
             }
         }
@@ -75,7 +69,7 @@ impl Installer<'_> {
         let mut backoff = Backoff::default();
         loop {
             let response = self.session.api().send(&trial).await?;
-            // If the input's own policy refuses it, that is in force.
+            // A refusal comes from the input's own policy, which is then in force.
             if !response.is_success() || response.warnings.iter().any(|warning| warning.contains(&name)) {
                 return Ok(());
             }

@@ -1,12 +1,13 @@
-//! Finds the object of the input that would make what is missing, if containers ran. It must have that very name. No I/O.
+//! Finds the object of the input that would create a missing dependency if containers ran. The input must spell out the
+//! dependency's exact name. No I/O.
 
 use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    dependency::{Dependency, Kind},
-    inventory::{Inventory, pod_spec, pod_spec_place},
+    dependency::{Dependency, DependencyKind},
+    inventory::{Inventory, pod_spec, pod_spec_pointer},
     permissions::Permissions,
 };
 use crate::{
@@ -14,8 +15,8 @@ use crate::{
     model::Object,
 };
 
-/// The kinds that a well-known operator answers with a Secret, and the places of its name. The first that is set counts.
-const REQUESTS: [(&str, &str, &[&str]); 6] = [
+/// The kinds for which a well-known operator creates a Secret, and the fields that name it. The first one set counts.
+const SECRET_REQUESTS: [(&str, &str, &[&str]); 6] = [
     ("cert-manager.io", "Certificate", &["/spec/secretName"]),
     ("external-secrets.io", "ExternalSecret", &["/spec/target/name", "/metadata/name"]),
     ("bitnami.com", "SealedSecret", &["/spec/template/metadata/name", "/metadata/name"]),
@@ -23,94 +24,87 @@ const REQUESTS: [(&str, &str, &[&str]); 6] = [
     ("secrets.hashicorp.com", "VaultDynamicSecret", &["/spec/destination/name"]),
     ("", "Service", &["/metadata/annotations/service.beta.openshift.io~1serving-cert-secret-name"]),
 ];
-/// With one of these, cert-manager makes the Secrets of an Ingress.
+/// With one of these annotations, cert-manager creates the Secrets of an Ingress.
 const ISSUERS: [&str; 3] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
 
 impl Inventory {
-    /// For a ConfigMap or a Secret that a Pod lacks.
-    pub fn creator_of(&self, lack: &MissingRef, namespace: &str) -> Option<String> {
-        let need = Dependency::of(lack);
-        let is_it = |object: &Object| {
-            (object.kind(), object.name()) == (need.kind.name(), Some(&need.name))
-                && object.namespace().is_none_or(|own| own == namespace)
-        };
+    /// What would create or fill in a ConfigMap or a Secret that a Pod in `namespace` needs.
+    pub fn creator_of(&self, missing: &MissingRef, namespace: &str) -> Option<String> {
+        let dependency = Dependency::of(missing);
+        let mut declared = self.declared.iter().filter(|object| dependency.is(object));
+        let is_declared = declared.any(|object| object.namespace().is_none_or(|own| own == namespace));
         let by_request = || {
-            let candidates =
-                self.objects(|header| header.is_custom() || ["Ingress", "Service"].contains(&header.kind()));
-            let mut candidates = candidates.filter(|(_, own)| *own == namespace && need.kind == Kind::Secret);
-            candidates
-                .find(|(object, _)| requests_secret(object, &need.name) && has_keys(object, &lack.keys))
-                .map(|(object, _)| object.to_string())
+            let may_request = |header: &Object| header.is_custom() || ["Ingress", "Service"].contains(&header.kind());
+            let mut candidates = self.objects(may_request).filter(|_| dependency.kind == DependencyKind::Secret);
+            let (request, _) = candidates.find(|(object, own)| {
+                *own == namespace && requests_secret(object, &missing.name) && has_keys(object, &missing.keys)
+            })?;
+            Some(request.to_string())
         };
         let by_workload = |verbs, key: Option<&str>| {
-            self.workload(|workload, own| {
-                !PodSpec::deserialize(pod_spec(workload)).is_ok_and(|spec| own == namespace && lack.stops(&spec))
-                    && self.is_told_to(workload, own, verbs, (&lack.resource, namespace, &need.name))
-                    && key.is_none_or(|key| self.is_given(workload, own, key))
+            self.find_workload(|workload, own| {
+                !PodSpec::deserialize(pod_spec(workload)).is_ok_and(|spec| own == namespace && missing.stops(&spec))
+                    && self.writes(workload, own, verbs, &dependency, namespace)
+                    && key.is_none_or(|key| self.mentions(workload, own, key))
             })
         };
-        self.by_user(&need).or_else(|| match &lack.gap {
+        self.user_as_creator(&dependency).or_else(|| match &missing.gap {
             // The input's own object comes too late, or has been deleted as a hook.
-            MissingPart::Object if self.declared.iter().any(|object| is_it(object)) => None,
+            MissingPart::Object if is_declared => None,
             MissingPart::Object => by_request().or_else(|| by_workload(&["create"], None)),
             MissingPart::AllKeys => by_request().or_else(|| by_workload(&["update", "patch"], None)),
             MissingPart::Key(key) => by_workload(&["update", "patch"], Some(key)),
         })
     }
 
-    pub fn creator_of_service(&self, need: &Dependency, namespace: &str) -> Option<String> {
-        let wanted = ("services", namespace, &*need.name);
-        self.by_user(need)
-            .or_else(|| self.workload(|workload, own| self.is_told_to(workload, own, &["create"], wanted)))
+    pub fn creator_of_service(&self, service: &Dependency, namespace: &str) -> Option<String> {
+        self.user_as_creator(service)
+            .or_else(|| self.find_workload(|workload, own| self.writes(workload, own, &["create"], service, namespace)))
     }
 
     pub fn creator_of_crd(&self, group: &str, plural: &str) -> Option<String> {
         let name = format!("{plural}.{group}");
-        self.workload(|workload, own| {
+        self.find_workload(|workload, own| {
             let (api, crds) = ("apiextensions.k8s.io", "customresourcedefinitions");
             let permissions = Permissions::of(self, workload, own, None);
             permissions.allow(&["create"], api, crds, &name)
-                && (permissions.name(group, plural, None)
-                    || permissions.name(api, crds, Some(&name))
-                    || self.is_given(workload, own, &name))
+                && (permissions.spell_out(group, plural, None)
+                    || permissions.spell_out(api, crds, Some(&name))
+                    || self.mentions(workload, own, &name))
         })
     }
 
-    /// What would run as the provisioner or the scheduler of that name.
-    pub fn runner_of(&self, name: &str) -> Option<String> {
+    /// The CSIDriver or the workload that provides the provisioner or the scheduler of that name.
+    pub fn provider_of(&self, name: &str) -> Option<String> {
+        let provides = |workload: &Object, own: &str| {
+            pod_spec(workload)["schedulerName"] != name
+                && (workload.name() == Some(name) || self.mentions(workload, own, name))
+        };
         let driver = self.named("CSIDriver", name).next().map(|(driver, _)| driver.to_string());
-        let is_it = |workload: &Object, own: &str| workload.name() == Some(name) || self.is_given(workload, own, name);
-        driver.or_else(|| {
-            self.workload(|workload, own| pod_spec(workload)["schedulerName"] != name && is_it(workload, own))
-        })
+        driver.or_else(|| self.find_workload(provides))
     }
 
-    pub fn by_user(&self, need: &Dependency) -> Option<String> {
-        self.assumed.contains(need).then(|| "you, by --assume-present".to_owned())
+    pub fn user_as_creator(&self, dependency: &Dependency) -> Option<String> {
+        self.assumed.contains(dependency).then(|| "you, by --assume-present".to_owned())
     }
 
-    fn workload(&self, is_it: impl Fn(&Object, &str) -> bool) -> Option<String> {
-        let mut workloads = self.objects(|header| pod_spec_place(header).is_some());
-        workloads
-            .find(|(workload, own)| is_it(workload, own))
-            .map(|(workload, _)| workload.to_string())
+    /// `matches` gets each workload with its own namespace.
+    fn find_workload(&self, matches: impl Fn(&Object, &str) -> bool) -> Option<String> {
+        let mut workloads = self.objects(|header| pod_spec_pointer(header).is_some());
+        let (workload, _) = workloads.find(|(workload, own)| matches(workload, own))?;
+        Some(workload.to_string())
     }
 
-    /// Whether it may write that core object, and is given its name.
-    fn is_told_to(
-        &self,
-        workload: &Object,
-        own: &str,
-        verbs: &[&str],
-        (resource, namespace, name): (&str, &str, &str),
-    ) -> bool {
+    /// Whether `workload` may write the core object `target` in `namespace`, and its roles or its settings name that object.
+    fn writes(&self, workload: &Object, own: &str, verbs: &[&str], target: &Dependency, namespace: &str) -> bool {
+        let (resource, name) = (target.kind.keyword() + "s", &target.name);
         let permissions = Permissions::of(self, workload, own, Some(namespace));
-        permissions.allow(verbs, "", resource, name)
-            && (permissions.name("", resource, Some(name)) || self.is_given(workload, own, name))
+        permissions.allow(verbs, "", &resource, name)
+            && (permissions.spell_out("", &resource, Some(name)) || self.mentions(workload, own, name))
     }
 
     /// Whether `name` is a whole word in a container's command or plain variables, or in a ConfigMap that it reads.
-    fn is_given(&self, workload: &Object, own: &str, name: &str) -> bool {
+    fn mentions(&self, workload: &Object, own: &str, name: &str) -> bool {
         let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
         let spec = pod_spec(workload);
         let (mut texts, mut maps) = (Vec::new(), Vec::new());
@@ -128,15 +122,13 @@ impl Inventory {
     }
 }
 
-/// It may follow a namespace and a slash. A part of a path or a URL names no object.
+/// `name` may follow a namespace and a slash. A part of a path or a URL names no object.
 fn has_word(text: &str, name: &str) -> bool {
     let is_in_name = |c: char| c.is_alphanumeric() || "-._".contains(c);
     text.match_indices(name).any(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + name.len()..]);
-        let lead = before
-            .rsplit(|c: char| c.is_whitespace() || "=,:'\"".contains(c))
-            .next()
-            .unwrap_or_default();
+        let is_separator = |c: char| c.is_whitespace() || "=,:'\"".contains(c);
+        let lead = before.rsplit(is_separator).next().unwrap_or_default();
         !before.ends_with(is_in_name) && !lead.starts_with('/') && !after.starts_with(|c| is_in_name(c) || c == '/')
     })
 }
@@ -144,18 +136,13 @@ fn has_word(text: &str, name: &str) -> bool {
 /// False if `request` lists the keys of its Secret, and one of `wanted` is not among them.
 fn has_keys(request: &Object, wanted: &[String]) -> bool {
     let spec = &request.value()["spec"];
+    let has_only_pem = spec["keystores"].is_null() && spec["additionalOutputFormats"].is_null();
     let has = |key: &String| match request.kind() {
-        "SealedSecret" => [&spec["encryptedData"], &spec["template"]["data"]]
-            .iter()
-            .any(|data| data.get(key).is_some()),
+        "SealedSecret" => spec["encryptedData"].get(key).or(spec["template"]["data"].get(key)).is_some(),
         "ExternalSecret" if spec["dataFrom"].is_null() && spec["target"]["template"].is_null() => {
             spec["data"].as_array().is_none_or(|all| all.iter().any(|one| one["secretKey"] == **key))
         }
-        "Certificate" | "Ingress" | "Service"
-            if spec["keystores"].is_null() && spec["additionalOutputFormats"].is_null() =>
-        {
-            ["tls.crt", "tls.key", "ca.crt"].contains(&&**key)
-        }
+        "Certificate" | "Ingress" | "Service" if has_only_pem => ["tls.crt", "tls.key", "ca.crt"].contains(&&**key),
         _ => true,
     };
     wanted.iter().all(has)
@@ -168,10 +155,9 @@ fn requests_secret(object: &Object, name: &str) -> bool {
         return ISSUERS.iter().any(|key| object.annotation(key).is_some())
             && hosts.any(|tls| tls["secretName"] == name);
     }
-    let request = REQUESTS
-        .iter()
-        .find(|(group, kind, _)| (*group, *kind) == (object.group(), object.kind()));
-    request.and_then(|(.., places)| places.iter().find_map(|place| value.pointer(place)?.as_str())) == Some(name)
+    let own = (object.group(), object.kind());
+    let request = SECRET_REQUESTS.iter().find(|(group, kind, _)| (*group, *kind) == own);
+    request.and_then(|(.., fields)| fields.iter().find_map(|field| value.pointer(field)?.as_str())) == Some(name)
 }
 
 #[cfg(test)]
@@ -200,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_has_a_maker_only_if_that_is_given_its_very_name() {
+    fn a_secret_has_a_creator_only_if_that_is_given_its_exact_name() {
         let custom = |api: &str, kind: &str, name: &str| {
             format!(
                 "{{apiVersion: {api}/v1, kind: {kind}, metadata: {{name: tls, namespace: a}}, spec: {{secretName: {name}}}}}"
@@ -209,6 +195,7 @@ mod tests {
         let told = |word: &str| operator(&format!("args: ['{word}']"), CREATES);
         let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m, namespace: a}, data: {a: 'secret: tls'}}";
         let key = || MissingPart::Key("ca".into());
+        let only_for = |name: &str| CREATES.replace("verbs", &format!("resourceNames: [{name}], verbs"));
         let table = [
             (told("--secret=tls"), MissingPart::Object, true),
             (told("a/tls"), MissingPart::AllKeys, true),
@@ -225,12 +212,8 @@ mod tests {
             (operator("image: i", CREATES) + settings, MissingPart::Object, false),
             (operator("args: [tls], envFrom: [{secretRef: {name: tls}}]", CREATES), MissingPart::Object, false),
             (operator("args: [tls]", &CREATES.replace("create", "get")), MissingPart::Object, false),
-            (operator("image: i", &CREATES.replace("verbs", "resourceNames: [tls], verbs")), MissingPart::Object, true),
-            (
-                operator("args: [tls]", &CREATES.replace("verbs", "resourceNames: [b], verbs")),
-                MissingPart::Object,
-                false,
-            ),
+            (operator("image: i", &only_for("tls")), MissingPart::Object, true),
+            (operator("args: [tls]", &only_for("b")), MissingPart::Object, false),
             (told("tls").replace("name: default", "name: other"), MissingPart::Object, false),
             (custom("cert-manager.io", "Certificate", "tls"), MissingPart::Object, true),
             (custom("cert-manager.io", "Certificate", "other"), MissingPart::Object, false),
@@ -238,13 +221,13 @@ mod tests {
             (custom("example.com", "Widget", "tls"), MissingPart::Object, false),
         ];
         for (line, (objects, gap, is_made)) in table.into_iter().enumerate() {
-            let lack = MissingRef { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
-            assert_eq!(inventory(&objects).creator_of(&lack, "a").is_some(), is_made, "line {line}");
+            let tls = MissingRef { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
+            assert_eq!(inventory(&objects).creator_of(&tls, "a").is_some(), is_made, "line {line}");
         }
     }
 
     #[test]
-    fn so_has_a_kind_or_a_provisioner() {
+    fn a_crd_or_a_provisioner_has_a_creator_only_if_that_is_given_its_exact_name() {
         let writes = "{apiGroups: [apiextensions.k8s.io], resources: ['*'], verbs: [create]}";
         let watches = "{apiGroups: [example.com], resources: [widgets], verbs: [watch]}";
         let makes = |rules: &str, plural| {
@@ -253,6 +236,6 @@ mod tests {
         let both = format!("{writes}, {watches}");
         assert_eq!([makes(&both, "widgets"), makes(&both, "wigdets"), makes(watches, "widgets")], [true, false, false]);
         let driver = inventory(&operator("args: [--name=example.com/nfs]", ""));
-        assert_eq!(["example.com/nfs", "example.com/nf"].map(|name| driver.runner_of(name).is_some()), [true, false]);
+        assert_eq!(["example.com/nfs", "example.com/nf"].map(|name| driver.provider_of(name).is_some()), [true, false]);
     }
 }

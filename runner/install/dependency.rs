@@ -1,52 +1,43 @@
 //! Something that an input needs and does not bring.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::{
     cluster::MissingRef,
-    model::{Problem, from_text},
+    model::{Object, Problem, from_text},
 };
 
-/// As `--assume-present` takes it: `secret/tls`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+/// Written as `--assume-present` takes it: `secret/tls`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("{}/{name}", kind.keyword())]
 pub struct Dependency {
-    pub(super) kind: Kind,
+    pub(super) kind: DependencyKind,
     pub(super) name: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Display)]
+pub(super) enum DependencyKind {
     Secret,
     ConfigMap,
     Service,
     PersistentVolumeClaim,
     StorageClass,
+    #[display("CustomResourceDefinition")]
     Crd,
+    #[display("scheduler")]
     Scheduler,
 }
 
-/// Each with its word for the flag, and its name in a message.
-const KINDS: [(Kind, &str, &str); 7] = [
-    (Kind::Secret, "secret", "Secret"),
-    (Kind::ConfigMap, "configmap", "ConfigMap"),
-    (Kind::Service, "service", "Service"),
-    (Kind::PersistentVolumeClaim, "pvc", "PersistentVolumeClaim"),
-    (Kind::StorageClass, "storageclass", "StorageClass"),
-    (Kind::Crd, "crd", "CustomResourceDefinition"),
-    (Kind::Scheduler, "scheduler", "scheduler"),
-];
-
-impl Kind {
-    fn words(self) -> (&'static str, &'static str) {
-        KINDS
-            .iter()
-            .find(|(kind, ..)| *kind == self)
-            .map(|(_, flag, name)| (*flag, *name))
-            .unwrap_or_default()
-    }
-
-    pub fn name(self) -> &'static str {
-        self.words().1
+impl DependencyKind {
+    /// The kind's word in `--assume-present`.
+    pub fn keyword(self) -> String {
+        match self {
+            Self::PersistentVolumeClaim => "pvc".to_owned(),
+            Self::Crd => "crd".to_owned(),
+            other => other.to_string().to_lowercase(),
+        }
     }
 
     pub fn named(self, name: &str) -> Dependency {
@@ -55,16 +46,19 @@ impl Kind {
 }
 
 impl Dependency {
-    pub(super) fn of(lack: &MissingRef) -> Self {
-        if lack.resource == "secrets" { Kind::Secret } else { Kind::ConfigMap }.named(&lack.name)
+    pub(super) fn of(MissingRef { resource, name, .. }: &MissingRef) -> Self {
+        if resource == "secrets" { DependencyKind::Secret } else { DependencyKind::ConfigMap }.named(name)
+    }
+
+    pub(super) fn is(&self, object: &Object) -> bool {
+        object.name() == Some(&self.name) && object.kind() == self.kind.to_string()
     }
 
     pub(super) fn left_to(&self, creator: &str) -> String {
-        format!("the {} {} is left to {creator}", self.kind.name(), self.name)
+        format!("the {} {} is left to {creator}", self.kind, self.name)
     }
 
-    /// `cause`, and how the user can excuse it.
-    pub(super) fn offered_after(&self, cause: &str) -> String {
+    pub(super) fn with_hint(&self, cause: &str) -> String {
         format!("{cause}; if something else provides it, pass --assume-present {self}")
     }
 }
@@ -73,25 +67,17 @@ impl FromStr for Dependency {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let parts = text.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains([',', ' ']));
-        let need = parts.and_then(|(word, name)| {
-            let is_it = |(_, flag, full): &&(Kind, &str, &str)| {
-                [flag, full]
-                    .iter()
-                    .any(|one| one.eq_ignore_ascii_case(word) || format!("{one}s").eq_ignore_ascii_case(word))
-            };
-            Some(KINDS.iter().find(is_it)?.0.named(name))
-        });
-        let kinds = KINDS.map(|(_, flag, _)| flag).join(", ");
-        need.ok_or_else(|| {
-            Problem::new(format!("`{text}` is not one KIND/NAME")).hint(format!("KIND is one of {kinds}"))
-        })
-    }
-}
-
-impl fmt::Display for Dependency {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.words().0, self.name)
+        use DependencyKind::{ConfigMap, Crd, PersistentVolumeClaim, Scheduler, Secret, Service, StorageClass};
+        let kinds = [Secret, ConfigMap, Service, PersistentVolumeClaim, StorageClass, Crd, Scheduler];
+        let (word, name) = text.split_once('/').unwrap_or_default();
+        let is_word = |one: &String| one.eq_ignore_ascii_case(word) || format!("{one}s").eq_ignore_ascii_case(word);
+        match kinds.iter().find(|kind| [kind.keyword(), kind.to_string()].iter().any(is_word)) {
+            Some(kind) if !name.is_empty() && !name.contains([',', ' ']) => Ok(kind.named(name)),
+            _ => {
+                let hint = format!("KIND is one of {}", kinds.map(DependencyKind::keyword).join(", "));
+                Err(Problem::new(format!("`{text}` is not one KIND/NAME")).hint(hint))
+            }
+        }
     }
 }
 
@@ -102,8 +88,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_is_read_as_kubectl_names_an_object() {
-        let read = |text: &str| text.parse::<Dependency>().ok().map(|need| need.to_string());
+    fn a_dependency_is_read_as_kubectl_names_an_object() {
+        let read = |text: &str| text.parse::<Dependency>().ok().map(|dependency| dependency.to_string());
         for text in ["secret/a", "Secret/a", "secrets/a"] {
             assert_eq!(read(text).as_deref(), Some("secret/a"));
         }

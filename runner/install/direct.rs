@@ -9,7 +9,7 @@ use super::{
     Installer, Row,
     not_exercised::{needs_conversion, no_conversion},
     relay::disarm,
-    row::{Phase, Stored},
+    row::Phase,
 };
 use crate::{
     api::{Call, Request, Resource, Response, media},
@@ -21,58 +21,49 @@ use crate::{
 
 const OBJECT_TIMEOUT: Timeout = Timeout(Duration::from_secs(120));
 
+/// `Apply` updates an object that exists. `strict` asks the server to refuse unknown fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WriteMode {
     Create,
-    /// An object that exists is updated. `strict` asks the server to refuse unknown fields.
-    Apply {
-        strict: bool,
-    },
-    DryRun {
-        strict: bool,
-    },
+    Apply { strict: bool },
+    DryRun { strict: bool },
 }
 
 impl Installer<'_> {
-    pub(super) async fn send(&mut self, row: &mut Row, manner: WriteMode) -> Result<(), Fault> {
+    pub(super) async fn send(&mut self, row: &mut Row, mode: WriteMode) -> Result<(), Fault> {
         let began = Instant::now();
-        if let Some(reason) = self.excuse_kind(row).await? {
+        if let Some(reason) = self.skip_for_unserved_kind(row).await? {
             row.skip(reason);
             return Ok(());
         }
-        match timeout(OBJECT_TIMEOUT.0, self.write(row, manner)).await {
-            Ok(Ok(call)) if matches!(manner, WriteMode::DryRun { .. }) && is_taken(&row.manifest.header, &call) => {}
-            Ok(Ok(call)) => self.judge(row, &call)?,
-            Ok(Err(error)) => conclude(row, error)?,
-            Err(_) => conclude(row, StepError::TimedOut)?,
+        match timeout(OBJECT_TIMEOUT.0, self.write(row, mode)).await.unwrap_or(Err(StepError::TimedOut)) {
+            Ok(call) if matches!(mode, WriteMode::DryRun { .. }) && already_exists(&row.manifest.header, &call) => {}
+            Ok(call) => self.record_answer(row, &call)?,
+            Err(error) => row.conclude(error)?,
         }
         row.finding.took += began.elapsed();
         Ok(())
     }
 
-    async fn write(&self, row: &Row, manner: WriteMode) -> Result<Call, StepError> {
+    async fn write(&self, row: &Row, mode: WriteMode) -> Result<Call, StepError> {
         let session = &*self.session;
         let header = &*row.manifest.header;
         let resource = session.api().locate(header, &row.namespace).await?;
         let request = |method, path, media_type| {
             let mut request = Request::new(method, path).bytes(media_type, row.manifest.json.clone());
-            if matches!(manner, WriteMode::Apply { strict: true } | WriteMode::DryRun { strict: true }) {
+            if matches!(mode, WriteMode::Apply { strict: true } | WriteMode::DryRun { strict: true }) {
                 request = request.query("fieldValidation", "Strict");
             }
-            match manner {
+            match mode {
                 WriteMode::Create => request,
-                WriteMode::Apply { .. } if session.testbed.capabilities.runs_containers() => request,
+                WriteMode::Apply { .. } if self.capabilities.runs_containers() => request,
                 WriteMode::Apply { .. } => disarm::rewrite(request, |_| true),
                 WriteMode::DryRun { .. } => request.dry_run(),
             }
         };
         let created = session.call(request(Method::POST, resource.collection.clone(), media::JSON)).await?;
-        let Some(name) = header
-            .name()
-            .filter(|_| matches!(manner, WriteMode::Apply { .. }) && is_taken(header, &created))
-        else {
-            return Ok(created);
-        };
+        let must_update = matches!(mode, WriteMode::Apply { .. }) && already_exists(header, &created);
+        let Some(name) = header.name().filter(|_| must_update) else { return Ok(created) };
         let path = resource.item(name);
         match session.api().get(&path).await?.status {
             StatusCode::NOT_FOUND => Ok(created),
@@ -80,97 +71,91 @@ impl Installer<'_> {
         }
     }
 
-    /// For an object that a tool has found as it should be, and so has not written.
+    /// Reads an object that a tool has left unwritten because it was up to date.
     pub(super) async fn read_back(&mut self, row: &mut Row) -> Result<(), Fault> {
-        let header = &row.manifest.header;
-        let resource = self.session.api().locate(header, &row.namespace).await?;
-        let call = self
-            .session
-            .api()
-            .call(Request::get(resource.item(header.name().unwrap_or_default())))
-            .await?;
-        self.judge(row, &call)
+        let call = self.session.api().call(Request::get(self.path_of(row).await?)).await?;
+        self.record_answer(row, &call)
     }
 
-    /// `call` wrote or read the row's object.
-    pub(super) fn judge(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
+    pub(super) async fn path_of(&self, row: &Row) -> Result<String, Fault> {
+        let header = &row.manifest.header;
+        let resource = self.session.api().locate(header, &row.namespace).await?;
+        Ok(resource.item(header.name().unwrap_or_default()))
+    }
+
+    /// Sets the row's result from `call`, which wrote or read its object.
+    pub(super) fn record_answer(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
         let Call { request, response } = call;
         self.session.record(&row.finding.name, call);
         let is_dry_run = request.is_dry_run();
         row.answer = (is_dry_run || !response.is_success()).then(|| Box::new(call.clone()));
         if let Err(error) = check_accepted("", &row.manifest.header, call) {
             row.lacks_crd = is_unserved(response) && row.manifest.header.is_custom();
-            return conclude(row, error);
+            return row.conclude(error);
         }
         row.finding.outcome = Ok(());
         let stored = response.body();
         let object = row.manifest.object().ok();
-        let warnings = object.iter().flat_map(|object| drops(object, &stored, response));
-        for warning in response.warnings.iter().cloned().chain(warnings).collect::<Vec<_>>() {
-            row.warn(warning);
-        }
+        let dropped = object.iter().flat_map(|object| dropped_field_warnings(object, &stored, response));
+        response.warnings.iter().cloned().chain(dropped).for_each(|warning| row.warn(warning));
         if is_dry_run {
             return Ok(());
         }
-        let path = match request.method {
-            Method::POST => {
-                Resource::item_in(request.bare_path(), stored["metadata"]["name"].as_str().unwrap_or_default())
-            }
-            _ => request.bare_path().to_owned(),
-        };
-        row.stored = Some(Stored { path, was_updated: response.status != StatusCode::CREATED });
-        let is_real = self.session.testbed.capabilities.runs_containers()
-            && request.parameter("fieldManager").as_deref() == Some("helm");
-        if let Some(what) = object.as_ref().and_then(unexercised).filter(|_| !is_real) {
+        let (path, name) = (request.bare_path(), stored["metadata"]["name"].as_str().unwrap_or_default());
+        row.stored_at = Some(if request.method == Method::POST { Resource::item_in(path, name) } else { path.into() });
+        row.was_updated = response.status != StatusCode::CREATED;
+        let is_by_helm = request.parameter("fieldManager").as_deref() == Some("helm");
+        let is_exercised = is_by_helm && self.capabilities.runs_containers();
+        if let Some(what) = object.as_ref().and_then(unexercised_part).filter(|_| !is_exercised) {
             row.note(&format!("created, but {what} not exercised"));
         }
         Ok(())
     }
 
     /// Waits until a namespace takes Pods, or until a CRD is served.
-    pub(super) async fn settle(&mut self, row: &mut Row) -> Result<(), Fault> {
-        let Some(stored) = row.stored.clone() else { return Ok(()) };
-        let session = &mut *self.session;
-        match Phase::of(&row.manifest.header) {
-            Phase::Namespaces => {
-                let name = row.manifest.header.name().unwrap_or(&row.namespace);
-                session.namespace.prepare_other(&session.testbed, name).await
-            }
-            Phase::Kinds => {
-                self.schemas.note_write(stored.was_updated);
-                let current = session.api().call(Request::get(&stored.path)).await?;
-                // A hook's policy never deletes a CRD, but on a real cluster an operator might.
-                if !current.response.is_success() {
-                    return Ok(());
-                }
-                let mut state = StepState::new(Limit::after(OBJECT_TIMEOUT));
-                match timeout_at(state.limit.deadline, until_served(session, &mut state, &current, None)).await {
-                    Ok(Ok(())) => {}
-                    Ok(Err(StepError::Failed(_))) if self.awaits_injected_ca(row, &current.response).await? => {
-                        row.note("it is not served until cert-manager has injected its CA");
-                    }
-                    Ok(Err(error)) => conclude(row, error)?,
-                    Err(_) => row.fail(state.out_of_time()),
-                }
-                Ok(())
-            }
-            Phase::Rest | Phase::Interceptors => Ok(()),
+    pub(super) async fn until_usable(&mut self, row: &mut Row) -> Result<(), Fault> {
+        let Some(path) = &row.stored_at else { return Ok(()) };
+        let (session, header) = (&mut *self.session, &row.manifest.header);
+        if Phase::of(header) == Phase::Namespaces {
+            let name = header.name().unwrap_or(&row.namespace);
+            return session.namespace.prepare_other(&session.testbed, name).await;
         }
+        if !header.is_crd() {
+            return Ok(());
+        }
+        self.schemas.note_write(row.was_updated);
+        let current = session.api().call(Request::get(path)).await?;
+        // A hook's policy never deletes a CRD, but on a real cluster an operator might.
+        if !current.response.is_success() {
+            return Ok(());
+        }
+        let mut state = StepState::new(Limit::after(OBJECT_TIMEOUT));
+        match timeout_at(state.limit.deadline, until_served(session, &mut state, &current, None)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(StepError::Failed(_))) if self.awaits_injected_ca(row, &current.response).await? => {
+                row.note("it is not served until cert-manager has injected its CA");
+            }
+            Ok(Err(error)) => row.conclude(error)?,
+            Err(_) => row.fail(state.out_of_time()),
+        }
+        Ok(())
     }
 }
 
-/// A fault ends the whole install.
-pub(super) fn conclude(row: &mut Row, error: StepError) -> Result<(), Fault> {
-    match error {
-        StepError::Fault(fault) => return Err(fault),
-        StepError::Skipped(reason) => row.skip(reason),
-        StepError::Failed(failure) => row.fail(failure),
-        StepError::TimedOut => {
-            let header = &row.manifest.header;
-            return Err(Fault::timeout(format!("the server gave no answer about {header} in {OBJECT_TIMEOUT}")));
+impl Row {
+    /// Fails or skips the row. A fault is returned instead, since it ends the whole install.
+    pub fn conclude(&mut self, error: StepError) -> Result<(), Fault> {
+        match error {
+            StepError::Fault(fault) => return Err(fault),
+            StepError::Skipped(reason) => self.skip(reason),
+            StepError::Failed(failure) => self.fail(failure),
+            StepError::TimedOut => {
+                let header = &self.manifest.header;
+                return Err(Fault::timeout(format!("the server gave no answer about {header} in {OBJECT_TIMEOUT}")));
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Tells a refusal of the object from what the cluster could not do. `preface` opens the message of a refusal.
@@ -198,28 +183,28 @@ fn is_unserved(response: &Response) -> bool {
 }
 
 /// A create is validated before its name is looked up, but after a Service's address and ports are taken.
-fn is_taken(object: &Object, call: &Call) -> bool {
+fn already_exists(object: &Object, call: &Call) -> bool {
     call.response.status == StatusCode::CONFLICT
         || (object.kind() == "Service" && call.response.message().contains("already allocated"))
 }
 
 /// The answer to a write is the object as it was stored, before any controller could change it.
-fn drops(object: &Object, stored: &Value, response: &Response) -> Vec<String> {
+fn dropped_field_warnings(object: &Object, stored: &Value, response: &Response) -> Vec<String> {
     let is_warned_of = |path: &str| response.warnings.contains(&format!("unknown field {}", Value::from(path)));
-    let dropped = dropped_fields(object.value(), stored).into_iter();
+    let dropped = dropped_fields(object.value(), stored);
     dropped
+        .iter()
         .filter(|field| !is_warned_of(&field.path))
-        .map(|field| field.to_string())
+        .map(ToString::to_string)
         .collect()
 }
 
-fn unexercised(object: &Object) -> Option<&'static str> {
+fn unexercised_part(object: &Object) -> Option<&'static str> {
+    let spec = &object.value()["spec"];
     match object.kind() {
         "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => Some("its webhooks were"),
-        "APIService" if object.value()["spec"]["service"].is_object() => Some("its API server was"),
-        _ if object.is_crd() && object.value()["spec"]["conversion"]["strategy"] == "Webhook" => {
-            Some("its conversion webhook was")
-        }
+        "APIService" if spec["service"].is_object() => Some("its API server was"),
+        _ if object.is_crd() && spec["conversion"]["strategy"] == "Webhook" => Some("its conversion webhook was"),
         _ if Phase::of(object) == Phase::Interceptors && object.kind().ends_with("Binding") => Some("its policy was"),
         _ => None,
     }

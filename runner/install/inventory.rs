@@ -14,11 +14,11 @@ use crate::{
 
 #[derive(Default, Clone)]
 pub(super) struct Inventory {
-    /// Each with the namespace that it is in, if it has one.
+    /// The objects on the cluster, each with its namespace.
     stored: Vec<(Manifest, String)>,
-    /// Those that were skipped, and would be there on a cluster of the user's own.
-    pub withheld: Vec<Arc<Object>>,
-    /// All that the inputs have, whether it is on the cluster now or not.
+    /// Objects that were skipped, and would exist on a cluster of the user's own.
+    pub skipped: Vec<Arc<Object>>,
+    /// Every object of the inputs, whether it is on the cluster now or not.
     pub declared: Vec<Arc<Object>>,
     pub assumed: Vec<Dependency>,
 }
@@ -28,16 +28,17 @@ impl Inventory {
         for row in rows {
             self.declared.push(row.manifest.header.clone());
             if matches!(row.finding.outcome, Err(NotPassed::Skipped(_))) {
-                self.withheld.push(row.manifest.header.clone());
+                self.skipped.push(row.manifest.header.clone());
             }
-            self.stored
-                .extend(row.stored.is_some().then(|| (row.manifest.clone(), row.object_namespace().to_owned())));
+            if row.stored_at.is_some() {
+                self.stored.push((row.manifest.clone(), row.object_namespace().to_owned()));
+            }
         }
     }
 
-    /// For a hook that a real install would have run.
+    /// Adds a hook that a real install would have run.
     pub fn add_unrun(&mut self, row: &Row) {
-        self.withheld.push(row.manifest.header.clone());
+        self.skipped.push(row.manifest.header.clone());
         self.stored.push((row.manifest.clone(), row.object_namespace().to_owned()));
     }
 
@@ -46,13 +47,8 @@ impl Inventory {
         self.stored.push((Manifest::of(object, Place::whole("")), namespace));
     }
 
-    pub fn is_withheld(&self, kind: &str, name: &str) -> bool {
-        self.withheld.iter().any(|object| (object.kind(), object.name()) == (kind, Some(name)))
-    }
-
-    /// Whether it is missing only because it was skipped, or the user says that it will be there.
-    pub fn is_vouched_for(&self, need: &Dependency) -> bool {
-        self.is_withheld(need.kind.name(), &need.name) || self.assumed.contains(need)
+    pub fn is_skipped(&self, dependency: &Dependency) -> bool {
+        self.skipped.iter().any(|object| dependency.is(object))
     }
 
     /// Whether the controller-manager supplies the data of that ConfigMap or Secret.
@@ -64,12 +60,11 @@ impl Inventory {
     pub fn api_service_of(&self, api_version: &str) -> Option<Object> {
         let (group, version) = api_version.split_once('/')?;
         let name = format!("{version}.{group}");
-        self.named("APIService", &name)
-            .map(|(object, _)| object)
-            .find(|object| object.value()["spec"]["service"].is_object())
+        let mut services = self.named("APIService", &name).map(|(object, _)| object);
+        services.find(|object| object.value()["spec"]["service"].is_object())
     }
 
-    /// Each with its namespace. `is_wanted` sees a header.
+    /// The stored objects whose header `is_wanted`, each with its namespace.
     pub fn objects(&self, is_wanted: impl Fn(&Object) -> bool) -> impl Iterator<Item = (Object, &str)> {
         let wanted = self.stored.iter().filter(move |(manifest, _)| is_wanted(&manifest.header));
         wanted.filter_map(|(manifest, namespace)| Some((manifest.object().ok()?, &**namespace)))
@@ -80,8 +75,8 @@ impl Inventory {
     }
 }
 
-/// Of a Pod, a workload or a CronJob.
-pub(super) fn pod_spec_place(object: &Object) -> Option<&'static str> {
+/// The JSON pointer to the Pod spec of a Pod, a workload or a CronJob.
+pub(super) fn pod_spec_pointer(object: &Object) -> Option<&'static str> {
     match (object.group(), object.kind()) {
         ("", "Pod") => Some("/spec"),
         ("batch", "CronJob") => Some("/spec/jobTemplate/spec/template/spec"),
@@ -90,7 +85,5 @@ pub(super) fn pod_spec_place(object: &Object) -> Option<&'static str> {
 }
 
 pub(super) fn pod_spec(object: &Object) -> &Value {
-    pod_spec_place(object)
-        .and_then(|place| object.value().pointer(place))
-        .unwrap_or(&Value::Null)
+    pod_spec_pointer(object).map_or(&Value::Null, |pointer| object.value().pointer(pointer).unwrap_or_default())
 }

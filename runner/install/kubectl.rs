@@ -1,6 +1,6 @@
 //! Applies manifests with the version's own kubectl.
 
-use std::{collections::HashSet, convert::Infallible, fs, time::Duration};
+use std::{collections::HashSet, fs, time::Duration};
 
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::StatusCause;
@@ -10,7 +10,7 @@ use super::{
     Installer, Row,
     direct::WriteMode,
     not_exercised::{CONVERSION_FAILED, no_conversion},
-    relay::{Answer, Ended, Key, Log, Relay, Webhooks},
+    relay::{Answer, ObjectKey, Relay, Webhooks, WriteLog},
     row::Phase,
 };
 use crate::{
@@ -29,6 +29,7 @@ const BATCH_SIZE: usize = 500;
 const LARGEST_OBJECT: usize = 3 << 20;
 const TOO_LARGE: &str = "`kubectl apply` refuses it, since its copy in an annotation would be over 256 KiB; \
                          it needs `--server-side` or `kubectl create`";
+const NEWER_CRD_FIELDS: &str = "this version's kubectl needs `--validate=false` for it, since it has newer CRD fields";
 /// What an old kubectl says of CRDs that are written for every version: the server drops or ignores these fields.
 const HARMLESS_IN_CRDS: [&str; 4] = [
     "x-kubernetes-validations",
@@ -50,17 +51,17 @@ enum Verb {
     Create,
 }
 
-/// A row that kubectl is to decide.
-struct Entry<'a> {
+/// A row whose object kubectl is to apply.
+struct BatchItem<'a> {
     row: &'a mut Row,
-    key: Key,
-    way: ApplyMode,
+    key: ObjectKey,
+    mode: ApplyMode,
     /// What kubectl said, if it refused the object by itself.
     complaint: Option<String>,
 }
 
-struct KubectlOutput {
-    log: Log,
+struct KubectlRun {
+    log: WriteLog,
     succeeded: bool,
     errors: String,
 }
@@ -69,32 +70,30 @@ impl Installer<'_> {
     pub(super) async fn apply(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
         let kubectl = self.session.testbed.kubectl().cloned().ok_or_else(|| machine::lack_of("kubectl"))?;
         let count = rows.iter().take_while(|row| Phase::of(&row.manifest.header) <= Phase::Kinds).count();
-        let (foundations, rest) = rows.split_at_mut(count);
-        for stage in [foundations, rest] {
+        let (prerequisites, rest) = rows.split_at_mut(count);
+        for stage in [prerequisites, rest] {
             if stage.iter().any(|row| row.manifest.header.is_custom()) {
                 self.until_schemas_are_current().await?;
             }
             self.apply_stage(&kubectl, stage).await?;
             for row in stage {
-                self.settle(row).await?;
+                self.until_usable(row).await?;
             }
         }
         Ok(())
     }
 
     async fn apply_stage(&mut self, kubectl: &Kubectl, rows: &mut [Row]) -> Result<(), Fault> {
-        let mut batch: Vec<Entry<'_>> = Vec::new();
+        let mut batch: Vec<BatchItem<'_>> = Vec::new();
         let mut keys = HashSet::new();
         for row in rows {
-            if let Some(reason) = self.excuse_kind(row).await? {
+            if let Some(reason) = self.skip_for_unserved_kind(row).await? {
                 row.skip(reason);
                 continue;
             }
-            let key = Key::of_row(self.session.api(), row)
-                .await?
-                .filter(|_| row.manifest.json.len() <= LARGEST_OBJECT);
+            let key = ObjectKey::of_row(self.session.api(), row).await?;
             // The server's own refusal says more than kubectl's.
-            let Some(key) = key else {
+            let Some(key) = key.filter(|_| row.manifest.json.len() <= LARGEST_OBJECT) else {
                 self.send(row, WriteMode::Apply { strict: true }).await?;
                 continue;
             };
@@ -103,39 +102,36 @@ impl Installer<'_> {
                 Some(_) if self.options.server_side => Verb::ApplyServerSide,
                 Some(_) => Verb::Apply,
             };
-            if batch.len() == BATCH_SIZE
-                || keys.contains(&key)
-                || batch.last().is_some_and(|last| last.way.verb != verb)
-            {
+            let has_other_verb = batch.last().is_some_and(|last| last.mode.verb != verb);
+            if batch.len() == BATCH_SIZE || keys.contains(&key) || has_other_verb {
                 self.apply_batch(kubectl, std::mem::take(&mut batch)).await?;
                 keys.clear();
             }
             keys.insert(key.clone());
-            batch.push(Entry { row, key, way: ApplyMode { verb, validates: true }, complaint: None });
+            batch.push(BatchItem { row, key, mode: ApplyMode { verb, validates: true }, complaint: None });
         }
         self.apply_batch(kubectl, batch).await
     }
 
-    async fn apply_batch(&mut self, kubectl: &Kubectl, batch: Vec<Entry<'_>>) -> Result<(), Fault> {
+    async fn apply_batch(&mut self, kubectl: &Kubectl, batch: Vec<BatchItem<'_>>) -> Result<(), Fault> {
         let mut groups = vec![batch];
         while let Some(group) = groups.pop() {
-            let Some(way) = group.first().map(|entry| entry.way) else { continue };
-            let (group, others): (Vec<_>, Vec<_>) = group.into_iter().partition(|entry| entry.way == way);
-            let run = self.run_kubectl(kubectl, way, &group).await?;
+            let Some(mode) = group.first().map(|item| item.mode) else { continue };
+            let (group, mut again): (Vec<_>, Vec<_>) = group.into_iter().partition(|item| item.mode == mode);
+            let run = self.run_kubectl(kubectl, mode, &group).await?;
             let size = group.len();
-            let mut again = others;
             let mut unreached = Vec::new();
-            for (index, mut entry) in group.into_iter().enumerate() {
-                if !self.read_verdict(&mut entry, &run, (size > 1).then(|| file_name(index))).await? {
-                    unreached.push(entry);
-                } else if entry.try_another_way() {
-                    again.push(entry);
+            for (index, mut item) in group.into_iter().enumerate() {
+                if !self.read_outcome(&mut item, &run, (size > 1).then(|| file_name(index))).await? {
+                    unreached.push(item);
+                } else if item.switch_mode() {
+                    again.push(item);
                 }
             }
             groups.push(again);
             // kubectl gave up without naming a file, so each gets a run of its own.
             match unreached.len() == size {
-                true => groups.extend(unreached.into_iter().rev().map(|entry| vec![entry])),
+                true => groups.extend(unreached.into_iter().rev().map(|item| vec![item])),
                 false => groups.push(unreached),
             }
         }
@@ -145,59 +141,58 @@ impl Installer<'_> {
     async fn run_kubectl(
         &self,
         kubectl: &Kubectl,
-        way: ApplyMode,
-        entries: &[Entry<'_>],
-    ) -> Result<KubectlOutput, Fault> {
+        mode: ApplyMode,
+        batch: &[BatchItem<'_>],
+    ) -> Result<KubectlRun, Fault> {
         let dir = tempfile::tempdir_in(&self.session.testbed.dirs.scratch).doing("make a directory for manifests")?;
         let files = dir.path().join("manifests");
         fs::create_dir(&files).doing("make a directory for manifests")?;
-        for (index, entry) in entries.iter().enumerate() {
-            fs::write(files.join(file_name(index)), &entry.row.manifest.json).doing("write a manifest")?;
+        for (index, item) in batch.iter().enumerate() {
+            fs::write(files.join(file_name(index)), &item.row.manifest.json).doing("write a manifest")?;
         }
         let mut command = Command::new(&kubectl.path);
-        command.args(way.arguments()).args(["--filename", &list_item(&files)]);
+        command.args(mode.arguments()).args(["--filename", &list_item(&files)]);
         command.arg("--cache-dir").arg(dir.path().join("cache"));
         if kubectl.needs_own_home {
             command.env("HOME", dir.path());
         }
-        let namespace = entries.first().map(|entry| &*entry.row.namespace).unwrap_or_default();
-        let relay = Relay::new(self.session);
-        let never = std::future::pending::<Result<Infallible, Fault>>();
-        let Ended::Exited(captured) = relay.run(&mut command, namespace, Webhooks::DisarmAll, RUN_LIMIT, never).await?;
-        Ok(KubectlOutput {
-            log: relay.into_log(),
+        let namespace = batch.first().map(|item| &*item.row.namespace).unwrap_or_default();
+        let relay = Relay::new(self.session, Webhooks::DisarmAll);
+        let captured = relay.run(&mut command, namespace, RUN_LIMIT).await?;
+        Ok(KubectlRun {
+            log: relay.log.into_inner(),
             succeeded: captured.status.is_some_and(|status| status.success()),
             errors: String::from_utf8_lossy(&captured.stderr).replace(&format!("{}/", files.display()), ""),
         })
     }
 
-    /// Gives false if the run says nothing about the entry. With no `file`, the run was for it alone.
-    async fn read_verdict(
+    /// Returns false if the run says nothing about the item. With no `file`, the run had no other item.
+    async fn read_outcome(
         &mut self,
-        entry: &mut Entry<'_>,
-        run: &KubectlOutput,
+        item: &mut BatchItem<'_>,
+        run: &KubectlRun,
         file: Option<String>,
     ) -> Result<bool, Fault> {
-        let row = &mut *entry.row;
+        let row = &mut *item.row;
         let complaint = match &file {
             Some(file) => run.errors.lines().find(|line| line.contains(file)),
             None => failure_line(&run.errors).or(Some("kubectl failed")),
         };
-        match (run.log.decisive(&entry.key, run.succeeded), complaint) {
+        match (run.log.last_relevant(&item.key, run.succeeded), complaint) {
             (Some(write), _) => {
                 row.finding.took += write.took;
                 match &write.answer {
-                    Answer::Server(call) => self.judge(row, call)?,
-                    Answer::Pretended(reason) => row.skip(reason.clone()),
+                    Answer::Server(call) => self.record_answer(row, call)?,
+                    Answer::Faked(reason) => row.skip(reason.clone()),
                 }
             }
             (None, _) if run.succeeded => self.read_back(row).await?,
             (None, Some(line)) if line.contains(CONVERSION_FAILED) => row.skip(no_conversion()),
             (None, Some(line)) => {
-                entry.complaint = Some(line.to_owned());
-                let message =
-                    without_advice(line).replace(&file.unwrap_or_else(|| file_name(0)), &row.manifest.place.file);
-                let request = format!("kubectl {}", entry.way.arguments().join(" "));
+                item.complaint = Some(line.to_owned());
+                let without_advice = line.split("; if you choose to ignore these errors").next().unwrap_or(line);
+                let message = without_advice.replace(&file.unwrap_or_else(|| file_name(0)), &row.manifest.place.file);
+                let request = format!("kubectl {}", item.mode.arguments().join(" "));
                 let exchange = Exchange::command(request, clip(&message));
                 let cause = message.split_once("error validating data: ").map_or(&*message, |(_, cause)| cause);
                 row.fail(Failure::new(format!("kubectl refuses it: {cause}")).with_exchange(exchange));
@@ -208,30 +203,25 @@ impl Installer<'_> {
     }
 }
 
-impl Entry<'_> {
-    /// For the two refusals that users get round with a flag. The row then says so in a warning.
-    fn try_another_way(&mut self) -> bool {
+impl BatchItem<'_> {
+    /// Prepares a retry after either of the two refusals that users get round with a flag, and warns of that flag.
+    fn switch_mode(&mut self) -> bool {
         let complaint = self.complaint.take().unwrap_or_default();
-        let mut complaints = complaint.split("ValidationError(").skip(1).peekable();
-        let is_harmless = |complaint: &str| HARMLESS_IN_CRDS.iter().any(|sign| complaint.contains(sign));
+        let errors: Vec<&str> = complaint.split("ValidationError(").skip(1).collect();
+        let is_harmless = |error: &&str| HARMLESS_IN_CRDS.iter().any(|sign| error.contains(sign));
+        let has_only_newer_fields = !errors.is_empty() && errors.iter().all(is_harmless);
         let is_too_long = |cause: &StatusCause| {
-            (cause.reason.as_deref(), cause.field.as_deref())
-                == (Some("FieldValueTooLong"), Some("metadata.annotations"))
+            cause.reason.as_deref() == Some("FieldValueTooLong")
+                && cause.field.as_deref() == Some("metadata.annotations")
         };
         let too_large = self.row.refusal().filter(|call| call.response.causes().iter().any(is_too_long));
-        if let Some(call) = too_large.filter(|_| self.way.verb == Verb::Apply) {
+        if let Some(call) = too_large.filter(|_| self.mode.verb == Verb::Apply) {
             let is_new = call.request.method == Method::POST;
-            self.way.verb = if is_new { Verb::Create } else { Verb::ApplyServerSide };
+            self.mode.verb = if is_new { Verb::Create } else { Verb::ApplyServerSide };
             self.row.warn(TOO_LARGE.to_owned());
-        } else if self.way.validates
-            && self.row.manifest.header.is_crd()
-            && complaints.peek().is_some()
-            && complaints.all(is_harmless)
-        {
-            self.way.validates = false;
-            self.row.warn(
-                "this version's kubectl needs `--validate=false` for it, since it has newer CRD fields".to_owned(),
-            );
+        } else if self.mode.validates && self.row.manifest.header.is_crd() && has_only_newer_fields {
+            self.mode.validates = false;
+            self.row.warn(NEWER_CRD_FIELDS.to_owned());
         } else {
             return false;
         }
@@ -253,8 +243,4 @@ impl ApplyMode {
 /// kubectl reads a directory in the order of the names.
 fn file_name(index: usize) -> String {
     format!("kubematrix-{index:04}.json")
-}
-
-fn without_advice(line: &str) -> &str {
-    line.split("; if you choose to ignore these errors").next().unwrap_or(line)
 }

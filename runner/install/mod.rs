@@ -26,15 +26,16 @@ use std::time::Duration;
 
 pub use dependency::Dependency;
 pub use direct::check_accepted;
-pub use package::{Content, Loaded, Loader, Package};
+pub use package::{Content, Loader, Package};
 pub use row::{Installation, Row};
 pub(crate) use source::with_source_keys;
 pub use source::{Settings, Source};
 
-use self::{inventory::Inventory, row::Phase, schemas::Schemas, stages::Stage};
+use self::{inventory::Inventory, row::Phase, schemas::Schemas};
 use crate::{
+    api::{Request, Response},
     input::Manifest,
-    model::{Fault, Timeout},
+    model::{Capabilities, Fault, Timeout},
     session::Session,
 };
 
@@ -55,9 +56,9 @@ pub struct Options {
 pub struct Installer<'a> {
     pub session: &'a mut Session,
     pub options: Options,
-    /// Stands in for `default`.
+    /// The namespace that stands in for `default`.
     pub default_namespace: String,
-    /// What it has installed so far.
+    capabilities: Capabilities,
     inventory: Inventory,
     schemas: Schemas,
 }
@@ -70,12 +71,13 @@ impl Default for Options {
 
 impl<'a> Installer<'a> {
     pub fn new(session: &'a mut Session, options: Options) -> Self {
-        let default_namespace = DEFAULT_NAMESPACE.to_owned();
-        Self { session, options, default_namespace, inventory: Inventory::default(), schemas: Schemas::default() }
+        let (default_namespace, capabilities) = (DEFAULT_NAMESPACE.to_owned(), session.testbed.capabilities);
+        let (inventory, schemas) = Default::default();
+        Self { session, options, default_namespace, capabilities, inventory, schemas }
     }
 
-    pub fn assume_present(&mut self, needs: &[Dependency]) {
-        self.inventory.assumed.extend_from_slice(needs);
+    pub fn assume_present(&mut self, dependencies: &[Dependency]) {
+        self.inventory.assumed.extend_from_slice(dependencies);
     }
 
     /// As `helm install` or `kubectl apply`.
@@ -93,48 +95,50 @@ impl<'a> Installer<'a> {
         let mut installation = self.prepare(manifests, namespace).await?;
         for row in &mut installation.rows {
             self.send(row, direct::WriteMode::Create).await?;
-            self.settle(row).await?;
+            self.until_usable(row).await?;
         }
         self.inventory.add(&installation.rows);
-        self.run_stage(Stage::Withheld, &mut installation.rows).await?;
+        self.skip_dependents(&mut installation.rows).await?;
         Ok(installation)
     }
 
     async fn deploy(&mut self, package: &Package, previous: Option<&Installation>) -> Result<Installation, Fault> {
         let namespace = package.namespace.as_deref();
         let mut installation = match &package.content {
-            Content::Chart(chart) => {
-                let namespace = self.namespace(namespace);
-                self.run_helm(chart, &namespace, previous).await?
-            }
+            Content::Chart(chart) => self.run_helm(chart, &self.namespace(namespace), previous).await?,
             Content::Manifests(manifests) => {
                 let mut installation = self.prepare(manifests, namespace).await?;
-                self.yield_storage_class(manifests).await?;
+                self.remove_default_storage_class(manifests).await?;
                 self.apply(&mut installation.rows).await?;
                 installation
             }
         };
         self.inventory.add(&installation.rows);
-        self.run_stage(Stage::Withheld, &mut installation.rows).await?;
+        self.skip_dependents(&mut installation.rows).await?;
         self.until_admission_is_current(&installation.rows).await?;
         Ok(installation)
     }
 
-    /// Gives the objects their rows. Creates the namespace, unless one of them is it.
+    /// Gives the objects their rows. Creates the namespace, unless one of the manifests does.
     async fn prepare(&mut self, manifests: &[Manifest], namespace: Option<&str>) -> Result<Installation, Fault> {
         let namespace = self.namespace(namespace);
-        let is_it =
-            |one: &Manifest| Phase::of(&one.header) == Phase::Namespaces && one.header.name() == Some(&namespace);
-        if !manifests.iter().any(is_it) {
+        let mut namespaces = manifests.iter().filter(|one| Phase::of(&one.header) == Phase::Namespaces);
+        if !namespaces.any(|one| one.header.name() == Some(&namespace)) {
             self.session.namespace.ensure_other(&self.session.testbed, &namespace).await?;
         }
         Ok(Installation { rows: self.rows(manifests.to_vec(), &namespace), ..Installation::default() })
     }
 
     fn namespace(&self, named: Option<&str>) -> String {
-        named
-            .filter(|name| *name != DEFAULT_NAMESPACE)
-            .unwrap_or(&self.default_namespace)
-            .to_owned()
+        match named {
+            None | Some(DEFAULT_NAMESPACE) => self.default_namespace.clone(),
+            Some(name) => name.to_owned(),
+        }
+    }
+
+    /// Sends a write that the write policy or the input's own admission rules may refuse. Returns only a success.
+    async fn try_write(&self, request: Request) -> Option<Response> {
+        let call = self.session.call(request).await.ok()?;
+        call.response.is_success().then_some(call.response)
     }
 }

@@ -10,13 +10,13 @@ use futures::{StreamExt, stream};
 use tokio::process::Command;
 
 use super::{
-    DEFAULT_NAMESPACE, Source,
-    helm::{Chart, Helm, RENDER_LIMIT, Usability},
+    Source,
+    helm::{Chart, Helm, RENDER_LIMIT},
 };
 use crate::{
     binaries::{HelmChoice, HelmVersion, Resolver, Store, version_of_helm},
     host::{Capacity, key_for_secrets_in, run_tool},
-    input::{Abort, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
+    input::{Abort, Document, InputError, Layout, Manifest, OwnFiles, charts_below},
     model::{Digest, Digester, Fault, FaultKind, NamespaceName, Problem},
 };
 
@@ -33,16 +33,10 @@ pub enum Content {
     Chart(Arc<Chart>),
 }
 
-pub enum Loaded {
-    Package(Package),
-    /// A chart that only other charts can use.
-    Library,
-}
-
 pub struct Loader<'a, 'store> {
     store: &'a Store,
     resolver: &'a mut Resolver<'store>,
-    own: OwnFiles,
+    pub own: OwnFiles,
     helms: Vec<(Option<HelmChoice>, Helm)>,
     /// The packages that helm is known to render, which takes it a while to find out.
     usable: HashSet<Digest>,
@@ -61,7 +55,7 @@ impl Package {
         self.helm_version().is_some()
     }
 
-    /// Of all that it installs, wherever it was read from. A chart's files are read anew, as helm will.
+    /// A digest of all that the package installs, wherever it was read from. A chart's files are read anew, as helm will.
     pub fn digest(&self) -> Option<Digest> {
         let mut digester = Digester::default();
         digester.add(&self.namespace);
@@ -79,7 +73,7 @@ impl Package {
         Some(digester.digest())
     }
 
-    /// Whether anything that it installs could need a node.
+    /// Whether anything in the package could need a node.
     pub fn may_have_pods(&self) -> bool {
         match &self.content {
             Content::Manifests(manifests) => manifests.iter().any(|manifest| manifest.header.is_workload()),
@@ -95,41 +89,28 @@ impl<'a, 'store> Loader<'a, 'store> {
 
     /// Has helm try several charts at once, so that loading them is quick. Loading reports whatever is wrong.
     pub async fn try_charts(&mut self, sources: Vec<(Source, Option<HelmChoice>)>) -> Result<(), Abort> {
-        let mut packages = Vec::new();
+        let mut trials = Vec::new();
         for (source, helm) in sources {
             let (Layout::Chart, dir) = Layout::of(&source.path) else { continue };
             let Ok(chart) = Chart::new(self.helm(helm.as_ref()).await?, &dir, &source, &self.own) else { continue };
-            let package = Package::of(&source, Content::Chart(Arc::new(chart)));
-            packages.extend(
-                package
-                    .digest()
-                    .filter(|digest| !self.usable.contains(digest))
-                    .map(|digest| (digest, package)),
-            );
+            let digest = Package::of(&source, Content::Chart(chart.clone())).digest();
+            let Some(digest) = digest.filter(|digest| !self.usable.contains(digest)) else { continue };
+            trials.push(async move { matches!(chart.render_error(&[]).await, Ok(None)).then_some(digest) });
         }
-        let trials = packages.iter().map(async |(digest, package)| {
-            let Content::Chart(chart) = &package.content else { return None };
-            chart
-                .renders(package.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))
-                .await
-                .then_some(*digest)
-        });
         let usable: Vec<_> = stream::iter(trials).buffer_unordered(Capacity::measure().cores).collect().await;
         self.usable.extend(usable.into_iter().flatten());
         Ok(())
     }
 
-    /// For what is installed together: of a directory of charts, each that is no library.
+    /// Loads the source, or from a directory of charts each that is no library.
     pub async fn load_all(&mut self, source: &Source, helm: Option<&HelmChoice>) -> Result<Vec<Package>, Abort> {
-        let mut paths = charts_below(&source.path, self.selection(source))?;
+        let mut paths = charts_below(&source.path, source.selection(&self.own))?;
         if paths.is_empty() {
             paths.push(source.path.clone());
         }
         let mut packages = Vec::new();
         for path in paths {
-            if let Loaded::Package(package) = self.load(&Source { path, ..source.clone() }, helm).await? {
-                packages.push(package);
-            }
+            packages.extend(self.load(&Source { path, ..source.clone() }, helm).await?);
         }
         let refuse = |message| Err(InputError::about(source.path.display(), Problem::new(message)).into());
         match packages.first() {
@@ -139,15 +120,11 @@ impl<'a, 'store> Loader<'a, 'store> {
         }
     }
 
-    pub fn selection<'s>(&'s self, source: &'s Source) -> FileSelection<'s> {
-        FileSelection { exclude: &source.exclude.0, own: &self.own }
-    }
-
-    /// A release is named for its chart, unless the source names it.
-    pub async fn load(&mut self, source: &Source, helm: Option<&HelmChoice>) -> Result<Loaded, Abort> {
+    /// `None` for a library chart. A release is named for its chart, unless the source names it.
+    pub async fn load(&mut self, source: &Source, helm: Option<&HelmChoice>) -> Result<Option<Package>, Abort> {
         let path = &source.path;
         let content = match Layout::of(path) {
-            (Layout::Manifests, _) => Content::Manifests(Manifest::read(path, self.selection(source))?),
+            (Layout::Manifests, _) => Content::Manifests(Manifest::read(path, source.selection(&self.own))?),
             (Layout::Kustomization, dir) => {
                 let mut kubectl = Command::new(self.store.tool(&self.resolver.kubectl(None).await?).await?);
                 let built = run_tool(kubectl.arg("kustomize").arg(dir), RENDER_LIMIT).await.map_err(refuse(path))?;
@@ -155,21 +132,18 @@ impl<'a, 'store> Loader<'a, 'store> {
                 let document = Document::new(format!("{name} as built"), &built);
                 Content::Manifests(Manifest::at_least_one(Manifest::all_in(&document)?, &name)?)
             }
-            (Layout::Chart, dir) => {
-                Content::Chart(Arc::new(Chart::new(self.helm(helm).await?, &dir, source, &self.own)?))
-            }
+            (Layout::Chart, dir) => Content::Chart(Chart::new(self.helm(helm).await?, &dir, source, &self.own)?),
         };
         let package = Package::of(source, content);
         if let Content::Chart(chart) = &package.content
             && !package.digest().is_some_and(|digest| self.usable.contains(&digest))
         {
-            let namespace = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-            match chart.check_usable(namespace).await.map_err(refuse(path))? {
-                Usability::Usable => self.usable.extend(package.digest()),
-                Usability::Library => return Ok(Loaded::Library),
+            if !chart.is_installable().await.map_err(refuse(path))? {
+                return Ok(None);
             }
+            self.usable.extend(package.digest());
         }
-        Ok(Loaded::Package(package))
+        Ok(Some(package))
     }
 
     async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Helm, Abort> {

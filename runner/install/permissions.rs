@@ -19,7 +19,7 @@ struct Binding {
 }
 
 impl Permissions {
-    /// Those that `workload`, which is in the namespace `own`, has in `scope`: a namespace, or else the whole cluster.
+    /// What `workload`, which is in the namespace `own`, may do in `scope`: a namespace, or else the whole cluster.
     pub fn of(inventory: &Inventory, workload: &Object, own: &str, scope: Option<&str>) -> Self {
         let spec = pod_spec(workload);
         let account = ["serviceAccountName", "serviceAccount"]
@@ -28,13 +28,13 @@ impl Permissions {
         let bindings = inventory.objects(|header| header.group() == RBAC && header.kind().ends_with("Binding"));
         let rules = bindings.filter_map(|(object, namespace)| {
             let Binding { role_ref, subjects } = Binding::deserialize(object.value()).ok()?;
-            let is_it = |subject: &Subject| {
+            let is_its_account = |subject: &Subject| {
                 subject.kind == "ServiceAccount"
                     && subject.name == account.unwrap_or("default")
                     && subject.namespace.as_deref().unwrap_or(namespace) == own
             };
             let applies = object.kind() == "ClusterRoleBinding" || scope == Some(namespace);
-            (applies && subjects.iter().any(is_it)).then(|| rules_of(inventory, &role_ref, namespace))
+            (applies && subjects.iter().any(is_its_account)).then(|| rules_of(inventory, &role_ref, namespace))
         });
         Self(rules.flatten().collect())
     }
@@ -50,7 +50,7 @@ impl Permissions {
     }
 
     /// Whether a rule spells out that resource, and that name if one is given.
-    pub fn name(&self, group: &str, resource: &str, name: Option<&str>) -> bool {
+    pub fn spell_out(&self, group: &str, resource: &str, name: Option<&str>) -> bool {
         self.0.iter().any(|rule| {
             has(&rule.api_groups, group)
                 && has(&rule.resources, resource)
@@ -65,41 +65,27 @@ fn has(list: &Option<Vec<String>>, wanted: &str) -> bool {
 
 fn rules_of(inventory: &Inventory, RoleRef { kind, name, .. }: &RoleRef, namespace: &str) -> Vec<PolicyRule> {
     let all_of = |group: &str| {
-        let all = || vec!["*".to_owned()];
-        vec![PolicyRule {
-            api_groups: Some(vec![group.into()]),
-            resources: Some(all()),
-            verbs: all(),
-            ..PolicyRule::default()
-        }]
+        let (api_groups, verbs) = (Some(vec![group.to_owned()]), vec!["*".to_owned()]);
+        vec![PolicyRule { api_groups, resources: Some(verbs.clone()), verbs, ..PolicyRule::default() }]
     };
+    // Without its kind, a Role parses as a ClusterRole.
     let read = |(role, _): (Object, &str)| {
         let mut role = role.into_value();
         json_patch::merge(&mut role, &serde_json::json!({"apiVersion": null, "kind": null}));
         ClusterRole::deserialize(role).ok()
     };
-    let role = match (&**kind, &**name) {
+    let mut roles = inventory.named(kind, name).filter(|(_, own)| kind == "ClusterRole" || *own == namespace);
+    let ClusterRole { aggregation_rule, rules, .. } = match (&**kind, &**name) {
         ("ClusterRole", "cluster-admin") => return all_of("*"),
         ("ClusterRole", "admin" | "edit") => return all_of(""),
-        _ => inventory
-            .named(kind, name)
-            .filter(|(_, own)| kind == "ClusterRole" || *own == namespace)
-            .find_map(read),
+        _ => roles.find_map(read).unwrap_or_default(),
     };
-    let ClusterRole { aggregation_rule, rules, .. } = role.unwrap_or_default();
     let Some(selectors) = aggregation_rule.and_then(|rule| rule.cluster_role_selectors) else {
         return rules.unwrap_or_default();
     };
     let selectors: Vec<Selector> = selectors.into_iter().filter_map(|one| one.try_into().ok()).collect();
-    let is_part = |role: &ClusterRole| {
-        role.metadata
-            .labels
-            .as_ref()
-            .is_some_and(|all| selectors.iter().any(|one| one.matches(all)))
-    };
-    let parts = inventory
-        .objects(|header| header.kind() == "ClusterRole")
-        .filter_map(read)
-        .filter(is_part);
+    let is_selected = |labels: &_| selectors.iter().any(|one| one.matches(labels));
+    let roles = inventory.objects(|header| header.kind() == "ClusterRole").filter_map(read);
+    let parts = roles.filter(|role| role.metadata.labels.as_ref().is_some_and(is_selected));
     parts.flat_map(|role| role.rules.unwrap_or_default()).collect()
 }

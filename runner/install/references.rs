@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::{
     Installer, Row,
     inventory::{Inventory, pod_spec},
+    pods::core_path,
 };
-use crate::{api::Resource, model::Fault, session::Session};
+use crate::{model::Fault, session::Session};
 
-/// The fields of a Pod's spec that name one, with its kind.
+/// The fields of a Pod's spec that name such an object, each with the object's kind.
 pub(super) const REFERENCES: [(&str, &str); 4] = [
     ("serviceAccountName", "ServiceAccount"),
     ("serviceAccount", "ServiceAccount"),
@@ -17,7 +18,7 @@ pub(super) const REFERENCES: [(&str, &str); 4] = [
 ];
 
 /// What a Pod with `spec` refers to that the runner has held back, or has put elsewhere, on an existing cluster.
-pub(super) async fn withheld_need(
+pub(super) async fn skipped_dependency(
     session: &Session,
     inventory: &Inventory,
     spec: &Value,
@@ -27,24 +28,21 @@ pub(super) async fn withheld_need(
         return Ok(None);
     }
     for (kind, name) in REFERENCES.iter().filter_map(|(field, kind)| Some((*kind, spec[field].as_str()?))) {
-        if inventory.is_withheld(kind, name) {
+        if inventory.skipped.iter().any(|one| one.kind() == kind && one.name() == Some(name)) {
             return Ok(Some(format!("{kind} {name}, which was skipped")));
         }
         let is_in_stand_in =
             kind == "ServiceAccount" && namespace == session.namespace.name() && !["", "default"].contains(&name);
-        if is_in_stand_in {
-            let account = Resource::item_in("/api/v1/namespaces/default/serviceaccounts", name);
-            if session.api().get(account).await?.is_success() {
-                return Ok(Some(format!("ServiceAccount {name} of `default`, where it may not be created")));
-            }
+        if is_in_stand_in && session.api().get(core_path("default", "serviceaccounts", name)).await?.is_success() {
+            return Ok(Some(format!("ServiceAccount {name} of `default`, where it may not be created")));
         }
     }
     Ok(None)
 }
 
 impl Installer<'_> {
-    pub(super) async fn withheld_need_of(&self, row: &Row) -> Result<Option<String>, Fault> {
+    pub(super) async fn skipped_dependency_of(&self, row: &Row) -> Result<Option<String>, Fault> {
         let Ok(object) = row.manifest.object() else { return Ok(None) };
-        withheld_need(self.session, &self.inventory, pod_spec(&object), row.object_namespace()).await
+        skipped_dependency(self.session, &self.inventory, pod_spec(&object), row.object_namespace()).await
     }
 }

@@ -17,50 +17,45 @@ use crate::{
 pub struct Row {
     pub finding: RowResult,
     pub manifest: Manifest,
-    /// Where it goes if it names none.
+    /// The namespace for an object that names none.
     pub namespace: Arc<str>,
-    /// Set if the server has stored it.
-    pub stored: Option<Stored>,
-    /// It was refused because the server has no such custom kind.
+    /// The object's API path, if the server has stored it.
+    pub stored_at: Option<String>,
+    /// Whether the stored object existed before.
+    pub(super) was_updated: bool,
+    /// The server refused the object because it has no such custom kind.
     pub lacks_crd: bool,
     /// For a CRD that `helm upgrade` has left stale: what its users must send themselves.
     pub pending_update: Option<Request>,
-    /// The server's last, if that was a refusal or a dry run.
+    /// The server's last answer, if that was a refusal or a dry run.
     pub(super) answer: Option<Box<Call>>,
     pub(super) is_hook: bool,
     pub(super) unrun_hook: Option<UnrunHook>,
 }
 
-/// One that helm did not run, and that has had no dry run yet.
+/// A hook that helm did not run, and that has had no dry run yet.
 #[derive(Clone, Copy)]
 pub(super) struct UnrunHook {
-    /// It is for this very install or upgrade.
-    pub is_due: bool,
+    /// The hook is for this install or upgrade, and not for a later event.
+    pub runs_now: bool,
     /// helm would have the server refuse unknown fields.
     pub strict: bool,
-}
-
-#[derive(Clone)]
-pub struct Stored {
-    pub path: String,
-    /// Whether it was there before.
-    pub was_updated: bool,
 }
 
 #[derive(Default)]
 pub struct Installation {
     /// For a chart, the row for the rendering itself.
     pub rendering: Option<RowResult>,
-    /// Set if helm did not install the release.
     pub refusal: Option<Refusal>,
     pub rows: Vec<Row>,
     /// The chart's `kubeVersion`, if helm has refused the cluster for that.
     pub unmet_range: Option<String>,
 }
 
+/// Why helm did not install a release.
 pub struct Refusal {
     pub stopped: NotPassed,
-    /// Whether another row shows its cause.
+    /// Whether an object's row shows the cause.
     pub is_explained: bool,
 }
 
@@ -70,7 +65,7 @@ pub(super) enum Phase {
     Namespaces,
     Kinds,
     Rest,
-    /// Last, since whatever they call is not running yet.
+    /// Webhooks, policies and APIServices come last, since whatever they call is not running yet.
     Interceptors,
 }
 
@@ -86,6 +81,22 @@ impl Phase {
 }
 
 impl Row {
+    pub fn new(name: String, manifest: Manifest, namespace: Arc<str>) -> Self {
+        let warnings = Vec::from_iter(manifest.warning.as_deref().map(str::to_owned));
+        Self {
+            finding: RowResult { warnings, ..RowResult::new(name, Ok(()), Duration::ZERO) },
+            manifest,
+            namespace,
+            stored_at: None,
+            was_updated: false,
+            lacks_crd: false,
+            pending_update: None,
+            answer: None,
+            is_hook: false,
+            unrun_hook: None,
+        }
+    }
+
     pub fn object_namespace(&self) -> &str {
         self.manifest.header.namespace().unwrap_or(&self.namespace)
     }
@@ -99,22 +110,25 @@ impl Row {
     }
 
     pub(super) fn is_installed(&self) -> bool {
-        self.stored.is_some() && self.finding.outcome.is_ok()
+        self.stored_at.is_some() && self.finding.outcome.is_ok()
     }
 
-    /// The server's, if that is why it has failed.
+    pub(super) fn is_installed_workload(&self) -> bool {
+        self.is_installed() && self.manifest.header.is_workload()
+    }
+
+    /// The server's refusal, if that is why the row has failed.
     pub(super) fn refusal(&self) -> Option<&Call> {
-        self.answer
-            .as_deref()
-            .filter(|call| self.finding.has_failed() && !call.response.is_success())
+        let refused = self.answer.as_deref().filter(|call| !call.response.is_success());
+        refused.filter(|_| self.finding.has_failed())
     }
 
     pub fn note(&mut self, text: &str) {
-        let note = &mut self.finding.note;
-        if note.as_ref().is_some_and(|earlier| earlier.split("; ").any(|one| one == text)) {
-            return;
+        match &mut self.finding.note {
+            Some(earlier) if earlier.split("; ").any(|one| one == text) => {}
+            Some(earlier) => *earlier += &format!("; {text}"),
+            None => self.finding.note = Some(text.to_owned()),
         }
-        *note = Some(note.take().map_or_else(|| text.to_owned(), |earlier| format!("{earlier}; {text}")));
     }
 
     pub fn warn(&mut self, text: String) {
@@ -129,15 +143,12 @@ impl Row {
 }
 
 impl Installation {
-    pub fn findings(&self) -> impl Iterator<Item = &RowResult> {
-        self.rendering.iter().chain(self.rows.iter().map(|row| &row.finding))
-    }
-
     /// What went wrong first, with the name of its row; or else why helm did not install the release.
-    pub fn shortfall(&self) -> Option<NotPassed> {
-        let first = self.findings().find_map(|finding| match &finding.outcome {
+    pub fn first_problem(&self) -> Option<NotPassed> {
+        let mut results = self.rendering.iter().chain(self.rows.iter().map(|row| &row.finding));
+        let first = results.find_map(|result| match &result.outcome {
             Err(NotPassed::Failed(failure)) => {
-                let message = format!("{}: {}", finding.name, failure.message);
+                let message = format!("{}: {}", result.name, failure.message);
                 Some(NotPassed::Failed(Box::new(FailureReport { message, ..FailureReport::clone(failure) })))
             }
             Err(fault @ NotPassed::Fault(_)) => Some(fault.clone()),
@@ -164,26 +175,13 @@ impl Installer<'_> {
                 count => format!("{name} #{count}"),
             };
             secrets::note_public(&name);
-            let mut finding = RowResult::new(name, Ok(()), Duration::ZERO);
-            finding.warnings.extend(manifest.warning.as_deref().map(str::to_owned));
-            let namespace = namespace.clone();
-            Row {
-                finding,
-                manifest,
-                namespace,
-                stored: None,
-                lacks_crd: false,
-                pending_update: None,
-                answer: None,
-                is_hook: false,
-                unrun_hook: None,
-            }
+            Row::new(name, manifest, namespace.clone())
         };
         manifests.into_iter().map(row).collect()
     }
 }
 
-/// Without the API version, so that a chart's branches for one object share a row.
+/// A row's name leaves out the API version, so that a chart's branches for one object share a row.
 fn row_name(object: &Object) -> String {
     let generated = || format!("{}*", object.generate_name().unwrap_or_default());
     let namespace = object.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();

@@ -17,7 +17,7 @@ const SERVER_VALIDATES_FIELDS: u16 = 25;
 pub(super) struct Schemas {
     /// A CRD has been changed, and the server may still use its old schema.
     is_stale: bool,
-    /// Whether the OpenAPI document has every CRD. `None` if nothing is known of those that the setup made.
+    /// Whether the OpenAPI document has every CRD. `None` if nothing is known of the CRDs that the setup made.
     is_published: Option<bool>,
 }
 
@@ -29,7 +29,7 @@ impl Schemas {
 }
 
 impl Installer<'_> {
-    /// Comes before a tool that may validate custom resources.
+    /// Call this before a tool that may validate custom resources.
     pub async fn until_schemas_are_current(&mut self) -> Result<(), Fault> {
         let testbed = &self.session.testbed;
         let must_publish = testbed.version().before(SERVER_VALIDATES_FIELDS)
@@ -49,26 +49,18 @@ impl Installer<'_> {
         Ok(())
     }
 
-    /// Gives whether the CRD was updated.
+    /// Returns whether the CRD was updated.
     pub async fn update_crd(&mut self, update: Request) -> bool {
         self.schemas.note_write(true);
-        self.session.call(update).await.is_ok_and(|call| call.response.is_success())
+        self.try_write(update).await.is_some()
     }
 
     async fn send_probe(&self, must_publish: bool) -> Result<(), Fault> {
         let probe = CrdProbe::new();
-        // If the input's own admission rules refuse it, there is nothing to go by.
-        let Some(created) = self
-            .session
-            .call(probe.request.clone())
-            .await
-            .ok()
-            .filter(|call| call.response.is_success())
-        else {
-            return Ok(());
-        };
+        // If the input's own admission rules refuse the probe, there is nothing to wait for.
+        let Some(created) = self.try_write(probe.request.clone()).await else { return Ok(()) };
         let api = self.session.api();
-        api.until_served(&created.response, None).await?;
+        api.until_served(&created, None).await?;
         if must_publish { probe.until_in(api, "/openapi/v2").await } else { Ok(()) }
     }
 }

@@ -10,7 +10,10 @@ use serde::{
     de::{self, MapAccess, SeqAccess, Visitor},
 };
 
-use crate::model::{OneOrMany, with_schema};
+use crate::{
+    input::{FileSelection, OwnFiles},
+    model::{OneOrMany, with_schema},
+};
 
 /// Declares a struct with the keys of a [`Source`] and then its own. `#[serde(flatten)]` would lose the places of errors.
 macro_rules! with_source_keys {
@@ -54,7 +57,7 @@ with_source_keys! {
     pub struct Source {}
 }
 
-/// Each as `KEY=VALUE`.
+/// The arguments of helm's `--set`, each as `KEY=VALUE`.
 #[derive(Debug, Clone, Default)]
 pub struct Settings(pub Vec<String>);
 
@@ -64,6 +67,10 @@ impl Source {
             *path = dir.join(&*path).components().collect();
         }
         self
+    }
+
+    pub fn selection<'a>(&'a self, own: &'a OwnFiles) -> FileSelection<'a> {
+        FileSelection { exclude: &self.exclude.0, own }
     }
 
     pub fn has_values(&self) -> bool {

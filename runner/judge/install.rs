@@ -3,43 +3,43 @@
 use super::{Rule, Skip};
 use crate::model::{Capabilities, Timeout};
 
-/// A hook for these is part of every release's life, though an install does not run it.
-const BINDING_EVENTS: [&str; 3] = ["upgrade", "delete", "rollback"];
+/// A hook for these events is part of every release's life, though an install does not run it.
+const LIFECYCLE_EVENTS: [&str; 3] = ["upgrade", "delete", "rollback"];
 
 /// What one stage has found out about one object. Each text says what, in the cluster's own words.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ObjectEvidence {
-    /// The server refuses its Pods.
+    /// The server refuses the object's Pods.
     PodsRefused(String),
-    /// Its Pods are admitted, and cannot start.
+    /// The object's Pods are admitted, and cannot start.
     PodsBlocked(String),
-    /// Its Pods were not ready when the wait ended.
+    /// The object's Pods were not ready when the wait ended.
     PodsPending { progress: String, end: WaitEnd },
-    /// It calls a Service that is not there.
+    /// The object calls a Service that is not there.
     NoBackend(String),
-    /// It lacks something whose maker the input names, or that the user has vouched for.
+    /// The object lacks something whose creator is in the input, or that `--assume-present` names.
     Assumed(String),
-    /// It depends on a named component, which does not run here.
+    /// The object depends on a named component, which does not run here.
     NeedsComponent(String),
-    /// The server refused it, and it refers to this, which the write policy has held back.
-    NeedsWithheld(String),
-    /// A hook for those events that helm did not run, with the refusal that a dry run of it or its Pod got. It `is_due` if
-    /// it is for this very install or upgrade.
-    DryRunHook { events: String, is_due: bool, refusal: Option<String> },
+    /// The server refused the object, which refers to something that the write policy has skipped.
+    NeedsSkipped(String),
+    /// A hook for those events that helm did not run, with the refusal that a dry run of it or its Pod got. `runs_now` is
+    /// set if the hook is for this install or upgrade.
+    DryRunHook { events: String, runs_now: bool, refusal: Option<String> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum WaitEnd {
     /// With the limit, and whether the write policy held back any object of the input.
-    OutOfTime { limit: Timeout, has_withheld: bool },
+    OutOfTime { limit: Timeout, has_skipped: bool },
     /// Nothing was changing, or another workload had failed.
     GivenUp,
 }
 
-/// On the object's row.
+/// What evidence does to the object's row.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It passes by that rule.
+    /// The row passes by that rule.
     Note(Rule, String),
     Warn(String),
     Fail(Rule, String),
@@ -50,16 +50,14 @@ pub enum Effect {
 pub fn judge_object(evidence: ObjectEvidence, capabilities: Capabilities, must_be_ready: bool) -> Effect {
     let not_ready = |text| if must_be_ready { Effect::Fail(Rule::NotReady, text) } else { Effect::Warn(text) };
     match evidence {
-        ObjectEvidence::PodsRefused(cause) => {
-            Effect::Fail(Rule::PodsRefused, format!("its Pods do not start: {cause}"))
-        }
-        ObjectEvidence::PodsBlocked(cause) => not_ready(format!("its Pods do not start: {cause}")),
-        ObjectEvidence::NoBackend(cause) => not_ready(cause),
+        ObjectEvidence::PodsRefused(why) => Effect::Fail(Rule::PodsRefused, format!("its Pods do not start: {why}")),
+        ObjectEvidence::PodsBlocked(why) => not_ready(format!("its Pods do not start: {why}")),
+        ObjectEvidence::NoBackend(why) => not_ready(why),
         ObjectEvidence::PodsPending { progress, .. } if !must_be_ready => {
             Effect::Warn(format!("whether its Pods start is not known: {progress}"))
         }
         ObjectEvidence::PodsPending { progress, end } => match end {
-            WaitEnd::OutOfTime { has_withheld: true, .. } if capabilities.is_shared() => {
+            WaitEnd::OutOfTime { has_skipped: true, .. } if capabilities.is_shared() => {
                 Effect::Skip(Rule::SharedCluster.skip(format!("its Pods may need what was skipped: {progress}")))
             }
             WaitEnd::OutOfTime { limit, .. } => {
@@ -74,19 +72,20 @@ pub fn judge_object(evidence: ObjectEvidence, capabilities: Capabilities, must_b
             text if must_be_ready => Effect::Skip(Rule::NotExercised.skip(text)),
             text => Effect::Note(Rule::AssumedPresent, text),
         },
-        ObjectEvidence::NeedsWithheld(what) => {
+        ObjectEvidence::NeedsSkipped(what) => {
             Effect::Skip(Rule::SharedCluster.skip(format!("on an existing cluster, it needs {what}")))
         }
-        ObjectEvidence::DryRunHook { is_due: true, refusal: None, .. } if capabilities.is_shared() => {
+        ObjectEvidence::DryRunHook { runs_now: true, refusal: None, .. } if capabilities.is_shared() => {
             Effect::Warn("hooks are not run on an existing cluster: checked as a dry run only".to_owned())
         }
         ObjectEvidence::DryRunHook { events, refusal: None, .. } => {
             Effect::Note(Rule::AsExpected, format!("a {events} hook: checked as a dry run only"))
         }
-        ObjectEvidence::DryRunHook { events, is_due, refusal: Some(refusal) } => {
+        ObjectEvidence::DryRunHook { events, runs_now, refusal: Some(refusal) } => {
             let text = format!("this {events} hook would fail; as a dry run, it {refusal}");
-            let is_binding = |event: &str| BINDING_EVENTS.iter().any(|end| event.trim().to_lowercase().ends_with(end));
-            if is_due || events.split(',').any(is_binding) {
+            let is_lifecycle =
+                |event: &str| LIFECYCLE_EVENTS.iter().any(|end| event.trim().to_lowercase().ends_with(end));
+            if runs_now || events.split(',').any(is_lifecycle) {
                 Effect::Fail(Rule::HookRefused, text)
             } else {
                 Effect::Warn(text)
@@ -105,11 +104,11 @@ mod tests {
     #[test]
     fn each_evidence_with_and_without_the_wait() {
         let text = String::new;
-        let late = |has_withheld| PodsPending {
+        let late = |has_skipped| PodsPending {
             progress: text(),
-            end: WaitEnd::OutOfTime { limit: Timeout(std::time::Duration::ZERO), has_withheld },
+            end: WaitEnd::OutOfTime { limit: Timeout(std::time::Duration::ZERO), has_skipped },
         };
-        let hook = |events: &str, refusal| DryRunHook { events: events.into(), is_due: events == "due", refusal };
+        let hook = |events: &str, refusal| DryRunHook { events: events.into(), runs_now: events == "due", refusal };
         let (warning, by) = (None, Some);
         let table = [
             (PodsRefused(text()), SimulatedNodes, [by(Rule::PodsRefused); 2]),
@@ -121,7 +120,7 @@ mod tests {
             (PodsPending { progress: text(), end: WaitEnd::GivenUp }, RealNodes, [warning, by(Rule::NotExercised)]),
             (Assumed(text()), SimulatedNodes, [by(Rule::AssumedPresent); 2]),
             (NeedsComponent(text()), SimulatedNodes, [by(Rule::AssumedPresent), by(Rule::NotExercised)]),
-            (NeedsWithheld(text()), Shared, [by(Rule::SharedCluster); 2]),
+            (NeedsSkipped(text()), Shared, [by(Rule::SharedCluster); 2]),
             (hook("pre-delete", None), SimulatedNodes, [by(Rule::AsExpected); 2]),
             (hook("test, Post-Upgrade", Some(text())), SimulatedNodes, [by(Rule::HookRefused); 2]),
             (hook("pre-delete", Some(text())), SimulatedNodes, [by(Rule::HookRefused); 2]),

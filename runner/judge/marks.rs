@@ -54,7 +54,7 @@ pub struct RowMarks {
 }
 
 impl RowMarks {
-    /// Only `*` is special, since the names of tests are full of brackets.
+    /// Whether `pattern` matches the name `row`. Only `*` is special, since the names of tests are full of brackets.
     pub fn selects(pattern: &str, row: &str) -> bool {
         let expression = format!("(?s)^{}$", regex::escape(pattern).replace(r"\*", ".*"));
         pattern == row || (pattern.contains('*') && Regex::new(&expression).is_ok_and(|pattern| pattern.is_match(row)))
@@ -69,19 +69,18 @@ impl RowMarks {
     }
 }
 
-/// Those that apply to one cell.
+/// The marks that apply to one cell.
 #[derive(Default)]
 pub struct Marks<'a> {
     pub skip: Option<Skip>,
     pub known_failures: Vec<&'a KnownFailure>,
-    /// Set if the known failures are for several rows, of which this one may pass.
+    /// Set if the known failures are shared by several rows, so that this row may pass.
     pub may_pass: bool,
     /// Why a failure is expected, if the input itself says so.
     pub declared: Option<String>,
 }
 
 pub fn skip_for_lack<'a>(needs: impl IntoIterator<Item = &'a Requirement>, capabilities: Capabilities) -> Option<Skip> {
-    needs
-        .into_iter()
-        .find_map(|need| Some(Rule::Lacking.skip(format!("needs {need}: {}", capabilities.lacks(*need)?))))
+    let (need, reason) = needs.into_iter().find_map(|need| Some((need, capabilities.lacks(*need)?)))?;
+    Some(Rule::Lacking.skip(format!("needs {need}: {reason}")))
 }

@@ -70,7 +70,7 @@ impl Rule {
         Skip { rule: self, reason: reason.into() }
     }
 
-    /// Whether an input that is skipped whole by this rule leaves open if every input installs.
+    /// Whether an input that this rule skips as a whole counts as untested, so that the run cannot say that all install.
     pub fn leaves_input_untested(self) -> bool {
         self.status() == Status::Skipped && !matches!(self, Self::Marked | Self::NothingToTest)
     }

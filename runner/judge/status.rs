@@ -1,18 +1,20 @@
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum Status {
     Passed,
-    /// It passed after failing.
+    /// The test passed after failing.
     Flaky,
+    #[display("known failure")]
     KnownFailure,
     Skipped,
     Failed,
+    #[display("unexpected pass")]
     UnexpectedPass,
-    /// The infrastructure's fault. It says nothing about compatibility.
+    /// The infrastructure's fault, which says nothing about compatibility.
     Error,
 }
 
@@ -28,19 +30,5 @@ impl Status {
 
     pub fn needs_attention(self) -> bool {
         matches!(self, Self::Failed | Self::UnexpectedPass | Self::Error)
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Flaky => "flaky",
-            Self::KnownFailure => "known failure",
-            Self::Skipped => "skipped",
-            Self::Failed => "failed",
-            Self::UnexpectedPass => "unexpected pass",
-            Self::Error => "error",
-        })
     }
 }

@@ -1,11 +1,11 @@
 //! The status of one test, or of one row that an input or a command has found.
 
-use super::{Marks, Rule, Skip, Status};
+use super::{KnownFailure, Marks, Rule, Skip, Status};
 use crate::model::Capabilities;
 
 const USE_REAL_NODES: &str = "use --provider kind or k3s, or mark the test with `requires: pods`";
 
-/// How it ended.
+/// How a test or a row ended.
 #[derive(Clone, Copy)]
 pub enum Outcome<'a> {
     /// With the rule, where that is not the usual one.
@@ -24,20 +24,20 @@ pub enum Outcome<'a> {
 pub enum Evidence {
     /// A time limit ran out.
     TimedOut,
-    /// It waited for this, whose Pod exists and has no node to go to.
+    /// The test waited for this object, whose Pod exists and has no node to go to.
     AwaitedPodWithoutNode(String),
-    /// The very step that failed did this, which takes a running container.
+    /// The step that failed did this, which takes a running container.
     NeededContainer(String),
-    /// An install's stage has found it wanting by that rule.
-    Broke(Rule),
+    /// A stage of an install has failed the object by that rule.
+    ViolatedRule(Rule),
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Ruling {
     pub rule: Rule,
-    /// In place of the outcome's own.
+    /// Replaces the outcome's own message.
     pub message: Option<String>,
-    /// That of the known failure.
+    /// The known failure's reason.
     pub reason: Option<String>,
 }
 
@@ -57,17 +57,15 @@ pub fn judge(outcome: Outcome<'_>, capabilities: Capabilities, marks: &Marks<'_>
         (Outcome::Skipped(skip), _) | (_, Some(skip)) => Ruling::saying(skip.rule, skip.reason.clone()),
         (Outcome::Passed(rule), None) => match marks.known_failures.first().filter(|_| !marks.may_pass) {
             None => Ruling::by(rule.unwrap_or(Rule::AsExpected)),
-            Some(known) => Ruling::saying(
-                Rule::StaleMark,
-                format!("passed, but is marked as a known failure here: {}", known.reason),
-            ),
+            Some(KnownFailure { reason, .. }) => {
+                Ruling::saying(Rule::StaleMark, format!("passed, but is marked as a known failure here: {reason}"))
+            }
         },
         (Outcome::Failed { message, evidence }, None) => {
-            let by_cluster = evidence.iter().find_map(|one| by_kind_of_cluster(one, capabilities));
-            by_cluster.map_or_else(
-                || failure(message, evidence, marks),
-                |(rule, cause)| Ruling::saying(rule, format!("{message}: {cause}")),
-            )
+            match evidence.iter().find_map(|one| by_kind_of_cluster(one, capabilities)) {
+                Some((rule, cause)) => Ruling::saying(rule, format!("{message}: {cause}")),
+                None => failure(message, evidence, marks),
+            }
         }
     }
 }
@@ -94,7 +92,7 @@ fn failure(message: &str, evidence: &[Evidence], marks: &Marks<'_>) -> Ruling {
         return Ruling { reason: Some(reason), ..Ruling::by(Rule::KnownFailure) };
     }
     let rule = evidence.iter().find_map(|one| match one {
-        Evidence::Broke(rule) => Some(*rule),
+        Evidence::ViolatedRule(rule) => Some(*rule),
         Evidence::TimedOut => Some(Rule::TimedOut),
         Evidence::AwaitedPodWithoutNode(_) | Evidence::NeededContainer(_) => None,
     });
@@ -105,17 +103,17 @@ fn failure(message: &str, evidence: &[Evidence], marks: &Marks<'_>) -> Ruling {
     }
 }
 
-/// For the row of a command that has ended badly, as it does if any test fails. `tests` are those that it reported, and
+/// Judges the row of a command with a bad exit code, which any failed test causes. `tests` are the ones it reported, and
 /// `missing` is how many more it reported on other versions. `None` if the row stays a failure like theirs.
 pub fn judge_exit_code(mut tests: impl Iterator<Item = Status>, missing: usize) -> Option<Ruling> {
-    let lacks = format!("it failed, and its report lacks {missing} of the tests that it has on other versions");
-    match () {
-        () if tests.any(|status| status == Status::Failed) => None,
-        () if missing > 0 => Some(Ruling::saying(Rule::TestsMissing, lacks)),
-        () => {
-            Some(Ruling::saying(Rule::MarkedTestFailed, "its exit code says nothing, since a marked test fails".into()))
-        }
+    if tests.any(|status| status == Status::Failed) {
+        return None;
     }
+    let lacks = format!("it failed, and its report lacks {missing} of the tests that it has on other versions");
+    Some(match missing {
+        0 => Ruling::saying(Rule::MarkedTestFailed, "its exit code says nothing, since a marked test fails".into()),
+        _ => Ruling::saying(Rule::TestsMissing, lacks),
+    })
 }
 
 #[cfg(test)]
@@ -133,11 +131,8 @@ mod tests {
         let marks: RowMarks = Document::new("marks", &format!("{{{marks}}}")).parse().unwrap().unwrap();
         let version = crate::model::Version::new(30, 0);
         let known_failures = marks.known_failure.0.iter().filter(|known| known.applies_to(version)).collect();
-        judge(
-            outcome,
-            capabilities,
-            &Marks { skip: marks.skip(version, capabilities), known_failures, ..Marks::default() },
-        )
+        let marks = Marks { skip: marks.skip(version, capabilities), known_failures, ..Marks::default() };
+        judge(outcome, capabilities, &marks)
     }
 
     #[test]
@@ -145,7 +140,7 @@ mod tests {
         let passed = Outcome::Passed(None);
         let waits = [Evidence::TimedOut, Evidence::AwaitedPodWithoutNode("Pod a".into())];
         let reads_logs = [Evidence::NeededContainer("it asked for pods/log of a".into())];
-        let refused = [Evidence::Broke(Rule::PodsRefused)];
+        let refused = [Evidence::ViolatedRule(Rule::PodsRefused)];
         let shared = Rule::SharedCluster.skip("not ours");
         let known = "knownFailure: {reason: gone}";
         let table = [

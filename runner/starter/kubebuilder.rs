@@ -21,7 +21,7 @@ pub(super) struct Kubebuilder {
     /// The manager's package, and the source of its `main`.
     package: &'static str,
     main: String,
-    /// `NAMESPACE/NAME`.
+    /// The manager's ServiceAccount, as `NAMESPACE/NAME`.
     account: String,
     has_webhooks: bool,
 }
@@ -38,96 +38,72 @@ struct Kustomization {
 impl Kubebuilder {
     pub fn at(root: &Path) -> Result<Option<Self>, Box<InputError>> {
         let kustomization = root.join("config/default/kustomization.yaml");
-        let main = MAIN_FILES
-            .iter()
-            .find_map(|(file, package)| Some((*package, fs::read_to_string(root.join(file)).ok()?)));
+        let read = |(file, package)| Some((package, fs::read_to_string(root.join(file)).ok()?));
+        let main = MAIN_FILES.into_iter().find_map(read);
         let Some((package, main)) = main.filter(|_| root.join("PROJECT").is_file() && kustomization.is_file()) else {
             return Ok(None);
         };
         let Kustomization { namespace, name_prefix, resources, bases } =
             Document::read(&kustomization)?.parse()?.unwrap_or_default();
         let accounts = objects_in(&root.join("config/rbac/service_account.yaml"));
-        let name = accounts
-            .iter()
-            .find_map(|account| Some(format!("{name_prefix}{}", account.header.name()?)));
-        Ok(Some(Self {
-            root: root.to_owned(),
-            package,
-            main,
-            account: format!("{}/{}", namespace.as_deref().unwrap_or("system"), name.as_deref().unwrap_or("default")),
-            has_webhooks: resources
-                .iter()
-                .chain(&bases)
-                .any(|path| path.trim_end_matches('/').ends_with("/webhook")),
-        }))
+        let name = accounts.iter().find_map(|account| account.header.name());
+        let name = name.map_or_else(|| "default".to_owned(), |name| name_prefix + name);
+        let account = format!("{}/{name}", namespace.as_deref().unwrap_or("system"));
+        let is_webhook = |path: &String| path.trim_end_matches('/').ends_with("/webhook");
+        let has_webhooks = resources.iter().chain(&bases).any(is_webhook);
+        Ok(Some(Self { root: root.to_owned(), package, main, account, has_webhooks }))
     }
 
     pub fn setup(&self) -> String {
-        let mut words = vec!["go".to_owned(), "run".to_owned(), self.package.to_owned()];
+        let mut words = vec!["go", "run", self.package];
         let mut ports = Vec::new();
         let mut keys = String::new();
-        words.extend(self.has_flag("metrics-bind-address").then(|| "--metrics-bind-address=0".to_owned()));
+        words.extend(self.has_flag("metrics-bind-address").then_some("--metrics-bind-address=0"));
         if self.has_flag("health-probe-bind-address") {
-            words.push("--health-probe-bind-address=127.0.0.1:${{ ports.health }}".into());
+            words.push("--health-probe-bind-address=127.0.0.1:${{ ports.health }}");
             ports.push("health");
             keys += "      ready: {port: health, path: /readyz}\n";
         }
         if self.has_webhooks {
-            words.push("--webhook-port=${{ ports.webhook }}".into());
+            words.push("--webhook-port=${{ ports.webhook }}");
             ports.push("webhook");
             keys += "      webhookPort: webhook\n";
         }
+        let (run, account, ports) = (list(&words), scalar(&self.account), list(&ports));
         format!(
             "setup:
   - install: config/default
   - start:
       name: manager
-      run: {}
-      serviceAccount: {}
-      ports: {}
+      run: {run}
+      serviceAccount: {account}
+      ports: {ports}
 {keys}    # The first run compiles it.
     timeout: 15m
-",
-            list(&words),
-            scalar(&self.account),
-            list(&ports),
+"
         )
     }
 
     /// Ginkgo's packages run one by one, since each would write its report over the last one's.
     pub fn commands(&self) -> String {
-        let (ginkgo, plain): (Vec<PathBuf>, Vec<PathBuf>) =
-            envtest_packages(&self.root).into_iter().partition(|package| {
-                let files = fs::read_dir(self.root.join(package)).into_iter().flatten().flatten();
-                files
-                    .filter_map(|file| fs::read_to_string(file.path()).ok())
-                    .any(|source| source.contains("RunSpecs("))
-            });
-        let entry = |package: &PathBuf, has_ginkgo: bool| {
-            let path = format!("./{}", package.display());
-            let (flag, junit) = if has_ginkgo {
-                (Some("-ginkgo.junit-report={out}/report.xml"), "    junit: report.xml\n")
-            } else {
-                (None, "")
-            };
-            let words: Vec<&str> = ["go", "test", &path].into_iter().chain(flag).collect();
-            format!(
-                "  - name: {}\n    run: {}\n{junit}    env: {{USE_EXISTING_CLUSTER: \"false\"}}\n",
-                scalar(&super::shown(package)),
-                list(&words)
-            )
+        let uses_ginkgo = |package: &PathBuf| {
+            let files = fs::read_dir(self.root.join(package)).into_iter().flatten().flatten();
+            let mut sources = files.filter_map(|file| fs::read_to_string(file.path()).ok());
+            sources.any(|source| source.contains("RunSpecs("))
         };
-        let entries: String = ginkgo
-            .iter()
-            .map(|package| entry(package, true))
-            .chain(plain.iter().map(|package| entry(package, false)))
-            .collect();
-        match entries.is_empty() {
-            true => entries,
-            false => format!(
-                "# envtest starts its own control plane, as under `make test`, but of each column's version.\ncommands:\n{entries}"
-            ),
+        let (ginkgo, plain): (Vec<_>, Vec<_>) = envtest_packages(&self.root).into_iter().partition(uses_ginkgo);
+        let mut entries = String::new();
+        for package in ginkgo.iter().chain(&plain) {
+            let (path, is_ginkgo) = (format!("./{}", package.display()), ginkgo.contains(package));
+            let mut words = vec!["go", "test", &path];
+            words.extend(is_ginkgo.then_some("-ginkgo.junit-report={out}/report.xml"));
+            entries += &format!("  - name: {}\n    run: {}\n", scalar(&super::shown(package)), list(&words));
+            entries.extend(is_ginkgo.then_some("    junit: report.xml\n"));
+            entries += "    env: {USE_EXISTING_CLUSTER: \"false\"}\n";
         }
+        let head =
+            "# envtest starts its own control plane, as under `make test`, but of each column's version.\ncommands:\n";
+        if entries.is_empty() { entries } else { format!("{head}{entries}") }
     }
 
     /// A test for each sample. `None` if there is none.
@@ -138,7 +114,7 @@ impl Kubebuilder {
             let objects = objects_in(&file);
             let Some(first) = objects.first().filter(|first| first.header.kind() != "Kustomization") else { continue };
             let object = match first.object().ok()?.value().get("spec") {
-                // As it is scaffolded, a server refuses it.
+                // A server refuses the scaffolded sample, whose `spec` is null.
                 Some(spec) if spec.is_null() => {
                     let (api_version, kind) = (scalar(first.header.api_version()), scalar(first.header.kind()));
                     format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: sample}}, spec: {{}}}}")
@@ -166,7 +142,7 @@ impl Kubebuilder {
     }
 }
 
-/// None, for a file that is missing or is not manifests.
+/// Empty for a file that is missing or is not manifests.
 fn objects_in(file: &Path) -> Vec<Manifest> {
     Document::read(file).and_then(|document| Manifest::all_in(&document)).unwrap_or_default()
 }

@@ -4,6 +4,8 @@ mod kubebuilder;
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use self::kubebuilder::Kubebuilder;
 use crate::{
     chainsaw::is_chainsaw,
@@ -23,7 +25,7 @@ pub struct Starter {
     pub found: Vec<String>,
     /// What the user must still do.
     pub warnings: Vec<String>,
-    /// The subcommands that run it.
+    /// The subcommands that run what was found.
     pub commands: Vec<&'static str>,
 }
 
@@ -75,7 +77,7 @@ impl Starter {
         Ok(starter)
     }
 
-    /// Gives its path.
+    /// Returns the suite's path.
     fn add_suite(&mut self, name: &str, text: String) -> String {
         let path = format!("suites/{name}.yaml");
         self.files.push((path.clone().into(), text));
@@ -91,34 +93,20 @@ fn kuttl_paths(files: &[PathBuf]) -> Vec<PathBuf> {
         return configs;
     }
     let is_assert = |file: &&PathBuf| file.to_string_lossy().ends_with("-assert.yaml");
-    let mut dirs: Vec<PathBuf> = files
-        .iter()
-        .filter(is_assert)
-        .filter_map(|file| Some(file.parent()?.parent()?.to_owned()))
-        .collect();
-    dirs.sort();
-    dirs.dedup();
-    dirs.retain(|dir| is_kuttl(dir));
-    dirs
+    let dirs = files.iter().filter(is_assert).filter_map(|file| file.parent()?.parent());
+    dirs.sorted().dedup().filter(|dir| is_kuttl(dir)).map(Path::to_owned).collect()
 }
 
 /// For each top-level directory, the deepest one that has all its tests.
 fn chainsaw_paths(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
     let is_test = |file: &&PathBuf| file.file_stem().is_some_and(|stem| stem == "chainsaw-test");
     let mut paths = Vec::<PathBuf>::new();
-    for dir in files
-        .iter()
-        .filter(is_test)
-        .filter_map(|file| file.parent())
-        .filter(|dir| !has_test_suite(dir))
-    {
-        // A test that is added beside it should be found too.
-        let dir = dir.parent().filter(|parent| parent.starts_with(root) && *parent != root).unwrap_or(dir);
-        let shared = |path: &Path| {
-            dir.ancestors()
-                .find(|above| path.starts_with(above))
-                .filter(|above| above.starts_with(root) && *above != root)
-        };
+    let test_dirs = files.iter().filter(is_test).filter_map(|file| file.parent());
+    for dir in test_dirs.filter(|dir| !has_test_suite(dir)) {
+        let is_inside = |path: &&Path| path.starts_with(root) && *path != root;
+        // A test that is later added beside this one should be found too.
+        let dir = dir.parent().filter(is_inside).unwrap_or(dir);
+        let shared = |path: &Path| dir.ancestors().find(|above| path.starts_with(above)).filter(is_inside);
         match paths.iter_mut().find_map(|path| Some((shared(path)?, path))) {
             Some((above, path)) => *path = above.to_owned(),
             None => paths.push(dir.to_owned()),
@@ -127,13 +115,10 @@ fn chainsaw_paths(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
     paths
 }
 
-/// Without their subcharts.
+/// The charts among `files`, without their subcharts.
 fn top_charts(files: &[PathBuf]) -> Vec<&Path> {
-    let charts: Vec<&Path> = files
-        .iter()
-        .filter(|file| file.ends_with(CHART_FILE))
-        .filter_map(|file| file.parent())
-        .collect();
+    let chart_files = files.iter().filter(|file| file.ends_with(CHART_FILE));
+    let charts: Vec<&Path> = chart_files.filter_map(|file| file.parent()).collect();
     let is_top = |chart: &&Path| !charts.iter().any(|other| other != chart && chart.starts_with(other));
     charts.iter().copied().filter(is_top).collect()
 }
@@ -142,7 +127,7 @@ fn shown(path: &Path) -> String {
     if path == Path::new("") { ".".to_owned() } else { path.display().to_string() }
 }
 
-/// As YAML, in quotes unless it is plainly a name or a path.
+/// `text` as YAML, in quotes unless it is plainly a name or a path.
 fn scalar(text: &str) -> String {
     let is_plain = text.contains(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=".contains(c))
@@ -151,5 +136,5 @@ fn scalar(text: &str) -> String {
 }
 
 fn list(items: &[impl AsRef<str>]) -> String {
-    format!("[{}]", items.iter().map(|item| scalar(item.as_ref())).collect::<Vec<_>>().join(", "))
+    format!("[{}]", items.iter().map(|item| scalar(item.as_ref())).join(", "))
 }

@@ -1,5 +1,6 @@
 //! Finds the objects that helm's refusal of a release is about. helm says so in words alone. No I/O.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::model::Object;
@@ -9,35 +10,27 @@ pub(super) fn complaint_about(error: &str, object: &Object) -> Option<String> {
     let (kind, name) = (object.kind(), object.name().unwrap_or_default());
     let invalid: Vec<&str> = error.split("ValidationError(").skip(1).filter(|one| is_invalid(object, one)).collect();
     if !invalid.is_empty() {
-        let whole = |one: &&str| {
-            format!(
-                "ValidationError({}",
-                one.split(", error validating").next().unwrap_or(one).trim_end_matches([',', ' ', ']'])
-            )
-        };
-        return Some(invalid.iter().map(whole).collect::<Vec<_>>().join(", "));
+        let causes = invalid.iter().map(|one| one.split(", error validating").next().unwrap_or(one));
+        let causes = causes.map(|one| one.trim_end_matches([',', ' ', ']']));
+        return Some(causes.map(|one| format!("ValidationError({one}")).join(", "));
     }
-    let by_status = |word: &str| {
-        word.strip_prefix(kind)
-            .is_some_and(|rest| rest.starts_with('/') && rest.ends_with(&format!("/{name}")))
-    };
+    let (prefix, suffix) = (format!("{kind}/"), format!("/{name}"));
     let is_named = error.contains(&format!("{kind} \"{name}\" in namespace"))
         || error.contains(&format!("{} {name} failed", kind.to_lowercase()))
         || error.contains(&format!("name: {name}, kind: {kind},"))
-        || error.split_whitespace().any(by_status);
+        || error.split_whitespace().any(|word| word.starts_with(&prefix) && word.ends_with(&suffix));
     is_named.then(|| error.to_owned())
 }
 
-pub(super) fn misses_kind_of(error: &str, object: &Object) -> bool {
+pub(super) fn cannot_map(error: &str, object: &Object) -> bool {
     error.contains(&format!("no matches for kind \"{}\" in version \"{}\"", object.kind(), object.api_version()))
 }
 
 /// `complaint` is such as `Deployment.spec.containers[0]): unknown field "a" in …`, and names no object.
 fn is_invalid(object: &Object, complaint: &str) -> bool {
     let Some((path, cause)) = complaint.split_once("): ") else { return false };
-    let Some(value) = path.strip_prefix(object.kind()).and_then(|path| value_at(object.value(), path)) else {
-        return false;
-    };
+    let value = path.strip_prefix(object.kind()).and_then(|path| value_at(object.value(), path));
+    let Some(value) = value else { return false };
     let quoted = |opening: &str| cause.strip_prefix(opening)?.split('"').nth(1);
     match (quoted("unknown field"), quoted("missing required field")) {
         (Some(field), _) => value.get(field).is_some(),
@@ -53,7 +46,7 @@ fn is_invalid(object: &Object, complaint: &str) -> bool {
     }
 }
 
-/// A key may itself have dots.
+/// Follows a path such as `.spec.containers[0]`, in which a key may itself have dots.
 fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     if path.is_empty() {
         return Some(value);
@@ -62,10 +55,8 @@ fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
         return value_at(value.get(index.parse::<usize>().ok()?)?, rest);
     }
     let path = path.strip_prefix('.')?;
-    value
-        .as_object()?
-        .iter()
-        .find_map(|(key, field)| value_at(field, path.strip_prefix(key.as_str())?))
+    let mut fields = value.as_object()?.iter();
+    fields.find_map(|(key, field)| value_at(field, path.strip_prefix(key.as_str())?))
 }
 
 #[cfg(test)]
@@ -75,9 +66,8 @@ mod tests {
     use super::*;
 
     fn job(name: &str, spec: Value) -> Object {
-        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
-            .try_into()
-            .unwrap()
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec});
+        job.try_into().unwrap()
     }
 
     #[test]

@@ -16,16 +16,15 @@ use crate::{
 };
 
 impl Chart {
-    /// Of its files as they are now, wherever they are. `None` if one cannot be read twice, or at all, or if
-    /// helm would read others.
+    /// A digest of the chart's files as they are now, wherever they are. `None` if one cannot be read twice, or at all,
+    /// or if helm would read files outside the chart.
     pub fn digest(&self) -> Option<Digest> {
         let mut digester = Digester::default();
         digester.add((self.helm.digest?, &self.release));
         // A template may put any value into a Secret. The chart's own files are published with it.
         let is_charts_own = |file: &PathBuf| Path::new(".").join(file).starts_with(self.path.join("ci"));
-        digester.add(
-            (!self.values.settings.is_empty() || !self.values.files.iter().all(is_charts_own)).then(fingerprint_key),
-        );
+        let may_have_secrets = !self.values.settings.is_empty() || !self.values.files.iter().all(is_charts_own);
+        digester.add(may_have_secrets.then(fingerprint_key));
         digester.add(&self.values.settings);
         for file in &self.values.files {
             digester.add(plain_file_digest(file)?);
@@ -37,12 +36,8 @@ impl Chart {
                 || entry.file_name() == IGNORE_FILE
                 || !(ignored.has(&inner(entry), entry.file_type().is_dir()) || self.output.contains(&inner(entry)))
         };
-        for entry in WalkDir::new(&self.path)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_read)
-        {
+        let walk = WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(is_read) {
             let entry = entry.ok()?;
             if entry.file_name() == "values.schema.json"
                 && refers_elsewhere(&serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?)
@@ -64,9 +59,7 @@ fn plain_file_digest(path: &Path) -> Option<String> {
 fn refers_elsewhere(schema: &Value) -> bool {
     let is_outside = |target: &Value| target.as_str().is_some_and(|target| !target.starts_with('#'));
     match schema {
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, field)| (key == "$ref" && is_outside(field)) || refers_elsewhere(field)),
+        Value::Object(fields) => is_outside(&schema["$ref"]) || fields.values().any(refers_elsewhere),
         Value::Array(items) => items.iter().any(refers_elsewhere),
         _ => false,
     }

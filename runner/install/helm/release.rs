@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
+use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 
 use super::{Chart, render::Rendered};
@@ -16,21 +17,10 @@ use crate::{
 const SOURCE: &str = "---\n# Source: ";
 const READ: &str = "read the release that helm stored";
 
-#[derive(Deserialize)]
-struct Secret {
-    data: Data,
-}
-
-#[derive(Deserialize)]
-struct Data {
-    release: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Release {
-    #[serde(default)]
     manifest: String,
-    #[serde(default)]
     hooks: Vec<Hook>,
 }
 
@@ -41,10 +31,11 @@ struct Hook {
 }
 
 impl Chart {
-    /// In helm's order. A release has nothing of `crds/`.
+    /// The objects in helm's order. A release has nothing of `crds/`.
     pub(super) fn objects_of_release(&self, secret: &Response) -> Result<Rendered, Fault> {
-        let Secret { data } = secret.decode(READ)?;
-        let packed = STANDARD.decode(STANDARD.decode(data.release).doing(READ)?).doing(READ)?;
+        let Secret { data, .. } = secret.decode(READ)?;
+        let encoded = data.unwrap_or_default().remove("release").unwrap_or_default();
+        let packed = STANDARD.decode(encoded.0).doing(READ)?;
         let Release { manifest, hooks } =
             serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(&packed[..]))).doing(READ)?;
         let manifest = format!("\n{manifest}");
@@ -58,7 +49,7 @@ impl Chart {
         })
     }
 
-    /// `source` begins with the chart's name. helm is the judge of the text, so what only it can read has no row.
+    /// `source` begins with the chart's name. Text that helm accepts and we cannot parse gets no row.
     pub(super) fn objects_in(&self, source: &Path, text: &str) -> Vec<Manifest> {
         let template: PathBuf = source.iter().skip(1).collect();
         let name = format!("{} as rendered", self.path.join(template).display());

@@ -1,60 +1,53 @@
 //! Renders a chart for one cluster without installing it: to find the objects of a release that helm has refused.
 
-use std::{convert::Infallible, fs, path::Path};
+use std::{fs, path::Path};
 
-use super::{Chart, Operation, RENDER_LIMIT, error_of, hook_events};
+use super::{HelmVerb, RENDER_LIMIT, error_of, hook_events, run::HelmCommand};
 use crate::{
     input::Manifest,
-    install::relay::{Ended, Relay, Webhooks},
+    install::relay::{Relay, Webhooks},
     model::{Fault, FaultContext},
     results::{Exchange, clip},
     session::{Failure, Session},
 };
 
-/// helm installs these before the workloads that may need them.
+/// helm installs these kinds before the workloads that may need them.
 const EARLY_KINDS: [&str; 7] =
     ["PriorityClass", "RuntimeClass", "ResourceQuota", "LimitRange", "ServiceAccount", "Secret", "ConfigMap"];
 
 #[derive(Default)]
 pub(super) struct Rendered {
-    /// Those of `crds/`.
+    /// The objects of `crds/`.
     pub crds: Vec<Manifest>,
     pub templates: Vec<Manifest>,
     pub hooks: Vec<Manifest>,
 }
 
-impl Chart {
-    pub(super) async fn render(
-        &self,
-        session: &Session,
-        namespace: &str,
-        operation: Operation,
-    ) -> Result<Result<Rendered, Box<Failure>>, Fault> {
+impl HelmCommand<'_> {
+    pub async fn render(&self, session: &Session) -> Result<Result<Rendered, Box<Failure>>, Fault> {
+        let Self { chart, namespace, .. } = self;
         let dir = tempfile::tempdir_in(&session.testbed.dirs.scratch).doing("make a directory for the chart")?;
-        // These make helm ask the server for its APIs, and let `lookup` work. With --output-dir it is left nothing to
-        // validate, so it gets to the end.
-        let online: &[&str] = match (self.helm.version.major, self.helm.version.minor) {
+        // These make helm ask the server for its APIs, and let `lookup` work. With --output-dir, helm has nothing to
+        // validate, so it renders every object.
+        let online: &[&str] = match (chart.helm.version.major, chart.helm.version.minor) {
             (4.., _) => &["--dry-run=server"],
             (_, 13..) => &["--validate", "--dry-run=server"],
             _ => &["--validate"],
         };
         let mut flags: Vec<String> = online.iter().chain(&["--include-crds"]).map(ToString::to_string).collect();
         flags.push(format!("--output-dir={}", dir.path().display()));
-        flags.extend((operation == Operation::Upgrade).then(|| "--is-upgrade".to_owned()));
-        let mut helm = self.command("template", namespace, &flags);
-        let never = std::future::pending::<Result<Infallible, Fault>>();
-        let Ended::Exited(captured) = Relay::new(session)
-            .run(&mut helm, namespace, Webhooks::DisarmAll, RENDER_LIMIT, never)
-            .await?;
+        flags.extend((self.verb == HelmVerb::Upgrade).then(|| "--is-upgrade".to_owned()));
+        let mut helm = chart.command("template", namespace, &flags);
+        let captured = Relay::new(session, Webhooks::DisarmAll).run(&mut helm, namespace, RENDER_LIMIT).await?;
         if captured.status.is_some_and(|status| status.success()) {
-            return self.read(dir.path()).map(Ok);
+            return self.read_rendered(dir.path()).map(Ok);
         }
-        let request = format!("helm template {}", self.path.display());
-        let errors = self.errors(&captured.stderr);
+        let request = format!("helm template {}", chart.path.display());
+        let errors = chart.errors(&captured.stderr);
         Ok(Err(Failure::new(error_of(&errors)).with_exchange(Exchange::command(request, clip(&errors)))))
     }
 
-    fn read(&self, output: &Path) -> Result<Rendered, Fault> {
+    fn read_rendered(&self, output: &Path) -> Result<Rendered, Fault> {
         let mut rendered = Rendered::default();
         let files = walkdir::WalkDir::new(output).sort_by_file_name().into_iter().flatten();
         for file in files.filter(|entry| entry.file_type().is_file()) {
@@ -62,7 +55,7 @@ impl Chart {
             let text = fs::read(file.path()).doing("read what helm rendered")?;
             let is_template = source.iter().skip(1).any(|part| part == "templates");
             let list = if is_template { &mut rendered.templates } else { &mut rendered.crds };
-            list.extend(self.objects_in(source, &String::from_utf8_lossy(&text)));
+            list.extend(self.chart.objects_in(source, &String::from_utf8_lossy(&text)));
         }
         let is_hook = |manifest: &mut Manifest| manifest.object().is_ok_and(|object| hook_events(&object).is_some());
         rendered.hooks = rendered.templates.extract_if(.., is_hook).collect();

@@ -2,19 +2,16 @@
 
 use std::time::Duration;
 
-use super::{
-    Chart, Operation, error_of,
-    watch::{Cause, Stop, Watch},
-};
+use super::{Chart, HelmVerb, error_of, watch::watch};
 use crate::{
     api::Resource,
     host::Instant,
     install::{
         Installer, Row,
-        pods::State,
-        relay::{Ended, Key, Log, Relay, Webhooks},
+        pods::{PodsState, TrackedWorkload},
+        relay::{ObjectKey, Relay, Webhooks, WriteLog},
     },
-    judge::Rule,
+    judge::{Rule, Skip},
     model::Fault,
     results::{Exchange, clip},
     session::{Failure, NAMESPACES},
@@ -27,25 +24,24 @@ const RUN_LIMIT: Duration = Duration::from_secs(24 * 3600);
 pub(super) struct HelmCommand<'a> {
     pub chart: &'a Chart,
     pub namespace: &'a str,
-    pub operation: Operation,
+    pub verb: HelmVerb,
     /// A hook's Pod needs a node, and on an existing cluster it could wait for ever for something that was skipped.
     pub runs_hooks: bool,
-    pub log: Log,
-    pub watch: Watch,
+    pub log: WriteLog,
+    /// The workloads that helm has waited for.
+    workloads: Vec<(ObjectKey, TrackedWorkload)>,
     pub ending: Ending,
-    /// About the chart as a whole.
+    /// Warnings about the chart as a whole.
     pub warnings: Vec<String>,
 }
 
+/// How a run of helm ended. With `Stuck` and `NotExercised`, helm was stopped while it waited for that object.
+/// `Stuck` means that a real cluster would keep helm waiting too.
 pub(super) enum Ending {
     Succeeded,
-    /// It `is_late` if its time limit had passed.
-    Failed {
-        error: String,
-        stderr: String,
-        is_late: bool,
-    },
-    Aborted(Stop),
+    Failed { error: String, stderr: String, timed_out: bool },
+    Stuck(ObjectKey, String),
+    NotExercised(ObjectKey, Skip),
 }
 
 impl Installer<'_> {
@@ -53,15 +49,14 @@ impl Installer<'_> {
         &mut self,
         chart: &'a Chart,
         namespace: &'a str,
-        operation: Operation,
+        verb: HelmVerb,
     ) -> Result<HelmCommand<'a>, Fault> {
         self.until_schemas_are_current().await?;
         let session = &*self.session;
         let runs_hooks = session.testbed.capabilities.runs_hooks();
         // Elsewhere helm would also wait for what only a running operator does.
         let waits = self.options.wait && session.testbed.capabilities.runs_backends();
-        let existing = session.api().get(Resource::item_in(NAMESPACES, namespace)).await?;
-        let is_new = existing.is_not_found();
+        let is_new = session.api().get(Resource::item_in(NAMESPACES, namespace)).await?.is_not_found();
         if !is_new {
             session.namespace.prepare_other(&session.testbed, namespace).await?;
         }
@@ -69,66 +64,50 @@ impl Installer<'_> {
         let mut flags: Vec<String> =
             switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()).collect();
         flags.push(format!("--timeout={}ms", self.options.timeout.0.as_millis()));
-        let mut helm = chart.command(operation.verb(), namespace, &flags);
-        let relay = Relay::new(session);
-        let mut watch = Watch::default();
-        let mut warnings = Vec::new();
-        let watcher = watch.run(self, chart, &relay, waits);
+        let mut helm = chart.command(&verb.to_string(), namespace, &flags);
+        let relay = Relay::new(session, Webhooks::DisarmThoseWithService { assumed: &self.inventory.assumed });
+        let (mut workloads, mut warnings) = (Vec::new(), Vec::new());
         let began = Instant::now();
-        let ending = match relay
-            .run(
-                &mut helm,
-                namespace,
-                Webhooks::DisarmThoseWithService { assumed: &self.inventory.assumed },
-                RUN_LIMIT,
-                watcher,
-            )
-            .await?
-        {
-            Ended::Aborted(stop) => Ending::Aborted(stop),
-            Ended::Exited(captured) => {
-                let errors = chart.errors(&captured.stderr);
-                let unknown = errors
-                    .lines()
-                    .filter_map(|line| line.find("skipping unknown hook").map(|start| &line[start..]));
-                warnings.extend(unknown.map(|said| format!("helm leaves an object out: {}", said.replace('"', ""))));
-                match captured.status.is_some_and(|status| status.success()) {
-                    true => Ending::Succeeded,
-                    false => Ending::Failed {
-                        error: error_of(&errors),
-                        stderr: clip(&errors),
-                        is_late: began.elapsed() >= self.options.timeout.0,
-                    },
-                }
+        let run_to_end = async {
+            let captured = relay.run(&mut helm, namespace, RUN_LIMIT).await?;
+            let errors = chart.errors(&captured.stderr);
+            let unknown = errors.lines().filter_map(|line| Some(&line[line.find("skipping unknown hook")?..]));
+            warnings.extend(unknown.map(|said| format!("helm leaves an object out: {}", said.replace('"', ""))));
+            let timed_out = began.elapsed() >= self.options.timeout.0;
+            match captured.status.is_some_and(|status| status.success()) {
+                true => Ok::<_, Fault>(Ending::Succeeded),
+                false => Ok(Ending::Failed { error: error_of(&errors), stderr: clip(&errors), timed_out }),
             }
         };
-        Ok(HelmCommand { chart, namespace, operation, runs_hooks, log: relay.into_log(), watch, ending, warnings })
+        let ending = tokio::select! {
+            ending = run_to_end => ending?,
+            ending = watch(self, chart, &relay, waits, &mut workloads) => ending?,
+        };
+        Ok(HelmCommand { chart, namespace, verb, runs_hooks, log: relay.log.into_inner(), workloads, ending, warnings })
     }
 }
 
 impl HelmCommand<'_> {
     pub fn failure(&self, message: String) -> Box<Failure> {
-        let Ending::Failed { stderr, is_late, .. } = &self.ending else { return Failure::new(message) };
-        let request = format!("helm {} {} {}", self.operation.verb(), self.chart.release, self.chart.path.display());
-        Box::new(Failure { message, timed_out: *is_late, ..Failure::default() })
+        let Ending::Failed { stderr, timed_out, .. } = &self.ending else { return Failure::new(message) };
+        let request = format!("helm {} {} {}", self.verb, self.chart.release, self.chart.path.display());
+        Box::new(Failure { message, timed_out: *timed_out, ..Failure::default() })
             .with_exchange(Exchange::command(request, stderr.clone()))
     }
 
-    /// Adds what was seen while helm waited for the row's object. Gives whether that wait is why helm did not succeed.
-    pub fn explain_wait(&self, key: &Key, row: &mut Row) -> bool {
-        let tracked = self.watch.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
-        for note in tracked.iter().flat_map(|tracked| &tracked.notes) {
+    /// Adds what was seen while helm waited for the row's object. Returns whether that wait is why helm did not succeed.
+    pub fn explain_wait(&self, key: &ObjectKey, row: &mut Row) -> bool {
+        let tracked = self.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
+        for note in tracked.iter().flat_map(|tracked| &tracked.assumptions) {
             row.finding.passed_by = Some(Rule::AssumedPresent);
             row.note(&format!("not exercised: {note}"));
         }
         match (&self.ending, tracked.map(|tracked| &tracked.state)) {
-            (Ending::Aborted(Stop { key: own, cause: Cause::Never(reason) }), _) if own == key => {
+            (Ending::Stuck(own, reason), _) if own == key => {
                 row.fail(Failure::new(format!("helm would wait for it in vain: {reason}")));
             }
-            (Ending::Aborted(Stop { key: own, cause: Cause::NotExercised(reason) }), _) if own == key => {
-                row.skip(reason.clone())
-            }
-            (Ending::Failed { is_late: true, .. }, Some(State::Pending(reason))) => {
+            (Ending::NotExercised(own, skip), _) if own == key => row.skip(skip.clone()),
+            (Ending::Failed { timed_out: true, .. }, Some(PodsState::Pending(reason))) => {
                 row.fail(self.failure(format!("helm gave up waiting for it: {reason}")));
             }
             _ => return false,

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{
-    Operation,
-    install::{Part, Role},
+    HelmVerb,
+    install::{ChartRow, HelmRole},
     run::HelmCommand,
 };
 use crate::{
@@ -15,29 +15,29 @@ use crate::{
 
 impl Installer<'_> {
     /// Gets the server's verdict on what helm did not send.
-    pub(super) async fn send_the_rest(&mut self, run: &HelmCommand<'_>, parts: &mut [Part]) -> Result<(), Fault> {
+    pub(super) async fn send_unsent(&mut self, run: &HelmCommand<'_>, objects: &mut [ChartRow]) -> Result<(), Fault> {
         let strict = run.chart.helm.version.major >= 4;
-        if parts.iter().any(|part| !part.is_decided && part.role == Role::Template) {
+        if objects.iter().any(|one| !one.is_decided && one.role == HelmRole::Template) {
             self.session.namespace.ensure_other(&self.session.testbed, run.namespace).await?;
         }
-        parts.sort_by_key(|part| !matches!(part.role, Role::Template | Role::Crd));
-        for Part { row, role, .. } in parts.iter_mut().filter(|part| !part.is_decided) {
+        objects.sort_by_key(|one| !matches!(one.role, HelmRole::Template | HelmRole::Crd));
+        for ChartRow { row, role, .. } in objects.iter_mut().filter(|one| !one.is_decided) {
             match role {
-                Role::Crd if run.operation == Operation::Upgrade => self.compare_left_crd(row).await?,
-                Role::Template | Role::Crd => {
+                HelmRole::Crd if run.verb == HelmVerb::Upgrade => self.compare_stale_crd(row).await?,
+                HelmRole::Template | HelmRole::Crd => {
                     self.send(row, WriteMode::Apply { strict }).await?;
-                    self.settle(row).await?;
+                    self.until_usable(row).await?;
                 }
-                // Other objects may need it, and it harms nobody here.
-                Role::Hook if !run.runs_hooks && !self.session.testbed.capabilities.is_shared() => {
+                // Other objects may need the hook, and creating it harms nobody here.
+                HelmRole::Hook if !run.runs_hooks && !self.capabilities.is_shared() => {
                     self.send(row, WriteMode::Apply { strict }).await?;
                     if row.manifest.header.is_workload() {
                         row.warn("with no nodes, this hook was created after the release, and not run".to_owned());
                     }
                 }
-                Role::Hook | Role::OtherHook => {
-                    row.unrun_hook = Some(UnrunHook { is_due: *role == Role::Hook, strict });
-                    if *role == Role::Hook && !run.runs_hooks {
+                HelmRole::Hook | HelmRole::OtherHook => {
+                    row.unrun_hook = Some(UnrunHook { runs_now: *role == HelmRole::Hook, strict });
+                    if *role == HelmRole::Hook && !run.runs_hooks {
                         self.inventory.add_unrun(row);
                     }
                 }
@@ -46,15 +46,10 @@ impl Installer<'_> {
         Ok(())
     }
 
-    /// `helm upgrade` does not touch `crds/`.
-    async fn compare_left_crd(&mut self, row: &mut Row) -> Result<(), Fault> {
+    /// `helm upgrade` does not touch `crds/`, so this notes what users must apply themselves.
+    async fn compare_stale_crd(&mut self, row: &mut Row) -> Result<(), Fault> {
         let Ok(object) = row.manifest.object() else { return Ok(()) };
-        let path = self
-            .session
-            .api()
-            .locate(&object, &row.namespace)
-            .await?
-            .item(object.name().unwrap_or_default());
+        let path = self.path_of(row).await?;
         let stored = self.session.api().get(&path).await?;
         if !stored.is_success() {
             row.note("helm upgrade does not install what is new in crds/; users must apply it themselves");
@@ -62,10 +57,8 @@ impl Installer<'_> {
         }
         let stored = stored.body();
         let mut wanted = object.into_value();
-        json_patch::merge(
-            &mut wanted,
-            &json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}}),
-        );
+        let version = &stored["metadata"]["resourceVersion"];
+        json_patch::merge(&mut wanted, &json!({"metadata": {"resourceVersion": version}}));
         let update = Request::put(&path, &wanted);
         let trial = self.session.api().send(&update.clone().dry_run()).await?;
         if !trial.is_success() || trial.body()["spec"] != stored["spec"] {

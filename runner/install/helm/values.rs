@@ -11,7 +11,7 @@ pub(super) struct Values {
 }
 
 impl Values {
-    /// Learns the credentials among them, before helm or a server can quote one.
+    /// Also learns the credentials among the values, before helm or a server can quote one.
     pub fn of(source: &Source) -> Self {
         let (set, set_string) = (&source.set.0, &source.set_string.0);
         set.iter().chain(set_string).for_each(|setting| secrets::learn_setting(setting));
@@ -22,10 +22,8 @@ impl Values {
     }
 
     pub fn flags(&self) -> impl Iterator<Item = String> {
-        self.files
-            .iter()
-            .map(|file| format!("--values={}", list_item(file)))
-            .chain(self.settings.iter().cloned())
+        let files = self.files.iter().map(|file| format!("--values={}", list_item(file)));
+        files.chain(self.settings.iter().cloned())
     }
 }
 

@@ -2,104 +2,77 @@
 
 use std::time::Duration;
 
-use super::{Chart, render::Rendered};
+use super::{Chart, render::Rendered, run::Ending};
 use crate::{
     install::{
         Installer,
         not_exercised::not_exercised,
-        pods::{Goal, Observer, State, Tracked},
-        relay::{Answer, Key, Relay, Write},
+        pods::{PodGoal, PodObserver, PodsState, TrackedWorkload},
+        relay::{Answer, LoggedWrite, ObjectKey, Relay},
     },
-    judge::Skip,
     model::{Fault, Object},
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Why helm was stopped, and the object that it was waiting for.
-pub(super) struct Stop {
-    pub key: Key,
-    pub cause: Cause,
-}
-
-pub(super) enum Cause {
-    /// A real cluster would keep helm waiting too.
-    Never(String),
-    NotExercised(Skip),
-}
-
-#[derive(Default)]
-pub(super) struct Watch {
-    pub workloads: Vec<(Key, Tracked)>,
-}
-
-impl Watch {
-    /// With `waits_for_all`, helm waits for every workload, and not just for its hooks.
-    pub async fn run(
-        &mut self,
-        installer: &Installer<'_>,
-        chart: &Chart,
-        relay: &Relay<'_>,
-        waits_for_all: bool,
-    ) -> Result<Stop, Fault> {
-        let session = &*installer.session;
-        let mut inventory = installer.inventory.clone();
-        let mut seen = 0;
-        let mut knows_release = false;
-        loop {
-            tokio::time::sleep(PAUSE).await;
-            let writes: Vec<Write> = relay.log().writes.iter().skip(seen).cloned().collect();
-            seen += writes.len();
-            for Write { key, answer, is_hook, precedes_release, .. } in writes {
-                let response = match answer {
-                    Answer::Pretended(reason) if is_hook => {
-                        return Ok(Stop { key, cause: Cause::NotExercised(reason) });
-                    }
-                    Answer::Server(call) if call.response.is_success() => call.response,
-                    Answer::Pretended(_) | Answer::Server(_) => continue,
-                };
-                let Ok(object) = Object::try_from(response.body()) else { continue };
-                if object.is_crd() {
-                    // helm gives up on a conflict of names by itself.
-                    if precedes_release
-                        && let Some(unserved) = session.api().until_served(&response, None).await?
-                        && unserved.has_invalid_ca
-                    {
-                        return Ok(Stop {
-                            key,
-                            cause: Cause::Never(format!("it will not be served: {}", unserved.reason)),
-                        });
-                    }
-                    continue;
+/// Returns only if helm must be stopped. Adds what helm waits for to `workloads`: its hooks, or with `waits_for_all` every
+/// workload.
+pub(super) async fn watch(
+    installer: &Installer<'_>,
+    chart: &Chart,
+    relay: &Relay<'_>,
+    waits_for_all: bool,
+    workloads: &mut Vec<(ObjectKey, TrackedWorkload)>,
+) -> Result<Ending, Fault> {
+    let session = &*installer.session;
+    let mut inventory = installer.inventory.clone();
+    let mut seen = 0;
+    let mut knows_release = false;
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        let writes: Vec<LoggedWrite> = relay.log.lock().writes.iter().skip(seen).cloned().collect();
+        seen += writes.len();
+        for LoggedWrite { key, answer, is_hook, precedes_release, .. } in writes {
+            let response = match answer {
+                Answer::Faked(reason) if is_hook => return Ok(Ending::NotExercised(key, reason)),
+                Answer::Server(call) if call.response.is_success() => call.response,
+                Answer::Faked(_) | Answer::Server(_) => continue,
+            };
+            let Ok(object) = Object::try_from(response.body()) else { continue };
+            if object.is_crd() {
+                // helm gives up on a conflict of names by itself.
+                if precedes_release
+                    && let Some(unserved) = session.api().until_served(&response, None).await?
+                    && unserved.has_invalid_ca
+                {
+                    return Ok(Ending::Stuck(key, format!("it will not be served: {}", unserved.reason)));
                 }
-                inventory.add_stored(&object);
-                let goal = match object.kind() {
-                    "Job" | "Pod" if is_hook => Goal::Finished,
-                    _ if waits_for_all && object.is_workload() => Goal::Ready,
-                    _ => continue,
-                };
-                let path = session.api().locate(&object, "").await?.item(object.name().unwrap_or_default());
-                self.workloads.push((key, Tracked::new(path, &object, "", goal)));
+                continue;
             }
-            let release = relay.log().release.clone().filter(|_| !knows_release && !self.workloads.is_empty());
-            if let Some(release) = release {
-                let Rendered { templates, hooks, .. } = chart.objects_of_release(&release)?;
-                inventory
-                    .declared
-                    .extend(templates.into_iter().chain(hooks).map(|manifest| manifest.header));
-                knows_release = true;
-            }
-            let observer = Observer { session, inventory: &inventory, is_patient: true };
-            observer.look(self.workloads.iter_mut().map(|(_, tracked)| tracked)).await?;
-            for (key, tracked) in &self.workloads {
-                let cause = match &tracked.state {
-                    State::Pending(_) | State::Started => continue,
-                    State::Refused(reason) | State::Blocked(reason) => {
-                        Cause::Never(format!("its Pods do not start: {reason}"))
-                    }
-                    State::Unknown(reason) => Cause::NotExercised(not_exercised(reason)),
-                };
-                return Ok(Stop { key: key.clone(), cause });
+            inventory.add_stored(&object);
+            let goal = match object.kind() {
+                "Job" | "Pod" if is_hook => PodGoal::Finished,
+                _ if waits_for_all && object.is_workload() => PodGoal::Ready,
+                _ => continue,
+            };
+            let path = session.api().locate(&object, "").await?.item(object.name().unwrap_or_default());
+            workloads.push((key, TrackedWorkload::new(path, &object, "", goal)));
+        }
+        let release = relay.log.lock().release.clone().filter(|_| !knows_release && !workloads.is_empty());
+        if let Some(release) = release {
+            let Rendered { templates, hooks, .. } = chart.objects_of_release(&release)?;
+            inventory.declared.extend(templates.into_iter().chain(hooks).map(|one| one.header));
+            knows_release = true;
+        }
+        let observer = PodObserver { session, inventory: &inventory, keeps_waiting: true };
+        observer.refresh(workloads.iter_mut().map(|(_, tracked)| tracked).collect()).await?;
+        for (key, tracked) in workloads.iter() {
+            match &tracked.state {
+                PodsState::Pending(_) | PodsState::Started => {}
+                PodsState::Refused(reason) | PodsState::Blocked(reason) => {
+                    return Ok(Ending::Stuck(key.clone(), format!("its Pods do not start: {reason}")));
+                }
+                PodsState::Unknown(reason) => return Ok(Ending::NotExercised(key.clone(), not_exercised(reason))),
             }
         }
     }

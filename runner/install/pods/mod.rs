@@ -2,239 +2,202 @@
 //! only tell of a moment when the install was not complete.
 
 mod blocker;
-mod lacks;
+mod missing;
+mod scheduling;
 mod workload;
 
-use std::{collections::HashMap, time::Duration};
-
-use k8s_openapi::api::core::v1::Pod;
-
-pub(super) use self::workload::{Workload, in_namespace, is_refused};
-use self::{
-    blocker::{Blocker, BlockerKind},
-    workload::NamespacePods,
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    time::Duration,
 };
-use super::{Installation, Installer, Row, inventory::Inventory, stages::Found};
+
+pub(super) use self::workload::{Workload, core_path, is_refused};
+use self::{blocker::BlockerKind, workload::NamespacePods};
+use super::{Installation, Installer, Row, inventory::Inventory};
 use crate::{
     api::Request,
     host::{Backoff, Instant},
     judge::{ObjectEvidence, WaitEnd},
-    model::{Fault, Object},
+    model::{Capabilities, Fault, Object},
     session::Session,
 };
 
-/// With no `--wait`, for how long nothing may happen.
+/// With no `--wait`, the wait ends once a namespace's Pods have not changed for this long.
 const QUIET_LIMIT: Duration = Duration::from_secs(60);
 
 /// How far a workload's Pods must get.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Goal {
+pub(super) enum PodGoal {
     /// All that can happen with no nodes.
     Admitted,
     Scheduled,
     Ready,
-    /// As a hook must.
+    /// A hook's Pods must complete.
     Finished,
 }
 
-pub(super) enum State {
-    /// With how far it has got.
+pub(super) enum PodsState {
+    /// With how far the Pods have got.
     Pending(String),
     Started,
     Refused(String),
     Blocked(String),
-    /// It depends on something that does not run here.
+    /// The Pods depend on something that does not run here.
     Unknown(String),
 }
 
-pub(super) struct Tracked {
+pub(super) struct TrackedWorkload {
     path: String,
-    header: Object,
+    is_bare_pod: bool,
     namespace: String,
-    goal: Goal,
-    pub state: State,
-    /// What had to be taken on trust.
-    pub notes: Vec<String>,
-    /// What the namespace's Pods were like when they last changed, and when that was.
-    quiet: (String, Instant),
+    goal: PodGoal,
+    pub state: PodsState,
+    /// The dependencies that were assumed to be present.
+    pub assumptions: Vec<String>,
+    /// A summary of the namespace's Pods, and when it last changed.
+    summary: String,
+    changed_at: Instant,
 }
 
-pub(super) struct Observer<'a> {
+pub(super) struct PodObserver<'a> {
     pub session: &'a Session,
     pub inventory: &'a Inventory,
     /// Whether to go on waiting for what a real cluster may yet bring about.
-    pub is_patient: bool,
+    pub keeps_waiting: bool,
 }
 
-impl Tracked {
-    pub fn new(path: String, object: &Object, namespace: &str, goal: Goal) -> Self {
+impl TrackedWorkload {
+    pub fn new(path: String, object: &Object, namespace: &str, goal: PodGoal) -> Self {
         Self {
             path,
-            header: object.header(),
+            is_bare_pod: object.kind() == "Pod",
             namespace: object.namespace().unwrap_or(namespace).to_owned(),
             goal,
-            state: State::Pending("its controller has not acted on it".into()),
-            notes: Vec::new(),
-            quiet: (String::new(), Instant::now()),
+            state: PodsState::Pending("its controller has not acted on it".into()),
+            assumptions: Vec::new(),
+            summary: String::new(),
+            changed_at: Instant::now(),
         }
     }
 
     fn is_pending(&self) -> bool {
-        matches!(self.state, State::Pending(_))
+        matches!(self.state, PodsState::Pending(_))
+    }
+
+    /// For how long `summary` has stayed the same.
+    fn unchanged_for(&mut self, summary: String) -> Duration {
+        if self.summary != summary {
+            (self.summary, self.changed_at) = (summary, Instant::now());
+        }
+        self.changed_at.elapsed()
+    }
+
+    fn into_evidence(self, end: &WaitEnd) -> Vec<ObjectEvidence> {
+        let last = match self.state {
+            PodsState::Started => None,
+            PodsState::Unknown(what) => Some(ObjectEvidence::NeedsComponent(what)),
+            PodsState::Refused(cause) => Some(ObjectEvidence::PodsRefused(cause)),
+            PodsState::Blocked(cause) => Some(ObjectEvidence::PodsBlocked(cause)),
+            PodsState::Pending(progress) => Some(ObjectEvidence::PodsPending { progress, end: end.clone() }),
+        };
+        self.assumptions.into_iter().map(ObjectEvidence::Assumed).chain(last).collect()
     }
 }
 
-impl Observer<'_> {
-    /// Brings the state of each that is still pending up to date.
-    pub async fn look<'t>(&self, all: impl Iterator<Item = &'t mut Tracked>) -> Result<(), Fault> {
+impl PodObserver<'_> {
+    /// Updates the state of each workload that is still pending.
+    pub async fn refresh(&self, mut all: Vec<&mut TrackedWorkload>) -> Result<(), Fault> {
         let api = self.session.api();
-        let mut by_namespace: HashMap<String, NamespacePods> = HashMap::new();
-        let pending: Vec<&mut Tracked> = all.collect();
+        all.retain(|tracked| tracked.is_pending());
         let mut workloads = Vec::new();
-        for tracked in pending.into_iter().filter(|tracked| tracked.is_pending()) {
+        for tracked in all {
             match Workload::read(api, &tracked.path).await? {
                 Some(workload) => workloads.push((tracked, workload)),
-                // As a Job with a time to live, or a hook, does when it is done.
-                None => tracked.state = State::Started,
+                // A hook, or a Job with a time to live, is deleted when it is done.
+                None => tracked.state = PodsState::Started,
             }
         }
+        let mut by_namespace = HashMap::new();
         for (tracked, workload) in workloads {
-            if !by_namespace.contains_key(&tracked.namespace) {
-                by_namespace.insert(tracked.namespace.clone(), NamespacePods::take(api, &tracked.namespace).await?);
-            }
-            if let Some(namespace_pods) = by_namespace.get(&tracked.namespace) {
-                tracked.state = self.state(tracked, &workload, namespace_pods).await?;
-            }
+            let all_pods = match by_namespace.entry(tracked.namespace.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(entry) => entry.insert(NamespacePods::read(api, &tracked.namespace).await?),
+            };
+            let pods = all_pods.pods_of(&workload);
+            let Some((kind, reason)) = self.blocker(tracked, &workload, all_pods, &pods).await? else {
+                tracked.unchanged_for(all_pods.summary());
+                tracked.state = workload.progress(tracked.goal, &pods).map_or(PodsState::Started, PodsState::Pending);
+                continue;
+            };
+            let unchanged_for = tracked.unchanged_for(format!("{} {kind:?}", all_pods.summary()));
+            tracked.state = match kind {
+                BlockerKind::Unknown => PodsState::Unknown(reason),
+                BlockerKind::Refused(grace) if unchanged_for >= grace => PodsState::Refused(reason),
+                BlockerKind::Permanent(grace) if unchanged_for >= grace => PodsState::Blocked(reason),
+                BlockerKind::Refused(_) | BlockerKind::Permanent(_) | BlockerKind::Transient => {
+                    PodsState::Pending(reason)
+                }
+            };
         }
         Ok(())
     }
 
-    async fn state(
-        &self,
-        tracked: &mut Tracked,
-        workload: &Workload,
-        namespace_pods: &NamespacePods,
-    ) -> Result<State, Fault> {
-        let pods = namespace_pods.pods_of(workload);
-        let Some(Blocker { reason, kind_of_blocker }) = self.blocker(tracked, workload, namespace_pods, &pods).await?
-        else {
-            tracked.hold(namespace_pods.summary());
-            return Ok(workload.shortfall(tracked.goal, &pods).map_or(State::Started, State::Pending));
-        };
-        let quiet_for = tracked.hold(format!("{} {kind_of_blocker:?}", namespace_pods.summary()));
-        Ok(match kind_of_blocker {
-            BlockerKind::Unknown => State::Unknown(reason),
-            BlockerKind::Refused(patience) if quiet_for >= patience => State::Refused(reason),
-            BlockerKind::Permanent(patience) if quiet_for >= patience => State::Blocked(reason),
-            BlockerKind::Refused(_) | BlockerKind::Permanent(_) | BlockerKind::Transient => State::Pending(reason),
-        })
-    }
-
-    async fn blocker(
-        &self,
-        tracked: &mut Tracked,
-        workload: &Workload,
-        namespace_pods: &NamespacePods,
-        pods: &[&Pod],
-    ) -> Result<Option<Blocker>, Fault> {
-        if let Some(reason) = workload.failure() {
-            return Ok(Some(Blocker::past(reason)));
-        }
-        let mut open = None;
-        for pod in pods {
-            match self.blocker_of_pod(tracked, pod).await? {
-                Some(blocker) if matches!(blocker.kind_of_blocker, BlockerKind::Transient) => {
-                    open = open.or(Some(blocker))
-                }
-                Some(blocker) => return Ok(Some(blocker)),
-                None => {}
-            }
-        }
-        match workload.lacks_pods(pods) {
-            true => Ok(self.refusal(workload, namespace_pods).await?.or(open)),
-            false => Ok(open),
-        }
-    }
-}
-
-impl Tracked {
-    /// For how long things have been as `summary` says.
-    fn hold(&mut self, summary: String) -> Duration {
-        if self.quiet.0 != summary {
-            self.quiet = (summary, Instant::now());
-        }
-        self.quiet.1.elapsed()
+    fn capabilities(&self) -> Capabilities {
+        self.session.testbed.capabilities
     }
 }
 
 impl Installer<'_> {
-    /// For what is not on trial: whatever keeps its Pods from starting shows in what needs them.
+    /// Waits for the Pods of a prerequisite, with no verdict: whatever keeps them from starting shows in what needs them.
     pub async fn let_pods_start(&self, installation: &Installation, must_be_ready: bool) -> Result<(), Fault> {
         let rows: &[Row] = if installation.refusal.is_some() { &[] } else { &installation.rows };
         self.pod_startup(rows, must_be_ready).await.map(drop)
     }
 
-    pub(super) async fn pod_startup(&self, rows: &[Row], must_be_ready: bool) -> Result<Found, Fault> {
-        let capabilities = self.session.testbed.capabilities;
-        let is_workload = |(_, row): &(usize, &Row)| row.manifest.header.is_workload() && row.is_installed();
-        let workloads: Vec<(usize, &Row)> = rows.iter().enumerate().filter(is_workload).collect();
-        if workloads.is_empty() || !capabilities.has_controllers() {
-            return Ok(Found::new());
+    /// Waits for the Pods of the installed workloads. Returns the evidence about each of those, in the order of `rows`.
+    pub(super) async fn pod_startup(
+        &self,
+        rows: &[Row],
+        must_be_ready: bool,
+    ) -> Result<Vec<Vec<ObjectEvidence>>, Fault> {
+        let workloads: Vec<&Row> = rows.iter().filter(|row| row.is_installed_workload()).collect();
+        if workloads.is_empty() || !self.capabilities.has_controllers() {
+            return Ok(Vec::new());
         }
         let goal = self.goal(must_be_ready).await?;
-        let track = |(index, row): (usize, &Row)| {
-            Some((index, Tracked::new(row.stored.as_ref()?.path.clone(), &row.manifest.header, &row.namespace, goal)))
+        let track = |row: &Row| {
+            TrackedWorkload::new(row.stored_at.clone().unwrap_or_default(), &row.manifest.header, &row.namespace, goal)
         };
-        let (indices, mut all): (Vec<usize>, Vec<Tracked>) = workloads.into_iter().filter_map(track).unzip();
-        let observer = Observer { session: self.session, inventory: &self.inventory, is_patient: must_be_ready };
-        let began = Instant::now();
+        let mut all: Vec<TrackedWorkload> = workloads.into_iter().map(track).collect();
+        let observer = PodObserver { session: self.session, inventory: &self.inventory, keeps_waiting: must_be_ready };
+        let (began, limit) = (Instant::now(), self.options.timeout);
         let mut backoff = Backoff::between(Duration::from_millis(20), Duration::from_millis(500));
         let end = loop {
-            observer.look(all.iter_mut()).await?;
-            // One that can never start settles the verdict, so real Pods are not worth the wait.
-            let is_lost = capabilities.runs_containers()
-                && all.iter().any(|one| matches!(one.state, State::Refused(_) | State::Blocked(_)));
-            let is_due =
-                |tracked: &Tracked| if must_be_ready { !is_lost } else { tracked.quiet.1.elapsed() < QUIET_LIMIT };
-            if began.elapsed() >= self.options.timeout.0 {
-                break WaitEnd::OutOfTime {
-                    limit: self.options.timeout,
-                    has_withheld: !self.inventory.withheld.is_empty(),
-                };
+            observer.refresh(all.iter_mut().collect()).await?;
+            if began.elapsed() >= limit.0 {
+                break WaitEnd::OutOfTime { limit, has_skipped: !self.inventory.skipped.is_empty() };
             }
-            if !all.iter().filter(|tracked| tracked.is_pending()).any(is_due) {
+            // A workload that can never start settles the verdict, so real Pods are not worth the wait.
+            let is_settled = self.capabilities.runs_containers()
+                && all.iter().any(|one| matches!(one.state, PodsState::Refused(_) | PodsState::Blocked(_)));
+            let is_awaited = |one: &TrackedWorkload| {
+                if must_be_ready { !is_settled } else { one.changed_at.elapsed() < QUIET_LIMIT }
+            };
+            if !all.iter().any(|one| one.is_pending() && is_awaited(one)) {
                 break WaitEnd::GivenUp;
             }
             backoff.pause().await;
         };
-        let mut found = Found::new();
-        for (index, Tracked { notes, state, .. }) in indices.into_iter().zip(all) {
-            let last = match state {
-                State::Started => None,
-                State::Unknown(what) => Some(ObjectEvidence::NeedsComponent(what)),
-                State::Refused(cause) => Some(ObjectEvidence::PodsRefused(cause)),
-                State::Blocked(cause) => Some(ObjectEvidence::PodsBlocked(cause)),
-                State::Pending(progress) => Some(ObjectEvidence::PodsPending { progress, end: end.clone() }),
-            };
-            found.extend(
-                notes
-                    .into_iter()
-                    .map(ObjectEvidence::Assumed)
-                    .chain(last)
-                    .map(|evidence| (index, evidence)),
-            );
-        }
-        Ok(found)
+        Ok(all.into_iter().map(|one| one.into_evidence(&end)).collect())
     }
 
-    async fn goal(&self, must_be_ready: bool) -> Result<Goal, Fault> {
-        let capabilities = self.session.testbed.capabilities;
-        if capabilities.simulates_nodes() || (capabilities.runs_containers() && must_be_ready) {
-            return Ok(Goal::Ready);
+    async fn goal(&self, must_be_ready: bool) -> Result<PodGoal, Fault> {
+        let runs_containers = self.capabilities.runs_containers();
+        if self.capabilities.simulates_nodes() || (runs_containers && must_be_ready) {
+            return Ok(PodGoal::Ready);
         }
         let nodes = Request::get("/api/v1/nodes").query("limit", "1").metadata_only();
-        let has_nodes =
-            capabilities.runs_containers() && !self.session.api().send(&nodes).await?.body()["items"][0].is_null();
-        Ok(if has_nodes { Goal::Scheduled } else { Goal::Admitted })
+        let has_nodes = runs_containers && !self.session.api().send(&nodes).await?.body()["items"][0].is_null();
+        Ok(if has_nodes { PodGoal::Scheduled } else { PodGoal::Admitted })
     }
 }

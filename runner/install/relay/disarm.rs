@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,8 +17,8 @@ use crate::{
 
 const LABEL: &str = "kubematrix.dev/not-exercised";
 
-/// Disarms the webhooks in `request`, if it writes any. `has_backend` tells a Service by its `clientConfig.service`:
-/// one with no backend on a real cluster either is left to fail.
+/// Disarms the webhooks in `request`, if it writes any. `has_backend` gets a `clientConfig.service` and says whether a
+/// real cluster would have that Service. If not, the webhook is left to fail.
 pub fn rewrite(request: Request, has_backend: impl Fn(&Value) -> bool) -> Request {
     if !is_about_webhooks(request.bare_path()) {
         return request;
@@ -44,23 +44,19 @@ pub fn rewrite(request: Request, has_backend: impl Fn(&Value) -> bool) -> Reques
 impl Installer<'_> {
     /// Lets the webhooks of `installation` be called again.
     pub async fn rearm_webhooks(&self, installation: &Installation) -> Result<(), Fault> {
-        let paths = installation.rows.iter().filter_map(|row| Some(&row.stored.as_ref()?.path));
+        let api = self.session.api();
+        let paths = installation.rows.iter().filter_map(|row| row.stored_at.as_ref());
         for path in paths.filter(|path| is_about_webhooks(path)) {
-            let api = self.session.api();
-            if let Some(patch) = undo(path, &api.get(path).await?.body()) {
-                api.send(&patch).await?.decode::<IgnoredAny>("restore a webhook")?;
+            let rearm = |one: &Value| json!({"name": one["name"], "objectSelector": {"matchLabels": {LABEL: null}}});
+            let webhooks: Vec<Value> = disarmed(&api.get(path).await?.body()).map(rearm).collect();
+            if !webhooks.is_empty() {
+                let patch =
+                    Request::new(Method::PATCH, path).json(media::STRATEGIC_PATCH, &json!({"webhooks": webhooks}));
+                api.require(patch, "restore a webhook").await?;
             }
         }
         Ok(())
     }
-}
-
-/// The patch that undoes it for the stored `configuration` at `path`, if that has any such webhook.
-fn undo(path: &str, configuration: &Value) -> Option<Request> {
-    let rearm = |webhook: &Value| json!({"name": webhook["name"], "objectSelector": {"matchLabels": {LABEL: null}}});
-    let webhooks: Vec<Value> = disarmed(configuration).map(rearm).collect();
-    let patch = json!({"webhooks": webhooks});
-    (!webhooks.is_empty()).then(|| Request::new(Method::PATCH, path).json(media::STRATEGIC_PATCH, &patch))
 }
 
 /// The name of a disarmed webhook in `configuration` that would have been called about `request`, which is in `namespace`.
@@ -75,9 +71,7 @@ pub fn would_be_called<'a>(configuration: &'a Value, request: &Request, namespac
     };
     let has = |list: &Value, wanted: &str| {
         list.as_array()
-            .into_iter()
-            .flatten()
-            .any(|item| item == wanted || item == "*" || item == "*/*")
+            .is_some_and(|items| items.iter().any(|item| item == wanted || item == "*" || item == "*/*"))
     };
     let selects = |selector: &Value, object: &Value| {
         let mut labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
@@ -85,13 +79,13 @@ pub fn would_be_called<'a>(configuration: &'a Value, request: &Request, namespac
         Selector::try_from(LabelSelector::deserialize(selector).unwrap_or_default())
             .is_ok_and(|selector| selector.matches(&labels))
     };
-    let is_for_it = |rule: &Value| {
+    let covers_request = |rule: &Value| {
         has(&rule["apiGroups"], address.group)
             && has(&rule["resources"], address.resource)
             && operations.iter().any(|operation| has(&rule["operations"], operation))
     };
     let is_called = |webhook: &&Value| {
-        webhook["rules"].as_array().into_iter().flatten().any(is_for_it)
+        webhook["rules"].as_array().into_iter().flatten().any(covers_request)
             && selects(&webhook["objectSelector"], &object)
             && (address.namespace.is_none() || selects(&webhook["namespaceSelector"], namespace))
     };
@@ -109,12 +103,12 @@ fn disarmed(configuration: &Value) -> impl Iterator<Item = &Value> {
     webhooks.filter(|webhook| !webhook["objectSelector"]["matchLabels"][LABEL].is_null())
 }
 
-/// Such a webhook may be a process that the setup has started.
+/// A webhook on loopback may be a process that the setup has started.
 fn is_loopback(url: &str) -> bool {
-    let is_it = |host: &str| {
+    let is_local = |host: &str| {
         host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     };
-    url::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_it))
+    url::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_local))
 }
 
 #[cfg(test)]

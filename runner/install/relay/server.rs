@@ -23,38 +23,38 @@ use crate::{
 /// Far more than an apiserver takes, so that the refusal is its own.
 const MAX_BODY_BYTES: usize = 256 << 20;
 
-pub(super) enum Incident {
+pub(super) enum RelayEvent {
     Write(Request, oneshot::Sender<Response>),
-    /// The server had an error with a read of that path.
+    /// A read of that path got a 500.
     FailedRead(String, Response, oneshot::Sender<Response>),
     /// A read got no answer.
     Fault(Fault),
 }
 
-pub(super) struct Server {
+pub(super) struct RelayServer {
     server: LoopbackServer,
     token: String,
     forwarder: Arc<Forwarder>,
-    pub incidents: mpsc::UnboundedReceiver<Incident>,
+    pub events: mpsc::UnboundedReceiver<RelayEvent>,
 }
 
 struct Forwarder {
     api: Api,
     /// The relay has the run's credentials, and other users of the machine can connect to it.
     authorization: String,
-    incidents: mpsc::UnboundedSender<Incident>,
+    events: mpsc::UnboundedSender<RelayEvent>,
     was_called: AtomicBool,
 }
 
-impl Server {
+impl RelayServer {
     pub async fn start(api: Api) -> Result<Self, Fault> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).doing("get random numbers")?;
         let token = hex::encode(secret);
-        let (sender, incidents) = mpsc::unbounded_channel();
+        let (sender, events) = mpsc::unbounded_channel();
         let authorization = format!("Bearer {token}");
-        let forwarder = Arc::new(Forwarder { api, authorization, incidents: sender, was_called: false.into() });
-        Ok(Self { server: LoopbackServer::start("relay", forwarder.clone()).await?, token, forwarder, incidents })
+        let forwarder = Arc::new(Forwarder { api, authorization, events: sender, was_called: false.into() });
+        Ok(Self { server: LoopbackServer::start("relay", forwarder.clone()).await?, token, forwarder, events })
     }
 
     pub fn was_called(&self) -> bool {
@@ -84,13 +84,13 @@ impl Handler for Forwarder {
                 Ok(response) if response.status() != StatusCode::INTERNAL_SERVER_ERROR => return Ok(response),
                 Ok(response) => response.into_parts(),
                 Err(fault) => {
-                    let _ = self.incidents.send(Incident::Fault(fault));
+                    let _ = self.events.send(RelayEvent::Fault(fault));
                     return refuse(StatusCode::BAD_GATEWAY);
                 }
             };
             let raw = body.collect_bytes().await.unwrap_or_default();
             let response = Response { status: head.status, warnings: Vec::new(), raw };
-            return self.hand_over(|answer| Incident::FailedRead(path.to_owned(), response, answer)).await;
+            return self.hand_over(|answer| RelayEvent::FailedRead(path.to_owned(), response, answer)).await;
         }
         let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
             return refuse(StatusCode::PAYLOAD_TOO_LARGE);
@@ -100,17 +100,17 @@ impl Handler for Forwarder {
         let write = Request::new(head.method, path)
             .bytes(media_type.unwrap_or(media::JSON), body.to_bytes())
             .header("accept", media::JSON);
-        self.hand_over(|answer| Incident::Write(write, answer)).await
+        self.hand_over(|answer| RelayEvent::Write(write, answer)).await
     }
 }
 
 impl Forwarder {
     async fn hand_over(
         &self,
-        incident: impl FnOnce(oneshot::Sender<Response>) -> Incident,
+        event: impl FnOnce(oneshot::Sender<Response>) -> RelayEvent,
     ) -> Result<http::Response<Body>, http::Error> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.incidents.send(incident(answer));
+        let _ = self.events.send(event(answer));
         let Ok(Response { status, raw, .. }) = answered.await else { return refuse(StatusCode::BAD_GATEWAY) };
         let media_type = if raw.starts_with(b"{") { media::JSON } else { "text/plain" };
         http::Response::builder()

@@ -1,51 +1,38 @@
-use http::StatusCode;
-use serde::Deserialize;
+//! Does the Service of each webhook and APIService exist?
 
-use super::Found;
+use itertools::Itertools;
+
 use crate::{
-    api::Resource,
-    install::{Installer, Row, dependency::Kind, pods::in_namespace, row::Phase},
+    install::{Installer, Row, dependency::DependencyKind, pods::core_path, row::Phase},
     judge::ObjectEvidence,
     model::Fault,
 };
 
-#[derive(PartialEq, Deserialize)]
-struct ServiceReference {
-    namespace: String,
-    name: String,
-}
-
 impl Installer<'_> {
-    pub(super) async fn backends(&self, rows: &[Row]) -> Result<Found, Fault> {
-        let mut found = Found::new();
-        let calls =
-            |(_, row): &(usize, &Row)| row.is_installed() && Phase::of(&row.manifest.header) == Phase::Interceptors;
-        for (index, row) in rows.iter().enumerate().filter(calls) {
+    pub(super) async fn check_backends(&self, rows: &mut [Row]) -> Result<(), Fault> {
+        for row in rows {
+            if !row.is_installed() || Phase::of(&row.manifest.header) != Phase::Interceptors {
+                continue;
+            }
             let Ok(object) = row.manifest.object() else { continue };
             let webhooks = object.value()["webhooks"].as_array().into_iter().flatten();
-            let places = webhooks.map(|webhook| &webhook["clientConfig"]).chain([&object.value()["spec"]]);
-            let mut services: Vec<_> =
-                places.filter_map(|place| ServiceReference::deserialize(&place["service"]).ok()).collect();
-            services.dedup();
-            for ServiceReference { namespace, name } in services {
-                let all = in_namespace("/api/v1", &namespace, "services");
-                if self.session.api().get(Resource::item_in(&all, &name)).await?.status != StatusCode::NOT_FOUND {
+            let configs = webhooks.map(|webhook| &webhook["clientConfig"]).chain([&object.value()["spec"]]);
+            let services =
+                configs.filter_map(|one| one["service"]["namespace"].as_str().zip(one["service"]["name"].as_str()));
+            let services = services.dedup().collect_vec();
+            for (namespace, name) in services {
+                if !self.session.api().get(core_path(namespace, "services", name)).await?.is_not_found() {
                     continue;
                 }
-                let need = Kind::Service.named(&name);
-                found.push((
-                    index,
-                    match self.inventory.creator_of_service(&need, &namespace) {
-                        Some(creator) => ObjectEvidence::Assumed(need.left_to(&creator)),
-                        None => {
-                            ObjectEvidence::NoBackend(need.offered_after(&format!(
-                                "it calls the Service {namespace}/{name}, which does not exist"
-                            )))
-                        }
-                    },
-                ));
+                let service = DependencyKind::Service.named(name);
+                let cause = format!("it calls the Service {namespace}/{name}, which does not exist");
+                let evidence = match self.inventory.creator_of_service(&service, namespace) {
+                    Some(creator) => ObjectEvidence::Assumed(service.left_to(&creator)),
+                    None => ObjectEvidence::NoBackend(service.with_hint(&cause)),
+                };
+                self.weigh(row, [evidence]);
             }
         }
-        Ok(found)
+        Ok(())
     }
 }
