@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::{
-    Figures, KUBEMATRIX, Outcome, ROOT,
+    Figures, KUBEMATRIX, Outcome,
     bench::{Bench, releases},
 };
 

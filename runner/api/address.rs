@@ -2,7 +2,7 @@ use crate::model::is_custom_group;
 
 /// A path to a collection or an object, taken apart.
 #[derive(Debug, PartialEq)]
-pub struct Address<'a> {
+pub struct ResourcePath<'a> {
     /// Empty for the core group.
     pub group: &'a str,
     pub version: &'a str,
@@ -14,7 +14,7 @@ pub struct Address<'a> {
     pub object: Option<String>,
 }
 
-impl<'a> Address<'a> {
+impl<'a> ResourcePath<'a> {
     /// Whether the group is not one of Kubernetes' own.
     pub fn is_custom(&self) -> bool {
         is_custom_group(self.group)
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_subresource_belongs_to_its_object_and_an_odd_path_to_nobody() {
-        let parts = |path| Address::of(path).map(|address| (address.namespace, address.resource, address.object));
+        let parts = |path| ResourcePath::of(path).map(|address| (address.namespace, address.resource, address.object));
         let scale = "/apis/apps/v1/namespaces/a/deployments/b/scale";
         assert_eq!(parts(scale), Some((Some("a"), "deployments", Some(scale.replace("/scale", "")))));
         let finalize = "/api/v1/namespaces/a/finalize";

@@ -203,7 +203,7 @@ async fn read_body(head: Response, body: Body, request: &Request) -> Result<Resp
     let raw = body.to_bytes();
     if secrets::is_secrets_path(&request.path) && !request.is_private {
         // Redacting a body also learns its secrets.
-        [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::shown_body(bytes)));
+        [&request.body, &raw].into_iter().for_each(|bytes| drop(secrets::redact_body(bytes)));
     }
     Ok(Response { raw, ..head })
 }

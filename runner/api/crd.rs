@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Api, Listing, Request, Resource, Response, StoredKind};
+use super::{Api, PartialList, Request, Resource, Response, StoredKind};
 use crate::{
     host::{Backoff, random_name},
     model::Fault,
@@ -87,7 +87,7 @@ impl CrdProbe {
     }
 
     /// Waits until the OpenAPI document at `path` has the probe.
-    pub async fn until_in(&self, api: &Api, path: &str) -> Result<(), Fault> {
+    pub async fn until_in_openapi(&self, api: &Api, path: &str) -> Result<(), Fault> {
         let mut backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(1));
         while memchr::memmem::find(&api.get(path).await?.raw, self.group.as_bytes()).is_none() {
             backoff.pause().await;
@@ -112,14 +112,14 @@ impl NotServed {
 
 impl Api {
     /// The kind that the CRD of that name defines, if it can have objects. Discovery may not have it yet.
-    pub async fn kind_of_crd(&self, name: &str) -> Result<Listing<StoredKind>, Fault> {
+    pub async fn kind_of_crd(&self, name: &str) -> Result<PartialList<StoredKind>, Fault> {
         let response = self.get(Resource::item_in(CRDS, name)).await?;
         if !response.is_success() {
             let gap = response.is_withheld().then(|| format!("its definition got {response}"));
-            return Ok(Listing { items: Vec::new(), gaps: Vec::from_iter(gap) });
+            return Ok(PartialList { items: Vec::new(), gaps: Vec::from_iter(gap) });
         }
         let crd: Crd = response.decode(READ_CRD)?;
-        let mut kinds = Listing::default();
+        let mut kinds = PartialList::default();
         let mut conditions = crd.status.conditions.iter().flatten();
         if conditions.any(|condition| condition.type_ == "Established" && condition.status == "True") {
             match crd.api_version("") {

@@ -39,18 +39,18 @@ pub struct StoredKind {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kinds {
+pub enum KindFilter {
     All,
     Custom,
 }
 
 /// The items that the server listed, and a message for each part that it refused to list.
-pub struct Listing<T> {
+pub struct PartialList<T> {
     pub items: Vec<T>,
     pub gaps: Vec<String>,
 }
 
-impl<T> Default for Listing<T> {
+impl<T> Default for PartialList<T> {
     fn default() -> Self {
         Self { items: Vec::new(), gaps: Vec::new() }
     }
@@ -86,7 +86,7 @@ impl Resource {
 
 impl Api {
     /// Clears the discovery cache, for when the server has been replaced by another version.
-    pub fn forget_kinds(&self) {
+    pub fn clear_discovery_cache(&self) {
         self.discovery.lock().clear();
     }
 
@@ -113,12 +113,12 @@ impl Api {
     }
 
     /// Each kind once, in its group's preferred version if that has it.
-    pub async fn stored_kinds(&self, wanted: Kinds) -> Result<Listing<StoredKind>, Fault> {
-        let mut kinds = Listing::default();
+    pub async fn stored_kinds(&self, wanted: KindFilter) -> Result<PartialList<StoredKind>, Fault> {
+        let mut kinds = PartialList::default();
         let groups = self.get("/apis").await?;
         kinds.gaps.extend((!groups.is_success()).then(|| format!("/apis got {groups}")));
         let groups = serde_json::from_slice::<APIGroupList>(&groups.raw).unwrap_or_default().groups;
-        let is_wanted = |group: &str| wanted == Kinds::All || is_custom_group(group);
+        let is_wanted = |group: &str| wanted == KindFilter::All || is_custom_group(group);
         let mut api_versions = Vec::from_iter(is_wanted("").then(|| (String::new(), "v1".to_owned())));
         for group in groups.into_iter().filter(|group| is_wanted(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));

@@ -9,10 +9,10 @@ mod kubeconfig;
 mod self_signed;
 mod served_by;
 
-pub use address::Address;
+pub use address::ResourcePath;
 pub use client::{Api, Lines, Opened};
 pub use crd::{CRDS, Crd, CrdProbe};
-pub use discovery::{Kinds, Listing, Resource, StoredKind, guess_plural};
+pub use discovery::{KindFilter, PartialList, Resource, StoredKind, guess_plural};
 pub use exchange::{Actor, Call, Request, Response, media};
 pub use kubeconfig::Access;
 pub use served_by::ServedBy;

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 
-use super::{Address, Api, CRDS, Resource};
+use super::{Api, CRDS, Resource, ResourcePath};
 use crate::model::Fault;
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
@@ -19,8 +19,8 @@ pub enum ServedBy {
 }
 
 impl Api {
-    pub async fn served_by(&self, address: &Address<'_>) -> Result<ServedBy, Fault> {
-        let Address { group, version, .. } = address;
+    pub async fn served_by(&self, address: &ResourcePath<'_>) -> Result<ServedBy, Fault> {
+        let ResourcePath { group, version, .. } = address;
         // Kubernetes' own groups have no dot or end in `.k8s.io`, and a CRD's group must have a dot.
         if !group.contains('.') {
             return Ok(ServedBy::Kubernetes);

@@ -58,7 +58,7 @@ pub async fn grants_of(api: &Api, user: &str) -> Result<Vec<Grant>, Fault> {
 }
 
 /// The authorizer sees a role a moment after it is stored, and a denial meanwhile would be blamed on the process.
-pub async fn until_in_force(api: &Api, grants: &[Grant]) -> Result<(), Fault> {
+pub async fn wait_for_authorizer(api: &Api, grants: &[Grant]) -> Result<(), Fault> {
     let deadline = Instant::now() + AUTHORIZER_LIMIT;
     let mut roles = BTreeSet::new();
     for Grant { user, role, namespace, rule } in grants {

@@ -8,6 +8,6 @@ mod served;
 mod tail;
 
 pub use event::needed_node;
-pub use grants::{grants_of, until_in_force};
+pub use grants::{grants_of, wait_for_authorizer};
 pub use policy::{RUNNER_GROUP, audit_flags, session_group};
-pub use recorder::{Incident, IncidentKind, LastCall, Mark, Recorder};
+pub use recorder::{AuditIncident, IncidentKind, LastCall, LogPosition, Recorder};

@@ -35,11 +35,11 @@ pub struct Recorder {
 
 /// A point in the log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark(u64);
+pub struct LogPosition(u64);
 
 /// A call that may be why a test failed.
 #[derive(Clone, PartialEq)]
-pub struct Incident {
+pub struct AuditIncident {
     pub kind: IncidentKind,
     pub caller: Caller,
     /// The sessions whose credentials the caller had. Empty for others, such as a token that a command asked for.
@@ -59,7 +59,7 @@ pub enum IncidentKind {
 /// The latest call by one of a session's commands.
 #[derive(Clone)]
 pub struct LastCall {
-    pub mark: Mark,
+    pub mark: LogPosition,
     pub verb: String,
     /// With any subresource.
     pub resource: String,
@@ -81,10 +81,10 @@ struct Recording {
     /// By the user of a ServiceAccount: the processes that run as it.
     accounts: BTreeMap<String, Account>,
     /// Each incident with the last time that it happened, oldest first.
-    incidents: VecDeque<(Mark, Incident)>,
+    incidents: VecDeque<(LogPosition, AuditIncident)>,
     /// By session.
     last_calls: BTreeMap<String, LastCall>,
-    now: Mark,
+    now: LogPosition,
     open_watches: HashSet<String>,
     served: ServedApis,
 }
@@ -108,11 +108,11 @@ impl Recorder {
         Self { state, _reading: AbortOnDropHandle::new(reading) }
     }
 
-    pub fn mark(&self) -> Mark {
+    pub fn mark(&self) -> LogPosition {
         catch_up(&self.state).now
     }
 
-    pub fn incidents(&self) -> Vec<(Mark, Incident)> {
+    pub fn incidents(&self) -> Vec<(LogPosition, AuditIncident)> {
         catch_up(&self.state).incidents.iter().cloned().collect()
     }
 
@@ -204,7 +204,7 @@ impl Recording {
         }
         if let Some(kind) = kind.or(call.denied.then_some(IncidentKind::Denied)) {
             let ApiCall { caller, verb, endpoint, .. } = call.clone();
-            self.add_incident(Incident { kind, caller, sessions, verb, endpoint, namespace });
+            self.add_incident(AuditIncident { kind, caller, sessions, verb, endpoint, namespace });
         }
         self.record.add(call);
     }
@@ -226,7 +226,7 @@ impl Recording {
             || self.record.grants.iter().any(is_bound_there)
     }
 
-    fn add_incident(&mut self, incident: Incident) {
+    fn add_incident(&mut self, incident: AuditIncident) {
         self.incidents.retain(|(_, earlier)| *earlier != incident);
         if self.incidents.len() == MAX_INCIDENTS {
             self.incidents.pop_front();

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     host::{Backoff, Capacity},
     model::{Fault, FaultContext},
-    results::Progress,
+    results::DownloadProgress,
 };
 
 const PARALLEL_DOWNLOADS: usize = 6;
@@ -74,7 +74,7 @@ impl Cache {
             let permit = self.downloads.acquire().await;
             self.downloader.save(url, artifact, &download).await?;
             drop(permit);
-            self.downloader.report(artifact.file.as_str(), Progress::Unpacking);
+            self.downloader.report(artifact.file.as_str(), DownloadProgress::Unpacking);
             let _permit = self.unpacking.acquire().await;
             let mut missing = artifact.clone();
             missing.provides.retain(|program| !dir.join(program.name()).is_file());
@@ -85,7 +85,7 @@ impl Cache {
         }
         .await;
         let _ = fs::remove_file(download);
-        self.downloader.report(artifact.file.as_str(), Progress::Ended);
+        self.downloader.report(artifact.file.as_str(), DownloadProgress::Ended);
         filled
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use super::download::{AttemptError, Downloader, not_found};
-use crate::{host::write_atomically, model::Fault, results::Progress};
+use crate::{host::write_atomically, model::Fault, results::DownloadProgress};
 
 pub(super) const INDEX: &str = "repodata.json.zst";
 const PACKAGE_PREFIXES: [&str; 2] = ["kubernetes-", "etcd"];
@@ -63,7 +63,7 @@ impl Index {
             Some(packages) => packages,
             None => {
                 let downloaded = self.downloader.look_up(url, |response| self.read(response)).await;
-                self.downloader.report(INDEX, Progress::Ended);
+                self.downloader.report(INDEX, DownloadProgress::Ended);
                 let packages = downloaded?.ok_or_else(|| not_found(url))?;
                 state.needs_fresh = true;
                 // A read-only cache is still usable.
@@ -79,10 +79,11 @@ impl Index {
     /// The index is hundreds of megabytes of JSON, so it is filtered as it arrives.
     async fn read(&self, response: reqwest::Response) -> Result<Vec<Package>, AttemptError> {
         let downloader = self.downloader.clone();
-        downloader.report(INDEX, Progress::Started { bytes: response.content_length() });
+        downloader.report(INDEX, DownloadProgress::Started { bytes: response.content_length() });
         let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
-        let chunks =
-            chunks.inspect_ok(move |chunk| downloader.report(INDEX, Progress::Received { bytes: chunk.len() as u64 }));
+        let chunks = chunks.inspect_ok(move |chunk| {
+            downloader.report(INDEX, DownloadProgress::Received { bytes: chunk.len() as u64 })
+        });
         let packed = SyncIoBridge::new(StreamReader::new(Box::pin(chunks)));
         let parse = tokio::task::spawn_blocking(move || -> io::Result<RepoData> {
             Ok(serde_json::from_reader(io::BufReader::with_capacity(1 << 20, zstd::Decoder::new(packed)?))?)

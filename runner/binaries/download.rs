@@ -12,7 +12,7 @@ use super::artifact::{Artifact, Checksum};
 use crate::{
     host::Instant,
     model::{Fault, FaultContext, causes},
-    results::{Event, Events, Progress},
+    results::{DownloadProgress, Event, Events},
 };
 
 const ATTEMPTS: usize = 4;
@@ -82,7 +82,7 @@ impl Downloader {
         }
     }
 
-    pub fn report(&self, file: &str, progress: Progress) {
+    pub fn report(&self, file: &str, progress: DownloadProgress) {
         self.events.send(Event::Download { file: file.to_owned(), progress });
     }
 
@@ -119,13 +119,13 @@ impl Downloader {
         let unwritable = |cause| AttemptError::permanent(format!("cannot write {}: {cause}", path.display()));
         let pinned = &artifact.checksum;
         let saved = self.get(url, Purpose::Download, |mut response| async move {
-            report(Progress::Started { bytes: response.content_length() });
+            report(DownloadProgress::Started { bytes: response.content_length() });
             let mut file = File::create(path).map_err(unwritable)?;
             let mut hasher = pinned.hasher();
             while let Some(chunk) = response.chunk().await? {
                 hasher.update(&chunk);
                 file.write_all(&chunk).map_err(unwritable)?;
-                report(Progress::Received { bytes: chunk.len() as u64 });
+                report(DownloadProgress::Received { bytes: chunk.len() as u64 });
             }
             let found = Checksum { hex: hex::encode(hasher.finalize()), ..pinned.clone() };
             if found != *pinned {

@@ -8,7 +8,7 @@ use tracing::debug;
 use super::{Release, Resolver, SourceSpec, source::Offers, source_spec::RemoteKind};
 use crate::{
     input::Abort,
-    model::{Fault, FaultKind, Interval, Minor, Problem, Selection, Selector, Version, VersionSpec},
+    model::{Fault, FaultKind, Interval, Minor, Problem, Selector, Version, VersionSelection, VersionSpec},
 };
 
 /// What a column needs of a release, beyond its apiserver and etcd.
@@ -68,7 +68,7 @@ impl<'a> Survey<'a> {
 
 impl<'a> Resolver<'a> {
     /// The selected releases, oldest first.
-    pub async fn select(&mut self, selection: &Selection, needs: Needs) -> Result<Vec<Release>, Abort> {
+    pub async fn select(&mut self, selection: &VersionSelection, needs: Needs) -> Result<Vec<Release>, Abort> {
         let mut releases = BTreeMap::new();
         for selector in &selection.0 {
             let found = match selector {

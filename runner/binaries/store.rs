@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     model::{Fault, FaultContext},
-    results::{Events, Progress},
+    results::{DownloadProgress, Events},
 };
 
 pub struct StoreOptions {
@@ -84,7 +84,7 @@ impl Store {
     }
 
     /// Reports a download that another program makes.
-    pub fn report_download(&self, what: &str, progress: Progress) {
+    pub fn report_download(&self, what: &str, progress: DownloadProgress) {
         self.downloader.report(what, progress);
     }
 
@@ -127,7 +127,7 @@ impl Store {
     pub async fn tool(&self, tool: &Tool) -> Result<PathBuf, Fault> {
         let (kind, program, PinnedTool { version, package }) = match tool {
             Tool::Installed(path) => {
-                if self.is_news(&path.to_string_lossy()) {
+                if self.is_first_mention(&path.to_string_lossy()) {
                     debug!(path = %path.display(), "using an installed tool");
                 }
                 return Ok(path.clone());
@@ -139,18 +139,18 @@ impl Store {
     }
 
     /// True only the first time that this command is about to show `text`.
-    pub fn is_news(&self, text: &str) -> bool {
+    pub fn is_first_mention(&self, text: &str) -> bool {
         self.shown.lock().insert(text.to_owned())
     }
 
     pub(super) fn warn_once(&self, text: String) {
-        if self.is_news(&text) {
+        if self.is_first_mention(&text) {
             self.events.warn(text);
         }
     }
 
     pub(super) fn warn_unreachable(&self, faults: &[(RemoteKind, Fault)]) {
-        for (kind, fault) in faults.iter().filter(|(kind, _)| self.is_news(&kind.to_string())) {
+        for (kind, fault) in faults.iter().filter(|(kind, _)| self.is_first_mention(&kind.to_string())) {
             self.events.warn(format_args!("the {kind} source is left out: {fault}"));
         }
     }

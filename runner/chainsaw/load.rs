@@ -85,7 +85,7 @@ impl ChainsawLoader<'_> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let parallel =
             if config.shares_namespace { 1 } else { config.parallel.filter(|count| *count > 0).unwrap_or(cores) };
-        suite.isolation = Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_divisible: true });
+        suite.isolation = Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_shardable: true });
         let found = tests_among(files, &config, is_alone)?;
         for FoundTest { name, dir: own_dir, place, spec } in &found {
             let test_dir = canonical(own_dir)?;
@@ -119,7 +119,7 @@ impl ChainsawLoader<'_> {
                 files,
                 ..Test::new(&row, body)
             };
-            suite.tests.push(Arc::new(options.tests.of(&suite.name, &row).put_on(test)));
+            suite.tests.push(Arc::new(options.tests.of(&suite.name, &row).apply_to(test)));
         }
         Ok(suite)
     }

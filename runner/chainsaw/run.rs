@@ -18,7 +18,7 @@ use crate::{
     model::{Fault, FaultContext, Place, Timeout},
     results::{Exchange, clip},
     session::{
-        Failure, Limit, NotPassed, Operation, PodHistory, RowResult, Session, Source, StepError, StepState, Timing,
+        Failure, Limit, NotPassed, PodHistory, RowResult, RunnableStep, Session, Source, StepError, StepState, Timing,
         machine, run_step,
     },
     suite::Body,
@@ -57,7 +57,7 @@ impl Body for ChainsawTest {
 }
 
 #[async_trait]
-impl Operation for ChainsawTest {
+impl RunnableStep for ChainsawTest {
     fn place(&self) -> &Place {
         &self.place
     }

@@ -59,11 +59,11 @@ impl StoredResources {
             }
             installer.until_schemas_are_current().await?;
             let api = installer.session.api();
-            api.forget_kinds();
+            api.clear_discovery_cache();
             for (stored, mut old_row) in objects {
                 let is_own = rows.iter().position(|row| is_row_of(row, &stored));
                 let (row, wanted) = match is_own.and_then(|index| rows.get_mut(index)) {
-                    Some(row) if row.finding.outcome.is_err() => continue,
+                    Some(row) if row.result.outcome.is_err() => continue,
                     Some(row) => {
                         let wanted = row.manifest.object().unwrap_or(stored);
                         (row, wanted)

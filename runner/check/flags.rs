@@ -127,7 +127,7 @@ impl CheckFlags {
 
     /// The flags with secret values hidden, for a report.
     pub(super) fn without_values(&self) -> Self {
-        let hide = |settings: &[String]| settings.iter().map(|setting| secrets::stored_setting(setting)).collect();
+        let hide = |settings: &[String]| settings.iter().map(|setting| secrets::redact_setting(setting)).collect();
         Self { set: hide(&self.set), set_string: hide(&self.set_string), ..self.clone() }
     }
 }

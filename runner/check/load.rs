@@ -16,7 +16,7 @@ use super::{
 use crate::{
     binaries::HelmChoice,
     input::{Abort, InputError},
-    install::{DEFAULT_TIMEOUT, Loader, Options, Package, Source},
+    install::{DEFAULT_TIMEOUT, InstallOptions, Package, PackageLoader, Source},
     judge::{RowMarks, Rule, Skip},
     model::{PathOr, Problem, Requirement},
     suite::{Rows, Steps, Suite, Test},
@@ -45,7 +45,7 @@ pub struct Checks {
 }
 
 struct SuiteBuilder<'a, 'b, 'store> {
-    loader: &'a mut Loader<'b, 'store>,
+    loader: &'a mut PackageLoader<'b, 'store>,
     checkouts: Checkouts,
     checks: Checks,
 }
@@ -56,7 +56,7 @@ impl CheckInput {
         &self,
         listed: Vec<CheckEntry>,
         helm: Option<HelmChoice>,
-        loader: &mut Loader<'_, '_>,
+        loader: &mut PackageLoader<'_, '_>,
     ) -> Result<Checks, Abort> {
         let mut builder = SuiteBuilder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
         let mut names = BTreeSet::new();
@@ -208,7 +208,7 @@ impl SuiteBuilder<'_, '_, '_> {
             package,
             with: with.iter().take_while(|one| !is_itself(one)).cloned().collect(),
             stored: stored.to_vec(),
-            options: Options { server_side: entry.server_side, wait: entry.wait, timeout },
+            options: InstallOptions { server_side: entry.server_side, wait: entry.wait, timeout },
             strict: entry.strict,
             declared: entry.declared,
         }))

@@ -18,7 +18,7 @@ pub use load::{CheckInput, Checks};
 
 use self::previous::Checkout;
 use crate::{
-    install::{Dependency, Installation, Installer, Options, Package},
+    install::{Dependency, InstallOptions, Installation, Installer, Package},
     judge::Rule,
     model::Digest,
     session::{Failure, NotPassed, RowResult, Session},
@@ -35,7 +35,7 @@ struct Check {
     with: Vec<Package>,
     stored: Vec<Package>,
     from: Option<EarlierRelease>,
-    options: Options,
+    options: InstallOptions,
     strict: bool,
     declared: bool,
     assumed: Vec<Dependency>,
@@ -72,7 +72,7 @@ impl Body for Check {
 
     fn input_digest(&self) -> Option<InputDigest> {
         let Self { package, with, stored, from, options, strict, declared, assumed, is_paired, has_ci_values } = self;
-        let Options { server_side, wait, timeout } = options;
+        let InstallOptions { server_side, wait, timeout } = options;
         let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
         // Messages name the paths. An earlier release may be in a temporary directory, so its label stands for it.
         let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
@@ -85,7 +85,7 @@ impl Body for Check {
         if self.is_paired && self.from.is_none() { UpgradeRole::After } else { UpgradeRole::Drives }
     }
 
-    fn shares_marks(&self) -> bool {
+    fn shares_known_failures(&self) -> bool {
         self.is_paired
     }
 }
@@ -125,8 +125,8 @@ impl Check {
             if let Some(failure) = row.failure().filter(|_| lacks_crd) {
                 failure.message += "; if its CRD comes from elsewhere, install that first with --with PATH";
             }
-            if self.strict && row.finding.outcome.is_ok() && !row.finding.warnings.is_empty() {
-                let warnings = std::mem::take(&mut row.finding.warnings);
+            if self.strict && row.result.outcome.is_ok() && !row.result.warnings.is_empty() {
+                let warnings = std::mem::take(&mut row.result.warnings);
                 row.fail(Failure::new(format!("--strict: {}", warnings.join("; "))));
             }
         }
@@ -136,7 +136,7 @@ impl Check {
             (problem, _) => (problem.map_or(Ok(()), Err), is_explained),
         };
         let own = RowResult { incidental, ..RowResult::new(OWN_ROW, outcome, Duration::ZERO) };
-        let rows = installation.rows.into_iter().map(|row| row.finding);
+        let rows = installation.rows.into_iter().map(|row| row.result);
         let range = installation.unmet_range.filter(|_| self.declared);
         let known_failure = range.map(|range| format!("the chart declares kubeVersion {range}"));
         let all = installation.rendering.into_iter().chain(rows).chain([own]);
@@ -144,8 +144,8 @@ impl Check {
     }
 
     fn nothing_installed(&self, Installation { rows, .. }: &Installation) -> Option<NotPassed> {
-        let skip = match rows.first().map(|row| &row.finding.outcome) {
-            _ if rows.iter().any(|row| row.finding.outcome.is_ok()) => return None,
+        let skip = match rows.first().map(|row| &row.result.outcome) {
+            _ if rows.iter().any(|row| row.result.outcome.is_ok()) => return None,
             Some(Err(NotPassed::Skipped(first))) => first.clone().context("every object was skipped, the first thus"),
             _ if self.has_ci_values => Rule::NothingToTest.skip("with its own values it has no objects"),
             _ => Rule::EmptyInput.skip("it has no objects; if values switch them on, pass those"),

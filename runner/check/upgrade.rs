@@ -42,8 +42,8 @@ pub(super) async fn from_earlier_release(
         before.rows.extend(install_extra(installer, "--stored", package).await?.rows);
     }
     for row in &mut before.rows {
-        row.finding.warnings.clear();
-        (row.finding.note, row.finding.pods_blocked) = (None, false);
+        row.result.warnings.clear();
+        (row.result.note, row.result.pods_blocked) = (None, false);
         row.manifest.place.file = shown(checkout, &row.manifest.place.file).into();
     }
     upgrade_cluster(&installer.session.testbed, &mut before.rows).await?;
@@ -56,7 +56,7 @@ pub(super) async fn from_earlier_release(
     installer.examine(&mut after).await?;
     templates.note_restarts(&api, &mut after.rows).await?;
     resources.verify(installer, &mut after.rows).await?;
-    before.rows.retain(|row| row.finding.has_failed());
+    before.rows.retain(|row| row.result.has_failed());
     Ok(combined(before, after))
 }
 
@@ -64,8 +64,8 @@ pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_
     let testbed = installer.session.testbed.clone();
     let mut before = installer.install(package).await?;
     installer.examine(&mut before).await?;
-    let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.stopped);
-    let results = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.finding));
+    let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.outcome);
+    let results = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.result));
     for problem in results.filter_map(|one| one.outcome.as_mut().err()).chain(refusal) {
         if let NotPassed::Failed(failure) = problem {
             failure.message += &format!(" (on {}, before the upgrade)", testbed.version());
@@ -83,9 +83,9 @@ pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_
 
     // Some objects cannot be applied twice on any version.
     let mut once_only = apply_again(installer, package, &before.rows).await?;
-    once_only.retain(|_, row| row.finding.has_failed());
+    once_only.retain(|_, row| row.result.has_failed());
     upgrade_cluster(&testbed, &mut before.rows).await?;
-    for row in before.rows.iter_mut().filter(|row| row.finding.outcome.is_ok()) {
+    for row in before.rows.iter_mut().filter(|row| row.result.outcome.is_ok()) {
         let Some(path) = &row.stored_at else { continue };
         let read = installer.session.api().call(Request::get(path)).await?;
         check_accepted("it can no longer be read: ", &row.manifest.header, &read)
@@ -99,9 +99,9 @@ pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_
             }
             Some(failure) => {
                 failure.message.insert_str(0, "it can no longer be applied: ");
-                row.finding.outcome = again.finding.outcome;
+                row.result.outcome = again.result.outcome;
             }
-            None => again.finding.warnings.into_iter().for_each(|warning| row.warn(warning)),
+            None => again.result.warnings.into_iter().for_each(|warning| row.warn(warning)),
         }
     }
     Ok(before)
@@ -113,7 +113,7 @@ async fn apply_again(
     package: &Package,
     rows: &[Row],
 ) -> Result<BTreeMap<usize, Row>, Fault> {
-    let can_reapply = |(_, row): &(usize, &Row)| row.finding.outcome.is_ok() && row.manifest.header.name().is_some();
+    let can_reapply = |(_, row): &(usize, &Row)| row.result.outcome.is_ok() && row.manifest.header.name().is_some();
     let chosen = rows.iter().enumerate().filter(can_reapply);
     let (indices, manifests): (Vec<_>, Vec<_>) = chosen.map(|(index, row)| (index, row.manifest.clone())).unzip();
     let package = Package { content: Content::Manifests(manifests.into()), ..package.clone() };
@@ -148,7 +148,7 @@ async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(RollingWorkload,
     rollout::until_synced(testbed.api(), workloads.iter().map(|(workload, _)| workload).collect()).await?;
     for (workload, row) in workloads {
         if let (Some(earlier), Some(now)) = (workload.replaced_revision(testbed.api()).await?, &workload.revision)
-            && row.finding.outcome.is_ok()
+            && row.result.outcome.is_ok()
         {
             let version = testbed.version();
             row.fail(Failure::new(format!(
@@ -162,10 +162,10 @@ async fn look_for_rollouts(testbed: &Testbed, workloads: &mut [(RollingWorkload,
 /// A row fails if it failed before or after the upgrade. A row that only `before` has is kept.
 fn combined(before: Installation, mut after: Installation) -> Installation {
     for old in before.rows {
-        match after.rows.iter_mut().find(|row| row.finding.name == old.finding.name) {
+        match after.rows.iter_mut().find(|row| row.result.name == old.result.name) {
             None => after.rows.push(old),
-            Some(row) if old.finding.has_failed() => *row = old,
-            Some(row) => old.finding.warnings.into_iter().for_each(|warning| row.warn(warning)),
+            Some(row) if old.result.has_failed() => *row = old,
+            Some(row) => old.result.warnings.into_iter().for_each(|warning| row.warn(warning)),
         }
     }
     after
@@ -195,7 +195,7 @@ mod tests {
         let rows = combined(installation("before", "abcde", "bde"), installation("after", "abcdf", "cd")).rows;
         let summary = |mut row: Row| {
             let failure = row.failure().map_or("never".to_owned(), |failure| failure.message.clone());
-            format!("{} fails {failure}, warns {}", row.finding.name, row.finding.warnings.join("+"))
+            format!("{} fails {failure}, warns {}", row.result.name, row.result.warnings.join("+"))
         };
         let expected = [
             "a fails never, warns after+before",

@@ -5,7 +5,7 @@ use super::{
     exit::{CliError, CliResult},
 };
 use crate::{
-    compare::{BisectError, Bisection, Observer},
+    compare::{BisectError, Bisection, Comparer},
     model::{Problem, VersionSpec},
     report::{boundary_as_text, diff_as_markdown, diff_as_text, inert, print_line},
 };
@@ -39,7 +39,7 @@ pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Arg
         None if check.is_empty() => flags.input(paths)?,
         None => flags.manifests(check),
     };
-    let search = async |observer: &Observer<'_>| Bisection::run(observer, good, bad).await.map_err(cli_error);
+    let search = async |observer: &Comparer<'_>| Bisection::run(observer, good, bad).await.map_err(cli_error);
     let bisection = flags.observe(&input, "bisect", search).await?;
     let found = boundary_as_text(&bisection);
     print_line(match flags.format {

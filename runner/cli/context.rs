@@ -10,10 +10,12 @@ use super::{
 use crate::{
     engine::{Concurrency, Engine, Pool},
     host::Interrupt,
+    host::TimeLimit,
     model::Timeout,
     plan::{Planner, RerunFlags},
     report::Live,
-    results::{EarlierCells, Event, Events}, host::TimeLimit};
+    results::{EarlierCells, Event, Events},
+};
 
 #[derive(Default, clap::Args)]
 pub(super) struct EngineFlags {
@@ -70,7 +72,7 @@ impl EngineFlags {
 
     fn context(&self, events: &Events, interrupt: &Interrupt) -> CliResult<Context> {
         TimeLimit::check_all()?;
- let mut project = self.config.load()?;
+        let mut project = self.config.load()?;
         project.file.kuttl.timeout = self.kuttl_timeout.or(project.file.kuttl.timeout);
         let store = self.sources.open(&project, events)?;
         let engine = Engine {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     check::{CheckFlags, CheckInput},
-    compare::Observer,
+    compare::Comparer,
     expression::Pattern,
     matching::Ignore,
     model::{Problem, VersionSpec},
@@ -102,7 +102,7 @@ impl CompareFlags {
         &self,
         input: &Input,
         subdir: &str,
-        compare: impl AsyncFnOnce(&Observer<'_>) -> CliResult<T>,
+        compare: impl AsyncFnOnce(&Comparer<'_>) -> CliResult<T>,
     ) -> CliResult<T> {
         if self.install != CheckFlags::default() && !matches!(input, Input::Manifests(_)) {
             print_warning(
@@ -125,7 +125,7 @@ impl CompareFlags {
             let ignored = [&self.ignore[..], &planner.project.file.diff.ignore].concat();
             let out = self.engine.out.dir().join(subdir);
             let choice = self.clusters.choice();
-            compare(&Observer { planner, engine, input, work, row_filter, choice, ignored, out }).await
+            compare(&Comparer { planner, engine, input, work, row_filter, choice, ignored, out }).await
         };
         self.engine.with_context(work).await
     }

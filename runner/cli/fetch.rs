@@ -33,7 +33,7 @@ pub(super) async fn fetch(args: Args) -> CliResult {
         }
         let columns = planner.columns(&args.columns.choice(), &work).await?;
         let prepared = join_all(columns.iter().map(|planned| planned.prepare(&planner.store)));
-        let outcomes = planner.interrupt.unless_received(prepared.map(Ok::<_, Fault>)).await?;
+        let outcomes = planner.interrupt.run_until_interrupted(prepared.map(Ok::<_, Fault>)).await?;
         Ok((columns, outcomes, planner.store.clone()))
     };
     let (columns, outcomes, store) = EngineFlags::of(&args.config, &args.sources).with_context(prepare_all).await?;

@@ -9,7 +9,7 @@ use crate::{
     binaries::{Platform, SourceSpec, Store, StoreOptions},
     expression::Pattern,
     input::InputError,
-    model::{Problem, ProviderKind, Selection, Timeout, UpgradePath},
+    model::{Problem, ProviderKind, Timeout, UpgradePath, VersionSelection},
     plan::{ColumnChoice, Input},
     project::Project,
     results::Events,
@@ -38,7 +38,7 @@ pub(super) struct SourceFlags {
 pub(super) struct ColumnFlags {
     /// Versions to use instead of the matrix file's columns: supported, latest, all, '>=1.29' or 1.29,1.34.0
     #[arg(long, value_name = "VERSIONS")]
-    pub versions: Option<Selection>,
+    pub versions: Option<VersionSelection>,
     /// A column that starts as FROM and is upgraded in place to TO, instead of the matrix file's columns; may be repeated
     #[arg(long = "upgrade", value_name = "FROM:TO", conflicts_with_all = ["context", "clusters"])]
     pub upgrades: Vec<UpgradePath>,

@@ -9,7 +9,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use sha2::{Digest, Sha256};
 
 use super::options::cache_dir;
-use crate::{input::chart_that_ships, report::print_warning};
+use crate::{input::chart_that_packages, report::print_warning};
 
 const DEFAULT: &str = "results";
 
@@ -35,7 +35,7 @@ impl OutFlag {
     /// Warns, once the reports are written, if their directory is in a chart or was moved out of one.
     pub fn warn_about_chart(&self) {
         let wanted = self.out.as_deref().unwrap_or(DEFAULT.as_ref());
-        let Some(chart) = chart_that_ships(wanted) else { return };
+        let Some(chart) = chart_that_packages(wanted) else { return };
         let (wanted, chart) = (wanted.display(), chart.display());
         print_warning(match self.is_given() {
             true => format!("`helm package` would ship {wanted}; list it in {chart}/.helmignore"),
@@ -57,7 +57,7 @@ pub(super) fn results_path() -> impl TypedValueParser<Value = PathBuf> {
 /// The directory in the cache that replaces `results` inside a chart. It is the same for every run in one working
 /// directory, so that `--reuse` and `report` can name it.
 fn outside_chart() -> Option<PathBuf> {
-    chart_that_ships(DEFAULT.as_ref())?;
+    chart_that_packages(DEFAULT.as_ref())?;
     let here = std::env::current_dir().ok()?;
     let digest = hex::encode(&Sha256::digest(here.as_os_str().as_encoded_bytes())[..4]);
     let name = format!("{}-{digest}", here.file_name().unwrap_or_default().display());

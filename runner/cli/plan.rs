@@ -79,7 +79,7 @@ pub(super) async fn plan(args: Args) -> CliResult {
     };
     let lines_of = |shard: &Shard| {
         let mut lines = Vec::new();
-        for part in plan.shares(*shard) {
+        for part in plan.jobs_by_column(*shard) {
             let skipped = plan.count_skipped(&part);
             let tests = part.jobs.len() - skipped;
             lines.push(Line { column: &part.planned.column, shard: shard.to_string(), tests, skipped });

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     host::write_atomically,
     input::InputError,
-    report::{check_dir, print_text, read_results, say_the_same, with_block},
+    report::{check_dir, have_same_results, print_text, read_results, with_block},
 };
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub(super) fn report(args: &Args) -> CliResult {
     let old = fs::read_to_string(readme).map_err(|cause| InputError::unreadable(readme, &cause))?;
     let new = with_block(&old, &results).map_err(|problem| InputError::about(readme.display(), problem))?;
     let name = readme.display();
-    let is_current = say_the_same(&old, &new);
+    let is_current = have_same_results(&old, &new);
     if args.check && !is_current {
         let message = format!("the table in {name} is stale; run this command without --check, and commit the file");
         return Err(CliError::Message(Exit::TestsFailed, message));

@@ -36,7 +36,7 @@ pub(super) async fn shell(args: Args) -> CliResult {
         let choice = args.cluster.choice();
         Ok(engine
             .interrupt
-            .unless_received(Shell::open(&args.column, &choice, planner, engine))
+            .run_until_interrupted(Shell::open(&args.column, &choice, planner, engine))
             .await?)
     };
     let shell = EngineFlags::of(&args.config, &args.sources).with_context(open).await?;

@@ -59,7 +59,7 @@ impl RunFlags {
                 return Err(CliError::nothing_to_run());
             }
             let events = &context.planner.events;
-            if self.engine.parallel.is_some() && work.suites.iter().all(Suite::finds_its_rows) {
+            if self.engine.parallel.is_some() && work.suites.iter().all(Suite::has_dynamic_rows) {
                 events.warn("--parallel has no effect: each input or command has a cluster to itself");
             }
             if !self.reuse.is_empty() && matches!(input, Input::Command(_) | Input::ListedCommands) {

@@ -20,7 +20,7 @@ pub(super) async fn validate(args: &Args) -> CliResult {
     check_columns(&project)?;
     let Work { suites, warnings, .. } = Work::load(&args.paths, &project)?;
     let live = Live::start();
-    for warning in project.unread_settings().iter().chain(&warnings) {
+    for warning in project.ineffective_settings().iter().chain(&warnings) {
         live.events.warn(warning);
     }
     live.finish().await;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     binaries::{Needs, Resolver, Store},
-    model::{Interval, Selection, Version},
+    model::{Interval, Version, VersionSelection},
     project::Project,
     report::{Live, print_line},
 };
@@ -19,7 +19,7 @@ pub(super) struct Args {
     config: ConfigFlag,
     /// Only what these stand for: supported, latest, '>=1.29' or 1.29,1.34.0 [default: all]
     #[arg(long, value_name = "VERSIONS")]
-    versions: Option<Selection>,
+    versions: Option<VersionSelection>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -59,7 +59,7 @@ pub(super) async fn list(args: Args) -> CliResult {
 /// Does not write the lock.
 async fn lines(args: &Args, project: &Project, store: &Store) -> CliResult<Vec<Line>> {
     let mut resolver = Resolver::new(store, project.lock_path())?;
-    let selection = args.versions.clone().unwrap_or_else(Selection::all);
+    let selection = args.versions.clone().unwrap_or_else(VersionSelection::all);
     let mut lines = Vec::new();
     for release in resolver.select(&selection, Needs::default()).await? {
         let version = release.version;

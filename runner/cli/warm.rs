@@ -57,7 +57,7 @@ pub(super) async fn up(args: UpArgs) -> CliResult {
                 starts.push(engine.warm_up(planned, bare, args.idle.0, &limits).map(|outcome| (name, outcome)));
             }
         }
-        engine.interrupt.unless_received(join_all(starts).map(Ok)).await
+        engine.interrupt.run_until_interrupted(join_all(starts).map(Ok)).await
     };
     let mut first_fault = None;
     for (name, outcome) in EngineFlags::of(&args.config, &args.sources).with_context(start_all).await? {
@@ -85,7 +85,7 @@ pub(super) async fn down(args: DownArgs) -> CliResult {
         let mut keepers = registry.keepers();
         keepers.retain(|keeper| is_chosen(&keeper.column));
         let stopping = join_all(keepers.iter().map(|keeper| registry.stop(keeper)));
-        let outcomes = engine.interrupt.unless_received(stopping.map(Ok::<_, Fault>)).await?;
+        let outcomes = engine.interrupt.run_until_interrupted(stopping.map(Ok::<_, Fault>)).await?;
         engine.sweep().await;
         outcomes.into_iter().collect::<Result<(), _>>()?;
         Ok(keepers)

@@ -64,7 +64,7 @@ pub(super) async fn watch(flags: &RunFlags, input: &Input, paths: &[String]) -> 
             }
         };
         // API calls are not recorded by test, so with --deny only a full round can show that none makes a denied call.
-        if interrupt.unless_received(is_enter.map(Ok::<_, Fault>)).await? || !flags.publish.deny.is_empty() {
+        if interrupt.run_until_interrupted(is_enter.map(Ok::<_, Fault>)).await? || !flags.publish.deny.is_empty() {
             watcher.forget_tests();
         }
     }

@@ -55,8 +55,8 @@ pub trait Lifecycle: Send + Sync {
 
     /// Replaces the control plane with the next version of the upgrade path, over the same data. Returns that version.
     async fn upgrade(&self, _boots: &Semaphore) -> Result<Version, Fault> {
- Err(Fault::bug("this cluster cannot be upgraded"))
- }
+        Err(Fault::bug("this cluster cannot be upgraded"))
+    }
 
     async fn stop(&self);
 }
@@ -69,7 +69,6 @@ pub trait Controllers: Send + Sync {
     /// Restarts the controllers, so that they know every CRD. The garbage collector finds new kinds only every 30 s.
     async fn resync(&self) -> Result<(), Fault>;
 }
-
 
 /// Records the first of a cluster's servers to exit unexpectedly.
 #[derive(Clone, Default)]
@@ -85,7 +84,7 @@ impl Cluster {
             exit: None,
             lifecycle: None,
             controllers: None,
-            
+
             resettable: None,
             lease: None,
             allowed: Vec::new(),
@@ -99,7 +98,6 @@ impl Cluster {
             .ok_or_else(|| Fault::bug("kubematrix did not start this cluster"))
     }
 
-
     /// For a cluster that nothing has used yet. Returns whether [`Self::restore`] can go back to this state.
     pub async fn take_snapshot(&self) -> bool {
         let snapshot = async {
@@ -112,14 +110,14 @@ impl Cluster {
     /// Returns whether the cluster is back at its snapshot. Its controllers may be left stopped.
     pub async fn restore(&self) -> bool {
         let Some(plane) = &self.resettable else { return false };
-        self.api.forget_kinds();
+        self.api.clear_discovery_cache();
         self.succeeds_in_time(plane.restore()).await
     }
 
     async fn succeeds_in_time(&self, work: impl Future<Output = Result<bool, Fault>>) -> bool {
         tokio::select! {
             biased;
-            _ = self.died() => false,
+            _ = self.wait_for_exit() => false,
             outcome = timeout(RESET_LIMIT, work) => matches!(outcome, Ok(Ok(true))),
         }
     }
@@ -143,7 +141,7 @@ impl Cluster {
     }
 
     /// Resolves when a server exits unexpectedly.
-    pub async fn died(&self) -> Fault {
+    pub async fn wait_for_exit(&self) -> Fault {
         let Some(exit) = &self.exit else { return std::future::pending().await };
         exit.wait().await
     }

@@ -146,7 +146,7 @@ from_text!(Flag, {"type": "string", "pattern": "^--"});
 
 impl KindSettings {
     /// Takes from `base` whatever is not set here.
-    pub fn over(self, base: Self, dir: &Path) -> Self {
+    pub fn or_defaults(self, base: Self, dir: &Path) -> Self {
         Self {
             image: self.image.or(base.image),
             registry: self.registry.or(base.registry),
@@ -157,7 +157,7 @@ impl KindSettings {
 }
 
 impl K3sSettings {
-    pub fn over(self, base: Self) -> Self {
+    pub fn or_defaults(self, base: Self) -> Self {
         Self {
             image: self.image.or(base.image),
             registry: self.registry.or(base.registry),
@@ -168,7 +168,7 @@ impl K3sSettings {
 }
 
 impl ExistingSettings {
-    pub fn over(self, base: Self, dir: &Path) -> Self {
+    pub fn or_defaults(self, base: Self, dir: &Path) -> Self {
         Self {
             context: self.context.or(base.context),
             kubeconfig: self.kubeconfig.or(base.kubeconfig).map(|path| dir.join(path)),

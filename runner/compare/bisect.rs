@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{
-    Boundary, Diff, Observer,
+    Boundary, Comparer, Diff,
     answers::compare_answers,
     observe::Side,
     search::{Criterion, ProbeResult, Search},
 };
 use crate::{
     input::Abort,
-    model::{Column, Fault, Interval, ProviderKind, Selection, Version, VersionSpec},
+    model::{Column, Fault, Interval, ProviderKind, Version, VersionSelection, VersionSpec},
     plan::ColumnChoice,
     results::{Cell, Status},
 };
@@ -45,7 +45,7 @@ pub enum BisectError {
 }
 
 impl Bisection {
-    pub async fn run(observer: &Observer<'_>, good: VersionSpec, bad: VersionSpec) -> Result<Self, BisectError> {
+    pub async fn run(observer: &Comparer<'_>, good: VersionSpec, bad: VersionSpec) -> Result<Self, BisectError> {
         let [good, bad] = observer.observe_pair([good, bad]).await?;
         let criterion = criterion(&good, &bad)?;
         let release = |side: &Side| side.column.version.release;
@@ -86,12 +86,16 @@ fn criterion(good: &Side, bad: &Side) -> Result<Criterion, BisectError> {
     Criterion::new(&good.cells, &bad.cells).ok_or_else(not_bad)
 }
 
-async fn offered(observer: &Observer<'_>, provider: ProviderKind) -> Result<BTreeSet<Version>, Abort> {
-    let Observer { planner, work, .. } = observer;
+async fn offered(observer: &Comparer<'_>, provider: ProviderKind) -> Result<BTreeSet<Version>, Abort> {
+    let Comparer { planner, work, .. } = observer;
     if provider == ProviderKind::Native {
-        return planner.interrupt.unless_received(planner.resolver()?.offered(&Interval::all())).await;
+        return planner
+            .interrupt
+            .run_until_interrupted(planner.resolver()?.offered(&Interval::all()))
+            .await;
     }
-    let choice = ColumnChoice { versions: Some(Selection::all()), provider: Some(provider), ..ColumnChoice::default() };
+    let choice =
+        ColumnChoice { versions: Some(VersionSelection::all()), provider: Some(provider), ..ColumnChoice::default() };
     let columns = planner.columns(&choice, work).await?;
     Ok(columns.iter().map(|planned| planned.column.version.release).collect())
 }

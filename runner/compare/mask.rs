@@ -75,7 +75,7 @@ impl Mask {
         }
         remove_controller_changes(&mut body, is_new);
         if secrets::is_secrets_path(&request.path) {
-            secrets::take_from(&mut body);
+            secrets::redact_secret_data(&mut body);
         }
         self.value(body)
     }

@@ -13,5 +13,5 @@ mod search;
 pub use baseline::{Comparison, NewVersion};
 pub use bisect::{BisectError, Bisection};
 pub use diff::{Aspect, Change, Diff, Direction, VerdictChange};
-pub use observe::Observer;
+pub use observe::Comparer;
 pub use search::Boundary;

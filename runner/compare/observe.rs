@@ -14,7 +14,7 @@ use crate::{
     results::{CallRecord, Cell, ClusterInfo, Collected, Status, Transcript},
 };
 
-pub struct Observer<'a> {
+pub struct Comparer<'a> {
     pub planner: &'a Planner,
     /// An engine that records answers.
     pub engine: &'a Engine,
@@ -37,7 +37,7 @@ pub(super) struct Side {
     pub record: CallRecord,
 }
 
-impl Observer<'_> {
+impl Comparer<'_> {
     pub async fn diff(&self, from: VersionSpec, to: VersionSpec) -> Result<Diff, Abort> {
         let [from, to] = self.observe_pair([from, to]).await?;
         Ok(match self.input {

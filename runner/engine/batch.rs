@@ -11,6 +11,7 @@ use super::{
     setup::{Setups, open_session},
 };
 use crate::{
+    host::SERVER_TIMEOUT,
     host::{Instant, live_log_tail, timeout},
     model::{Fault, FaultContext, Requirement},
     plan::Job,
@@ -18,7 +19,8 @@ use crate::{
         CleanupReport, CleanupScope, Naming, NodeSnapshot, NotPassed, Permit, Permits, Processes, RowResult, Session,
         SessionKind, Testbed,
     },
-    suite::UpgradeRole, host::SERVER_TIMEOUT};
+    suite::UpgradeRole,
+};
 
 pub(super) struct BatchRun<'a, 'run> {
     pub column: &'a ColumnRun<'run>,

@@ -83,8 +83,11 @@ impl<'a> ColumnRun<'a> {
             return Ok(());
         }
         let RunContext { engine, limits, .. } = self.run;
-        engine.interrupt.unless_received(self.planned.prepare(&engine.store)).await?;
-        let _permit = engine.interrupt.unless_received(limits.clusters.acquire().map(Ok::<_, Fault>)).await?;
+        engine.interrupt.run_until_interrupted(self.planned.prepare(&engine.store)).await?;
+        let _permit = engine
+            .interrupt
+            .run_until_interrupted(limits.clusters.acquire().map(Ok::<_, Fault>))
+            .await?;
         let logs = log_dir.insert(Arc::new(LogDir::create(self.run.logs.join(self.planned.column.id()))?));
 
         let mut jobs_left = jobs.to_vec();
@@ -189,7 +192,7 @@ impl<'a> ColumnRun<'a> {
         if !self.run.engine.pool.keep_on_failure || !self.has_status(job, Status::Failed) {
             return false;
         }
-        if !job.suite.finds_its_rows() {
+        if !job.suite.has_dynamic_rows() {
             let name = format!("{}: {}/{}", self.column(), job.suite.name, job.test.name);
             let namespace = session.namespace.name();
             self.run.events.notice(format_args!("{name} is left in the namespace {namespace}"));

@@ -9,9 +9,11 @@ use tokio::time::sleep;
 
 use crate::{
     binaries::Program,
+    host::SERVER_TIMEOUT,
     host::{Instant, log_tail, timeout},
     model::Fault,
-    session::Testbed, host::SERVER_TIMEOUT};
+    session::Testbed,
+};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A shorter stall is never blamed for a time-out.
@@ -54,7 +56,7 @@ impl Health {
         };
         tokio::select! {
             biased;
-            fault = testbed.cluster.died() => fault,
+            fault = testbed.cluster.wait_for_exit() => fault,
             fault = hung => fault,
         }
     }
@@ -70,14 +72,14 @@ impl Health {
     ) -> Result<Option<Fault>, Fault> {
         let ended = Instant::now();
         if let Err(FailedProbe { cause, .. }) = self.probe(testbed).await {
-            let death = timeout(DEATH_DELAY, testbed.cluster.died()).await;
+            let death = timeout(DEATH_DELAY, testbed.cluster.wait_for_exit()).await;
             return Err(death.unwrap_or_else(|_| unhealthy(testbed, &cause)));
         }
         let has_own_controllers = testbed.capabilities.has_controllers() && !testbed.capabilities.is_shared();
         if has_own_controllers && (waited.is_some() || relies_on_controllers) {
             self.check_controllers(testbed, ended).await?;
         }
-        if let Some(death) = testbed.cluster.died().now_or_never() {
+        if let Some(death) = testbed.cluster.wait_for_exit().now_or_never() {
             return Err(death);
         }
         let stalls = self.stalls.lock();
@@ -121,7 +123,9 @@ impl Health {
 
 async fn expect_action<T>(testbed: &Testbed, program: Program, action: impl Future<Output = T>) -> Result<T, Fault> {
     let hung = Fault::timeout(format!("{program} did nothing for {} s", SERVER_TIMEOUT.get().as_secs()));
-    timeout(SERVER_TIMEOUT.get(), action).await.map_err(|_| hung.with_log(log_of(testbed, program)))
+    timeout(SERVER_TIMEOUT.get(), action)
+        .await
+        .map_err(|_| hung.with_log(log_of(testbed, program)))
 }
 
 /// Blames the server if it stalled for at least half of the time that the step waited.

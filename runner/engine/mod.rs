@@ -132,7 +132,7 @@ impl RunContext<'_> {
     async fn all_columns(self) {
         let Self { engine, plan, .. } = self;
         let began = SystemTime::now();
-        let columns = plan.shares(plan.shard.unwrap_or(Shard::WHOLE));
+        let columns = plan.jobs_by_column(plan.shard.unwrap_or(Shard::WHOLE));
         self.events.send(Event::RunStarted(plan.describe(&columns, began)));
         let take_fingerprints = || plan.fingerprints(&columns, engine.cleanup_timeout, engine.retries);
         let mut fingerprints = take_fingerprints();

@@ -8,7 +8,7 @@ use crate::{
     binaries::Store,
     cluster::{
         Cluster, StartOptions,
-        warm::{KeeperInfo, KeeperSpec, KeeperState, Lease, Lifetime, ParentLink, Registry},
+        warm::{KeeperInfo, KeeperRegistry, KeeperSpec, KeeperState, Lease, Lifetime, ParentLink},
     },
     model::Fault,
     plan::PlannedColumn,
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
 
 pub struct Pool {
-    pub registry: Registry,
+    pub registry: KeeperRegistry,
     cache: PathBuf,
     /// Whether a cluster from `up` will do.
     pub use_warm: bool,
@@ -43,7 +43,7 @@ impl Pool {
     /// A pool that starts every cluster anew.
     pub fn cold(store: &Store) -> Self {
         let cache = store.cache_dir().to_owned();
-        let registry = Registry::open(&cache);
+        let registry = KeeperRegistry::open(&cache);
         Self { registry, cache, use_warm: false, share: false, keep_on_failure: false, links: None }
     }
 

@@ -20,7 +20,7 @@ impl Engine {
         let find = |job: &Job| {
             let Fingerprints { plain, failing } =
                 fingerprints(job).ok_or("it depends on more than can be fingerprinted")?;
-            let entry = |fingerprint| self.earlier.entry(fingerprint, &job.test.name, job.suite.finds_its_rows());
+            let entry = |fingerprint| self.earlier.entry(fingerprint, &job.test.name, job.suite.has_dynamic_rows());
             let entry = entry(plain).or_else(|| entry(failing)).ok_or("no earlier cell has its fingerprint")?;
             let is_to_keep =
                 self.pool.keep_on_failure && entry.cells().iter().any(|cell| cell.status == Status::Failed);
@@ -40,7 +40,7 @@ impl Engine {
                 }
                 Err(why) => why,
             };
-            if self.earlier.is_offered {
+            if self.earlier.is_enabled {
                 debug!("{}: {}/{} is not reused: {why}", planned.column, suite.name, test.name);
             }
         }

@@ -6,10 +6,12 @@ use futures::future::try_join_all;
 
 use super::{batch::BatchRun, queue::Batch};
 use crate::{
+    host::SERVER_TIMEOUT,
     host::timeout,
     model::Fault,
     session::{Naming, NotPassed, Session, SessionKind, Testbed},
-    suite::Suite, host::SERVER_TIMEOUT};
+    suite::Suite,
+};
 
 /// The session of a setup, if there was one, or why the tests that need it cannot run.
 type SetupResult = Result<Option<Arc<Session>>, NotPassed>;
@@ -56,7 +58,7 @@ impl BatchRun<'_, '_> {
             suite.and_then(|suite| suite.namespace.as_deref().or(suite.isolation.as_ref().map(|_| "default")));
         let naming = namespace.map_or(Naming::Fresh, Naming::Shared);
         let mut session = open_session(&self.testbed, kind, naming, parent.as_deref()).await?;
-        let mut outcome = setup.run(&mut session).await;
+        let mut outcome = setup.set_up(&mut session).await;
         session.learn_secrets().await;
         session.add_context(outcome.as_mut().err());
         self.column.report_answers(name, "(setup)", &mut session);

@@ -75,7 +75,7 @@ fn marks_of<'a>(test: &'a Test, row: &str, version: Version, capabilities: Capab
     Marks {
         skip: own.and_then(|marks| marks.skip(version, capabilities)),
         known_failures: known.iter().filter(|known| known.applies_to(version)).collect(),
-        may_pass: inherited.is_some() || test.body.shares_marks(),
+        may_pass: inherited.is_some() || test.body.shares_known_failures(),
         declared: None,
     }
 }

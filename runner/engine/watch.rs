@@ -108,7 +108,8 @@ impl Watcher {
                 .collect();
             let is_current = |id: RowId| self.tests.contains_key(&id) && !rerun.contains(&id);
             // A command's rows are not named after the command.
-            let command_of = |name: &str| work.suites.iter().find(|suite| suite.finds_its_rows() && suite.name == name);
+            let command_of =
+                |name: &str| work.suites.iter().find(|suite| suite.has_dynamic_rows() && suite.name == name);
             earlier.results.retain(|cell| match command_of(&cell.suite) {
                 Some(suite) => suite.tests.iter().all(|test| is_current(RowId::new(&suite.name, &test.name))),
                 None => is_current(cell.row()),

@@ -105,7 +105,11 @@ impl Worker<'_, '_> {
         let scratch = Scratch::new()?;
         let logs = self.logs.for_servers(self.number)?;
         let options = StartOptions { scratch: scratch.path().to_owned(), logs, bare: self.is_bare(jobs) };
-        let cluster = match engine.interrupt.unless_received(self.start(&options, needs_new_servers(jobs))).await {
+        let cluster = match engine
+            .interrupt
+            .run_until_interrupted(self.start(&options, needs_new_servers(jobs)))
+            .await
+        {
             Ok(cluster) => cluster,
             Err(fault) => {
                 self.clear(&options, true).await;
@@ -160,7 +164,9 @@ impl Worker<'_, '_> {
         let interrupt = &self.column.run.engine.interrupt;
         // Each batch has its own directory, since kubectl caches the served kinds there.
         let scratch = tempfile::tempdir_in(&options.scratch).doing("make a directory for a run")?;
-        let testbed = interrupt.unless_received(self.testbed(cluster, options.bare, scratch.path())).await?;
+        let testbed = interrupt
+            .run_until_interrupted(self.testbed(cluster, options.bare, scratch.path()))
+            .await?;
         let outcome = BatchRun::new(self.column, testbed.clone()).run(batch).await;
         let is_lost = outcome.is_err() && !interrupt.is_received();
         if let Ok(Some(namespace)) = &outcome
@@ -234,5 +240,5 @@ impl Worker<'_, '_> {
 }
 
 fn needs_new_servers(jobs: &[Job]) -> bool {
-    jobs.iter().any(|job| job.test.body.reads_history())
+    jobs.iter().any(|job| job.test.body.reads_server_counters())
 }

@@ -12,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::{
     audit::audit_flags,
     binaries::Program,
-    host::LAZY_GO_COLLECTOR,
+    host::REDUCED_GO_GC,
     model::{Fault, FaultContext},
     session::{Environment, Testbed},
 };
@@ -100,7 +100,7 @@ fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> 
     let dir = testbed.dirs.envtest();
     let audit = shell_words::join(audit_flags(&dir)?);
     let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
-    let (gc, percent) = LAZY_GO_COLLECTOR;
+    let (gc, percent) = REDUCED_GO_GC;
     let script = format!(
         "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexport {gc}={percent}\nexec {apiserver} \"$@\"\n",
         flags = shell_words::join(&testbed.features.apiserver_flags),

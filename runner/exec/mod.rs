@@ -161,7 +161,7 @@ impl ExecInput {
             env: BTreeMap::new(),
         };
         secrets::learn_command(&self.words);
-        entry.suite_shown_as(shell_words::join(secrets::stored_command(&self.words)), Path::new(""))
+        entry.suite_shown_as(shell_words::join(secrets::redact_command(&self.words)), Path::new(""))
     }
 
     /// The subcommand and its flags, without the user's command.

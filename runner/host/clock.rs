@@ -64,7 +64,7 @@ impl Instant {
     }
 
     /// Whether the runner has been suspended since this instant.
-    pub fn was_stopped_since(self) -> bool {
+    pub fn was_suspended_since(self) -> bool {
         read().resumed.is_some_and(|resumed| resumed >= self)
     }
 }

@@ -66,7 +66,10 @@ impl Interrupt {
     }
 
     /// Gives up `work` on a signal.
-    pub async fn unless_received<T, E: From<Fault>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    pub async fn run_until_interrupted<T, E: From<Fault>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
         let outcome = self.token.run_until_cancelled(work).await;
         outcome.unwrap_or_else(|| Err(Fault::interrupted().into()))
     }

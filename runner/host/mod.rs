@@ -30,13 +30,13 @@ pub use keyboard::EnterKey;
 pub use locked_file::LockedFile;
 pub use log::{is_cause_of_exit, live_log_tail, log_tail};
 pub use names::{NAMESPACE_PREFIX, file_name_for, free_port, has_random_part, is_random_name, random_name};
-pub use output::{Captured, Exit, describe_exit};
+pub use output::{Captured, ProcessExit, describe_exit};
 pub use process::Process;
 pub use scratch::Scratch;
 pub use staged_logs::{LogPath, StagedLogs};
 pub use supervisor::{is_supervisor, supervise};
+pub use time_limits::{SERVER_TIMEOUT, TimeLimit};
 pub use tool::{
-    LAZY_GO_COLLECTOR, failure_line, find_program, judge_tool, list_item, run_captured, run_logged, run_tool,
+    REDUCED_GO_GC, csv_quoted, failure_line, find_program, require_tool_success, run_captured, run_logged, run_tool,
 };
 pub use tree::{NotStarted, ProcessTree, ProcessTrees};
-pub use time_limits::{SERVER_TIMEOUT, TimeLimit};

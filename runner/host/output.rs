@@ -34,7 +34,7 @@ pub struct Captured {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Exit {
+pub struct ProcessExit {
     pub status: ExitStatus,
     /// Set if the process was OOM-killed.
     pub shortage: Option<Shortage>,
@@ -68,7 +68,7 @@ impl Captured {
     }
 }
 
-impl Exit {
+impl ProcessExit {
     /// For a child that has just ended. `earlier_oom_kills` is the kernel's count from before the child started.
     pub(super) fn new(status: ExitStatus, earlier_oom_kills: Option<u64>) -> Self {
         let killed = Signal::SIGKILL as i32;
@@ -101,7 +101,7 @@ impl Output {
     }
 
     /// `exit` is `None` if the child's time ran out.
-    pub async fn capture(&self, exit: Option<Exit>) -> Captured {
+    pub async fn capture(&self, exit: Option<ProcessExit>) -> Captured {
         self.drain().await;
         let [stdout, stderr] = [&self.stdout, &self.stderr].map(|stream| stream.0.lock().take().unwrap_or_default());
         let truncated = stdout.has_gap() || stderr.has_gap();

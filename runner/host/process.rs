@@ -11,7 +11,7 @@ use nix::{
 };
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::{Captured, Exit, Instant, capacity::oom_kills, output::Output, timeout_at};
+use super::{Captured, Instant, ProcessExit, capacity::oom_kills, output::Output, timeout_at};
 
 /// A shell script that leads the child's process group, and kills the group when its input closes. The kernel closes
 /// that pipe however the runner ends, so not even `kill -9` leaves a child or a grandchild behind.
@@ -46,7 +46,7 @@ impl Process {
         let output = Output::of(&mut process.child, None);
         let status = timeout_at(deadline, process.wait()).await.ok().transpose()?;
         process.kill().await;
-        Ok(output.capture(status.map(|status| Exit::new(status, oom_count))).await)
+        Ok(output.capture(status.map(|status| ProcessExit::new(status, oom_count))).await)
     }
 
     pub fn pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>) {

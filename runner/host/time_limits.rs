@@ -16,15 +16,23 @@ pub const STOP_TIMEOUT: TimeLimit = TimeLimit { variable: "KUBEMATRIX_STOP_TIMEO
 
 impl TimeLimit {
     pub fn get(&self) -> Duration {
-        self.parse().and_then(Result::ok).map_or(Duration::from_secs(self.default_seconds), |limit| limit.0)
+        self.parse()
+            .and_then(Result::ok)
+            .map_or(Duration::from_secs(self.default_seconds), |limit| limit.0)
     }
 
     pub fn check_all() -> Result<(), Problem> {
-        let invalid = [SERVER_TIMEOUT, STOP_TIMEOUT].iter().find_map(|limit| Some((limit.variable, limit.parse()?.err()?)));
-        invalid.map_or(Ok(()), |(name, problem)| Err(Problem { message: format!("{name}: {}", problem.message), ..problem }))
+        let invalid = [SERVER_TIMEOUT, STOP_TIMEOUT]
+            .iter()
+            .find_map(|limit| Some((limit.variable, limit.parse()?.err()?)));
+        invalid.map_or(Ok(()), |(name, problem)| {
+            Err(Problem { message: format!("{name}: {}", problem.message), ..problem })
+        })
     }
 
     fn parse(&self) -> Option<Result<Timeout, Problem>> {
-        env::var_os(self.variable).filter(|text| !text.is_empty()).map(|text| text.to_string_lossy().parse())
+        env::var_os(self.variable)
+            .filter(|text| !text.is_empty())
+            .map(|text| text.to_string_lossy().parse())
     }
 }

@@ -13,7 +13,7 @@ use crate::model::{Fault, FaultContext, FaultKind};
 
 /// Makes a Go program collect garbage a quarter as often. That spares helm a third of its CPU time, and a server a
 /// tenth.
-pub const LAZY_GO_COLLECTOR: (&str, &str) = ("GOGC", "400");
+pub const REDUCED_GO_GC: (&str, &str) = ("GOGC", "400");
 
 /// The first program of that name on PATH.
 pub fn find_program(name: &str) -> Option<PathBuf> {
@@ -21,14 +21,14 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 }
 
 /// Quotes a path for a flag of kubectl or helm that takes a list, which they read as CSV.
-pub fn list_item(path: &Path) -> String {
+pub fn csv_quoted(path: &Path) -> String {
     format!("\"{}\"", path.to_string_lossy().replace('"', "\"\""))
 }
 
 /// Gives what the command prints.
 pub async fn run_tool(command: &mut Command, limit: Duration) -> Result<String, Fault> {
     let captured = run_captured(command, limit).await?;
-    judge_tool(command, &captured)?;
+    require_tool_success(command, &captured)?;
     if captured.truncated {
         return Err(Fault::bad_reply(format!("`{}` printed more than 16 MiB", short_name(command))));
     }
@@ -40,7 +40,7 @@ pub async fn run_logged(command: &mut Command, limit: Duration, log: &Path) -> R
     let captured = run_captured(command, limit).await?;
     std::fs::write(log, [&captured.stdout[..], &captured.stderr].concat())
         .doing(format_args!("write {}", log.display()))?;
-    judge_tool(command, &captured)
+    require_tool_success(command, &captured)
 }
 
 /// Fails only if the command cannot be started.
@@ -50,7 +50,7 @@ pub async fn run_captured(command: &mut Command, limit: Duration) -> Result<Capt
 }
 
 /// A fault, unless the command succeeded.
-pub fn judge_tool(command: &Command, captured: &Captured) -> Result<(), Fault> {
+pub fn require_tool_success(command: &Command, captured: &Captured) -> Result<(), Fault> {
     if captured.status.is_some_and(|status| status.success()) {
         return Ok(());
     }

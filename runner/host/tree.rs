@@ -25,13 +25,15 @@ use tokio_util::{
 };
 
 use super::{
-    Captured, Exit, Instant,
+    Captured, Instant, ProcessExit,
     capacity::oom_kills,
     describe_exit,
     output::Output,
     process::{kill_group_of, send_signal},
-    supervisor::{self, CommandEvent, CommandSpec,  KILL_LIMIT},
-    timeout, timeout_at, time_limits::STOP_TIMEOUT};
+    supervisor::{self, CommandEvent, CommandSpec, KILL_LIMIT},
+    time_limits::STOP_TIMEOUT,
+    timeout, timeout_at,
+};
 use crate::{
     model::{Fault, FaultContext},
     secrets,
@@ -64,7 +66,7 @@ pub enum NotStarted {
 
 #[derive(Clone, Copy, Default)]
 struct TreeState {
-    exit: Option<Exit>,
+    exit: Option<ProcessExit>,
     is_gone: bool,
 }
 
@@ -131,7 +133,8 @@ impl ProcessTrees {
         self.tasks.spawn(async move {
             let _ = started.send(link.start(&spec).await);
             let on_exit = |status| {
-                changes.send_modify(|state| state.exit = state.exit.or_else(|| Some(Exit::new(status, oom_count))));
+                changes
+                    .send_modify(|state| state.exit = state.exit.or_else(|| Some(ProcessExit::new(status, oom_count))));
             };
             link.follow(&stopping, on_exit).await;
             changes.send_modify(|state| state.is_gone = true);
@@ -144,7 +147,7 @@ impl ProcessTrees {
 
 impl ProcessTree {
     /// How the command itself ended, if it has.
-    pub fn exit(&self) -> Option<Exit> {
+    pub fn exit(&self) -> Option<ProcessExit> {
         self.state.borrow().exit
     }
 
@@ -153,7 +156,7 @@ impl ProcessTree {
         !self.state.borrow().is_gone
     }
 
-    pub async fn exited(&self) -> Option<Exit> {
+    pub async fn exited(&self) -> Option<ProcessExit> {
         self.state.clone().wait_for(|state| state.exit.is_some()).await.ok()?.exit
     }
 
@@ -218,7 +221,8 @@ impl SupervisorLink {
             let _ = control.shutdown().await;
             send_signal(supervisor, Signal::SIGCONT);
             // Past this, the supervisor itself is stuck.
- let _ = timeout(STOP_TIMEOUT.get() + KILL_LIMIT + Duration::from_secs(3), std::future::pending::<()>()).await;
+            let _ =
+                timeout(STOP_TIMEOUT.get() + KILL_LIMIT + Duration::from_secs(3), std::future::pending::<()>()).await;
         };
         tokio::select! {
             () = reading => {}

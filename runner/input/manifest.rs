@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CHART_FILE, Document, FileSelection, InputError, Lenient, Located, data_files_where, packed::Packed};
+use super::{CHART_FILE, Document, FileSelection, InputError, LenientParse, Located, data_files_where, packed::Packed};
 use crate::model::{NotAnObject, Object, Place, Problem};
 
 /// More values than fit in the 3 MiB that an apiserver takes. In a `Value` tree each needs up to 300 bytes.
@@ -85,14 +85,14 @@ impl Manifest {
     }
 
     /// Like [`Self::all_in`], but of two equal keys the last one wins.
-    pub fn all_in_leniently(document: &Document) -> Result<Lenient<Located<Self>>, Box<InputError>> {
-        let Lenient { documents, first_duplicate } = document.pack_all_leniently()?;
-        Ok(Lenient { documents: Self::located(document, documents)?, first_duplicate })
+    pub fn all_in_leniently(document: &Document) -> Result<LenientParse<Located<Self>>, Box<InputError>> {
+        let LenientParse { documents, first_duplicate } = document.pack_all_leniently()?;
+        Ok(LenientParse { documents: Self::located(document, documents)?, first_duplicate })
     }
 
     /// The objects as kubectl and helm read them: of two equal keys the last one wins, and the object gets a warning.
     pub fn all_as_applied(document: &Document) -> Result<Vec<Self>, Box<InputError>> {
-        let Lenient { documents, mut first_duplicate } = Self::all_in_leniently(document)?;
+        let LenientParse { documents, mut first_duplicate } = Self::all_in_leniently(document)?;
         let has_duplicates = first_duplicate.is_some();
         let resolve = |Located { value: written, .. }: Located<Self>| {
             // The text still has both keys, and a tree has one.

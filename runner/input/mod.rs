@@ -16,7 +16,7 @@ pub use files::{CHART_FILE, MATRIX_FILES, Syntax, charts_below, data_files, data
 pub use helm_ignore::{HelmIgnore, IGNORE_FILE};
 pub use manifest::{Layout, Manifest, TooLarge};
 pub use named_paths::{paths_in_script, paths_in_words};
-pub use outline::Outline;
-pub use own_output::{LOG_DIR_MARK, OwnFiles, chart_that_ships};
+pub use outline::ItemDigests;
+pub use own_output::{LOG_DIR_MARK, OwnFiles, chart_that_packages};
 pub use selection::{Exclusion, FileSelection};
-pub use yaml::{Document, Lenient, Located, Position, check_key_count};
+pub use yaml::{Document, LenientParse, Located, Position, check_key_count};

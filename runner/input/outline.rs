@@ -11,7 +11,7 @@ use crate::model::{Digest, Digester};
 /// An item is inside the document's mapping, and a list in that.
 const ITEM_DEPTH: usize = 2;
 
-pub struct Outline {
+pub struct ItemDigests {
     whole: Digest,
     /// In the file's order.
     items: Vec<Item>,
@@ -31,7 +31,7 @@ struct OpenCollection {
     digester: Digester,
 }
 
-impl Outline {
+impl ItemDigests {
     pub fn of(document: &Document) -> Self {
         Self { whole: Digest::of(document.text()), items: items(document.text()).unwrap_or_default() }
     }
@@ -96,7 +96,7 @@ mod tests {
             tests: Vec<Located<IgnoredAny>>,
         }
         let document = Document::new("a.yaml", text);
-        let outline = Outline::of(&document);
+        let outline = ItemDigests::of(&document);
         let tests = document.parse_all::<File>().unwrap().into_iter().flat_map(|file| file.tests);
         tests.map(|test| outline.digest_at(test.at)).collect()
     }

@@ -68,7 +68,7 @@ fn has_results(dir: &Path) -> bool {
 }
 
 /// The chart whose package would hold what is written into `out`.
-pub fn chart_that_ships(out: &Path) -> Option<PathBuf> {
+pub fn chart_that_packages(out: &Path) -> Option<PathBuf> {
     let out = real_path(out)?;
     let packages_out = |chart: &&Path| {
         let ignored = HelmIgnore::of(chart);

@@ -83,7 +83,7 @@ pub struct Document {
     text: Arc<str>,
 }
 
-pub struct Lenient<T> {
+pub struct LenientParse<T> {
     pub documents: Vec<T>,
     pub first_duplicate: Option<Box<InputError>>,
 }
@@ -147,12 +147,12 @@ impl Document {
     }
 
     /// Like [`Self::pack_all`], but of two equal keys the last one wins, as in kubectl.
-    pub(super) fn pack_all_leniently(&self) -> Result<Lenient<Located<Packed>>, Box<InputError>> {
+    pub(super) fn pack_all_leniently(&self) -> Result<LenientParse<Located<Packed>>, Box<InputError>> {
         match self.parse_with(DuplicateKeyPolicy::Error) {
-            Ok(documents) => Ok(Lenient { documents, first_duplicate: None }),
+            Ok(documents) => Ok(LenientParse { documents, first_duplicate: None }),
             Err(duplicate @ Error::DuplicateMappingKey { .. }) => {
                 let documents = self.parse_with(DuplicateKeyPolicy::LastWins).map_err(|error| self.explain(&error))?;
-                Ok(Lenient { documents, first_duplicate: Some(self.explain(&duplicate)) })
+                Ok(LenientParse { documents, first_duplicate: Some(self.explain(&duplicate)) })
             }
             Err(other) => Err(self.explain(&other)),
         }

@@ -43,12 +43,13 @@ impl Inventory {
         };
         let by_workload = |verbs, key: Option<&str>| {
             self.find_workload(|workload, own| {
-                !PodSpec::deserialize(pod_spec(workload)).is_ok_and(|spec| own == namespace && missing.stops(&spec))
+                !PodSpec::deserialize(pod_spec(workload))
+                    .is_ok_and(|spec| own == namespace && missing.is_required_by(&spec))
                     && self.writes(workload, own, verbs, &dependency, namespace)
                     && key.is_none_or(|key| self.mentions(workload, own, key))
             })
         };
-        self.user_as_creator(&dependency).or_else(|| match &missing.gap {
+        self.user_as_creator(&dependency).or_else(|| match &missing.missing_part {
             // The input's own object comes too late, or has been deleted as a hook.
             MissingPart::Object if is_declared => None,
             MissingPart::Object => by_request().or_else(|| by_workload(&["create"], None)),
@@ -220,8 +221,13 @@ mod tests {
             (custom("external-secrets.io", "ExternalSecret", "other"), MissingPart::Object, true),
             (custom("example.com", "Widget", "tls"), MissingPart::Object, false),
         ];
-        for (line, (objects, gap, is_made)) in table.into_iter().enumerate() {
-            let tls = MissingRef { resource: "secrets".into(), name: "tls".into(), gap, keys: vec!["tls.crt".into()] };
+        for (line, (objects, missing_part, is_made)) in table.into_iter().enumerate() {
+            let tls = MissingRef {
+                resource: "secrets".into(),
+                name: "tls".into(),
+                missing_part,
+                keys: vec!["tls.crt".into()],
+            };
             assert_eq!(inventory(&objects).creator_of(&tls, "a").is_some(), is_made, "line {line}");
         }
     }

@@ -41,7 +41,7 @@ impl Installer<'_> {
             Ok(call) => self.record_answer(row, &call)?,
             Err(error) => row.conclude(error)?,
         }
-        row.finding.took += began.elapsed();
+        row.result.took += began.elapsed();
         Ok(())
     }
 
@@ -86,14 +86,14 @@ impl Installer<'_> {
     /// Sets the row's result from `call`, which wrote or read its object.
     pub(super) fn record_answer(&mut self, row: &mut Row, call: &Call) -> Result<(), Fault> {
         let Call { request, response } = call;
-        self.session.record(&row.finding.name, call);
+        self.session.record(&row.result.name, call);
         let is_dry_run = request.is_dry_run();
         row.answer = (is_dry_run || !response.is_success()).then(|| Box::new(call.clone()));
         if let Err(error) = check_accepted("", &row.manifest.header, call) {
             row.lacks_crd = is_unserved(response) && row.manifest.header.is_custom();
             return row.conclude(error);
         }
-        row.finding.outcome = Ok(());
+        row.result.outcome = Ok(());
         let stored = response.body();
         let object = row.manifest.object().ok();
         let dropped = object.iter().flat_map(|object| dropped_field_warnings(object, &stored, response));

@@ -27,7 +27,7 @@ impl Inventory {
     pub fn add<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>) {
         for row in rows {
             self.declared.push(row.manifest.header.clone());
-            if matches!(row.finding.outcome, Err(NotPassed::Skipped(_))) {
+            if matches!(row.result.outcome, Err(NotPassed::Skipped(_))) {
                 self.skipped.push(row.manifest.header.clone());
             }
             if row.stored_at.is_some() {
@@ -52,9 +52,10 @@ impl Inventory {
     }
 
     /// Whether the controller-manager supplies the data of that ConfigMap or Secret.
-    pub fn is_filled_by_cluster(&self, MissingRef { name, gap, .. }: &MissingRef) -> bool {
+    pub fn is_filled_by_cluster(&self, MissingRef { name, missing_part, .. }: &MissingRef) -> bool {
         let is_token = |(object, _): (Object, &str)| object.value()["type"] == "kubernetes.io/service-account-token";
-        !matches!(gap, MissingPart::Key(_)) && (name == "kube-root-ca.crt" || self.named("Secret", name).any(is_token))
+        !matches!(missing_part, MissingPart::Key(_))
+            && (name == "kube-root-ca.crt" || self.named("Secret", name).any(is_token))
     }
 
     pub fn api_service_of(&self, api_version: &str) -> Option<Object> {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     binaries::Kubectl,
-    host::{failure_line, list_item},
+    host::{csv_quoted, failure_line},
     model::{Fault, FaultContext},
     results::{Exchange, clip},
     session::Failure,
@@ -68,7 +68,12 @@ struct KubectlRun {
 
 impl Installer<'_> {
     pub(super) async fn apply(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
-        let kubectl = self.session.testbed.kubectl().cloned().ok_or_else(|| machine::lack_of("kubectl"))?;
+        let kubectl = self
+            .session
+            .testbed
+            .kubectl()
+            .cloned()
+            .ok_or_else(|| machine::missing_program("kubectl"))?;
         let count = rows.iter().take_while(|row| Phase::of(&row.manifest.header) <= Phase::Kinds).count();
         let (prerequisites, rest) = rows.split_at_mut(count);
         for stage in [prerequisites, rest] {
@@ -151,7 +156,7 @@ impl Installer<'_> {
             fs::write(files.join(file_name(index)), &item.row.manifest.json).doing("write a manifest")?;
         }
         let mut command = Command::new(&kubectl.path);
-        command.args(mode.arguments()).args(["--filename", &list_item(&files)]);
+        command.args(mode.arguments()).args(["--filename", &csv_quoted(&files)]);
         command.arg("--cache-dir").arg(dir.path().join("cache"));
         if kubectl.needs_own_home {
             command.env("HOME", dir.path());
@@ -180,7 +185,7 @@ impl Installer<'_> {
         };
         match (run.log.last_relevant(&item.key, run.succeeded), complaint) {
             (Some(write), _) => {
-                row.finding.took += write.took;
+                row.result.took += write.took;
                 match &write.answer {
                     Answer::Server(call) => self.record_answer(row, call)?,
                     Answer::Faked(reason) => row.skip(reason.clone()),

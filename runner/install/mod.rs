@@ -26,7 +26,7 @@ use std::time::Duration;
 
 pub use dependency::Dependency;
 pub use direct::check_accepted;
-pub use package::{Content, Loader, Package};
+pub use package::{Content, Package, PackageLoader};
 pub use row::{Installation, Row};
 pub(crate) use source::with_source_keys;
 pub use source::{Settings, Source};
@@ -44,7 +44,7 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 pub const DEFAULT_TIMEOUT: Timeout = Timeout(Duration::from_secs(300));
 
 #[derive(Debug, Clone, Copy)]
-pub struct Options {
+pub struct InstallOptions {
     pub server_side: bool,
     /// Whether Pods must get ready.
     pub wait: bool,
@@ -55,7 +55,7 @@ pub struct Options {
 /// Installs one package after another on a cluster.
 pub struct Installer<'a> {
     pub session: &'a mut Session,
-    pub options: Options,
+    pub options: InstallOptions,
     /// The namespace that stands in for `default`.
     pub default_namespace: String,
     capabilities: Capabilities,
@@ -63,14 +63,14 @@ pub struct Installer<'a> {
     schemas: Schemas,
 }
 
-impl Default for Options {
+impl Default for InstallOptions {
     fn default() -> Self {
         Self { server_side: false, wait: false, timeout: DEFAULT_TIMEOUT }
     }
 }
 
 impl<'a> Installer<'a> {
-    pub fn new(session: &'a mut Session, options: Options) -> Self {
+    pub fn new(session: &'a mut Session, options: InstallOptions) -> Self {
         let (default_namespace, capabilities) = (DEFAULT_NAMESPACE.to_owned(), session.testbed.capabilities);
         let (inventory, schemas) = Default::default();
         Self { session, options, default_namespace, capabilities, inventory, schemas }

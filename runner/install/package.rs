@@ -33,7 +33,7 @@ pub enum Content {
     Chart(Arc<Chart>),
 }
 
-pub struct Loader<'a, 'store> {
+pub struct PackageLoader<'a, 'store> {
     store: &'a Store,
     resolver: &'a mut Resolver<'store>,
     pub own: OwnFiles,
@@ -82,7 +82,7 @@ impl Package {
     }
 }
 
-impl<'a, 'store> Loader<'a, 'store> {
+impl<'a, 'store> PackageLoader<'a, 'store> {
     pub fn new(store: &'a Store, resolver: &'a mut Resolver<'store>, own: OwnFiles, usable: HashSet<Digest>) -> Self {
         Self { store, resolver, own, helms: Vec::new(), usable }
     }

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Row {
-    pub finding: RowResult,
+    pub result: RowResult,
     pub manifest: Manifest,
     /// The namespace for an object that names none.
     pub namespace: Arc<str>,
@@ -54,7 +54,7 @@ pub struct Installation {
 
 /// Why helm did not install a release.
 pub struct Refusal {
-    pub stopped: NotPassed,
+    pub outcome: NotPassed,
     /// Whether an object's row shows the cause.
     pub is_explained: bool,
 }
@@ -84,7 +84,7 @@ impl Row {
     pub fn new(name: String, manifest: Manifest, namespace: Arc<str>) -> Self {
         let warnings = Vec::from_iter(manifest.warning.as_deref().map(str::to_owned));
         Self {
-            finding: RowResult { warnings, ..RowResult::new(name, Ok(()), Duration::ZERO) },
+            result: RowResult { warnings, ..RowResult::new(name, Ok(()), Duration::ZERO) },
             manifest,
             namespace,
             stored_at: None,
@@ -102,15 +102,15 @@ impl Row {
     }
 
     pub fn fail(&mut self, failure: Box<Failure>) {
-        self.finding.outcome = Err(failure.at(&self.manifest.place));
+        self.result.outcome = Err(failure.at(&self.manifest.place));
     }
 
     pub fn skip(&mut self, skip: Skip) {
-        self.finding.outcome = Err(NotPassed::Skipped(skip));
+        self.result.outcome = Err(NotPassed::Skipped(skip));
     }
 
     pub(super) fn is_installed(&self) -> bool {
-        self.stored_at.is_some() && self.finding.outcome.is_ok()
+        self.stored_at.is_some() && self.result.outcome.is_ok()
     }
 
     pub(super) fn is_installed_workload(&self) -> bool {
@@ -120,32 +120,32 @@ impl Row {
     /// The server's refusal, if that is why the row has failed.
     pub(super) fn refusal(&self) -> Option<&Call> {
         let refused = self.answer.as_deref().filter(|call| !call.response.is_success());
-        refused.filter(|_| self.finding.has_failed())
+        refused.filter(|_| self.result.has_failed())
     }
 
     pub fn note(&mut self, text: &str) {
-        match &mut self.finding.note {
+        match &mut self.result.note {
             Some(earlier) if earlier.split("; ").any(|one| one == text) => {}
             Some(earlier) => *earlier += &format!("; {text}"),
-            None => self.finding.note = Some(text.to_owned()),
+            None => self.result.note = Some(text.to_owned()),
         }
     }
 
     pub fn warn(&mut self, text: String) {
-        if !self.finding.warnings.contains(&text) {
-            self.finding.warnings.push(text);
+        if !self.result.warnings.contains(&text) {
+            self.result.warnings.push(text);
         }
     }
 
     pub fn failure(&mut self) -> Option<&mut FailureReport> {
-        if let Err(NotPassed::Failed(failure)) = &mut self.finding.outcome { Some(failure) } else { None }
+        if let Err(NotPassed::Failed(failure)) = &mut self.result.outcome { Some(failure) } else { None }
     }
 }
 
 impl Installation {
     /// What went wrong first, with the name of its row; or else why helm did not install the release.
     pub fn first_problem(&self) -> Option<NotPassed> {
-        let mut results = self.rendering.iter().chain(self.rows.iter().map(|row| &row.finding));
+        let mut results = self.rendering.iter().chain(self.rows.iter().map(|row| &row.result));
         let first = results.find_map(|result| match &result.outcome {
             Err(NotPassed::Failed(failure)) => {
                 let message = format!("{}: {}", result.name, failure.message);
@@ -155,7 +155,7 @@ impl Installation {
             Ok(()) | Err(NotPassed::Skipped(_)) => None,
         });
         match &self.refusal {
-            Some(Refusal { stopped, is_explained }) if !is_explained || first.is_none() => Some(stopped.clone()),
+            Some(Refusal { outcome, is_explained }) if !is_explained || first.is_none() => Some(outcome.clone()),
             _ => first,
         }
     }

@@ -61,6 +61,6 @@ impl Installer<'_> {
         let Some(created) = self.try_write(probe.request.clone()).await else { return Ok(()) };
         let api = self.session.api();
         api.until_served(&created, None).await?;
-        if must_publish { probe.until_in(api, "/openapi/v2").await } else { Ok(()) }
+        if must_publish { probe.until_in_openapi(api, "/openapi/v2").await } else { Ok(()) }
     }
 }

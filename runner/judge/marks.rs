@@ -65,7 +65,7 @@ impl RowMarks {
         let reason = self.skip.clone().or_else(|| outside.map(|range| format!("only for {range}")));
         reason
             .map(|reason| Rule::Marked.skip(reason))
-            .or_else(|| skip_for_lack(&self.requires.0, capabilities))
+            .or_else(|| skip_for_unmet_requirement(&self.requires.0, capabilities))
     }
 }
 
@@ -80,7 +80,10 @@ pub struct Marks<'a> {
     pub declared: Option<String>,
 }
 
-pub fn skip_for_lack<'a>(needs: impl IntoIterator<Item = &'a Requirement>, capabilities: Capabilities) -> Option<Skip> {
+pub fn skip_for_unmet_requirement<'a>(
+    needs: impl IntoIterator<Item = &'a Requirement>,
+    capabilities: Capabilities,
+) -> Option<Skip> {
     let (need, reason) = needs.into_iter().find_map(|need| Some((need, capabilities.lacks(*need)?)))?;
     Some(Rule::Lacking.skip(format!("needs {need}: {reason}")))
 }

@@ -10,7 +10,7 @@ mod status;
 mod test;
 
 pub use install::{Effect, ObjectEvidence, WaitEnd, judge_object};
-pub use marks::{KnownFailure, Marks, RowMarks, skip_for_lack};
+pub use marks::{KnownFailure, Marks, RowMarks, skip_for_unmet_requirement};
 pub use rule::{Rule, Skip};
 pub use status::Status;
 pub use test::{Evidence, Outcome, Ruling, judge, judge_exit_code};

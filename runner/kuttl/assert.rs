@@ -12,7 +12,7 @@ use crate::{
     input::Manifest,
     model::{Object, Place},
     results::{FailureReport, clip},
-    session::{Changes, Failure, Lookup, Origin, Session, StepError, StepState, Target},
+    session::{Changes, Failure, Lookup, Session, StepError, StepOrigin, StepState, Target},
     steps::StepResult,
 };
 
@@ -102,7 +102,7 @@ impl Asserts {
             if first_failed.is_some() && !matches!(condition, Condition::Succeeds(_)) {
                 continue;
             }
-            let origin = Some(Origin { activity: condition.to_string(), place: place.clone() });
+            let origin = Some(StepOrigin { activity: condition.to_string(), place: place.clone() });
             let from_this_check = |failure: Box<Failure>| Box::new(Failure { origin: origin.clone(), ..*failure });
             state.last_failure.get_or_insert_with(|| from_this_check(Failure::new("no answer")));
             let mut watched = Vec::new();

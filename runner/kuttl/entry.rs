@@ -12,7 +12,7 @@ use super::{
     step::{KuttlAction, KuttlStep},
 };
 use crate::{
-    input::{Document, InputError, Lenient, Located, Manifest, Position},
+    input::{Document, InputError, LenientParse, Located, Manifest, Position},
     model::{Problem, Timeout},
     suite::Loaded,
 };
@@ -25,7 +25,7 @@ pub(super) struct KuttlDoc {
 
 impl KuttlDoc {
     pub fn all_in(document: &Document, warnings: &mut Vec<String>) -> Loaded<Vec<Self>> {
-        let Lenient { documents, first_duplicate } = Manifest::all_in_leniently(document)?;
+        let LenientParse { documents, first_duplicate } = Manifest::all_in_leniently(document)?;
         warnings.extend(first_duplicate.map(|error| format!("{error}; as in KUTTL, the last one wins")));
         let entry = |Located { value, at }| Self { manifest: value, document: document.clone(), at };
         Ok(documents.into_iter().map(entry).collect())

@@ -64,7 +64,7 @@ fn suite(source: &SuiteSource, options: &KuttlOptions, warnings: &mut Vec<String
         cluster: config.as_ref().map_or(Ok(ClusterNeed::Any), SuiteConfig::cluster)?,
         parallel: if written.parallel == 0 { DEFAULT_PARALLEL } else { written.parallel },
         clean_up,
-        is_divisible: false,
+        is_shardable: false,
     });
 
     let cases = case_dirs(config.as_ref(), dirs)?;
@@ -101,7 +101,7 @@ fn suite(source: &SuiteSource, options: &KuttlOptions, warnings: &mut Vec<String
         loader.digester.add((dir, &written.namespace, has_teardown));
         let digest = (!loader.reads_environment).then(|| loader.digester.digest());
         let test = Test::new(name, KuttlSteps { steps, digest });
-        let test = marks.put_on(Test { skip, namespace: loader.namespace, files: loader.files, ..test });
+        let test = marks.apply_to(Test { skip, namespace: loader.namespace, files: loader.files, ..test });
         suite.tests.push(Arc::new(test));
     }
     Ok(suite)

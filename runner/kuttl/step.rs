@@ -9,10 +9,10 @@ use crate::{
     api::{Call, Request, media},
     host::Instant,
     input::Manifest,
-    matching::{Lists, Rules},
+    matching::{Lists, MatchRules},
     model::{Digest, Object, Place, Timeout},
     session::{
-        CrdWrite, Failure, Limit, Lookup, NotPassed, Operation, RowResult, Session, StepError, StepState, Target,
+        CrdWrite, Failure, Limit, Lookup, NotPassed, RowResult, RunnableStep, Session, StepError, StepState, Target,
         Timing, run_step,
     },
     steps::StepResult,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// KUTTL compares lists in order, and an expected `null` does not match a missing key.
-pub(super) const RULES: Rules = Rules { lists: Lists::Ordered, null_matches_missing: false };
+pub(super) const RULES: MatchRules = MatchRules { lists: Lists::Ordered, null_matches_missing: false };
 
 pub(super) struct KuttlSteps {
     pub steps: Vec<KuttlStep>,
@@ -50,7 +50,7 @@ pub(super) enum KuttlAction {
 impl Body for KuttlSteps {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         let began = Instant::now();
-        let outcome = Setup::run(self, session).await;
+        let outcome = self.set_up(session).await;
         Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
 
@@ -76,7 +76,7 @@ impl Body for KuttlSteps {
 
 #[async_trait]
 impl Setup for KuttlSteps {
-    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
+    async fn set_up(&self, session: &mut Session) -> Result<(), NotPassed> {
         for step in &self.steps {
             // With no controllers, a deleted namespace never goes away.
             if matches!(step.action, KuttlAction::Teardown) && !session.testbed.capabilities.has_controllers() {
@@ -96,14 +96,10 @@ impl Setup for KuttlSteps {
             .iter()
             .all(|step| matches!(&step.action, KuttlAction::Apply(one) if one.header.is_crd()))
     }
-
-    fn as_body(&self) -> &dyn Body {
-        self
-    }
 }
 
 #[async_trait]
-impl Operation for KuttlStep {
+impl RunnableStep for KuttlStep {
     fn place(&self) -> &Place {
         &self.place
     }

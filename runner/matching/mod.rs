@@ -8,4 +8,4 @@ mod subset;
 pub use dropped::{dropped_fields, pruned_fields};
 pub use expect::{Answer, Expect, Mismatch, Warning};
 pub use ignore::Ignore;
-pub use subset::{Lists, Rules, check_subset, matches};
+pub use subset::{Lists, MatchRules, check_subset, matches};

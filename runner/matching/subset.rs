@@ -21,19 +21,19 @@ pub enum Lists {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Rules {
+pub struct MatchRules {
     pub lists: Lists,
     /// Whether an expected `null` also matches a missing key.
     pub null_matches_missing: bool,
 }
 
-impl From<Lists> for Rules {
+impl From<Lists> for MatchRules {
     fn from(lists: Lists) -> Self {
         Self { lists, null_matches_missing: true }
     }
 }
 
-pub fn check_subset(expected: &Value, actual: &Value, rules: impl Into<Rules>) -> Result<(), Mismatch> {
+pub fn check_subset(expected: &Value, actual: &Value, rules: impl Into<MatchRules>) -> Result<(), Mismatch> {
     let differences = differences(expected, actual, rules);
     let message = match &differences[..] {
         [] => return Ok(()),
@@ -43,18 +43,18 @@ pub fn check_subset(expected: &Value, actual: &Value, rules: impl Into<Rules>) -
     Err(Mismatch { message, differences, expressions: Vec::new() })
 }
 
-pub fn matches(expected: &Value, actual: &Value, rules: impl Into<Rules>) -> bool {
+pub fn matches(expected: &Value, actual: &Value, rules: impl Into<MatchRules>) -> bool {
     differences(expected, actual, rules).is_empty()
 }
 
 /// Maps match as subsets. Types are strict, but 1 is 1.0.
-fn differences(expected: &Value, actual: &Value, rules: impl Into<Rules>) -> Vec<Difference> {
+fn differences(expected: &Value, actual: &Value, rules: impl Into<MatchRules>) -> Vec<Difference> {
     let mut found = Vec::new();
     compare("", expected, Some(actual), rules.into(), &mut found);
     found
 }
 
-fn compare(path: &str, expected: &Value, actual: Option<&Value>, rules: Rules, found: &mut Vec<Difference>) {
+fn compare(path: &str, expected: &Value, actual: Option<&Value>, rules: MatchRules, found: &mut Vec<Difference>) {
     let same = match (expected, actual) {
         (Value::Null, None) => rules.null_matches_missing,
         (Value::Object(wanted), Some(Value::Object(fields))) => {
@@ -95,7 +95,7 @@ fn child_path(path: &str, key: &str) -> String {
 
 /// Whether each wanted item can have an item of its own. Taking the first fit could use up one that a stricter
 /// expectation needs, so earlier choices are moved where they can be.
-fn can_pair(wanted: &[Value], items: &[Value], rules: Rules) -> bool {
+fn can_pair(wanted: &[Value], items: &[Value], rules: MatchRules) -> bool {
     fn place(index: usize, fits: &[Vec<usize>], holder: &mut [Option<usize>], tried: &mut [bool]) -> bool {
         fits[index].iter().any(|&item| {
             let free = !std::mem::replace(&mut tried[item], true)

@@ -93,7 +93,7 @@ pub trait FaultContext<T> {
 impl<T, E: Error + 'static> FaultContext<T> for Result<T, E> {
     fn doing(self, what: impl fmt::Display) -> Result<T, Fault> {
         self.map_err(|error| {
-            let fault = Shortage::behind(&error).map_or_else(|| Fault::io(causes(&error)), Shortage::fault);
+            let fault = Shortage::from_error(&error).map_or_else(|| Fault::io(causes(&error)), Shortage::fault);
             fault.context(format_args!("cannot {what}"))
         })
     }

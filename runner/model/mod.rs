@@ -26,7 +26,7 @@ pub use problem::{Problem, nearest};
 pub use range::{Interval, Range};
 pub use scalar::{OneOrMany, PathOr, Timeout};
 pub(crate) use scalar::{from_text, to_text, with_schema};
-pub use selection::{Selection, Selector};
+pub use selection::{Selector, VersionSelection};
 pub use shortage::Shortage;
 pub use upgrade::UpgradePath;
 pub use version::{Minor, ServerVersion, Version, VersionSpec};

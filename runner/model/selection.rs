@@ -8,7 +8,7 @@ use super::{Interval, Minor, Problem, Range, Version, VersionSpec, scalar::versi
 /// The versions to run on. It is written like a [`Range`], but each version named in it must exist, and it may say
 /// `supported` or `latest`.
 #[derive(Debug, Clone)]
-pub struct Selection(pub Vec<Selector>);
+pub struct VersionSelection(pub Vec<Selector>);
 
 #[derive(Debug, Clone, Display)]
 #[display(rename_all = "lowercase")]
@@ -21,7 +21,7 @@ pub enum Selector {
     Latest,
 }
 
-impl Selection {
+impl VersionSelection {
     pub fn all() -> Self {
         Self(vec![Selector::Each(Interval::all())])
     }
@@ -43,12 +43,12 @@ impl Selector {
     }
 
     /// Whether the selector would pick `minor`, if that became the newest available one.
-    pub fn would_take(&self, minor: Minor) -> bool {
+    pub fn would_select(&self, minor: Minor) -> bool {
         !matches!(self, Self::Named(_)) && self.contains(VersionSpec::Minor(minor).first(), minor)
     }
 }
 
-impl FromStr for Selection {
+impl FromStr for VersionSelection {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
@@ -75,13 +75,13 @@ impl FromStr for Selection {
     }
 }
 
-impl<'de> Deserialize<'de> for Selection {
+impl<'de> Deserialize<'de> for VersionSelection {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(version_list(deserializer)?.flat_map(|Self(selectors)| selectors).collect()))
     }
 }
 
-with_schema!(Selection, {
+with_schema!(VersionSelection, {
     "type": ["string", "number", "array"],
     "items": {"type": ["string", "number"]},
     "examples": ["supported", ">=1.22", "1.22-1.25", ["1.30", "latest"], "all"]

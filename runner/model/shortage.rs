@@ -15,7 +15,7 @@ pub enum Shortage {
 
 impl Shortage {
     /// The shortage that an OS error anywhere among the causes of `error` stands for.
-    pub fn behind(error: &(dyn Error + 'static)) -> Option<Self> {
+    pub fn from_error(error: &(dyn Error + 'static)) -> Option<Self> {
         let mut causes = std::iter::successors(Some(error), |cause| (*cause).source());
         let code = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error())?;
         match Errno::from_raw(code) {

@@ -13,7 +13,7 @@ use super::Job;
 use crate::{
     binaries::{Program, Store, Tool},
     cluster::Provider,
-    judge::{Rule, Skip, skip_for_lack},
+    judge::{Rule, Skip, skip_for_unmet_requirement},
     model::{Capabilities, Column, Fault, FaultContext, ProviderKind, Version},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
 };
@@ -83,7 +83,12 @@ impl PlannedColumn {
             }
             _ if let Some(range) = outside => Rule::Marked.skip(format!("only for {range}")),
             _ if !test.body.has_work_for(version) => Rule::Marked.skip("none of its steps is for this version"),
-            _ => return skip_for_lack(test.requires.iter().chain(&setup.requires), self.capabilities(suite)),
+            _ => {
+                return skip_for_unmet_requirement(
+                    test.requires.iter().chain(&setup.requires),
+                    self.capabilities(suite),
+                );
+            }
         })
     }
 }

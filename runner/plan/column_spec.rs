@@ -5,7 +5,7 @@ use std::num::NonZero;
 use crate::{
     cluster::{NodePool, Settings, kind::KindConfig},
     input::{InputError, Located, Position},
-    model::{Column, ColumnName, Problem, ProviderKind, Selection, UpgradePath, Version, VersionSpec},
+    model::{Column, ColumnName, Problem, ProviderKind, UpgradePath, Version, VersionSelection, VersionSpec},
     project::{ClusterEntry, Project},
     suite::{ClusterNeed, Suite},
 };
@@ -16,7 +16,7 @@ const DEFAULT_NODES: u16 = 3;
 /// What the command line says about columns.
 #[derive(Clone, Default)]
 pub struct ColumnChoice {
-    pub versions: Option<Selection>,
+    pub versions: Option<VersionSelection>,
     pub upgrades: Vec<UpgradePath>,
     pub provider: Option<ProviderKind>,
     pub context: Option<String>,
@@ -30,7 +30,7 @@ pub struct ColumnChoice {
 #[derive(Clone)]
 pub(super) struct ColumnSpec {
     pub provider: ProviderKind,
-    pub selection: Selection,
+    pub selection: VersionSelection,
     /// Takes the place of `selection`.
     pub upgrade: Option<UpgradePath>,
     pub name: Option<ColumnName>,
@@ -41,7 +41,7 @@ pub(super) struct ColumnSpec {
 
 impl ColumnChoice {
     pub fn of_version(&self, spec: VersionSpec) -> Self {
-        Self { versions: Some(Selection::only(spec)), ..self.clone() }
+        Self { versions: Some(VersionSelection::only(spec)), ..self.clone() }
     }
 }
 
@@ -100,7 +100,7 @@ impl ColumnSpec {
 
     fn plain(project: &Project, provider: ProviderKind) -> Self {
         let settings = project.settings(None);
-        Self { provider, selection: Selection::all(), upgrade: None, name: None, settings, entry: None }
+        Self { provider, selection: VersionSelection::all(), upgrade: None, name: None, settings, entry: None }
     }
 
     fn of_versions(project: &Project, choice: &ColumnChoice, provider: ProviderKind) -> Result<Self, Problem> {
@@ -111,7 +111,7 @@ impl ColumnSpec {
         spec.settings.existing.context = choice.context.clone().or(spec.settings.existing.context);
         // The file's versions are those to start, and say nothing of a cluster that is there already.
         let listed = project.file.versions.as_ref().filter(|_| provider != ProviderKind::Existing);
-        spec.selection = choice.versions.as_ref().or(listed).cloned().unwrap_or_else(Selection::all);
+        spec.selection = choice.versions.as_ref().or(listed).cloned().unwrap_or_else(VersionSelection::all);
         Ok(spec)
     }
 
@@ -120,8 +120,8 @@ impl ColumnSpec {
             Some(_) if entry.upgrade.is_some() => {
                 return Err(Problem::new("this entry has both `version` and `upgrade`").hint("keep one"));
             }
-            Some(version) => Selection::only(version),
-            None if provider == ProviderKind::Existing || entry.upgrade.is_some() => Selection::all(),
+            Some(version) => VersionSelection::only(version),
+            None if provider == ProviderKind::Existing || entry.upgrade.is_some() => VersionSelection::all(),
             None => return Err(Problem::new("the key `version` is missing").hint("add it")),
         };
         let (upgrade, name) = (entry.upgrade.clone(), entry.name.clone());

@@ -38,7 +38,7 @@ impl Plan {
 }
 
 fn of_setup(setup: Option<&dyn Setup>) -> Option<InputDigest> {
-    setup.map_or(Some(InputDigest::of(())), Setup::input_digest)
+    setup.map_or(Some(InputDigest::of(())), |setup| setup.input_digest())
 }
 
 fn of_suite(suite: &Suite, shared: Option<InputDigest>) -> Vec<Option<InputDigest>> {

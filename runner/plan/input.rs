@@ -9,7 +9,7 @@ use crate::{
     check::{CheckInput, Checks},
     exec::ExecInput,
     input::Abort,
-    install::Loader,
+    install::PackageLoader,
     model::{Place, Problem, Timeout},
     secrets,
     steps::{Action, RawRequest, Step},
@@ -44,8 +44,9 @@ impl Input {
                 Ok(work)
             }
             Self::Manifests(input) => {
-                let load =
-                    async |loader: &mut Loader<'_, '_>| input.load(project.checks(), project.helm(), loader).await;
+                let load = async |loader: &mut PackageLoader<'_, '_>| {
+                    input.load(project.checks(), project.helm(), loader).await
+                };
                 let Checks { suites, warnings, unusable } = planner.with_loader(load).await?;
                 Ok(Work { setup: project.setup()?, suites, warnings, unusable, wants_nodes: true })
             }
@@ -78,7 +79,7 @@ impl Input {
             Self::Manifests(input) if audience == Audience::Public => input.without_values().selecting(suite),
             Self::Manifests(input) => input.selecting(suite),
             Self::Command(input) if audience == Audience::Public => {
-                [vec!["--".to_owned()], secrets::stored_command(&input.words)].concat()
+                [vec!["--".to_owned()], secrets::redact_command(&input.words)].concat()
             }
             Self::Command(input) => [&["--".to_owned()], &input.words[..]].concat(),
             Self::Suites { .. } | Self::ListedCommands | Self::Apis => {

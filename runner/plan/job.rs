@@ -27,14 +27,14 @@ impl Job {
             if !has_own_cluster {
                 sharing.push(suite);
             }
-            let is_divisible = suite.isolation.as_ref().is_none_or(|isolation| isolation.is_divisible);
+            let is_shardable = suite.isolation.as_ref().is_none_or(|isolation| isolation.is_shardable);
             let runs_beside_others = suite.isolation.is_some() && !suite.starts_processes();
             for test in suite.tests.iter().cloned() {
                 let index = jobs.len();
                 jobs.push(Self { index, unit, has_own_cluster, runs_beside_others, suite: suite.clone(), test });
-                unit += usize::from(is_divisible);
+                unit += usize::from(is_shardable);
             }
-            unit += usize::from(!is_divisible);
+            unit += usize::from(!is_shardable);
         }
         jobs
     }

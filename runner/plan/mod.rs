@@ -49,7 +49,7 @@ pub struct ColumnJobs<'a> {
 
 impl Plan {
     /// The columns that `shard` has a part in.
-    pub fn shares(&self, shard: Shard) -> Vec<ColumnJobs<'_>> {
+    pub fn jobs_by_column(&self, shard: Shard) -> Vec<ColumnJobs<'_>> {
         let all = Job::all_of(&self.suites);
         let columns = self.columns.iter().enumerate().map(|(index, planned)| {
             let jobs = all.iter().filter(|job| shard.owns(index, self.columns.len(), job.unit));
@@ -74,7 +74,7 @@ impl Plan {
             started_at: humantime::format_rfc3339_seconds(started).to_string(),
             suites: self.suites.iter().map(|suite| suite.info()).collect(),
             shard: self.shard.map(|shard| ShardInfo { shard, plan: self.digest(&jobs), entries: Vec::new() }),
-            open_jobs: jobs.iter().filter(|job| job.suite.finds_its_rows()).map(|job| job.index).collect(),
+            jobs_finding_rows: jobs.iter().filter(|job| job.suite.has_dynamic_rows()).map(|job| job.index).collect(),
             unreachable_sources: self.columns.iter().flat_map(|planned| planned.unreachable.clone()).collect(),
             columns: columns.len(),
             jobs: columns.iter().map(|column| column.jobs.len()).sum(),

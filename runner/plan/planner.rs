@@ -11,7 +11,7 @@ use crate::{
     cluster::Settings,
     host::Interrupt,
     input::{Abort, InputError, OwnFiles},
-    install::Loader,
+    install::PackageLoader,
     model::{Column, Digest, Fault, Problem, ProviderKind, Version},
     project::Project,
     results::Events,
@@ -35,25 +35,25 @@ impl Planner {
     /// The tools that `work` fetches are pinned in matrix.lock.
     pub(super) async fn with_loader<T>(
         &self,
-        work: impl AsyncFnOnce(&mut Loader<'_, '_>) -> Result<T, Abort>,
+        work: impl AsyncFnOnce(&mut PackageLoader<'_, '_>) -> Result<T, Abort>,
     ) -> Result<T, Abort> {
         let mut resolver = self.resolver()?;
         let own = OwnFiles { config: self.project.path.clone(), out: self.rerun.out.clone() };
-        let done = work(&mut Loader::new(&self.store, &mut resolver, own, self.usable_charts.clone())).await;
+        let done = work(&mut PackageLoader::new(&self.store, &mut resolver, own, self.usable_charts.clone())).await;
         resolver.finish();
         done
     }
 
     pub async fn load(&self, input: &Input) -> Result<Work, Abort> {
-        let work = self.interrupt.unless_received(input.load(self)).await?;
-        let build = async |loader: &mut Loader<'_, '_>| {
+        let work = self.interrupt.run_until_interrupted(input.load(self)).await?;
+        let build = async |loader: &mut PackageLoader<'_, '_>| {
             for step in work.install_steps() {
                 step.build(loader, self.project.helm().as_ref()).await?;
             }
             Ok(())
         };
-        self.interrupt.unless_received(self.with_loader(build)).await?;
-        for warning in self.project.unread_settings().iter().chain(&work.warnings) {
+        self.interrupt.run_until_interrupted(self.with_loader(build)).await?;
+        for warning in self.project.ineffective_settings().iter().chain(&work.warnings) {
             self.events.warn(warning);
         }
         Ok(work)
@@ -83,7 +83,7 @@ impl Planner {
 
     /// The columns for `work`, oldest first. Brings matrix.lock up to date.
     pub async fn columns(&self, choice: &ColumnChoice, work: &Work) -> Result<Vec<PlannedColumn>, Abort> {
-        self.interrupt.unless_received(self.resolve(choice, work, work.tool_needs())).await
+        self.interrupt.run_until_interrupted(self.resolve(choice, work, work.tool_needs())).await
     }
 
     /// The first column of `choice`, with kubectl and helm.

@@ -10,7 +10,7 @@ use crate::{
     binaries::{Needs, Program, Release, Resolver, Tool},
     cluster::{
         Existing, Image, Native, Provider,
-        container::{Catalog, ContainerHost},
+        container::{ContainerHost, ImageCatalog},
         k3s::{self, K3s},
         kind::{Kind, KindConfig, KindRelease},
     },
@@ -56,7 +56,7 @@ impl ProviderFactory<'_, '_> {
     /// Says which minors exist that the selection asks for, and that are newer than all its columns.
     fn note_newer(&self, columns: &[PlannedColumn], remedy: &str) {
         let Some(newest) = columns.iter().map(|planned| planned.column.version.release.minor).max() else { return };
-        let is_selected = |minor: &Minor| self.spec.selection.0.iter().any(|selector| selector.would_take(*minor));
+        let is_selected = |minor: &Minor| self.spec.selection.0.iter().any(|selector| selector.would_select(*minor));
         let mut newer = (newest.0..=self.resolver.newest_known().0).skip(1).map(Minor).filter(is_selected);
         let missed = match (newer.next(), newer.next_back()) {
             (Some(first), Some(last)) => format!("{first}–{last} are"),
@@ -64,7 +64,7 @@ impl ProviderFactory<'_, '_> {
             (None, _) => return,
         };
         let note = format!("note: Kubernetes {missed} out, and not among these versions; {remedy}");
-        if self.planner.store.is_news(&note) {
+        if self.planner.store.is_first_mention(&note) {
             self.planner.events.notice(note);
         }
     }
@@ -127,7 +127,7 @@ impl ProviderFactory<'_, '_> {
     fn k3s(&self) -> Result<Vec<PlannedColumn>, Abort> {
         let settings = &self.spec.settings;
         let registry = settings.k3s.registry.as_ref();
-        let catalog = Catalog {
+        let catalog = ImageCatalog {
             key: "k3s",
             table: k3s::images::table(registry),
             own: settings.k3s.image.as_ref(),
@@ -146,7 +146,7 @@ impl ProviderFactory<'_, '_> {
         };
         let release =
             KindRelease::find_in(&printed).ok_or_else(|| Fault::bad_reply("`kind version` printed no version"))?;
-        let catalog = Catalog {
+        let catalog = ImageCatalog {
             key: "kind",
             table: release.images(settings.kind.registry.as_ref()),
             own: settings.kind.image.as_ref(),
@@ -172,7 +172,7 @@ impl ProviderFactory<'_, '_> {
 
     fn in_containers<P: Provider + 'static>(
         &self,
-        catalog: &Catalog<'_>,
+        catalog: &ImageCatalog<'_>,
         provider: impl Fn(ContainerHost, Version, Image) -> P,
     ) -> Result<Vec<PlannedColumn>, Abort> {
         let mut columns = Vec::new();

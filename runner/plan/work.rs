@@ -139,8 +139,8 @@ impl Work {
     /// gives true: `filter` is then for those rows.
     pub fn filter_tests_or_rows(&mut self, filter: &Regex) -> bool {
         let selects = |suite: &Suite, test: &Test| filter.is_match(&format!("{}/{}", suite.name, test.name));
-        let selects_any = self.tests().any(|(suite, test)| !suite.finds_its_rows() && selects(suite, test));
-        self.retain(|suite, test| if selects_any { selects(suite, test) } else { suite.finds_its_rows() });
+        let selects_any = self.tests().any(|(suite, test)| !suite.has_dynamic_rows() && selects(suite, test));
+        self.retain(|suite, test| if selects_any { selects(suite, test) } else { suite.has_dynamic_rows() });
         !selects_any
     }
 

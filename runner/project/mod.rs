@@ -18,7 +18,9 @@ use crate::{
     input::{Document, InputError, Located, MATRIX_FILES, Position},
     kuttl::KuttlOptions,
     matching::Ignore,
-    model::{ColumnName, OneOrMany, PathOr, Problem, ProviderKind, Selection, Timeout, UpgradePath, VersionSpec},
+    model::{
+        ColumnName, OneOrMany, PathOr, Problem, ProviderKind, Timeout, UpgradePath, VersionSelection, VersionSpec,
+    },
     suite::{SharedSetup, StepEntry, Suite},
 };
 
@@ -28,7 +30,7 @@ use crate::{
 #[schemars(title = "matrix.yaml")]
 pub struct MatrixFile {
     /// One column for each of these versions. Default: `all`, unless `clusters` or `upgrades` has entries.
-    pub versions: Option<Selection>,
+    pub versions: Option<VersionSelection>,
     /// One more column for each of these paths, such as `1.33:1.34`.
     #[serde(default)]
     pub upgrades: Vec<UpgradePath>,
@@ -178,7 +180,7 @@ impl Project {
     }
 
     /// A warning for each setting of an entry of `clusters` that its own provider never reads.
-    pub fn unread_settings(&self) -> Vec<String> {
+    pub fn ineffective_settings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for entry in &self.file.clusters {
             let provider = entry.provider.or(self.file.provider).unwrap_or_default();
@@ -234,9 +236,9 @@ impl Project {
                 etcd: [&file.flags.etcd[..], &own.flags.etcd].concat(),
             },
             load_images: [&file.load_images[..], &own.load_images].concat(),
-            kind: own.kind.over(file.kind.clone(), self.dir()),
-            k3s: own.k3s.over(file.k3s.clone()),
-            existing: own.existing.over(file.existing.clone(), self.dir()),
+            kind: own.kind.or_defaults(file.kind.clone(), self.dir()),
+            k3s: own.k3s.or_defaults(file.k3s.clone()),
+            existing: own.existing.or_defaults(file.existing.clone(), self.dir()),
         }
     }
 }

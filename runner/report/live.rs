@@ -10,7 +10,7 @@ use itertools::Itertools;
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{counted, one_line, print::to_stderr, terminal::style};
-use crate::results::{Cell, ClusterInfo, Event, Events, Progress, RunInfo, Status};
+use crate::results::{Cell, ClusterInfo, DownloadProgress, Event, Events, RunInfo, Status};
 
 /// The one task that prints while a command works.
 pub struct Live {
@@ -97,9 +97,9 @@ impl Screen {
         }
     }
 
-    fn download(&mut self, file: String, progress: Progress) {
+    fn download(&mut self, file: String, progress: DownloadProgress) {
         match (progress, self.downloads.get(&file)) {
-            (Progress::Started { bytes }, earlier) => {
+            (DownloadProgress::Started { bytes }, earlier) => {
                 earlier.iter().for_each(|bar| bar.finish_and_clear());
                 if self.bars.is_hidden() {
                     let size = bytes.map(|bytes| format!(" ({})", HumanBytes(bytes))).unwrap_or_default();
@@ -108,9 +108,9 @@ impl Screen {
                 let bar = self.bar("     {bar:24} {bytes:>10} {prefix} {wide_msg}", bytes).with_prefix(file.clone());
                 self.downloads.insert(file, bar);
             }
-            (Progress::Received { bytes }, Some(bar)) => bar.inc(bytes),
-            (Progress::Unpacking, Some(bar)) => bar.set_message("unpacking"),
-            (Progress::Ended, _) => self.downloads.remove(&file).iter().for_each(ProgressBar::finish_and_clear),
+            (DownloadProgress::Received { bytes }, Some(bar)) => bar.inc(bytes),
+            (DownloadProgress::Unpacking, Some(bar)) => bar.set_message("unpacking"),
+            (DownloadProgress::Ended, _) => self.downloads.remove(&file).iter().for_each(ProgressBar::finish_and_clear),
             (_, None) => {}
         }
     }

@@ -29,7 +29,7 @@ pub use files::{check_dir, has_results, read_parts, read_results, write_all};
 pub use live::Live;
 pub use print::{log_decisions, print_error, print_input_error, print_line, print_text, print_warning};
 pub use publish::{Publication, print_table};
-pub use readme::{say_the_same, with_block};
+pub use readme::{have_same_results, with_block};
 pub use roles::roles_as_yaml;
 pub use text::{counted, inert, one_line};
 

@@ -63,7 +63,7 @@ pub fn with_block(text: &str, results: &Results) -> Result<String, Problem> {
 }
 
 /// Whether two READMEs have the same results, reused or not.
-pub fn say_the_same(a: &str, b: &str) -> bool {
+pub fn have_same_results(a: &str, b: &str) -> bool {
     let bare = |text: &str| text.replace(&format!(" {REUSE_CAVEAT}"), "");
     bare(a) == bare(b)
 }

@@ -57,8 +57,8 @@ impl Collector {
         let clusters = self.clusters.into_values().collect();
         let cells = by_job.values().flat_map(|entries| line_up(entries)).collect();
         let mut results = Results { format: FORMAT, clusters, results: cells, ..Results::default() };
-        if let Some(RunInfo { started_at, suites, shard, open_jobs, unreachable_sources, .. }) = self.run {
-            let open = by_job.into_iter().filter(|(job, _)| open_jobs.contains(job));
+        if let Some(RunInfo { started_at, suites, shard, jobs_finding_rows, unreachable_sources, .. }) = self.run {
+            let open = by_job.into_iter().filter(|(job, _)| jobs_finding_rows.contains(job));
             let entries: Vec<Entry> = open.flat_map(|(_, all)| all).collect();
             results.row_lists = entries.iter().filter_map(Entry::row_list).collect();
             results.shard = shard.map(|shard| ShardInfo { entries, ..shard });

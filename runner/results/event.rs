@@ -15,7 +15,7 @@ use crate::model::Column;
 pub enum Event {
     Download {
         file: String,
-        progress: Progress,
+        progress: DownloadProgress,
     },
     Notice(String),
     Warning {
@@ -68,7 +68,7 @@ pub struct RunInfo {
     pub suites: Vec<SuiteInfo>,
     pub shard: Option<ShardInfo>,
     /// The jobs whose rows are known only once they have run.
-    pub open_jobs: BTreeSet<usize>,
+    pub jobs_finding_rows: BTreeSet<usize>,
     pub unreachable_sources: BTreeSet<String>,
     pub columns: usize,
     /// The total over all columns.
@@ -77,7 +77,7 @@ pub struct RunInfo {
 
 /// The progress of one download.
 #[derive(Debug, Clone, Copy)]
-pub enum Progress {
+pub enum DownloadProgress {
     Started { bytes: Option<u64> },
     Received { bytes: u64 },
     Unpacking,

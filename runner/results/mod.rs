@@ -22,7 +22,7 @@ mod version_changes;
 pub use crate::judge::Status;
 pub use calls::{ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, PolicyRule};
 pub use collector::{Collected, Collector};
-pub use event::{Event, Events, Progress, RunInfo};
+pub use event::{DownloadProgress, Event, Events, RunInfo};
 pub use failure::{Difference, Exchange, FailureReport, Peer, StepFailure, clip};
 pub use merge::merge;
 pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, SuiteInfo, TestInfo};

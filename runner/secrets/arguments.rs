@@ -28,7 +28,7 @@ fn split_value(word: &str) -> Option<(&str, &str)> {
 }
 
 /// A program and its arguments, as a report may show them.
-pub fn stored_command(words: &[String]) -> Vec<String> {
+pub fn redact_command(words: &[String]) -> Vec<String> {
     let stored = |(index, word): (usize, &String)| {
         let is_subcommand = index == 1 && word.len() < MIN_LENGTH && word.chars().all(|c| c.is_ascii_lowercase());
         match split_value(word) {
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn a_stored_command_keeps_flags_and_files_but_no_value() {
         let words = "go test ./... -v -pPIN --pin 1234 --url=u A_B=c QUJD== runner --junit={out}/a.xml".split(' ');
-        let stored = stored_command(&words.map(String::from).collect_vec());
+        let stored = redact_command(&words.map(String::from).collect_vec());
         let shown = stored.join(" ").replace(HIDDEN, "…");
         assert_eq!(shown, "go test ./... -v … --pin … --url=… A_B=… … runner --junit={out}/a.xml");
     }

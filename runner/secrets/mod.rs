@@ -19,13 +19,13 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-pub use arguments::{learn_command, stored_command};
+pub use arguments::{learn_command, redact_command};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use finder::Finder;
 pub use named::{
-    learn_inside, learn_setting, learn_setting_argument, learn_traced, learn_values, learn_variable, stored_setting,
+    learn_inside, learn_setting, learn_setting_argument, learn_traced, learn_values, learn_variable, redact_setting,
 };
-pub use objects::{is_data, is_secrets_path, shown_body, take_from};
+pub use objects::{is_data_field, is_secrets_path, redact_body, redact_secret_data};
 use parking_lot::Mutex;
 
 pub const HIDDEN: &str = "[hidden]";

@@ -145,7 +145,7 @@ pub fn learn_setting_argument(setting: &str) {
 }
 
 /// A `--set` of the command line, as a report may show it.
-pub fn stored_setting(setting: &str) -> String {
+pub fn redact_setting(setting: &str) -> String {
     let Some((first_key, _)) = setting.split_once('=') else { return HIDDEN.to_owned() };
     let is_safe = assignments(setting).iter().all(|(key, _)| is_harmless(key)) && super::redact(setting) == setting;
     if is_safe { setting.to_owned() } else { format!("{first_key}={HIDDEN}") }
@@ -216,7 +216,7 @@ mod tests {
         learn_setting_argument("greeting=fifth-value,image.tag=v9-readable");
         let text = "stays-readable first,value second-value third-value= fourth-value fifth-value v9-readable";
         assert_eq!(redact(text).replace(HIDDEN, "…"), "stays-readable … … … … … v9-readable");
-        let stored = ["image.tag=v9", "image.tag=v9,token=a", "a=b"].map(stored_setting);
+        let stored = ["image.tag=v9", "image.tag=v9,token=a", "a=b"].map(redact_setting);
         assert_eq!(stored, ["image.tag=v9", "image.tag=[hidden]", "a=[hidden]"]);
     }
 }

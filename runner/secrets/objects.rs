@@ -12,20 +12,20 @@ pub fn is_secrets_path(path: &str) -> bool {
 }
 
 /// Learns the data in a Secret, or in a list, a watch event or a patch of one, and replaces it with `[hidden]`.
-pub fn take_from(body: &mut Value) {
+pub fn redact_secret_data(body: &mut Value) {
     // A ServiceAccount's token is found by its shape, and the other data is the namespace's name and a certificate.
     let is_public = body["type"] == "kubernetes.io/service-account-token";
     let patched = body["path"].as_str().unwrap_or_default().trim_start_matches('/');
     let is_patch = DATA_KEYS.iter().any(|key| patched.starts_with(key));
     match body {
-        Value::Array(items) => items.iter_mut().for_each(take_from),
+        Value::Array(items) => items.iter_mut().for_each(redact_secret_data),
         Value::Object(fields) => {
             for (key, value) in fields {
                 match key.as_str() {
                     "data" | "stringData" => hide_data(value, !is_public),
                     "value" if is_patch => hide_data(value, true),
                     LAST_APPLIED => hide_data(value, false),
-                    "items" | "object" | "metadata" | "annotations" => take_from(value),
+                    "items" | "object" | "metadata" | "annotations" => redact_secret_data(value),
                     _ => {}
                 }
             }
@@ -49,10 +49,10 @@ fn hide_data(data: &mut Value, should_learn: bool) {
 }
 
 /// The body of a request about Secrets, or of its answer, as it may be shown.
-pub fn shown_body(bytes: &[u8]) -> String {
+pub fn redact_body(bytes: &[u8]) -> String {
     match serde_json::from_slice::<Value>(bytes) {
         Ok(mut body) => {
-            take_from(&mut body);
+            redact_secret_data(&mut body);
             body.to_string()
         }
         Err(_) if bytes.is_empty() => String::new(),
@@ -61,7 +61,7 @@ pub fn shown_body(bytes: &[u8]) -> String {
 }
 
 /// Whether a field of a Secret, by its path in a difference, may hold its data.
-pub fn is_data(path: &str) -> bool {
+pub fn is_data_field(path: &str) -> bool {
     path == "the body"
         || path.contains(LAST_APPLIED)
         || path.split(['.', '[']).any(|part| part == "items" || DATA_KEYS.contains(&part))

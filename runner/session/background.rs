@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::{Failure, Limit, StepError, StepState, Testbed};
 use crate::{
-    host::{Exit, LogPath, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
+    host::{LogPath, ProcessExit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
     results::{Exchange, Peer},
 };
@@ -140,7 +140,7 @@ impl Background {
         }
     }
 
-    fn exit(&self) -> Option<Exit> {
+    fn exit(&self) -> Option<ProcessExit> {
         self.tree.borrow().as_ref()?.exit()
     }
 }

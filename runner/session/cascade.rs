@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::{NAMESPACES, Testbed, ownership::Ownership, server_object::ServerObject};
 use crate::{
-    api::{Api, CRDS, Kinds, Listing, StoredKind},
+    api::{Api, CRDS, KindFilter, PartialList, StoredKind},
     model::{Fault, Object},
 };
 
 /// The objects that Kubernetes removes when one object is deleted.
 pub(super) struct Cascade {
-    contents: Listing<ServerObject>,
+    contents: PartialList<ServerObject>,
     ownership: Ownership,
 }
 
@@ -22,21 +22,21 @@ impl Cascade {
     /// Any other dependent was tied to its owner on purpose by its creator, and so was all that it takes along.
     pub async fn of(testbed: &Testbed, root: &ServerObject) -> Result<Self, Fault> {
         let api = testbed.api();
-        let mut contents = Listing::default();
+        let mut contents = PartialList::default();
         let is_private = |object: &ServerObject| object.is_namespace() && testbed.ledger.is_private(&object.name);
         if !testbed.capabilities.is_shared() || root.namespace.is_some() || is_private(root) {
             return Ok(Self { contents, ownership: Ownership::default() });
         }
         let kinds = vec![StoredKind::at(NAMESPACES, "Namespace"), StoredKind::at(CRDS, "CustomResourceDefinition")];
         // A user who may not list Namespaces or CRDs can still delete an object that owns none.
-        let mut containers = ServerObject::list(api, None, Listing { items: kinds, gaps: Vec::new() }).await?.items;
+        let mut containers = ServerObject::list(api, None, PartialList { items: kinds, gaps: Vec::new() }).await?.items;
         let mut deleted = vec![root.clone()];
         while let Some(object) = deleted.pop() {
             let name = &object.name;
-            let Listing { items, gaps } = match () {
+            let PartialList { items, gaps } = match () {
                 () if object.is_crd() => ServerObject::list(api, None, api.kind_of_crd(name).await?).await?,
-                () if object.is_namespace() => ServerObject::list_all(api, Some(&[name]), Kinds::All).await?,
-                () => Listing::default(),
+                () if object.is_namespace() => ServerObject::list_all(api, Some(&[name]), KindFilter::All).await?,
+                () => PartialList::default(),
             };
             let is_dependent =
                 |one: &mut ServerObject| one.owner_references.iter().any(|owner| owner.uid == object.uid);

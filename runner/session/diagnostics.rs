@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{NAMESPACES, NotPassed, Session};
 use crate::{
-    api::{Address, Request, Resource, Response},
-    audit::{Incident, IncidentKind, Mark, Recorder, needed_node},
+    api::{Request, Resource, ResourcePath, Response},
+    audit::{AuditIncident, IncidentKind, LogPosition, Recorder, needed_node},
     cluster::SERVICE_NETWORK,
     host::NAMESPACE_PREFIX,
     results::Endpoint,
@@ -19,7 +19,7 @@ pub(super) fn container_need(request: &Request, response: &Response) -> Option<S
     if response.status.is_server_error() && response.message().contains(&format!("dial tcp {SERVICE_NETWORK}")) {
         return Some("the apiserver called a Service".to_owned());
     }
-    let Address { group, resource, name, subresource, .. } = Address::of(request.bare_path())?;
+    let ResourcePath { group, resource, name, subresource, .. } = ResourcePath::of(request.bare_path())?;
     let (name, subresource) = name.zip(subresource)?;
     let needed = group.is_empty() && needed_node(subresource, response.status.as_u16());
     needed.then(|| format!("it asked for {resource}/{subresource} of {name}"))
@@ -49,7 +49,7 @@ impl Session {
         }
         let advice = "simulated nodes run no container; if this test needs that, mark it with `requires: pods`";
         let mut since_start = self.incidents().into_iter().filter(|(mark, _)| *mark > self.audit_start);
-        since_start.find_map(|(_, Incident { kind, caller, endpoint, .. })| match (kind, endpoint) {
+        since_start.find_map(|(_, AuditIncident { kind, caller, endpoint, .. })| match (kind, endpoint) {
             (IncidentKind::NeededNode(name), Endpoint::Resource { resource, .. }) => {
                 Some(format!("{caller} asked for {resource} of {name}, and {advice}"))
             }
@@ -59,22 +59,23 @@ impl Session {
 
     /// Includes a process's denials from before the session began: an informer that is denied retries only rarely.
     fn denials(&self) -> Vec<String> {
-        let is_relevant = |(mark, incident): &(Mark, Incident)| {
+        let is_relevant = |(mark, incident): &(LogPosition, AuditIncident)| {
             incident.kind == IncidentKind::Denied && (*mark > self.audit_start || incident.caller.process.is_some())
         };
-        let describe = |(_, Incident { caller, verb, endpoint, .. })| format!("{caller} may not {verb} {endpoint}");
+        let describe =
+            |(_, AuditIncident { caller, verb, endpoint, .. })| format!("{caller} may not {verb} {endpoint}");
         let all: BTreeSet<String> = self.incidents().into_iter().filter(is_relevant).map(describe).collect();
         let more = (all.len() > MOST_DENIALS).then(|| format!("and {} more", all.len() - MOST_DENIALS));
         all.into_iter().take(MOST_DENIALS).chain(more).collect()
     }
 
-    fn incidents(&self) -> Vec<(Mark, Incident)> {
+    fn incidents(&self) -> Vec<(LogPosition, AuditIncident)> {
         let mut incidents = self.testbed.recorder.as_ref().map(Recorder::incidents).unwrap_or_default();
         incidents.retain(|(_, incident)| self.may_have_caused(incident));
         incidents
     }
 
-    fn may_have_caused(&self, Incident { sessions, namespace, .. }: &Incident) -> bool {
+    fn may_have_caused(&self, AuditIncident { sessions, namespace, .. }: &AuditIncident) -> bool {
         let namespace = namespace.as_deref().unwrap_or_default();
         let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace));
         let is_another_tests =

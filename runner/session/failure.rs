@@ -48,7 +48,7 @@ pub struct Failure {
     /// The expressions about the answer that are false, as written.
     pub expressions: Vec<String>,
     /// Set if the failure is about one part of a step.
-    pub origin: Option<Origin>,
+    pub origin: Option<StepOrigin>,
     /// An object is there that should not be.
     pub still_exists: bool,
     /// A time limit ran out: the step's, the server's or another test runner's.
@@ -77,7 +77,7 @@ pub enum Source {
 
 /// What was being done, and where that is written.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Origin {
+pub struct StepOrigin {
     pub activity: String,
     pub place: Place,
 }
@@ -132,7 +132,7 @@ impl Failure {
     pub fn seen_in(mut self: Box<Self>, Call { request, response }: &Call) -> Box<Self> {
         let is_secret = secrets::is_secrets_path(&request.path);
         let shown = |bytes: &[u8]| {
-            if is_secret { secrets::shown_body(bytes) } else { String::from_utf8_lossy(bytes).into_owned() }
+            if is_secret { secrets::redact_body(bytes) } else { String::from_utf8_lossy(bytes).into_owned() }
         };
         let mut answer = vec![response.status.to_string()];
         answer.extend(response.warnings.iter().map(|warning| format!("Warning: {warning}")));
@@ -160,7 +160,7 @@ impl Failure {
     }
 
     fn hide_secret_data(&mut self) {
-        for difference in self.differences.iter_mut().filter(|difference| secrets::is_data(&difference.path)) {
+        for difference in self.differences.iter_mut().filter(|difference| secrets::is_data_field(&difference.path)) {
             let revealing = difference.to_string();
             difference.expected = secrets::HIDDEN.into();
             difference.actual = difference.actual.as_ref().map(|_| secrets::HIDDEN.into());

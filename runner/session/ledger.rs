@@ -10,7 +10,7 @@ use super::{
     server_object::ServerObject,
 };
 use crate::{
-    api::{Address, Request, Resource, Response},
+    api::{Request, Resource, ResourcePath, Response},
     host::has_random_part,
 };
 
@@ -108,7 +108,7 @@ impl Ledger {
     }
 
     /// The path of the CRD that defines what is at `address`, if the run created that.
-    pub fn crd_of(&self, address: &Address<'_>) -> Option<String> {
+    pub fn crd_of(&self, address: &ResourcePath<'_>) -> Option<String> {
         let name = address.qualified_resource();
         let is_its_crd = |created: &&Created| created.object.name == name && created.object.is_crd();
         self.created.lock().iter().find(is_its_crd).map(|created| created.object.path.clone())

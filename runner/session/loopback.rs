@@ -25,7 +25,7 @@ use crate::{
 
 const START: &str = "start a server on loopback";
 
-pub trait Handler: Send + Sync + 'static {
+pub trait LoopbackHandler: Send + Sync + 'static {
     fn respond(
         &self,
         request: http::Request<Incoming>,
@@ -41,7 +41,7 @@ pub struct LoopbackServer {
 }
 
 impl LoopbackServer {
-    pub async fn start(name: &str, handler: Arc<impl Handler>) -> Result<Self, Fault> {
+    pub async fn start(name: &str, handler: Arc<impl LoopbackHandler>) -> Result<Self, Fault> {
         let authority = Authority::new(&format!("kubematrix {name}"))?;
         let identity = authority.server(name, &["127.0.0.1"])?;
         let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).doing(START)?;
@@ -61,7 +61,7 @@ impl LoopbackServer {
     }
 }
 
-async fn accept(listener: TcpListener, acceptor: TlsAcceptor, handler: Arc<impl Handler>) {
+async fn accept(listener: TcpListener, acceptor: TlsAcceptor, handler: Arc<impl LoopbackHandler>) {
     let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}

@@ -43,7 +43,7 @@ pub fn fault_of_start(program: &OsStr, cause: &NotStarted) -> Option<Fault> {
         NotStarted::Fault(fault) => return Some(fault.clone()),
     };
     let missing = PROVIDED.into_iter().find(|name| program == *name && cause.kind() == ErrorKind::NotFound);
-    Shortage::behind(cause).map(Shortage::fault).or_else(|| missing.map(lack_of))
+    Shortage::from_error(cause).map(Shortage::fault).or_else(|| missing.map(missing_program))
 }
 
 pub fn fault_of_exit(captured: &Captured) -> Option<Fault> {
@@ -53,7 +53,7 @@ pub fn fault_of_exit(captured: &Captured) -> Option<Fault> {
             && captured.text().lines().any(|line| ends.iter().any(|end| line.ends_with(end)))
     };
     let shortage = captured.shortage.map(Shortage::fault);
-    shortage.or_else(|| PROVIDED.into_iter().find(is_missing).map(lack_of))
+    shortage.or_else(|| PROVIDED.into_iter().find(is_missing).map(missing_program))
 }
 
 pub(super) fn hint_from(output: &str) -> Option<String> {
@@ -62,7 +62,7 @@ pub(super) fn hint_from(output: &str) -> Option<String> {
     Some(hint.to_owned())
 }
 
-pub fn lack_of(program: &str) -> Fault {
+pub fn missing_program(program: &str) -> Fault {
     Fault::unavailable(format!("there is no {program}; put one on PATH, or run `kubematrix fetch` with a network"))
 }
 
@@ -77,15 +77,15 @@ mod tests {
     #[test]
     fn only_a_shortage_or_a_missing_tool_of_ours_is_a_fault() {
         let start = |name: &str, errno: Errno| fault_of_start(name.as_ref(), &NotStarted::Command(errno.into()));
-        assert_eq!(start("helm", Errno::ENOENT), Some(lack_of("helm")));
+        assert_eq!(start("helm", Errno::ENOENT), Some(missing_program("helm")));
         assert_eq!(start("make", Errno::EMFILE), Some(Shortage::OpenFiles.fault()));
         assert_eq!([start("make", Errno::ENOENT), start("helm", Errno::EACCES)], [None, None]);
         let exit = |code: i32, stderr: &str, shortage| {
             let status = Some(ExitStatus::from_raw(code << 8));
             fault_of_exit(&Captured { status, stdout: Vec::new(), stderr: stderr.into(), truncated: false, shortage })
         };
-        assert_eq!(exit(127, "sh: 1: kubectl: not found", None), Some(lack_of("kubectl")));
-        assert_eq!(exit(127, "bash: helm: command not found", None), Some(lack_of("helm")));
+        assert_eq!(exit(127, "sh: 1: kubectl: not found", None), Some(missing_program("kubectl")));
+        assert_eq!(exit(127, "bash: helm: command not found", None), Some(missing_program("helm")));
         assert_eq!(exit(1, "", Some(Shortage::Memory)), Some(Shortage::Memory.fault()));
         assert_eq!([exit(1, "kubectl: not found", None), exit(127, "jq: not found", None)], [None, None]);
     }

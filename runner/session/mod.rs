@@ -37,17 +37,17 @@ use cleanup::Cleanup;
 pub use cleanup::{CleanupReport, CleanupScope};
 pub use crd::{CrdWrite, until_served};
 pub use environment::Environment;
-pub use failure::{Failure, NotPassed, Origin, Source, StepError};
+pub use failure::{Failure, NotPassed, Source, StepError, StepOrigin};
 pub use gate::Permit;
 pub use log_dir::LogDir;
-pub use loopback::{Handler, LoopbackServer};
+pub use loopback::{LoopbackHandler, LoopbackServer};
 pub use namespace::{NAMESPACES, Namespace, Naming, SessionKind};
 pub use nodes::NodeSnapshot;
 pub use pod_wait::PodHistory;
 pub use processes::Processes;
 pub use row_result::RowResult;
 use serde_json::Value;
-pub use step::{Limit, Operation, SHORTEST_WAIT, StepState, Timing, run_step};
+pub use step::{Limit, RunnableStep, SHORTEST_WAIT, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
 pub use testbed::{Dirs, Testbed, TestbedOptions};
 use tokio::process::Command;
@@ -57,7 +57,7 @@ use write_policy::Decision;
 
 use crate::{
     api::{Access, Api, Call, Request},
-    audit::{Mark, session_group},
+    audit::{LogPosition, session_group},
     expression::Scope,
     host::{Captured, Instant},
     judge::Rule,
@@ -82,7 +82,7 @@ pub struct Session {
     /// On an existing cluster: whether the input's ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
     /// Where the audit log was when the session began.
-    audit_start: Mark,
+    audit_start: LogPosition,
     /// The ids of the setups' sessions, whose processes work for every test.
     setup_ids: Vec<String>,
     secret_watch: OnceLock<AbortOnDropHandle<()>>,

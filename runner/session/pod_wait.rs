@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Failure, Session, Source};
 use crate::{
-    api::{Address, Opened, Request},
+    api::{Opened, Request, ResourcePath},
     audit::LastCall,
     host::timeout,
     judge::Evidence,
@@ -66,7 +66,7 @@ pub(super) async fn examine(session: &Session, failure: &mut Failure, last_call:
         return;
     }
     if capabilities.simulates_nodes() {
-        let is_custom = matches!(&failure.source, Source::Server { path, .. } if Address::of(path).is_some_and(|at| at.is_custom()));
+        let is_custom = matches!(&failure.source, Source::Server { path, .. } if ResourcePath::of(path).is_some_and(|at| at.is_custom()));
         let hint = "simulated nodes run no container; if it waits for an operator that is a Pod, mark it with `requires: pods`";
         failure.hints.extend((is_custom && session.processes.is_empty()).then(|| hint.to_owned()));
         return;
@@ -93,8 +93,8 @@ impl AwaitedObject {
     /// `None` if a node would have changed nothing about the answer.
     fn of(failure: &Failure) -> Option<Self> {
         let Source::Server { path, status } = &failure.source else { return None };
-        let Address { resource, namespace, name, .. } =
-            Address::of(path).filter(|at| !at.is_custom() && !failure.still_exists)?;
+        let ResourcePath { resource, namespace, name, .. } =
+            ResourcePath::of(path).filter(|at| !at.is_custom() && !failure.still_exists)?;
         let (resource, name) = match (resource, *status) {
             // A StatefulSet makes its next Pod only once the one before it is ready.
             ("pods", StatusCode::NOT_FOUND) => {

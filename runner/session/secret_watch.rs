@@ -40,7 +40,7 @@ async fn watch(api: Api, request: Request) {
     loop {
         if let Ok(Opened::Stream(_, mut events)) = api.open(&request).await {
             while let Ok(Some(event)) = events.next().await {
-                secrets::shown_body(&event);
+                secrets::redact_body(&event);
             }
         }
         backoff.pause().await;

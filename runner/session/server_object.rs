@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
 use crate::{
-    api::{Address, Api, Kinds, Listing, Request, Resource, Response, StoredKind},
+    api::{Api, KindFilter, PartialList, Request, Resource, ResourcePath, Response, StoredKind},
     model::Fault,
 };
 
@@ -83,16 +83,20 @@ impl ServerObject {
     }
 
     /// Every object except events, in `namespaces` or else in the whole cluster.
-    pub async fn list_all(api: &Api, namespaces: Option<&[&str]>, kinds: Kinds) -> Result<Listing<Self>, Fault> {
+    pub async fn list_all(
+        api: &Api,
+        namespaces: Option<&[&str]>,
+        kinds: KindFilter,
+    ) -> Result<PartialList<Self>, Fault> {
         Self::list(api, namespaces, api.stored_kinds(kinds).await?).await
     }
 
     pub async fn list(
         api: &Api,
         namespaces: Option<&[&str]>,
-        kinds: Listing<StoredKind>,
-    ) -> Result<Listing<Self>, Fault> {
-        let mut all = Listing { items: Vec::new(), gaps: kinds.gaps };
+        kinds: PartialList<StoredKind>,
+    ) -> Result<PartialList<Self>, Fault> {
+        let mut all = PartialList { items: Vec::new(), gaps: kinds.gaps };
         for kind in kinds.items.iter().filter(|kind| kind.kind != "Event") {
             let collections = match namespaces {
                 None => vec![kind.collection(None)],
@@ -118,7 +122,7 @@ impl ServerObject {
     }
 
     pub fn is_custom(&self) -> bool {
-        Address::of(&self.path).is_some_and(|address| address.is_custom())
+        ResourcePath::of(&self.path).is_some_and(|address| address.is_custom())
     }
 
     pub fn is_namespace(&self) -> bool {
@@ -126,7 +130,7 @@ impl ServerObject {
     }
 
     pub fn is_crd(&self) -> bool {
-        Address::of(&self.path).is_some_and(|address| address.qualified_resource() == CRD_RESOURCE)
+        ResourcePath::of(&self.path).is_some_and(|address| address.qualified_resource() == CRD_RESOURCE)
     }
 
     pub fn is_node(&self) -> bool {
@@ -134,7 +138,7 @@ impl ServerObject {
     }
 
     pub fn is_core(&self, resource: &str) -> bool {
-        Address::of(&self.path).is_some_and(|address| address.group.is_empty() && address.resource == resource)
+        ResourcePath::of(&self.path).is_some_and(|address| address.group.is_empty() && address.resource == resource)
     }
 
     pub fn is_default_account(&self) -> bool {

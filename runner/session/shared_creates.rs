@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::{
-    api::{Address, Request, Response},
+    api::{Request, ResourcePath, Response},
     model::Fault,
 };
 
@@ -38,8 +38,9 @@ impl SharedCreates {
     }
 
     fn response_for(&self, session: &str, request: &Request) -> Option<Arc<OnceCell<Response>>> {
-        let is_create =
-            request.method == Method::POST && Address::of(&request.path)?.name.is_none() && !request.path.contains('?');
+        let is_create = request.method == Method::POST
+            && ResourcePath::of(&request.path)?.name.is_none()
+            && !request.path.contains('?');
         let object: Value = serde_json::from_slice(&request.body).ok().filter(|_| is_create)?;
         object["metadata"]["name"].as_str()?;
         let mut creates = self.0.lock();

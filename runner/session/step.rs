@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Failure, NotPassed, Origin, Processes, Session, Source, StepError, pod_wait};
+use super::{Failure, NotPassed, Processes, Session, Source, StepError, StepOrigin, pod_wait};
 use crate::{
-    audit::{LastCall, Mark},
+    audit::{LastCall, LogPosition},
     host::{Instant, timeout_at},
     judge::Evidence,
     model::{Fault, Place, Timeout},
@@ -17,7 +17,7 @@ pub const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 
 /// One step, in our own format or another.
 #[async_trait]
-pub trait Operation: Sync {
+pub trait RunnableStep: Sync {
     fn place(&self) -> &Place;
 
     /// The name of the step in failure messages, in place of [`StepState::activity`].
@@ -83,7 +83,7 @@ impl StepState {
     }
 }
 
-pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit) -> Result<(), NotPassed> {
+pub async fn run_step(session: &mut Session, step: &dyn RunnableStep, limit: Limit) -> Result<(), NotPassed> {
     let began = Instant::now();
     let mark = session.testbed.audit_mark();
     let deadline = limit.deadline;
@@ -104,7 +104,7 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
         Err(StepError::Fault(fault)) => return Err(NotPassed::Fault(fault)),
         Err(StepError::Skipped(reason)) => return Err(NotPassed::Skipped(reason)),
         // The time-outs of servers and commands keep running while the runner is suspended.
-        Err(StepError::Failed(failure)) if failure.may_be_time_out() && began.was_stopped_since() => {
+        Err(StepError::Failed(failure)) if failure.may_be_time_out() && began.was_suspended_since() => {
             let fault = Fault::timeout("the runner was stopped meanwhile; run the test again");
             Box::new(Failure { machine_fault: Some(fault), ..*failure })
         }
@@ -115,13 +115,20 @@ pub async fn run_step(session: &mut Session, step: &dyn Operation, limit: Limit)
             failure
         }
     };
-    let origin = Origin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
+    let origin =
+        StepOrigin { activity: step.name().map_or(state.activity, str::to_owned), place: step.place().clone() };
     Err(explain(session, failure, origin, mark, began.elapsed()).await)
 }
 
 /// Adds evidence and hints to the failure of a `step` that began at `mark` in the audit log.
-async fn explain(session: &Session, mut failure: Box<Failure>, step: Origin, mark: Mark, took: Duration) -> NotPassed {
-    let Origin { activity, place } = failure.origin.take().unwrap_or(step);
+async fn explain(
+    session: &Session,
+    mut failure: Box<Failure>,
+    step: StepOrigin,
+    mark: LogPosition,
+    took: Duration,
+) -> NotPassed {
+    let StepOrigin { activity, place } = failure.origin.take().unwrap_or(step);
     let mut failure = failure.context(activity);
     if session.testbed.has_upgrade_ahead() {
         failure.message += &format!(" (on {}, before the upgrade)", session.testbed.version());

@@ -10,7 +10,7 @@ use super::{Failure, Session, StepError, StepState};
 use crate::{
     api::{Actor, Api, Call, Lines, Opened, Request, Resource},
     host::{Backoff, timeout},
-    matching::{Answer, Mismatch, Rules, check_subset, matches},
+    matching::{Answer, MatchRules, Mismatch, check_subset, matches},
     model::{Fault, Object},
 };
 
@@ -94,7 +94,7 @@ impl Target {
     pub fn find_match(
         &self,
         Lookup { call, candidates }: Lookup,
-        rules: Rules,
+        rules: MatchRules,
         also: impl Fn(&Answer) -> Result<(), Mismatch>,
     ) -> Result<Arc<Value>, Box<Failure>> {
         let mut closest = Failure::new(match call.response.is_success() {
@@ -115,7 +115,7 @@ impl Target {
     }
 
     /// Fails if a candidate has the target's fields.
-    pub fn check_absent(&self, Lookup { call, candidates }: &Lookup, rules: Rules) -> Result<(), Box<Failure>> {
+    pub fn check_absent(&self, Lookup { call, candidates }: &Lookup, rules: MatchRules) -> Result<(), Box<Failure>> {
         let response = &call.response;
         let message = match candidates.iter().find(|candidate| matches(&self.fields(), candidate, rules)) {
             // Otherwise a mistyped kind would always pass.
@@ -133,7 +133,7 @@ impl Target {
         &mut self,
         session: &Session,
         state: &mut StepState,
-        rules: Rules,
+        rules: MatchRules,
     ) -> Result<(), StepError> {
         let mut changes = Changes::new(session.api());
         loop {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Api, Request, Response},
-    audit::{Mark, Recorder},
+    audit::{LogPosition, Recorder},
     binaries::Kubectl,
     cluster::Cluster,
     expression::Scope,
@@ -127,7 +127,7 @@ impl Testbed {
         Some(self.restarts.load(Ordering::SeqCst)).filter(|count| count % 2 == 0)
     }
 
-    pub(super) fn audit_mark(&self) -> Mark {
+    pub(super) fn audit_mark(&self) -> LogPosition {
         self.recorder.as_ref().map(Recorder::mark).unwrap_or_default()
     }
 
@@ -226,7 +226,7 @@ impl Testbed {
     pub async fn upgrade_once(&self) -> Result<(), Fault> {
         let version = self.count_restart(self.cluster.lifecycle()?.upgrade(&self.boots)).await?;
         self.recorder.iter().for_each(Recorder::note_upgrade);
-        self.api().forget_kinds();
+        self.api().clear_discovery_cache();
         self.api().expect_version(version).await?;
         *self.version.lock() = version;
         Ok(())

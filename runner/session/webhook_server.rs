@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Handler, LoopbackServer};
+use super::{LoopbackHandler, LoopbackServer};
 use crate::{cluster::Cluster, expression::EvalError, model::Fault};
 
 const MAX_REVIEW_BYTES: usize = 64 << 20;
@@ -61,7 +61,7 @@ impl WebhookServer {
     }
 }
 
-impl Handler for Routes {
+impl LoopbackHandler for Routes {
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
         let builder = http::Response::builder();
         match self.reply(request).await {

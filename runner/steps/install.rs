@@ -6,7 +6,7 @@ use super::StepResult;
 use crate::{
     binaries::HelmChoice,
     input::{Abort, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
-    install::{Content, Installation, Installer, Loader, Options, Package, Source},
+    install::{Content, InstallOptions, Installation, Installer, Package, PackageLoader, Source},
     judge::Evidence,
     model::{Digest, Fault, Problem, Timeout},
     results::{FailureReport, StepFailure},
@@ -54,7 +54,7 @@ impl InstallStep {
         digests.map(Digest::of)
     }
 
-    pub async fn build(&self, loader: &mut Loader<'_, '_>, helm: Option<&HelmChoice>) -> Result<(), Abort> {
+    pub async fn build(&self, loader: &mut PackageLoader<'_, '_>, helm: Option<&HelmChoice>) -> Result<(), Abort> {
         if self.packages.get().is_none() {
             let packages = loader.load_all(&self.source, helm).await?;
             self.packages.get_or_init(|| packages);
@@ -66,7 +66,7 @@ impl InstallStep {
     pub(super) async fn run(&self, session: &mut Session, timeout: Timeout) -> StepResult {
         let lacks_cert_manager =
             self.has_own_certificates && !session.api().serves(CERT_MANAGER, "certificates").await?;
-        let mut installer = Installer::new(session, Options { timeout, ..Options::default() });
+        let mut installer = Installer::new(session, InstallOptions { timeout, ..InstallOptions::default() });
         for package in self.packages.get().ok_or_else(|| Fault::bug("an `install` step was not built"))? {
             let installation = match &package.content {
                 Content::Manifests(manifests) => {
@@ -92,8 +92,8 @@ impl InstallStep {
 fn first_error(Installation { rendering, refusal, rows, .. }: Installation) -> StepResult {
     let unexplained = refusal
         .filter(|refusal| !refusal.is_explained)
-        .map(|refusal| (String::new(), refusal.stopped));
-    let results = rendering.into_iter().chain(rows.into_iter().map(|row| row.finding));
+        .map(|refusal| (String::new(), refusal.outcome));
+    let results = rendering.into_iter().chain(rows.into_iter().map(|row| row.result));
     let errors = results.filter_map(|result| Some((result.name + " ", result.outcome.err()?)));
     match unexplained.into_iter().chain(errors).next() {
         None => Ok(()),

@@ -91,7 +91,7 @@ impl Launch {
 
 /// A probe that fails means "not ready", unless the machine lacked the resources to make it.
 fn unless_shortage<T>(probe: Result<T, impl std::error::Error + 'static>) -> Result<Option<T>, Fault> {
-    match probe.as_ref().err().and_then(|cause| Shortage::behind(cause)) {
+    match probe.as_ref().err().and_then(|cause| Shortage::from_error(cause)) {
         Some(shortage) => Err(shortage.fault()),
         None => Ok(probe.ok()),
     }

@@ -35,7 +35,7 @@ use crate::{
     host::{Backoff, Instant},
     matching::{Answer, Expect, Lists},
     model::{Place, Range, Requirement, Timeout, Version},
-    session::{Failure, Limit, NotPassed, Operation, Session, StepError, StepState, Timing, run_step},
+    session::{Failure, Limit, NotPassed, RunnableStep, Session, StepError, StepState, Timing, run_step},
 };
 
 pub type StepResult<T = ()> = Result<T, StepError>;
@@ -121,7 +121,7 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
 }
 
 #[async_trait]
-impl Operation for Step {
+impl RunnableStep for Step {
     fn place(&self) -> &Place {
         &self.place
     }

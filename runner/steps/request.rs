@@ -61,7 +61,7 @@ impl RawRequest {
         }
     }
 
-    pub fn reads_history(&self) -> bool {
+    pub fn reads_server_counters(&self) -> bool {
         let path = self.path.to_string();
         ["/metrics", "/debug/", "/statusz"].iter().any(|start| path.starts_with(start))
     }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Request, Resource},
-    audit::{grants_of, until_in_force},
+    audit::{grants_of, wait_for_authorizer},
     cluster::pki::Authority,
     host::{free_port, write_private},
     model::{Fault, FaultContext},
@@ -86,7 +86,7 @@ impl StartStep {
         if let Some(recorder) = &session.testbed.recorder {
             let user = format!("system:serviceaccount:{namespace}:{name}");
             let grants = grants_of(session.api(), &user).await?;
-            until_in_force(session.api(), &grants).await?;
+            wait_for_authorizer(session.api(), &grants).await?;
             recorder.note_account(&user, session.namespace.id(), &self.name, grants);
         }
         match self.in_cluster {

@@ -14,7 +14,7 @@ use crate::{
     host::{Backoff, Instant, timeout_at},
     matching::Answer,
     model::{Place, Timeout},
-    session::{Failure, Lookup, Operation, Session, StepError, StepState, Target, Timing},
+    session::{Failure, Lookup, RunnableStep, Session, StepError, StepState, Target, Timing},
 };
 
 /// The part of a step that follows its success.
@@ -32,7 +32,7 @@ enum WatchEvent {
 }
 
 #[async_trait]
-impl Operation for Stays<'_> {
+impl RunnableStep for Stays<'_> {
     fn place(&self) -> &Place {
         &self.step.place
     }

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use super::{Loaded, builtin};
 use crate::{
     host::key_for_secrets_in,
-    input::{Document, InputError, MATRIX_FILES, Outline, Position, data_files},
+    input::{Document, InputError, ItemDigests, MATRIX_FILES, Position, data_files},
     model::{Digest, Problem},
 };
 
@@ -21,7 +21,7 @@ pub(super) struct SourceFile {
     pub document: Document,
     dir: PathBuf,
     is_builtin: bool,
-    outline: OnceLock<(Outline, Option<&'static str>)>,
+    outline: OnceLock<(ItemDigests, Option<&'static str>)>,
 }
 
 impl SourceFile {
@@ -31,7 +31,7 @@ impl SourceFile {
 
     /// The digest of the test, or the setup step, that is written at `at`.
     pub fn digest_at(&self, at: Position) -> Digest {
-        let read = || (Outline::of(&self.document), key_for_secrets_in(self.document.text().as_bytes()));
+        let read = || (ItemDigests::of(&self.document), key_for_secrets_in(self.document.text().as_bytes()));
         let (outline, key) = self.outline.get_or_init(read);
         Digest::of((outline.digest_at(at), key))
     }

@@ -66,7 +66,7 @@ impl MarkTable {
 }
 
 impl TestMarks {
-    pub fn put_on(self, test: Test) -> Test {
+    pub fn apply_to(self, test: Test) -> Test {
         Test {
             versions: self.versions,
             known_failures: self.known_failure.0,

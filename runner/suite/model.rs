@@ -62,7 +62,7 @@ pub struct Isolation {
     /// Whether what a test created is removed before the next begins.
     pub clean_up: bool,
     /// Whether the tests may go to different shards.
-    pub is_divisible: bool,
+    pub is_shardable: bool,
 }
 
 /// The cluster that a suite was written for.
@@ -134,12 +134,12 @@ pub trait Body: Send + Sync {
     }
 
     /// Whether the test reads what a server has counted since it started, which no reset undoes.
-    fn reads_history(&self) -> bool {
+    fn reads_server_counters(&self) -> bool {
         false
     }
 
     /// Whether the test's known failures are another test's too, so that this test may pass.
-    fn shares_marks(&self) -> bool {
+    fn shares_known_failures(&self) -> bool {
         false
     }
 
@@ -151,34 +151,11 @@ pub trait Body: Send + Sync {
 
 /// What runs on a cluster before the tests. Its session lasts as long as theirs.
 #[async_trait]
-pub trait Setup: Send + Sync {
-    async fn run(&self, session: &mut Session) -> Result<(), NotPassed>;
+pub trait Setup: Body {
+    async fn set_up(&self, session: &mut Session) -> Result<(), NotPassed>;
 
     /// Whether the setup can run before the controllers start.
     fn only_installs_crds(&self) -> bool;
-
-    /// The setup's steps as a [`Body`], to which the methods below forward.
-    fn as_body(&self) -> &dyn Body;
-
-    fn runs_commands(&self) -> bool {
-        self.as_body().runs_commands()
-    }
-
-    fn install_steps(&self) -> Vec<&InstallStep> {
-        self.as_body().install_steps()
-    }
-
-    fn named_paths(&self) -> Vec<PathBuf> {
-        self.as_body().named_paths()
-    }
-
-    fn starts_processes(&self) -> bool {
-        self.as_body().starts_processes()
-    }
-
-    fn input_digest(&self) -> Option<InputDigest> {
-        self.as_body().input_digest()
-    }
 }
 
 /// What a test does on a column that is upgraded.
@@ -202,7 +179,7 @@ impl Suite {
         Self {
             tests: vec![Arc::new(test)],
             rows,
-            isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true, is_divisible: false }),
+            isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true, is_shardable: false }),
             ..Self::new(name)
         }
     }
@@ -214,7 +191,7 @@ impl Suite {
             description: self.description.clone(),
             install: matches!(self.rows, Rows::Objects | Rows::UpgradedObjects),
             upgrade: self.rows == Rows::UpgradedObjects,
-            finds_rows: self.finds_its_rows(),
+            finds_rows: self.has_dynamic_rows(),
             helm: self.helm.clone(),
             charts: self.charts.clone(),
             tests: self.tests.iter().map(test).collect(),
@@ -222,7 +199,7 @@ impl Suite {
     }
 
     /// Whether the rows are known only once the suite has run.
-    pub fn finds_its_rows(&self) -> bool {
+    pub fn has_dynamic_rows(&self) -> bool {
         self.rows != Rows::Tests
     }
 
@@ -232,7 +209,7 @@ impl Suite {
 
     /// Whether a test may rely on what an earlier one did.
     pub fn has_dependent_tests(&self) -> bool {
-        matches!(&self.isolation, Some(own) if !own.is_divisible && (own.parallel == 1 || !own.clean_up))
+        matches!(&self.isolation, Some(own) if !own.is_shardable && (own.parallel == 1 || !own.clean_up))
     }
 
     pub fn cluster_need(&self) -> &ClusterNeed {

@@ -16,7 +16,7 @@ pub fn suite(name: &str, tests: &[&str]) -> Suite {
 /// A suite with a cluster of its own.
 pub fn isolated(name: &str, parallel: usize, tests: &[&str]) -> Suite {
     Suite {
-        isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_divisible: false }),
+        isolation: Some(Isolation { cluster: ClusterNeed::Any, parallel, clean_up: true, is_shardable: false }),
         ..suite(name, tests)
     }
 }

@@ -73,9 +73,9 @@ impl Body for Steps {
         Some(InputDigest { content: Digest::of((digest, installs)), places })
     }
 
-    fn reads_history(&self) -> bool {
+    fn reads_server_counters(&self) -> bool {
         self.actions()
-            .any(|action| matches!(action, Action::Request(request) if request.reads_history()))
+            .any(|action| matches!(action, Action::Request(request) if request.reads_server_counters()))
     }
 
     fn has_work_for(&self, version: Version) -> bool {
@@ -93,7 +93,7 @@ impl Body for Steps {
 
 #[async_trait]
 impl Setup for Steps {
-    async fn run(&self, session: &mut Session) -> Result<(), NotPassed> {
+    async fn set_up(&self, session: &mut Session) -> Result<(), NotPassed> {
         session.namespace.ensure_labels(&session.testbed).await?;
         run_steps(session, &self.steps, self.timeout).await
     }
@@ -101,9 +101,5 @@ impl Setup for Steps {
     fn only_installs_crds(&self) -> bool {
         self.actions()
             .all(|action| matches!(action, Action::Objects(step) if step.only_installs_crds()))
-    }
-
-    fn as_body(&self) -> &dyn Body {
-        self
     }
 }

@@ -1,6 +1,6 @@
 //! Each flag and key has its effect, or is refused or warned about.
 
-use crate::project::{NEWEST, Project, TRIVIAL};
+use crate::project::{Project, TRIVIAL};
 
 #[test]
 fn a_flag_that_has_no_effect_gets_a_warning() {

@@ -107,7 +107,11 @@ fn mistakes_on_the_command_line() {
         .run(&["run", "--out", "taken"])
         .exits(3)
         .says("cannot write to taken");
- project.env("KUBEMATRIX_STOP_TIMEOUT", "5").run(&["run"]).exits(2).says("KUBEMATRIX_STOP_TIMEOUT: `5` is not a time-out");
+    project
+        .env("KUBEMATRIX_STOP_TIMEOUT", "5")
+        .run(&["run"])
+        .exits(2)
+        .says("KUBEMATRIX_STOP_TIMEOUT: `5` is not a time-out");
 }
 
 #[test]

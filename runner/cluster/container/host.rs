@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::{Claim, ContainerEngine};
-use crate::{binaries::Store, cluster::Image, model::Fault, results::Progress};
+use crate::{binaries::Store, cluster::Image, model::Fault, results::DownloadProgress};
 
 pub struct ContainerHost {
     pub store: Arc<Store>,
@@ -43,9 +43,9 @@ impl ContainerHost {
         if self.store.offline {
             return Err(Fault::unavailable(format!("{runtime} has no image {node}, and --offline is set")));
         }
-        self.store.report_download(node.as_str(), Progress::Started { bytes: None });
+        self.store.report_download(node.as_str(), DownloadProgress::Started { bytes: None });
         let pulled = engine.pull(node, key).await;
-        self.store.report_download(node.as_str(), Progress::Ended);
+        self.store.report_download(node.as_str(), DownloadProgress::Ended);
         pulled
     }
 

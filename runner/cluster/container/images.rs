@@ -9,7 +9,7 @@ use crate::{
     model::{Minor, Problem, Selector, Version, VersionSpec},
 };
 
-pub struct Catalog<'a> {
+pub struct ImageCatalog<'a> {
     /// The provider's key in matrix.yaml.
     pub key: &'static str,
     pub table: BTreeMap<Version, Image>,
@@ -18,7 +18,7 @@ pub struct Catalog<'a> {
     pub guess: &'a dyn Fn(Version) -> Option<Image>,
 }
 
-impl Catalog<'_> {
+impl ImageCatalog<'_> {
     pub fn select(&self, selector: &Selector) -> Result<Vec<(Version, Image)>, Problem> {
         let versions = match (selector, self.own) {
             (Selector::Named(VersionSpec::Exact(version)), _) => vec![*version],
@@ -63,14 +63,14 @@ impl Catalog<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Selection;
+    use crate::model::VersionSelection;
 
     fn select(own: Option<&str>, selection: &str) -> Result<Vec<String>, String> {
         let own = own.map(|image| image.parse().unwrap());
         let table =
             ["1.29.4", "1.30.0", "1.30.8"].map(|text| (text.parse().unwrap(), format!("t:{text}").parse().unwrap()));
-        let catalog = Catalog { key: "kind", table: table.into(), own: own.as_ref(), guess: &|_| None };
-        let selection: Selection = selection.parse().unwrap();
+        let catalog = ImageCatalog { key: "kind", table: table.into(), own: own.as_ref(), guess: &|_| None };
+        let selection: VersionSelection = selection.parse().unwrap();
         let selected = catalog.select(&selection.0[0]).map_err(|problem| problem.to_string())?;
         Ok(selected.iter().map(|(version, image)| format!("{version} {image}")).collect())
     }

@@ -11,6 +11,6 @@ mod relay;
 pub use claim::{Claim, sweep};
 pub use engine::{ContainerEngine, Runtime};
 pub use host::ContainerHost;
-pub use images::Catalog;
+pub use images::ImageCatalog;
 pub use inotify::inotify_advice;
 pub use nodes::{Distribution, Nodes};

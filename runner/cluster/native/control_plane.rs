@@ -93,7 +93,7 @@ impl ControlPlane {
             exit: Some(plane.exit.clone()),
             lifecycle: Some(plane.clone()),
             controllers: if has_controllers { Some(plane.clone()) } else { None },
-            
+
             resettable: Some(plane.clone()),
             ..Cluster::new(plane.api.clone())
         })
@@ -268,4 +268,3 @@ impl Controllers for ControlPlane {
         self.start_tier(Tier::Controllers).await
     }
 }
-

@@ -6,7 +6,7 @@ use super::components::Component;
 use crate::{
     binaries::Program,
     cluster::handle::ServerExit,
-    host::{LAZY_GO_COLLECTOR, Process, describe_exit, log_tail},
+    host::{Process, REDUCED_GO_GC, describe_exit, log_tail},
     model::{Fault, FaultContext, FaultKind},
 };
 
@@ -24,7 +24,7 @@ impl ServerProcess {
         let append = File::options().create(true).append(true).clone();
         let open = || append.open(&log).doing(format_args!("write {}", log.display()));
         // The user's ETCD_*, KUBECONFIG and proxy settings must not reach the server.
-        command.env_clear().envs([LAZY_GO_COLLECTOR]).envs(env.iter().copied());
+        command.env_clear().envs([REDUCED_GO_GC]).envs(env.iter().copied());
         command.stdin(Stdio::null()).stdout(open()?).stderr(open()?);
         let path = command.as_std().get_program().to_owned();
         let mut process = Process::spawn(command).doing(format_args!("start {}", path.display()))?;

@@ -84,7 +84,7 @@ impl Lease {
             exit: Some(exit),
             lifecycle: Some(lease.clone()),
             controllers: if is_native { Some(lease.clone()) } else { None },
-            
+
             lease: Some(lease),
             ..Cluster::new(Api::connect(grant.access).await?)
         }))
@@ -152,4 +152,3 @@ impl Controllers for Lease {
         self.keeper.ask(KeeperRequest::ResyncControllers).await.map(drop)
     }
 }
-

@@ -9,4 +9,4 @@ mod registry;
 pub use keeper::{KeeperSpec, Lifetime, keep};
 pub use lease::Lease;
 pub use protocol::KeeperState;
-pub use registry::{KeeperInfo, ParentLink, Registry};
+pub use registry::{KeeperInfo, KeeperRegistry, ParentLink};

@@ -30,7 +30,7 @@ const WORK_LIMIT: Duration = Duration::from_secs(20 * 60);
 const STOP_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Registry(PathBuf);
+pub struct KeeperRegistry(PathBuf);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeeperInfo {
@@ -48,7 +48,7 @@ pub struct ParentLink(#[expect(dead_code, reason = "held to keep it open")] Chil
 /// A keeper's record, which is removed when this is dropped.
 pub(super) struct Registration(LockedFile);
 
-impl Registry {
+impl KeeperRegistry {
     pub fn open(cache: &Path) -> Self {
         let own = env::var_os("KUBEMATRIX_WARM").filter(|path| !path.is_empty());
         Self(own.and_then(|path| std::path::absolute(path).ok()).unwrap_or_else(|| cache.join("warm")))

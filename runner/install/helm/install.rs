@@ -107,7 +107,7 @@ impl Installer<'_> {
     async fn chart_rows(&self, run: &HelmCommand<'_>, rendered: Rendered) -> Result<Vec<ChartRow>, Fault> {
         let Rendered { crds, templates, hooks } = rendered;
         // A CRD that helm has just installed may not be known yet, and what was known may be gone.
-        self.session.api().forget_kinds();
+        self.session.api().clear_discovery_cache();
         let is_among =
             |list: &[Manifest], row: &Row| list.iter().any(|one| Arc::ptr_eq(&one.header, &row.manifest.header));
         let mut objects = Vec::new();
@@ -141,7 +141,7 @@ impl Installer<'_> {
             let Some(key) = key.as_ref().filter(|_| is_sent_by_helm) else { continue };
             match run.log.last_relevant(key, succeeded) {
                 Some(write) => {
-                    row.finding.took = write.took;
+                    row.result.took = write.took;
                     match &write.answer {
                         Answer::Faked(reason) => row.skip(reason.clone()),
                         // helm leaves a CRD that is there already as it is.
@@ -168,7 +168,7 @@ impl Installer<'_> {
                 && let Some(failure) = row.failure()
             {
                 let message = failure.message.clone();
-                row.finding.outcome = Ok(());
+                row.result.outcome = Ok(());
                 row.warn(message);
             }
             *is_cause |= run.explain_wait(key, row);
@@ -210,7 +210,7 @@ impl Installer<'_> {
                 continue;
             }
             one.is_decided = true;
-            one.is_cause = one.row.finding.outcome.is_err();
+            one.is_cause = one.row.result.outcome.is_err();
         }
         Ok(())
     }
@@ -221,10 +221,10 @@ impl Installer<'_> {
             Ending::Failed { error, .. } | Ending::Stuck(_, error) => error,
             Ending::NotExercised(_, skip) => &skip.reason,
         };
-        let causes = || objects.iter().filter(|one| one.is_cause).map(|one| &one.row.finding);
+        let causes = || objects.iter().filter(|one| one.is_cause).map(|one| &one.row.result);
         let has_failed_row = causes().any(RowResult::has_failed);
         let (verb, place) = (run.verb, Place::whole(run.chart.path.display()));
-        let stopped = match causes().find_map(|cause| cause.outcome.clone().err()).filter(|_| !has_failed_row) {
+        let outcome = match causes().find_map(|cause| cause.outcome.clone().err()).filter(|_| !has_failed_row) {
             Some(NotPassed::Skipped(skip)) => {
                 NotPassed::Skipped(skip.context(format!("helm {verb} could not finish here")))
             }
@@ -232,7 +232,7 @@ impl Installer<'_> {
             None if self.is_owned_by_others(error) => NotPassed::Skipped(would_replace(error)),
             None => run.failure(format!("helm {verb} fails: {error}")).at(&place),
         };
-        Some(Refusal { stopped, is_explained: has_failed_row || failed_to_render })
+        Some(Refusal { outcome, is_explained: has_failed_row || failed_to_render })
     }
 
     fn is_owned_by_others(&self, error: &str) -> bool {
@@ -254,7 +254,7 @@ fn blame_stored_release(error: &str, previous: Option<&Installation>, objects: &
             "helm cannot upgrade the release, which has it stored as {stored_as}; that is no longer served"
         )));
         let one = ChartRow { row, key: None, role: HelmRole::Template, is_decided: true, is_cause: true };
-        match objects.iter_mut().find(|one| one.row.finding.name == old.finding.name) {
+        match objects.iter_mut().find(|one| one.row.result.name == old.result.name) {
             Some(same) => *same = one,
             None => objects.push(one),
         }

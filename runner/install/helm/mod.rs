@@ -27,7 +27,7 @@ use self::values::Values;
 use super::{DEFAULT_NAMESPACE, Source};
 use crate::{
     binaries::HelmVersion,
-    host::{LAZY_GO_COLLECTOR, Scratch},
+    host::{REDUCED_GO_GC, Scratch},
     input::{CHART_FILE, Document, IGNORE_FILE, OwnFiles},
     model::{Digest, Fault, FaultContext, Object},
 };
@@ -80,7 +80,7 @@ impl Chart {
     fn command(&self, verb: &str, namespace: &str, flags: &[String]) -> Command {
         let location = self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path().join("chart"));
         let mut helm = Command::new(&self.helm.path);
-        helm.envs([LAZY_GO_COLLECTOR]).env_remove("HELM_DEBUG");
+        helm.envs([REDUCED_GO_GC]).env_remove("HELM_DEBUG");
         helm.args([verb, "--namespace", namespace]).args(self.values.flags()).args(flags);
         helm.args(["--", &self.release]).arg(location);
         helm

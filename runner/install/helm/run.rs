@@ -99,7 +99,7 @@ impl HelmCommand<'_> {
     pub fn explain_wait(&self, key: &ObjectKey, row: &mut Row) -> bool {
         let tracked = self.workloads.iter().rfind(|(own, _)| own == key).map(|(_, tracked)| tracked);
         for note in tracked.iter().flat_map(|tracked| &tracked.assumptions) {
-            row.finding.passed_by = Some(Rule::AssumedPresent);
+            row.result.passed_by = Some(Rule::AssumedPresent);
             row.note(&format!("not exercised: {note}"));
         }
         match (&self.ending, tracked.map(|tracked| &tracked.state)) {

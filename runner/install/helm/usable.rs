@@ -7,7 +7,7 @@ use lazy_regex::regex;
 
 use super::{Chart, OUTSIDE_KUBE_VERSION, RENDER_LIMIT, error_of};
 use crate::{
-    host::{judge_tool, run_captured},
+    host::{require_tool_success, run_captured},
     model::Fault,
 };
 
@@ -72,7 +72,7 @@ impl Chart {
         let captured = run_captured(helm.env("KUBECONFIG", "/dev/null"), RENDER_LIMIT).await?;
         match captured.status.and_then(|status| status.code()) {
             Some(1) if captured.shortage.is_none() => Ok(Some(error_of(&self.errors(&captured.stderr)))),
-            _ => judge_tool(&helm, &captured).map(|()| None),
+            _ => require_tool_success(&helm, &captured).map(|()| None),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{host::list_item, input::Document, install::Source, secrets};
+use crate::{host::csv_quoted, input::Document, install::Source, secrets};
 
 pub(super) struct Values {
     pub files: Vec<PathBuf>,
@@ -22,7 +22,7 @@ impl Values {
     }
 
     pub fn flags(&self) -> impl Iterator<Item = String> {
-        let files = self.files.iter().map(|file| format!("--values={}", list_item(file)));
+        let files = self.files.iter().map(|file| format!("--values={}", csv_quoted(file)));
         files.chain(self.settings.iter().cloned())
     }
 }

@@ -146,7 +146,7 @@ impl PodObserver<'_> {
         error: StartError,
     ) -> Result<Option<Blocker>, Fault> {
         let reason = format!("{}: {}", error.reason, error.message);
-        let Some(missing) = error.lack else {
+        let Some(missing) = error.missing_ref else {
             return Ok(match error.reason {
                 "FailedMount" if tracked.goal == PodGoal::Admitted => None,
                 "FailedMount" => Some((self.unsure(), reason)),

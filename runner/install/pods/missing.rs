@@ -29,7 +29,7 @@ impl PodObserver<'_> {
         let (mut found, mut assumed) = (Vec::new(), Vec::new());
         while let Some(error) = StartError::of(api, &pod, self.session.testbed.version()).await? {
             let cause = format!("{}: {}", error.reason, error.message);
-            let Some(missing) = error.lack.filter(|missing| !assumed.contains(&Dependency::of(missing))) else {
+            let Some(missing) = error.missing_ref.filter(|missing| !assumed.contains(&Dependency::of(missing))) else {
                 found.push(ObjectEvidence::PodsBlocked(cause));
                 break;
             };

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Address, Request, media},
+    api::{Request, ResourcePath, media},
     install::{Installation, Installer},
     model::Fault,
 };
@@ -61,7 +61,7 @@ impl Installer<'_> {
 
 /// The name of a disarmed webhook in `configuration` that would have been called about `request`, which is in `namespace`.
 pub fn would_be_called<'a>(configuration: &'a Value, request: &Request, namespace: &Value) -> Option<&'a str> {
-    let address = Address::of(request.bare_path())?;
+    let address = ResourcePath::of(request.bare_path())?;
     let object: Value = serde_json::from_slice(&request.body).unwrap_or_default();
     let operations: &[&str] = match request.method {
         Method::POST => &["CREATE"],
@@ -93,7 +93,7 @@ pub fn would_be_called<'a>(configuration: &'a Value, request: &Request, namespac
 }
 
 pub fn is_about_webhooks(path: &str) -> bool {
-    Address::of(path).is_some_and(|address| {
+    ResourcePath::of(path).is_some_and(|address| {
         address.group == "admissionregistration.k8s.io" && address.resource.ends_with("webhookconfigurations")
     })
 }

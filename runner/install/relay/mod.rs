@@ -19,8 +19,8 @@ use super::{
     not_exercised::{needs_conversion, no_conversion, not_exercised},
 };
 use crate::{
-    api::{Address, Api, Call, Request, Resource, Response},
-    host::{Captured, Instant, LAZY_GO_COLLECTOR, Process, describe_exit, failure_line},
+    api::{Api, Call, Request, Resource, ResourcePath, Response},
+    host::{Captured, Instant, Process, REDUCED_GO_GC, describe_exit, failure_line},
     judge::Skip,
     model::{Fault, FaultContext},
     session::{NAMESPACES, Session, StepError},
@@ -126,7 +126,7 @@ impl<'a> Relay<'a> {
             }
         }
         command.env("KUBECONFIG", kubeconfig).env("KUBECACHEDIR", dir.path());
-        command.envs([("KUBERC", "off"), LAZY_GO_COLLECTOR]);
+        command.envs([("KUBERC", "off"), REDUCED_GO_GC]);
         let program = command.as_std().get_program().to_string_lossy().into_owned();
         let name = program.rsplit('/').next().unwrap_or_default();
         let captured = tokio::select! {
@@ -176,7 +176,7 @@ impl<'a> Relay<'a> {
     async fn write(&self, mut request: Request) -> Result<Response, Fault> {
         let began = Instant::now();
         let key = ObjectKey::of_request(&request);
-        let is_secret = Address::of(request.bare_path()).is_some_and(|address| address.resource == "secrets");
+        let is_secret = ResourcePath::of(request.bare_path()).is_some_and(|address| address.resource == "secrets");
         // The body may be protobuf.
         let head = &request.body[..request.body.len().min(256)];
         let is_release = is_secret && memchr::memmem::find(head, RELEASE_PREFIX.as_bytes()).is_some();
@@ -252,7 +252,7 @@ impl<'a> Relay<'a> {
         causes.retain(|cause| cause.field.as_deref().is_some_and(|field| field != "<nil>"));
         let lacks_default =
             !causes.is_empty() && causes.iter().all(|cause| cause.reason.as_deref() == Some("FieldValueRequired"));
-        let address = Address::of(request.bare_path()).filter(|address| lacks_default && address.is_custom());
+        let address = ResourcePath::of(request.bare_path()).filter(|address| lacks_default && address.is_custom());
         let Some(address) = address else { return Ok(None) };
         let api = self.session.api();
         let list = api.get(MUTATING_WEBHOOKS).await?.body();

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{
     api::{Access, Api, Request, Response, media},
     model::{Fault, FaultContext},
-    session::{Handler, LoopbackServer},
+    session::{LoopbackHandler, LoopbackServer},
 };
 
 /// Far more than an apiserver takes, so that the refusal is its own.
@@ -67,7 +67,7 @@ impl RelayServer {
     }
 }
 
-impl Handler for Forwarder {
+impl LoopbackHandler for Forwarder {
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
         let (head, body) = request.into_parts();
         if head.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != self.authorization) {

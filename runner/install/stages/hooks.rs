@@ -49,13 +49,13 @@ impl Installer<'_> {
         if let Some(workload) = workload.filter(|_| hook.kind() != "Pod") {
             pod = Some(workload.try_pod(self.session.api(), row.object_namespace()).await?);
         }
-        let refusal = match &row.finding.outcome {
+        let refusal = match &row.result.outcome {
             Err(NotPassed::Skipped(_) | NotPassed::Fault(_)) => return Ok(Vec::new()),
             Err(NotPassed::Failed(failure)) => Some(failure.message.clone()),
             Ok(()) => pod.as_ref().filter(|trial| is_refused(trial)).map(|trial| format!("got {trial}")),
         };
         let is_not_found = row.refusal().is_some_and(|call| call.response.is_not_found());
-        row.finding.outcome = Ok(());
+        row.result.outcome = Ok(());
         let needed = siblings.iter().find(|(other, _)| is_prerequisite(other, hook, row.object_namespace()));
         if let Some((other, _)) = needed.filter(|_| is_not_found) {
             return Ok(vec![ObjectEvidence::Assumed(format!("this hook was not run, and it needs the hook {other}"))]);

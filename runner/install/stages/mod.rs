@@ -43,11 +43,11 @@ impl Installer<'_> {
             let is_blocked = matches!(evidence, ObjectEvidence::PodsBlocked(_));
             match judge_object(evidence, self.capabilities, self.options.wait) {
                 Effect::Note(rule, text) => {
-                    row.finding.passed_by = row.finding.passed_by.or((rule != Rule::AsExpected).then_some(rule));
+                    row.result.passed_by = row.result.passed_by.or((rule != Rule::AsExpected).then_some(rule));
                     row.note(&text);
                 }
                 Effect::Warn(text) => {
-                    row.finding.pods_blocked |= is_blocked;
+                    row.result.pods_blocked |= is_blocked;
                     row.warn(text);
                 }
                 Effect::Skip(skip) => row.skip(skip),

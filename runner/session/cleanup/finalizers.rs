@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Cleanup, Deletion, within_limit};
 use crate::{
-    api::{Address, Kinds, Request},
+    api::{KindFilter, Request, ResourcePath},
     host::{Backoff, Instant},
     model::Fault,
     session::{Testbed, cascade::ownership_of, ledger::Created, server_object::ServerObject},
@@ -56,7 +56,7 @@ impl Cleanup<'_> {
     /// The objects that this cleanup is for, as they are now.
     async fn current_objects(&self) -> Result<Vec<ServerObject>, Fault> {
         if self.session.is_none() && !self.testbed.capabilities.is_shared() {
-            let mut all = self.list(None, Kinds::All).await?;
+            let mut all = self.list(None, KindFilter::All).await?;
             // k3s has finalizers and custom resources of its own in kube-system.
             all.retain(|object| !object.is_node() && !object.belongs_to("kube-system"));
             return Ok(all);
@@ -68,7 +68,7 @@ impl Cleanup<'_> {
         let is_open = |object: &&ServerObject| object.is_namespace() && object.deletion_timestamp.is_none();
         let namespaces: Vec<&str> = objects.iter().filter(is_open).map(|object| &*object.name).collect();
         if !namespaces.is_empty() && (self.ran_commands || !self.processes.is_empty()) {
-            let kinds = if self.ran_commands { Kinds::All } else { Kinds::Custom };
+            let kinds = if self.ran_commands { KindFilter::All } else { KindFilter::Custom };
             let mut inside = self.list(Some(&namespaces), kinds).await?;
             if self.testbed.capabilities.is_shared() {
                 let ownership = within_limit(ownership_of(self.testbed, &inside)).await?;
@@ -109,7 +109,7 @@ impl Cleanup<'_> {
         // The finalizers may have been removed while the cleanup was waiting for an earlier object.
         let Some(object) = self.read(&object).await? else { return Ok(()) };
         // On a shared cluster, a finalizer may be the only thing that tells someone else's controller to clean up.
-        let is_of_own_kind = Address::of(&object.path).is_some_and(|address| ledger.crd_of(&address).is_some());
+        let is_of_own_kind = ResourcePath::of(&object.path).is_some_and(|address| ledger.crd_of(&address).is_some());
         let may_force = |name: &&str| !capabilities.is_shared() || is_of_own_kind || ledger.has_set(name, &object);
         let (forced, kept): (Vec<_>, Vec<_>) = self.finalizers(&object).into_iter().partition(may_force);
         if !forced.is_empty() {

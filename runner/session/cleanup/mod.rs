@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Processes, Testbed, cascade::Cascade, ledger::Created, server_object::ServerObject};
 use crate::{
-    api::{Address, Kinds, Request, Response, media},
+    api::{KindFilter, Request, ResourcePath, Response, media},
     host::{Backoff, Instant, Interrupt, NAMESPACE_PREFIX, timeout},
     model::Fault,
 };
@@ -143,7 +143,7 @@ impl<'a> Cleanup<'a> {
         if object.is_namespace() && !self.testbed.capabilities.has_controllers() {
             // Nothing else would finish the deletion, and the contents would come back with the namespace's name.
             if !name.starts_with(NAMESPACE_PREFIX) {
-                for inside in self.list(Some(&[name]), Kinds::All).await? {
+                for inside in self.list(Some(&[name]), KindFilter::All).await? {
                     self.delete(&inside).await?;
                 }
             }
@@ -188,7 +188,9 @@ impl<'a> Cleanup<'a> {
         for claim in cascade.own_claims() {
             self.send_deletion(claim).await?;
         }
-        let resource = Address::of(&object.path).map(|address| address.qualified_resource()).unwrap_or_default();
+        let resource = ResourcePath::of(&object.path)
+            .map(|address| address.qualified_resource())
+            .unwrap_or_default();
         let command = self.testbed.api().access.deletion_command(&resource, &object.name);
         Ok(Deletion::Kept(format!("deleting it {danger}; once that is safe, run `{command}`")))
     }
@@ -222,7 +224,7 @@ impl<'a> Cleanup<'a> {
     }
 
     /// A kind that cannot be listed is left out.
-    async fn list(&self, namespaces: Option<&[&str]>, kinds: Kinds) -> Result<Vec<ServerObject>, Fault> {
+    async fn list(&self, namespaces: Option<&[&str]>, kinds: KindFilter) -> Result<Vec<ServerObject>, Fault> {
         Ok(within_limit(ServerObject::list_all(self.testbed.api(), namespaces, kinds)).await?.items)
     }
 

@@ -13,7 +13,7 @@ use super::{
     server_object::{CRD_RESOURCE, ServerObject},
 };
 use crate::{
-    api::{Address, Call, Kinds, Request, Resource, Response, ServedBy, media},
+    api::{Call, KindFilter, Request, Resource, ResourcePath, Response, ServedBy, media},
     model::Fault,
 };
 
@@ -31,7 +31,7 @@ pub(super) async fn review(session: &Session, request: &Request) -> Result<Decis
         return Ok(Decision::Send);
     }
     let foreign = || Decision::Skip(format!("it would change {}, which this run did not create", request.bare_path()));
-    let Some(address) = Address::of(request.bare_path()) else { return Ok(foreign()) };
+    let Some(address) = ResourcePath::of(request.bare_path()) else { return Ok(foreign()) };
     if address.group.is_empty() && address.resource == "nodes" {
         return Ok(Decision::Skip("it changes nodes, which is never done on an existing cluster".into()));
     }
@@ -117,11 +117,11 @@ async fn review_write(
 }
 
 /// Whether a namespace that the run created holds something of someone else's that the write could select or restrict.
-async fn is_in_use(testbed: &Testbed, address: &Address<'_>) -> Result<bool, Fault> {
+async fn is_in_use(testbed: &Testbed, address: &ResourcePath<'_>) -> Result<bool, Fault> {
     if address.is_custom() || address.subresource.is_some() || address.resource == "rolebindings" {
         return Ok(false);
     }
-    let mut kinds = testbed.api().stored_kinds(Kinds::All).await?;
+    let mut kinds = testbed.api().stored_kinds(KindFilter::All).await?;
     if !["resourcequotas", "limitranges"].contains(&address.resource) {
         kinds.items.retain(|kind| ["pods", "replicasets"].contains(&&*kind.plural));
     }
@@ -132,7 +132,7 @@ async fn is_in_use(testbed: &Testbed, address: &Address<'_>) -> Result<bool, Fau
 
 /// Why to skip a test whose Namespace or CRD exists already, perhaps because an earlier run had to keep it.
 pub(super) fn name_is_taken(testbed: &Testbed, Call { request, response }: &Call) -> Option<String> {
-    let resource = Address::of(request.bare_path())?.qualified_resource();
+    let resource = ResourcePath::of(request.bare_path())?.qualified_resource();
     let is_refused = request.method == Method::POST && response.status == StatusCode::CONFLICT;
     let has_contents = ["namespaces", CRD_RESOURCE].contains(&&*resource);
     if !testbed.capabilities.is_shared() || !is_refused || !has_contents || request.is_dry_run() {
@@ -154,7 +154,7 @@ enum Affected {
 
 async fn affected_by(
     testbed: &Testbed,
-    address: &Address<'_>,
+    address: &ResourcePath<'_>,
     request: &Request,
     location: Location,
 ) -> Result<Affected, Fault> {
@@ -175,10 +175,10 @@ async fn affected_by(
     let Some(namespace) = address.namespace.filter(|_| location == Location::OwnNamespace) else {
         return Ok(Affected::Foreign);
     };
-    let inside = ServerObject::list_all(testbed.api(), Some(&[namespace]), Kinds::All).await?;
+    let inside = ServerObject::list_all(testbed.api(), Some(&[namespace]), KindFilter::All).await?;
     let ownership = ownership_of(testbed, &inside.items).await?;
     let is_in_collection =
-        |one: &&ServerObject| Address::of(&one.path).is_some_and(|own| own.resource == address.resource);
+        |one: &&ServerObject| ResourcePath::of(&one.path).is_some_and(|own| own.resource == address.resource);
     let is_ours = match &object {
         Some(object) => ownership.has(object),
         None => inside.gaps.is_empty() && inside.items.iter().filter(is_in_collection).all(|one| ownership.has(one)),
@@ -187,7 +187,7 @@ async fn affected_by(
 }
 
 /// `None` unless the run created the resource's CRD, in which case nobody else acts on the resource.
-async fn safety_by_own_crd(testbed: &Testbed, address: &Address<'_>) -> Result<Option<Safety>, Fault> {
+async fn safety_by_own_crd(testbed: &Testbed, address: &ResourcePath<'_>) -> Result<Option<Safety>, Fault> {
     let Some(path) = testbed.ledger.crd_of(address) else { return Ok(None) };
     let crd = testbed.api().get(path).await?;
     Ok(Some(match crd.body()["spec"]["conversion"]["strategy"] == "Webhook" {

@@ -1,7 +1,7 @@
 //! The list of what can be written to a shared cluster without affecting anyone else. What is not on it cannot.
 
 use super::contents::Check;
-use crate::api::{Address, ServedBy};
+use crate::api::{ResourcePath, ServedBy};
 
 /// Subresources that act on their object alone, which is the run's own.
 const SUBRESOURCES: [&str; 8] = ["status", "scale", "token", "eviction", "binding", "resize", "finalize", "proxy"];
@@ -26,7 +26,7 @@ pub(super) enum Safety {
     Unknown(&'static str),
 }
 
-pub(super) fn safety(address: &Address<'_>, location: Location, served_by: ServedBy) -> Safety {
+pub(super) fn safety(address: &ResourcePath<'_>, location: Location, served_by: ServedBy) -> Safety {
     let known = match (address.subresource, location) {
         // Nodes take the traffic for the addresses in a Service's status.
         (Some("status"), _) if address.resource == "services" => None,
@@ -46,7 +46,7 @@ pub(super) fn safety(address: &Address<'_>, location: Location, served_by: Serve
     }))
 }
 
-fn anywhere(address: &Address<'_>) -> Option<Safety> {
+fn anywhere(address: &ResourcePath<'_>) -> Option<Safety> {
     match (address.group, address.resource) {
         ("" | "events.k8s.io", "events")
         | ("rbac.authorization.k8s.io", "roles")
@@ -55,7 +55,7 @@ fn anywhere(address: &Address<'_>) -> Option<Safety> {
     }
 }
 
-fn in_other_namespace(address: &Address<'_>) -> Option<Safety> {
+fn in_other_namespace(address: &ResourcePath<'_>) -> Option<Safety> {
     match (address.group, address.resource) {
         ("", "configmaps" | "secrets" | "serviceaccounts") | ("coordination.k8s.io", "leases") => Some(Safety::Safe),
         ("rbac.authorization.k8s.io", "rolebindings") => Some(Safety::Depends(Check::Binding)),
@@ -63,7 +63,7 @@ fn in_other_namespace(address: &Address<'_>) -> Option<Safety> {
     }
 }
 
-fn in_own_namespace(address: &Address<'_>, served_by: ServedBy) -> Option<Safety> {
+fn in_own_namespace(address: &ResourcePath<'_>, served_by: ServedBy) -> Option<Safety> {
     Some(match (address.group, address.resource) {
         (
             "",
@@ -93,7 +93,7 @@ fn in_own_namespace(address: &Address<'_>, served_by: ServedBy) -> Option<Safety
     })
 }
 
-fn in_cluster(address: &Address<'_>) -> Option<Safety> {
+fn in_cluster(address: &ResourcePath<'_>) -> Option<Safety> {
     Some(match (address.group, address.resource) {
         ("", "namespaces")
         | ("node.k8s.io", "runtimeclasses")
@@ -122,7 +122,7 @@ mod tests {
         let check = |check| Some(Safety::Depends(check));
         let of = |path: &str, location| {
             let served_by = if path.contains("example") { ServedBy::Extension } else { ServedBy::Kubernetes };
-            let safety = safety(&Address::of(path).unwrap(), location, served_by);
+            let safety = safety(&ResourcePath::of(path).unwrap(), location, served_by);
             Some(safety).filter(|safety| !matches!(safety, Safety::Unknown(_)))
         };
         // In the run's own namespace, in another, and in kube-system.

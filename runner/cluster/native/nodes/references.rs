@@ -25,7 +25,7 @@ pub struct StartError {
     pub reason: &'static str,
     pub message: String,
     /// Set if the cause is a ConfigMap or a Secret, or a key of one.
-    pub lack: Option<MissingRef>,
+    pub missing_ref: Option<MissingRef>,
 }
 
 #[derive(Debug, Clone)]
@@ -33,7 +33,7 @@ pub struct MissingRef {
     /// `secrets` or `configmaps`.
     pub resource: String,
     pub name: String,
-    pub gap: MissingPart,
+    pub missing_part: MissingPart,
     /// Every key of the object that the Pod requires, missing or not.
     pub keys: Vec<String>,
 }
@@ -78,7 +78,7 @@ struct DataKeys {
 
 impl MissingRef {
     /// Whether a Pod with `spec` cannot start without this object.
-    pub fn stops(&self, spec: &PodSpec) -> bool {
+    pub fn is_required_by(&self, spec: &PodSpec) -> bool {
         let kind = if self.resource == "secrets" { RefKind::Secret } else { RefKind::ConfigMap };
         references_to(spec, kind, &self.name).next().is_some()
     }
@@ -110,15 +110,15 @@ impl StartError {
         let noun = if version.before(28) { "reference" } else { "name" };
         let message =
             format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
-        Some(Self { reason: "InvalidImageName", message, lack: None })
+        Some(Self { reason: "InvalidImageName", message, missing_ref: None })
     }
 
     pub(super) fn config(message: String) -> Self {
-        Self { reason: "CreateContainerConfigError", message, lack: None }
+        Self { reason: "CreateContainerConfigError", message, missing_ref: None }
     }
 
     fn mount(message: String) -> Self {
-        Self { reason: "FailedMount", message, lack: None }
+        Self { reason: "FailedMount", message, missing_ref: None }
     }
 }
 
@@ -200,7 +200,7 @@ impl<'a> References<'a> {
                 let found = (!response.is_not_found()).then(|| response.decode(format_args!("read a {singular}")));
                 self.known.insert(id.clone(), found.transpose()?);
             }
-            let (cause, gap) = match self.known.get(&id).and_then(Option::as_ref) {
+            let (cause, missing_part) = match self.known.get(&id).and_then(Option::as_ref) {
                 None => (format!("{singular} \"{name}\" not found"), MissingPart::Object),
                 Some(DataKeys { data, binary_data }) => {
                     let has = |key: &str| data.contains_key(key) || (volume.is_some() && binary_data.contains_key(key));
@@ -222,8 +222,8 @@ impl<'a> References<'a> {
             };
             let all = self.pod.spec.iter().flat_map(|spec| references_to(spec, kind, name));
             let keys = all.flat_map(|reference| reference.keys).map(str::to_owned).collect();
-            let lack = Some(MissingRef { resource, name: name.to_owned(), gap, keys });
-            return Ok(Some(StartError { lack, ..error }));
+            let missing_ref = Some(MissingRef { resource, name: name.to_owned(), missing_part, keys });
+            return Ok(Some(StartError { missing_ref, ..error }));
         }
         Ok(None)
     }

@@ -59,9 +59,9 @@ pub(super) async fn until_cached(api: &Api, collection: &str, revision: &str) ->
 pub(super) async fn until_schemas_are_gone(api: &Api) -> Result<(), Fault> {
     let probe = CrdProbe::new();
     api.require(probe.request.clone(), "create a CRD").await?;
-    probe.until_in(api, "/openapi/v2").await?;
+    probe.until_in_openapi(api, "/openapi/v2").await?;
     match api.get("/openapi/v3").await?.is_success() {
-        true => probe.until_in(api, "/openapi/v3").await,
+        true => probe.until_in_openapi(api, "/openapi/v3").await,
         false => Ok(()),
     }
 }

@@ -23,7 +23,7 @@ use super::{
     etcd::{DeletionWatch, Etcd, KeyValue},
 };
 use crate::{
-    api::{Api, Kinds},
+    api::{Api, KindFilter},
     host::Backoff,
     model::Fault,
 };
@@ -50,7 +50,7 @@ impl Snapshot {
             let mut keys = etcd.all(true).await?;
             keys.retain(|key, _| !is_apiserver_key(key));
             let discovery = discovery(api).await?;
-            let kinds = api.stored_kinds(Kinds::All).await?.items;
+            let kinds = api.stored_kinds(KindFilter::All).await?.items;
             let collections = kinds.iter().map(|kind| (kind.plural.clone(), kind.collection(None))).collect();
             let mut snapshot = Self { keys, deletions, discovery, collections, service_cidr: service_cidr(api).await? };
             tokio::time::sleep(quiet).await;

@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    KeeperInfo, KeeperState, Registry,
+    KeeperInfo, KeeperRegistry, KeeperState,
     protocol::{Connection, KeeperReply, LeaseGrant},
 };
 use crate::{
@@ -47,7 +47,7 @@ pub struct KeeperSpec {
     pub lifetime: Lifetime,
     pub idle: Duration,
     pub cache: PathBuf,
-    pub registry: Registry,
+    pub registry: KeeperRegistry,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl KeeperSpec {
             return None;
         }
         let contents: Vec<_> = self.provider.local_files().iter().map(|file| file_digest(file).ok()).collect();
-        Some(Digest::of((serde_json::json!(self.provider).to_string(), self.bare, contents)).to_string())
+        Some(Digest::of((serde_json::to_string(&self.provider).ok()?, self.bare, contents)).to_string())
     }
 }
 
@@ -182,7 +182,7 @@ impl Keeper {
             self.state.send_replace(KeeperState::Free);
             let mut connection = tokio::select! {
                 biased;
-                _ = cluster.died() => return Ok(Then::Replace),
+                _ = cluster.wait_for_exit() => return Ok(Then::Replace),
                 Some(connection) = self.next_borrower() => connection,
                 () = sleep(idle), if lifetime != Lifetime::WithParent => return Ok(Then::End),
             };
@@ -206,7 +206,7 @@ impl Keeper {
             let _ = connection.send(&KeeperReply::Granted(Box::new(grant.clone()))).await;
             let final_reply = tokio::select! {
                 () = connection.closed() => KeeperReply::Done,
-                fault = cluster.died() => KeeperReply::Failed(fault),
+                fault = cluster.wait_for_exit() => KeeperReply::Failed(fault),
                 () = self.refuse_borrowers(KeeperReply::State(KeeperState::InUse)) => KeeperReply::Done,
             };
             let is_held = self.is_held() && matches!(final_reply, KeeperReply::Done);
@@ -217,7 +217,7 @@ impl Keeper {
             if is_held {
                 tokio::select! {
                     () = self.until_idle(idle) => {}
-                    _ = cluster.died() => {}
+                    _ = cluster.wait_for_exit() => {}
                     () = self.refuse_borrowers(KeeperReply::State(KeeperState::Held)) => {}
                 }
             }
