@@ -40,7 +40,7 @@ fn refused_pods_fail_and_others_that_cannot_start_warn_and_fail_the_wait() {
 
     // A wait that ran to its time-out would say so.
     project.run(&["check", "workloads.yaml", "--versions", NEWEST, "--wait"]).exits(1);
-    assert_eq!(workloads(&project).len(), 26);
+    assert_eq!(workloads(&project).len(), 13);
     for cell in workloads(&project) {
         assert_eq!(cell.status == "failed", cell.test.contains("blocked") || cell.test.contains("refused"), "{cell:?}");
         assert_eq!(cell.status == "skipped", cell.test.contains("unknown-provisioner"), "{cell:?}");

@@ -71,9 +71,9 @@ tests:
 }
 
 #[test]
-fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
+fn the_only_port_is_the_apiservers_the_keys_are_private_and_a_signal_stops_everything() {
     let mut keys = Vec::new();
-    for version in [OLDEST, NEWEST] {
+    for (version, sent, code) in [(OLDEST, Signal::SIGINT, 130), (NEWEST, Signal::SIGTERM, 143)] {
         let project = Project::cold();
         let child = project.start_waiting(&["--versions", version]);
 
@@ -104,23 +104,13 @@ fn the_only_port_is_the_apiservers_on_loopback_and_the_keys_are_private() {
         assert_eq!([mode(""), mode("ca.key"), mode("controllers.kubeconfig")], [0o700, 0o600, 0o600]);
         keys.push(fs::read(folder.join("ca.key")).unwrap());
 
-        project.write("go", "");
-        Output::of(child).exits(0);
-    }
-    assert_ne!(keys[0], keys[1]);
-}
-
-#[test]
-fn a_signal_stops_everything_and_the_reports_are_written() {
-    for (sent, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
-        let project = Project::cold();
-        let child = project.start_waiting(&["--versions", NEWEST]);
         signal(&child, sent);
         Output::of(child).exits(code);
         assert_eq!(project.statuses(), ["passed", "error"]);
         eventually("the command is gone", || project.processes().is_empty());
         project.assert_nothing_is_left();
     }
+    assert_ne!(keys[0], keys[1]);
 }
 
 #[test]
@@ -134,7 +124,11 @@ fn no_child_outlives_a_killed_runner_and_the_next_run_sweeps_only_its_folder() {
 
     let strangers = project.temporary().join("kubematrix-notes");
     fs::create_dir(&strangers).unwrap();
-    project.write("s.yaml", TRIVIAL).run(&["run", "s.yaml", "--versions", NEWEST]).exits(0);
+    Project::new()
+        .env("TMPDIR", project.temporary().display())
+        .write("s.yaml", TRIVIAL)
+        .run(&["run", "s.yaml", "--versions", NEWEST])
+        .exits(0);
     fs::remove_dir(strangers).unwrap();
     project.assert_nothing_is_left();
 }

@@ -34,7 +34,6 @@ tests: [{name: t, requires: pods, steps: [{assert: 'false'}]}]
 }
 
 #[test]
-#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn a_total_break_is_a_regression_and_a_removed_test_is_not() {
     let project = Project::new();
     let exec = |flags: &[&str], cases: &str| {

@@ -75,7 +75,7 @@ fn a_full_disk_leaves_the_earlier_reports_as_a_set() {
 
 #[test]
 fn out_must_be_writable_and_others_files_there_are_spared() {
-    let project = Project::cold();
+    let project = Project::new();
     project.write("s.yaml", TRIVIAL).write("file", "");
     let run = |out| project.run(&["run", "s.yaml", "--versions", NEWEST, "--out", out]);
     assert!(!run("file/out").exits(3).says("cannot write to file/out").stderr.contains("ready in"));

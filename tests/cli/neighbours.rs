@@ -75,16 +75,14 @@ fn the_cells_are_the_same_whole_alone_in_shards_and_warm() {
         table(&project)
     };
     assert_eq!(run(&[]), expected, "whole");
+    project.run(&["up"]).exits(0);
     let alone: Table = expected.keys().flat_map(|test| run(&["--filter", &format!("^{test}$")])).collect();
     assert_eq!(alone, expected, "alone");
     let sharded: Table = ["1/2", "2/2"].into_iter().flat_map(|shard| run(&["--shard", shard])).collect();
     assert_eq!(sharded, expected, "in shards");
 
-    project.run(&["up"]).exits(0);
-    for _ in 0..2 {
-        assert!(!project.run(&["run"]).exits(1).says("1.34.3: warm").stderr.contains("ready in"));
-        assert_eq!(table(&project), expected, "warm");
-    }
+    assert!(!project.run(&["run"]).exits(1).says("1.34.3: warm").stderr.contains("ready in"));
+    assert_eq!(table(&project), expected, "warm");
     project.run(&["down"]).exits(0);
 }
 

@@ -41,7 +41,7 @@ impl Shape {
             Some(&("run" | "matrix" | "exec")) if flag("--provider").is_none() => 0,
             _ => return Vec::new(),
         };
-        let versions = flag("--versions").or(key("versions: ")).unwrap_or_default();
+        let versions = flag("--versions").or(key("versions: ")).or(key("clusters: ")).unwrap_or_default();
         let nodes = flag("--nodes").map_or(default_nodes, |count| count.parse().unwrap());
         let minors = MINORS.into_iter().filter(|minor| versions.contains(minor));
         minors.map(|minor| Self { minor, nodes }).collect()

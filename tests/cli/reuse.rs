@@ -127,9 +127,11 @@ fn one_deciding_thing_at_a_time_reruns_exactly_the_cells_that_it_decides() {
     let run = |command| project.run(&[command, "--out", command, "--reuse", command]).exits(0);
     let mut edits = Vec::from_iter(&EDITS);
     fastrand::Rng::with_seed(repeats("REUSE_SEED", 1)).shuffle(&mut edits);
-    project.run(&["up"]).exits(0);
+    // After an edit of a column's settings, its warm cluster no longer matches.
+    edits.sort_by_key(|edit| edit.reruns.iter().any(|rerun| rerun.contains('@')));
     // Both read matrix.yaml, so one's edits come before the other's.
     for command in ["check", "run"] {
+        project.run(&["up"]).exits(0);
         run(command).says("there are no results to reuse");
         for Edit { file, from, to, reruns, .. } in edits.iter().filter(|edit| edit.command == command) {
             assert!(project.read(file).contains(from), "{from}");

@@ -85,7 +85,7 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
     let mut random = fastrand::Rng::with_seed(repeats("SOAK_SEED", 1));
     let (mut exits, mut verdicts, mut errors) = (BTreeMap::<_, u32>::new(), 0, 0);
     for run in 0..repeats("SOAK_RUNS", 2) {
-        let _ = fs::remove_file(project.path("results/results.json"));
+        let _ = fs::remove_dir_all(project.path("results"));
         fs::remove_file(project.path("go")).unwrap();
         let blow = match run % 2 {
             0 => Blow::Server {

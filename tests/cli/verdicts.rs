@@ -109,7 +109,6 @@ fn an_upgrade_does_not_stand_in_for_a_fresh_install() {
 }
 
 #[test]
-#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn the_earlier_release_has_the_dependencies_of_its_own_commit() {
     let project = Project::new();
     let immutable = |value| {
@@ -158,7 +157,6 @@ fn a_report_hides_no_failure_behind_a_namesake_or_a_mark() {
 }
 
 #[test]
-#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn neither_a_time_out_nor_a_schema_that_refers_elsewhere_is_reused() {
     let project = Project::new();
     let absent = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
@@ -182,7 +180,6 @@ fn neither_a_time_out_nor_a_schema_that_refers_elsewhere_is_reused() {
 }
 
 #[test]
-#[ignore = "slow: pass --ignored, as .ci/run does"]
 fn one_excuse_or_a_hook_that_is_not_run_hides_nothing() {
     let project = project();
     check(&project, "--wait hidden --assume-present storageclass/gp3").exits(1);
