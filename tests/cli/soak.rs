@@ -15,7 +15,7 @@ const HOLDS: &str = "name: holds
 tests:
   - name: t
     requires: controllers
-    steps: [{run: 'until test -e go; do sleep 0.05; done', timeout: 5m}, {absent: {apiVersion: v1, kind: Pod}}]
+    steps: [{run: 'touch results/$KUBEMATRIX_VERSION; until test -e go; do sleep 0.05; done', timeout: 5m}, {absent: {apiVersion: v1, kind: Pod}}]
 ";
 const RUN: [&str; 7] =
     ["run", "holds.yaml", "builtin:lease", "builtin:trigger", "builtin:taint-apply", "--versions", "1.17,1.34"];
@@ -87,8 +87,8 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
     for run in 0..repeats("SOAK_RUNS", 2) {
         let _ = fs::remove_dir_all(project.path("results"));
         fs::remove_file(project.path("go")).unwrap();
-        let blow = match run % 2 {
-            0 => Blow::Server {
+        let blow = match run % 3 {
+            0 | 2 => Blow::Server {
                 program: random.choice(SERVERS).unwrap(),
                 version: random.choice([OLDEST, NEWEST]).unwrap(),
             },
@@ -96,7 +96,13 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
         };
         let moment = usual.mul_f64(random.f64());
         let child = project.command(&RUN).spawn().unwrap();
-        std::thread::sleep(moment);
+        match blow {
+            // A random moment often falls into the boot, where no cell can be wrong yet.
+            Blow::Server { version, .. } if run % 3 == 0 => {
+                eventually("the tests run", || project.path("results").join(version).exists())
+            }
+            _ => std::thread::sleep(moment),
+        }
         let killed = match blow {
             Blow::Runner(sent) => {
                 signal(&child, sent);
