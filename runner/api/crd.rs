@@ -5,7 +5,6 @@ use std::time::Duration;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
-use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -23,10 +22,15 @@ const READ_CRD: &str = "read a CustomResourceDefinition";
 #[serde(rename_all = "camelCase")]
 pub struct Crd {
     api_version: String,
-    pub metadata: ObjectMeta,
+    pub metadata: CrdMetadata,
     spec: CrdSpec,
     #[serde(default)]
     status: apiextensions::CustomResourceDefinitionStatus,
+}
+
+#[derive(Deserialize)]
+pub struct CrdMetadata {
+    pub generation: Option<i64>,
 }
 
 /// Unlike the spec of `k8s_openapi`, this skips the schemas, which can be large and deep.

@@ -1,5 +1,6 @@
 //! The few packages of a conda channel that matter here. Its index is large, so they are kept in the cache for a day.
 
+use serde_json::{Value, json};
 use std::{fmt, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
@@ -21,9 +22,18 @@ const PACKAGE_PREFIXES: [&str; 2] = ["kubernetes-", "etcd"];
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Package {
+pub(super) struct Package<Record = PackageRecord> {
     pub file: String,
-    pub record: PackageRecord,
+    pub record: Record,
+}
+
+impl Package<Value> {
+    /// One odd record must not spoil the index, and a mirror's may leave out the build.
+    fn parse(self) -> Option<Package> {
+        let mut record = json!({"build": "0", "build_number": 0});
+        json_patch::merge(&mut record, &self.record);
+        Some(Package { file: self.file, record: serde_json::from_value(record).ok()? })
+    }
 }
 
 pub(super) struct Index {
@@ -58,7 +68,7 @@ impl Index {
         let path = self.dir.join(format!("{}.json", hex::encode(&Sha256::digest(url.as_str())[..16])));
         let age = fs::metadata(&path).ok().and_then(|about| about.modified().ok()?.elapsed().ok());
         let is_usable = self.downloader.offline || (!state.needs_fresh && age.is_some_and(|age| age < MAX_AGE));
-        let cached = is_usable.then(|| serde_json::from_slice::<Vec<Package>>(&fs::read(&path).ok()?).ok());
+        let cached = is_usable.then(|| serde_json::from_slice::<Vec<Package<Value>>>(&fs::read(&path).ok()?).ok());
         let packages = match cached.flatten() {
             Some(packages) => packages,
             None => {
@@ -73,11 +83,11 @@ impl Index {
                 packages
             }
         };
-        Ok(state.packages.insert(packages.into()).clone())
+        Ok(state.packages.insert(packages.into_iter().filter_map(Package::parse).collect()).clone())
     }
 
     /// The index is hundreds of megabytes of JSON, so it is filtered as it arrives.
-    async fn read(&self, response: reqwest::Response) -> Result<Vec<Package>, AttemptError> {
+    async fn read(&self, response: reqwest::Response) -> Result<Vec<Package<Value>>, AttemptError> {
         let downloader = self.downloader.clone();
         downloader.report(INDEX, DownloadProgress::Started { bytes: response.content_length() });
         let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
@@ -104,7 +114,7 @@ struct RepoData {
 }
 
 #[derive(Default)]
-struct Packages(Vec<Package>);
+struct Packages(Vec<Package<Value>>);
 
 impl<'de> Deserialize<'de> for Packages {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

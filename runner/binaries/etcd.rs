@@ -1,17 +1,15 @@
 //! Which etcd goes with a release.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use itertools::Itertools;
 use tokio::{process::Command, sync::Mutex};
 
 use super::{Resolver, artifact::Artifact, source::Etcd, source_spec::RemoteKind};
 use crate::{
+    host::file_digest,
     host::run_tool,
+    model::FaultContext,
     model::{Fault, Minor, Version},
 };
 
@@ -31,14 +29,15 @@ pub(super) fn supports(minor: Minor, etcd: &str) -> bool {
 
 /// Asks each etcd binary for its version once.
 pub async fn etcd_reports_watch_progress(etcd: &Path) -> Result<bool, Fault> {
-    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::const_new(BTreeMap::new());
+    static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::const_new(BTreeMap::new());
     let mut known = KNOWN.lock().await;
-    if !known.contains_key(etcd) {
-        let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
-        let version = printed.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
-        known.insert(etcd.to_owned(), reports_watch_progress(version));
+    let digest = file_digest(etcd).doing("read etcd")?;
+    if let Some(answer) = known.get(&digest) {
+        return Ok(*answer);
     }
-    Ok(known.get(etcd) == Some(&true))
+    let printed = run_tool(Command::new(etcd).arg("--version").env_clear(), Duration::from_secs(60)).await?;
+    let version = printed.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+    Ok(*known.entry(digest).or_insert(reports_watch_progress(version)))
 }
 
 /// Streaming lists and consistent reads from the watch cache rely on progress notifications.

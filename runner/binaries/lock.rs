@@ -33,7 +33,7 @@ pub(super) struct Lock {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Pins {
     /// `None` until the source has been asked.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_unwritten")]
     pub status: Option<ListStatus>,
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
     #[serde(serialize_with = "on_one_line")]
@@ -48,10 +48,15 @@ pub(super) struct Pins {
 #[serde(rename_all = "kebab-case")]
 pub(super) enum ListStatus {
     Listed,
-    /// If this source is the first, `all` and ranges cover no other.
-    ListedAlone,
+    /// Written as no status at all. If this source is the first, `all` and ranges cover no other.
+    #[serde(skip)]
+    FirstSourceOnly,
     ListedWithoutEtcd,
     Unreachable,
+}
+
+fn is_unwritten(status: &Option<ListStatus>) -> bool {
+    matches!(status, None | Some(ListStatus::FirstSourceOnly))
 }
 
 fn on_one_line<S: serde::Serializer>(versions: &BTreeSet<Version>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -89,7 +94,7 @@ impl Lock {
         // The first release wrote no status, and its ranges covered the first source alone.
         let all_pins = lock.platforms.values_mut().flat_map(BTreeMap::values_mut);
         for pins in all_pins.filter(|pins| !pins.offers.is_empty()) {
-            pins.status.get_or_insert(ListStatus::ListedAlone);
+            pins.status.get_or_insert(ListStatus::FirstSourceOnly);
         }
         Ok(lock)
     }

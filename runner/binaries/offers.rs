@@ -18,7 +18,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn sources_for_ranges(&self) -> &'a [SourceSpec] {
         let sources = &self.store.sources[..];
         let first = self.store.remotes().next().and_then(|kind| self.pins(kind));
-        let is_first_alone = first.is_some_and(|pins| pins.status == Some(ListStatus::ListedAlone));
+        let is_first_alone = first.is_some_and(|pins| pins.status == Some(ListStatus::FirstSourceOnly));
         if is_first_alone && !self.store.update { sources.get(..1).unwrap_or_default() } else { sources }
     }
 

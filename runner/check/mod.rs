@@ -115,7 +115,7 @@ impl Check {
             return Ok(upgrade::same_release(&self.package, installer).await?);
         }
         let mut installation = installer.install(&self.package).await?;
-        installer.examine(&mut installation).await?;
+        installer.run_stages(&mut installation).await?;
         Ok(installation)
     }
 

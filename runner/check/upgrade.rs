@@ -53,7 +53,7 @@ pub(super) async fn from_earlier_release(
     let resources = StoredResources::read(installer, &before.rows).await?;
     installer.options.wait = waits;
     let mut after = installer.upgrade(&check.package, &before).await?;
-    installer.examine(&mut after).await?;
+    installer.run_stages(&mut after).await?;
     templates.note_restarts(&api, &mut after.rows).await?;
     resources.verify(installer, &mut after.rows).await?;
     before.rows.retain(|row| row.result.has_failed());
@@ -63,7 +63,7 @@ pub(super) async fn from_earlier_release(
 pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_>) -> Result<Installation, Fault> {
     let testbed = installer.session.testbed.clone();
     let mut before = installer.install(package).await?;
-    installer.examine(&mut before).await?;
+    installer.run_stages(&mut before).await?;
     let refusal = before.refusal.iter_mut().map(|refusal| &mut refusal.outcome);
     let results = before.rendering.iter_mut().chain(before.rows.iter_mut().map(|row| &mut row.result));
     for problem in results.filter_map(|one| one.outcome.as_mut().err()).chain(refusal) {
@@ -77,7 +77,7 @@ pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_
     if package.is_chart() {
         upgrade_cluster(&testbed, &mut before.rows).await?;
         let mut after = installer.upgrade(package, &before).await?;
-        installer.examine(&mut after).await?;
+        installer.run_stages(&mut after).await?;
         return Ok(combined(before, after));
     }
 

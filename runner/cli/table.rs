@@ -82,6 +82,7 @@ impl RunFlags {
             engine.events.notice(format_args!("there are no results to reuse in {}", path.display()));
         }
         engine.earlier = EarlierCells::of(read_parts(&found)?.into_iter().map(|(_, results)| results));
+        engine.earlier.is_enabled = !self.reuse.is_empty();
         planner.usable_charts = std::mem::take(&mut engine.earlier.charts);
         Ok(())
     }

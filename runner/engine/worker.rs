@@ -200,7 +200,7 @@ impl Worker<'_, '_> {
         if column.upgraded_from.is_none() {
             self.column.note_version(version.clone());
         }
-        let features = TestbedOptions {
+        let options = TestbedOptions {
             last_version,
             apiserver_flags: planned.provider.apiserver_flags().await?,
             records: engine.records,
@@ -212,7 +212,7 @@ impl Worker<'_, '_> {
         let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, kubectl, first_kubectl };
         let capabilities = planned.provider.capabilities(is_bare);
         let boots = limits.boots.clone();
-        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, capabilities, features, dirs, boots)))
+        Ok(Arc::new(Testbed::new(cluster.clone(), version.release, capabilities, options, dirs, boots)))
     }
 
     fn is_bare(&self, jobs: &[Job]) -> bool {

@@ -103,7 +103,7 @@ fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> 
     let (gc, percent) = REDUCED_GO_GC;
     let script = format!(
         "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexport {gc}={percent}\nexec {apiserver} \"$@\"\n",
-        flags = shell_words::join(&testbed.features.apiserver_flags),
+        flags = shell_words::join(&testbed.options.apiserver_flags),
         dir = quoted(&dir),
         apiserver = quoted(apiserver),
     );

@@ -51,10 +51,12 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
 pub fn file_digest(path: &Path) -> io::Result<String> {
     /// Timestamps are coarse: a second edit within this time may not change them.
     const TIME_GRAIN_SECONDS: i64 = 2;
-    static CACHE: Mutex<BTreeMap<(u64, u64, i64, i64), String>> = Mutex::new(BTreeMap::new());
+    type Stamp = ([u64; 3], [i64; 4]);
+    static CACHE: Mutex<BTreeMap<Stamp, String>> = Mutex::new(BTreeMap::new());
     let file = File::open(path)?;
     let metadata = file.metadata()?;
-    let stamp = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
+    let times = [metadata.ctime(), metadata.ctime_nsec(), metadata.mtime(), metadata.mtime_nsec()];
+    let stamp = ([metadata.dev(), metadata.ino(), metadata.len()], times);
     if let Some(digest) = CACHE.lock().get(&stamp) {
         return Ok(digest.clone());
     }

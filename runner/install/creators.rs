@@ -32,21 +32,24 @@ impl Inventory {
     pub fn creator_of(&self, missing: &MissingRef, namespace: &str) -> Option<String> {
         let dependency = Dependency::of(missing);
         let mut declared = self.declared.iter().filter(|object| dependency.is(object));
-        let is_declared = declared.any(|object| object.namespace().is_none_or(|own| own == namespace));
+        let is_declared =
+            declared.any(|object| object.namespace().is_none_or(|workload_namespace| workload_namespace == namespace));
         let by_request = || {
             let may_request = |header: &Object| header.is_custom() || ["Ingress", "Service"].contains(&header.kind());
             let mut candidates = self.objects(may_request).filter(|_| dependency.kind == DependencyKind::Secret);
-            let (request, _) = candidates.find(|(object, own)| {
-                *own == namespace && requests_secret(object, &missing.name) && has_keys(object, &missing.keys)
+            let (request, _) = candidates.find(|(object, workload_namespace)| {
+                *workload_namespace == namespace
+                    && requests_secret(object, &missing.name)
+                    && has_keys(object, &missing.keys)
             })?;
             Some(request.to_string())
         };
         let by_workload = |verbs, key: Option<&str>| {
-            self.find_workload(|workload, own| {
+            self.find_workload(|workload, workload_namespace| {
                 !PodSpec::deserialize(pod_spec(workload))
-                    .is_ok_and(|spec| own == namespace && missing.is_required_by(&spec))
-                    && self.writes(workload, own, verbs, &dependency, namespace)
-                    && key.is_none_or(|key| self.mentions(workload, own, key))
+                    .is_ok_and(|spec| workload_namespace == namespace && missing.is_required_by(&spec))
+                    && self.writes(workload, workload_namespace, verbs, &dependency, namespace)
+                    && key.is_none_or(|key| self.mentions(workload, workload_namespace, key))
             })
         };
         self.user_as_creator(&dependency).or_else(|| match &missing.missing_part {
@@ -59,27 +62,30 @@ impl Inventory {
     }
 
     pub fn creator_of_service(&self, service: &Dependency, namespace: &str) -> Option<String> {
-        self.user_as_creator(service)
-            .or_else(|| self.find_workload(|workload, own| self.writes(workload, own, &["create"], service, namespace)))
+        self.user_as_creator(service).or_else(|| {
+            self.find_workload(|workload, workload_namespace| {
+                self.writes(workload, workload_namespace, &["create"], service, namespace)
+            })
+        })
     }
 
     pub fn creator_of_crd(&self, group: &str, plural: &str) -> Option<String> {
         let name = format!("{plural}.{group}");
-        self.find_workload(|workload, own| {
+        self.find_workload(|workload, workload_namespace| {
             let (api, crds) = ("apiextensions.k8s.io", "customresourcedefinitions");
-            let permissions = Permissions::of(self, workload, own, None);
+            let permissions = Permissions::of(self, workload, workload_namespace, None);
             permissions.allow(&["create"], api, crds, &name)
                 && (permissions.spell_out(group, plural, None)
                     || permissions.spell_out(api, crds, Some(&name))
-                    || self.mentions(workload, own, &name))
+                    || self.mentions(workload, workload_namespace, &name))
         })
     }
 
     /// The CSIDriver or the workload that provides the provisioner or the scheduler of that name.
     pub fn provider_of(&self, name: &str) -> Option<String> {
-        let provides = |workload: &Object, own: &str| {
+        let provides = |workload: &Object, workload_namespace: &str| {
             pod_spec(workload)["schedulerName"] != name
-                && (workload.name() == Some(name) || self.mentions(workload, own, name))
+                && (workload.name() == Some(name) || self.mentions(workload, workload_namespace, name))
         };
         let driver = self.named("CSIDriver", name).next().map(|(driver, _)| driver.to_string());
         driver.or_else(|| self.find_workload(provides))
@@ -92,20 +98,27 @@ impl Inventory {
     /// `matches` gets each workload with its own namespace.
     fn find_workload(&self, matches: impl Fn(&Object, &str) -> bool) -> Option<String> {
         let mut workloads = self.objects(|header| pod_spec_pointer(header).is_some());
-        let (workload, _) = workloads.find(|(workload, own)| matches(workload, own))?;
+        let (workload, _) = workloads.find(|(workload, workload_namespace)| matches(workload, workload_namespace))?;
         Some(workload.to_string())
     }
 
     /// Whether `workload` may write the core object `target` in `namespace`, and its roles or its settings name that object.
-    fn writes(&self, workload: &Object, own: &str, verbs: &[&str], target: &Dependency, namespace: &str) -> bool {
+    fn writes(
+        &self,
+        workload: &Object,
+        workload_namespace: &str,
+        verbs: &[&str],
+        target: &Dependency,
+        namespace: &str,
+    ) -> bool {
         let (resource, name) = (target.kind.keyword() + "s", &target.name);
-        let permissions = Permissions::of(self, workload, own, Some(namespace));
+        let permissions = Permissions::of(self, workload, workload_namespace, Some(namespace));
         permissions.allow(verbs, "", &resource, name)
-            && (permissions.spell_out("", &resource, Some(name)) || self.mentions(workload, own, name))
+            && (permissions.spell_out("", &resource, Some(name)) || self.mentions(workload, workload_namespace, name))
     }
 
     /// Whether `name` is a whole word in a container's command or plain variables, or in a ConfigMap that it reads.
-    fn mentions(&self, workload: &Object, own: &str, name: &str) -> bool {
+    fn mentions(&self, workload: &Object, workload_namespace: &str, name: &str) -> bool {
         let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
         let spec = pod_spec(workload);
         let (mut texts, mut maps) = (Vec::new(), Vec::new());
@@ -116,7 +129,7 @@ impl Inventory {
             maps.extend(items(&container["envFrom"]).iter().map(|source| source["configMapRef"]["name"].clone()));
         }
         let maps = maps.iter().filter_map(Value::as_str).flat_map(|name| self.named("ConfigMap", name));
-        for (map, _) in maps.filter(|(_, namespace)| *namespace == own) {
+        for (map, _) in maps.filter(|(_, namespace)| *namespace == workload_namespace) {
             texts.extend(map.value()["data"].as_object().into_iter().flat_map(|data| data.values().cloned()));
         }
         texts.iter().filter_map(Value::as_str).any(|text| has_word(text, name))
@@ -156,8 +169,8 @@ fn requests_secret(object: &Object, name: &str) -> bool {
         return ISSUERS.iter().any(|key| object.annotation(key).is_some())
             && hosts.any(|tls| tls["secretName"] == name);
     }
-    let own = (object.group(), object.kind());
-    let request = SECRET_REQUESTS.iter().find(|(group, kind, _)| (*group, *kind) == own);
+    let workload_namespace = (object.group(), object.kind());
+    let request = SECRET_REQUESTS.iter().find(|(group, kind, _)| (*group, *kind) == workload_namespace);
     request.and_then(|(.., fields)| fields.iter().find_map(|field| value.pointer(field)?.as_str())) == Some(name)
 }
 

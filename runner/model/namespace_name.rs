@@ -24,4 +24,4 @@ impl FromStr for NamespaceName {
     }
 }
 
-from_text!(NamespaceName, {"type": "string"});
+from_text!(NamespaceName, {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"});

@@ -62,7 +62,7 @@ impl Entry {
 impl EarlierCells {
     /// Of two runs with the same cell, the one that comes later counts.
     pub fn of(runs: impl IntoIterator<Item = Results>) -> Self {
-        let mut earlier = Self { is_enabled: true, ..Self::default() };
+        let mut earlier = Self::default();
         for Results { started_at, suites, results, row_lists, .. } in runs {
             let mark = |cell: &mut Cell| {
                 cell.reused_from.get_or_insert_with(|| started_at.clone().unwrap_or_default());

@@ -182,7 +182,7 @@ impl Session {
 
     /// Keeps an answer for `diff`. `source` must be the same on every version.
     pub fn record(&mut self, source: impl ToString, call: &Call) {
-        if self.testbed.features.records {
+        if self.testbed.options.records {
             self.observations.push(Observation { source: source.to_string(), call: call.clone() });
         }
     }

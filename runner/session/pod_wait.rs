@@ -58,7 +58,7 @@ impl PodHistory {
 }
 
 /// Adds the evidence to `failure`, or else a hint if other Pods have no node. `last_call` is the failed command's.
-pub(super) async fn examine(session: &Session, failure: &mut Failure, last_call: Option<LastCall>) {
+pub(super) async fn add_evidence(session: &Session, failure: &mut Failure, last_call: Option<LastCall>) {
     let watched = last_call.filter(|call| call.verb == "watch");
     let awaited = watched.map(|LastCall { resource, namespace, name, .. }| AwaitedObject { resource, namespace, name });
     let capabilities = session.testbed.capabilities;

@@ -137,7 +137,7 @@ async fn explain(
     let last_call = last_call.filter(|call| call.mark > mark && matches!(failure.source, Source::Command));
     let container_need = last_call.as_ref().and_then(LastCall::container_need);
     failure.evidence.extend(container_need.map(Evidence::NeededContainer));
-    pod_wait::examine(session, &mut failure, last_call).await;
+    pod_wait::add_evidence(session, &mut failure, last_call).await;
     let waited = if failure.timed_out { took } else { took.max(SHORTEST_WAIT) };
     let waited = failure.may_be_time_out().then_some(waited);
     let mut outcome = failure.at(&place);

@@ -33,7 +33,7 @@ pub struct Testbed {
     /// Holds the upgrade back until every test that spans it has got there.
     pub upgrade_gate: Gate,
     pub capabilities: Capabilities,
-    pub features: TestbedOptions,
+    pub options: TestbedOptions,
     pub dirs: Dirs,
     /// The user's commands.
     pub commands: ProcessTrees,
@@ -90,7 +90,7 @@ impl Testbed {
         cluster: Cluster,
         version: Version,
         capabilities: Capabilities,
-        features: TestbedOptions,
+        options: TestbedOptions,
         dirs: Dirs,
         boots: Arc<Semaphore>,
     ) -> Self {
@@ -100,7 +100,7 @@ impl Testbed {
             restart_gate: Gate::default(),
             upgrade_gate: Gate::default(),
             capabilities,
-            features,
+            options,
             dirs,
             commands: ProcessTrees::default(),
             command_log: OnceLock::new(),
@@ -207,7 +207,7 @@ impl Testbed {
     }
 
     pub fn has_upgrade_ahead(&self) -> bool {
-        self.version() != self.features.last_version
+        self.version() != self.options.last_version
     }
 
     /// A kubectl for the version that is running, if there is one.

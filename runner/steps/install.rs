@@ -19,7 +19,7 @@ pub struct InstallStep {
     pub source: Source,
     /// Plain manifests are read with the suite. A chart or a kustomization needs a tool, so [`Self::build`] sets this.
     packages: OnceLock<Vec<Package>>,
-    is_plain: bool,
+    has_plain_manifests: bool,
     /// Set if a later `start` step brings the webhooks' certificates. cert-manager's objects are then left out on a
     /// cluster that does not have cert-manager.
     pub has_own_certificates: bool,
@@ -28,23 +28,23 @@ pub struct InstallStep {
 impl InstallStep {
     pub fn new(source: Source) -> Result<Self, Box<InputError>> {
         let selection = FileSelection { exclude: &source.exclude.0, own: &OwnFiles::default() };
-        let is_plain =
+        let has_plain_manifests =
             Layout::of(&source.path).0 == Layout::Manifests && charts_below(&source.path, selection)?.is_empty();
         let packages = OnceLock::new();
-        if is_plain {
+        if has_plain_manifests {
             if source.has_values() {
                 return Err(InputError::about(source.path.display(), Problem::new("it has values, but is no chart")));
             }
             let content = Content::Manifests(Manifest::read(&source.path, selection)?);
             packages.get_or_init(|| vec![Package::of(&source, content)]);
         }
-        Ok(Self { source, packages, is_plain, has_own_certificates: false })
+        Ok(Self { source, packages, has_plain_manifests, has_own_certificates: false })
     }
 
     /// `None` for a kustomization or a chart, whose objects are not known when the suite is read.
     pub fn manifests(&self) -> Option<&Arc<[Manifest]>> {
         match &self.packages.get()?.first()?.content {
-            Content::Manifests(manifests) if self.is_plain => Some(manifests),
+            Content::Manifests(manifests) if self.has_plain_manifests => Some(manifests),
             _ => None,
         }
     }

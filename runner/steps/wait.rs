@@ -27,7 +27,7 @@ impl Step {
             }
             changes.next(target).await;
         };
-        if session.testbed.features.records {
+        if session.testbed.options.records {
             let response = Response { status: StatusCode::OK, warnings: Vec::new(), raw: found.to_string().into() };
             session.record(&self.place, &Call { request: target.selection(), response });
         }

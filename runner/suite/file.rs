@@ -1,7 +1,5 @@
 //! A suite file as it is written. The comments here become the descriptions in its JSON Schema.
 
-use std::str::FromStr;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -9,7 +7,8 @@ use super::StepEntry;
 use crate::{
     input::Located,
     judge::KnownFailure,
-    model::{self, OneOrMany, Problem, Range, Requirement, Timeout, from_text},
+    model::NamespaceName,
+    model::{OneOrMany, Range, Requirement, Timeout},
 };
 
 /// Tests for kubematrix to run on each Kubernetes version.
@@ -56,19 +55,3 @@ pub(super) struct TestEntry {
     #[serde(default)]
     pub finally: Vec<Located<StepEntry>>,
 }
-
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct NamespaceName(pub String);
-
-impl FromStr for NamespaceName {
-    type Err = Problem;
-
-    fn from_str(text: &str) -> Result<Self, Problem> {
-        let hint = "use up to 63 of a-z, 0-9 and an inner `-`";
-        text.parse::<model::NamespaceName>()
-            .map(|_| Self(text.to_owned()))
-            .map_err(|problem| problem.hint(hint))
-    }
-}
-
-from_text!(NamespaceName, {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"});

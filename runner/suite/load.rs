@@ -81,7 +81,7 @@ fn suite(mut parts: Vec<(&SourceFile, SuiteFile)>, mut declared: Declared) -> Lo
         }
         let mut loader = StepLoader::new(file, declared);
         let steps = load_setup(&mut loader, std::mem::take(&mut part.setup))?;
-        let namespace = part.namespace.clone().map(|name| name.0);
+        let namespace = part.namespace.clone().map(|name| name.to_string());
         if !setup.is_empty() && namespace != suite.namespace {
             let message = format!("the setups of the suite `{}` differ in `namespace`", suite.name);
             let hint = "they run as one; give them the same, or give this suite another name";
@@ -150,7 +150,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint:
         let message = "this test has no steps, so it could never fail";
         return Err(loader.file.error(entry.name.at, message, "add a step"));
     }
-    loader.add_to_digest((loader.file.digest_at(entry.name.at), entry.namespace.as_ref().map(|name| &name.0)));
+    loader.add_to_digest((loader.file.digest_at(entry.name.at), &entry.namespace));
     let shared_processes = loader.declared.processes.clone();
     let mut steps: Vec<Step> = entry.steps.into_iter().map(|step| loader.step(step)).collect::<Result<_, _>>()?;
     let last = load_without_restart("finally", &mut loader, entry.finally)?;
@@ -172,7 +172,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint:
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
         exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(stops_shared),
-        namespace: entry.namespace.map(|name| name.0),
+        namespace: entry.namespace.map(|name| name.to_string()),
         files: loader.files.take(),
         ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout, digest: loader.digest() })
     })

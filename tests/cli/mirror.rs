@@ -78,7 +78,7 @@ impl Mirror {
     }
 
     pub fn conda_for(&self, subdir: &str, versions: &[&str], etcds: &[&str]) {
-        let mut packages = json!({"other-1.0-0.tar.bz2": {"name": "other", "version": "1.0", "depends": ["a"]}});
+        let mut packages = json!({"other-1.0-0.tar.bz2": {"name": "other", "version": "1.0", "depends": ["a"]}, "etcd-odd-0.tar.bz2": {"name": "etcd", "version": "?"}});
         let servers = versions.iter().map(|version| {
             (
                 "kubernetes-server",
@@ -98,8 +98,7 @@ impl Mirror {
                 .read_to_end(&mut packed)
                 .unwrap();
             let file = format!("{name}-{version}-0.tar.bz2");
-            packages[&file] =
-                json!({"name": name, "version": version, "build": "0", "build_number": 0, "sha256": sha256(&packed)});
+            packages[&file] = json!({"name": name, "version": version,  "sha256": sha256(&packed)});
             self.put(&format!("{subdir}/{file}"), packed);
         }
         let index = json!({"packages": packages, "packages.conda": {}}).to_string();

@@ -38,7 +38,7 @@ tests:
 "#;
 
 fn project() -> Project {
-    let project = Project::new().env("KUBEMATRIX_STOP_TIMEOUT", "3s");
+    let project = Project::cold().env("KUBEMATRIX_STOP_TIMEOUT", "3s");
     project.write("escape.sh", ESCAPE).write("ids", "");
     project
 }
@@ -65,7 +65,7 @@ fn they_end_however_a_command_is_stopped() {
     let start = |flags: &[&str]| {
         let project = project();
         let arguments = [&["exec", "--versions", NEWEST], flags, &["--", "sh", "-c", script]].concat();
-        project.borrow_clusters(&arguments);
+
         // The tests themselves may run under nohup.
         let mut command = project.command_for("env");
         let child = command

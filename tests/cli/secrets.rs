@@ -171,7 +171,7 @@ sleep 600"#;
 
 #[test]
 fn the_environment_is_hidden_by_names_and_nothing_unredacted_is_ever_under_out() {
-    let project = Project::new()
+    let project = Project::cold()
         .env("NPM_TOKEN", "PLANTnpm")
         .env("REGISTRY_PASSWORD", "PLANT it's")
         .env("DATABASE_URL", "x://u:PLANTurl@h")

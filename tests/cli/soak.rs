@@ -20,7 +20,8 @@ tests:
 const RUN: [&str; 7] =
     ["run", "holds.yaml", "builtin:lease", "builtin:trigger", "builtin:taint-apply", "--versions", "1.17,1.34"];
 const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
-const SERVERS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
+/// No request shows that the first has died, so the shortest soak kills that one.
+const SERVERS: [&str; 3] = ["kube-controller-manager", "etcd", "kube-apiserver"];
 
 #[derive(Debug, Clone, Copy)]
 enum Blow {
@@ -89,7 +90,7 @@ fn no_blow_leaves_a_process_a_folder_or_a_wrong_cell() {
         fs::remove_file(project.path("go")).unwrap();
         let blow = match run % 3 {
             0 | 2 => Blow::Server {
-                program: random.choice(SERVERS).unwrap(),
+                program: SERVERS[usize::try_from(run / 3 % 3).unwrap()],
                 version: random.choice([OLDEST, NEWEST]).unwrap(),
             },
             _ => Blow::Runner(random.choice(SIGNALS).unwrap()),

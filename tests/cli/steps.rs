@@ -52,7 +52,9 @@ tests:
 ",
     );
     let output = project.run(&["run", "a suite.yaml", "--versions", "1.34", "-v"]).exits(1);
+    assert!(!output.stderr.contains("not reused"));
     let expected = [
+        r#"failed rule="not-as-expected""#,
         "step      a suite.yaml:5",
         "request   POST /api/v1/namespaces/",
         "answer    201 Created",

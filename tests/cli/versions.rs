@@ -92,6 +92,7 @@ fn a_released_lock_keeps_its_columns_until_it_is_updated() {
     assert_eq!(columns(&project, &["--versions", "1.27,latest"]), ["1.27.9", "1.37.9"]);
     assert_eq!(columns(&project, &["--versions", ">=1.36"]), ["1.36.9", "1.37.9"]);
     assert_eq!(columns(&project, &[]), before);
+    assert_eq!(project.read("matrix.lock").matches("status:").count(), 1, "earlier releases must still read it");
 
     assert_eq!(columns(&project, &["--update"]).len(), 21);
     assert_eq!(columns(&project, &[]).len(), 21);

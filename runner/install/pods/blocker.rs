@@ -21,11 +21,11 @@ use crate::{
 };
 
 /// The grace period for a blocker that has been checked against the cluster. One more look rules out a race.
-pub(super) const CERTAIN: Duration = Duration::from_millis(500);
+pub(super) const RACE_GRACE: Duration = Duration::from_millis(500);
 /// The grace period for a blocker that other Pods, or a controller's next sync, could still remove.
-pub(super) const LIKELY: Duration = Duration::from_secs(5);
+pub(super) const SYNC_GRACE: Duration = Duration::from_secs(5);
 /// A grace period that is longer than the pauses after which Kubernetes' controllers retry.
-const UNSURE: Duration = Duration::from_secs(30);
+const RETRY_GRACE: Duration = Duration::from_secs(30);
 /// For a failure that has already happened.
 const FAILED: BlockerKind = Permanent(Duration::ZERO);
 
@@ -81,7 +81,7 @@ impl PodObserver<'_> {
         let trial = workload.try_pod(api, namespace).await?;
         // A webhook denies with a 400, unless it gives another code.
         if !is_refused(&trial) && trial.status != StatusCode::BAD_REQUEST {
-            return Ok(Some((self.unsure(), format!("{reason}: {}", event.message.unwrap_or_default()))));
+            return Ok(Some((self.until_retry(), format!("{reason}: {}", event.message.unwrap_or_default()))));
         }
         let spec = &workload.template()["spec"];
         if let Some(what) = skipped_dependency(self.session, self.inventory, spec, namespace).await? {
@@ -89,9 +89,9 @@ impl PodObserver<'_> {
         }
         let message = trial.message();
         let grace = match () {
-            () if message.contains("status unknown for quota") => UNSURE,
-            () if message.contains("quota") => LIKELY,
-            () => CERTAIN,
+            () if message.contains("status unknown for quota") => RETRY_GRACE,
+            () if message.contains("quota") => SYNC_GRACE,
+            () => RACE_GRACE,
         };
         Ok(Some((Refused(grace), format!("{reason}: {message}"))))
     }
@@ -114,7 +114,7 @@ impl PodObserver<'_> {
             if matches!(blocker, Some((Unknown, _)))
                 && let Some(ObjectEvidence::PodsBlocked(cause)) = self.missing_references(pod.clone()).await?.pop()
             {
-                return Ok(Some((Permanent(CERTAIN), cause)));
+                return Ok(Some((Permanent(RACE_GRACE), cause)));
             }
             return Ok(blocker);
         }
@@ -127,15 +127,15 @@ impl PodObserver<'_> {
         Ok(match container_error(status) {
             _ if tracked.goal < PodGoal::Ready => None,
             Some(reason) if phase(pod) == "Failed" && tracked.is_bare_pod => Some((FAILED, reason)),
-            Some(reason) if reason.starts_with("ErrImageNeverPull") => Some((Permanent(CERTAIN), reason)),
+            Some(reason) if reason.starts_with("ErrImageNeverPull") => Some((Permanent(RACE_GRACE), reason)),
             // After a `CreateContainer` error, a simulated kubelet is about to notice that the reference is there now.
             Some(reason) if is_simulated && !reason.starts_with("CreateContainer") => {
-                Some((Permanent(CERTAIN), reason))
+                Some((Permanent(RACE_GRACE), reason))
             }
             Some(reason) => Some((Transient, reason)),
             None if !is_simulated || phase(pod) != "Running" || tracked.goal == PodGoal::Finished => None,
             None if is_gated => Some((Unknown, "a controller must open its Pods' readiness gates".into())),
-            None => Some((Permanent(LIKELY), "its containers run, but are not ready".into())),
+            None => Some((Permanent(SYNC_GRACE), "its containers run, but are not ready".into())),
         })
     }
 
@@ -149,8 +149,8 @@ impl PodObserver<'_> {
         let Some(missing) = error.missing_ref else {
             return Ok(match error.reason {
                 "FailedMount" if tracked.goal == PodGoal::Admitted => None,
-                "FailedMount" => Some((self.unsure(), reason)),
-                _ => Some((Permanent(CERTAIN), reason)),
+                "FailedMount" => Some((self.until_retry(), reason)),
+                _ => Some((Permanent(RACE_GRACE), reason)),
             });
         };
         let dependency = Dependency::of(&missing);
@@ -159,14 +159,14 @@ impl PodObserver<'_> {
             return Ok(Some((Unknown, format!("its Pods need the {kind} {name}, which was skipped"))));
         }
         if self.inventory.is_filled_by_cluster(&missing) {
-            return Ok(Some((self.unsure(), reason)));
+            return Ok(Some((self.until_retry(), reason)));
         }
         let Some(creator) = self.inventory.creator_of(&missing, &tracked.namespace) else {
-            return Ok(Some((Permanent(CERTAIN), dependency.with_hint(&reason))));
+            return Ok(Some((Permanent(RACE_GRACE), dependency.with_hint(&reason))));
         };
         let reason = dependency.left_to(&creator);
         if !self.capabilities().simulates_nodes() {
-            return Ok(Some((self.left_to_others(), reason)));
+            return Ok(Some((self.until_other_component(), reason)));
         }
         tracked
             .assumptions
@@ -180,12 +180,12 @@ impl PodObserver<'_> {
     }
 
     /// The kind of a blocker that a controller's retry may remove.
-    pub(super) fn unsure(&self) -> BlockerKind {
-        if self.can_wait_for_pods() { Transient } else { Permanent(UNSURE) }
+    pub(super) fn until_retry(&self) -> BlockerKind {
+        if self.can_wait_for_pods() { Transient } else { Permanent(RETRY_GRACE) }
     }
 
     /// The kind of a blocker that another running component must remove. That component may need a skipped object.
-    pub(super) fn left_to_others(&self) -> BlockerKind {
+    pub(super) fn until_other_component(&self) -> BlockerKind {
         if self.can_wait_for_pods() && self.inventory.skipped.is_empty() { Transient } else { Unknown }
     }
 

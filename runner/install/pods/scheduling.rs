@@ -7,7 +7,7 @@ use super::{
     blocker::{
         Blocker,
         BlockerKind::{Permanent, Transient, Unknown},
-        CERTAIN, LIKELY,
+        RACE_GRACE, SYNC_GRACE,
     },
     workload::core_path,
 };
@@ -51,17 +51,19 @@ impl PodObserver<'_> {
         let reason = format!("{}: {message}", condition.reason.as_deref().unwrap_or("Unschedulable"));
         let is_unschedulable = condition.reason.as_deref() == Some("Unschedulable");
         let kind = match () {
-            () if spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty()) => self.left_to_others(),
+            () if spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty()) => self.until_other_component(),
             () if message.to_lowercase().contains("persistentvolumeclaim") => {
                 let by_claim = self.unbound_claim(namespace, spec, reason.clone()).await?;
-                return Ok(by_claim.or(Some((self.unsure(), reason))));
+                return Ok(by_claim.or(Some((self.until_retry(), reason))));
             }
             // An autoscaler may add a node.
             () if capabilities.is_shared() && self.keeps_waiting => Transient,
-            () if message.contains("not-ready") || message.contains("volume") || !is_unschedulable => self.unsure(),
-            () if capabilities.runs_containers() => Permanent(LIKELY),
-            () if BY_OTHER_PODS.iter().any(|sign| message.contains(sign)) => Permanent(LIKELY),
-            () => Permanent(2 * CERTAIN),
+            () if message.contains("not-ready") || message.contains("volume") || !is_unschedulable => {
+                self.until_retry()
+            }
+            () if capabilities.runs_containers() => Permanent(SYNC_GRACE),
+            () if BY_OTHER_PODS.iter().any(|sign| message.contains(sign)) => Permanent(SYNC_GRACE),
+            () => Permanent(2 * RACE_GRACE),
         };
         Ok(Some((kind, reason)))
     }
@@ -70,9 +72,9 @@ impl PodObserver<'_> {
     fn missing_component(&self, dependency: &Dependency, name: &str, cause: &str) -> Blocker {
         let may_run = self.capabilities().runs_containers() || !self.session.processes.is_empty();
         match self.inventory.user_as_creator(dependency).or_else(|| self.inventory.provider_of(name)) {
-            Some(creator) => (self.left_to_others(), dependency.left_to(&creator)),
-            None if may_run => (self.unsure(), dependency.with_hint(cause)),
-            None => (Permanent(CERTAIN), dependency.with_hint(cause)),
+            Some(creator) => (self.until_other_component(), dependency.left_to(&creator)),
+            None if may_run => (self.until_retry(), dependency.with_hint(cause)),
+            None => (Permanent(RACE_GRACE), dependency.with_hint(cause)),
         }
     }
 
@@ -92,7 +94,7 @@ impl PodObserver<'_> {
     async fn unbound_claim(&self, namespace: &str, spec: &PodSpec, reason: String) -> Result<Option<Blocker>, Fault> {
         for source in spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {
             let claim = match self.read_claim(namespace, &source.claim_name).await? {
-                (_, Some(missing)) => return Ok(Some((Permanent(CERTAIN), missing.with_hint(&reason)))),
+                (_, Some(missing)) => return Ok(Some((Permanent(RACE_GRACE), missing.with_hint(&reason)))),
                 (answer, None) if answer.is_not_found() => return Ok(Some((Unknown, reason))),
                 (answer, None) => answer.body(),
             };
@@ -100,17 +102,17 @@ impl PodObserver<'_> {
                 continue;
             }
             let Some(name) = claim["spec"]["storageClassName"].as_str().filter(|name| !name.is_empty()) else {
-                return Ok(Some((Permanent(LIKELY), reason)));
+                return Ok(Some((Permanent(SYNC_GRACE), reason)));
             };
             let answer = self.session.api().get(Resource::item_in(STORAGE_CLASSES, name)).await?;
             let class = DependencyKind::StorageClass.named(name);
             return Ok(Some(match answer.body()["provisioner"].as_str() {
                 None if let Some(user) = self.inventory.user_as_creator(&class) => (Unknown, class.left_to(&user)),
                 None if self.inventory.is_skipped(&class) => (Unknown, reason),
-                None => (Permanent(LIKELY), class.with_hint(&format!("{reason} ({})", answer.message()))),
-                Some(PROVISIONER | STATIC_VOLUMES) => (self.unsure(), reason),
+                None => (Permanent(SYNC_GRACE), class.with_hint(&format!("{reason} ({})", answer.message()))),
+                Some(PROVISIONER | STATIC_VOLUMES) => (self.until_retry(), reason),
                 Some(other) if self.capabilities().runs_containers() => {
-                    (self.left_to_others(), format!("its volume is left to the provisioner {other}"))
+                    (self.until_other_component(), format!("its volume is left to the provisioner {other}"))
                 }
                 Some(other) => {
                     let cause = format!("its volume waits for the provisioner {other}, which is not there");

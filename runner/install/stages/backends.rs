@@ -30,7 +30,7 @@ impl Installer<'_> {
                     Some(creator) => ObjectEvidence::Assumed(service.left_to(&creator)),
                     None => ObjectEvidence::NoBackend(service.with_hint(&cause)),
                 };
-                self.weigh(row, [evidence]);
+                self.apply_evidence(row, [evidence]);
             }
         }
         Ok(())

@@ -29,7 +29,7 @@ impl Installer<'_> {
             let is_sibling = |other: &Object| operations(other).any(|one| operations(&hook).any(|own| own == one));
             let siblings: Vec<_> = hooks.iter().filter(|(other, _)| is_sibling(other)).collect();
             let evidence = self.try_hook(row, &hook, unrun, &siblings).await?;
-            self.weigh(row, evidence);
+            self.apply_evidence(row, evidence);
         }
         Ok(())
     }

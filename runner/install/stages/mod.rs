@@ -15,12 +15,12 @@ use crate::{
 
 impl Installer<'_> {
     /// Runs the stages, for an input that is under test and not just a prerequisite.
-    pub async fn examine(&mut self, Installation { refusal, rows, .. }: &mut Installation) -> Result<(), Fault> {
+    pub async fn run_stages(&mut self, Installation { refusal, rows, .. }: &mut Installation) -> Result<(), Fault> {
         if refusal.is_none() {
             self.check_pod_admission(rows).await?;
             let startup = self.pod_startup(rows, self.options.wait).await?;
             let workloads = rows.iter_mut().filter(|row| row.is_installed_workload());
-            workloads.zip(startup).for_each(|(row, evidence)| self.weigh(row, evidence));
+            workloads.zip(startup).for_each(|(row, evidence)| self.apply_evidence(row, evidence));
             self.check_backends(rows).await?;
         }
         self.check_unrun_hooks(rows).await
@@ -31,14 +31,14 @@ impl Installer<'_> {
         for row in rows {
             if row.refusal().is_some_and(|call| call.response.status == StatusCode::FORBIDDEN) {
                 let dependency = self.skipped_dependency_of(row).await?;
-                self.weigh(row, dependency.map(ObjectEvidence::NeedsSkipped));
+                self.apply_evidence(row, dependency.map(ObjectEvidence::NeedsSkipped));
             }
         }
         Ok(())
     }
 
     /// Asks the judge about each piece of evidence, and writes its answer into the row.
-    fn weigh(&self, row: &mut Row, found: impl IntoIterator<Item = ObjectEvidence>) {
+    fn apply_evidence(&self, row: &mut Row, found: impl IntoIterator<Item = ObjectEvidence>) {
         for evidence in found {
             let is_blocked = matches!(evidence, ObjectEvidence::PodsBlocked(_));
             match judge_object(evidence, self.capabilities, self.options.wait) {

@@ -40,11 +40,11 @@ impl Installer<'_> {
             }
             if counts(&trial) {
                 let skipped = self.skipped_dependency_of(row).await?.map(ObjectEvidence::NeedsSkipped);
-                self.weigh(row, [skipped.unwrap_or_else(|| ObjectEvidence::PodsRefused(trial.message()))]);
+                self.apply_evidence(row, [skipped.unwrap_or_else(|| ObjectEvidence::PodsRefused(trial.message()))]);
             } else if (is_cron_job || row.manifest.header.kind() == "DaemonSet") && trial.is_success() {
                 // No node here may suit a DaemonSet.
                 let observer = PodObserver { session: self.session, inventory: &self.inventory, keeps_waiting: false };
-                self.weigh(row, observer.missing_references(trial.decode("read a Pod")?).await?);
+                self.apply_evidence(row, observer.missing_references(trial.decode("read a Pod")?).await?);
             }
         }
         Ok(())

@@ -82,7 +82,7 @@ impl Cleanup<'_> {
     /// Waits for controllers to remove a deleted object's finalizers, and then removes them by force where that is
     /// safe.
     pub(super) async fn until_finalized(&mut self, mut object: ServerObject, since: Instant) -> Result<(), Fault> {
-        let Testbed { features, ledger, capabilities, .. } = self.testbed;
+        let Testbed { options, ledger, capabilities, .. } = self.testbed;
         let has_others_finalizer = self.finalizers(&object).iter().any(|name| !ledger.has_set(name, &object));
         let pod_may_act = capabilities.runs_containers() && (object.is_custom() || has_others_finalizer);
         let is_overdue = ledger.overdue.lock().iter().any(|other| other.uid == object.uid);
@@ -90,7 +90,7 @@ impl Cleanup<'_> {
         while !is_overdue
             && !self.finalizers(&object).is_empty()
             && (pod_may_act || self.processes.is_any_alive())
-            && self.has_time(since + features.cleanup_timeout.0)
+            && self.has_time(since + options.cleanup_timeout.0)
         {
             backoff.pause().await;
             let Some(current) = self.read(&object).await? else { return Ok(()) };
@@ -102,7 +102,7 @@ impl Cleanup<'_> {
         let how = match () {
             () if self.cut_off.is_some() => "when the run was interrupted".to_owned(),
             () if pod_may_act || self.processes.is_any_alive() => {
-                format!("{} after it was deleted", features.cleanup_timeout)
+                format!("{} after it was deleted", options.cleanup_timeout)
             }
             () => "and no process was left to remove it".to_owned(),
         };

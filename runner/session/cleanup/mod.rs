@@ -138,7 +138,7 @@ impl<'a> Cleanup<'a> {
 
     /// Gives whether the object went away. `since` is when the previous object did.
     async fn until_gone(&mut self, object: &ServerObject, since: Instant) -> Result<bool, Fault> {
-        let limit = self.testbed.features.cleanup_timeout.0 + REMOVAL_MARGIN;
+        let limit = self.testbed.options.cleanup_timeout.0 + REMOVAL_MARGIN;
         let name = &object.name;
         if object.is_namespace() && !self.testbed.capabilities.has_controllers() {
             // Nothing else would finish the deletion, and the contents would come back with the namespace's name.
