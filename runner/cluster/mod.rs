@@ -17,8 +17,8 @@ pub use existing::Existing;
 pub use handle::Cluster;
 pub use image::Image;
 pub use native::{
-    ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, Native, PROVISIONER, SERVICE_NETWORK, SIMULATED_RUNTIME,
-    StartError,
+    ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, Native, PROVISIONER, SIMULATED_RUNTIME, StartError,
+    is_unreachable_service, unresolved_probe,
 };
 pub use node_pool::{NodeEntry, NodePool};
 pub use provider::{Provider, ProviderSpec, StartOptions};

@@ -6,7 +6,7 @@ use super::{NAMESPACES, NotPassed, Session};
 use crate::{
     api::{Request, Resource, ResourcePath, Response},
     audit::{AuditIncident, IncidentKind, LogPosition, Recorder, needed_node},
-    cluster::SERVICE_NETWORK,
+    cluster::is_unreachable_service,
     host::NAMESPACE_PREFIX,
     results::Endpoint,
 };
@@ -15,8 +15,7 @@ const MOST_DENIALS: usize = 10;
 
 /// What a step's own request needed a running container for, if it needed one.
 pub(super) fn container_need(request: &Request, response: &Response) -> Option<String> {
-    // The apiserver says in words alone which address it could not reach.
-    if response.status.is_server_error() && response.message().contains(&format!("dial tcp {SERVICE_NETWORK}")) {
+    if response.status.is_server_error() && is_unreachable_service(&response.message()) {
         return Some("the apiserver called a Service".to_owned());
     }
     let ResourcePath { group, resource, name, subresource, .. } = ResourcePath::of(request.bare_path())?;

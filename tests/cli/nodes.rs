@@ -19,7 +19,7 @@ fn workloads_get_ready_or_are_refused_as_on_a_real_node_and_every_report_says_ho
     let output = project
         .run(&["run", "workloads.yaml", "simulated.yaml", "--versions", &format!("{OLDEST},{NEWEST}")])
         .exits(0);
-    output.says("89 passed, 3 skipped").says("The nodes were simulated");
+    output.says("97 passed, 7 skipped").says("The nodes were simulated");
     for report in ["compatibility.md", "index.html", "junit.xml", "badge.svg"] {
         let text = project.read(&format!("results/{report}"));
         assert!(text.contains("nodes were simulated") || text.contains("(simulated nodes)"), "{report}");
@@ -40,6 +40,21 @@ fn a_test_that_needed_a_container_is_an_error_and_its_neighbours_are_not() {
     let logs = project.cells().remove(0);
     assert!(logs.rerun.as_ref().unwrap().contains("--nodes 1"));
     assert!(logs.message().contains("network is unreachable"), "nothing is sent: {}", logs.message());
+}
+
+#[test]
+fn check_fails_what_that_versions_kubelet_would_not_start() {
+    let project = Project::new();
+    project.copy("tests/fixtures/kubelet", "");
+    let output =
+        project.run(&["check", "git-repo-volume.yaml", "misspelt-probe-port", "--wait", "--versions", "1.21,1.34"]);
+    output
+        .exits(1)
+        .says("git-repo volume plugin has been disabled")
+        .says("it has no port named `htpp`");
+    let failed = project.cells().into_iter().filter(|cell| cell.status == "failed");
+    let failed = Vec::from_iter(failed.map(|cell| format!("{} on {}", cell.test, cell.version)));
+    assert_eq!(failed, ["Pod git on 1.34.3", "Deployment web on 1.21.2", "Deployment web on 1.34.3"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::flags::KUBERNETES_SERVICE_IP;
+use super::services::KUBERNETES_SERVICE_IP;
 use crate::{
     api::Access,
     cluster::pki::{Authority, Identity, key_pair},

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::services::SERVICE_RANGE;
 use crate::{
     audit::audit_flags,
     cluster::{Flag, Settings},
@@ -12,10 +13,6 @@ use crate::{
 /// being relative it escapes the limit on the length of a socket's path.
 pub(super) const ETCD_SOCKET: &str = "localhost:2379";
 
-/// The apiserver dials webhook Services at their ClusterIP, which with the usual range would be the user's network.
-const SERVICE_RANGE: &str = "127.96.0.0/16";
-pub const SERVICE_NETWORK: &str = "127.96.";
-pub(super) const KUBERNETES_SERVICE_IP: &str = "127.96.0.1";
 pub(super) const CONTROLLERS_KUBECONFIG: &str = "controllers.kubeconfig";
 pub(super) const SCHEDULER_KUBECONFIG: &str = "scheduler.kubeconfig";
 
@@ -144,7 +141,7 @@ pub(super) fn as_envtest(settings: &mut Settings) {
     add_defaults(&mut settings.flags.apiserver, &flags);
 }
 
-fn add_defaults(user_flags: &mut Vec<Flag>, defaults: &[&str]) {
+pub(super) fn add_defaults(user_flags: &mut Vec<Flag>, defaults: &[&str]) {
     *user_flags = with_user_flags(owned(defaults), user_flags).into_iter().map(Flag).collect();
 }
 

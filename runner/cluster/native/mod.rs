@@ -8,6 +8,7 @@ mod flags;
 mod nodes;
 mod reset;
 mod server;
+mod services;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -17,8 +18,11 @@ use futures::future::try_join_all;
 use self::control_plane::Build;
 pub(super) use self::control_plane::ControlPlane;
 pub use self::{
-    flags::SERVICE_NETWORK,
-    nodes::{ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError},
+    nodes::{
+        ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError,
+        unresolved_probe,
+    },
+    services::is_unreachable_service,
 };
 use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
@@ -86,7 +90,9 @@ impl Provider for Native {
         let audit = flags::enable_audit_log(&mut settings, &options.scratch)?;
         let mut builds = Vec::new();
         for release in self.releases() {
-            let settings = self.adapt_to_etcd(settings.clone(), release).await?;
+            let mut settings = self.adapt_to_etcd(settings.clone(), release).await?;
+            let egress = services::egress_flag(release.version, &options.scratch)?;
+            flags::add_defaults(&mut settings.flags.apiserver, egress.as_deref().as_slice());
             builds.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
         }
         Ok(Cluster { audit, ..ControlPlane::boot(builds, options).await? })

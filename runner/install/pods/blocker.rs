@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use k8s_openapi::api::core::v1::{Event, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{Event, Pod, PodSpec, PodStatus};
 use serde_json::json;
 
 use self::BlockerKind::{Permanent, Refused, Transient, Unknown};
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::Request,
-    cluster::{ASSUMED_PRESENT, StartError},
+    cluster::{ASSUMED_PRESENT, StartError, unresolved_probe},
     install::{Dependency, references::skipped_dependency},
     judge::ObjectEvidence,
     model::Fault,
@@ -133,6 +133,7 @@ impl PodObserver<'_> {
                 Some((Permanent(RACE_GRACE), reason))
             }
             Some(reason) => Some((Transient, reason)),
+            None if is_simulated && let Some(reason) = probe_error(spec) => Some((Permanent(SYNC_GRACE), reason)),
             None if !is_simulated || phase(pod) != "Running" || tracked.goal == PodGoal::Finished => None,
             None if is_gated => Some((Unknown, "a controller must open its Pods' readiness gates".into())),
             None => Some((Permanent(SYNC_GRACE), "its containers run, but are not ready".into())),
@@ -147,10 +148,12 @@ impl PodObserver<'_> {
     ) -> Result<Option<Blocker>, Fault> {
         let reason = format!("{}: {}", error.reason, error.message);
         let Some(missing) = error.missing_ref else {
-            return Ok(match error.reason {
-                "FailedMount" if tracked.goal == PodGoal::Admitted => None,
-                "FailedMount" => Some((self.until_retry(), reason)),
-                _ => Some((Permanent(RACE_GRACE), reason)),
+            // A real node may be older than its apiserver, and still have the volume's plugin.
+            let may_mount =
+                error.awaits_claim || (error.reason == "FailedMount" && self.capabilities().runs_containers());
+            return Ok(match may_mount {
+                true => (tracked.goal > PodGoal::Admitted).then(|| (self.until_retry(), reason)),
+                false => Some((Permanent(RACE_GRACE), reason)),
             });
         };
         let dependency = Dependency::of(&missing);
@@ -192,6 +195,14 @@ impl PodObserver<'_> {
     fn can_wait_for_pods(&self) -> bool {
         self.keeps_waiting && self.capabilities().runs_containers()
     }
+}
+
+fn probe_error(spec: &PodSpec) -> Option<String> {
+    spec.init_containers.iter().flatten().chain(&spec.containers).find_map(|container| {
+        let probe = unresolved_probe(container)?;
+        let (kind, port, name) = (probe.kind().to_lowercase(), probe.port, &container.name);
+        Some(format!("the {kind} probe of the container {name} can never pass: it has no port named `{port}`"))
+    })
 }
 
 /// What the kubelet says of the first container that is neither on its way nor running.

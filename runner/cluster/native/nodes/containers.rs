@@ -3,13 +3,14 @@
 use k8s_openapi::{
     api::core::v1::{
         Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStateWaiting,
-        ContainerStatus, Pod,
+        ContainerStatus, Pod, PodSpec,
     },
     apimachinery::pkg::apis::meta::v1::Time,
 };
 use sha2::{Digest, Sha256};
 
 use super::{
+    behaviour::Behaviour,
     controller::{name, uid},
     image,
 };
@@ -62,6 +63,25 @@ impl<'a> PodContainer<'a> {
 
     pub fn is_sidecar(&self) -> bool {
         self.spec.restart_policy.as_deref() == Some("Always")
+    }
+
+    /// Whether it is started again after it exits. Its own rules and policy, from 1.35, come before the Pod's.
+    pub fn restarts(&self, pod: &PodSpec, behaviour: Behaviour) -> bool {
+        let code = if let Behaviour::Exit(code) = behaviour { Some(code) } else { None };
+        let mut rules = self
+            .spec
+            .restart_policy_rules
+            .iter()
+            .flatten()
+            .filter_map(|rule| rule.exit_codes.as_ref());
+        let is_matched = rules.any(|codes| {
+            code.is_some_and(|code| codes.values.iter().flatten().any(|one| *one == code) == (codes.operator == "In"))
+        });
+        match self.spec.restart_policy.as_deref().or(pod.restart_policy.as_deref()) {
+            Some("Never") => is_matched,
+            Some("OnFailure") => is_matched || code != Some(0),
+            _ => true,
+        }
     }
 
     pub fn has_ever_started(&self) -> bool {

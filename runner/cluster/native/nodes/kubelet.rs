@@ -18,27 +18,12 @@ use super::{
     now,
     pod_status::{self, Phase, PodEvent, PodInputs, PodUpdate},
     references::{References, StartError},
+    versions::is_safe_sysctl,
 };
 use crate::{
     api::{Api, Request, Resource},
     model::{Fault, Version},
 };
-
-/// Each sysctl, with the first minor whose kubelet allows it.
-const SAFE_SYSCTLS: [(&str, u16); 12] = [
-    ("kernel.shm_rmid_forced", 0),
-    ("net.ipv4.ip_local_port_range", 0),
-    ("net.ipv4.tcp_syncookies", 0),
-    ("net.ipv4.ping_group_range", 18),
-    ("net.ipv4.ip_unprivileged_port_start", 22),
-    ("net.ipv4.ip_local_reserved_ports", 27),
-    ("net.ipv4.tcp_keepalive_time", 29),
-    ("net.ipv4.tcp_fin_timeout", 29),
-    ("net.ipv4.tcp_keepalive_intvl", 29),
-    ("net.ipv4.tcp_keepalive_probes", 29),
-    ("net.ipv4.tcp_rmem", 32),
-    ("net.ipv4.tcp_wmem", 32),
-];
 
 pub(super) struct Kubelets {
     pub version: Version,
@@ -104,7 +89,7 @@ impl Kubelets {
         }
         let mut references = References::of(api, pod);
         if status.pod_ip.is_none() {
-            inputs.mount_failure = references.mount_failure(spec).await?;
+            inputs.mount_failure = references.mount_failure(spec, version).await?;
         }
         // Not from the watch, which may lag behind the Pod's: a Job's success cannot be taken back.
         let namespace = Resource::item_in("/api/v1/namespaces", pod.metadata.namespace.as_deref().unwrap_or_default());
@@ -149,10 +134,9 @@ fn rejection(spec: &PodSpec, PodInputs { node, version, .. }: &PodInputs) -> Opt
     if spec.os.as_ref().is_some_and(|os| node.labels.get("kubernetes.io/os") != Some(&os.name)) {
         return Some(("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS".into()));
     }
-    let safe = SAFE_SYSCTLS.iter().filter(|(_, since)| !version.before(*since));
-    let safe: Vec<&str> = safe.map(|(name, _)| *name).collect();
+
     let mut sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
-    let forbidden = sysctls.find(|sysctl| !safe.contains(&sysctl.name.replace('/', ".").as_str()))?;
+    let forbidden = sysctls.find(|sysctl| !is_safe_sysctl(&sysctl.name, *version))?;
     let list = if version.before(23) { "whitelisted" } else { "allowlisted" };
     Some(("SysctlForbidden", format!("forbidden sysctl: \"{}\" not {list}", forbidden.name)))
 }

@@ -10,15 +10,19 @@ mod controller;
 mod image;
 mod kubelet;
 mod load_balancer;
+mod mounts;
 mod node;
 mod pod_status;
+mod probes;
 mod references;
+mod versions;
 mod volumes;
 
 use std::{sync::Arc, time::SystemTime};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 pub use node::SIMULATED_RUNTIME;
+pub use probes::unresolved_probe;
 pub use references::{ASSUMED_PRESENT, MissingPart, MissingRef, StartError};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;

@@ -12,10 +12,10 @@ use super::{
     addresses, behaviour,
     controller::{Controller, Requeue, name, patch_status},
     now,
+    versions::FeatureGates,
 };
 use crate::{
     api::{Api, Request, Resource},
-    binaries::Platform,
     cluster::NodePool,
     model::{Fault, Version},
 };
@@ -63,9 +63,13 @@ impl SimulatedNodes {
         pools: &[NodePool],
         changes: watch::Sender<()>,
     ) -> Result<Self, Fault> {
+        let gates = if version.before(35) { FeatureGates::default() } else { FeatureGates::read(api).await? };
+        let features = gates.declared_features(version);
         let each = pools.iter().flat_map(|pool| std::iter::repeat_n(pool, pool.count.into()));
-        let registrations: Vec<_> =
-            each.zip(1..).map(|(pool, number)| register_one(api, version, pool, number)).collect();
+        let registrations: Vec<_> = each
+            .zip(1..)
+            .map(|(pool, number)| register_one(api, node_object(version, &features, pool, number), number))
+            .collect();
         let states = stream::iter(registrations).buffered(PARALLEL_REGISTRATIONS).try_collect().await?;
         Ok(Self { states: Mutex::new(states), changes })
     }
@@ -110,10 +114,9 @@ impl Controller for SimulatedNodes {
     }
 }
 
-async fn register_one(api: &Api, version: Version, pool: &NodePool, number: u32) -> Result<(String, NodeState), Fault> {
-    let name = format!("simulated-{number}");
+async fn register_one(api: &Api, wanted: Value, number: u32) -> Result<(String, NodeState), Fault> {
+    let name = node_name(number);
     let path = Resource::item_in(NODES, &name);
-    let wanted = node_object(&name, version, pool, number);
     let mut response = api.get(&path).await?;
     let what = format!("register the node {name}");
     if response.is_not_found() {
@@ -122,18 +125,24 @@ async fn register_one(api: &Api, version: Version, pool: &NodePool, number: u32)
         response = api.send(&Request::merge_patch(&path, &json!({"spec": wanted["spec"]}))).await?;
     } else if response.body()["status"]["nodeInfo"]["kubeletVersion"] != wanted["status"]["nodeInfo"]["kubeletVersion"]
     {
-        let status = json!({"status": {"nodeInfo": wanted["status"]["nodeInfo"]}});
+        let own = &wanted["status"];
+        let status = json!({"status": {"nodeInfo": own["nodeInfo"], "declaredFeatures": own["declaredFeatures"]}});
         response = api.send(&Request::merge_patch(format!("{path}/status"), &status)).await?;
     }
     Ok((name, NodeState::of(&response.decode(what)?, addresses::of_node(number))))
 }
 
-fn node_object(name: &str, version: Version, pool: &NodePool, number: u32) -> Value {
+fn node_name(number: u32) -> String {
+    format!("simulated-{number}")
+}
+
+fn node_object(version: Version, features: &[&str], pool: &NodePool, number: u32) -> Value {
+    let name = node_name(number);
     let zone = format!("zone-{}", ('a'..='z').cycle().nth(number as usize - 1).unwrap_or('a'));
     let mut labels = json!({
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
-        "kubernetes.io/arch": Platform::current().arch,
+        "kubernetes.io/arch": "amd64",
         "topology.kubernetes.io/region": "simulated",
         "topology.kubernetes.io/zone": zone,
         "node.kubernetes.io/instance-type": "simulated",
@@ -154,6 +163,7 @@ fn node_object(name: &str, version: Version, pool: &NodePool, number: u32) -> Va
             "allocatable": capacity,
             "conditions": HEALTHY.map(condition),
             "addresses": [{"type": "InternalIP", "address": addresses::of_node(number)}, {"type": "Hostname", "address": name}],
+            "declaredFeatures": features,
             "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
             "nodeInfo": {
                 "kubeletVersion": release,

@@ -15,6 +15,7 @@ use super::{
     conditions::{self, PodProgress},
     containers::{PodContainer, RunState},
     node::NodeState,
+    probes::unresolved_probe,
     references::StartError,
 };
 use crate::model::Version;
@@ -172,7 +173,7 @@ fn phase_of(main: &[PodContainer<'_>]) -> Phase {
 }
 
 fn is_complete(init: &PodContainer<'_>) -> bool {
-    init.state() == if init.is_sidecar() { RunState::Running } else { RunState::Exited(0) }
+    if init.is_sidecar() { init.status.started == Some(true) } else { init.state() == RunState::Exited(0) }
 }
 
 impl Transition<'_> {
@@ -181,24 +182,28 @@ impl Transition<'_> {
         let is_initialized = main.iter().any(PodContainer::has_ever_started);
         for one in init {
             self.advance(one, if one.is_sidecar() { Behaviour::Run } else { Behaviour::Exit(0) }, one.is_sidecar());
-            one.status.ready = is_complete(one);
+            one.status.ready = self.passes_probes(one) && is_complete(one);
             if !is_initialized && !is_complete(one) {
                 return;
             }
         }
         let behaviour = self.inputs.behaviour;
-        let restarts = match self.spec.restart_policy.as_deref() {
-            Some("Never") => false,
-            Some("OnFailure") => behaviour != Behaviour::Exit(0),
-            _ => true,
-        };
         for one in main {
-            self.advance(one, behaviour, restarts);
+            self.advance(one, behaviour, one.restarts(self.spec, behaviour));
             // If it were ready, a container that is about to crash would make its Deployment look available.
-            one.status.ready =
-                one.state() == RunState::Running && matches!(behaviour, Behaviour::Run | Behaviour::Exit(0));
+            let is_healthy = matches!(behaviour, Behaviour::Run | Behaviour::Exit(0));
+            one.status.ready = self.passes_probes(one) && one.state() == RunState::Running && is_healthy;
         }
         debug.iter_mut().for_each(|one| self.advance(one, Behaviour::Run, false));
+    }
+
+    fn passes_probes(&mut self, container: &mut PodContainer<'_>) -> bool {
+        let is_running = container.state() == RunState::Running;
+        let Some(probe) = unresolved_probe(container.spec).filter(|_| is_running) else { return true };
+        container.status.started = Some(!probe.is_startup);
+        self.events
+            .push(PodEvent::warning("Unhealthy", probe.message(self.inputs.version), Some(container.spec)));
+        false
     }
 
     fn advance(&mut self, container: &mut PodContainer<'_>, behaviour: Behaviour, restarts: bool) {

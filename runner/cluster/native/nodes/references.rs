@@ -7,11 +7,7 @@ use k8s_openapi::api::core::v1::{Container, KeyToPath, Pod, PodSpec, Volume};
 use kube::ResourceExt;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{
-    containers::describe_pod,
-    controller::{collection, name},
-    image,
-};
+use super::{containers::describe_pod, controller::collection, image, mounts::volume_failure};
 use crate::{
     api::{Api, Resource, Response},
     model::{Fault, Version},
@@ -26,6 +22,8 @@ pub struct StartError {
     pub message: String,
     /// Set if the cause is a ConfigMap or a Secret, or a key of one.
     pub missing_ref: Option<MissingRef>,
+    /// Whether a controller may yet remove the cause, by binding a claim.
+    pub awaits_claim: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -89,7 +87,7 @@ impl StartError {
     pub async fn of(api: &Api, pod: &Pod, version: Version) -> Result<Option<Self>, Fault> {
         let Some(spec) = &pod.spec else { return Ok(None) };
         let mut references = References::of(api, pod);
-        if let Some(error) = references.mount_failure(spec).await? {
+        if let Some(error) = references.mount_failure(spec, version).await? {
             return Ok(Some(error));
         }
         for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
@@ -110,15 +108,15 @@ impl StartError {
         let noun = if version.before(28) { "reference" } else { "name" };
         let message =
             format!("Failed to apply default image tag {image:?}: couldn't parse image {noun} {image:?}: {cause}");
-        Some(Self { reason: "InvalidImageName", message, missing_ref: None })
+        Some(Self { reason: "InvalidImageName", ..Self::config(message) })
     }
 
     pub(super) fn config(message: String) -> Self {
-        Self { reason: "CreateContainerConfigError", message, missing_ref: None }
+        Self { reason: "CreateContainerConfigError", message, missing_ref: None, awaits_claim: false }
     }
 
-    fn mount(message: String) -> Self {
-        Self { reason: "FailedMount", message, missing_ref: None }
+    pub(super) fn mount(message: String) -> Self {
+        Self { reason: "FailedMount", ..Self::config(message) }
     }
 }
 
@@ -128,15 +126,15 @@ impl<'a> References<'a> {
     }
 
     /// A volume that no container uses is not mounted, and so cannot fail.
-    pub async fn mount_failure(&mut self, spec: &PodSpec) -> Result<Option<StartError>, Fault> {
+    pub async fn mount_failure(&mut self, spec: &PodSpec, version: Version) -> Result<Option<StartError>, Fault> {
         let mut used = BTreeSet::new();
         for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
             used.extend(container.volume_mounts.iter().flatten().map(|mount| &mount.name));
             used.extend(container.volume_devices.iter().flatten().map(|device| &device.name));
         }
         for volume in spec.volumes.iter().flatten().filter(|volume| used.contains(&volume.name)) {
-            if let Some(message) = self.claim_failure(volume).await? {
-                return Ok(Some(StartError::mount(message)));
+            if let Some(error) = volume_failure(self.api, self.pod, volume, version).await? {
+                return Ok(Some(error));
             }
             if let Some(error) = self.first_missing(in_volume(volume)).await? {
                 return Ok(Some(error));
@@ -165,25 +163,6 @@ impl<'a> References<'a> {
             message += &format!(" (pod: \"{}\", container: {})", describe_pod(self.pod), container.name);
         }
         Ok(Some(StartError::config(message)))
-    }
-
-    /// The scheduler holds back a Pod with an unbound claim, unless the Pod names its node itself.
-    async fn claim_failure(&self, volume: &Volume) -> Result<Option<String>, Fault> {
-        let claim = match (&volume.persistent_volume_claim, &volume.ephemeral) {
-            (Some(source), _) => source.claim_name.clone(),
-            (None, Some(_)) => format!("{}-{}", name(self.pod), volume.name),
-            (None, None) => return Ok(None),
-        };
-        let response = self.get("persistentvolumeclaims", &claim).await?;
-        let cause = match response.is_success() {
-            true if response.body()["status"]["phase"] == "Bound" => return Ok(None),
-            true => "PVC is not bound".to_owned(),
-            false => format!("failed to fetch PVC from API server: {}", response.message()),
-        };
-        let (volume, namespace) = (&volume.name, self.namespace());
-        Ok(Some(format!(
-            "Unable to attach or mount volumes: unmounted volumes=[{volume}]: error processing PVC {namespace}/{claim}: {cause}"
-        )))
     }
 
     async fn first_missing(&mut self, references: Vec<Reference<'_>>) -> Result<Option<StartError>, Fault> {
