@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The release that our own tests run. The lock keeps a project on the release that it began with.
-const DEFAULT_VERSION: &str = "0.2.12";
+const DEFAULT_VERSION: &str = "0.2.15";
 
 #[derive(Debug, Clone)]
 pub struct ChainsawVersion(String);
@@ -30,7 +30,7 @@ impl FromStr for ChainsawVersion {
     }
 }
 
-from_text!(ChainsawVersion, {"type": "string", "examples": ["0.2.12"]});
+from_text!(ChainsawVersion, {"type": "string", "examples": ["0.2.15"]});
 
 impl Resolver<'_> {
     pub async fn chainsaw(&mut self, wanted: Option<&ChainsawVersion>) -> Result<Tool, Fault> {

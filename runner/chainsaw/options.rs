@@ -32,7 +32,7 @@ const RESERVED: [&str; 14] = [
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChainsawOptions {
-    /// The release to use. Default: the one on PATH, or else 0.2.12.
+    /// The release to use. Default: the one on PATH, or else 0.2.15.
     pub version: Option<ChainsawVersion>,
     /// Its configuration. Default: the nearest `.chainsaw.yaml` at or above the tests.
     pub(super) config: Option<PathBuf>,

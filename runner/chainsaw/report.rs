@@ -24,8 +24,7 @@ pub(super) struct TestFailure {
     /// Such as `step "scale", operation 2 (assert)`.
     pub operation: String,
     pub message: String,
-    /// The test's own namespace, which Chainsaw has removed by now.
-    pub namespace: Option<String>,
+
     /// Set if time ran out, or may have.
     pub awaited: Option<Awaited>,
     /// The log of the operation, and of the step's `catch`.
@@ -52,7 +51,6 @@ struct JsonReport {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TestReport {
-    namespace: Option<String>,
     steps: Vec<StepReport>,
 }
 
@@ -116,7 +114,7 @@ impl TestFailure {
         let first_error = log.iter().position(|entry| entry.status == "ERROR");
         let (before, error) = first_error.map_or((&[][..], None), |index| (&log[..index], log.get(index)));
         let excerpt = first_error.map_or_else(|| output.to_owned(), |index| excerpt(&log, index));
-        let Some((test, step, operation, cause)) = report.first_failure() else {
+        let Some((step, operation, cause)) = report.first_failure() else {
             return Self {
                 operation: error.map_or_else(|| "chainsaw".to_owned(), |entry| format!("step \"{}\"", entry.step)),
                 message: error.map_or_else(|| "it failed".to_owned(), |entry| condensed(entry.text.iter().copied())),
@@ -144,17 +142,16 @@ impl TestFailure {
         };
         let step = if step.name.starts_with("step ") { step.name.clone() } else { format!("step \"{}\"", step.name) };
         let operation = format!("{step}, {} ({})", operation.name, operation.kind);
-        Self { operation, message, namespace: test.namespace.clone(), awaited, output: excerpt }
+        Self { operation, message, awaited, output: excerpt }
     }
 }
 
 impl JsonReport {
     /// The first operation that failed, with its error.
-    fn first_failure(&self) -> Option<(&TestReport, &StepReport, &OperationReport, &str)> {
-        let mut steps = self.tests.iter().flat_map(|test| test.steps.iter().map(move |step| (test, step)));
-        steps.find_map(|(test, step)| {
+    fn first_failure(&self) -> Option<(&StepReport, &OperationReport, &str)> {
+        self.tests.iter().flat_map(|test| &test.steps).find_map(|step| {
             let operation = step.operations.iter().find(|operation| operation.failure.is_some())?;
-            Some((test, step, operation, operation.failure.as_ref()?.error.as_str()))
+            Some((step, operation, operation.failure.as_ref()?.error.as_str()))
         })
     }
 }
@@ -207,7 +204,8 @@ fn condensed<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     text.replacen(" * ", ": ", 1).replace(" * ", "; ")
 }
 
-/// `resource` is such as `apps/v1/Deployment @ NAMESPACE/NAME`, with `*` for any name.
+/// `resource` is such as `apps/v1/Deployment @ NAMESPACE/NAME`, with `*` for any name. Chainsaw has filled in the test's
+/// namespace by then, which its report lacks from 0.2.13.
 fn awaited_object(resource: &str, cause: &str) -> Option<Awaited> {
     let (typed, named) = resource.split_once(" @ ")?;
     let (api_version, kind) = typed.rsplit_once('/')?;

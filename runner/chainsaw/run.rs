@@ -122,12 +122,12 @@ impl ChainsawTest {
 
 /// Records what Chainsaw waited for, so that a wait for a Pod that could never run does not count as a failure.
 async fn to_failure(failed: TestFailure, session: &Session) -> Result<Box<Failure>, Fault> {
-    let TestFailure { message, awaited, namespace, .. } = failed;
+    let TestFailure { message, awaited, .. } = failed;
     let timed_out = matches!(awaited, Some(Awaited::Object { .. } | Awaited::Other));
     let mut failure = Box::new(Failure { message, timed_out, ..Failure::default() });
     match awaited {
         Some(Awaited::Object { object, fields }) => {
-            let resource = session.api().locate(&object, &namespace.unwrap_or_default()).await?;
+            let resource = session.api().locate(&object, "").await?;
             let path = object.name().map_or(resource.collection.clone(), |name| resource.item(name));
             let status = if fields.is_empty() { StatusCode::NOT_FOUND } else { StatusCode::OK };
             failure.source = Source::Server { path, status };

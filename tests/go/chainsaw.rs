@@ -170,7 +170,7 @@ fn its_release_is_pinned_and_marks_shards_and_bisect_work() {
     let packed = archive.into_inner().unwrap().finish().unwrap();
     let (sum, file) = (hex::encode(Sha256::digest(&packed)), format!("chainsaw_linux_{ARCH}.tar.gz"));
     let mirror = Mirror::start();
-    let release = "kyverno/chainsaw/releases/download/v0.2.12";
+    let release = "kyverno/chainsaw/releases/download/v0.2.15";
     mirror.put(&format!("{release}/checksums.txt"), format!("{}  {file}.sbom\n{sum}  {file}\n", "0".repeat(64)));
     mirror.put(&format!("{release}/{file}"), packed);
     let without_it = env::split_paths(&env::var_os("PATH").unwrap())

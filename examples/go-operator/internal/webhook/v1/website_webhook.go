@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -20,28 +19,28 @@ type hooks struct{}
 
 // SetupWithManager also serves conversion, if the manager's scheme has both versions.
 func SetupWithManager(manager ctrl.Manager) error {
-	return ctrl.NewWebhookManagedBy(manager).For(&v1.Website{}).WithDefaulter(hooks{}).WithValidator(hooks{}).Complete()
+	return ctrl.NewWebhookManagedBy(manager, &v1.Website{}).WithDefaulter(hooks{}).WithValidator(hooks{}).Complete()
 }
 
-func (hooks) Default(_ context.Context, object runtime.Object) error {
-	if spec := &object.(*v1.Website).Spec; spec.Replicas == nil {
+func (hooks) Default(_ context.Context, website *v1.Website) error {
+	if spec := &website.Spec; spec.Replicas == nil {
 		one := int32(1)
 		spec.Replicas = &one
 	}
 	return nil
 }
 
-func (hooks) ValidateCreate(_ context.Context, object runtime.Object) (admission.Warnings, error) {
-	if !strings.Contains(object.(*v1.Website).Spec.Image, ":") {
+func (hooks) ValidateCreate(_ context.Context, website *v1.Website) (admission.Warnings, error) {
+	if !strings.Contains(website.Spec.Image, ":") {
 		return nil, errors.New("the image needs a tag")
 	}
 	return nil, nil
 }
 
-func (h hooks) ValidateUpdate(ctx context.Context, _, object runtime.Object) (admission.Warnings, error) {
-	return h.ValidateCreate(ctx, object)
+func (h hooks) ValidateUpdate(ctx context.Context, _, website *v1.Website) (admission.Warnings, error) {
+	return h.ValidateCreate(ctx, website)
 }
 
-func (hooks) ValidateDelete(context.Context, runtime.Object) (admission.Warnings, error) {
+func (hooks) ValidateDelete(context.Context, *v1.Website) (admission.Warnings, error) {
 	return nil, nil
 }
