@@ -38,16 +38,16 @@ runs:
         REUSE: ${{ inputs.reuse }}
       run: |
         tools=$RUNNER_TEMP/kubematrix
+        archive=kubematrix-$RUNNER_OS-$RUNNER_ARCH.tar.gz
+        download() {
+          curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$tools/$1" \
+            "$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$RELEASE/$1"
+        }
         if command -v kubematrix >/dev/null; then
           echo "using $(command -v kubematrix)"
-        elif [[ $RELEASE =~ ^v[0-9]+\.[0-9]+\.[0-9]+$ ]]; then
-          archive=kubematrix-$RUNNER_OS-$RUNNER_ARCH.tar.gz
-          mkdir -p "$tools/bin"
-          for file in "$archive" SHA256SUMS; do
-            curl --fail --silent --show-error --location --retry 3 --output "$tools/$file" \
-              "$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$RELEASE/$file"
-          done
-          (cd "$tools" && grep -F " $archive" SHA256SUMS | shasum -a 256 --check && tar -xzf "$archive" -C bin kubematrix)
+        # A release may have no archive for this machine, or none yet. It is then built.
+        elif [[ $RELEASE =~ ^v[0-9]+\.[0-9]+\.[0-9]+$ ]] && download "$archive" && download SHA256SUMS; then
+          (cd "$tools" && mkdir -p bin && grep -F " $archive" SHA256SUMS | shasum -a 256 --check && tar -xzf "$archive" -C bin kubematrix)
         else
           # By what is built, since a branch moves and a local action has no ref.
           sum=$(cd "$GITHUB_ACTION_PATH" && find Cargo.toml Cargo.lock build.rs runner suites -type f -exec shasum -a 256 {} + | sort | shasum -a 256)
@@ -75,7 +75,14 @@ runs:
     - name: Build kubematrix
       if: steps.install.outputs.build && steps.built.outputs.cache-hit != 'true'
       shell: bash
-      run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/kubematrix"
+      run: |
+        # The variable comes before the project's rust-toolchain.toml, which may name a compiler that is too old.
+        if command -v rustup >/dev/null; then
+          RUSTUP_TOOLCHAIN=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' "$GITHUB_ACTION_PATH/Cargo.toml")
+          export RUSTUP_TOOLCHAIN
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+        fi
+        cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/kubematrix"
     - uses: actions/cache/save@v5
       if: steps.install.outputs.build && steps.built.outputs.cache-hit != 'true'
       with:

@@ -69,7 +69,7 @@ impl<'a> Machine<'a> {
         [&workspace, &temporary]
             .into_iter()
             .for_each(|folder| fs::create_dir_all(folder).unwrap());
-        let install = "#!/bin/sh\nwhile [ \"$1\" != --root ]; do shift; done\nmkdir -p \"$2/bin\" && ln -s \"$BUILT\" \"$2/bin\" && echo Compiling";
+        let install = "#!/bin/sh\nwhile [ \"$1\" != --root ]; do shift; done\nmkdir -p \"$2/bin\" && ln -s \"$BUILT\" \"$2/bin\" && echo Compiling with Rust $RUSTUP_TOOLCHAIN";
         for (name, script) in [("cargo", install), ("rustup", "#!/bin/sh")] {
             fs::write(temporary.join(name), script).unwrap();
             fs::set_permissions(temporary.join(name), fs::Permissions::from_mode(0o755)).unwrap();
