@@ -13,7 +13,7 @@ use serde::{
 use super::{Access, Call, Request, Response, discovery::DiscoveryCache, self_signed};
 use crate::{
     host::{Backoff, Instant},
-    model::{Fault, FaultContext, ServerVersion, Version},
+    model::{Fault, FaultContext, ServerVersion, Version, VersionSpec},
     secrets,
 };
 
@@ -167,7 +167,7 @@ impl Api {
     /// The server's version, which must be a build of `release`.
     pub async fn expect_version(&self, release: Version) -> Result<ServerVersion, Fault> {
         match self.version().await? {
-            version if version.release == release => Ok(version),
+            version if VersionSpec::Exact(release).matches(version.release) => Ok(version),
             other => Err(Fault::bad_reply(format!("the server is {other}, not the {release} that was asked for"))),
         }
     }

@@ -38,7 +38,7 @@ impl CondaForge {
     }
 
     /// The newest build that fits a match spec, such as `etcd 3.*`.
-    async fn newest(&self, spec: &str, provides: &[Program]) -> Result<Option<PinnedTool>, Fault> {
+    async fn newest_build(&self, spec: &str, provides: &[Program]) -> Result<Option<PinnedTool>, Fault> {
         let spec: MatchSpec = spec.parse().doing(format_args!("read the match spec `{spec}`"))?;
         let packages = self.packages().await?;
         let candidates = packages.iter().filter(|one| spec.matches(&one.record) && one.record.sha256.is_some());
@@ -51,13 +51,13 @@ impl CondaForge {
         Ok(Some(PinnedTool { version: record.version.to_string(), package: Artifact::new(file, &checksum, provides)? }))
     }
 
-    /// As [`Self::newest`], but downloads the index again if the cached one has no such package.
+    /// As [`Self::newest_build`], but downloads the index again if the cached one has no such package.
     pub async fn required(&self, spec: &str, provides: &[Program]) -> Result<PinnedTool, Fault> {
-        if let Some(found) = self.newest(spec, provides).await? {
+        if let Some(found) = self.newest_build(spec, provides).await? {
             return Ok(found);
         }
         self.index.require_fresh().await;
-        let found = self.newest(spec, provides).await?;
+        let found = self.newest_build(spec, provides).await?;
         found.ok_or_else(|| Fault::unavailable(format!("conda-forge has no suitable {spec} for {}", self.platform)))
     }
 }
@@ -71,18 +71,26 @@ impl RemoteSource for CondaForge {
         Ok(Offers { versions, lacks_etcd: self.etcd(Minor::OLDEST).await?.is_none(), unreachable: None })
     }
 
+    async fn newest(&self) -> Result<Option<Version>, Fault> {
+        Ok(None)
+    }
+
+    async fn has_prerelease(&self, _: Version) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
         let servers = [Program::KubeApiserver, Program::KubeControllerManager];
         Ok(vec![self.required(&format!("kubernetes-server =={version}"), &servers).await?.package])
     }
 
     async fn etcd(&self, minor: Minor) -> Result<Option<Etcd>, Fault> {
-        let newest = self.newest("etcd 3.*", &[Program::Etcd]).await?;
+        let newest = self.newest_build("etcd 3.*", &[Program::Etcd]).await?;
         Ok(newest.map(|PinnedTool { version, package }| Etcd { package, is_supported: supports(minor, &version) }))
     }
 
     async fn kubectl(&self, minor: Minor) -> Result<Option<PinnedTool>, Fault> {
-        self.newest(&format!("kubernetes-client {minor}.*"), &[Program::Kubectl]).await
+        self.newest_build(&format!("kubernetes-client {minor}.*"), &[Program::Kubectl]).await
     }
 
     fn url(&self, _: &str, file: &FileName) -> Result<Url, Fault> {

@@ -55,6 +55,11 @@ impl Envtest {
         self.index.get_or_try_init(read).await
     }
 
+    async fn versions(&self) -> Result<impl Iterator<Item = Version>, Fault> {
+        let releases = self.index().await?.releases.iter();
+        Ok(releases.filter_map(|(tag, files)| tag.parse().ok().filter(|one| files.contains_key(&self.file(*one)))))
+    }
+
     fn file(&self, version: Version) -> String {
         format!("envtest-v{version}-{}.tar.gz", self.platform)
     }
@@ -71,10 +76,15 @@ impl Envtest {
 #[async_trait]
 impl RemoteSource for Envtest {
     async fn list(&self) -> Result<Offers, Fault> {
-        let releases = self.index().await?.releases.iter();
-        let versions =
-            releases.filter_map(|(tag, files)| tag.parse().ok().filter(|one| files.contains_key(&self.file(*one))));
-        Ok(Offers::of(versions))
+        Ok(Offers::of(self.versions().await?.filter(|version| !version.is_prerelease())))
+    }
+
+    async fn newest(&self) -> Result<Option<Version>, Fault> {
+        Ok(self.versions().await?.max())
+    }
+
+    async fn has_prerelease(&self, version: Version) -> Result<bool, Fault> {
+        Ok(self.versions().await?.any(|own| own == version))
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {

@@ -16,7 +16,10 @@ pub(super) fn releases(dir: &Path) -> Result<BTreeMap<Version, Programs>, Box<In
             let places = [entry.path(), entry.path().join("bin")].map(|place| place.join(program.name()));
             places.into_iter().find(|path| path.is_file()).map(|path| (program, path))
         };
-        Some((version, Programs(Program::CONTROL_PLANE.into_iter().filter_map(find).collect())))
+        Some((
+            version,
+            Programs(Program::CONTROL_PLANE.into_iter().chain([Program::Kubectl]).filter_map(find).collect()),
+        ))
     };
     Ok(entries.flatten().filter_map(release).collect())
 }

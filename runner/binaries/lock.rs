@@ -38,6 +38,9 @@ pub(super) struct Pins {
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
     #[serde(serialize_with = "on_one_line")]
     pub offers: BTreeSet<Version>,
+    /// What `next` stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Version>,
     pub releases: BTreeMap<Version, Vec<Artifact>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, PinnedTool>,
@@ -129,6 +132,7 @@ impl Lock {
                 let ours = self.platforms.entry(platform.clone()).or_default().entry(*source).or_default();
                 ours.status = theirs.status.filter(|status| *status != ListStatus::Unreachable).or(ours.status);
                 ours.offers.extend(&theirs.offers);
+                ours.next = ours.next.max(theirs.next);
                 ours.releases.extend(theirs.releases.clone());
                 ours.tools.extend(theirs.tools.clone());
             }

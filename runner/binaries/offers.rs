@@ -25,7 +25,9 @@ impl<'a> Resolver<'a> {
     pub(super) async fn offers(&mut self, source: &SourceSpec) -> Result<Offers, Box<InputError>> {
         let kind = match source {
             SourceSpec::Remote { kind, .. } => *kind,
-            SourceSpec::Local(dir) => return Ok(Offers::of(local::releases(dir)?.into_keys())),
+            SourceSpec::Local(dir) => {
+                return Ok(Offers::of(local::releases(dir)?.into_keys().filter(|one| !one.is_prerelease())));
+            }
         };
         let status = self.pins(kind).and_then(|pins| pins.status);
         let locked = self.pins(kind).and_then(locked_offers);
@@ -100,6 +102,7 @@ fn pin(pins: &mut Pins, Offers { versions, lacks_etcd, .. }: &Offers) {
             && versions.iter().any(|new| new.minor == old.minor && new > old)
     };
     pins.releases.retain(|version, _| !is_superseded(version));
+    pins.next.take_if(|next| versions.last().is_some_and(|newest| newest > next));
     pins.offers.clone_from(versions);
     pins.status = Some(if *lacks_etcd { ListStatus::ListedWithoutEtcd } else { ListStatus::Listed });
 }

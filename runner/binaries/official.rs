@@ -1,9 +1,10 @@
-//! The Kubernetes project's own downloads, with etcd and Chainsaw from their GitHub releases.
+//! The Kubernetes project's own downloads and helm's, with etcd and Chainsaw from their GitHub releases.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use itertools::Itertools;
 use url::Url;
 
 use super::{
@@ -16,7 +17,10 @@ use super::{
 use crate::model::{Fault, Minor, Version};
 
 const KUBERNETES_SITE: &str = "https://dl.k8s.io/";
+const HELM_SITE: &str = "https://get.helm.sh/";
 const GITHUB: &str = "https://github.com/";
+/// More than any minor of helm has had.
+const HELM_PATCHES: u16 = 10;
 const ETCD: &str = "etcd-io/etcd";
 const CHAINSAW: &str = "kyverno/chainsaw";
 
@@ -39,6 +43,42 @@ impl Official {
     fn github_url(&self, repository: &str, version: &str, file: &str) -> Result<Url, Fault> {
         let site = self.mirror.as_ref().map_or(GITHUB, Url::as_str);
         join(site, &format!("{repository}/releases/download/v{version}/{file}"))
+    }
+
+    fn helm_url(&self, file: &str) -> Result<Url, Fault> {
+        match &self.mirror {
+            Some(mirror) => join(mirror.as_str(), &format!("helm/{file}")),
+            None => join(HELM_SITE, file),
+        }
+    }
+
+    /// The newest helm whose version starts with `numbers`. The site marks the newest release of each major alone.
+    pub async fn helm(&self, numbers: &[u16]) -> Result<Option<PinnedTool>, Fault> {
+        match numbers {
+            [] | [_] => {
+                let marker = self.helm_url(&format!("helm{}-latest-version", numbers.iter().join("")))?;
+                let Some(tag) = self.downloader.text(&marker).await? else { return Ok(None) };
+                self.helm_release(first_word(&tag).trim_start_matches('v').to_owned()).await
+            }
+            [major, minor] => {
+                let mut newest = None;
+                // A gap does not end the search, since a mirror may hold only some.
+                for patch in 0..HELM_PATCHES {
+                    newest = self.helm_release(format!("{major}.{minor}.{patch}")).await?.or(newest);
+                }
+                Ok(newest)
+            }
+            _ => self.helm_release(numbers.iter().join(".")).await,
+        }
+    }
+
+    async fn helm_release(&self, version: String) -> Result<Option<PinnedTool>, Fault> {
+        let file = format!("helm-v{version}-{}.tar.gz", self.platform);
+        let Some(sum) = self.downloader.text(&self.helm_url(&format!("{file}.sha256"))?).await? else {
+            return Ok(None);
+        };
+        let package = Artifact::new(&file, &format!("sha256:{}", first_word(&sum)), &[Program::Helm])?;
+        Ok(Some(PinnedTool { version, package }))
     }
 
     async fn newest_patch(&self, minor: Minor) -> Result<Option<Version>, Fault> {
@@ -69,9 +109,20 @@ impl RemoteSource for Official {
         }
         let newest = parse_marker(&self.downloader.required_text(&self.release_url("stable.txt")?).await?)?;
         let minors = (Minor::OLDEST.0..newest.minor.0).map(|minor| self.newest_patch(Minor(minor)));
-        let patches = |last: Version| (0..=last.patch).map(move |patch| Version { patch, ..last });
+        let patches = |last: Version| (0..=last.patch).map(move |patch| Version::new(last.minor.0, patch));
         let newest_patches = try_join_all(minors).await?.into_iter().flatten().chain([newest]);
         Ok(Offers::of(newest_patches.flat_map(patches)))
+    }
+
+    async fn newest(&self) -> Result<Option<Version>, Fault> {
+        let marker = self.release_url("latest.txt")?;
+        let marker = if self.platform.is_macos() { None } else { self.downloader.text(&marker).await? };
+        marker.as_deref().map(parse_marker).transpose()
+    }
+
+    async fn has_prerelease(&self, version: Version) -> Result<bool, Fault> {
+        let url = self.program_url(&version.to_string(), "kube-apiserver.sha256")?;
+        Ok(self.downloader.text(&url).await?.is_some())
     }
 
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault> {
@@ -101,6 +152,7 @@ impl RemoteSource for Official {
         match file.strip_prefix("etcd-v").and_then(|rest| rest.split('-').next()) {
             Some(etcd_version) => self.github_url(ETCD, etcd_version, file),
             None if file.starts_with("chainsaw_") => self.github_url(CHAINSAW, version, file),
+            None if file.starts_with("helm-") => self.helm_url(file),
             None => self.program_url(version, file),
         }
     }

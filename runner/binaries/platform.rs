@@ -1,4 +1,6 @@
-use std::{env::consts, str::FromStr};
+use std::{env::consts, fs, path::PathBuf, str::FromStr};
+
+use lazy_regex::regex_is_match;
 
 use crate::model::Problem;
 
@@ -34,6 +36,19 @@ impl Platform {
 
     pub fn is_macos(self) -> bool {
         self.os == "darwin"
+    }
+
+    /// Whether this is the running machine, and it has no glibc loader where programs look for one. Alpine has none or
+    /// musl's there, and NixOS a stub.
+    pub(super) fn lacks_glibc_here(self) -> bool {
+        let loader = match (self.os, self.arch) {
+            _ if self != Self::current() => return false,
+            ("linux", "amd64") => "/lib64/ld-linux-x86-64.so.2",
+            ("linux", "arm64") => "/lib/ld-linux-aarch64.so.1",
+            _ => return false,
+        };
+        let is_glibc = |target: PathBuf| regex_is_match!(r"/ld-(linux|2\.)[^/]*$", &target.to_string_lossy());
+        !fs::canonicalize(loader).is_ok_and(is_glibc)
     }
 
     pub(super) fn conda_subdir(self) -> Option<&'static str> {

@@ -11,19 +11,14 @@ use crate::{
     model::{Fault, FaultKind, Interval, Minor, Problem, Selector, Version, VersionSelection, VersionSpec},
 };
 
-/// What a column needs of a release, beyond its apiserver and etcd.
-#[derive(Clone, Copy, Default)]
-pub struct Needs {
-    pub scheduler: bool,
-}
-
-/// How much of a column's needs a source meets, best first.
+/// How much of a control plane a source has, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Whole,
     /// Another source has to give the etcd.
     WithoutEtcd,
-    WithoutScheduler,
+    /// It has neither kube-controller-manager nor kube-scheduler.
+    WithoutControllers,
 }
 
 /// The release that stands for a minor.
@@ -36,7 +31,7 @@ struct Candidate<'a> {
 
 /// The offers of the sources that were asked so far, with the best candidate for each minor.
 #[derive(Default)]
-struct Survey<'a> {
+pub(super) struct Survey<'a> {
     best: BTreeMap<Minor, Candidate<'a>>,
     known: BTreeSet<Version>,
     unreachable: Vec<(RemoteKind, Fault)>,
@@ -44,10 +39,10 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn add(&mut self, source: &'a SourceSpec, offers: Offers, needs: Needs, wanted: impl Fn(Version) -> bool) {
+    pub fn add(&mut self, source: &'a SourceSpec, offers: Offers, wanted: impl Fn(Version) -> bool) {
         let Offers { versions, lacks_etcd, unreachable } = offers;
         let fit = match source.kind() {
-            Some(RemoteKind::Envtest) if needs.scheduler => Fit::WithoutScheduler,
+            Some(RemoteKind::Envtest) => Fit::WithoutControllers,
             _ if lacks_etcd => Fit::WithoutEtcd,
             _ => Fit::Whole,
         };
@@ -61,32 +56,40 @@ impl<'a> Survey<'a> {
         self.unreachable.extend(source.kind().zip(unreachable));
     }
 
-    fn has_whole_fit(&self, minor: Minor) -> bool {
+    pub fn has_whole_fit(&self, minor: Minor) -> bool {
         self.best.get(&minor).is_some_and(|best| best.fit == Fit::Whole)
     }
 }
 
 impl<'a> Resolver<'a> {
     /// The selected releases, oldest first.
-    pub async fn select(&mut self, selection: &VersionSelection, needs: Needs) -> Result<Vec<Release>, Abort> {
+    pub async fn select(&mut self, selection: &VersionSelection) -> Result<Vec<Release>, Abort> {
         let mut releases = BTreeMap::new();
         for selector in &selection.0 {
             let found = match selector {
-                Selector::Named(spec) => vec![self.named(*spec, needs).await?],
-                _ => self.one_per_minor(selector, needs).await?,
+                // For some weeks after each release there is none, which must not stop the other versions.
+                Selector::Named(VersionSpec::Next) if selection.0.len() > 1 => match self.next().await? {
+                    Ok(next) => vec![self.named(VersionSpec::Exact(next)).await?],
+                    Err(problem) => {
+                        self.store.warn_once(format!("`next` is left out: {problem}"));
+                        Vec::new()
+                    }
+                },
+                Selector::Named(spec) => vec![self.named(*spec).await?],
+                _ => self.one_per_minor(selector).await?,
             };
             releases.extend(found.into_iter().map(|release| (release.version, release)));
         }
         Ok(releases.into_values().collect())
     }
 
-    async fn one_per_minor(&mut self, selector: &Selector, needs: Needs) -> Result<Vec<Release>, Abort> {
+    async fn one_per_minor(&mut self, selector: &Selector) -> Result<Vec<Release>, Abort> {
         let (mut sources, interval) = match selector {
             Selector::Each(interval) => (self.sources_for_ranges(), interval.clone()),
             _ => (&self.store.sources[..], Interval::all()),
         };
         let survey = loop {
-            let mut survey = self.survey(sources, &interval, needs).await?;
+            let mut survey = self.survey(sources, &interval).await?;
             let newest = survey.known.last().map_or(Minor::OLDEST, |version| version.minor);
             survey.best.retain(|_, best| selector.contains(best.version, newest));
             // An old lock limits ranges to the first source, to keep their meaning. An empty range has none to keep.
@@ -124,18 +127,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// One release of each minor in `interval` that is on offer, which may be none.
-    pub async fn within(&mut self, interval: &Interval, needs: Needs) -> Result<Vec<Release>, Abort> {
-        let survey = self.survey(self.sources_for_ranges(), interval, needs).await?;
+    pub async fn within(&mut self, interval: &Interval) -> Result<Vec<Release>, Abort> {
+        let survey = self.survey(self.sources_for_ranges(), interval).await?;
         self.releases(survey).await
     }
 
     /// Collects the offers of `sources`. A later source is not asked once the earlier ones have every minor.
-    async fn survey(
-        &mut self,
-        sources: &'a [SourceSpec],
-        interval: &Interval,
-        needs: Needs,
-    ) -> Result<Survey<'a>, Abort> {
+    async fn survey(&mut self, sources: &'a [SourceSpec], interval: &Interval) -> Result<Survey<'a>, Abort> {
         let mut survey = Survey::default();
         let mut knows_every_release = false;
         for source in sources {
@@ -143,7 +141,7 @@ impl<'a> Resolver<'a> {
             knows_every_release |= source.kind() == Some(RemoteKind::Official)
                 && offers.unreachable.is_none()
                 && !offers.versions.is_empty();
-            survey.add(source, offers, needs, |version| interval.contains(version));
+            survey.add(source, offers, |version| interval.contains(version));
             if interval.minors().all(|minor| survey.has_whole_fit(minor)) {
                 break;
             }
@@ -154,7 +152,7 @@ impl<'a> Resolver<'a> {
         Ok(survey)
     }
 
-    async fn releases(&mut self, survey: Survey<'a>) -> Result<Vec<Release>, Abort> {
+    pub(super) async fn releases(&mut self, survey: Survey<'a>) -> Result<Vec<Release>, Abort> {
         // An update that no source answers has updated nothing.
         if let Some((_, fault)) = survey.unreachable.first().filter(|_| self.store.update && !survey.has_answer) {
             return Err(fault.clone().into());
@@ -170,14 +168,23 @@ impl<'a> Resolver<'a> {
     }
 
     /// The release from the first source that has all of it.
-    pub async fn named(&mut self, spec: VersionSpec, needs: Needs) -> Result<Release, Abort> {
-        let minor = spec.first().minor;
+    pub async fn named(&mut self, spec: VersionSpec) -> Result<Release, Abort> {
+        let (first, last) = match spec.span() {
+            Some(span) => span,
+            None => self.next().await?.map(|next| (next, next))?,
+        };
+        let minor = first.minor;
         if minor < Minor::OLDEST {
             let problem =
                 Problem::new(format!("Kubernetes {spec} is older than the oldest supported, {}", Minor::OLDEST));
             return Err(Abort::Input(problem.hint("`kubematrix versions` lists those on offer").into()));
         }
+        if last.is_prerelease() {
+            let survey = self.survey_prerelease(last).await?;
+            return self.only_release(survey, VersionSpec::Exact(last), (first, last)).await;
+        }
         let store = self.store;
+        let wanted = |version: Version| !version.is_prerelease() && spec.matches(version);
         let mut survey = Survey::default();
         for source in &store.sources {
             let offers = match (source.kind().and_then(|kind| self.pins(kind)), spec) {
@@ -186,7 +193,7 @@ impl<'a> Resolver<'a> {
                 }
                 _ => self.offers(source).await?,
             };
-            survey.add(source, offers, needs, |version| spec.matches(version));
+            survey.add(source, offers, wanted);
             if survey.has_whole_fit(minor) {
                 break;
             }
@@ -196,17 +203,27 @@ impl<'a> Resolver<'a> {
             for source in &store.sources {
                 let pinned = source.kind().and_then(|kind| self.pins(kind)).filter(|_| !store.update);
                 let versions = pinned.into_iter().flat_map(|pins| pins.releases.keys().copied());
-                survey.add(source, Offers::of(versions), needs, |version| spec.matches(version));
+                survey.add(source, Offers::of(versions), wanted);
             }
         }
         if survey.best.is_empty() {
-            survey = self.survey_again(spec, needs, survey.known).await;
+            survey = self.survey_again(minor, wanted, survey.known).await;
         }
+        self.only_release(survey, spec, (first, last)).await
+    }
+
+    async fn only_release(
+        &mut self,
+        survey: Survey<'a>,
+        spec: VersionSpec,
+        (first, last): (Version, Version),
+    ) -> Result<Release, Abort> {
         if survey.best.is_empty() {
             let Survey { known, unreachable, .. } = survey;
-            let around = [known.range(..spec.first()).next_back(), known.range(spec.last()..).next()];
+            let around = [known.range(..first).next_back(), known.range(last..).next()];
             let nearest = around.into_iter().flatten().join(" and ");
-            let hint = (!nearest.is_empty()).then(|| format!("nearest on offer: {nearest}"));
+            let coming = if known.range(last..).next().is_none() { "; `next` is the newest pre-release" } else { "" };
+            let hint = (!nearest.is_empty()).then(|| format!("nearest on offer: {nearest}{coming}"));
             return Err(not_found(&format!("Kubernetes {spec}"), hint, unreachable));
         }
         let release = self.releases(survey).await?.pop();
@@ -214,14 +231,19 @@ impl<'a> Resolver<'a> {
     }
 
     /// Asks the sources again, since the version may be newer than the lock or than the cached index.
-    async fn survey_again(&mut self, spec: VersionSpec, needs: Needs, known: BTreeSet<Version>) -> Survey<'a> {
+    async fn survey_again(
+        &mut self,
+        minor: Minor,
+        wanted: impl Fn(Version) -> bool,
+        known: BTreeSet<Version>,
+    ) -> Survey<'a> {
         let store = self.store;
         store.conda_forge.index.require_fresh().await;
         self.asked.retain(|_, offers| offers.unreachable.is_some());
         let mut survey = Survey { known, ..Survey::default() };
         for (source, kind) in store.sources.iter().filter_map(|source| Some((source, source.kind()?))) {
-            survey.add(source, self.current_offers(kind).await, needs, |version| spec.matches(version));
-            if survey.has_whole_fit(spec.first().minor) {
+            survey.add(source, self.current_offers(kind).await, &wanted);
+            if survey.has_whole_fit(minor) {
                 break;
             }
         }
@@ -230,7 +252,7 @@ impl<'a> Resolver<'a> {
 
     /// Every version of the sources that a selection of `interval` would ask.
     pub async fn offered(&mut self, interval: &Interval) -> Result<BTreeSet<Version>, Abort> {
-        let survey = self.survey(self.sources_for_ranges(), interval, Needs::default()).await?;
+        let survey = self.survey(self.sources_for_ranges(), interval).await?;
         self.store.warn_unreachable(&survey.unreachable);
         Ok(survey.known)
     }

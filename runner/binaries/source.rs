@@ -26,6 +26,11 @@ impl Offers {
 pub(super) trait RemoteSource: Send + Sync {
     async fn list(&self) -> Result<Offers, Fault>;
 
+    /// The newest version that it has, which may be a pre-release. `None` from a source that never has those.
+    async fn newest(&self) -> Result<Option<Version>, Fault>;
+
+    async fn has_prerelease(&self, version: Version) -> Result<bool, Fault>;
+
     /// The files with the servers of a listed version. One may hold its etcd too.
     async fn servers(&self, version: Version) -> Result<Vec<Artifact>, Fault>;
 

@@ -28,10 +28,11 @@ impl SourceSpec {
     }
 
     pub fn defaults(platform: Platform) -> Vec<Self> {
-        let kinds: &[RemoteKind] = if platform.is_macos() {
-            &[RemoteKind::Envtest, RemoteKind::CondaForge, RemoteKind::Official]
-        } else {
-            &[RemoteKind::CondaForge, RemoteKind::Official]
+        let kinds: &[RemoteKind] = match () {
+            () if platform.is_macos() => &[RemoteKind::CondaForge, RemoteKind::Envtest, RemoteKind::Official],
+            // conda-forge's programs are linked against glibc, and the official ones against nothing.
+            () if platform.lacks_glibc_here() => &[RemoteKind::Official],
+            () => &[RemoteKind::CondaForge, RemoteKind::Official],
         };
         kinds.iter().map(|&kind| Self::Remote { kind, mirror: None }).collect()
     }

@@ -1,24 +1,20 @@
-//! Finds kind, helm and kubectl: on PATH if the version fits, or else at a source.
+//! Finds kind and kubectl: on PATH if the version fits, or else at a source.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     path::{Path, PathBuf},
-    str::FromStr,
     time::Duration,
 };
 
-use derive_more::Display;
 use itertools::{Itertools, iproduct};
 use tokio::process::Command;
 use tracing::debug;
 
-use super::{Program, Resolver, Store, Tool, artifact::PinnedTool, source_spec::RemoteKind};
+use super::{Program, Resolver, SourceSpec, Store, Tool, artifact::PinnedTool, local, source_spec::RemoteKind};
 use crate::{
     host::{find_program, run_tool},
-    model::{Fault, FaultContext, Minor, Problem, ServerVersion, Version, from_text},
+    model::{Fault, Minor, ServerVersion, Version},
 };
-
-const HELM: &str = "kubernetes-helm";
 
 /// Before this, kubectl keeps discovery in HOME whatever `--cache-dir` says.
 const FIRST_WITH_MOVABLE_CACHE: Minor = Minor(19);
@@ -31,45 +27,6 @@ pub struct Kubectl {
     pub needs_own_home: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Display)]
-pub enum HelmChoice {
-    /// Such as `3`, `3.19` or `3.19.0`.
-    Version(String),
-    #[display("{}", _0.display())]
-    Program(PathBuf),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
-#[display("{major}.{minor}.{patch}")]
-pub struct HelmVersion {
-    pub major: u16,
-    pub minor: u16,
-    patch: u16,
-}
-
-impl FromStr for HelmChoice {
-    type Err = Problem;
-
-    fn from_str(text: &str) -> Result<Self, Problem> {
-        let version = text.trim_start_matches('v');
-        let numbers: Option<Vec<u16>> = version.split('.').map(|number| number.parse().ok()).collect();
-        match numbers.as_deref() {
-            _ if text.contains('/') => Ok(Self::Program(text.into())),
-            Some([major, rest @ ..]) if *major >= 3 && rest.len() <= 2 => Ok(Self::Version(version.to_owned())),
-            _ => Err(Problem::new(format!("`{text}` is not a helm that can be used"))
-                .hint("give a version from 3 on, such as 3, 4 or 3.19.0, or a path such as ./helm")),
-        }
-    }
-}
-
-impl HelmChoice {
-    pub fn relative_to(self, dir: &Path) -> Self {
-        if let Self::Program(path) = &self { Self::Program(dir.join(path)) } else { self }
-    }
-}
-
-from_text!(HelmChoice, {"type": ["string", "number"], "examples": [3, "3.19.0", "./bin/helm"]});
-
 impl Store {
     pub async fn kubectl(&self, tool: Option<&Tool>) -> Result<Option<Kubectl>, Fault> {
         let Some(tool) = tool else { return Ok(None) };
@@ -79,26 +36,11 @@ impl Store {
 
 impl Resolver<'_> {
     pub async fn kind(&mut self) -> Result<Tool, Fault> {
-        self.installed_or_newest(Program::Kind, "kubernetes-kind").await
-    }
-
-    pub async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Tool, Fault> {
-        let wanted = match choice {
-            None => return self.installed_or_newest(Program::Helm, HELM).await,
-            Some(HelmChoice::Program(path)) => {
-                return std::path::absolute(path).map(Tool::Installed).doing("find --helm");
-            }
-            Some(HelmChoice::Version(wanted)) => wanted,
-        };
-        let fits = |offered: &str| format!("{offered}.").starts_with(&format!("{wanted}."));
-        if let Some(path) = find_program(Program::Helm.name())
-            && version_of_helm(&path).await.is_ok_and(|own| fits(&own.to_string()))
-        {
+        if let Some(path) = find_program(Program::Kind.name()) {
             return Ok(Tool::Installed(path));
         }
-        let spec = format!("{HELM} {wanted}.*");
-        let fetched = self.conda_tool(Program::Helm, &spec, &format!("helm-{wanted}")).await;
-        fetched.map_err(|fault| fault.context(format_args!("cannot get helm {wanted}")))
+        let look_up = self.store.conda_forge.required("kubernetes-kind", &[Program::Kind]);
+        self.pinned(Program::Kind, RemoteKind::CondaForge, "kind", look_up).await
     }
 
     /// A kubectl within one minor of `server`, as kubectl's skew policy asks; or any, for work with no server.
@@ -110,20 +52,47 @@ impl Resolver<'_> {
         {
             return Ok(Tool::Installed(path));
         }
+        if let Some(path) = self.local_kubectl(server).filter(|(own, _)| fits(*own)).map(|(_, path)| path) {
+            return Ok(Tool::Installed(path));
+        }
         let key = server.map_or_else(|| "kubectl".to_owned(), |server| format!("kubectl-{server}"));
         // envtest comes last, since its kubectl is in a large archive.
         let sources = self.store.remotes().sorted_by_key(|kind| *kind == RemoteKind::Envtest).collect_vec();
-        let pinned = sources.iter().find_map(|kind| Some((*kind, self.pinned_tool(*kind, &key)?)));
+        let found = async |resolver: &Self| resolver.find_kubectl(&sources, server).await;
+        self.pinned_at_any(Program::Kubectl, &sources, &key, found).await
+    }
+
+    /// The kubectl beside the servers of that minor, or of the newest, in a `local=` source.
+    fn local_kubectl(&self, server: Option<Minor>) -> Option<(Minor, PathBuf)> {
+        let releases = self.store.sources.iter().flat_map(|source| match source {
+            SourceSpec::Local(dir) => local::releases(dir).unwrap_or_default(),
+            SourceSpec::Remote { .. } => BTreeMap::new(),
+        });
+        let fitting = releases.filter(|(version, _)| server.is_none_or(|server| server == version.minor));
+        let kubectls =
+            fitting.filter_map(|(version, mut programs)| Some((version, programs.0.remove(&Program::Kubectl)?)));
+        kubectls.max().map(|(version, path)| (version.minor, path))
+    }
+
+    /// What the lock has under `key` for one of `sources`, or else what `look_up` finds. One source holds the pin.
+    pub(super) async fn pinned_at_any(
+        &mut self,
+        program: Program,
+        sources: &[RemoteKind],
+        key: &str,
+        look_up: impl AsyncFnOnce(&Self) -> Result<(RemoteKind, PinnedTool), Fault>,
+    ) -> Result<Tool, Fault> {
+        let pinned = sources.iter().find_map(|kind| Some((*kind, self.pinned_tool(*kind, key)?)));
         let (kind, tool) = match pinned {
             Some(pinned) if !self.store.update => pinned,
-            _ => self.find_kubectl(&sources, server).await.or_else(|fault| pinned.ok_or(fault))?,
+            _ => look_up(self).await.or_else(|fault| pinned.ok_or(fault))?,
         };
-        for other in sources {
+        for &other in sources {
             if self.pins(other).is_some() {
-                self.pins_mut(other).tools.remove(&key);
+                self.pins_mut(other).tools.remove(key);
             }
         }
-        Ok(self.pin_tool(Program::Kubectl, kind, &key, tool))
+        Ok(self.pin_tool(program, kind, key, tool))
     }
 
     /// The same minor from any source comes before a neighbouring one.
@@ -157,20 +126,6 @@ impl Resolver<'_> {
         Err(faults.into_values().next().unwrap_or_else(|| Fault::unavailable(none)))
     }
 
-    async fn installed_or_newest(&mut self, program: Program, package: &str) -> Result<Tool, Fault> {
-        match find_program(program.name()) {
-            Some(path) => Ok(Tool::Installed(path)),
-            None => self.conda_tool(program, package, program.name()).await,
-        }
-    }
-
-    /// The newest conda package that fits the match `spec`, pinned under `key`.
-    async fn conda_tool(&mut self, program: Program, spec: &str, key: &str) -> Result<Tool, Fault> {
-        let provides = [program];
-        let look_up = self.store.conda_forge.required(spec, &provides);
-        self.pinned(program, RemoteKind::CondaForge, key, look_up).await
-    }
-
     /// What the lock has under `key`, or else what `look_up` finds at the source.
     pub(super) async fn pinned(
         &mut self,
@@ -198,18 +153,6 @@ impl Resolver<'_> {
         debug!(%program, version = %tool.version, source = %kind, "using a pinned tool");
         self.pins_mut(kind).tools.insert(key.to_owned(), tool.clone());
         Tool::Fetched(kind, program, tool)
-    }
-}
-
-pub async fn version_of_helm(path: &Path) -> Result<HelmVersion, Fault> {
-    let mut command = Command::new(path);
-    command.args(["version", "--short"]).env("KUBECONFIG", "/dev/null");
-    let printed = run_tool(&mut command, Duration::from_secs(60)).await?;
-    let parts = printed.trim().trim_start_matches('v').split(['.', '+', '-']);
-    match parts.map_while(|number| number.parse().ok()).collect::<Vec<u16>>()[..] {
-        [major, minor] => Ok(HelmVersion { major, minor, patch: 0 }),
-        [major, minor, patch, ..] => Ok(HelmVersion { major, minor, patch }),
-        _ => Err(Fault::bad_reply(format!("`{} version` printed no version of helm 3 or later", path.display()))),
     }
 }
 

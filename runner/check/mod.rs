@@ -20,7 +20,7 @@ use self::previous::Checkout;
 use crate::{
     install::{Dependency, InstallOptions, Installation, Installer, Package},
     judge::Rule,
-    model::Digest,
+    model::{Digest, Version},
     session::{Failure, NotPassed, RowResult, Session},
     suite::{Body, InputDigest, UpgradeRole},
 };
@@ -63,7 +63,7 @@ impl Body for Check {
         installer.assume_present(&self.assumed);
         let installation = self.install(&mut installer).await;
         session.processes.check_alive()?;
-        installation.map(|installation| self.results(installation))
+        installation.map(|installation| self.results(installation, session.testbed.version()))
     }
 
     fn runs_commands(&self) -> bool {
@@ -119,7 +119,7 @@ impl Check {
         Ok(installation)
     }
 
-    fn results(&self, mut installation: Installation) -> Vec<RowResult> {
+    fn results(&self, mut installation: Installation, version: Version) -> Vec<RowResult> {
         for row in &mut installation.rows {
             let lacks_crd = row.lacks_crd;
             if let Some(failure) = row.failure().filter(|_| lacks_crd) {
@@ -129,6 +129,15 @@ impl Check {
                 let warnings = std::mem::take(&mut row.result.warnings);
                 row.fail(Failure::new(format!("--strict: {}", warnings.join("; "))));
             }
+        }
+        let refusal = installation.rendering.as_mut().and_then(|row| row.outcome.as_mut().err());
+        if let (Some(NotPassed::Failed(failure)), Some(range)) = (refusal, &installation.unmet_range)
+            && version.is_prerelease()
+            && !range.contains("-0")
+        {
+            failure
+                .hints
+                .push("helm lets a pre-release meet only a range whose bounds end in `-0`".into());
         }
         let is_explained = installation.refusal.as_ref().is_none_or(|refusal| refusal.is_explained);
         let (outcome, incidental) = match (installation.first_problem(), self.nothing_installed(&installation)) {

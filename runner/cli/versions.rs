@@ -7,7 +7,7 @@ use super::{
     options::{ConfigFlag, SourceFlags},
 };
 use crate::{
-    binaries::{Needs, Resolver, Store},
+    binaries::{Resolver, Store},
     model::{Interval, Version, VersionSelection},
     project::Project,
     report::{Live, print_line},
@@ -17,7 +17,7 @@ use crate::{
 pub(super) struct Args {
     #[command(flatten)]
     config: ConfigFlag,
-    /// Only what these stand for: supported, latest, '>=1.29' or 1.29,1.34.0 [default: all]
+    /// Only what these stand for: supported, latest, next, '>=1.29' or 1.29,1.34.0 [default: all]
     #[arg(long, value_name = "VERSIONS")]
     versions: Option<VersionSelection>,
     /// Print JSON
@@ -47,11 +47,12 @@ pub(super) async fn list(args: Args) -> CliResult {
         print_line(format_args!("{:#}", serde_json::json!(lines)));
         return Ok(Exit::Success);
     }
-    print_line("version  source       cached  other patches");
+    let width = lines.iter().map(|line| line.version.to_string().len()).fold(8, usize::max);
+    print_line(format!("{:width$} source       cached  other patches", "version"));
     for Line { version, source, cached, other_patches } in lines {
         let others = other_patches.iter().join(" ");
         let cached = if cached { "yes" } else { "no" };
-        print_line(format!("{:8} {source:12} {cached:7} {others}", version.to_string()).trim_end());
+        print_line(format!("{:width$} {source:12} {cached:7} {others}", version.to_string()).trim_end());
     }
     Ok(Exit::Success)
 }
@@ -61,7 +62,7 @@ async fn lines(args: &Args, project: &Project, store: &Store) -> CliResult<Vec<L
     let mut resolver = Resolver::new(store, project.lock_path())?;
     let selection = args.versions.clone().unwrap_or_else(VersionSelection::all);
     let mut lines = Vec::new();
-    for release in resolver.select(&selection, Needs::default()).await? {
+    for release in resolver.select(&selection).await? {
         let version = release.version;
         let offered = resolver.offered(&Interval::of_minors(version.minor, version.minor)).await?;
         let is_other_patch = |other: &Version| other.minor == version.minor && *other != version;

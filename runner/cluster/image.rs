@@ -3,7 +3,7 @@ use std::str::FromStr;
 use derive_more::Display;
 use serde::Serialize;
 
-use crate::model::{Problem, Version, from_text};
+use crate::model::{Problem, ServerVersion, Version, from_text};
 
 /// A reference to a container image, or a registry to put before one.
 #[derive(Debug, Clone, PartialEq, Eq, Display, Serialize)]
@@ -36,7 +36,7 @@ impl Image {
 
     /// The version that a tag such as `v1.30.3-k3s1` begins with.
     pub fn tagged_version(&self) -> Option<Version> {
-        self.split().1.split(['-', '@', '_']).next()?.parse().ok()
+        Some(self.split().1.split(['@', '_']).next()?.parse::<ServerVersion>().ok()?.release)
     }
 
     pub fn as_str(&self) -> &str {

@@ -104,7 +104,9 @@ impl Search {
         let (last_good, first_bad) = (self.versions[good], self.versions[bad]);
         let (older, newer) = (last_good.min(first_bad), last_good.max(first_bad));
         // Every patch below one that exists has been released, whether or not a source has it.
-        let patches = (0..newer.patch).map(|patch| Version { patch, ..newer }).filter(|patch| *patch > older);
+        let patches = (0..newer.patch)
+            .map(|patch| Version::new(newer.minor.0, patch))
+            .filter(|patch| *patch > older);
         let releases: BTreeSet<Version> = self.versions[good + 1..bad].iter().copied().chain(patches).collect();
         let minors = (older.minor.0 + 1..newer.minor.0).map(Minor);
         let minors = minors.filter(|minor| releases.iter().all(|version| version.minor != *minor));

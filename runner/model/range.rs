@@ -37,11 +37,12 @@ impl Interval {
 
     /// Both ends are included.
     pub fn of_minors(first: Minor, last: Minor) -> Self {
-        Self::between(&format!("{first}-{last}"), VersionSpec::Minor(first), VersionSpec::Minor(last))
+        let (from, to) = (Version::new(first.0, 0), Version::new(last.0, u16::MAX));
+        Self::between(&format!("{first}-{last}"), from, to)
     }
 
-    fn between(text: &str, first: VersionSpec, last: VersionSpec) -> Self {
-        Self { text: text.into(), from: Bound::Included(first.first()), to: Bound::Included(last.last()) }
+    fn between(text: &str, first: Version, last: Version) -> Self {
+        Self { text: text.into(), from: Bound::Included(first), to: Bound::Included(last) }
     }
 
     pub fn contains(&self, version: Version) -> bool {
@@ -91,21 +92,21 @@ impl Interval {
         if text == "all" || text == "*" {
             return Some(Self::all());
         }
-        let spec = |text: &str| text.parse::<VersionSpec>().ok();
-        if let Some((first, last)) = text.split_once(['-', '–']) {
-            return Some(Self::between(text, spec(first)?, spec(last)?));
+        let span = |text: &str| text.parse::<VersionSpec>().ok()?.span();
+        if let Some((_, from, to)) = regex_captures!(r"^(.*)[-–]\s*([vV]?1\..*)$", text) {
+            return Some(Self::between(text, span(from)?.0, span(to)?.1));
         }
-        if let Some(only) = spec(text.trim_start_matches('=')) {
-            return Some(Self::between(text, only, only));
+        if let Some((first, last)) = span(text.trim_start_matches('=')) {
+            return Some(Self::between(text, first, last));
         }
         let (mut from, mut to, mut rest) = (Bound::Unbounded, Bound::Unbounded, text);
         while let Some((_, sign, operand, next)) = regex_captures!("^([<>]=?)([^<>]*)((?s).*)", rest) {
-            let operand = spec(operand)?;
+            let (first, last) = span(operand)?;
             match (sign, from, to) {
-                (">=", Bound::Unbounded, _) => from = Bound::Included(operand.first()),
-                (">", Bound::Unbounded, _) => from = Bound::Excluded(operand.last()),
-                ("<=", _, Bound::Unbounded) => to = Bound::Included(operand.last()),
-                ("<", _, Bound::Unbounded) => to = Bound::Excluded(operand.first()),
+                (">=", Bound::Unbounded, _) => from = Bound::Included(first),
+                (">", Bound::Unbounded, _) => from = Bound::Excluded(last),
+                ("<=", _, Bound::Unbounded) => to = Bound::Included(last),
+                ("<", _, Bound::Unbounded) => to = Bound::Excluded(first),
                 _ => return None,
             }
             rest = next;
@@ -175,6 +176,17 @@ mod tests {
     }
 
     #[test]
+    fn a_prerelease_counts_as_its_release_unless_a_bound_is_one_too() {
+        let has = |range: &str| range.parse::<Range>().unwrap().contains("1.38.0-beta.0".parse().unwrap());
+        for range in [">=1.38", ">=1.38.0", ">1.37", "1.38", "1.38.0-beta.0", "<1.38.0-rc.0", "1.36-1.38.0-rc.0"] {
+            assert!(has(range), "{range}");
+        }
+        for range in ["<1.38", "<1.38.0", "<=1.37", "1.38.0-beta.1", ">=1.38.0-rc.0", "1.38.0-rc.0-1.39"] {
+            assert!(!has(range), "{range}");
+        }
+    }
+
+    #[test]
     fn an_interval_knows_its_minors() {
         for (text, expected) in [(">1.20 <1.23", &[21, 22][..]), (">1.20.1 <1.22.1", &[20, 21, 22]), ("<=1.17", &[17])]
         {
@@ -184,8 +196,20 @@ mod tests {
 
     #[test]
     fn refuses_what_is_malformed_or_empty() {
-        for text in ["", "=>1.22", ">=", "1.22,", "1.25-1.22", ">1.22 <1.23", ">1.20 >1.21", "1.20 1.21", "~1.2", "é"]
-        {
+        for text in [
+            "",
+            "=>1.22",
+            ">=",
+            "1.22,",
+            "1.25-1.22",
+            ">1.22 <1.23",
+            ">1.20 >1.21",
+            "1.20 1.21",
+            "~1.2",
+            "é",
+            "next",
+            ">=next",
+        ] {
             assert!(text.parse::<Range>().is_err(), "{text}");
         }
     }

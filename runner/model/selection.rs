@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Interval, Minor, Problem, Range, Version, VersionSpec, scalar::version_list, with_schema};
 
 /// The versions to run on. It is written like a [`Range`], but each version named in it must exist, and it may say
-/// `supported` or `latest`.
+/// `supported`, `latest` or `next`.
 #[derive(Debug, Clone)]
 pub struct VersionSelection(pub Vec<Selector>);
 
@@ -44,7 +44,7 @@ impl Selector {
 
     /// Whether the selector would pick `minor`, if that became the newest available one.
     pub fn would_select(&self, minor: Minor) -> bool {
-        !matches!(self, Self::Named(_)) && self.contains(VersionSpec::Minor(minor).first(), minor)
+        !matches!(self, Self::Named(_)) && self.contains(Version::new(minor.0, 0), minor)
     }
 }
 
@@ -59,11 +59,12 @@ impl FromStr for VersionSelection {
                 match item.trim() {
                     "supported" => selectors.push(Selector::Supported),
                     "latest" => selectors.push(Selector::Latest),
+                    "next" => selectors.push(Selector::Named(VersionSpec::Next)),
                     _ => rest.push(item),
                 }
             }
             if !rest.is_empty() {
-                let add_keywords = |hint: String| hint.replace(" or all", ", all, supported or latest");
+                let add_keywords = |hint: String| hint.replace(" or all", ", all, supported, latest or next");
                 let range = Range::from_str(&rest.join(","));
                 let range = range.map_err(|problem| Problem { hint: problem.hint.map(add_keywords), ..problem })?;
                 for interval in range.0 {
@@ -84,5 +85,5 @@ impl<'de> Deserialize<'de> for VersionSelection {
 with_schema!(VersionSelection, {
     "type": ["string", "number", "array"],
     "items": {"type": ["string", "number"]},
-    "examples": ["supported", ">=1.22", "1.22-1.25", ["1.30", "latest"], "all"]
+    "examples": ["supported", ">=1.22", "1.22-1.25", ["1.30", "latest", "next"], "all"]
 });

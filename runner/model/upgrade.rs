@@ -18,7 +18,8 @@ impl FromStr for UpgradePath {
         if stops.len() < 2 {
             return Err(Problem::new(format!("`{text}` is not an upgrade")).hint("write FROM:TO, such as 1.33:1.34"));
         }
-        match stops.windows(2).find(|pair| pair[1].last() < pair[0].first()) {
+        let goes_back = |pair: &&[VersionSpec]| pair[0].span().zip(pair[1].span()).is_some_and(|(a, b)| b.1 < a.0);
+        match stops.windows(2).find(goes_back) {
             Some(pair) => Err(Problem::new(format!("{}:{} is a downgrade", pair[0], pair[1]))
                 .hint("Kubernetes cannot be downgraded over the same data; put the older version first")),
             None => Ok(Self(stops)),

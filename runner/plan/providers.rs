@@ -7,7 +7,7 @@ use tokio::process::Command;
 use super::{PlannedColumn, Planner, column_spec::ColumnSpec, upgrade};
 use crate::{
     api::Access,
-    binaries::{Needs, Program, Release, Resolver, Tool},
+    binaries::{Program, Release, Resolver, Tool},
     cluster::{
         Existing, Image, Native, Provider,
         container::{ContainerHost, ImageCatalog},
@@ -40,7 +40,7 @@ impl ProviderFactory<'_, '_> {
 
     async fn native(&mut self) -> Result<Vec<PlannedColumn>, Abort> {
         let mut columns = Vec::new();
-        for release in self.resolver.select(&self.spec.selection, self.needs()).await? {
+        for release in self.resolver.select(&self.spec.selection).await? {
             columns.extend(self.native_column(vec![release]).await?);
         }
         if let Some(remedy) = self.resolver.how_to_get_newer() {
@@ -49,13 +49,10 @@ impl ProviderFactory<'_, '_> {
         Ok(columns)
     }
 
-    fn needs(&self) -> Needs {
-        Needs { scheduler: self.spec.simulated_nodes().is_some() }
-    }
-
     /// Says which minors exist that the selection asks for, and that are newer than all its columns.
     fn note_newer(&self, columns: &[PlannedColumn], remedy: &str) {
-        let Some(newest) = columns.iter().map(|planned| planned.column.version.release.minor).max() else { return };
+        let releases = columns.iter().map(|planned| planned.column.version.release);
+        let Some(newest) = releases.filter(|one| !one.is_prerelease()).map(|one| one.minor).max() else { return };
         let is_selected = |minor: &Minor| self.spec.selection.0.iter().any(|selector| selector.would_select(*minor));
         let mut newer = (newest.0..=self.resolver.newest_known().0).skip(1).map(Minor).filter(is_selected);
         let missed = match (newer.next(), newer.next_back()) {
@@ -71,7 +68,7 @@ impl ProviderFactory<'_, '_> {
 
     /// Only a native cluster is ever started for an upgrade. With another provider the tests are skipped.
     async fn upgraded(&mut self, path: &UpgradePath) -> Result<Vec<PlannedColumn>, Abort> {
-        let releases = upgrade::releases(path, self.needs(), self.resolver).await?;
+        let releases = upgrade::releases(path, self.resolver).await?;
         upgrade::jumps(&releases).for_each(|warning| self.planner.events.warn(warning));
         Ok(Vec::from_iter(self.native_column(releases).await?))
     }

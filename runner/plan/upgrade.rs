@@ -3,20 +3,16 @@
 use itertools::Itertools;
 
 use crate::{
-    binaries::{Needs, Release, Resolver},
+    binaries::{Release, Resolver},
     input::Abort,
     model::{Interval, Minor, Problem, UpgradePath},
 };
 
 /// The releases that `path` names, and between them the newest available patch of each minor.
-pub(super) async fn releases(
-    path: &UpgradePath,
-    needs: Needs,
-    resolver: &mut Resolver<'_>,
-) -> Result<Vec<Release>, Abort> {
+pub(super) async fn releases(path: &UpgradePath, resolver: &mut Resolver<'_>) -> Result<Vec<Release>, Abort> {
     let mut releases: Vec<Release> = Vec::new();
     for stop in &path.0 {
-        let release = resolver.named(*stop, needs).await?;
+        let release = resolver.named(*stop).await?;
         if let Some(from) = releases.last().map(|last| last.version) {
             if release.version <= from {
                 let problem =
@@ -25,7 +21,7 @@ pub(super) async fn releases(
             }
             if release.version.minor.0 > from.minor.0 + 1 {
                 let between = Interval::of_minors(Minor(from.minor.0 + 1), Minor(release.version.minor.0 - 1));
-                releases.extend(resolver.within(&between, needs).await?);
+                releases.extend(resolver.within(&between).await?);
             }
         }
         releases.push(release);

@@ -214,7 +214,7 @@ fn headings(columns: &[&Column]) -> Vec<Vec<String>> {
 
     let heading = |column: &&Column| {
         let release = column.version.release;
-        let version = if exact { release.to_string() } else { release.minor.to_string() };
+        let version = if exact || release.is_prerelease() { release.to_string() } else { release.minor.to_string() };
         [Vec::from_iter(upgraded_from(column)), vec![version], column.captions(columns)].concat()
     };
     columns.iter().map(heading).collect()

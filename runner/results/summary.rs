@@ -19,7 +19,8 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
     let mut whole = BTreeSet::new();
     let mut single = Vec::new();
     for (minor, verdicts) in by_minor {
-        let mut plain = verdicts.iter().filter(|(column, _)| column.is_plain()).peekable();
+        let speaks_for_minor = |column: &Column| column.is_plain() && !column.version.release.is_prerelease();
+        let mut plain = verdicts.iter().filter(|(column, _)| speaks_for_minor(column)).peekable();
         if plain.peek().is_some() && plain.all(|(_, works)| *works) {
             whole.insert(minor);
         } else {
@@ -119,6 +120,7 @@ mod tests {
     fn a_minor_is_claimed_only_if_all_its_plain_columns_agree() {
         assert_eq!(summary(&[("1.33.4", true), ("1.34.0", false), ("1.34.3", true)]), "1.33, 1.34.3");
         assert_eq!(summary(&[("1.32.3", true), ("1.33.4 gates", true), ("1.34.3", true)]), "1.32, 1.33.4 gates, 1.34");
+        assert_eq!(summary(&[("1.37.2", true), ("1.38.0-rc.0", true)]), "1.37, 1.38.0-rc.0");
     }
 
     #[test]

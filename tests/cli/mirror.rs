@@ -110,16 +110,34 @@ impl Mirror {
         for version in versions {
             self.put("release/stable.txt", format!("v{version}"));
             self.put(&format!("release/stable-{}.txt", version.rsplit_once('.').unwrap().0), format!("v{version}\n"));
-            for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"] {
-                for (os, arch) in PLATFORMS.into_iter().filter(|(os, _)| *os == "linux" || program == "kubectl") {
-                    self.official_program(
-                        &format!("v{version}/bin/{os}/{arch}/{program}"),
-                        format!("{program} {version}").into(),
-                    );
-                }
-            }
+            self.official_programs(version);
         }
         self.etcd("3.5.21", b"etcd 3.5.21", &PLATFORMS);
+    }
+
+    pub fn prerelease(&self, version: &str) {
+        self.put("release/latest.txt", format!("v{version}\n"));
+        self.official_programs(version);
+    }
+
+    fn official_programs(&self, version: &str) {
+        for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"] {
+            for (os, arch) in PLATFORMS.into_iter().filter(|(os, _)| *os == "linux" || program == "kubectl") {
+                let path = format!("v{version}/bin/{os}/{arch}/{program}");
+                self.official_program(&path, format!("{program} {version}").into());
+            }
+        }
+    }
+
+    /// It becomes the newest, of its major and of all.
+    pub fn helm(&self, version: &str) {
+        for major in ["", &version[..1]] {
+            self.put(&format!("helm/helm{major}-latest-version"), format!("v{version}\n"));
+        }
+        let file = format!("helm/helm-v{version}-linux-amd64.tar.gz");
+        let packed = gzip(&archive("linux-amd64", &["LICENSE", "helm"], version));
+        self.put(&format!("{file}.sha256"), sha256(&packed) + "\n");
+        self.put(&file, packed);
     }
 
     pub fn official_program(&self, path: &str, content: Vec<u8>) {

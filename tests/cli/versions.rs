@@ -69,7 +69,7 @@ fn ranges_cover_every_minor_each_from_the_first_source_that_has_all_of_it() {
         .run(&["plan", "--versions", ">=1.38"])
         .exits(2)
         .says("no source has a version in `>=1.38`");
-    project.run(&["plan", "--versions", "newest"]).exits(2).says("supported or latest");
+    project.run(&["plan", "--versions", "newest"]).exits(2).says("supported, latest or next");
     project
         .run(&["plan", "--provider", "k3s", "--versions", "supported"])
         .exits(0)
@@ -164,11 +164,106 @@ fn each_release_gets_an_etcd_that_it_supports() {
 }
 
 #[test]
-fn on_macos_nodes_take_the_source_that_has_a_scheduler() {
+fn a_source_with_no_controllers_is_the_last_choice() {
     let mirror = sites();
     let project = on("darwin-arm64", &mirror, &["envtest", "conda-forge", "official"]);
-    assert_eq!(columns(&project, &[]), ["1.30.0"]);
-    assert_eq!(columns(&project, &["--nodes", "1"]), ["1.30.3"]);
+    assert_eq!(columns(&project, &[]), ["1.30.3"]);
+    assert_eq!(columns(&project, &["--versions", "1.30.0"]), ["1.30.0"]);
+}
+
+#[test]
+fn next_is_the_newest_prerelease_as_locked_and_no_range_has_one() {
+    let mirror = sites();
+    let project = on("linux-amd64", &mirror, BOTH);
+    mirror.put("release/latest.txt", "v1.37.9");
+    project
+        .run(&["plan", "--versions", "next"])
+        .exits(2)
+        .says("no source has a pre-release of a minor after 1.37.9");
+    project
+        .run(&["plan", "--versions", "latest,next"])
+        .exits(0)
+        .says("`next` is left out")
+        .says("1.37.9: ");
+
+    mirror.prerelease("1.38.0-alpha.3");
+    mirror.prerelease("1.38.0-beta.0");
+    let both = ["--versions", "next,latest"];
+    assert_eq!(columns(&project, &both), ["1.37.9", "1.38.0-beta.0"]);
+    mirror.prerelease("1.38.0-rc.0");
+    let named = ["1.38.0-alpha.3", "1.38.0-rc.0"];
+    assert_eq!(columns(&project, &["--versions", "1.38.0-rc.0,v1.38.0-alpha.3"]), named);
+    mirror.requests();
+    assert_eq!(columns(&project, &both), ["1.37.9", "1.38.0-beta.0"]);
+    assert_eq!(mirror.requests(), [""; 0]);
+    for selection in ["all", "supported", "latest", ">=1.37"] {
+        assert_eq!(columns(&project, &["--versions", selection]).pop().unwrap(), "1.37.9", "{selection}");
+    }
+    for missing in ["1.38", "1.38.0", "1.38.0-rc.1"] {
+        project
+            .run(&["plan", "--versions", missing])
+            .exits(2)
+            .says("no source has Kubernetes 1.38");
+    }
+    project.run(&["plan", "--upgrade", "1.37:next"]).exits(0).says("1.37.9→1.38.0-beta.0");
+    project
+        .run(&["fetch", "--versions", "next", "--update"])
+        .exits(0)
+        .says("1.38.0-rc.0: ready");
+    assert!(cached(&project).contains(&"kube-apiserver 1.38.0-rc.0".into()));
+    assert!(!project.read("matrix.lock").contains("beta"));
+
+    mirror.official(&["1.38.0"]);
+    mirror.put("release/latest.txt", "v1.38.0");
+    assert_eq!(columns(&project, &["--versions", "latest", "--update"]), ["1.38.0"]);
+    assert_eq!(columns(&project, &both), ["1.38.0"]);
+
+    mirror.spoil("latest.txt", &[Mishap::Cut; 4]);
+    project.run(&["plan", "--versions", "latest,next"]).exits(3).says("cannot look up `next`");
+}
+
+#[test]
+fn a_local_source_has_prereleases_and_kubectl() {
+    let project = Project::without_lock().env("KUBEMATRIX_SOURCES", "local=bin").env("PATH", "/nonexistent");
+    for version in ["1.98.0-rc.1", "1.98.0", "1.99.0-alpha.2", "1.99.0-alpha.10"] {
+        for program in ["etcd", "kube-apiserver", "kubectl"] {
+            project.write(&format!("bin/{version}/{program}"), "");
+        }
+    }
+    assert_eq!(columns(&project, &["--versions", "all,next"]), ["1.98.0", "1.99.0-alpha.10"]);
+    project.write("matrix.yaml", "commands: [{name: c, run: kubectl}]");
+    let output = project.run(&["fetch", "--versions", "next", "-v"]).exits(0);
+    output.says("bin/1.99.0-alpha.10/kubectl");
+}
+
+#[test]
+fn helm_is_the_newest_that_fits_at_any_source() {
+    let mirror = sites();
+    for version in ["3.19.0", "3.19.2", "3.22.1", "4.0.0"] {
+        mirror.helm(version);
+    }
+    for (sources, wanted, expected, source) in [
+        (BOTH, "3", "3.22.1", "official"),
+        (BOTH, "3.19", "3.19.2", "official"),
+        (BOTH, "v3.19.0", "3.19.0", "official"),
+        (BOTH, "4", "4.0.0", "conda-forge"),
+        (&["official"], "null", "4.0.0", "official"),
+    ] {
+        let project = on("linux-amd64", &mirror, sources).env("PATH", "/nonexistent");
+        project.write("matrix.yaml", format!("helm: {wanted}\nversions: 1.30\ncommands: [{{name: c, run: helm}}]"));
+        project
+            .run(&["fetch", "-v"])
+            .exits(0)
+            .says(&format!("program=helm version={expected} source={source}"));
+        assert!(cached(&project).contains(&format!("helm {expected}")));
+        mirror.requests();
+        project.run(&["fetch"]).exits(0);
+        assert_eq!(mirror.requests(), [""; 0]);
+    }
+    let project = on("linux-amd64", &mirror, BOTH).env("PATH", "/nonexistent");
+    project.write("matrix.yaml", "helm: 3\nversions: 1.30\ncommands: [{name: c, run: helm}]");
+    mirror.put("helm/helm-v3.22.1-linux-amd64.tar.gz", "tampered");
+    project.run(&["fetch"]).exits(3).says("is pinned");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod machines;
 #[allow(dead_code, reason = "shared with the tests that need no engine")]
 #[path = "../cli/project.rs"]
 mod project;
@@ -88,7 +89,7 @@ fn workloads_get_the_same_verdicts_on_simulated_nodes_and_on_kind() {
             .filter(|cell| cell.provider == provider && cell.status == "passed")
             .count()
     };
-    assert_eq!([passed("native"), passed("kind")], [34, 34]);
+    assert_eq!([passed("native"), passed("kind")], [37, 37]);
     assert!(
         project
             .read("results/compatibility.md")

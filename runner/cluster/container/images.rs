@@ -48,7 +48,7 @@ impl ImageCatalog<'_> {
 
     fn missing(&self, selector: &Selector) -> Problem {
         let same_minor =
-            |version: &&Version| matches!(selector, Selector::Named(spec) if spec.first().minor == version.minor);
+            |version: &&Version| matches!(selector, Selector::Named(spec) if spec.minor() == Some(version.minor));
         let mut known = self.table.keys().filter(same_minor).join(", ");
         if known.is_empty() {
             known = self.table.keys().map(|version| version.minor).dedup().join(", ");
