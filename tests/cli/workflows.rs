@@ -22,7 +22,7 @@ fn words<const N: usize>(pairs: [(&str, &str); N]) -> Words {
 
 #[test]
 fn no_script_has_an_expression_in_it() {
-    let files = ["ci", "containers", "matrix", "release", "sources"]
+    let files = ["ci", "containers", "matrix", "release", "releases", "sources"]
         .map(|name| read::<Workflow>(&format!(".github/workflows/{name}.yaml")));
     let jobs = files
         .into_iter()
@@ -125,6 +125,11 @@ fn the_action_installs_a_checked_release_and_annotates_the_failing_step() {
     fs::write(release.join("kubematrix-Linux-X64.tar.gz"), "tampered").unwrap();
     let (outcome, machine) = attempt("tampered");
     assert!(outcome.is_err() && machine.log.contains("FAILED") && !machine.log.contains("running"), "{}", machine.log);
+
+    fs::remove_dir_all(&release).unwrap();
+    let (outcome, machine) = attempt("no-archive");
+    let built = concat!("Compiling with Rust ", env!("CARGO_PKG_RUST_VERSION"));
+    assert!(outcome == Err(1) && machine.log.contains(built) && machine.log.contains(annotation), "{}", machine.log);
 }
 
 #[test]
