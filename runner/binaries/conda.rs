@@ -71,7 +71,7 @@ impl RemoteSource for CondaForge {
         Ok(Offers { versions, lacks_etcd: self.etcd(Minor::OLDEST).await?.is_none(), unreachable: None })
     }
 
-    async fn newest(&self) -> Result<Option<Version>, Fault> {
+    async fn newest_prerelease(&self, _: Minor) -> Result<Option<Version>, Fault> {
         Ok(None)
     }
 

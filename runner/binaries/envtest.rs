@@ -79,8 +79,12 @@ impl RemoteSource for Envtest {
         Ok(Offers::of(self.versions().await?.filter(|version| !version.is_prerelease())))
     }
 
-    async fn newest(&self) -> Result<Option<Version>, Fault> {
-        Ok(self.versions().await?.max())
+    async fn newest_prerelease(&self, minor: Minor) -> Result<Option<Version>, Fault> {
+        Ok(self
+            .versions()
+            .await?
+            .filter(|version| version.minor == minor && version.is_prerelease())
+            .max())
     }
 
     async fn has_prerelease(&self, version: Version) -> Result<bool, Fault> {

@@ -38,12 +38,21 @@ pub(super) struct Pins {
     /// Minors and ranges are resolved against this list, so that they keep their meaning.
     #[serde(serialize_with = "on_one_line")]
     pub offers: BTreeSet<Version>,
-    /// What `next` stands for.
+    /// `None` until the source has been asked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub next: Option<Version>,
+    pub next: Option<Next>,
     pub releases: BTreeMap<Version, Vec<Artifact>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, PinnedTool>,
+}
+
+/// A source's newest pre-release of the coming minor.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Next {
+    None,
+    #[serde(untagged)]
+    Is(Version),
 }
 
 /// The result of asking a source for its versions.

@@ -26,11 +26,10 @@ mod unpack;
 pub use artifact::{Program, Programs, Release, Tool};
 pub use chainsaw::ChainsawVersion;
 pub use etcd::etcd_reports_watch_progress;
+pub use helm::{HelmChoice, HelmVersion, version_of_helm};
 pub use lock::check_lock;
 pub use platform::Platform;
 pub use resolve::Resolver;
-
-pub use helm::{HelmChoice, HelmVersion, version_of_helm};
 pub use source_spec::SourceSpec;
 pub use store::{Store, StoreOptions};
 pub use tools::{Kubectl, version_of_kubectl};

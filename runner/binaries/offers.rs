@@ -1,5 +1,7 @@
 //! What each source offers: as the lock has it, or else as the source says now.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use super::{
@@ -102,7 +104,10 @@ fn pin(pins: &mut Pins, Offers { versions, lacks_etcd, .. }: &Offers) {
             && versions.iter().any(|new| new.minor == old.minor && new > old)
     };
     pins.releases.retain(|version, _| !is_superseded(version));
-    pins.next.take_if(|next| versions.last().is_some_and(|newest| newest > next));
+    let newest_minor = |all: &BTreeSet<Version>| all.last().map(|version| version.minor);
+    if newest_minor(versions) != newest_minor(&pins.offers) {
+        pins.set_next(None);
+    }
     pins.offers.clone_from(versions);
     pins.status = Some(if *lacks_etcd { ListStatus::ListedWithoutEtcd } else { ListStatus::Listed });
 }

@@ -114,10 +114,11 @@ impl RemoteSource for Official {
         Ok(Offers::of(newest_patches.flat_map(patches)))
     }
 
-    async fn newest(&self) -> Result<Option<Version>, Fault> {
-        let marker = self.release_url("latest.txt")?;
+    /// Not by `latest.txt`: the first alpha of the minor after is tagged with the coming one's first release candidate.
+    async fn newest_prerelease(&self, minor: Minor) -> Result<Option<Version>, Fault> {
+        let marker = self.release_url(&format!("latest-{minor}.txt"))?;
         let marker = if self.platform.is_macos() { None } else { self.downloader.text(&marker).await? };
-        marker.as_deref().map(parse_marker).transpose()
+        Ok(marker.as_deref().map(parse_marker).transpose()?.filter(|version| version.is_prerelease()))
     }
 
     async fn has_prerelease(&self, version: Version) -> Result<bool, Fault> {

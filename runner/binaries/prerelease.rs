@@ -1,46 +1,78 @@
 //! Alphas, betas and release candidates. They are never among a source's offers, so that no range includes one.
 
-use super::{Resolver, SourceSpec, local, lock::Pins, select::Survey, source::Offers};
+use std::cmp::Reverse;
+
+use super::{
+    Resolver, SourceSpec, local,
+    lock::{Next, Pins},
+    select::Survey,
+    source::Offers,
+    source_spec::RemoteKind,
+};
 use crate::{
     input::Abort,
-    model::{Problem, Version},
+    model::{Fault, Minor, Problem, Version},
 };
 
+impl Pins {
+    /// The pre-release that it takes the place of is dropped.
+    pub(super) fn set_next(&mut self, next: Option<Next>) {
+        if let Some(Next::Is(old)) = self.next.filter(|_| self.next != next) {
+            self.releases.remove(&old);
+        }
+        self.next = next;
+    }
+}
+
+pub(super) fn no_next() -> Problem {
+    Problem::new("no source has a pre-release of the coming minor")
+        .hint("official has one from some weeks after each release; `--update` asks again")
+}
+
 impl<'a> Resolver<'a> {
-    /// The newest pre-release of the coming minor, or why there is none. The lock keeps it until `--update`.
-    pub(super) async fn next(&mut self) -> Result<Result<Version, Problem>, Abort> {
+    /// The newest pre-release of the first minor that has no release.
+    pub(super) async fn next(&mut self) -> Result<Option<Version>, Abort> {
         let store = self.store;
-        let locked = store.remotes().find_map(|kind| self.find_pinned(kind, |pins| pins.next));
-        let locked = locked.filter(|_| !store.update);
-        let (mut newest, mut unreachable) = (Vec::from_iter(locked.map(|next| (next, None))), None);
+        let (mut coming, mut unreachable) = (Minor::OLDEST, Vec::new());
+        for source in &store.sources {
+            let offers = self.offers(source).await?;
+            coming = offers
+                .versions
+                .last()
+                .map_or(coming, |newest| coming.max(Minor(newest.minor.0.saturating_add(1))));
+            unreachable.extend(source.kind().zip(offers.unreachable));
+        }
+        let mut found = Vec::new();
         for source in &store.sources {
             match source {
-                SourceSpec::Local(dir) => newest.extend(local::releases(dir)?.into_keys().map(|one| (one, None))),
-                SourceSpec::Remote { .. } if locked.is_some() => {}
-                SourceSpec::Remote { kind, .. } => match store.remote(*kind).newest().await {
-                    Ok(version) => newest.extend(version.map(|version| (version, Some(*kind)))),
-                    Err(fault) => unreachable = unreachable.or(Some((*kind, fault))),
+                SourceSpec::Local(dir) => found.extend(local::releases(dir)?.into_keys()),
+                SourceSpec::Remote { kind, .. } if unreachable.iter().any(|(own, _)| own == kind) => {}
+                SourceSpec::Remote { kind, .. } => match self.next_at(*kind, coming).await {
+                    Ok(Next::Is(version)) => found.push(version),
+                    Ok(Next::None) => {}
+                    Err(fault) => unreachable.push((*kind, fault)),
                 },
             }
         }
-        let newest = newest.into_iter().max();
-        let next = newest.filter(|(version, _)| version.is_prerelease() && version.patch == 0);
-        match (next, &unreachable) {
-            (None, Some((_, fault))) => return Err(fault.clone().context("cannot look up `next`").into()),
-            _ => store.warn_unreachable(unreachable.as_slice()),
+        let next = found
+            .into_iter()
+            .filter(|one| one.minor >= coming)
+            .max_by_key(|one| (Reverse(one.minor), *one));
+        if let Some((_, fault)) = unreachable.first().filter(|_| next.is_none()) {
+            return Err(fault.clone().context("cannot look up `next`").into());
         }
-        for kind in store.remotes().filter(|_| locked.is_none()) {
-            let (pins, own) = (self.pins_mut(kind), next.filter(|(_, source)| *source == Some(kind)));
-            if let Some(superseded) = std::mem::replace(&mut pins.next, own.map(|(version, _)| version))
-                && pins.next != Some(superseded)
-            {
-                pins.releases.remove(&superseded);
-            }
+        store.warn_unreachable(&unreachable);
+        Ok(next)
+    }
+
+    /// The lock keeps the answer until `--update`, also if there is none.
+    async fn next_at(&mut self, kind: RemoteKind, coming: Minor) -> Result<Next, Fault> {
+        if let Some(locked) = self.find_pinned(kind, |pins| pins.next).filter(|_| !self.store.update) {
+            return Ok(locked);
         }
-        Ok(next.map(|(version, _)| version).ok_or_else(|| match newest {
-            Some((newest, _)) => Problem::new(format!("no source has a pre-release of a minor after {newest}")),
-            None => Problem::new("no source has pre-releases").hint("add official to the sources"),
-        }))
+        let next = self.store.remote(kind).newest_prerelease(coming).await?.map_or(Next::None, Next::Is);
+        self.pins_mut(kind).set_next(Some(next));
+        Ok(next)
     }
 
     /// Which source has `version`. One that the lock names is not looked up.

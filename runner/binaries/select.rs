@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use tracing::debug;
 
-use super::{Release, Resolver, SourceSpec, source::Offers, source_spec::RemoteKind};
+use super::{Release, Resolver, SourceSpec, prerelease::no_next, source::Offers, source_spec::RemoteKind};
 use crate::{
     input::Abort,
     model::{Fault, FaultKind, Interval, Minor, Problem, Selector, Version, VersionSelection, VersionSpec},
@@ -69,9 +69,9 @@ impl<'a> Resolver<'a> {
             let found = match selector {
                 // For some weeks after each release there is none, which must not stop the other versions.
                 Selector::Named(VersionSpec::Next) if selection.0.len() > 1 => match self.next().await? {
-                    Ok(next) => vec![self.named(VersionSpec::Exact(next)).await?],
-                    Err(problem) => {
-                        self.store.warn_once(format!("`next` is left out: {problem}"));
+                    Some(next) => vec![self.named(VersionSpec::Exact(next)).await?],
+                    None => {
+                        self.store.warn_once(format!("`next` is left out: {}", no_next().one_line()));
                         Vec::new()
                     }
                 },
@@ -171,7 +171,7 @@ impl<'a> Resolver<'a> {
     pub async fn named(&mut self, spec: VersionSpec) -> Result<Release, Abort> {
         let (first, last) = match spec.span() {
             Some(span) => span,
-            None => self.next().await?.map(|next| (next, next))?,
+            None => self.next().await?.map(|next| (next, next)).ok_or_else(no_next)?,
         };
         let minor = first.minor;
         if minor < Minor::OLDEST {

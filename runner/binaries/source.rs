@@ -26,8 +26,7 @@ impl Offers {
 pub(super) trait RemoteSource: Send + Sync {
     async fn list(&self) -> Result<Offers, Fault>;
 
-    /// The newest version that it has, which may be a pre-release. `None` from a source that never has those.
-    async fn newest(&self) -> Result<Option<Version>, Fault>;
+    async fn newest_prerelease(&self, minor: Minor) -> Result<Option<Version>, Fault>;
 
     async fn has_prerelease(&self, version: Version) -> Result<bool, Fault>;
 

@@ -24,7 +24,6 @@ pub(super) struct TestFailure {
     /// Such as `step "scale", operation 2 (assert)`.
     pub operation: String,
     pub message: String,
-
     /// Set if time ran out, or may have.
     pub awaited: Option<Awaited>,
     /// The log of the operation, and of the step's `catch`.

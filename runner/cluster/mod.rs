@@ -18,7 +18,7 @@ pub use handle::Cluster;
 pub use image::Image;
 pub use native::{
     ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, Native, PROVISIONER, SIMULATED_RUNTIME, StartError,
-    is_unreachable_service, unresolved_probe,
+    is_unreachable_service, restart_policy, unresolved_probe,
 };
 pub use node_pool::{NodeEntry, NodePool};
 pub use provider::{Provider, ProviderSpec, StartOptions};

@@ -74,7 +74,9 @@ impl Interval {
             (Bound::Unbounded, _) | (_, Bound::Unbounded) => false,
             (Bound::Included(from), Bound::Included(to)) => from > to,
             (Bound::Excluded(from), Bound::Excluded(to)) if from.patch == u16::MAX => {
-                (from.minor.0.saturating_add(1), 0) >= (to.minor.0, to.patch)
+                VersionSpec::Minor(Minor(from.minor.0.saturating_add(1)))
+                    .span()
+                    .is_none_or(|(first, _)| first >= to)
             }
             (Bound::Included(from) | Bound::Excluded(from), Bound::Included(to) | Bound::Excluded(to)) => from >= to,
         }
@@ -178,7 +180,16 @@ mod tests {
     #[test]
     fn a_prerelease_counts_as_its_release_unless_a_bound_is_one_too() {
         let has = |range: &str| range.parse::<Range>().unwrap().contains("1.38.0-beta.0".parse().unwrap());
-        for range in [">=1.38", ">=1.38.0", ">1.37", "1.38", "1.38.0-beta.0", "<1.38.0-rc.0", "1.36-1.38.0-rc.0"] {
+        for range in [
+            ">=1.38",
+            ">=1.38.0",
+            ">1.37",
+            "1.38",
+            "1.38.0-beta.0",
+            "<1.38.0-rc.0",
+            "1.36-1.38.0-rc.0",
+            ">1.37 <1.38.0-rc.0",
+        ] {
             assert!(has(range), "{range}");
         }
         for range in ["<1.38", "<1.38.0", "<=1.37", "1.38.0-beta.1", ">=1.38.0-rc.0", "1.38.0-rc.0-1.39"] {

@@ -65,11 +65,6 @@ impl Version {
         self.stage != Stage::Stable
     }
 
-    /// The release that a pre-release leads up to.
-    pub fn stable(self) -> Self {
-        Self { stage: Stage::Stable, ..self }
-    }
-
     pub fn before(self, minor: u16) -> bool {
         self.minor < Minor(minor)
     }

@@ -116,7 +116,7 @@ impl Mirror {
     }
 
     pub fn prerelease(&self, version: &str) {
-        self.put("release/latest.txt", format!("v{version}\n"));
+        self.put(&format!("release/latest-{}.txt", &version[..4]), format!("v{version}\n"));
         self.official_programs(version);
     }
 

@@ -46,15 +46,32 @@ fn a_test_that_needed_a_container_is_an_error_and_its_neighbours_are_not() {
 fn check_fails_what_that_versions_kubelet_would_not_start() {
     let project = Project::new();
     project.copy("tests/fixtures/kubelet", "");
-    let output =
-        project.run(&["check", "git-repo-volume.yaml", "misspelt-probe-port", "--wait", "--versions", "1.21,1.34"]);
+    let output = project.run(&[
+        "check",
+        "git-repo-volume.yaml",
+        "misspelt-probe-port",
+        "no-pods-yet.yaml",
+        "--wait",
+        "--versions",
+        "1.21,1.34",
+    ]);
     output
         .exits(1)
         .says("git-repo volume plugin has been disabled")
         .says("it has no port named `htpp`");
     let failed = project.cells().into_iter().filter(|cell| cell.status == "failed");
     let failed = Vec::from_iter(failed.map(|cell| format!("{} on {}", cell.test, cell.version)));
-    assert_eq!(failed, ["Pod git on 1.34.3", "Deployment web on 1.21.2", "Deployment web on 1.34.3"]);
+    assert_eq!(
+        failed,
+        [
+            "Pod git on 1.34.3",
+            "Deployment web on 1.21.2",
+            "Deployment web on 1.34.3",
+            "DaemonSet elsewhere on 1.21.2",
+            "DaemonSet elsewhere on 1.34.3",
+            "CronJob ceph on 1.34.3"
+        ]
+    );
 }
 
 #[test]

@@ -175,11 +175,11 @@ fn a_source_with_no_controllers_is_the_last_choice() {
 fn next_is_the_newest_prerelease_as_locked_and_no_range_has_one() {
     let mirror = sites();
     let project = on("linux-amd64", &mirror, BOTH);
-    mirror.put("release/latest.txt", "v1.37.9");
+
     project
         .run(&["plan", "--versions", "next"])
         .exits(2)
-        .says("no source has a pre-release of a minor after 1.37.9");
+        .says("no source has a pre-release of the coming minor");
     project
         .run(&["plan", "--versions", "latest,next"])
         .exits(0)
@@ -189,8 +189,10 @@ fn next_is_the_newest_prerelease_as_locked_and_no_range_has_one() {
     mirror.prerelease("1.38.0-alpha.3");
     mirror.prerelease("1.38.0-beta.0");
     let both = ["--versions", "next,latest"];
-    assert_eq!(columns(&project, &both), ["1.37.9", "1.38.0-beta.0"]);
+    assert_eq!(columns(&project, &["--versions", "next,latest", "--offline"]), ["1.37.9"]);
+    assert_eq!(columns(&project, &["--versions", "next,latest", "--update"]), ["1.37.9", "1.38.0-beta.0"]);
     mirror.prerelease("1.38.0-rc.0");
+    mirror.prerelease("1.39.0-alpha.0");
     let named = ["1.38.0-alpha.3", "1.38.0-rc.0"];
     assert_eq!(columns(&project, &["--versions", "1.38.0-rc.0,v1.38.0-alpha.3"]), named);
     mirror.requests();
@@ -214,12 +216,14 @@ fn next_is_the_newest_prerelease_as_locked_and_no_range_has_one() {
     assert!(!project.read("matrix.lock").contains("beta"));
 
     mirror.official(&["1.38.0"]);
-    mirror.put("release/latest.txt", "v1.38.0");
     assert_eq!(columns(&project, &["--versions", "latest", "--update"]), ["1.38.0"]);
-    assert_eq!(columns(&project, &both), ["1.38.0"]);
+    assert_eq!(columns(&project, &both), ["1.38.0", "1.39.0-alpha.0"]);
 
-    mirror.spoil("latest.txt", &[Mishap::Cut; 4]);
-    project.run(&["plan", "--versions", "latest,next"]).exits(3).says("cannot look up `next`");
+    mirror.spoil("latest-1.39.txt", &[Mishap::Cut; 4]);
+    project
+        .run(&["plan", "--versions", "latest,next", "--update"])
+        .exits(3)
+        .says("cannot look up `next`");
 }
 
 #[test]

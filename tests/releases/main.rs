@@ -37,7 +37,8 @@ fn every_node_case_holds() {
 fn check_follows_each_kubelet_and_its_feature_gates() {
     let (project, versions) = project();
     project.copy("tests/fixtures/kubelet", "");
-    let inputs = ["git-repo-volume.yaml", "misspelt-probe-port", "restart-all-containers.yaml"];
+    let inputs =
+        ["git-repo-volume.yaml", "misspelt-probe-port", "restart-all-containers.yaml", "own-restart-policy.yaml"];
     project
         .run(&[&["check", "--wait", "--versions", &versions], &inputs[..]].concat())
         .exits(1);
@@ -49,7 +50,7 @@ fn check_follows_each_kubelet_and_its_feature_gates() {
 }
 
 fn expect_kubelets_verdict(cell: &project::Cell) {
-    let starts = cell.test == "Pod restarts" && minor(&cell.version) >= 36;
+    let starts = cell.test == "Pod own-policy" || (cell.test == "Pod restarts" && minor(&cell.version) >= 36);
     assert_eq!(cell.status, if starts { "passed" } else { "failed" }, "{cell:?}");
 }
 
@@ -63,12 +64,12 @@ tests:
       - upgrade: cluster
       - run: kubectl create -f restart-all-containers.yaml && kubectl wait --for=condition=Ready pod/restarts
 ";
-    let path = format!("1.34:{}", versions.rsplit(',').next().unwrap());
+    let newest = versions.rsplit(',').next().unwrap();
+    let path = format!("1.34:{newest}");
     project.copy("tests/fixtures/kubelet", "").write("s.yaml", suite);
     project
         .run(&["run", "s.yaml", "--upgrade", &path, "--nodes", "1"])
-        .exits(0)
-        .says("1 passed");
+        .exits(i32::from(minor(newest) < 36));
 }
 
 #[test]

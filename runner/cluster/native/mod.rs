@@ -20,7 +20,7 @@ pub(super) use self::control_plane::ControlPlane;
 pub use self::{
     nodes::{
         ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError,
-        unresolved_probe,
+        restart_policy, unresolved_probe,
     },
     services::is_unreachable_service,
 };

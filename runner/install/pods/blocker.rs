@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::Request,
-    cluster::{ASSUMED_PRESENT, StartError, unresolved_probe},
+    cluster::{ASSUMED_PRESENT, StartError, restart_policy, unresolved_probe},
     install::{Dependency, references::skipped_dependency},
     judge::ObjectEvidence,
     model::Fault,
@@ -99,7 +99,8 @@ impl PodObserver<'_> {
     async fn pod_blocker(&self, tracked: &mut TrackedWorkload, pod: &Pod) -> Result<Option<Blocker>, Fault> {
         let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Ok(None) };
         let is_simulated = self.capabilities().simulates_nodes();
-        if tracked.goal == PodGoal::Finished && spec.restart_policy.as_deref() == Some("Always") {
+        if tracked.goal == PodGoal::Finished && spec.containers.iter().any(|one| restart_policy(spec, one) == "Always")
+        {
             return Ok(Some((FAILED, "a hook must complete, and its `restartPolicy` is Always".into())));
         }
         if phase(pod) == "Succeeded" || is_ready(pod) {
@@ -119,7 +120,7 @@ impl PodObserver<'_> {
             return Ok(blocker);
         }
         if phase(pod) == "Pending"
-            && let Some(error) = StartError::of(self.session.api(), pod, self.session.testbed.version()).await?
+            && let Some(error) = self.start_error(pod).await?
         {
             return self.start_blocker(tracked, pod, error).await;
         }
@@ -133,7 +134,7 @@ impl PodObserver<'_> {
                 Some((Permanent(RACE_GRACE), reason))
             }
             Some(reason) => Some((Transient, reason)),
-            None if is_simulated && let Some(reason) = probe_error(spec) => Some((Permanent(SYNC_GRACE), reason)),
+            None if is_simulated && let Some(reason) = probe_error(spec, true) => Some((Permanent(SYNC_GRACE), reason)),
             None if !is_simulated || phase(pod) != "Running" || tracked.goal == PodGoal::Finished => None,
             None if is_gated => Some((Unknown, "a controller must open its Pods' readiness gates".into())),
             None => Some((Permanent(SYNC_GRACE), "its containers run, but are not ready".into())),
@@ -146,12 +147,9 @@ impl PodObserver<'_> {
         pod: &Pod,
         error: StartError,
     ) -> Result<Option<Blocker>, Fault> {
-        let reason = format!("{}: {}", error.reason, error.message);
+        let reason = error.to_string();
         let Some(missing) = error.missing_ref else {
-            // A real node may be older than its apiserver, and still have the volume's plugin.
-            let may_mount =
-                error.awaits_claim || (error.reason == "FailedMount" && self.capabilities().runs_containers());
-            return Ok(match may_mount {
+            return Ok(match error.awaits_claim {
                 true => (tracked.goal > PodGoal::Admitted).then(|| (self.until_retry(), reason)),
                 false => Some((Permanent(RACE_GRACE), reason)),
             });
@@ -197,9 +195,11 @@ impl PodObserver<'_> {
     }
 }
 
-fn probe_error(spec: &PodSpec) -> Option<String> {
-    spec.init_containers.iter().flatten().chain(&spec.containers).find_map(|container| {
-        let probe = unresolved_probe(container)?;
+/// A Pod that need only finish is held back by nothing but a sidecar's startup probe.
+pub(super) fn probe_error(spec: &PodSpec, must_be_ready: bool) -> Option<String> {
+    let main = spec.containers.iter().filter(|_| must_be_ready);
+    spec.init_containers.iter().flatten().chain(main).find_map(|container| {
+        let probe = unresolved_probe(container).filter(|probe| must_be_ready || probe.is_startup)?;
         let (kind, port, name) = (probe.kind().to_lowercase(), probe.port, &container.name);
         Some(format!("the {kind} probe of the container {name} can never pass: it has no port named `{port}`"))
     })

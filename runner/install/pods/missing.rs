@@ -2,7 +2,7 @@
 
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
-use super::PodObserver;
+use super::{PodObserver, blocker::probe_error};
 use crate::{
     cluster::{ASSUMED_PRESENT, MissingRef, StartError},
     install::Dependency,
@@ -15,20 +15,30 @@ impl PodObserver<'_> {
     pub async fn missing_references(&self, mut pod: Pod) -> Result<Vec<ObjectEvidence>, Fault> {
         let (api, inventory) = (self.session.api(), self.inventory);
         let namespace = pod.metadata.namespace.clone().unwrap_or_default();
-        // A claim may be bound only once a Pod uses it, so it need only exist.
-        let volumes = pod.spec.iter_mut().flat_map(|spec| &mut spec.volumes).flatten();
-        let claims = volumes.filter_map(|volume| {
+        let (version, has_real_nodes) = (self.session.testbed.version(), self.capabilities().runs_containers());
+        let blocked = |cause| Ok(vec![ObjectEvidence::PodsBlocked(cause)]);
+        let Some(spec) = &mut pod.spec else { return Ok(Vec::new()) };
+        if let Some(cause) = probe_error(spec, spec.restart_policy.as_deref() == Some("Always")) {
+            return blocked(cause);
+        }
+        for volume in spec.volumes.iter_mut().flatten() {
+            // A claim may be bound only once a Pod uses it, so it need only exist.
             volume.ephemeral = None;
-            volume.persistent_volume_claim.take()
-        });
-        for claim in claims.collect::<Vec<_>>() {
-            if let (answer, Some(missing)) = self.read_claim(&namespace, &claim.claim_name).await? {
-                return Ok(vec![ObjectEvidence::PodsBlocked(missing.with_hint(&answer.message()))]);
+            if let Some(claim) = volume.persistent_volume_claim.take() {
+                let (answer, missing) = self.read_claim(&namespace, &claim.claim_name).await?;
+                if let Some(missing) = missing {
+                    return blocked(missing.with_hint(&answer.message()));
+                }
+                if !has_real_nodes
+                    && let Some(error) = StartError::of_claim(api, &volume.name, &answer.body(), version).await?
+                {
+                    return blocked(error.to_string());
+                }
             }
         }
         let (mut found, mut assumed) = (Vec::new(), Vec::new());
-        while let Some(error) = StartError::of(api, &pod, self.session.testbed.version()).await? {
-            let cause = format!("{}: {}", error.reason, error.message);
+        while let Some(error) = self.start_error(&pod).await? {
+            let cause = error.to_string();
             let Some(missing) = error.missing_ref.filter(|missing| !assumed.contains(&Dependency::of(missing))) else {
                 found.push(ObjectEvidence::PodsBlocked(cause));
                 break;
@@ -45,6 +55,13 @@ impl PodObserver<'_> {
             assumed.push(dependency);
         }
         Ok(found)
+    }
+
+    /// What the kubelet would refuse. A real one may be older than its apiserver, or have feature gates of its own, so
+    /// it is left to say for itself which types of volume it mounts.
+    pub(super) async fn start_error(&self, pod: &Pod) -> Result<Option<StartError>, Fault> {
+        let version = self.session.testbed.version();
+        StartError::of(self.session.api(), pod, version, !self.capabilities().runs_containers()).await
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) enum Behaviour {
     Unready,
     /// Exit with this code. The Pod's `restartPolicy` decides what follows.
     Exit(i32),
+    /// Exit with 0, unless that would only start the container again.
+    Finish,
 }
 
 /// Wakes the kubelets when a namespace's annotation changes.
@@ -53,15 +55,21 @@ impl Behaviour {
                 return Ok(behaviour);
             }
         }
-        Ok(if is_meant_to_finish(pod) { Self::Exit(0) } else { Self::Run })
+        Ok(if is_meant_to_finish(pod) { Self::Finish } else { Self::Run })
+    }
+
+    pub fn with_policy(self, restart_policy: &str) -> Self {
+        match self {
+            Self::Finish if restart_policy == "Always" => Self::Run,
+            Self::Finish => Self::Exit(0),
+            chosen => chosen,
+        }
     }
 }
 
 /// A bare Pod that is never restarted may be a one-off task, or a server or a `sleep` that a test needs.
 fn is_meant_to_finish(pod: &Pod) -> bool {
-    let Some(spec) = pod.spec.as_ref().filter(|spec| spec.restart_policy.as_deref() != Some("Always")) else {
-        return false;
-    };
+    let Some(spec) = &pod.spec else { return false };
     let commands = spec.containers.iter().flat_map(|container| [&container.command, &container.args]);
     let words: Vec<&String> = commands.flatten().flatten().collect();
     pod.owner_references().iter().any(|owner| owner.kind == "Job")

@@ -65,7 +65,7 @@ impl<'a> PodContainer<'a> {
         self.spec.restart_policy.as_deref() == Some("Always")
     }
 
-    /// Whether it is started again after it exits. Its own rules and policy, from 1.35, come before the Pod's.
+    /// Whether it is started again after it exits. Its rules come before its policy.
     pub fn restarts(&self, pod: &PodSpec, behaviour: Behaviour) -> bool {
         let code = if let Behaviour::Exit(code) = behaviour { Some(code) } else { None };
         let mut rules = self
@@ -77,9 +77,9 @@ impl<'a> PodContainer<'a> {
         let is_matched = rules.any(|codes| {
             code.is_some_and(|code| codes.values.iter().flatten().any(|one| *one == code) == (codes.operator == "In"))
         });
-        match self.spec.restart_policy.as_deref().or(pod.restart_policy.as_deref()) {
-            Some("Never") => is_matched,
-            Some("OnFailure") => is_matched || code != Some(0),
+        match restart_policy(pod, self.spec) {
+            "Never" => is_matched,
+            "OnFailure" => is_matched || code != Some(0),
             _ => true,
         }
     }
@@ -172,4 +172,9 @@ impl<'a> PodContainer<'a> {
 /// As a kubelet names a Pod in its messages.
 pub(super) fn describe_pod(pod: &Pod) -> String {
     format!("{}_{}({})", name(pod), pod.metadata.namespace.as_deref().unwrap_or_default(), uid(pod))
+}
+
+/// From 1.35 a container's own policy comes before the Pod's.
+pub fn restart_policy<'a>(pod: &'a PodSpec, container: &'a Container) -> &'a str {
+    container.restart_policy.as_deref().or(pod.restart_policy.as_deref()).unwrap_or("Always")
 }

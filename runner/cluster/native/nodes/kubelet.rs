@@ -89,7 +89,7 @@ impl Kubelets {
         }
         let mut references = References::of(api, pod);
         if status.pod_ip.is_none() {
-            inputs.mount_failure = references.mount_failure(spec, version).await?;
+            inputs.mount_failure = references.mount_failure(spec, Some(version)).await?;
         }
         // Not from the watch, which may lag behind the Pod's: a Job's success cannot be taken back.
         let namespace = Resource::item_in("/api/v1/namespaces", pod.metadata.namespace.as_deref().unwrap_or_default());

@@ -20,6 +20,7 @@ mod volumes;
 
 use std::{sync::Arc, time::SystemTime};
 
+pub use containers::restart_policy;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 pub use node::SIMULATED_RUNTIME;
 pub use probes::unresolved_probe;

@@ -13,7 +13,7 @@ use super::{
     addresses,
     behaviour::Behaviour,
     conditions::{self, PodProgress},
-    containers::{PodContainer, RunState},
+    containers::{PodContainer, RunState, restart_policy},
     node::NodeState,
     probes::unresolved_probe,
     references::StartError,
@@ -187,8 +187,8 @@ impl Transition<'_> {
                 return;
             }
         }
-        let behaviour = self.inputs.behaviour;
         for one in main {
+            let behaviour = self.inputs.behaviour.with_policy(restart_policy(self.spec, one.spec));
             self.advance(one, behaviour, one.restarts(self.spec, behaviour));
             // If it were ready, a container that is about to crash would make its Deployment look available.
             let is_healthy = matches!(behaviour, Behaviour::Run | Behaviour::Exit(0));

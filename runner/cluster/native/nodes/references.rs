@@ -17,6 +17,8 @@ use crate::{
 pub const ASSUMED_PRESENT: &str = "kubematrix.dev/assume-present";
 
 /// Why a kubelet cannot start a Pod or one of its containers, as the cluster is now.
+#[derive(derive_more::Display)]
+#[display("{reason}: {message}")]
 pub struct StartError {
     pub reason: &'static str,
     pub message: String,
@@ -84,10 +86,10 @@ impl MissingRef {
 
 impl StartError {
     /// The first error that a kubelet would meet.
-    pub async fn of(api: &Api, pod: &Pod, version: Version) -> Result<Option<Self>, Fault> {
+    pub async fn of(api: &Api, pod: &Pod, version: Version, checks_volume_types: bool) -> Result<Option<Self>, Fault> {
         let Some(spec) = &pod.spec else { return Ok(None) };
         let mut references = References::of(api, pod);
-        if let Some(error) = references.mount_failure(spec, version).await? {
+        if let Some(error) = references.mount_failure(spec, checks_volume_types.then_some(version)).await? {
             return Ok(Some(error));
         }
         for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
@@ -126,14 +128,18 @@ impl<'a> References<'a> {
     }
 
     /// A volume that no container uses is not mounted, and so cannot fail.
-    pub async fn mount_failure(&mut self, spec: &PodSpec, version: Version) -> Result<Option<StartError>, Fault> {
+    pub async fn mount_failure(
+        &mut self,
+        spec: &PodSpec,
+        kubelet: Option<Version>,
+    ) -> Result<Option<StartError>, Fault> {
         let mut used = BTreeSet::new();
         for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
             used.extend(container.volume_mounts.iter().flatten().map(|mount| &mount.name));
             used.extend(container.volume_devices.iter().flatten().map(|device| &device.name));
         }
         for volume in spec.volumes.iter().flatten().filter(|volume| used.contains(&volume.name)) {
-            if let Some(error) = volume_failure(self.api, self.pod, volume, version).await? {
+            if let Some(error) = volume_failure(self.api, self.pod, volume, kubelet).await? {
                 return Ok(Some(error));
             }
             if let Some(error) = self.first_missing(in_volume(volume)).await? {

@@ -85,7 +85,11 @@ impl FeatureGates {
     /// All components know the same gates, and a column gives them the same values. So the apiserver's stand for the
     /// kubelet's, with the defaults of any release.
     pub async fn read(api: &Api) -> Result<Self, Fault> {
-        Ok(Self::in_metrics(&api.get("/metrics").await?.text()))
+        let response = api.get("/metrics").await?;
+        match response.is_success() {
+            true => Ok(Self::in_metrics(&response.text())),
+            false => Err(Fault::bad_reply(format!("cannot read the feature gates: got {response}"))),
+        }
     }
 
     fn in_metrics(metrics: &str) -> Self {
