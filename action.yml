@@ -50,7 +50,7 @@ runs:
           (cd "$tools" && mkdir -p bin && grep -F " $archive" SHA256SUMS | shasum -a 256 --check && tar -xzf "$archive" -C bin kubematrix)
         else
           # By what is built, since a branch moves and a local action has no ref.
-          sum=$(cd "$GITHUB_ACTION_PATH" && find Cargo.toml Cargo.lock build.rs runner suites -type f -exec shasum -a 256 {} + | sort | shasum -a 256)
+          sum=$(cd "$GITHUB_ACTION_PATH" && find Cargo.toml Cargo.lock build.rs profiles runner suites -type f -exec shasum -a 256 {} + | sort | shasum -a 256)
           echo "build=kubematrix-build-$RUNNER_OS-$RUNNER_ARCH-${ImageOS:-}-${sum%% *}" >>"$GITHUB_OUTPUT"
         fi
         echo "$tools/bin" >>"$GITHUB_PATH"

@@ -9,8 +9,9 @@ use std::{
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    // The built-in suites are embedded, and `include_dir!` does not tell Cargo about them.
+    // The built-in suites and profiles are embedded, and `include_dir!` does not tell Cargo about them.
     println!("cargo::rerun-if-changed=suites");
+    println!("cargo::rerun-if-changed=profiles");
     for source in ["runner", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={source}");
         add(Path::new(source), &mut hasher)?;

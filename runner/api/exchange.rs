@@ -104,6 +104,10 @@ impl Request {
         self
     }
 
+    pub fn is_impersonating(&self) -> bool {
+        self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("Impersonate-User"))
+    }
+
     pub fn acting_as(mut self, actor: Option<&Actor>) -> Self {
         let Some(Actor { user, groups }) = actor else { return self };
         self.headers

@@ -1,6 +1,7 @@
 //! One client for every Kubernetes version. It keeps what typed clients drop: status, warnings and raw bytes.
 
 mod address;
+mod admission;
 mod client;
 mod crd;
 mod discovery;
@@ -10,6 +11,7 @@ mod self_signed;
 mod served_by;
 
 pub use address::ResourcePath;
+pub use admission::{MUTATING_POLICY_REFRESH, PolicyProbe};
 pub use client::{Api, Lines, Opened};
 pub use crd::{CRDS, Crd, CrdProbe};
 pub use discovery::{KindFilter, PartialList, Resource, StoredKind, guess_plural};

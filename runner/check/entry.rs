@@ -48,6 +48,9 @@ with_source_keys! {
         pub helm: Option<HelmChoice>,
         /// The versions that it is for. It is skipped on the others.
         pub versions: Option<Range>,
+        /// The profiles that it is for. It is skipped on the others.
+        #[serde(default)]
+        pub profiles: OneOrMany<String>,
         #[serde(default)]
         pub known_failure: OneOrMany<KnownFailure>,
     }

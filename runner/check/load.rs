@@ -257,7 +257,8 @@ impl SuiteBuilder<'_, '_, '_> {
         let helm = check.package.helm_version().map(|version| version.to_string());
         let needs_nodes = entry.wait && check.package.may_have_pods();
         let charts = check.packages().filter(|one| one.is_chart()).filter_map(Package::digest).collect();
-        let mut test = Test { versions: entry.versions.clone(), ..Test::new(OWN_ROW, check) };
+        let mut test =
+            Test { versions: entry.versions.clone(), profiles: entry.profiles.0.clone(), ..Test::new(OWN_ROW, check) };
         test.requires.extend(needs_nodes.then_some(Requirement::Nodes));
         if !entry.known_failure.0.is_empty() {
             let marks = RowMarks { known_failure: entry.known_failure.clone(), ..RowMarks::default() };

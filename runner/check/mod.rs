@@ -169,7 +169,11 @@ async fn install_extra(
     flag: &str,
     package: &Package,
 ) -> Result<Installation, NotPassed> {
-    let installation = installer.install(package).await?;
+    // What a tenant needs beforehand, such as CRDs, comes from the cluster's admin.
+    let tenant = installer.session.tenant.take();
+    let installation = installer.install(package).await;
+    installer.session.tenant = tenant;
+    let installation = installation?;
     match installation.first_problem() {
         Some(NotPassed::Failed(mut failure)) => {
             failure.message.insert_str(0, &format!("{flag} {}: ", package.path.display()));

@@ -34,6 +34,7 @@ pub(super) async fn bisect(Args { good, bad, paths, check, command, flags }: Arg
     if good == bad {
         return Err(Problem::new("--good and --bad are the same version").into());
     }
+    flags.check_profiles(1, "give one, or combine them with `+`")?;
     let input = match command.input() {
         Some(command) => command,
         None if check.is_empty() => flags.input(paths)?,

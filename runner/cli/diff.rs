@@ -67,6 +67,7 @@ pub(super) async fn diff(Args { a, b, paths, command, flags }: Args) -> CliResul
         None if paths.is_empty() => Input::Apis,
         None => flags.input(paths)?,
     };
+    flags.check_profiles(2, "give one for both versions, or one for each")?;
     let diff = flags.observe(&input, "diff", async |observer| Ok(observer.diff(a, b).await?)).await?;
     print_line(match flags.format {
         Format::Terminal => inert(&diff_as_text(&diff)),
@@ -91,6 +92,11 @@ impl CompareFlags {
                 Err(problem.hint("give either suites or manifests").into())
             }
         }
+    }
+
+    pub fn check_profiles(&self, most: usize, hint: &str) -> Result<(), Problem> {
+        let is_too_many = self.clusters.choice().profiles.len() > most;
+        if is_too_many { Err(Problem::new("there are too many profiles").hint(hint)) } else { Ok(()) }
     }
 
     pub fn manifests(&self, paths: Vec<String>) -> Input {

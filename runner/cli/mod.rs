@@ -12,6 +12,7 @@ mod init;
 mod options;
 mod out;
 mod plan;
+mod profiles;
 mod publish;
 mod rbac;
 mod report;
@@ -74,13 +75,15 @@ enum Command {
     Validate(validate::Args),
     /// List the versions on offer
     Versions(versions::Args),
+    /// List the kinds of cluster that --profile can imitate
+    Profiles(profiles::Args),
     /// Download what a run needs, and write matrix.lock
     Fetch(fetch::Args),
     /// Say which providers can work on this machine, and how to mend the others
     Doctor(doctor::Args),
     /// Write a matrix.yaml for the operator, charts or tests that are here, or else a first suite
     Init(init::Args),
-    /// Print the JSON Schema of a suite or of matrix.yaml, for editors
+    /// Print the JSON Schema of a suite, of matrix.yaml or of a profile, for editors
     Schema(schema::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -106,6 +109,7 @@ impl Cli {
             Command::Keeper => warm::keeper().await,
             Command::Validate(args) => validate::validate(&args).await,
             Command::Versions(args) => versions::list(args).await,
+            Command::Profiles(args) => profiles::list(&args),
             Command::Fetch(args) => fetch::fetch(args).await,
             Command::Doctor(args) => doctor::doctor(args).await,
             Command::Init(args) => init::init(&args),

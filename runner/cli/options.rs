@@ -60,6 +60,9 @@ pub(super) struct ClusterFlags {
     /// Give each native cluster a scheduler and N simulated nodes, so that workloads get ready
     #[arg(long, value_name = "N")]
     nodes: Option<u16>,
+    /// A column for each kind of cluster: default, a name from `kubematrix profiles`, a file, or several joined by +
+    #[arg(long = "profile", value_name = "A,B", value_delimiter = ',')]
+    profiles: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -87,7 +90,12 @@ impl ColumnFlags {
 
 impl ClusterFlags {
     pub fn choice(&self) -> ColumnChoice {
-        ColumnChoice { provider: self.provider, nodes: self.nodes, ..ColumnChoice::default() }
+        ColumnChoice {
+            provider: self.provider,
+            nodes: self.nodes,
+            profiles: self.profiles.clone(),
+            ..ColumnChoice::default()
+        }
     }
 }
 

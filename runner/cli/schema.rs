@@ -1,7 +1,7 @@
 use schemars::generate::SchemaSettings;
 
 use super::{Exit, exit::CliResult};
-use crate::{project::MatrixFile, report::print_line, suite::SuiteFile};
+use crate::{cluster::ProfileFile, project::MatrixFile, report::print_line, suite::SuiteFile};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -14,6 +14,7 @@ pub(super) struct Args {
 enum File {
     Suite,
     Matrix,
+    Profile,
 }
 
 pub(super) fn print(args: &Args) -> CliResult {
@@ -22,6 +23,7 @@ pub(super) fn print(args: &Args) -> CliResult {
     let schema = match args.file {
         File::Suite => generator.into_root_schema_for::<SuiteFile>(),
         File::Matrix => generator.into_root_schema_for::<MatrixFile>(),
+        File::Profile => generator.into_root_schema_for::<ProfileFile>(),
     };
     print_line(format_args!("{:#}", schema.as_value()));
     Ok(Exit::Success)

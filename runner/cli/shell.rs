@@ -9,7 +9,7 @@ use super::{
 use crate::{
     engine::Shell,
     host::{Interrupt, Terminations},
-    model::FaultContext,
+    model::{FaultContext, Problem},
 };
 
 #[derive(clap::Args)]
@@ -34,6 +34,11 @@ pub(super) async fn shell(args: Args) -> CliResult {
         // This starts the cluster through a keeper, which removes it even if this process is killed.
         engine.pool.keep_on_failure = true;
         let choice = args.cluster.choice();
+        if choice.profiles.len() > 1 {
+            return Err(Problem::new("a shell has one cluster")
+                .hint("give one profile, or combine them with `+`")
+                .into());
+        }
         Ok(engine
             .interrupt
             .run_until_interrupted(Shell::open(&args.column, &choice, planner, engine))

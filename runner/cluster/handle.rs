@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, watch};
 
-use super::{native::ControlPlane, warm::Lease};
+use super::{Tenant, native::ControlPlane, warm::Lease};
 use crate::{
     api::{Access, Api},
     host::timeout,
@@ -48,8 +48,8 @@ pub trait Lifecycle: Send + Sync {
     /// Restarts the apiserver over the same data, once `boots` gives a permit. Any [`Controllers`] are left stopped.
     async fn restart(&self, boots: &Semaphore) -> Result<(), Fault>;
 
-    /// Admin credentials that are also in `group`, which identifies them in the audit log. `None` without such a log.
-    async fn access_as(&self, _group: &str) -> Result<Option<Access>, Fault> {
+    /// Credentials of an admin or of `tenant`, also in `group`, which identifies them in the audit log. `None` without such a log.
+    async fn access_as(&self, _group: &str, _tenant: Option<&Tenant>) -> Result<Option<Access>, Fault> {
         Ok(None)
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cluster, Flag, Flags, Image, Native, Settings,
+    Cluster, Flag, Flags, Image, Native, Profile, Settings,
     container::ContainerHost,
     k3s::K3s,
     kind::{Kind, KindConfig},
@@ -24,6 +24,10 @@ pub trait Provider: Send + Sync {
 
     /// `None` if the provider starts nothing, and so has nothing to keep warm.
     fn spec(&self) -> Option<ProviderSpec> {
+        None
+    }
+
+    fn profile(&self) -> Option<&Profile> {
         None
     }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Image, NodePool};
+use super::{Image, NodePool, Profile};
 use crate::model::{Problem, ProviderKind, from_text};
 
 /// How one column's cluster is set up.
@@ -26,6 +26,8 @@ pub struct Settings {
     pub kind: KindSettings,
     pub k3s: K3sSettings,
     pub existing: ExistingSettings,
+    /// Its flags and feature gates are among those above.
+    pub profile: Option<Profile>,
 }
 
 /// Extra command-line flags, such as `--runtime-config=api/all=true`.
@@ -114,6 +116,17 @@ impl Settings {
             ("flags.etcd", provider == ProviderKind::K3s && !self.flags.etcd.is_empty()),
         ];
         keys.into_iter().find(|(_, unsupported)| *unsupported).map(|(key, _)| key)
+    }
+}
+
+impl Flags {
+    pub fn followed_by(self, later: &Self) -> Self {
+        Self {
+            apiserver: [self.apiserver, later.apiserver.clone()].concat(),
+            controller_manager: [self.controller_manager, later.controller_manager.clone()].concat(),
+            etcd: [self.etcd, later.etcd.clone()].concat(),
+            scheduler: [self.scheduler, later.scheduler.clone()].concat(),
+        }
     }
 }
 

@@ -130,7 +130,8 @@ impl SuiteSummary {
 
 fn differ_only_in_patch(a: &Column, b: &Column) -> bool {
     let minors = |column: &Column| (column.upgraded_from.map(|from| from.minor), column.version.release.minor);
-    (minors(a), a.provider, &a.name) == (minors(b), b.provider, &b.name)
+    let profile = |column: &Column| column.profile.as_ref().map(|profile| profile.name.clone());
+    (minors(a), a.provider, &a.name, profile(a)) == (minors(b), b.provider, &b.name, profile(b))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::{
     engine::Engine,
     input::Abort,
     matching::Ignore,
-    model::{Column, Fault, VersionSpec},
+    model::{Column, DEFAULT_PROFILE, Fault, Problem, VersionSpec},
     plan::{ColumnChoice, Input, PlannedColumn, Planner, Work},
     results::{CallRecord, Cell, ClusterInfo, Collected, Status, Transcript},
 };
@@ -59,11 +59,17 @@ impl Comparer<'_> {
         Ok(sides.try_into().map_err(not_two)?)
     }
 
-    /// Runs all the versions at once.
+    /// Runs all the versions at once. Of two profiles, each version gets its own; those of the matrix file do not count.
     pub(super) async fn observe(&self, versions: &[VersionSpec]) -> Result<Vec<Side>, Abort> {
+        let default = [DEFAULT_PROFILE.to_owned()];
+        let profiles = if self.choice.profiles.is_empty() { &default[..] } else { &self.choice.profiles };
         let mut columns: Vec<PlannedColumn> = Vec::new();
-        for version in versions {
-            for mut planned in self.planner.columns(&self.choice.of_version(*version), &self.work).await? {
+        for (version, profile) in versions.iter().zip(profiles.iter().cycle()) {
+            let choice = ColumnChoice { profiles: vec![profile.clone()], ..self.choice.of_version(*version) };
+            for mut planned in self.planner.columns(&choice, &self.work).await? {
+                if let Some(reason) = &planned.lacks_profile {
+                    return Err(Problem::new(format!("{}: {reason}", planned.column.versions())).into());
+                }
                 if columns.iter().any(|other| other.column == planned.column) {
                     planned.column.name = "again".parse().ok();
                 }

@@ -36,7 +36,7 @@ pub enum Warmed {
     AlreadyUp,
     /// The column is an existing cluster.
     NothingToStart,
-    NotReusable(&'static str),
+    NotReusable(String),
 }
 
 impl Pool {
@@ -123,9 +123,12 @@ impl Engine {
         idle: Duration,
         limits: &Limits,
     ) -> Result<Warmed, Fault> {
+        if let Some(reason) = planned.why_no_profile(bare) {
+            return Ok(Warmed::NotReusable(reason));
+        }
         let Some(spec) = self.pool.spec(planned, bare) else { return Ok(Warmed::NothingToStart) };
         let Some(key) = spec.key() else {
-            return Ok(Warmed::NotReusable(spec.provider.why_not_reusable().unwrap_or_default()));
+            return Ok(Warmed::NotReusable(spec.provider.why_not_reusable().unwrap_or_default().into()));
         };
         for keeper in self.pool.registry.matching(&key) {
             if !matches!(keeper.state().await, KeeperState::Broken(_))

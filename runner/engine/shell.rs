@@ -5,12 +5,12 @@ use std::fs;
 use super::Engine;
 use crate::{
     cluster::{
-        Cluster, StartOptions,
+        Cluster, StartOptions, Tenant,
         warm::{KeeperState, Lease},
     },
     host::Scratch,
     input::Abort,
-    model::{Column, Fault, FaultContext, VersionSpec},
+    model::{Column, DEFAULT_PROFILE, Fault, FaultContext, Problem, VersionSpec, is_among_profiles},
     plan::{ColumnChoice, PlannedColumn, Planner},
     session::Environment,
 };
@@ -28,10 +28,13 @@ impl Shell {
         let options =
             StartOptions { scratch: scratch.path().to_owned(), logs: scratch.path().join("logs"), bare: false };
         fs::create_dir(&options.logs).doing("make a directory for logs")?;
+        let mut tenant = None;
         let (planned, cluster) = match open_kept_cluster(name, flags, engine, &options).await? {
             Some((column, cluster)) => {
                 let choice = flags.of_version(VersionSpec::Exact(column.version.release));
-                (planner.one_column(&ColumnChoice { provider: Some(column.provider), ..choice }).await?, cluster)
+                let choice =
+                    ColumnChoice { provider: Some(column.provider), profiles: vec![DEFAULT_PROFILE.into()], ..choice };
+                (PlannedColumn { column, ..planner.one_column(&choice).await? }, cluster)
             }
             None => {
                 let choice = match name.parse() {
@@ -39,6 +42,14 @@ impl Shell {
                     Err(_) => ColumnChoice { clusters: vec![name.to_owned()], ..flags.clone() },
                 };
                 let planned = planner.one_column(&choice).await?;
+                if let Some(reason) = &planned.lacks_profile {
+                    return Err(Problem::new(reason).into());
+                }
+                tenant = planned
+                    .provider
+                    .profile()
+                    .filter(|profile| profile.has_tenant())
+                    .map(|_| Tenant::new("shell"));
                 let cluster = borrow_or_start(&planned, engine, &options).await?;
                 (planned, cluster)
             }
@@ -46,9 +57,15 @@ impl Shell {
         let programs = planned.link_programs(&engine.store, scratch.path()).await?;
         let kubeconfig = scratch.path().join("kubeconfig");
         let namespace = cluster.lease.as_ref().and_then(|lease| lease.namespace.as_deref()).unwrap_or("default");
-        cluster.api.access.write(&kubeconfig, namespace)?;
+        let mut access = None;
+        if let Some(tenant) = &tenant {
+            tenant.admit_to(&cluster.api, namespace).await?;
+            access = cluster.lifecycle()?.access_as(&tenant.group(), Some(tenant)).await?;
+        }
+        access.as_ref().unwrap_or(&cluster.api.access).write(&kubeconfig, namespace)?;
         let mut environment = Environment::new(&kubeconfig, &programs, scratch.path(), planned.column.version.release)?;
         environment.set("NAMESPACE", namespace);
+        environment.set_profile(planned.column.profile.as_ref());
         Ok(Self { cluster, environment, _scratch: scratch })
     }
 }
@@ -69,6 +86,7 @@ async fn open_kept_cluster(
         let nodes = column.simulated_nodes.map_or(0, u32::from);
         if fits
             && flags.provider.is_none_or(|provider| provider == column.provider)
+            && is_among_profiles(column.profile.as_ref(), &flags.profiles)
             && flags.nodes.is_none_or(|count| u32::from(count) == nodes)
             && keeper.state().await == KeeperState::Held
             && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?

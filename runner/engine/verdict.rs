@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     judge::{Evidence, Marks, Outcome, Ruling, judge, judge_exit_code},
-    model::{Capabilities, Column, Version},
+    model::{Capabilities, Column},
     plan::Job,
     results::{Cell, Entry, FoundRow, Status, clip},
     session::{NotPassed, RowResult},
@@ -41,7 +41,7 @@ pub(super) fn entry(
 
 fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResult) -> Cell {
     let RowResult { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = result;
-    let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column.version.release, capabilities) };
+    let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column, capabilities) };
     let observed = match &outcome {
         Ok(()) => Outcome::Passed(passed_by),
         Err(NotPassed::Failed(failure)) => Outcome::Failed { message: &failure.message, evidence: &failure.evidence },
@@ -67,14 +67,15 @@ fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResul
     }
 }
 
-fn marks_of<'a>(test: &'a Test, row: &str, version: Version, capabilities: Capabilities) -> Marks<'a> {
+fn marks_of<'a>(test: &'a Test, row: &str, column: &Column, capabilities: Capabilities) -> Marks<'a> {
+    let version = column.version.release;
     let own = test.marks_of(row);
     // A command that is known to fail may do so through any of its tests, while others pass.
     let inherited = test.row_marks.get(&test.name).filter(|_| own.is_none());
     let known = own.or(inherited).map_or(&test.known_failures, |marks| &marks.known_failure.0);
     Marks {
         skip: own.and_then(|marks| marks.skip(version, capabilities)),
-        known_failures: known.iter().filter(|known| known.applies_to(version)).collect(),
+        known_failures: known.iter().filter(|known| known.applies_to(version, column.profile.as_ref())).collect(),
         may_pass: inherited.is_some() || test.body.shares_known_failures(),
         declared: None,
     }

@@ -197,12 +197,14 @@ impl Worker<'_, '_> {
         let column = &planned.column;
         let last_version = column.version.release;
         let version = cluster.api.expect_version(column.upgraded_from.unwrap_or(last_version)).await?;
-        if column.upgraded_from.is_none() {
+        // A profile's suffix is no part of the release that was tested.
+        if column.upgraded_from.is_none() && column.profile.is_none() {
             self.column.note_version(version.clone());
         }
         let options = TestbedOptions {
             last_version,
             apiserver_flags: planned.provider.apiserver_flags().await?,
+            profile: planned.provider.profile().cloned(),
             records: engine.records,
             cleanup_timeout: engine.cleanup_timeout,
         };

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const USE_EXISTING: &str = "USE_EXISTING_CLUSTER";
+const WITHOUT_PROFILE: &str =
+    "a control plane that envtest starts would lack the profile; set USE_EXISTING_CLUSTER=true";
 /// envtest's own 20 seconds are for one version at a time, and here the columns share the machine.
 const TIME_LIMITS: [&str; 2] = ["KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "KUBEBUILDER_CONTROLPLANE_STOP_TIMEOUT"];
 /// With no default route, an apiserver finds no address to advertise, and exits. grep gives 2 where there is no /proc.
@@ -50,8 +52,12 @@ fn file_contains(file: &Path, text: &str) -> bool {
     fs::read_to_string(file).is_ok_and(|all| all.contains(text))
 }
 
-/// Why a command with `env` cannot run on this column: envtest would find no programs, or those of another version.
-pub(super) fn skip_reason(env: &BTreeMap<String, String>, testbed: &Testbed) -> Option<String> {
+/// Why a command with `env` cannot run on this column: envtest would find no programs, those of another version, or no profile.
+pub(super) fn skip_reason(env: &BTreeMap<String, String>, dir: &Path, testbed: &Testbed) -> Option<String> {
+    let chosen = env.get(USE_EXISTING).cloned().or_else(|| env::var(USE_EXISTING).ok());
+    if testbed.options.profile.is_some() && chosen.is_none_or(|value| starts_control_plane(&value)) {
+        return (!envtest_packages(dir).is_empty()).then(|| WITHOUT_PROFILE.to_owned());
+    }
     let wants_own = env.get(USE_EXISTING).is_some_and(|value| starts_control_plane(value));
     (wants_own && !is_native(testbed)).then(|| {
         format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
@@ -101,8 +107,14 @@ fn write_wrapper(apiserver: &Path, testbed: &Testbed) -> Result<PathBuf, Fault> 
     let audit = shell_words::join(audit_flags(&dir)?);
     let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
     let (gc, percent) = REDUCED_GO_GC;
+    let refusal = testbed
+        .options
+        .profile
+        .as_ref()
+        .map(|_| format!("echo '{WITHOUT_PROFILE}' >&2; exit 1\n"))
+        .unwrap_or_default();
     let script = format!(
-        "#!/bin/sh\n{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexport {gc}={percent}\nexec {apiserver} \"$@\"\n",
+        "#!/bin/sh\n{refusal}{WHEN_OFFLINE}\nset -- \"$@\" {flags}\ncase \" $*\" in *' --audit-'*) ;; *) set -- \"$@\" {audit} --audit-log-path={dir}/$$.log ;; esac\nexport {gc}={percent}\nexec {apiserver} \"$@\"\n",
         flags = shell_words::join(&testbed.options.apiserver_flags),
         dir = quoted(&dir),
         apiserver = quoted(apiserver),

@@ -49,7 +49,7 @@ struct JunitRows {
 #[async_trait]
 impl Body for Exec {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
-        if let Some(reason) = envtest::skip_reason(&self.entry.env, &session.testbed) {
+        if let Some(reason) = envtest::skip_reason(&self.entry.env, &self.dir, &session.testbed) {
             return Err(NotPassed::Skipped(Rule::Lacking.skip(reason)));
         }
         let rows = session.processes.while_alive(self.run_command(name, session)).await;
@@ -140,7 +140,7 @@ impl Exec {
             Script::Words(words) => words.iter().map(expand).collect(),
         };
         let mut environment = session.environment("default").await?;
-        environment.set("NAMESPACE", "default");
+        environment.set("NAMESPACE", session.usable_namespace("default"));
         environment.set("KUBEMATRIX_OUT", out);
         envtest::prepare(&mut environment, &session.testbed)?;
         let mut command = environment.command(words.first().map_or("", String::as_str));

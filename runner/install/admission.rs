@@ -2,19 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::{Installer, Row};
 use crate::{
-    api::Request,
-    host::{Backoff, random_name, timeout},
+    api::{MUTATING_POLICY_REFRESH, PolicyProbe},
+    host::{Backoff, timeout},
     model::Fault,
-    session::NAMESPACES,
 };
 
 const LIMIT: Duration = Duration::from_secs(120);
-/// The server reads its mutating policies anew every second, apart from the validating ones.
-const MUTATING_REFRESH: Duration = Duration::from_millis(1500);
 
 impl Installer<'_> {
     pub(super) async fn until_admission_is_current(&self, rows: &[Row]) -> Result<(), Fault> {
@@ -30,7 +25,7 @@ impl Installer<'_> {
                 self.send_policy_probe(binding.api_version()).await?;
             }
             if stored("MutatingAdmissionPolicyBinding").next().is_some() {
-                tokio::time::sleep(MUTATING_REFRESH).await;
+                tokio::time::sleep(MUTATING_POLICY_REFRESH).await;
             }
             Ok(())
         };
@@ -51,29 +46,13 @@ impl Installer<'_> {
         }
     }
 
-    /// The server loads all policies together, so once a probe policy is in force, the earlier ones are too.
     async fn send_policy_probe(&self, api_version: &str) -> Result<(), Fault> {
-        let name = random_name("kubematrix-probe-");
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"], "resourceNames": [name], "operations": ["CREATE"]});
-        let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
-        let binding = json!({"policyName": name, "validationActions": ["Warn"]});
-        let parts = [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)];
-        for (plural, spec) in parts {
-            let collection = format!("/apis/{api_version}/{plural}");
-            let create = Request::post(collection, &json!({"metadata": {"name": name}, "spec": spec}));
+        let probe = PolicyProbe::new(api_version);
+        for create in probe.requests.clone() {
             if self.try_write(create).await.is_none() {
                 return Ok(());
             }
         }
-        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": name}})).dry_run();
-        let mut backoff = Backoff::default();
-        loop {
-            let response = self.session.api().send(&trial).await?;
-            // A refusal comes from the input's own policy, which is then in force.
-            if !response.is_success() || response.warnings.iter().any(|warning| warning.contains(&name)) {
-                return Ok(());
-            }
-            backoff.pause().await;
-        }
+        probe.until_in_force(self.session.api()).await
     }
 }

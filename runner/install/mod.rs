@@ -104,6 +104,11 @@ impl<'a> Installer<'a> {
 
     async fn deploy(&mut self, package: &Package, previous: Option<&Installation>) -> Result<Installation, Fault> {
         let namespace = package.namespace.as_deref();
+        if let Some(tenant) = &self.session.tenant {
+            let own = self.namespace(namespace);
+            self.session.namespace.ensure_other(&self.session.testbed, &own).await?;
+            tenant.admit_to(self.session.api(), &own).await?;
+        }
         let mut installation = match &package.content {
             Content::Chart(chart) => self.run_helm(chart, &self.namespace(namespace), previous).await?,
             Content::Manifests(manifests) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Rule, Skip};
 use crate::{
     expression::Pattern,
-    model::{Capabilities, OneOrMany, Range, Requirement, Version},
+    model::{Capabilities, OneOrMany, ProfileId, Range, Requirement, Version, is_among_profiles},
 };
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
@@ -16,6 +16,9 @@ use crate::{
 pub struct KnownFailure {
     /// Where it fails. Default: everywhere.
     pub versions: Option<Range>,
+    /// Under which profiles it fails; `default` is none. Default: under all.
+    #[serde(default)]
+    pub profiles: OneOrMany<String>,
     /// Why it fails, for the table.
     pub reason: String,
     /// A regular expression that the failure's message must match, so that another failure is not taken for this one.
@@ -29,8 +32,9 @@ fn regex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Regex>, D:
 }
 
 impl KnownFailure {
-    pub fn applies_to(&self, version: Version) -> bool {
+    pub fn applies_to(&self, version: Version, profile: Option<&ProfileId>) -> bool {
         self.versions.as_ref().is_none_or(|range| range.contains(version))
+            && is_among_profiles(profile, &self.profiles.0)
     }
 
     pub fn explains(&self, message: &str) -> bool {

@@ -22,6 +22,7 @@ pub enum Rule {
     Marked,
     MarkedTestFailed,
     Lacking,
+    NoProfile,
     SharedCluster,
     NotExercised,
     NotRun,
@@ -56,6 +57,7 @@ impl Rule {
             Self::Marked
             | Self::MarkedTestFailed
             | Self::Lacking
+            | Self::NoProfile
             | Self::SharedCluster
             | Self::NotExercised
             | Self::NotRun
@@ -72,7 +74,7 @@ impl Rule {
 
     /// Whether an input that this rule skips as a whole counts as untested, so that the run cannot say that all install.
     pub fn leaves_input_untested(self) -> bool {
-        self.status() == Status::Skipped && !matches!(self, Self::Marked | Self::NothingToTest)
+        self.status() == Status::Skipped && !matches!(self, Self::Marked | Self::NoProfile | Self::NothingToTest)
     }
 }
 

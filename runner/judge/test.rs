@@ -130,7 +130,7 @@ mod tests {
     fn ruling(outcome: Outcome<'_>, capabilities: Capabilities, marks: &str) -> Ruling {
         let marks: RowMarks = Document::new("marks", &format!("{{{marks}}}")).parse().unwrap().unwrap();
         let version = crate::model::Version::new(30, 0);
-        let known_failures = marks.known_failure.0.iter().filter(|known| known.applies_to(version)).collect();
+        let known_failures = marks.known_failure.0.iter().filter(|known| known.applies_to(version, None)).collect();
         let marks = Marks { skip: marks.skip(version, capabilities), known_failures, ..Marks::default() };
         judge(outcome, capabilities, &marks)
     }

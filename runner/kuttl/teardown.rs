@@ -18,7 +18,9 @@ const CONTROLLER_DELAY: Duration = Duration::from_secs(5);
 const CONTROLLER_LIMIT: Duration = Duration::from_secs(60);
 
 /// Finalizers are left alone, since the teardown tests whether their controller removes them.
-pub(super) async fn tear_down(timeout: Timeout, session: &Session, state: &mut StepState) -> Result<(), StepError> {
+pub(super) async fn tear_down(timeout: Timeout, session: &mut Session, state: &mut StepState) -> Result<(), StepError> {
+    // The runner made the namespace, and a tenant may not delete it.
+    session.tenant = None;
     let namespace = session.namespace.path();
     let objects = session.created().into_iter().rev().filter(|path| *path != namespace);
     // What the runner itself put into the namespace goes with it.

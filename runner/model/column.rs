@@ -1,4 +1,4 @@
-//! A column of the table: one version, provider and set of settings.
+//! A column of the table: one version, provider, profile and set of settings.
 
 use std::{fmt, num::NonZero, str::FromStr};
 
@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, ServerVersion, Version, from_text, to_text};
+use super::{Problem, ProfileId, ServerVersion, Version, from_text, to_text};
 
 /// What tells one column of the table from another.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,6 +24,8 @@ pub struct Column {
     pub through: Vec<Version>,
     #[serde(rename = "simulatedNodes", default, skip_serializing_if = "Option::is_none")]
     pub simulated_nodes: Option<NonZero<u32>>,
+    #[serde(flatten)]
+    pub profile: Option<ProfileId>,
 }
 
 #[derive(
@@ -61,10 +63,10 @@ pub struct ColumnName(String);
 
 impl Column {
     pub fn new(version: ServerVersion, provider: ProviderKind, name: Option<ColumnName>) -> Self {
-        Self { upgraded_from: None, version, provider, name, through: Vec::new(), simulated_nodes: None }
+        Self { upgraded_from: None, version, provider, name, through: Vec::new(), simulated_nodes: None, profile: None }
     }
 
-    /// Whether the column represents its minor: it has no settings of its own, and was not upgraded.
+    /// Whether the column represents its minor, under its profile: it has no settings of its own, and was not upgraded.
     pub fn is_plain(&self) -> bool {
         self.name.is_none() && self.upgraded_from.is_none()
     }
@@ -78,10 +80,15 @@ impl Column {
         stops.map(|stop| format!("{stop}→")).chain([self.version.to_string()]).collect()
     }
 
-    /// What follows the version in a heading: a provider other than the default, and the name.
+    /// What follows the version in an id: a provider other than the default, the name and the profile.
     pub fn qualifiers(&self) -> Vec<String> {
         let provider = (self.provider != ProviderKind::default()).then(|| self.provider.to_string());
-        provider.into_iter().chain(self.name.as_ref().map(ToString::to_string)).collect()
+        let profile = self.profile.as_ref().map(|profile| profile.name.clone());
+        chain!(provider, self.name.as_ref().map(ToString::to_string), profile).collect()
+    }
+
+    pub fn without_profile(&self) -> Self {
+        Self { profile: None, ..self.clone() }
     }
 
     /// What follows the version in a table's heading, to tell this column from the others in `all`.
@@ -89,7 +96,8 @@ impl Column {
         let provider = all.iter().any(|other| other.provider != self.provider).then(|| self.provider.to_string());
         let is_mixed = all.iter().any(|other| other.simulated_nodes.is_none());
         let nodes = self.simulated_nodes.filter(|_| is_mixed).map(|_| "simulated".to_owned());
-        chain!(provider, self.name.as_ref().map(ToString::to_string), nodes).collect()
+        let profile = self.profile.as_ref().map(|profile| profile.label.clone());
+        chain!(provider, self.name.as_ref().map(ToString::to_string), profile, nodes).collect()
     }
 
     /// The names that `--cluster` and `shell` accept for this column.
@@ -107,7 +115,8 @@ impl Column {
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.versions())?;
-        self.qualifiers().iter().try_for_each(|word| write!(f, " {word}"))?;
+        self.without_profile().qualifiers().iter().try_for_each(|word| write!(f, " {word}"))?;
+        self.profile.iter().try_for_each(|profile| write!(f, " {}", profile.label))?;
         self.simulated_nodes.map_or(Ok(()), |_| f.write_str(" (simulated nodes)"))
     }
 }

@@ -1,4 +1,5 @@
 use derive_more::Display;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// Kubernetes' own API groups under `k8s.io`. Add-ons use that domain too.
@@ -31,7 +32,8 @@ pub fn is_custom_group(group: &str) -> bool {
 }
 
 /// A Kubernetes object of any kind and version. It stays JSON, so that it reaches the server as it was written.
-#[derive(Debug, Clone, PartialEq, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
 #[display("{}{}", self.kind(), self.name().map(|name| format!(" {name}")).unwrap_or_default())]
 pub struct Object(Value);
 

@@ -14,13 +14,15 @@ use crate::{
     binaries::{Program, Store, Tool},
     cluster::Provider,
     judge::{Rule, Skip, skip_for_unmet_requirement},
-    model::{Capabilities, Column, Fault, FaultContext, ProviderKind, Version},
+    model::{Capabilities, Column, Fault, FaultContext, ProviderKind, Requirement, Version, is_among_profiles},
     suite::{ClusterNeed, SharedSetup, Suite, UpgradeRole},
 };
 
 pub struct PlannedColumn {
     pub column: Column,
     pub provider: Box<dyn Provider>,
+    /// Why the column cannot have its profile. Nothing then runs on it.
+    pub lacks_profile: Option<String>,
     /// A kubectl for the version, if commands will run.
     pub kubectl: Option<Tool>,
     /// For `check`: a kubectl for the version that an upgrade starts from.
@@ -68,12 +70,24 @@ impl PlannedColumn {
         self.provider.capabilities(self.is_bare_for(suite))
     }
 
+    pub fn why_no_profile(&self, is_bare: bool) -> Option<String> {
+        let lacking = self.provider.capabilities(is_bare).lacks(Requirement::Controllers);
+        let lacking = lacking.filter(|_| self.column.profile.is_some());
+        self.lacks_profile
+            .clone()
+            .or(lacking.map(|reason| format!("a profile needs the controllers: {reason}")))
+    }
+
     /// Why the test does not run here, if it does not.
     pub fn skip_reason(&self, Job { suite, test, .. }: &Job, setup: &SharedSetup) -> Option<Skip> {
         let version = self.column.version.release;
         let outside = test.versions.as_ref().filter(|range| !range.contains(version));
         Some(match (self.column.upgraded_from, test.body.upgrade_role()) {
             _ if let Some(skip) = &test.skip => skip.clone(),
+            _ if let Some(reason) = self.why_no_profile(self.is_bare_for(suite)) => Rule::NoProfile.skip(reason),
+            _ if !is_among_profiles(self.column.profile.as_ref(), &test.profiles) => {
+                Rule::Marked.skip(format!("only for the profiles {}", test.profiles.join(", ")))
+            }
             (Some(_), _) if self.column.provider != ProviderKind::Native => {
                 Rule::Lacking.skip("only a native cluster can be upgraded")
             }

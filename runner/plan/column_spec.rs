@@ -2,10 +2,13 @@
 
 use std::num::NonZero;
 
+use super::profiles::ChosenProfile;
 use crate::{
     cluster::{NodePool, Settings, kind::KindConfig},
     input::{InputError, Located, Position},
-    model::{Column, ColumnName, Problem, ProviderKind, UpgradePath, Version, VersionSelection, VersionSpec},
+    model::{
+        Column, ColumnName, Problem, ProviderKind, ServerVersion, UpgradePath, Version, VersionSelection, VersionSpec,
+    },
     project::{ClusterEntry, Project},
     suite::{ClusterNeed, Suite},
 };
@@ -22,6 +25,8 @@ pub struct ColumnChoice {
     pub context: Option<String>,
     /// How many simulated nodes each native column has.
     pub nodes: Option<u16>,
+    /// In place of the matrix file's.
+    pub profiles: Vec<String>,
     /// Only these of the matrix file's columns.
     pub clusters: Vec<String>,
 }
@@ -34,7 +39,9 @@ pub(super) struct ColumnSpec {
     /// Takes the place of `selection`.
     pub upgrade: Option<UpgradePath>,
     pub name: Option<ColumnName>,
+    /// Without the profile, which depends on the version.
     pub settings: Settings,
+    pub profile: ChosenProfile,
     /// The entry of `clusters` that the spec comes from.
     pub entry: Option<Position>,
 }
@@ -95,12 +102,19 @@ impl ColumnSpec {
             }
             spec.check().map_err(|problem| project.error(spec.entry, problem))?;
         }
-        Ok(specs)
+        let mut with_profiles = Vec::new();
+        for spec in specs {
+            let entry = entries.iter().find(|entry| Some(entry.at) == spec.entry).map(|entry| &entry.value);
+            let profiles = ChosenProfile::all(project, &choice.profiles, entry)?;
+            with_profiles.extend(profiles.into_iter().map(|profile| Self { profile, ..spec.clone() }));
+        }
+        Ok(with_profiles)
     }
 
     fn plain(project: &Project, provider: ProviderKind) -> Self {
         let settings = project.settings(None);
-        Self { provider, selection: VersionSelection::all(), upgrade: None, name: None, settings, entry: None }
+        let profile = ChosenProfile::default();
+        Self { provider, selection: VersionSelection::all(), upgrade: None, name: None, settings, profile, entry: None }
     }
 
     fn of_versions(project: &Project, choice: &ColumnChoice, provider: ProviderKind) -> Result<Self, Problem> {
@@ -125,7 +139,8 @@ impl ColumnSpec {
             None => return Err(Problem::new("the key `version` is missing").hint("add it")),
         };
         let (upgrade, name) = (entry.upgrade.clone(), entry.name.clone());
-        Ok(Self { provider, selection, upgrade, name, settings: project.settings(Some(entry)), entry: Some(entry.at) })
+        let settings = project.settings(Some(entry));
+        Ok(Self { selection, upgrade, name, settings, entry: Some(entry.at), ..Self::plain(project, provider) })
     }
 
     fn check(&self) -> Result<(), Problem> {
@@ -144,10 +159,16 @@ impl ColumnSpec {
         Ok(())
     }
 
+    pub fn column(&self, version: ServerVersion) -> Column {
+        let profile = self.profile.definition.as_ref().map(|definition| definition.id.clone());
+        Column { profile, ..Column::new(version, self.provider, self.name.clone()) }
+    }
+
     /// Whether `--cluster name` could mean one of these columns. The others need no engine, network or cluster.
     pub fn may_be(&self, name: &str) -> bool {
-        let like = Column::new(Version::new(0, 0).into(), self.provider, self.name.clone());
+        let like = self.column(Version::new(0, 0).into());
         let last = name.rsplit("-to-1.").next().unwrap_or_default();
+        let last = lazy_regex::regex_replace!(r"-(alpha|beta|rc)\.\d+", last, "");
         let qualifiers = last.split_once('-').map_or("", |(_, qualifiers)| qualifiers);
         self.name.as_ref().is_some_and(|own| own.to_string() == name) || like.qualifiers().join("-") == qualifiers
     }
@@ -166,7 +187,8 @@ impl ColumnSpec {
 
     /// The flags that select `column` alone, apart from `--nodes`.
     pub fn selecting_flags(&self, column: &Column) -> Vec<String> {
-        match (self.entry, &self.settings.existing.context) {
+        let profile = self.profile.flag.iter().flat_map(|flag| ["--profile".to_owned(), flag.clone()]);
+        let flags = match (self.entry, &self.settings.existing.context) {
             (Some(_), _) => vec!["--cluster".into(), column.id()],
             (None, _) if let Some(from) = column.upgraded_from => {
                 let stops = [from].into_iter().chain(column.through.clone()).chain([column.version.release]);
@@ -176,7 +198,8 @@ impl ColumnSpec {
                 vec!["--context".into(), context.clone()]
             }
             (None, _) => vec!["--versions".into(), column.version.release.to_string()],
-        }
+        };
+        flags.into_iter().chain(profile).collect()
     }
 }
 

@@ -80,6 +80,7 @@ fn of_test(test: &Test) -> Option<InputDigest> {
         exclusive,
         body,
         versions: _,
+        profiles: _,
         skip: _,
         namespace: _,
         description: _,

@@ -6,6 +6,7 @@ mod fingerprint;
 mod input;
 mod job;
 mod planner;
+mod profiles;
 mod providers;
 mod public_names;
 mod rerun;

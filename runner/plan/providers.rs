@@ -102,6 +102,10 @@ impl ProviderFactory<'_, '_> {
             simulated_nodes: spec.simulated_nodes(),
             ..self.column(last.version)
         };
+        if let Some(definition) = spec.profile.definition.as_ref().filter(|_| self.lacks_profile(&column).is_none()) {
+            let added = definition.on(release.version).and_then(|profile| profile.add_to(&mut spec.settings));
+            added.map_err(|problem| self.error(problem))?;
+        }
         let store = self.planner.store.clone();
         let native = Native { store, release: release.clone(), upgrades: upgrades.to_vec(), settings: spec.settings };
         Ok(Some(self.planned(column, native)))
@@ -186,11 +190,21 @@ impl ProviderFactory<'_, '_> {
     }
 
     fn column(&self, version: impl Into<ServerVersion>) -> Column {
-        Column::new(version.into(), self.spec.provider, self.spec.name.clone())
+        self.spec.column(version.into())
+    }
+
+    fn lacks_profile(&self, column: &Column) -> Option<String> {
+        let versions = column
+            .upgraded_from
+            .into_iter()
+            .chain(column.through.clone())
+            .chain([column.version.release]);
+        self.spec.profile.why_not(column.provider, versions)
     }
 
     fn planned(&self, column: Column, provider: impl Provider + 'static) -> PlannedColumn {
         PlannedColumn {
+            lacks_profile: self.lacks_profile(&column),
             selecting_flags: self.spec.selecting_flags(&column),
             installed_kubectl: None,
             unreachable: BTreeSet::new(),

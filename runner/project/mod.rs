@@ -13,7 +13,7 @@ use crate::{
     binaries::{HelmChoice, Platform, SourceSpec},
     chainsaw::ChainsawOptions,
     check::CheckEntry,
-    cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, Settings},
+    cluster::{ExistingSettings, Flags, Image, K3sSettings, KindSettings, NodeEntry, ProfileCatalog, Settings},
     exec::CommandEntry,
     input::{Document, InputError, Located, MATRIX_FILES, Position},
     kuttl::KuttlOptions,
@@ -34,6 +34,8 @@ pub struct MatrixFile {
     /// One more column for each of these paths, such as `1.33:1.34`.
     #[serde(default)]
     pub upgrades: Vec<UpgradePath>,
+    /// Each column is there once for each of these: `default`, a built-in profile, a path, or several joined by `+`.
+    pub profiles: Option<Located<OneOrMany<String>>>,
     /// For `diff` and `bisect`.
     #[serde(default)]
     pub diff: DiffOptions,
@@ -96,6 +98,8 @@ pub struct ClusterEntry {
     pub upgrade: Option<UpgradePath>,
     /// Tells this column from others of the same version, in tables and for `--cluster`.
     pub name: Option<ColumnName>,
+    /// Profiles, in place of those at the top of the file.
+    pub profiles: Option<Located<OneOrMany<String>>>,
     /// What runs this cluster.
     pub provider: Option<ProviderKind>,
     /// Whether kube-controller-manager runs.
@@ -175,6 +179,12 @@ impl Project {
         entries.map(|PathOr(entry)| entry.clone().relative_to(self.dir())).collect()
     }
 
+    /// The built-in profiles, and those that the file names by their path.
+    pub fn profile_catalog(&self) -> ProfileCatalog {
+        let lists = self.file.clusters.iter().flat_map(|entry| &entry.profiles).chain(&self.file.profiles);
+        ProfileCatalog::with_files_of(lists.flat_map(|list| &list.value.0), self.dir())
+    }
+
     pub fn helm(&self) -> Option<HelmChoice> {
         self.file.helm.clone().map(|helm| helm.relative_to(self.dir()))
     }
@@ -229,12 +239,8 @@ impl Project {
             controllers: own.controllers.or(file.controllers).unwrap_or(true),
             nodes: nodes.into_iter().map(|NodeEntry(pool)| pool).collect(),
             feature_gates: file.feature_gates.clone().into_iter().chain(own.feature_gates).collect(),
-            flags: Flags {
-                apiserver: [&file.flags.apiserver[..], &own.flags.apiserver].concat(),
-                controller_manager: [&file.flags.controller_manager[..], &own.flags.controller_manager].concat(),
-                scheduler: [&file.flags.scheduler[..], &own.flags.scheduler].concat(),
-                etcd: [&file.flags.etcd[..], &own.flags.etcd].concat(),
-            },
+            flags: file.flags.clone().followed_by(&own.flags),
+            profile: None,
             load_images: [&file.load_images[..], &own.load_images].concat(),
             kind: own.kind.or_defaults(file.kind.clone(), self.dir()),
             k3s: own.k3s.or_defaults(file.k3s.clone()),

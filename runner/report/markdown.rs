@@ -7,6 +7,8 @@ use super::{
     headline::Headline,
     local_paths::without_local_paths,
     one_line,
+    overview::Overview,
+    profiles::ProfileGrid,
     removed::RemovedApi,
     terms::Terms,
     text::{REUSED, caveats, change_title, installs_on, providers, reuse_mark, symbol},
@@ -26,6 +28,10 @@ pub(super) fn render(results: &Results) -> String {
     let mut legend = tally.statuses().map(meaning).collect_vec();
     legend.extend(warns.then(|| "⚠ has a warning".to_owned()));
     legend.extend((tally.reused > 0).then(|| format!("{REUSED} reused")));
+    if ProfileGrid::of(&columns).has_profiles() {
+        let overview = Overview::new(&sections, &headline);
+        blocks.extend([overview_table(&overview, &sections, &columns), overview.legend()]);
+    }
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
     blocks.extend(version_changes(results, &headline).map(|list| format!("## What changes at each release\n\n{list}")));
     for section in sections {
@@ -36,6 +42,22 @@ pub(super) fn render(results: &Results) -> String {
     }
     blocks.extend(api_calls(results, &columns));
     blocks.join("\n\n") + "\n"
+}
+
+/// A row for each suite, under each profile.
+pub(super) fn overview_table(overview: &Overview, sections: &[Section<'_>], columns: &[&Column]) -> String {
+    let grid = ProfileGrid::of(columns);
+    let mut lines = head(overview.terms.suite, &grid.versions(), &overview.last_heading());
+    for (section, profile) in sections.iter().cartesian_product(&grid.profiles) {
+        let mark = |index: &Option<usize>| index.map(|index| overview.mark(section.score(index))).unwrap_or_default();
+        let (part, versions) = profile.part_of(section, &grid);
+        lines.push(named_line(
+            &profile.name(section),
+            profile.columns.iter().map(mark),
+            &overview.last_cell(&part, &versions),
+        ));
+    }
+    lines.join("\n")
 }
 
 fn api_calls(results: &Results, columns: &[&Column]) -> Vec<String> {

@@ -15,6 +15,7 @@ mod local_paths;
 mod markdown;
 mod overview;
 mod print;
+mod profiles;
 mod publish;
 mod readme;
 mod removed;

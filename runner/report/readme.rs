@@ -3,7 +3,7 @@
 use super::{
     headline::Headline,
     local_paths::without_local_paths,
-    markdown::{escape, head, headline_text, introduction, line, named_line, version_changes},
+    markdown::{escape, headline_text, introduction, line, overview_table, version_changes},
     overview::Overview,
     text::REUSE_CAVEAT,
 };
@@ -19,17 +19,17 @@ pub(super) fn block(results: &Results) -> String {
     let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
     let overview = Overview::new(&sections, &headline);
     let terms = overview.terms;
-    let mut table = head(terms.suite, &columns, &overview.last_heading());
     let mut differing = Vec::new();
     for section in &sections {
-        let marks = (0..columns.len()).map(|index| overview.mark(section.score(index)));
-        table.push(named_line(&section.name, marks, &overview.last_cell(section, &columns)));
         for row in section.rows.iter().filter(|row| row.differs()) {
             differing.push(line([escape(&format!("{}: {}", section.name, row.test)), escape(&row.works_on())]));
         }
     }
-    let mut blocks =
-        vec![headline_text(&headline), table.join("\n"), format!("{} {}", overview.legend(), introduction(results))];
+    let mut blocks = vec![
+        headline_text(&headline),
+        overview_table(&overview, &sections, &columns),
+        format!("{} {}", overview.legend(), introduction(results)),
+    ];
     let details = |summary, text: &str| format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>");
     match version_changes(results, &headline) {
         Some(list) => blocks.push(details("What changes at each release", &list)),

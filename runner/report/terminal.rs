@@ -11,12 +11,13 @@ use super::{
     explain::{Detail, describe, group_problems, rerun},
     headline::Headline,
     one_line,
+    profiles::{ProfileGrid, ProfileRow},
     terms::{INSTALLS, Terms},
     text::{REUSED, caveats, change_title, installs_on, label, reuse_mark, symbol, upgraded_from},
 };
 use crate::{
     model::Column,
-    results::{Cell, Results, Row, Status, Tally, untested_minors, works_on},
+    results::{Cell, Results, Row, Section, Status, Tally, untested_minors, works_on},
 };
 
 /// A longer table leaves out the rows that work everywhere.
@@ -171,8 +172,9 @@ fn without_middle(line: &str, widest: usize) -> String {
 }
 
 /// The marks come before the names, so that a long name cannot push them out of line.
-fn table(results: &Results) -> Vec<String> {
-    let headings = headings(&results.columns());
+fn table<'a>(results: &'a Results) -> Vec<String> {
+    let grid = ProfileGrid::of(&results.columns());
+    let headings = headings(&grid.versions());
     let width = |heading: &Vec<String>| heading.iter().map(|word| measure_text_width(word)).max().unwrap_or(0);
     let line = |cell: &dyn Fn(usize) -> String, name: &str| {
         let pad = |(index, heading)| pad_str(&cell(index), width(heading), Alignment::Center, None).into_owned();
@@ -185,15 +187,29 @@ fn table(results: &Results) -> Vec<String> {
 
     let sections = results.sections();
     let brief = sections.iter().map(|section| section.rows.len()).sum::<usize>() > FULL_TABLE_ROWS;
+    let mark = |cell: Option<&Cell>| cell.map_or_else(|| "·".into(), |cell| styled(cell.status) + reuse_mark(cell));
     let is_folded =
         |row: &&Row<'_>| brief && row.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status == Status::Passed));
     for section in &sections {
         let Terms { suite, row: noun, .. } = Terms::of([section]);
         lines.push(format!("{suite} {}", Style::new().bold().apply_to(one_line(&section.name))));
+        if grid.has_profiles() {
+            for ProfileRow { label, columns } in &grid.profiles {
+                let worst = |column: usize| section.cells(columns[column]?).max_by_key(|cell| severity(cell, section));
+                lines.push(line(&|column| mark(worst(column)), &one_line(label.as_deref().unwrap_or_default())));
+                let cell = |row: &Row<'a>, column: usize| row.cells[columns[column]?];
+                for row in &section.rows {
+                    let mut cells = (0..columns.len()).filter_map(|column| cell(row, column));
+                    if cells.any(|cell| !matches!(cell.status, Status::Passed | Status::Skipped)) {
+                        lines.push(line(&|column| mark(cell(row, column)), &format!("  {}", one_line(row.test))));
+                    }
+                }
+            }
+            continue;
+        }
         let (folded, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(is_folded);
         for row in &shown {
-            let mark = |cell: &Cell| styled(cell.status) + reuse_mark(cell);
-            lines.push(line(&|column| row.cells[column].map_or_else(|| "·".into(), mark), &one_line(row.test)));
+            lines.push(line(&|column| mark(row.cells[column]), &one_line(row.test)));
         }
         if !folded.is_empty() {
             let name = counted(folded.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
@@ -204,6 +220,24 @@ fn table(results: &Results) -> Vec<String> {
         }
     }
     lines
+}
+
+/// The cell that speaks for a section on one column has the highest. An input that was skipped as a whole gets no tick.
+fn severity(cell: &Cell, section: &Section<'_>) -> u8 {
+    match cell.status {
+        Status::Skipped
+            if section.install && !cell.is_filler && section.tests.iter().any(|own| own.name == cell.test) =>
+        {
+            2
+        }
+        Status::Skipped => 0,
+        Status::Passed => 1,
+        Status::Flaky => 3,
+        Status::KnownFailure => 4,
+        Status::UnexpectedPass => 5,
+        Status::Error => 6,
+        Status::Failed => 7,
+    }
 }
 
 /// The words above each column. A patch number is shown where it is needed, or there is room.

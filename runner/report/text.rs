@@ -126,5 +126,14 @@ pub(super) fn caveats(results: &Results) -> Vec<String> {
     let unreachable = (!sources.is_empty())
         .then(|| format!("Newer releases were not looked up: there was no answer from the {sources} source."));
     let reused = results.results.iter().any(Cell::is_reused).then_some(REUSE_CAVEAT);
-    simulated.into_iter().chain(reused).map(str::to_owned).chain(unreachable).collect()
+    let has_profiles = columns.iter().any(|column| column.profile.is_some());
+    let profiles = has_profiles
+        .then_some("Profiles imitate other kinds of cluster on a plain control plane: none is the real thing.");
+    simulated
+        .into_iter()
+        .chain(profiles)
+        .chain(reused)
+        .map(str::to_owned)
+        .chain(unreachable)
+        .collect()
 }

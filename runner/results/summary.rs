@@ -8,14 +8,34 @@ use std::{
 use itertools::Itertools;
 
 use super::{Cell, Status};
-use crate::model::{Column, Minor};
+use crate::model::{Column, DEFAULT_PROFILE, Minor};
 
-/// Where something works, from the columns that gave a verdict: "1.21–1.25, 1.34.3" or "none".
+/// Where something works, from the columns that gave a verdict: "1.21–1.25, 1.34.3", "none", or with profiles
+/// "1.33–1.34 (default, restricted); 1.34 (like GKE)".
 pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> String {
-    let by_minor = verdicts.into_iter().into_group_map_by(|(column, _)| column.version.release.minor);
-    if by_minor.is_empty() {
+    let by_profile = verdicts.into_iter().into_group_map_by(|(column, _)| column.profile.as_ref());
+    let is_named = by_profile.keys().any(Option::is_some);
+    if by_profile.is_empty() {
         return "not tested".into();
     }
+    let mut ranges: Vec<(String, Vec<&str>)> = Vec::new();
+    for (profile, verdicts) in by_profile.into_iter().sorted() {
+        let Some(range) = versions_that_work(verdicts) else { continue };
+        let label = profile.map_or(DEFAULT_PROFILE, |profile| &profile.label);
+        match ranges.iter_mut().find(|(own, _)| *own == range) {
+            Some((_, labels)) => labels.push(label),
+            None => ranges.push((range, vec![label])),
+        }
+    }
+    let named = |(range, labels): (String, Vec<&str>)| {
+        if is_named { format!("{range} ({})", labels.join(", ")) } else { range }
+    };
+    if ranges.is_empty() { "none".into() } else { ranges.into_iter().map(named).join("; ") }
+}
+
+/// The columns have one profile.
+fn versions_that_work(verdicts: Vec<(&Column, bool)>) -> Option<String> {
+    let by_minor = verdicts.into_iter().into_group_map_by(|(column, _)| column.version.release.minor);
     let mut whole = BTreeSet::new();
     let mut single = Vec::new();
     for (minor, verdicts) in by_minor {
@@ -24,13 +44,18 @@ pub fn works_on<'a>(verdicts: impl IntoIterator<Item = (&'a Column, bool)>) -> S
         if plain.peek().is_some() && plain.all(|(_, works)| *works) {
             whole.insert(minor);
         } else {
-            single.extend(verdicts.iter().filter(|(_, works)| *works).map(|(column, _)| (minor, column.to_string())));
+            single.extend(
+                verdicts
+                    .iter()
+                    .filter(|(_, works)| *works)
+                    .map(|(column, _)| (minor, column.without_profile().to_string())),
+            );
         }
     }
     let mut parts = ranges(&whole);
     parts.extend(single);
     parts.sort_by_key(|(minor, _)| *minor);
-    if parts.is_empty() { "none".into() } else { joined(parts) }
+    (!parts.is_empty()).then(|| joined(parts))
 }
 
 /// The minors from the oldest to the newest of `columns` that none of `with_verdict` has.
@@ -121,6 +146,18 @@ mod tests {
         assert_eq!(summary(&[("1.33.4", true), ("1.34.0", false), ("1.34.3", true)]), "1.33, 1.34.3");
         assert_eq!(summary(&[("1.32.3", true), ("1.33.4 gates", true), ("1.34.3", true)]), "1.32, 1.33.4 gates, 1.34");
         assert_eq!(summary(&[("1.37.2", true), ("1.38.0-rc.0", true)]), "1.37, 1.38.0-rc.0");
+    }
+
+    #[test]
+    fn each_profile_has_a_claim_of_its_own() {
+        let with = |version, label: &str| Column {
+            profile: (!label.is_empty()).then(|| crate::model::ProfileId { name: label.into(), label: label.into() }),
+            ..column(version)
+        };
+        let columns = ["", "a", "b", "c"].map(|label| [with("1.33.4", label), with("1.34.3", label)]).concat();
+        let verdicts = [true, true, false, true, true, true, false, false];
+        assert_eq!(works_on(columns.iter().zip(verdicts)), "1.33–1.34 (default, b); 1.34 (a)");
+        assert_eq!(works_on(columns.iter().zip(verdicts).skip(2).take(2)), "1.34 (a)");
     }
 
     #[test]

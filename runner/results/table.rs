@@ -60,6 +60,12 @@ impl<'a> Section<'a> {
         self.rows.iter().filter_map(move |row| row.cells[column])
     }
 
+    /// With the cells of those columns alone.
+    pub fn on_columns(&self, columns: &[usize]) -> Self {
+        let narrowed = |row: &Row<'a>| Row { cells: columns.iter().map(|index| row.cells[*index]).collect(), ..*row };
+        Self { suite: self.suite.clone(), rows: self.rows.iter().map(narrowed).collect() }
+    }
+
     /// For an input to `check` that was skipped as a whole: the cell that says why.
     pub(super) fn skipped_input(&self, column: usize) -> Option<&'a Cell> {
         let cells = || self.cells(column).filter(|cell| self.install && !cell.is_filler);

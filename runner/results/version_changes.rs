@@ -21,7 +21,8 @@ impl Results {
             let mut last: HashMap<_, &Cell> = HashMap::new();
             let has_verdict = |cell: &&Cell| cell.column.is_plain() && cell.status.works().is_some();
             for cell in row.cells.iter().flatten().copied().filter(has_verdict) {
-                let before = last.insert((cell.column.provider, cell.column.simulated_nodes), cell);
+                let before =
+                    last.insert((cell.column.provider, cell.column.simulated_nodes, &cell.column.profile), cell);
                 let Some(before) = before.filter(|old| old.status.works() != cell.status.works()) else { continue };
                 let (from, to) = (&before.column, &cell.column);
                 let empty = VersionChange { from, to, starts: Vec::new(), stops: Vec::new() };

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::process::Command;
 
-use crate::model::{Fault, FaultContext, Version};
+use crate::model::{DEFAULT_PROFILE, Fault, FaultContext, ProfileId, Version};
 
 pub struct Environment(BTreeMap<&'static str, OsString>);
 
@@ -23,6 +23,10 @@ impl Environment {
         environment.set("KUBECACHEDIR", scratch.join("kubectl"));
         environment.set("KUBEMATRIX_VERSION", version.to_string());
         Ok(environment)
+    }
+
+    pub fn set_profile(&mut self, profile: Option<&ProfileId>) {
+        self.set("KUBEMATRIX_PROFILE", profile.map_or(DEFAULT_PROFILE, |profile| &profile.name));
     }
 
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {

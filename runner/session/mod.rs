@@ -10,7 +10,6 @@ mod failure;
 mod gate;
 mod ledger;
 mod log_dir;
-mod loopback;
 pub mod machine;
 mod namespace;
 mod nodes;
@@ -40,7 +39,6 @@ pub use environment::Environment;
 pub use failure::{Failure, NotPassed, Source, StepError, StepOrigin};
 pub use gate::Permit;
 pub use log_dir::LogDir;
-pub use loopback::{LoopbackHandler, LoopbackServer};
 pub use namespace::{NAMESPACES, Namespace, Naming, SessionKind};
 pub use nodes::NodeSnapshot;
 pub use pod_wait::PodHistory;
@@ -56,8 +54,9 @@ pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Decision;
 
 use crate::{
-    api::{Access, Api, Call, Request},
+    api::{Access, Actor, Api, Call, Request},
     audit::{LogPosition, session_group},
+    cluster::{Profile, Tenant},
     expression::Scope,
     host::{Captured, Instant},
     judge::Rule,
@@ -81,6 +80,8 @@ pub struct Session {
     pub observations: Vec<Observation>,
     /// On an existing cluster: whether the input's ServiceAccounts may get access outside the run's namespaces.
     pub may_grant_access: bool,
+    /// Who the test's requests and commands come from, if its profile's installer is no cluster admin.
+    pub tenant: Option<Tenant>,
     /// Where the audit log was when the session began.
     audit_start: LogPosition,
     /// The ids of the setups' sessions, whose processes work for every test.
@@ -116,6 +117,11 @@ impl Session {
         setup: Option<&Self>,
     ) -> Result<Self, Fault> {
         let namespace = Namespace::create(&testbed, kind, naming, setup.map(|setup| &setup.namespace)).await?;
+        let has_tenant = kind == SessionKind::Test && testbed.options.profile.as_ref().is_some_and(Profile::has_tenant);
+        let tenant = has_tenant.then(|| Tenant::new(namespace.id()));
+        if let Some(tenant) = &tenant {
+            tenant.admit_to(testbed.api(), namespace.name()).await?;
+        }
         let mut scope = setup.map_or_else(|| testbed.scope(), |setup| setup.scope.clone());
         scope.set("namespace", Value::from(namespace.name()));
         scope.set("id", Value::from(namespace.id()));
@@ -133,6 +139,7 @@ impl Session {
             new_kinds: NewKinds::default(),
             observations: Vec::new(),
             may_grant_access: true,
+            tenant,
             secret_watch: OnceLock::new(),
         })
     }
@@ -170,7 +177,8 @@ impl Session {
             Decision::Skip(reason) => return Err(StepError::Skipped(Rule::SharedCluster.skip(reason))),
             Decision::Refused(response) => return Ok(Call { request, response }),
         }
-
+        let actor = self.tenant.as_ref().filter(|_| !request.is_impersonating()).map(Tenant::actor);
+        let request = request.acting_as(actor.as_ref());
         let id = self.namespace.id();
         let send = self.testbed.send(&self.api, id, &request);
         let response = match self.namespace.kind {
@@ -198,20 +206,34 @@ impl Session {
         let kubeconfig = self.kubeconfig();
         if !kubeconfig.exists() {
             self.watch_secrets();
-            self.access(None).await?.write(&kubeconfig, default_namespace)?;
+            self.access(None).await?.write(&kubeconfig, self.usable_namespace(default_namespace))?;
         }
         let Dirs { scratch, programs, .. } = &self.testbed.dirs;
         let mut environment = Environment::new(&kubeconfig, programs, scratch, self.testbed.version())?;
         environment.set("NAMESPACE", self.namespace.name());
+        environment.set_profile(self.testbed.options.profile.as_ref().map(|profile| &profile.id));
         Ok(environment)
     }
 
-    /// Admin credentials, by which the audit log recognises the session's commands, or its `process` of that name.
+    /// `wanted`, unless a tenant has no rights there.
+    pub fn usable_namespace<'a>(&'a self, wanted: &'a str) -> &'a str {
+        if self.tenant.is_some() { self.namespace.name() } else { wanted }
+    }
+
+    /// Credentials by which the audit log recognises the session's commands, or its `process` of that name.
     pub async fn access(&self, process: Option<&str>) -> Result<Access, Fault> {
+        self.access_of(self.tenant.as_ref(), process).await
+    }
+
+    pub async fn access_as(&self, actor: &Actor) -> Result<Access, Fault> {
+        Ok(self.access_of(None, None).await?.acting_as(actor))
+    }
+
+    async fn access_of(&self, tenant: Option<&Tenant>, process: Option<&str>) -> Result<Access, Fault> {
         let group = session_group(self.namespace.id(), process);
-        let own = match &self.testbed.recorder {
-            Some(_) => self.testbed.cluster.lifecycle()?.access_as(&group).await?,
-            None => None,
+        let own = match self.testbed.recorder.is_some() || tenant.is_some() {
+            true => self.testbed.cluster.lifecycle()?.access_as(&group, tenant).await?,
+            false => None,
         };
         Ok(own.unwrap_or_else(|| Access::clone(&self.api.access)))
     }

@@ -19,7 +19,7 @@ use crate::{
     api::{Api, Request, Response},
     audit::{LogPosition, Recorder},
     binaries::Kubectl,
-    cluster::Cluster,
+    cluster::{Cluster, Profile},
     expression::Scope,
     host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
     model::{Capabilities, Fault, FaultContext, Timeout, Version},
@@ -62,6 +62,7 @@ pub struct TestbedOptions {
     pub last_version: Version,
     /// The column's flags, for an apiserver that envtest starts.
     pub apiserver_flags: Vec<String>,
+    pub profile: Option<Profile>,
     /// Whether sessions keep the server's answers.
     pub records: bool,
     /// How long a controller has to remove its finalizers.

@@ -11,8 +11,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{LoopbackHandler, LoopbackServer};
-use crate::{cluster::Cluster, expression::EvalError, model::Fault};
+use crate::{
+    cluster::{Cluster, LoopbackHandler, LoopbackServer},
+    expression::EvalError,
+    model::Fault,
+};
 
 const MAX_REVIEW_BYTES: usize = 64 << 20;
 const NOT_A_REVIEW: &[u8] = b"not a review for a known webhook";

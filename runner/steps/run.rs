@@ -41,8 +41,7 @@ impl UserCommand {
         let mut process = self.prepare(session, &session.scope).await?;
         if let Some(actor) = step.actor(session)? {
             let kubeconfig = session.testbed.dirs.scratch.join(random_name("kubeconfig-"));
-            let access = session.access(None).await?.acting_as(&actor);
-            access.write(&kubeconfig, session.namespace.name())?;
+            session.access_as(&actor).await?.write(&kubeconfig, session.namespace.name())?;
             process.env("KUBECONFIG", kubeconfig);
         }
         let shown = self.line.to_string();

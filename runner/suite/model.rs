@@ -82,6 +82,8 @@ pub struct Test {
     pub name: String,
     pub description: Option<String>,
     pub versions: Option<Range>,
+    /// The profiles that the test is for. None means all.
+    pub profiles: Vec<String>,
     pub known_failures: Vec<KnownFailure>,
     /// Marks for the rows that the test reports, by a name in which `*` stands for anything.
     pub row_marks: BTreeMap<String, RowMarks>,
@@ -242,6 +244,7 @@ impl Test {
             name: name.into(),
             description: None,
             versions: None,
+            profiles: Vec::new(),
             known_failures: Vec::new(),
             row_marks: BTreeMap::new(),
             requires: BTreeSet::new(),

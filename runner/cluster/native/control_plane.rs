@@ -31,7 +31,7 @@ use crate::{
     audit::RUNNER_GROUP,
     binaries::{Program, Programs},
     cluster::{
-        Cluster, Settings, StartOptions,
+        Cluster, LoopbackServer, Profile, Settings, StartOptions, Tenant,
         handle::{Controllers, Lifecycle, ServerExit},
     },
     host::{free_port, log_tail, timeout},
@@ -41,6 +41,9 @@ use crate::{
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
 const PORT_ATTEMPTS: usize = 5;
 const ADMIN_USER: &str = "kubematrix";
+/// The user that starts and resets a cluster, and that its simulated nodes are.
+pub const HOUSEKEEPER: &str = "system:kubematrix";
+pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
 /// One version of the control plane.
 pub(super) struct Build {
@@ -62,6 +65,7 @@ pub struct ControlPlane {
     simulator: Mutex<Option<Simulator>>,
     exit: ServerExit,
     snapshot: Mutex<Option<Snapshot>>,
+    profile_webhooks: Option<LoopbackServer>,
 }
 
 impl ControlPlane {
@@ -75,12 +79,13 @@ impl ControlPlane {
             dir: options.scratch.clone(),
             logs: options.logs.clone(),
             port,
-            api: Api::connect(credentials.access(ADMIN_USER, Some(RUNNER_GROUP), port)?).await?,
+            api: Api::connect(credentials.access(HOUSEKEEPER, Some(RUNNER_GROUP), port)?).await?,
             credentials,
             servers: Mutex::default(),
             simulator: Mutex::default(),
             exit: ServerExit::default(),
             snapshot: Mutex::default(),
+            profile_webhooks: None,
         };
         if let Err(fault) = plane.bring_up().await {
             plane.stop().await;
@@ -93,9 +98,8 @@ impl ControlPlane {
             exit: Some(plane.exit.clone()),
             lifecycle: Some(plane.clone()),
             controllers: if has_controllers { Some(plane.clone()) } else { None },
-
             resettable: Some(plane.clone()),
-            ..Cluster::new(plane.api.clone())
+            ..Cluster::new(Api::connect(plane.credentials.access(ADMIN_USER, Some(RUNNER_GROUP), plane.port)?).await?)
         })
     }
 
@@ -111,7 +115,8 @@ impl ControlPlane {
         let Some(snapshot) = snapshot.as_mut() else { return Ok(false) };
         let mut etcd = Etcd::connect(&self.dir).await?;
         let drift = snapshot.drift_with_deletions(&mut etcd, &self.api).await?;
-        if !drift.can_be_undone() {
+        let profile = self.current_build()?.settings.profile.as_ref();
+        if !drift.can_be_undone(&profile.map(Profile::names_in_namespaces).unwrap_or_default()) {
             return Ok(false);
         }
         if drift.needs_controller_restart() {
@@ -136,12 +141,17 @@ impl ControlPlane {
             attempt += 1;
             self.exit.clear();
             self.port = free_port()?;
-            self.api = Api::connect(self.credentials.access(ADMIN_USER, Some(RUNNER_GROUP), self.port)?).await?;
+            self.api = Api::connect(self.credentials.access(HOUSEKEEPER, Some(RUNNER_GROUP), self.port)?).await?;
         }
         for Component { program, kubeconfig, .. } in COMPONENTS {
             let Some(file) = kubeconfig else { continue };
             let access = self.credentials.access(&format!("system:{program}"), None, self.port)?;
             access.write(&self.dir.join(file), "default")?;
+        }
+        if let Some(profile) = &self.current_build()?.settings.profile {
+            let what = format!("set up the profile {}", profile.id.name);
+            let set_up = timeout(BOOT_LIMIT, profile.set_up(&self.api, self.exit.clone())).await.doing(&what)?;
+            self.profile_webhooks = set_up.map_err(|fault| fault.context(format_args!("cannot {what}")))?;
         }
         Ok(())
     }
@@ -154,7 +164,7 @@ impl ControlPlane {
         let Build { version, settings, .. } = self.current_build()?;
         let mut simulator = self.simulator.lock().await;
         if tier == Tier::Controllers && settings.node_count() > 0 && simulator.is_none() {
-            let starting = Simulator::start(self.api.clone(), *version, &settings.nodes, self.exit.clone());
+            let starting = Simulator::start(self.api.clone(), *version, settings, self.exit.clone());
             *simulator = Some(timeout(BOOT_LIMIT, starting).await.doing("register the simulated nodes")??);
         }
         drop(simulator);
@@ -243,8 +253,12 @@ impl Lifecycle for ControlPlane {
         self.start_tier(Tier::Api).await
     }
 
-    async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
-        self.credentials.access(ADMIN_USER, Some(group), self.port).map(Some)
+    async fn access_as(&self, group: &str, tenant: Option<&Tenant>) -> Result<Option<Access>, Fault> {
+        match tenant {
+            Some(tenant) => self.credentials.access_in(Tenant::USER, &tenant.group(), Some(group), self.port),
+            None => self.credentials.access(ADMIN_USER, Some(group), self.port),
+        }
+        .map(Some)
     }
 
     async fn stop(&self) {

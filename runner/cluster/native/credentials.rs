@@ -35,7 +35,11 @@ impl Credentials {
 
     /// Full access, under the name `user`, and in `group` too.
     pub fn access(&self, user: &str, group: Option<&str>, port: u16) -> Result<Access, Fault> {
-        let Identity { certificate, key } = self.0.client(user, "system:masters", group)?;
+        self.access_in(user, "system:masters", group, port)
+    }
+
+    pub fn access_in(&self, user: &str, group: &str, second_group: Option<&str>, port: u16) -> Result<Access, Fault> {
+        let Identity { certificate, key } = self.0.client(user, group, second_group)?;
         let server = format!("https://127.0.0.1:{port}");
         Access::with_certificate(&server, &self.0.identity().certificate, &certificate, &key)
     }

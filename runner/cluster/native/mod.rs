@@ -16,15 +16,20 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use self::control_plane::Build;
-pub(super) use self::control_plane::ControlPlane;
 pub use self::{
+    control_plane::CONTROLLER_MANAGER,
     nodes::{
         ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError,
         restart_policy, unresolved_probe,
     },
     services::is_unreachable_service,
 };
-use super::{Cluster, Provider, ProviderSpec, Settings, StartOptions};
+pub(super) use self::{
+    control_plane::{ControlPlane, HOUSEKEEPER},
+    nodes::is_safe_sysctl,
+    reset::served_groups,
+};
+use super::{Cluster, Profile, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{
     binaries::{Program, Release, Store, etcd_reports_watch_progress},
     model::{Capabilities, Fault},
@@ -65,6 +70,10 @@ impl Provider for Native {
         Some(ProviderSpec::Native { release: self.release.clone(), upgrades: self.upgrades.clone(), settings })
     }
 
+    fn profile(&self) -> Option<&Profile> {
+        self.settings.profile.as_ref()
+    }
+
     async fn prepare(&self) -> Result<(), Fault> {
         try_join_all(self.releases().map(|release| self.store.programs(release))).await.map(drop)
     }
@@ -93,6 +102,12 @@ impl Provider for Native {
             let mut settings = self.adapt_to_etcd(settings.clone(), release).await?;
             let egress = services::egress_flag(release.version, &options.scratch)?;
             flags::add_defaults(&mut settings.flags.apiserver, egress.as_deref().as_slice());
+            if let Some(profile) = &settings.profile {
+                settings
+                    .flags
+                    .apiserver
+                    .extend(profile.apiserver_flags(release.version, &options.scratch)?);
+            }
             builds.push(Build { version: release.version, programs: self.store.programs(release).await?, settings });
         }
         Ok(Cluster { audit, ..ControlPlane::boot(builds, options).await? })

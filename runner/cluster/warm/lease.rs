@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{Access, Api},
     cluster::{
-        Cluster,
+        Cluster, Tenant,
         handle::{Controllers, Lifecycle, ServerExit},
     },
     host::timeout,
@@ -120,8 +120,8 @@ impl Lifecycle for Lease {
         }
     }
 
-    async fn access_as(&self, group: &str) -> Result<Option<Access>, Fault> {
-        match self.keeper.ask(KeeperRequest::AccessAs(group.to_owned())).await? {
+    async fn access_as(&self, group: &str, tenant: Option<&Tenant>) -> Result<Option<Access>, Fault> {
+        match self.keeper.ask(KeeperRequest::AccessAs(group.to_owned(), tenant.cloned())).await? {
             KeeperReply::Access(access) => Ok(access.map(|access| *access)),
             _ => Err(Fault::bad_reply("the kept cluster gave no credentials")),
         }

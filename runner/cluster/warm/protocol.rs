@@ -45,7 +45,7 @@ pub(super) enum KeeperRequest {
     Restart,
     Upgrade,
     Expose(SocketAddr),
-    AccessAs(String),
+    AccessAs(String, Option<crate::cluster::Tenant>),
 }
 
 #[derive(Serialize, Deserialize)]

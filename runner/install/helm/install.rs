@@ -58,7 +58,7 @@ impl Installer<'_> {
     ) -> Result<Installation, Fault> {
         let began = Instant::now();
         let verb = if previous.is_some() { HelmVerb::Upgrade } else { HelmVerb::Install };
-        let (run, rendered, rendering) = loop {
+        let (run, rendered, mut rendering) = loop {
             let run = self.start_helm(chart, namespace, verb).await?;
             let (rendered, rendering) = match self.objects_of(&run).await? {
                 Ok(rendered) => (rendered, Ok(())),
@@ -69,6 +69,7 @@ impl Installer<'_> {
                 break (run, rendered, rendering);
             }
         };
+        let by_suffix = run.suffix_effect(self.session, &rendered).await?;
         let mut objects = self.chart_rows(&run, rendered).await?;
         self.read_writes(&run, &mut objects).await?;
         let mut unmet_range = None;
@@ -79,16 +80,25 @@ impl Installer<'_> {
             let range = rest.and_then(|rest| rest.trim_start_matches([':', ' ']).split(" which is").next());
             unmet_range = range.map(str::to_owned);
         }
+        let mut warnings = run.warnings.clone();
+        match (by_suffix, &mut rendering) {
+            (Some(effect), Err(NotPassed::Failed(failure))) => {
+                // The version is within the range that the chart declares, so that is no excuse.
+                unmet_range = None;
+                failure.hints.push(effect);
+            }
+            (effect, _) => warnings.extend(effect),
+        }
         self.send_unsent(&run, &mut objects).await?;
         let refusal = self.refusal(&run, &objects, rendering.is_err());
-        let rendering = RowResult { warnings: run.warnings, ..RowResult::new(RENDERS, rendering, began.elapsed()) };
+        let rendering = RowResult { warnings, ..RowResult::new(RENDERS, rendering, began.elapsed()) };
         let rows = objects.into_iter().map(|one| one.row).collect();
         Ok(Installation { rendering: Some(rendering), refusal, rows, unmet_range })
     }
 
     /// Reads the stored release, which has the exact names that helm used. It lacks `crds/`, which come from the writes.
     async fn objects_of(&self, run: &HelmCommand<'_>) -> Result<Result<Rendered, Box<Failure>>, Fault> {
-        let render = || run.render(self.session);
+        let render = || run.render(self.session, None);
         let Some(release) = &run.log.release else { return render().await };
         let stored = run.chart.objects_of_release(release)?;
         let early = || run.log.writes.iter().filter(|write| write.precedes_release);

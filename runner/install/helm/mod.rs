@@ -6,6 +6,7 @@ mod install;
 mod release;
 mod render;
 mod run;
+mod suffix;
 mod unsent;
 mod usable;
 mod values;

@@ -24,7 +24,12 @@ pub(super) struct Rendered {
 }
 
 impl HelmCommand<'_> {
-    pub async fn render(&self, session: &Session) -> Result<Result<Rendered, Box<Failure>>, Fault> {
+    /// With `hidden_suffix`, as if the server's version lacked that.
+    pub async fn render(
+        &self,
+        session: &Session,
+        hidden_suffix: Option<&str>,
+    ) -> Result<Result<Rendered, Box<Failure>>, Fault> {
         let Self { chart, namespace, .. } = self;
         let dir = tempfile::tempdir_in(&session.testbed.dirs.scratch).doing("make a directory for the chart")?;
         // These make helm ask the server for its APIs, and let `lookup` work. With --output-dir, helm has nothing to
@@ -38,7 +43,9 @@ impl HelmCommand<'_> {
         flags.push(format!("--output-dir={}", dir.path().display()));
         flags.extend((self.verb == HelmVerb::Upgrade).then(|| "--is-upgrade".to_owned()));
         let mut helm = chart.command("template", namespace, &flags);
-        let captured = Relay::new(session, Webhooks::DisarmAll).run(&mut helm, namespace, RENDER_LIMIT).await?;
+        let mut relay = Relay::new(session, Webhooks::DisarmAll);
+        relay.hidden_suffix = hidden_suffix;
+        let captured = relay.run(&mut helm, namespace, RENDER_LIMIT).await?;
         if captured.status.is_some_and(|status| status.success()) {
             return self.read_rendered(dir.path()).map(Ok);
         }

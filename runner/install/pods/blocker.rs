@@ -78,7 +78,7 @@ impl PodObserver<'_> {
         };
         let Some(event) = api.list(events).await?.into_iter().rfind(is_failed_create) else { return Ok(None) };
         let reason = event.reason.unwrap_or_default();
-        let trial = workload.try_pod(api, namespace).await?;
+        let trial = workload.try_pod(self.session, namespace).await?;
         // A webhook denies with a 400, unless it gives another code.
         if !is_refused(&trial) && trial.status != StatusCode::BAD_REQUEST {
             return Ok(Some((self.until_retry(), format!("{reason}: {}", event.message.unwrap_or_default()))));
@@ -90,7 +90,7 @@ impl PodObserver<'_> {
         let message = trial.message();
         let grace = match () {
             () if message.contains("status unknown for quota") => RETRY_GRACE,
-            () if message.contains("quota") => SYNC_GRACE,
+            () if message.contains("exceeded quota") => SYNC_GRACE,
             () => RACE_GRACE,
         };
         Ok(Some((Refused(grace), format!("{reason}: {message}"))))

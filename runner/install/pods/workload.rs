@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use self::WorkloadKind::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet};
 use super::PodGoal;
 use crate::{
-    api::{Api, Request, Resource, Response},
+    api::{Actor, Api, Request, Resource, Response},
+    cluster::CONTROLLER_MANAGER,
     model::Fault,
+    session::Session,
 };
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -156,7 +158,7 @@ impl Workload {
     }
 
     /// The answer to a dry run of such a Pod as its controller would create.
-    pub async fn try_pod(&self, api: &Api, namespace: &str) -> Result<Response, Fault> {
+    pub async fn try_pod(&self, session: &Session, namespace: &str) -> Result<Response, Fault> {
         let mut spec = self.template()["spec"].clone();
         let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
         for name in self.spec.volume_claim_templates.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
@@ -175,7 +177,11 @@ impl Workload {
         let owners = Vec::from_iter(uid.is_some().then_some(owner));
         let metadata = json!({"name": name, "labels": template["labels"], "annotations": template["annotations"], "ownerReferences": owners});
         let pod = json!({"metadata": metadata, "spec": spec});
-        api.send(&Request::post(in_namespace("/api/v1", namespace, "pods"), &pod).dry_run()).await
+        // A profile may allow an admin more than a controller.
+        let controller = Actor { user: CONTROLLER_MANAGER.into(), groups: vec!["system:masters".into()] };
+        let actor = session.testbed.options.profile.is_some().then_some(&controller);
+        let create = Request::post(in_namespace("/api/v1", namespace, "pods"), &pod);
+        session.api().send(&create.dry_run().acting_as(actor)).await
     }
 }
 
@@ -217,6 +223,8 @@ impl NamespacePods {
 pub(in crate::install) fn is_refused(trial: &Response) -> bool {
     match trial.status {
         StatusCode::FORBIDDEN => trial.body()["details"]["name"].is_string() || trial.body()["details"].is_null(),
+        // The ResourceQuota plugin gives this refusal no status of its own.
+        StatusCode::INTERNAL_SERVER_ERROR => trial.message().starts_with("insufficient quota to "),
         status => status == StatusCode::UNPROCESSABLE_ENTITY,
     }
 }

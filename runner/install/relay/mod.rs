@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use self::server::{RelayEvent, RelayServer};
+use self::server::{RelayEvent, RelayServer, View};
 use super::{
     Dependency, Row,
     dependency::DependencyKind,
@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     api::{Api, Call, Request, Resource, ResourcePath, Response},
+    cluster::Tenant,
     host::{Captured, Instant, Process, REDUCED_GO_GC, describe_exit, failure_line},
     judge::Skip,
     model::{Fault, FaultContext},
@@ -37,6 +38,8 @@ pub(super) struct Relay<'a> {
     session: &'a Session,
     webhooks: Webhooks<'a>,
     pub log: Mutex<WriteLog>,
+    /// Left out of the version that the tool is told.
+    pub hidden_suffix: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -110,12 +113,16 @@ impl WriteLog {
 
 impl<'a> Relay<'a> {
     pub fn new(session: &'a Session, webhooks: Webhooks<'a>) -> Self {
-        Self { session, webhooks, log: Mutex::default() }
+        Self { session, webhooks, log: Mutex::default(), hidden_suffix: None }
     }
 
     /// Runs `command` to its end. Dropping the future kills the command.
     pub async fn run(&self, command: &mut Command, namespace: &str, limit: Duration) -> Result<Captured, Fault> {
-        let mut server = RelayServer::start(self.session.api().clone()).await?;
+        let view = View {
+            reader: self.session.tenant.as_ref().map(Tenant::actor),
+            hidden_suffix: self.hidden_suffix.map(str::to_owned),
+        };
+        let mut server = RelayServer::start(self.session.api().clone(), view).await?;
         let dir =
             tempfile::tempdir_in(&self.session.testbed.dirs.scratch).doing("make a directory for a kubeconfig")?;
         let kubeconfig = dir.path().join("kubeconfig");

@@ -15,9 +15,9 @@ use kube::client::Body;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    api::{Access, Api, Request, Response, media},
+    api::{Access, Actor, Api, Request, Response, media},
+    cluster::{LoopbackHandler, LoopbackServer},
     model::{Fault, FaultContext},
-    session::{LoopbackHandler, LoopbackServer},
 };
 
 /// Far more than an apiserver takes, so that the refusal is its own.
@@ -38,8 +38,18 @@ pub(super) struct RelayServer {
     pub events: mpsc::UnboundedReceiver<RelayEvent>,
 }
 
+/// How the cluster appears to the tool.
+#[derive(Default)]
+pub(super) struct View {
+    /// Who reads, if not the admin.
+    pub reader: Option<Actor>,
+    /// Left out of the server's version.
+    pub hidden_suffix: Option<String>,
+}
+
 struct Forwarder {
     api: Api,
+    view: View,
     /// The relay has the run's credentials, and other users of the machine can connect to it.
     authorization: String,
     events: mpsc::UnboundedSender<RelayEvent>,
@@ -47,13 +57,13 @@ struct Forwarder {
 }
 
 impl RelayServer {
-    pub async fn start(api: Api) -> Result<Self, Fault> {
+    pub async fn start(api: Api, view: View) -> Result<Self, Fault> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).doing("get random numbers")?;
         let token = hex::encode(secret);
         let (sender, events) = mpsc::unbounded_channel();
         let authorization = format!("Bearer {token}");
-        let forwarder = Arc::new(Forwarder { api, authorization, events: sender, was_called: false.into() });
+        let forwarder = Arc::new(Forwarder { api, view, authorization, events: sender, was_called: false.into() });
         Ok(Self { server: LoopbackServer::start("relay", forwarder.clone()).await?, token, forwarder, events })
     }
 
@@ -80,7 +90,18 @@ impl LoopbackHandler for Forwarder {
             for name in [header::ACCEPT, header::ACCEPT_ENCODING] {
                 read = head.headers.get_all(&name).iter().fold(read, |read, value| read.header(&name, value));
             }
+            for (name, value) in Request::get(path).acting_as(self.view.reader.as_ref()).headers {
+                read = read.header(name, value);
+            }
+            let hidden = self.view.hidden_suffix.as_ref().filter(|_| head.uri.path() == "/version");
             let (head, body) = match self.api.forward(read.body(Body::empty())?).await {
+                Ok(response) if let Some(suffix) = hidden => {
+                    let info = response.into_body().collect_bytes().await.unwrap_or_default();
+                    let info = String::from_utf8_lossy(&info).replace(&format!("{suffix}\""), "\"");
+                    return http::Response::builder()
+                        .header(header::CONTENT_TYPE, media::JSON)
+                        .body(info.into_bytes().into());
+                }
                 Ok(response) if response.status() != StatusCode::INTERNAL_SERVER_ERROR => return Ok(response),
                 Ok(response) => response.into_parts(),
                 Err(fault) => {

@@ -47,7 +47,7 @@ impl Installer<'_> {
         let mut pod = pod_spec_pointer(hook).and(row.answer.as_ref()).map(|call| call.response.clone());
         let workload = pod.as_ref().and_then(|answer| Workload::deserialize(answer.body()).ok());
         if let Some(workload) = workload.filter(|_| hook.kind() != "Pod") {
-            pod = Some(workload.try_pod(self.session.api(), row.object_namespace()).await?);
+            pod = Some(workload.try_pod(self.session, row.object_namespace()).await?);
         }
         let refusal = match &row.result.outcome {
             Err(NotPassed::Skipped(_) | NotPassed::Fault(_)) => return Ok(Vec::new()),

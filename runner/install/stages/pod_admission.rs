@@ -33,10 +33,10 @@ impl Installer<'_> {
             // A workload's own Pods count against a quota already. The server tells that cause in words alone.
             let counts =
                 |trial: &Response| is_refused(trial) && (is_cron_job || !trial.message().contains("exceeded quota"));
-            let mut trial = workload.try_pod(api, row.object_namespace()).await?;
+            let mut trial = workload.try_pod(self.session, row.object_namespace()).await?;
             if counts(&trial) && !std::mem::replace(&mut has_waited, true) {
                 tokio::time::sleep(CACHE_LAG).await;
-                trial = workload.try_pod(api, row.object_namespace()).await?;
+                trial = workload.try_pod(self.session, row.object_namespace()).await?;
             }
             if counts(&trial) {
                 let skipped = self.skipped_dependency_of(row).await?.map(ObjectEvidence::NeedsSkipped);

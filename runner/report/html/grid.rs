@@ -12,6 +12,7 @@ use crate::{
         calls::{self, ApiRow, CallOutcome, INTRODUCTION, LEGEND},
         one_line,
         overview::Overview,
+        profiles::{ProfileGrid, ProfileRow},
         terms::Terms,
         text::{REUSED, label, printable, symbol, upgraded_from},
     },
@@ -38,11 +39,16 @@ pub(super) struct Grid<'a> {
     overview: &'a Overview,
     baseline: Option<&'a Baseline<'a>>,
     pub headings: Vec<Heading>,
+    profiles: ProfileGrid,
+    /// Without the profiles, which are rows there.
+    pub overview_headings: Vec<Heading>,
 }
 
 impl<'a> Grid<'a> {
     pub fn new(columns: &'a [&'a Column], overview: &'a Overview, baseline: Option<&'a Baseline<'a>>) -> Self {
-        Self { columns, overview, baseline, headings: headings(columns) }
+        let profiles = ProfileGrid::of(columns);
+        let overview_headings = headings(&profiles.versions());
+        Self { columns, overview, baseline, headings: headings(columns), profiles, overview_headings }
     }
 
     pub fn suite(&self, section: &Section<'_>, number: usize) -> Value {
@@ -60,23 +66,29 @@ impl<'a> Grid<'a> {
             let mark = self.overview.mark(score).split('\u{a0}').map(word).join(" ");
             format!("<td class={class}><a href=\"?version={}{filter}#suite-{number}\">{mark}</a></td>", encoded(id))
         };
-        context! {
-            name => one_line(&section.name),
+        let overview_row = |profile: &ProfileRow| {
+            let (part, versions) = profile.part_of(section, &self.profiles);
+            let last_cell = self.overview.last_cell(&part, &versions);
+            context! { name => one_line(&profile.name(section)), scores => self.across_versions(profile, score), last_cell }
+        };
+        context! { name => one_line(&section.name),
             terms => Serde(Terms::of([section])),
             paragraphs => section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect_vec(),
-            last_cell => self.overview.last_cell(section, self.columns),
-            scores => self.across(score),
+            overview => self.profiles.profiles.iter().map(overview_row).collect_vec(),
             rows => section.rows.iter().map(|row| self.row(row)).collect_vec(),
         }
     }
 
-    pub fn warnings(&self, results: &Results) -> Option<String> {
+    /// A row for each profile that has any.
+    pub fn warnings(&self, results: &Results) -> Vec<Value> {
         let scores = results.scores();
         let cell = |index: usize, id: &str| match scores[index].1.warnings {
             0 => "<td class=skipped>0</td>".to_owned(),
             count => format!("<td class=warning><a href=\"?version={}&amp;warns=on\">⚠ {count}</a></td>", encoded(id)),
         };
-        scores.iter().any(|(_, score)| score.warnings > 0).then(|| self.across(cell))
+        let warns = |profile: &&ProfileRow| profile.columns.iter().flatten().any(|index| scores[*index].1.warnings > 0);
+        let row = |profile: &ProfileRow| context! { label => profile.label.as_deref(), cells => self.across_versions(profile, cell) };
+        self.profiles.profiles.iter().filter(warns).map(row).collect()
     }
 
     fn row(&self, row: &Row<'_>) -> Value {
@@ -121,6 +133,15 @@ impl<'a> Grid<'a> {
         let rows = calls::api_rows(results).into_iter().map(row).collect_vec();
         let concerns = calls::concerns(results);
         (!rows.is_empty()).then(|| context! { introduction => INTRODUCTION, legend => LEGEND, concerns, rows })
+    }
+
+    /// As [`Self::across`], for a row of the overview.
+    fn across_versions(&self, profile: &ProfileRow, cell: impl Fn(usize, &str) -> String) -> String {
+        let under = |heading: &Heading| match heading.column.and_then(|version| profile.columns[version]) {
+            Some(index) => cell(index, &column_id(self.columns[index], self.columns)),
+            None => "<td class=gap></td>".to_owned(),
+        };
+        self.overview_headings.iter().map(under).collect()
     }
 
     /// The cells of one row, with those for gaps. `cell` gets each column's index and id.

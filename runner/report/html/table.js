@@ -5,7 +5,7 @@ const details = JSON.parse(byId("details").textContent);
 const meaning = new Map(details.meaning);
 const sections = [...document.querySelectorAll("section")];
 const rows = [...document.querySelectorAll("section tbody tr")];
-const headings = [...document.querySelectorAll(".overview th[data-id]")];
+const headings = [...(sections[0] ?? document).querySelectorAll("th[data-id]")];
 
 const cellsOf = (row) => [...row.querySelectorAll("td:not(.gap, .range)")];
 const suiteOf = (row) => row.closest("section").firstElementChild.textContent;

@@ -28,7 +28,6 @@ pub use references::{ASSUMED_PRESENT, MissingPart, MissingRef, StartError};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::volumes::{DEFAULT_CLASS, PROVISIONER};
 use self::{
     behaviour::Namespaces,
     controller::run,
@@ -37,9 +36,13 @@ use self::{
     node::SimulatedNodes,
     volumes::{Provisioner, Reclaimer},
 };
+pub use self::{
+    versions::is_safe_sysctl,
+    volumes::{DEFAULT_CLASS, PROVISIONER},
+};
 use crate::{
     api::Api,
-    cluster::{NodePool, handle::ServerExit},
+    cluster::{Profile, Settings, handle::ServerExit},
     model::{Fault, Version},
 };
 
@@ -48,12 +51,13 @@ pub(super) struct Simulator(#[expect(dead_code, reason = "held to keep it runnin
 
 impl Simulator {
     /// Returns once the nodes are registered, and Pods can be scheduled to them.
-    pub async fn start(api: Api, version: Version, pools: &[NodePool], exit: ServerExit) -> Result<Self, Fault> {
+    pub async fn start(api: Api, version: Version, settings: &Settings, exit: ServerExit) -> Result<Self, Fault> {
         let changes = watch::Sender::new(());
-        let (nodes, ()) = tokio::try_join!(
-            SimulatedNodes::register(&api, version, pools, changes.clone()),
-            volumes::add_default_class(&api)
-        )?;
+        let (nodes, ()) =
+            tokio::try_join!(SimulatedNodes::register(&api, version, &settings.nodes, changes.clone()), async {
+                let has_class = settings.profile.as_ref().is_none_or(Profile::has_default_storage_class);
+                if has_class { volumes::add_default_class(&api).await } else { Ok(()) }
+            })?;
         let nodes = Arc::new(nodes);
         let kubelets = Kubelets { version, nodes: nodes.clone(), changes: changes.subscribe() };
         let task = tokio::spawn(async move {

@@ -119,7 +119,7 @@ impl FeatureGates {
     }
 }
 
-pub(super) fn is_safe_sysctl(name: &str, version: Version) -> bool {
+pub fn is_safe_sysctl(name: &str, version: Version) -> bool {
     SAFE_SYSCTLS
         .iter()
         .any(|(safe, since)| *safe == name.replace('/', ".") && !version.before(*since))

@@ -25,7 +25,7 @@ struct Groups {
 
 /// The group-versions in plain discovery, and those in aggregated discovery, which the apiserver updates separately.
 /// helm reads a chart's capabilities from the second.
-pub(super) async fn discovery(api: &Api) -> Result<[BTreeSet<String>; 2], Fault> {
+pub async fn served_groups(api: &Api) -> Result<[BTreeSet<String>; 2], Fault> {
     let plain = group_versions(api, Request::get("/apis")).await?;
     Ok([plain, group_versions(api, Request::get("/apis").header("accept", AGGREGATED)).await?])
 }

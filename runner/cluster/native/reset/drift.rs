@@ -68,11 +68,14 @@ impl Drift {
         self.keys().next().is_none()
     }
 
-    pub fn can_be_undone(&self) -> bool {
+    /// Admission sees the new state of an object that is put back, or that a profile gives each namespace by one of `names`.
+    pub fn can_be_undone(&self, names: &[&str]) -> bool {
         let unprefixed = |key| REMEMBERED_BY_NAMESPACE.iter().find_map(|prefix| str::strip_prefix(key, prefix));
-        let mut namespaces = self.keys().filter_map(unprefixed).filter_map(|path| path.split('/').next());
+        let gone = self.added.iter().chain(&self.deleted).filter(|key| !self.changed.contains(key));
+        let mut remembered = gone.filter_map(|key| unprefixed(key)?.split_once('/'));
         // The random name of a test's own namespace is never used again.
-        !self.touches(&RELOADED_LATE) && namespaces.all(|namespace| is_random_name(NAMESPACE_PREFIX, namespace))
+        !self.touches(&RELOADED_LATE)
+            && remembered.all(|(namespace, name)| is_random_name(NAMESPACE_PREFIX, namespace) || names.contains(&name))
     }
 
     pub fn needs_controller_restart(&self) -> bool {
@@ -166,7 +169,7 @@ mod tests {
     fn what_the_servers_cache_needs_more_than_a_change_of_etcd() {
         let needs = |key| {
             let drift = drift_by_adding(key);
-            [drift.affects_discovery(), drift.needs_controller_restart(), !drift.can_be_undone()]
+            [drift.affects_discovery(), drift.needs_controller_restart(), !drift.can_be_undone(&["compute"])]
         };
         assert_eq!(needs("configmaps/a/a"), [false, false, false]);
         assert_eq!(needs("mutatingwebhookconfigurations/a"), [false, true, false]);
@@ -174,6 +177,7 @@ mod tests {
         assert_eq!(needs("limitranges/km-bcdfghjklm/a"), [false, false, false]);
         assert_eq!(needs("limitranges/km-prod/a"), [false, false, true]);
         assert_eq!(needs("limitranges/default/a"), [false, false, true]);
+        assert_eq!(needs("resourcequotas/prod/compute"), [false, false, false]);
         assert_eq!(needs("validatingadmissionpolicybindings/a"), [false, false, true]);
     }
 }

@@ -14,8 +14,9 @@ use std::{
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
+pub use self::caches::served_groups;
 use self::{
-    caches::{discovery, refresh_allocators, until_cached, until_schemas_are_gone},
+    caches::{refresh_allocators, until_cached, until_schemas_are_gone},
     drift::{Drift, is_apiserver_key, resource_of},
 };
 use super::{
@@ -49,7 +50,7 @@ impl Snapshot {
             let deletions = DeletionWatch::watch(dir).await?;
             let mut keys = etcd.all(true).await?;
             keys.retain(|key, _| !is_apiserver_key(key));
-            let discovery = discovery(api).await?;
+            let discovery = served_groups(api).await?;
             let kinds = api.stored_kinds(KindFilter::All).await?.items;
             let collections = kinds.iter().map(|kind| (kind.plural.clone(), kind.collection(None))).collect();
             let mut snapshot = Self { keys, deletions, discovery, collections, service_cidr: service_cidr(api).await? };
@@ -132,7 +133,7 @@ impl Snapshot {
         });
         try_join_all(caches).await?;
         let mut backoff = Backoff::default();
-        while drift.affects_discovery() && discovery(api).await? != self.discovery {
+        while drift.affects_discovery() && served_groups(api).await? != self.discovery {
             backoff.pause().await;
         }
         Ok(())

@@ -66,8 +66,10 @@ impl Keeper {
             KeeperRequest::Expose(server) => {
                 return cluster.lifecycle()?.expose(server).await.map(KeeperReply::Exposed);
             }
-            KeeperRequest::AccessAs(group) => {
-                return Ok(KeeperReply::Access(cluster.lifecycle()?.access_as(&group).await?.map(Box::new)));
+            KeeperRequest::AccessAs(group, tenant) => {
+                return Ok(KeeperReply::Access(
+                    cluster.lifecycle()?.access_as(&group, tenant.as_ref()).await?.map(Box::new),
+                ));
             }
             KeeperRequest::Hold(namespace) => {
                 self.running

@@ -18,10 +18,8 @@ use tokio::{net::TcpListener, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    cluster::pki::Authority,
-    model::{Fault, FaultContext},
-};
+use super::pki::Authority;
+use crate::model::{Fault, FaultContext};
 
 const START: &str = "start a server on loopback";
 
