@@ -31,10 +31,35 @@ pub fn check(bench: &Bench) -> Outcome<Figures> {
     Ok(vec![("check / a shell script", ours / theirs)])
 }
 
-pub fn charts(bench: &Bench) -> Outcome<Figures> {
+fn copy_charts(bench: &Bench) -> Outcome {
     let copy = r#"rm -rf charts earlier; if [ -n "${CHARTS:-}" ]; then (cd "$1"; cp -r "$CHARTS" "$2"); else
         mkdir charts; for n in $(seq 20); do cp -r "$1/examples/chart" "charts/chart-$n"; done; fi"#;
-    bench.measure("sh", &["-ec", copy, "sh", ROOT, &bench.path("charts").display().to_string()])?;
+    bench
+        .measure("sh", &["-ec", copy, "sh", ROOT, &bench.path("charts").display().to_string()])
+        .map(drop)
+}
+
+pub fn profiles(bench: &Bench) -> Outcome<Figures> {
+    copy_charts(bench)?;
+    let check = |profile| {
+        bench.run(&["check", "charts", "--versions", "1.34", "--jobs", "1", "--fail-on", "never", "--profile", profile])
+    };
+    let default = check("default")?.seconds;
+    let measures = [
+        "profile / default: restricted",
+        "profile / default: quota",
+        "profile / default: tenant",
+        "profile / default: eks",
+        "profile / default: autopilot",
+        "profile / default: openshift",
+    ];
+    let ratio =
+        |measure: &'static str| Ok((measure, check(measure.rsplit(' ').next().unwrap_or_default())?.seconds / default));
+    measures.into_iter().map(ratio).collect()
+}
+
+pub fn charts(bench: &Bench) -> Outcome<Figures> {
+    copy_charts(bench)?;
     let (kubectl, helm) = (tool(bench, "1.34", "kubectl")?, tool(bench, "1.34", "helm")?);
     let versions = CHART_VERSIONS.join(",");
     let check = |flags: &[&str]| bench.run(&[&["check", "charts", "--versions", &versions], flags].concat());

@@ -30,6 +30,7 @@ mod nodes;
 mod out;
 mod own;
 mod processes;
+mod profiles;
 mod project;
 mod proxy;
 mod released;

@@ -55,6 +55,7 @@ pub struct Cell {
     pub version: String,
     pub provider: String,
     pub cluster: Option<String>,
+    pub profile: Option<String>,
     pub status: String,
     pub rule: Option<String>,
     pub message: Option<String>,
