@@ -17,8 +17,7 @@ pub use flags::CheckFlags;
 pub use load::{CheckInput, Checks};
 
 use self::previous::Checkout;
-use crate::{
-    install::{Dependency, InstallOptions, Installation, Installer, Package},
+use crate::{ cluster::Tenant, install::{Dependency, InstallOptions, Installation, Installer, Package},
     judge::Rule,
     model::{Digest, Version},
     session::{Failure, NotPassed, RowResult, Session},
@@ -56,6 +55,8 @@ struct EarlierRelease {
 impl Body for Check {
     async fn run(&self, _: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
         session.may_grant_access = false;
+        // An input has the cluster to itself, so its tenant needs no random group, which messages would show.
+        session.tenant = session.tenant.take().map(|_| Tenant::new("check"));
         // Other people's Pods may be in `default`, for a workload to adopt or a Service to select.
         let stand_in = (session.testbed.capabilities.is_shared()).then(|| session.namespace.name().to_owned());
         let mut installer = Installer::new(session, self.options);

@@ -44,12 +44,11 @@ fn versions_that_work(verdicts: Vec<(&Column, bool)>) -> Option<String> {
         if plain.peek().is_some() && plain.all(|(_, works)| *works) {
             whole.insert(minor);
         } else {
-            single.extend(
-                verdicts
-                    .iter()
-                    .filter(|(_, works)| *works)
-                    .map(|(column, _)| (minor, column.without_profile().to_string())),
-            );
+            let name = |column: &Column| match column.is_plain() && column.version.release.is_prerelease() {
+                true => Column { simulated_nodes: None, ..column.without_profile() }.to_string(),
+                false => column.without_profile().to_string(),
+            };
+            single.extend(verdicts.iter().filter(|(_, works)| *works).map(|(column, _)| (minor, name(column))));
         }
     }
     let mut parts = ranges(&whole);
