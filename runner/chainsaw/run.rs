@@ -41,6 +41,11 @@ pub(super) struct ChainsawTest {
 #[async_trait]
 impl Body for ChainsawTest {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
+        if session.tenant.is_some() {
+            return Err(NotPassed::Skipped(
+                Rule::Lacking.skip("Chainsaw makes its own namespaces, which a tenant may not"),
+            ));
+        }
         let began = Instant::now();
         // Chainsaw applies its own time-out to each operation.
         let outcome = run_step(session, self, Limit::after(Timeout::LONGEST)).await;

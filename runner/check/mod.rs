@@ -17,7 +17,9 @@ pub use flags::CheckFlags;
 pub use load::{CheckInput, Checks};
 
 use self::previous::Checkout;
-use crate::{ cluster::Tenant, install::{Dependency, InstallOptions, Installation, Installer, Package},
+use crate::{
+    cluster::Tenant,
+    install::{Dependency, InstallOptions, Installation, Installer, Package},
     judge::Rule,
     model::{Digest, Version},
     session::{Failure, NotPassed, RowResult, Session},

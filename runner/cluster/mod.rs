@@ -20,7 +20,7 @@ pub use handle::Cluster;
 pub use image::Image;
 pub use loopback::{LoopbackHandler, LoopbackServer};
 pub use native::{
-    ASSUMED_PRESENT, CONTROLLER_MANAGER, DEFAULT_CLASS, MissingPart, MissingRef, Native, PROVISIONER,
+    ASSUMED_PRESENT, CONTROLLER_MANAGER, DEFAULT_CLASS, HOUSEKEEPER, MissingPart, MissingRef, Native, PROVISIONER,
     SIMULATED_RUNTIME, StartError, is_unreachable_service, restart_policy, unresolved_probe,
 };
 pub use node_pool::{NodeEntry, NodePool};

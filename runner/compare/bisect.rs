@@ -37,7 +37,7 @@ pub enum BisectError {
     #[error(transparent)]
     Abort(#[from] Abort),
     #[error("nothing ran on {0}")]
-    NothingRan(Column),
+    NothingRan(Box<Column>),
     #[error("{} is not good: {}/{}: {}", .0.column, .0.suite, .0.test, .0.message.as_deref().unwrap_or_default())]
     NotGood(Box<Cell>),
     #[error("{bad} is not bad: nothing fails there that works on {good}")]
@@ -77,7 +77,7 @@ impl Bisection {
 fn criterion(good: &Side, bad: &Side) -> Result<Criterion, BisectError> {
     let is_idle = |side: &&Side| side.cells.iter().all(|cell| cell.status == Status::Skipped);
     if let Some(idle) = [good, bad].into_iter().find(is_idle) {
-        return Err(BisectError::NothingRan(idle.column.clone()));
+        return Err(BisectError::NothingRan(idle.column.clone().into()));
     }
     if let Some(cell) = good.cells.iter().find(|cell| cell.status == Status::Failed) {
         return Err(BisectError::NotGood(Box::new(cell.clone())));

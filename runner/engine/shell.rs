@@ -91,7 +91,8 @@ async fn open_kept_cluster(
             && keeper.state().await == KeeperState::Held
             && let Some(cluster) = Lease::visit(&keeper, &options.logs).await?
         {
-            events.notice(format_args!("{column}, as the failed run left it; `kubematrix down` ends it"));
+            let admin = if column.profile.is_some() { ", and as its admin" } else { "" };
+            events.notice(format_args!("{column}, as the failed run left it{admin}; `kubematrix down` ends it"));
             return Ok(Some((keeper.column, cluster)));
         }
     }

@@ -181,7 +181,13 @@ impl Installer<'_> {
         let row = &mut *item.row;
         let complaint = match &file {
             Some(file) => run.errors.lines().find(|line| line.contains(file)),
-            None => failure_line(&run.errors).or(Some("kubectl failed")),
+            // When it cannot read an object, the server's reason is on a later line.
+            None => run
+                .errors
+                .lines()
+                .find(|line| line.starts_with("from server for: "))
+                .or(failure_line(&run.errors))
+                .or(Some("kubectl failed")),
         };
         match (run.log.last_relevant(&item.key, run.succeeded), complaint) {
             (Some(write), _) => {

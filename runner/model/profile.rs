@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 /// The name that stands for no profile.
@@ -14,10 +16,12 @@ pub struct ProfileId {
     pub label: String,
 }
 
-/// Whether a column with `profile` is meant by one of `names`. No names mean every column.
+/// Whether a column with `profile` is meant by one of `names`, which may be paths. No names mean every column.
 pub fn is_among_profiles(profile: Option<&ProfileId>, names: &[String]) -> bool {
     let own = profile.map_or(DEFAULT_PROFILE, |profile| &profile.name);
-    names.is_empty() || names.iter().any(|name| name.split('+').all(|part| own.split('+').any(|own| own == part)))
+    let is_own =
+        |part: &str| own.split('+').any(|own| own == part || Path::new(part).file_stem() == Some(own.as_ref()));
+    names.is_empty() || names.iter().any(|name| name.split('+').all(is_own))
 }
 
 #[cfg(test)]
@@ -31,6 +35,6 @@ mod tests {
         let meant = |name: &str| columns.each_ref().map(|column| is_among_profiles(column.as_ref(), &[name.into()]));
         assert_eq!(meant("default"), [true, false, false, false]);
         assert_eq!(meant("gke"), [false, true, true, false]);
-        assert_eq!(meant("quota+gke"), [false, false, true, false]);
+        assert_eq!(meant("config/quota.yaml+gke"), [false, false, true, false]);
     }
 }

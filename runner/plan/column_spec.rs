@@ -7,7 +7,8 @@ use crate::{
     cluster::{NodePool, Settings, kind::KindConfig},
     input::{InputError, Located, Position},
     model::{
-        Column, ColumnName, Problem, ProviderKind, ServerVersion, UpgradePath, Version, VersionSelection, VersionSpec,
+        Column, ColumnName, Minor, Problem, ProviderKind, ServerVersion, UpgradePath, Version, VersionSelection,
+        VersionSpec,
     },
     project::{ClusterEntry, Project},
     suite::{ClusterNeed, Suite},
@@ -58,6 +59,9 @@ pub fn check_columns(project: &Project) -> Result<Vec<ProviderKind>, Box<InputEr
     for spec in specs.iter().filter(|spec| spec.provider == ProviderKind::Kind) {
         KindConfig::new(&spec.settings)?;
     }
+    for definition in specs.iter().filter_map(|spec| spec.profile.definition.as_ref()) {
+        definition.on(Version::new(Minor::NEWEST_KNOWN.0, 0))?;
+    }
     Ok(specs.iter().map(|spec| spec.provider).collect())
 }
 
@@ -102,6 +106,7 @@ impl ColumnSpec {
             }
             spec.check().map_err(|problem| project.error(spec.entry, problem))?;
         }
+        ChosenProfile::check_names_of_checks(project)?;
         let mut with_profiles = Vec::new();
         for spec in specs {
             let entry = entries.iter().find(|entry| Some(entry.at) == spec.entry).map(|entry| &entry.value);

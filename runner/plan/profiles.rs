@@ -19,6 +19,17 @@ pub(super) struct ChosenProfile {
 }
 
 impl ChosenProfile {
+    /// A misspelt name would leave its check out of every run.
+    pub fn check_names_of_checks(project: &Project) -> Result<(), Box<InputError>> {
+        let catalog = project.profile_catalog();
+        for spec in project.profiles_of_checks() {
+            let in_file = |problem: Problem| InputError::about("`profiles` of a check in matrix.yaml", problem);
+            catalog.check_names(spec, project.dir()).map_err(in_file)?;
+            catalog.load(spec, project.dir())?;
+        }
+        Ok(())
+    }
+
     /// Those of the command line, or else of the entry, or else of the file.
     pub fn all(
         project: &Project,

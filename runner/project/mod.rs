@@ -182,7 +182,11 @@ impl Project {
     /// The built-in profiles, and those that the file names by their path.
     pub fn profile_catalog(&self) -> ProfileCatalog {
         let lists = self.file.clusters.iter().flat_map(|entry| &entry.profiles).chain(&self.file.profiles);
-        ProfileCatalog::with_files_of(lists.flat_map(|list| &list.value.0), self.dir())
+        ProfileCatalog::with_files_of(lists.flat_map(|list| &list.value.0).chain(self.profiles_of_checks()), self.dir())
+    }
+
+    pub fn profiles_of_checks(&self) -> impl Iterator<Item = &String> {
+        self.file.checks.iter().flat_map(|PathOr(entry)| &entry.profiles.0)
     }
 
     pub fn helm(&self) -> Option<HelmChoice> {

@@ -127,6 +127,13 @@ impl Headline {
             Conclusion::Works { .. } => [note("Failures", |score| score.broken > 0), unexpected_passes],
             Conclusion::Unknown | Conclusion::Nowhere => [None, unexpected_passes],
         };
+        let idle = scores
+            .iter()
+            .filter(|(column, _)| column.profile.is_some())
+            .map(|(column, score)| (*column, score.rows() == score.skipped));
+        if !self.is_about_changes() && idle.clone().any(|(_, is_idle)| is_idle) {
+            self.notes.push(format!("Nothing ran on {}.", works_on(idle)));
+        }
         let unknown = note("Some results are unknown", |score| score.unknown > 0);
         self.notes.splice(..0, others.into_iter().flatten().chain(unknown));
     }
@@ -228,6 +235,15 @@ mod tests {
             let results = grid(&VERSIONS, &[("a", "KKK"), ("b", letters)]);
             assert!(Headline::of(&results).conclusion == Conclusion::AsExpected(expected));
         }
+    }
+
+    #[test]
+    fn a_profile_under_which_nothing_ran_is_named() {
+        let mut results = grid(&VERSIONS[..2], &[("a", "PS")]);
+        let profile = Some(crate::model::ProfileId { name: "gke".into(), label: "like GKE".into() });
+        results.clusters[1].column.profile.clone_from(&profile);
+        results.results[1].column.profile = profile;
+        assert_eq!(Headline::of(&results).to_string(), "Every test works on 1.20. Nothing ran on 1.21 (like GKE).");
     }
 
     #[test]

@@ -58,7 +58,9 @@ pub fn last_lines(results: &Results) -> Vec<String> {
     for section in &sections {
         lines.extend(installs_on(section, &columns).map(|text| format!("input {} {text}", one_line(&section.name))));
     }
-    if results.shard.is_none() && (terms != INSTALLS || sections.len() > 1 || !headline.limits.is_empty()) {
+    let says_more =
+        sections.len() > 1 || !headline.limits.is_empty() || columns.iter().any(|column| column.profile.is_some());
+    if results.shard.is_none() && (terms != INSTALLS || says_more) {
         lines.push(Style::new().bold().apply_to(one_line(&headline.to_string())).to_string());
     }
     lines

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Testbed;
 use crate::{
     api::{Request, Resource},
+    cluster::HOUSEKEEPER,
     host::{NAMESPACE_PREFIX, random_name},
     model::{Capabilities, Fault},
 };
@@ -134,7 +135,8 @@ async fn add_default_account(testbed: &Arc<Testbed>, creator: &str, name: &str) 
 }
 
 async fn ensure(testbed: &Arc<Testbed>, creator: &str, collection: &str, object: Value) -> Result<(), Fault> {
-    let response = testbed.send(testbed.api(), creator, &Request::post(collection, &object)).await?;
+    let request = Request::post(collection, &object).acting_as(testbed.system_actor(HOUSEKEEPER).as_ref());
+    let response = testbed.send(testbed.api(), creator, &request).await?;
     if response.is_success() || response.status == StatusCode::CONFLICT {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use super::{
     shared_creates::SharedCreates,
 };
 use crate::{
-    api::{Api, Request, Response},
+    api::{Actor, Api, Request, Response},
     audit::{LogPosition, Recorder},
     binaries::Kubectl,
     cluster::{Cluster, Profile},
@@ -205,6 +205,14 @@ impl Testbed {
     /// The server starts on first use.
     pub async fn webhook_server(&self) -> Result<&WebhookServer, Fault> {
         self.webhook_server.get_or_try_init(|| WebhookServer::start(&self.cluster)).await
+    }
+
+    /// A user of the control plane to act as, where a profile tells those from the installer.
+    pub fn system_actor(&self, user: &str) -> Option<Actor> {
+        self.options
+            .profile
+            .as_ref()
+            .map(|_| Actor { user: user.to_owned(), groups: vec!["system:masters".to_owned()] })
     }
 
     pub fn has_upgrade_ahead(&self) -> bool {

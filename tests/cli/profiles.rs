@@ -73,6 +73,11 @@ metadata: {name: a}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: 'system:openshift:scc:nonroot-v2'}
 subjects: [{kind: ServiceAccount, name: default}]
 ";
+    let as_hook = "metadata: {name: a, annotations: {helm.sh/hook: pre-delete}}";
+    let hook_grant = grant.replace("metadata: {name: a}", as_hook);
+    let hook_account = format!("---\napiVersion: v1\nkind: ServiceAccount\n{as_hook}\n");
+    let role = format!("apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\n{as_hook}\n");
+    let with_account = json!({"serviceAccountName": "a", "securityContext": {"runAsUser": 1001}});
     let by_version = "---
 apiVersion: v1
 kind: ConfigMap
@@ -89,6 +94,15 @@ data: {random: a{{ randAlpha 9 }}, api: {{ if semverCompare \">=1.21\" .Capabili
         ("critical", deployment(&json!({"priorityClassName": "system-cluster-critical"}))),
         ("fixed-user", hook("pre-upgrade", &fixed_user)),
         ("granted", deployment(&fixed_user) + grant),
+        (
+            "hook-granted",
+            hook("pre-delete", &with_account) + &hook_account + &hook_grant.replace("name: default", "name: a"),
+        ),
+        ("hook-not-granted", hook("pre-delete", &with_account) + &hook_account + grant),
+        (
+            "hook-role",
+            role + &hook_grant.replace("ClusterRole, name: 'system:openshift:scc:nonroot-v2'", "Role, name: a"),
+        ),
         ("host-network", deployment(&json!({"hostNetwork": true})) + grant),
         ("plain-range", deployment(&json!({}))),
         ("portable", deployment(&json!({})) + by_version),
@@ -104,11 +118,11 @@ data: {random: a{{ randAlpha 9 }}, api: {{ if semverCompare \">=1.21\" .Capabili
         ("baseline", "host-network"),
         ("restricted", "host-network unhardened"),
         ("quota", "unlimited"),
-        ("tenant", "cluster-role granted host-network"),
+        ("tenant", "cluster-role granted hook-granted hook-not-granted host-network"),
         ("eks", "plain-range"),
         ("gke", "critical plain-range"),
         ("autopilot", "critical host-network plain-range"),
-        ("openshift", "fixed-user host-network"),
+        ("openshift", "fixed-user hook-not-granted host-network"),
     ] {
         assert_eq!(failing(&project, profile), expected, "{profile}");
     }
@@ -191,9 +205,21 @@ spec:
   validations: [{expression: \"object.spec.type != 'NodePort' || namespaceObject.metadata.?labels.team.orValue('') == 'edge'\", message: no node ports}]
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: a, validationActions: [Deny]}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: b}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [namespaces, serviceaccounts], operations: [CREATE]}]}
+  validations: [{expression: \"object.metadata.?labels.owner.hasValue()\"}]
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: b}, spec: {policyName: b, validationActions: [Deny]}}
 ";
     let suite = "name: s
-setup: [{create: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: by-setup}}}]
+setup:
+  - create: {apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {owner: admin}}}
+  - create: {apiVersion: v1, kind: Secret, metadata: {name: a, namespace: new}}
+    expect: {status: 403, cel: \"body.message.contains('exceeded quota: none')\"}
 tests:
   - name: cluster role
     knownFailure: {profiles: tenant, reason: it needs an admin, message: tenant}
@@ -208,7 +234,14 @@ tests:
 ";
     project
         .write("config/policies/a.yaml", policy)
-        .write("config/acme.yaml", "extends: quota\nobjects: [policies]\nnamespaces: [{labels: {team: apps}}]")
+        .write(
+            "config/acme.yaml",
+            "extends: quota\nobjects: [policies]\nnamespaces: [{labels: {team: apps}, objects: [none.yaml]}]",
+        )
+        .write(
+            "config/none.yaml",
+            "{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {secrets: 0}}}",
+        )
         .write("matrix.yaml", format!("versions: {NEWEST}\nprofiles: config/acme.yaml+tenant\nsuites: s.yaml"))
         .write("s.yaml", suite);
     project.run(&["up"]).exits(0);
@@ -218,6 +251,11 @@ tests:
     let script = "test $KUBEMATRIX_PROFILE = acme+tenant; kubectl create configmap a -n $NAMESPACE
         kubectl create service nodeport a --tcp=1 2>&1 | grep 'no node ports'
         kubectl get pods -n kube-system 2>&1 | grep 'User \"tenant\" cannot list'";
+    project.write("role.yaml", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: a}}");
+    project
+        .run(&["check", "role.yaml", "--nodes", "0"])
+        .exits(1)
+        .says("User \"tenant\" cannot get resource \"clusterroles\"");
     project.run(&["exec", "--", "sh", "-ec", script]).exits(0).says(": warm");
     project
         .run(&["shell", NEWEST, "--profile", "acme+tenant", "--", "sh", "-ec", script])
@@ -274,6 +312,8 @@ fn profiles_are_listed_planned_and_checked_with_no_cluster() {
         .exits(0)
         .says("1.34.3-gke+quota");
     project.run(&["plan", "--profile", "openshif"]).exits(2).says("did you mean `openshift`?");
+    project.write("other.yaml", "checks: [{path: ., profiles: restriced}]");
+    project.run(&["validate", "-c", "other.yaml"]).exits(2).says("did you mean `restricted`?");
     project.write("acme.yaml", "extends: openshift\ninstaler: namespace-admin");
     project.run(&["validate"]).exits(2).says("acme.yaml:2:1").says("installer");
 }

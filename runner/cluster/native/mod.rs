@@ -16,18 +16,18 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use self::control_plane::Build;
+pub(super) use self::{
+    control_plane::ControlPlane,
+    nodes::is_safe_sysctl,
+    reset::{served_groups, until_cached},
+};
 pub use self::{
-    control_plane::CONTROLLER_MANAGER,
+    control_plane::{CONTROLLER_MANAGER, HOUSEKEEPER},
     nodes::{
         ASSUMED_PRESENT, DEFAULT_CLASS, MissingPart, MissingRef, PROVISIONER, SIMULATED_RUNTIME, StartError,
         restart_policy, unresolved_probe,
     },
     services::is_unreachable_service,
-};
-pub(super) use self::{
-    control_plane::{ControlPlane, HOUSEKEEPER},
-    nodes::is_safe_sysctl,
-    reset::served_groups,
 };
 use super::{Cluster, Profile, Provider, ProviderSpec, Settings, StartOptions};
 use crate::{

@@ -16,7 +16,7 @@ use crate::{
     cluster::{
         LoopbackServer,
         handle::ServerExit,
-        native::{HOUSEKEEPER, served_groups},
+        native::{CONTROLLER_MANAGER, HOUSEKEEPER, served_groups},
     },
     host::{Backoff, random_name},
     model::{Fault, Object},
@@ -44,7 +44,9 @@ impl Profile {
             let name = namespace["metadata"]["name"].as_str().unwrap_or_default();
             let patch = Request::merge_patch(Resource::item_in(NAMESPACES, name), &self.metadata_for(&namespace));
             api.require(patch, "label a namespace").await?;
-            self.furnish(api, name).await?;
+            if !self.names_in_namespaces().is_empty() {
+                self.furnish(api, name).await?;
+            }
         }
         for object in rest {
             create(api, &sparing_housekeeping(object)).await?;
@@ -62,7 +64,7 @@ impl Profile {
         let admission = Arc::new(Admission::new(self.clone(), api.clone(), exit));
         let server = LoopbackServer::start("profile", admission.clone()).await?;
         let hooks =
-            [(Hook::Namespaces, true), (Hook::Accounts, !self.names_in_namespaces().is_empty()), (Hook::Scc, has_sccs)];
+            [(Hook::Namespaces, true), (Hook::Objects, !self.names_in_namespaces().is_empty()), (Hook::Scc, has_sccs)];
         let webhooks = hooks.into_iter().filter(|(_, is_used)| *is_used).map(|(hook, _)| hook.webhook(&server));
         let configuration = json!({"metadata": {"name": WEBHOOK_NAME}, "webhooks": Vec::from_iter(webhooks)});
         api.require(Request::post(WEBHOOKS, &configuration), "register its webhooks").await?;
@@ -103,14 +105,17 @@ async fn skip_type_checks(api: &Api, api_version: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-/// A policy that refused the probes of a reset, or the writes of simulated nodes, would say nothing about an input.
+/// A policy that refused the runner's probes and namespaces, the writes of simulated nodes, or what each namespace gets
+/// from a controller, would say nothing about an input.
 fn sparing_housekeeping(object: &Object) -> Object {
     let mut value = object.value().clone();
     if object.kind().ends_with("AdmissionPolicy") && !object.is_custom() {
         let mut conditions = value["spec"]["matchConditions"].as_array().cloned().unwrap_or_default();
-        conditions.push(
-            json!({"name": "not-kubematrix", "expression": format!("request.userInfo.username != '{HOUSEKEEPER}'")}),
+        let expression = format!(
+            "request.userInfo.username != '{HOUSEKEEPER}' && !(request.userInfo.username == '{CONTROLLER_MANAGER}' && \
+             request.resource.resource in ['serviceaccounts', 'configmaps'])"
         );
+        conditions.push(json!({"name": "not-kubematrix", "expression": expression}));
         json_patch::merge(&mut value, &json!({"spec": {"matchConditions": conditions}}));
     }
     value.try_into().unwrap_or_else(|_| object.clone())
@@ -118,7 +123,7 @@ fn sparing_housekeeping(object: &Object) -> Object {
 
 /// Waits until both kinds of discovery have the CRD's group.
 async fn until_served(api: &Api, crd: &Object) -> Result<(), Fault> {
-    let prefix = format!("{}/", crd.value()["spec"]["group"]);
+    let prefix = format!("{}/", crd.value()["spec"]["group"].as_str().unwrap_or_default());
     let path = Resource::item_in(CRDS, crd.name().unwrap_or_default());
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     loop {

@@ -198,7 +198,11 @@ impl ProfileDefinition {
             }
             all = all.followed_by(part);
         }
-        Ok(all)
+        match all.unpaired_policy() {
+            Some(part) => Err(Problem::new(format!("in the profile {}, {part} would have no effect", self.id.name))
+                .hint("each policy needs a binding, whose `policyName` is the policy's name")),
+            None => Ok(all),
+        }
     }
 
     fn combined_with(mut self, other: Self) -> Self {
@@ -275,10 +279,13 @@ mod tests {
     fn what_would_not_be_enforced_is_refused() {
         let hook =
             "objects: [{apiVersion: a/v1, kind: W, metadata: {name: a}, webhooks: [{clientConfig: {service: {}}}]}]";
+        let policy = "objects: [{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: a}}]";
         for (spec, text, expected) in [
             ("restricted+baseline", "", "disagree about PodSecurity"),
             ("gke+eks", "", "disagree about versionSuffix"),
-            ("openshit", "", "unknown profile"),
+            ("a.yaml+b.yaml", "namespaces: [{labels: {tier: a}}]", "disagree about each namespace's tier"),
+            ("a.yaml", policy, "would have no effect"),
+            ("openshif", "", "unknown profile"),
             ("a.yaml", "", "is empty"),
             ("a.yaml", "extends: ./a.yaml", "extends itself"),
             ("a.yaml", "extends: gk", "unknown profile"),
@@ -289,7 +296,12 @@ mod tests {
             ("a.yaml", hook, "needs a running Pod"),
             ("gke.yaml", "like: Mine", "cannot name a profile"),
         ] {
-            let error = load(spec, 34, &[("a.yaml", text), ("gke.yaml", text)]).unwrap_err();
+            let error = load(
+                spec,
+                34,
+                &[("a.yaml", text), ("gke.yaml", text), ("b.yaml", "namespaces: [{labels: {tier: b}}]")],
+            )
+            .unwrap_err();
             assert!(error.contains(expected), "{spec} {text}: {error}");
         }
     }

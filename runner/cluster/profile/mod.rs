@@ -129,30 +129,71 @@ impl Profile {
 
     /// What the two profiles set in different ways, if anything.
     fn conflict_with(&self, other: &Self) -> Option<String> {
-        fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
-            a.zip(b).is_some_and(|(a, b)| a != b)
+        let theirs = other.settings();
+        self.settings()
+            .into_iter()
+            .find(|(key, own)| theirs.get(key).is_some_and(|value| value != own))
+            .map(|(key, _)| key)
+    }
+
+    /// All that can be set only once, by the words for it.
+    fn settings(&self) -> BTreeMap<String, Value> {
+        let mut all = BTreeMap::from([
+            ("versionSuffix".to_owned(), json!(self.version_suffix)),
+            ("installer".to_owned(), json!(self.installer)),
+            ("defaultStorageClass".to_owned(), json!(self.default_storage_class)),
+            ("securityContextConstraints".to_owned(), json!(self.security_context_constraints)),
+        ]);
+        all.extend(
+            self.admission_plugins
+                .iter()
+                .map(|(name, configuration)| (name.clone(), json!(configuration))),
+        );
+        all.extend(self.feature_gates.iter().map(|(name, is_on)| (name.clone(), json!(is_on))));
+        let Flags { apiserver, controller_manager, etcd, scheduler } = &self.flags;
+        for (server, flags) in [
+            ("apiserver", apiserver),
+            ("controller-manager", controller_manager),
+            ("etcd", etcd),
+            ("scheduler", scheduler),
+        ] {
+            all.extend(
+                flags
+                    .iter()
+                    .map(Flag::split)
+                    .map(|(name, value)| (format!("the {server}'s --{name}"), json!(value))),
+            );
         }
-        let plugin = self
-            .admission_plugins
+        let in_namespace = |object: &Object| object.namespace().map(|name| format!(" in {name}")).unwrap_or_default();
+        all.extend(
+            self.objects
+                .iter()
+                .map(|object| (format!("{object}{}", in_namespace(object)), json!(object))),
+        );
+        for NamespaceRule { labels, annotations, objects, .. } in &self.namespaces {
+            all.extend(
+                labels
+                    .iter()
+                    .chain(annotations)
+                    .map(|(key, value)| (format!("each namespace's {key}"), json!(value))),
+            );
+            all.extend(objects.iter().map(|object| (format!("each namespace's {object}"), json!(object))));
+        }
+        all.retain(|_, value| !value.is_null());
+        all
+    }
+
+    /// A policy with no binding, or a binding with no policy, would let everything pass.
+    fn unpaired_policy(&self) -> Option<&Object> {
+        let binds = |binding: &Object, policy: &Object| {
+            binding.kind() == format!("{}Binding", policy.kind())
+                && binding.value()["spec"]["policyName"].as_str() == policy.name()
+        };
+        let mut parts = self
+            .objects
             .iter()
-            .find(|(name, own)| differ(own.as_ref(), other.admission_plugins.get(*name).and_then(Option::as_ref)));
-        let gate = self
-            .feature_gates
-            .iter()
-            .find(|(name, on)| differ(Some(*on), other.feature_gates.get(*name)));
-        let is_redefined = |own: &&Object| other.objects.iter().any(|one| is_same_object(own, one) && *own != one);
-        let keys = [
-            ("versionSuffix", differ(self.version_suffix.as_ref(), other.version_suffix.as_ref())),
-            ("installer", differ(self.installer, other.installer)),
-            ("defaultStorageClass", differ(self.default_storage_class, other.default_storage_class)),
-            (
-                "securityContextConstraints",
-                differ(self.security_context_constraints, other.security_context_constraints),
-            ),
-        ];
-        let key = keys.into_iter().find(|(_, differs)| *differs).map(|(key, _)| key.to_owned());
-        let named = plugin.map(|(name, _)| name).or(gate.map(|(name, _)| name)).cloned();
-        key.or(named).or(self.objects.iter().find(is_redefined).map(Object::to_string))
+            .filter(|object| object.kind().contains("AdmissionPolicy") && !object.is_custom());
+        parts.find(|part| !self.objects.iter().any(|other| binds(part, other) || binds(other, part)))
     }
 }
 

@@ -3,14 +3,21 @@
 use std::collections::BTreeMap;
 
 use http::StatusCode;
+use k8s_openapi::api::core::v1::ResourceQuota;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Profile;
 use crate::{
-    api::{Api, Request},
+    api::{Api, Request, Resource},
+    cluster::native::until_cached,
     model::{Fault, Object},
 };
+
+/// A namespace has this label once it has its objects.
+pub(super) const FURNISHED: &str = "kubematrix.dev/furnished";
+/// The field manager of a profile's own objects.
+pub(super) const MANAGER: &str = "kubematrix-profile";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct NamespaceRule {
@@ -52,38 +59,49 @@ impl Profile {
             let object = Object::try_from(object).map_err(|cause| Fault::bug(cause.to_string()))?;
             create(api, &object).await?;
         }
-        Ok(())
+        let done = json!({"metadata": {"labels": {FURNISHED: "true"}}});
+        api.require(
+            Request::merge_patch(Resource::item_in("/api/v1/namespaces", namespace), &done),
+            "label a namespace",
+        )
+        .await
     }
 }
 
-/// Creates one of a profile's objects, unless it exists. Returns its path.
-pub(super) async fn create(api: &Api, object: &Object) -> Result<String, Fault> {
+/// Creates one of a profile's objects, unless it exists.
+pub(super) async fn create(api: &Api, object: &Object) -> Result<(), Fault> {
     let resource = api.locate(object, "default").await?;
-    let path = resource.item(object.name().unwrap_or_default());
     if !resource.served {
         let fault = Fault::unavailable(format!("{object} is of {}, which is not served", object.api_version()));
         return Err(fault.remedy("give the profile `versions`, or its CRD"));
     }
     let request = Request::post(&resource.collection, object.value()).query("fieldValidation", "Strict");
-    let response = api.send(&request).await?;
+    let response = api.send(&request.query("fieldManager", MANAGER)).await?;
     if !response.is_success() && response.status != StatusCode::CONFLICT {
         return Err(Fault::bad_reply(format!("cannot create {object}: got {response}")));
     }
     if (object.group(), object.kind()) == ("", "ResourceQuota") {
-        start_enforcing(api, &path).await?;
+        let revision = start_enforcing(api, &resource.item(object.name().unwrap_or_default())).await?;
+        until_cached(api, &resource.collection, &revision).await?;
     }
-    Ok(path)
+    Ok(())
 }
 
 /// Admission goes by a quota's status. Its controller would write that too, but only after the first Pods are in.
-async fn start_enforcing(api: &Api, quota: &str) -> Result<(), Fault> {
-    let stored = api.get(quota).await?.body();
-    let Some(hard) = stored["spec"]["hard"].as_object().filter(|_| stored["status"]["hard"].is_null()) else {
-        return Ok(());
-    };
-    let used: Map<_, _> = hard.keys().map(|resource| (resource.clone(), "0".into())).collect();
-    let metadata = json!({"resourceVersion": stored["metadata"]["resourceVersion"]});
-    let patch = json!({"metadata": metadata, "status": {"hard": hard, "used": used}});
-    // A conflict means that another writer was first.
-    api.send(&Request::merge_patch(format!("{quota}/status"), &patch)).await.map(drop)
+/// Returns the resourceVersion that has it.
+async fn start_enforcing(api: &Api, quota: &str) -> Result<String, Fault> {
+    loop {
+        let stored: ResourceQuota = api.get(quota).await?.decode("read a quota")?;
+        let revision = stored.metadata.resource_version.unwrap_or_default();
+        let hard = stored.spec.and_then(|spec| spec.hard).unwrap_or_default();
+        if hard.is_empty() || stored.status.is_some_and(|status| status.hard.is_some()) {
+            return Ok(revision);
+        }
+        let used: Map<_, _> = hard.keys().map(|resource| (resource.clone(), "0".into())).collect();
+        let patch = json!({"metadata": {"resourceVersion": revision}, "status": {"hard": hard, "used": used}});
+        let response = api.send(&Request::merge_patch(format!("{quota}/status"), &patch)).await?;
+        if response.status != StatusCode::CONFLICT {
+            response.decode::<ResourceQuota>("write a quota's status")?;
+        }
+    }
 }

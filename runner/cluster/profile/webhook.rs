@@ -12,10 +12,14 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Profile, scc};
+use super::{
+    Profile,
+    namespaces::{FURNISHED, MANAGER},
+    scc,
+};
 use crate::{
     api::{Actor, Api},
-    cluster::{LoopbackHandler, LoopbackServer, handle::ServerExit, native::HOUSEKEEPER},
+    cluster::{LoopbackHandler, LoopbackServer, handle::ServerExit},
     model::Fault,
 };
 
@@ -26,8 +30,8 @@ const MAX_REVIEW_BYTES: usize = 64 << 20;
 pub(super) enum Hook {
     /// Adds labels and annotations.
     Namespaces,
-    /// Creates a namespace's objects. No Pod gets in before its ServiceAccount, so none can slip past them.
-    Accounts,
+    /// Creates a namespace's objects before the first other one, so that none can slip past a quota.
+    Objects,
     Scc,
 }
 
@@ -52,6 +56,8 @@ struct ReviewRequest {
     user_info: UserInfo,
     object: Value,
     #[serde(default)]
+    options: Value,
+    #[serde(default)]
     dry_run: bool,
 }
 
@@ -61,15 +67,19 @@ pub(super) type Verdict = Result<json_patch::Patch, String>;
 impl Hook {
     /// The entry for a MutatingWebhookConfiguration.
     pub fn webhook(self, LoopbackServer { address, authority, .. }: &LoopbackServer) -> Value {
-        let (resource, operations): (_, &[_]) = match self {
-            Self::Namespaces => ("namespaces", &["CREATE", "UPDATE"]),
-            Self::Accounts => ("serviceaccounts", &["CREATE"]),
-            Self::Scc => ("pods", &["CREATE"]),
+        let rule = |group, resource, operations: &[&str], scope| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": operations, "scope": scope});
+        let (rule, conditions) = match self {
+            Self::Namespaces => (rule("", "namespaces", &["CREATE", "UPDATE"], "*"), json!([])),
+            Self::Objects => {
+                (rule("*", "*", &["CREATE"], "Namespaced"), json!([{"key": FURNISHED, "operator": "DoesNotExist"}]))
+            }
+            Self::Scc => (rule("", "pods", &["CREATE"], "*"), json!([])),
         };
         json!({
             "name": format!("{self}.kubematrix.dev"),
             "clientConfig": {"url": format!("https://{address}/{self}"), "caBundle": STANDARD.encode(authority)},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": operations}],
+            "rules": [rule],
+            "namespaceSelector": {"matchExpressions": conditions},
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             // A sidecar that a later webhook adds must be admitted too.
@@ -89,7 +99,7 @@ impl Admission {
     }
 
     async fn decide(&self, hook: Hook, request: ReviewRequest) -> Result<Verdict, Fault> {
-        let ReviewRequest { namespace, user_info, object, dry_run, .. } = request;
+        let ReviewRequest { namespace, user_info, object, options, dry_run, .. } = request;
         let requester =
             Actor { user: user_info.username.unwrap_or_default(), groups: user_info.groups.unwrap_or_default() };
         match hook {
@@ -98,9 +108,9 @@ impl Admission {
                 json_patch::merge(&mut labelled, &self.profile.metadata_for(&object));
                 Ok(Ok(json_patch::diff(&object, &labelled)))
             }
-            Hook::Accounts if dry_run || requester.user == HOUSEKEEPER => Ok(Ok(Default::default())),
+            Hook::Objects if dry_run || options["fieldManager"] == MANAGER => Ok(Ok(Default::default())),
             // The namespace may be ending, which is no fault of the cluster's.
-            Hook::Accounts => Ok(match self.profile.furnish(&self.api, &namespace).await {
+            Hook::Objects => Ok(match self.profile.furnish(&self.api, &namespace).await {
                 Ok(()) => Ok(Default::default()),
                 Err(fault) => Err(format!("the profile {}: {fault}", self.profile.id.name)),
             }),
@@ -110,7 +120,7 @@ impl Admission {
 
     /// `None` if the request is no review, or could not be decided.
     async fn review(&self, request: http::Request<Incoming>) -> Option<Value> {
-        let mut hooks = [Hook::Namespaces, Hook::Accounts, Hook::Scc].into_iter();
+        let mut hooks = [Hook::Namespaces, Hook::Objects, Hook::Scc].into_iter();
         let hook = hooks.find(|hook| request.uri().path() == format!("/{hook}"))?;
         let body = Limited::new(request.into_body(), MAX_REVIEW_BYTES).collect().await.ok()?.to_bytes();
         let Review { request } = serde_json::from_slice(&body).ok()?;

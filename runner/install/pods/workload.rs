@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use self::WorkloadKind::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet};
 use super::PodGoal;
 use crate::{
-    api::{Actor, Api, Request, Resource, Response},
+    api::{Api, Request, Resource, Response},
     cluster::CONTROLLER_MANAGER,
     model::Fault,
     session::Session,
@@ -178,10 +178,9 @@ impl Workload {
         let metadata = json!({"name": name, "labels": template["labels"], "annotations": template["annotations"], "ownerReferences": owners});
         let pod = json!({"metadata": metadata, "spec": spec});
         // A profile may allow an admin more than a controller.
-        let controller = Actor { user: CONTROLLER_MANAGER.into(), groups: vec!["system:masters".into()] };
-        let actor = session.testbed.options.profile.is_some().then_some(&controller);
+        let actor = session.testbed.system_actor(CONTROLLER_MANAGER);
         let create = Request::post(in_namespace("/api/v1", namespace, "pods"), &pod);
-        session.api().send(&create.dry_run().acting_as(actor)).await
+        session.api().send(&create.dry_run().acting_as(actor.as_ref())).await
     }
 }
 

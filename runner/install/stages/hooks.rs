@@ -1,9 +1,12 @@
 //! Does the server accept the hooks that helm did not run?
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::CACHE_LAG;
 use crate::{
+    api::Request,
     input::Manifest,
     install::{
         Installer, Row,
@@ -19,6 +22,10 @@ use crate::{
     session::NotPassed,
 };
 
+/// In the order in which they can be created.
+const GRANTS: [&str; 6] =
+    ["ClusterRole", "Role", "ServiceAccount", "SecurityContextConstraints", "ClusterRoleBinding", "RoleBinding"];
+
 impl Installer<'_> {
     pub(super) async fn check_unrun_hooks(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
         let with_object = |row: &Row| Some((row.manifest.object().ok()?, row.clone()));
@@ -28,10 +35,42 @@ impl Installer<'_> {
             let Ok(hook) = row.manifest.object() else { continue };
             let is_sibling = |other: &Object| operations(other).any(|one| operations(&hook).any(|own| own == one));
             let siblings: Vec<_> = hooks.iter().filter(|(other, _)| is_sibling(other)).collect();
-            let evidence = self.try_hook(row, &hook, unrun, &siblings).await?;
+            let grants = self.create_grants(&hook, &siblings).await?;
+            let is_created = |other: &Object| grants.iter().any(|(grant, _)| *grant == other);
+            let others: Vec<_> = siblings.iter().copied().filter(|(other, _)| !is_created(other)).collect();
+            let evidence = self.try_hook(row, &hook, unrun, &others).await?;
+            for (_, path) in grants {
+                self.session.api().send(&Request::delete(path)).await?;
+            }
             self.apply_evidence(row, evidence);
         }
         Ok(())
+    }
+
+    /// Under a profile, who may do what decides about a Pod or a binding. So the accounts and grants among `siblings` are
+    /// really created. Returns them with their paths.
+    async fn create_grants<'a>(
+        &self,
+        hook: &Object,
+        siblings: &[&'a (Object, Row)],
+    ) -> Result<Vec<(&'a Object, String)>, Fault> {
+        let needed = match () {
+            () if self.session.testbed.options.profile.is_none() => &[][..],
+            () if pod_spec_pointer(hook).is_some() => &GRANTS,
+            () if hook.kind().ends_with("RoleBinding") => &GRANTS[..2],
+            () => &[],
+        };
+        let mut created = Vec::new();
+        for (kind, (object, row)) in needed.iter().cartesian_product(siblings) {
+            if object.kind() == *kind {
+                let resource = self.session.api().locate(object, &row.namespace).await?;
+                // A refusal shows in that hook's own row.
+                if self.try_write(Request::post(&resource.collection, object.value())).await.is_some() {
+                    created.push((object, resource.item(object.name().unwrap_or_default())));
+                }
+            }
+        }
+        Ok(created)
     }
 
     /// Sends `hook`, and its Pod, as a dry run. helm would create the `siblings` in the same operation.
@@ -47,7 +86,12 @@ impl Installer<'_> {
         let mut pod = pod_spec_pointer(hook).and(row.answer.as_ref()).map(|call| call.response.clone());
         let workload = pod.as_ref().and_then(|answer| Workload::deserialize(answer.body()).ok());
         if let Some(workload) = workload.filter(|_| hook.kind() != "Pod") {
-            pod = Some(workload.try_pod(self.session, row.object_namespace()).await?);
+            let mut trial = workload.try_pod(self.session, row.object_namespace()).await?;
+            if is_refused(&trial) && self.session.testbed.options.profile.is_some() {
+                tokio::time::sleep(CACHE_LAG).await;
+                trial = workload.try_pod(self.session, row.object_namespace()).await?;
+            }
+            pod = Some(trial);
         }
         let refusal = match &row.result.outcome {
             Err(NotPassed::Skipped(_) | NotPassed::Fault(_)) => return Ok(Vec::new()),

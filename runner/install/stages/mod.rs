@@ -4,6 +4,8 @@ mod backends;
 mod hooks;
 mod pod_admission;
 
+use std::time::Duration;
+
 use http::StatusCode;
 
 use super::{Installation, Installer, Row};
@@ -12,6 +14,9 @@ use crate::{
     model::Fault,
     session::Failure,
 };
+
+/// Admission reads some kinds from a cache, which may be just behind the install.
+const CACHE_LAG: Duration = Duration::from_millis(500);
 
 impl Installer<'_> {
     /// Runs the stages, for an input that is under test and not just a prerequisite.

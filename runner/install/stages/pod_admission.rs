@@ -1,7 +1,6 @@
 //! Does the server admit a Pod of each workload and CronJob?
 
-use std::time::Duration;
-
+use super::CACHE_LAG;
 use crate::{
     api::Response,
     install::{
@@ -12,9 +11,6 @@ use crate::{
     judge::ObjectEvidence,
     model::Fault,
 };
-
-/// Admission reads some kinds from a cache, which may be just behind the install.
-const CACHE_LAG: Duration = Duration::from_millis(500);
 
 impl Installer<'_> {
     /// Uses a dry run, since Pods may have got in just before a policy of the same install, and a CronJob has none yet.

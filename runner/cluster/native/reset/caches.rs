@@ -34,7 +34,7 @@ async fn group_versions(api: &Api, request: Request) -> Result<BTreeSet<String>,
     let Groups { groups } = api.send(&request).await?.decode("list the API groups")?;
     let mut all = BTreeSet::new();
     for group in &groups {
-        let name = &group.get("metadata").unwrap_or(group)["name"];
+        let name = group.get("metadata").unwrap_or(group)["name"].as_str().unwrap_or_default();
         let versions = group["versions"].as_array().into_iter().flatten();
         all.extend(versions.map(|version| format!("{name}/{}", version["version"])));
     }
@@ -43,7 +43,7 @@ async fn group_versions(api: &Api, request: Request) -> Result<BTreeSet<String>,
 
 /// Waits until the watch cache of `collection` has seen etcd's `revision`. Admission, authorization and the
 /// controllers all hear of a change from there.
-pub(super) async fn until_cached(api: &Api, collection: &str, revision: &str) -> Result<(), Fault> {
+pub async fn until_cached(api: &Api, collection: &str, revision: &str) -> Result<(), Fault> {
     let list = Request::get(collection).query("resourceVersion", revision);
     let list = list.query("fieldSelector", "metadata.name=-");
     // The server itself waits, for up to three seconds.

@@ -14,9 +14,9 @@ use std::{
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-pub use self::caches::served_groups;
+pub use self::caches::{served_groups, until_cached};
 use self::{
-    caches::{refresh_allocators, until_cached, until_schemas_are_gone},
+    caches::{refresh_allocators, until_schemas_are_gone},
     drift::{Drift, is_apiserver_key, resource_of},
 };
 use super::{

@@ -52,7 +52,7 @@ pub(super) async fn admit(api: &Api, object: &Value, namespace: &str, requester:
     for constraints in candidates {
         match constraints.apply(&pod) {
             Ok(mut admitted) if let Some(subject) = user_of(api, constraints.scc, namespace, &subjects).await? => {
-                let marks = [(CHOSEN, &*constraints.scc.name()), (CHOSEN_FOR, subject)];
+                let marks = [(CHOSEN, constraints.scc.name()), (CHOSEN_FOR, subject)];
                 admitted
                     .annotations_mut()
                     .extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
