@@ -47,12 +47,19 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
     let listed = "until kubectl get --raw /apis/example.example.com/v1alpha1; do sleep 1; done";
     let waiting = format!("{applied}    - script: {{timeout: 1m, content: '{listed}'}}\n");
     edit(&project, "e2e/examples/update-crd/chainsaw-test.yaml", applied, &waiting);
+    // One second is too short beside fifteen other tests.
+    for example in ["orphan", "yaml-anchors"] {
+        edit(&project, &format!("e2e/examples/{example}/chainsaw-test.yaml"), "timeout: 1s", "timeout: 15s");
+    }
     edit(&project, "e2e/examples/basic/configmap-assert.yaml", "bar", "falsified");
     project.write(
         "matrix.yaml",
         "nodes: 1
 suites: [e2e]
-chainsaw: {config: e2e/config.yaml, values: e2e/values.yaml, args: [--remarshal]}
+chainsaw:
+  config: e2e/config.yaml
+  values: e2e/values.yaml
+  args: [--remarshal, --set=env=poc, --set=clusterDirectory=my-cluster, --set-string=image.tag=01]
 # One example looks at the cluster's DNS, which a native cluster does not have.
 setup:
   - run: kubectl -n kube-system create deployment dns --image=dns
@@ -60,7 +67,8 @@ setup:
     );
     let report = project.run(&["run", "--versions", BOTH]).exits(1).says("falsified").stdout;
 
-    let direct = r#"chainsaw test e2e --no-color --remarshal --config e2e/config.yaml --values e2e/values.yaml >"direct-$KUBEMATRIX_VERSION""#;
+    let direct = r#"chainsaw test e2e --no-color --remarshal --config e2e/config.yaml --values e2e/values.yaml \
+        --set=env=poc --set=clusterDirectory=my-cluster --set-string=image.tag=01 >"direct-$KUBEMATRIX_VERSION""#;
     project
         .run(&["exec", "--versions", BOTH, "--out", "direct", "--", "sh", "-c", direct])
         .exits(1);
