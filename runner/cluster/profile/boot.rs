@@ -57,7 +57,7 @@ impl Profile {
     }
 
     async fn serve_webhooks(&self, api: &Api, exit: ServerExit) -> Result<Option<LoopbackServer>, Fault> {
-        let has_sccs = self.security_context_constraints == Some(true);
+        let has_sccs = self.has_sccs();
         if self.namespaces.is_empty() && !has_sccs {
             return Ok(None);
         }

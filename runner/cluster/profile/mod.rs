@@ -58,6 +58,10 @@ impl Profile {
         self.installer == Some(InstallerRole::NamespaceAdmin)
     }
 
+    pub fn has_sccs(&self) -> bool {
+        self.security_context_constraints == Some(true)
+    }
+
     /// Whether simulated nodes come with their StorageClass.
     pub(super) fn has_default_storage_class(&self) -> bool {
         self.default_storage_class != Some(false)

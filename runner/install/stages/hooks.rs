@@ -38,7 +38,7 @@ impl Installer<'_> {
             let grants = self.create_grants(&hook, &siblings).await?;
             let is_created = |other: &Object| grants.iter().any(|(grant, _)| *grant == other);
             let others: Vec<_> = siblings.iter().copied().filter(|(other, _)| !is_created(other)).collect();
-            let evidence = self.try_hook(row, &hook, unrun, &others).await?;
+            let evidence = self.try_hook(row, &hook, unrun, &others, !grants.is_empty()).await?;
             for (_, path) in grants {
                 self.session.api().send(&Request::delete(path)).await?;
             }
@@ -80,6 +80,7 @@ impl Installer<'_> {
         hook: &Object,
         UnrunHook { runs_now, strict }: UnrunHook,
         siblings: &[&(Object, Row)],
+        has_new_grants: bool,
     ) -> Result<Vec<ObjectEvidence>, Fault> {
         row.manifest = Manifest::of(&without_references_to(siblings, hook), row.manifest.place.clone());
         self.send(row, WriteMode::DryRun { strict }).await?;
@@ -87,7 +88,7 @@ impl Installer<'_> {
         let workload = pod.as_ref().and_then(|answer| Workload::deserialize(answer.body()).ok());
         if let Some(workload) = workload.filter(|_| hook.kind() != "Pod") {
             let mut trial = workload.try_pod(self.session, row.object_namespace()).await?;
-            if is_refused(&trial) && self.session.testbed.options.profile.is_some() {
+            if is_refused(&trial) && has_new_grants {
                 tokio::time::sleep(CACHE_LAG).await;
                 trial = workload.try_pod(self.session, row.object_namespace()).await?;
             }

@@ -11,14 +11,31 @@ use http::StatusCode;
 use super::{Installation, Installer, Row};
 use crate::{
     judge::{Effect, Evidence, ObjectEvidence, Rule, judge_object},
-    model::Fault,
+    model::{Fault, Object},
     session::Failure,
 };
 
 /// Admission reads some kinds from a cache, which may be just behind the install.
 const CACHE_LAG: Duration = Duration::from_millis(500);
 
+/// Those kinds. Of others, such as ServiceAccounts, admission asks the server or never hears.
+const CACHED_KINDS: [&str; 6] =
+    ["Namespace", "PriorityClass", "RuntimeClass", "LimitRange", "ResourceQuota", "SecurityContextConstraints"];
+
 impl Installer<'_> {
+    /// Whether a refusal of a Pod may be for want of what the input has just written. Under a profile most refusals are
+    /// not, and a wait for each would double the run.
+    fn may_admission_lag(&self) -> bool {
+        let Some(profile) = &self.session.testbed.options.profile else { return true };
+        let asks_authorizer = profile.has_sccs() || self.session.testbed.version().before(25);
+        let is_cached = |header: &Object| match header.group() {
+            "admissionregistration.k8s.io" => true,
+            "rbac.authorization.k8s.io" => asks_authorizer,
+            _ => CACHED_KINDS.contains(&header.kind()),
+        };
+        self.inventory.objects(is_cached).next().is_some()
+    }
+
     /// Runs the stages, for an input that is under test and not just a prerequisite.
     pub async fn run_stages(&mut self, Installation { refusal, rows, .. }: &mut Installation) -> Result<(), Fault> {
         if refusal.is_none() {

@@ -16,7 +16,7 @@ impl Installer<'_> {
     /// Uses a dry run, since Pods may have got in just before a policy of the same install, and a CronJob has none yet.
     pub(super) async fn check_pod_admission(&self, rows: &mut [Row]) -> Result<(), Fault> {
         let api = self.session.api();
-        let mut has_waited = false;
+        let mut may_lag = self.may_admission_lag();
         for row in rows
             .iter_mut()
             .filter(|row| row.is_installed() && pod_spec_pointer(&row.manifest.header).is_some())
@@ -30,7 +30,7 @@ impl Installer<'_> {
             let counts =
                 |trial: &Response| is_refused(trial) && (is_cron_job || !trial.message().contains("exceeded quota"));
             let mut trial = workload.try_pod(self.session, row.object_namespace()).await?;
-            if counts(&trial) && !std::mem::replace(&mut has_waited, true) {
+            if counts(&trial) && std::mem::take(&mut may_lag) {
                 tokio::time::sleep(CACHE_LAG).await;
                 trial = workload.try_pod(self.session, row.object_namespace()).await?;
             }
