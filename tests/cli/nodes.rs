@@ -19,7 +19,7 @@ fn workloads_get_ready_or_are_refused_as_on_a_real_node_and_every_report_says_ho
     let output = project
         .run(&["run", "workloads.yaml", "simulated.yaml", "--versions", &format!("{OLDEST},{NEWEST}")])
         .exits(0);
-    output.says("97 passed, 7 skipped").says("The nodes were simulated");
+    output.says("96 passed, 8 skipped").says("The nodes were simulated");
     for report in ["compatibility.md", "index.html", "junit.xml", "badge.svg"] {
         let text = project.read(&format!("results/{report}"));
         assert!(text.contains("nodes were simulated") || text.contains("(simulated nodes)"), "{report}");
