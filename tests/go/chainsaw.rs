@@ -47,6 +47,10 @@ fn its_own_examples_get_the_same_verdicts_and_a_falsified_assert_fails_only_its_
     let listed = "until kubectl get --raw /apis/example.example.com/v1alpha1; do sleep 1; done";
     let waiting = format!("{applied}    - script: {{timeout: 1m, content: '{listed}'}}\n");
     edit(&project, "e2e/examples/update-crd/chainsaw-test.yaml", applied, &waiting);
+    // It expects its Pod to have no condition but its own, which holds only until a node has the Pod.
+    let containers = "  containers:\n";
+    let unscheduled = format!("  schedulerName: none\n            {containers}");
+    edit(&project, "e2e/examples/patch/chainsaw-test.yaml", containers, &unscheduled);
     // One second is too short beside fifteen other tests.
     for example in ["orphan", "yaml-anchors"] {
         edit(&project, &format!("e2e/examples/{example}/chainsaw-test.yaml"), "timeout: 1s", "timeout: 15s");
