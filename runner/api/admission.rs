@@ -11,6 +11,8 @@ use crate::{
     model::Fault,
 };
 
+pub const NAMESPACES: &str = "/api/v1/namespaces";
+pub const MUTATING_WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// The server reads its mutating policies anew every second, apart from the validating ones.
 pub const MUTATING_POLICY_REFRESH: Duration = Duration::from_millis(1500);
 
@@ -35,7 +37,7 @@ impl PolicyProbe {
     }
 
     pub async fn until_in_force(&self, api: &Api) -> Result<(), Fault> {
-        let trial = Request::post("/api/v1/namespaces", &json!({"metadata": {"name": self.name}})).dry_run();
+        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": self.name}})).dry_run();
         let mut backoff = Backoff::up_to(Duration::from_millis(50));
         loop {
             let response = api.send(&trial).await?;

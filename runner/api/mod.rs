@@ -11,7 +11,7 @@ mod self_signed;
 mod served_by;
 
 pub use address::ResourcePath;
-pub use admission::{MUTATING_POLICY_REFRESH, PolicyProbe};
+pub use admission::{MUTATING_POLICY_REFRESH, MUTATING_WEBHOOKS, NAMESPACES, PolicyProbe};
 pub use client::{Api, Lines, Opened};
 pub use crd::{CRDS, Crd, CrdProbe};
 pub use discovery::{KindFilter, PartialList, Resource, StoredKind, guess_plural};

@@ -39,7 +39,7 @@ pub use environment::Environment;
 pub use failure::{Failure, NotPassed, Source, StepError, StepOrigin};
 pub use gate::Permit;
 pub use log_dir::LogDir;
-pub use namespace::{NAMESPACES, Namespace, Naming, SessionKind};
+pub use namespace::{Namespace, Naming, SessionKind};
 pub use nodes::NodeSnapshot;
 pub use pod_wait::PodHistory;
 pub use processes::Processes;
@@ -53,6 +53,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use webhook_server::{Webhook, WebhookServer};
 use write_policy::Decision;
 
+pub use crate::api::NAMESPACES;
 use crate::{
     api::{Access, Actor, Api, Call, Request},
     audit::{LogPosition, session_group},

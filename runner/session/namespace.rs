@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 
 use super::Testbed;
 use crate::{
-    api::{Request, Resource},
+    api::{NAMESPACES, Request, Resource},
     cluster::HOUSEKEEPER,
     host::{NAMESPACE_PREFIX, random_name},
     model::{Capabilities, Fault},
 };
 
-pub const NAMESPACES: &str = "/api/v1/namespaces";
 const TEST_LABEL: &str = "kubematrix.dev/test";
 const SETUP_LABEL: &str = "kubematrix.dev/setup";
 

@@ -12,18 +12,16 @@ use super::{
     webhook::{Admission, Hook},
 };
 use crate::{
-    api::{Api, CRDS, MUTATING_POLICY_REFRESH, PolicyProbe, Request, Resource},
+    api::{Api, CRDS, MUTATING_POLICY_REFRESH, MUTATING_WEBHOOKS, NAMESPACES, PolicyProbe, Request, Resource},
     cluster::{
         LoopbackServer,
         handle::ServerExit,
         native::{CONTROLLER_MANAGER, HOUSEKEEPER, served_groups},
     },
-    host::{Backoff, random_name},
+    host::{Backoff, NAMESPACE_PREFIX, random_name},
     model::{Fault, Object},
 };
 
-const NAMESPACES: &str = "/api/v1/namespaces";
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// Webhooks are called in the order of their names, and a cluster's own admission comes before any of them.
 const WEBHOOK_NAME: &str = "0-profile.kubematrix.dev";
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
@@ -67,8 +65,9 @@ impl Profile {
             [(Hook::Namespaces, true), (Hook::Objects, !self.names_in_namespaces().is_empty()), (Hook::Scc, has_sccs)];
         let webhooks = hooks.into_iter().filter(|(_, is_used)| *is_used).map(|(hook, _)| hook.webhook(&server));
         let configuration = json!({"metadata": {"name": WEBHOOK_NAME}, "webhooks": Vec::from_iter(webhooks)});
-        api.require(Request::post(WEBHOOKS, &configuration), "register its webhooks").await?;
-        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": random_name("km-")}})).dry_run();
+        api.require(Request::post(MUTATING_WEBHOOKS, &configuration), "register its webhooks")
+            .await?;
+        let trial = Request::post(NAMESPACES, &json!({"metadata": {"name": random_name(NAMESPACE_PREFIX)}})).dry_run();
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         while !admission.was_called() {
             backoff.pause().await;

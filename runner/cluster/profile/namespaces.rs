@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::Profile;
 use crate::{
-    api::{Api, Request, Resource},
+    api::{Api, NAMESPACES, Request, Resource},
     cluster::native::until_cached,
     model::{Fault, Object},
 };
@@ -60,11 +60,8 @@ impl Profile {
             create(api, &object).await?;
         }
         let done = json!({"metadata": {"labels": {FURNISHED: "true"}}});
-        api.require(
-            Request::merge_patch(Resource::item_in("/api/v1/namespaces", namespace), &done),
-            "label a namespace",
-        )
-        .await
+        api.require(Request::merge_patch(Resource::item_in(NAMESPACES, namespace), &done), "label a namespace")
+            .await
     }
 }
 

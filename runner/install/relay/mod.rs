@@ -19,7 +19,7 @@ use super::{
     not_exercised::{needs_conversion, no_conversion, not_exercised},
 };
 use crate::{
-    api::{Api, Call, Request, Resource, ResourcePath, Response},
+    api::{Api, Call, MUTATING_WEBHOOKS, Request, Resource, ResourcePath, Response},
     cluster::Tenant,
     host::{Captured, Instant, Process, REDUCED_GO_GC, describe_exit, failure_line},
     judge::Skip,
@@ -27,7 +27,6 @@ use crate::{
     session::{NAMESPACES, Session, StepError},
 };
 
-const MUTATING_WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// Begins the names of the Secrets in which helm keeps releases.
 const RELEASE_PREFIX: &str = "sh.helm.release.v1.";
 /// Variables with these prefixes would take a tool to another cluster, or make it act as someone else.

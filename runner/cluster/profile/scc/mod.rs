@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use self::{constraints::Constraints, object::Scc};
 use super::webhook::Verdict;
 use crate::{
-    api::{Actor, Api, Request, Resource},
+    api::{Actor, Api, NAMESPACES, Request, Resource},
     cluster::native::CONTROLLER_MANAGER,
     model::{Fault, FaultContext},
 };
@@ -31,10 +31,8 @@ const CHOSEN_FOR: &str = "security.openshift.io/validated-scc-subject-type";
 /// The first SCC that admits the Pod, of those that its ServiceAccount or the requester may use, fills in its defaults.
 pub(super) async fn admit(api: &Api, object: &Value, namespace: &str, requester: Actor) -> Result<Verdict, Fault> {
     let pod = Pod::deserialize(object).doing("read a Pod")?;
-    let (own, sccs) = tokio::try_join!(
-        api.get(Resource::item_in("/api/v1/namespaces", namespace)),
-        api.list::<Value>(Request::get(SCCS))
-    )?;
+    let (own, sccs) =
+        tokio::try_join!(api.get(Resource::item_in(NAMESPACES, namespace)), api.list::<Value>(Request::get(SCCS)))?;
     if own.is_not_found() {
         return Ok(Err(format!("the namespace {namespace} is gone")));
     }
