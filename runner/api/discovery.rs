@@ -30,6 +30,12 @@ pub struct Resource {
     pub served: bool,
 }
 
+pub struct ServedVersion {
+    group: String,
+    pub api_version: String,
+    pub resources: Arc<[APIResource]>,
+}
+
 /// A kind whose objects can be listed and deleted.
 pub struct StoredKind {
     pub(super) root: String,
@@ -114,6 +120,21 @@ impl Api {
 
     /// Each kind once, in its group's preferred version if that has it.
     pub async fn stored_kinds(&self, wanted: KindFilter) -> Result<PartialList<StoredKind>, Fault> {
+        let PartialList { items: versions, gaps } = self.served_versions(wanted).await?;
+        let (mut items, mut seen) = (Vec::new(), HashSet::new());
+        for ServedVersion { group, api_version, resources } in versions {
+            for APIResource { name: plural, kind, namespaced, verbs, .. } in resources.iter().cloned() {
+                let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
+                if is_stored && seen.insert((group.clone(), plural.clone())) {
+                    items.push(StoredKind { root: root(&api_version), plural, kind, namespaced });
+                }
+            }
+        }
+        Ok(PartialList { items, gaps })
+    }
+
+    /// Each group-version, a group's preferred one first.
+    pub async fn served_versions(&self, wanted: KindFilter) -> Result<PartialList<ServedVersion>, Fault> {
         let mut kinds = PartialList::default();
         let groups = self.get("/apis").await?;
         kinds.gaps.extend((!groups.is_success()).then(|| format!("/apis got {groups}")));
@@ -123,7 +144,6 @@ impl Api {
         for group in groups.into_iter().filter(|group| is_wanted(&group.name)) {
             api_versions.extend(group.versions.into_iter().map(|version| (group.name.clone(), version.group_version)));
         }
-        let mut seen = HashSet::new();
         for (group, api_version) in api_versions {
             let cached = self.discovery.lock().get(&api_version).cloned();
             let served = match cached.filter(|served| !served.is_empty() && !is_custom_group(&group)) {
@@ -138,12 +158,7 @@ impl Api {
                     served
                 }
             };
-            for APIResource { name: plural, kind, namespaced, verbs, .. } in served.iter().cloned() {
-                let is_stored = ["list", "delete"].iter().all(|needed| verbs.iter().any(|verb| verb == needed));
-                if is_stored && seen.insert((group.clone(), plural.clone())) {
-                    kinds.items.push(StoredKind { root: root(&api_version), plural, kind, namespaced });
-                }
-            }
+            kinds.items.push(ServedVersion { group, api_version, resources: served });
         }
         Ok(kinds)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::previous::Previous;
+use super::{expand::EachValues, lifecycle::Lifecycle, previous::Previous};
 use crate::{
     binaries::HelmChoice,
     install::with_source_keys,
@@ -24,9 +24,15 @@ with_source_keys! {
         /// Objects to create between that release and this one, such as users' custom resources.
         #[serde(default)]
         pub stored: OneOrMany<PathBuf>,
-        /// Add a run for each of a chart's `ci/*-values.yaml`.
+        /// Upgrade each input from its own last release, by the repository's tags.
         #[serde(default)]
-        pub each_values: bool,
+        pub from_last_tag: bool,
+        /// Also try what happens after the install: `true`, or a list of scenarios.
+        #[serde(default)]
+        pub lifecycle: Lifecycle,
+        /// Add a run for each of a chart's `ci/*-values.yaml`. With `only`, those replace the run with its defaults.
+        #[serde(default)]
+        pub each_values: EachValues,
         /// Take versions outside a chart's `kubeVersion` for known failures.
         #[serde(default)]
         pub declared: bool,

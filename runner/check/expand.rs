@@ -1,6 +1,9 @@
 //! From an entry to its variants: one for each chart of a directory, and for each of a chart's CI values files.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use super::{CheckEntry, previous::Previous};
 use crate::{
@@ -9,10 +12,37 @@ use crate::{
         dir_entries,
     },
     install::Source,
+    model::{Problem, from_text},
 };
 
 pub(super) const STDIN: &str = "stdin";
 const CI_VALUES_DIR: &str = "ci";
+
+/// What a chart's CI values files do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum EachValues {
+    #[default]
+    No,
+    /// Each gives a run, beside that with the chart's defaults.
+    Also,
+    /// As in chart-testing, the defaults are tried only if there are no such files.
+    Only,
+}
+
+impl FromStr for EachValues {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        match &*text.to_lowercase() {
+            "false" | "no" | "n" | "off" => Ok(Self::No),
+            "true" | "yes" | "y" | "on" => Ok(Self::Also),
+            "only" => Ok(Self::Only),
+            _ => Err(Problem::new(format!("`{text}` is not `true`, `false` or `only`"))),
+        }
+    }
+}
+
+from_text!(EachValues, {"enum": [true, false, "only"]});
 
 /// One input with one set of values, which becomes one part of the table.
 #[derive(Default)]
@@ -81,7 +111,7 @@ pub(super) fn name_of(entry: &CheckEntry) -> String {
 fn with_ci_values(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Variant>, Box<InputError>> {
     let chart = &base.entry.path;
     let dir = chart.join(CI_VALUES_DIR);
-    let is_wanted = base.entry.each_values && chart.join(CHART_FILE).is_file() && dir.is_dir();
+    let is_wanted = base.entry.each_values != EachValues::No && chart.join(CHART_FILE).is_file() && dir.is_dir();
     let mut files = if is_wanted { dir_entries(&dir)? } else { Vec::new() };
     files.retain(|file| file.to_string_lossy().ends_with("-values.yaml") && !selection.excludes(file));
     let variant = |file: &PathBuf| {
@@ -90,7 +120,9 @@ fn with_ci_values(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Var
         Variant { name, entry: base.entry.clone(), ci_values: Some(relative), ..base }
     };
     let mut variants: Vec<Variant> = files.iter().map(variant).collect();
-    variants.insert(0, Variant { has_ci_values: !variants.is_empty(), ..base });
+    if variants.is_empty() || base.entry.each_values != EachValues::Only {
+        variants.insert(0, Variant { has_ci_values: !variants.is_empty(), ..base });
+    }
     Ok(variants)
 }
 
@@ -121,7 +153,7 @@ mod tests {
             fs::write(file, "{apiVersion: v1, kind: Pod, metadata: {name: a}}").unwrap();
         }
         let yaml = format!("{{path: {:?}, name: all, from: old, eachValues: true, exclude: c}}", dir.path());
-        let entry = Document::new("entry", &yaml).parse().unwrap().unwrap();
+        let entry: CheckEntry = Document::new("entry", &yaml).parse().unwrap().unwrap();
         let mut warnings = Vec::new();
         let variants = variants_of(&entry, &OwnFiles::default(), &mut warnings).unwrap();
         let summary =
@@ -131,5 +163,9 @@ mod tests {
         // An earlier release that lacks the CI values file gets the new one.
         assert_eq!(variants[1].source(&dir.path().join("b")).values.0, [dir.path().join("a/ci/x-values.yaml")]);
         assert!(matches!(&warnings[..], [only] if only.contains("pod.yaml")), "{warnings:?}");
+
+        let only =
+            variants_of(&CheckEntry { each_values: EachValues::Only, ..entry }, &OwnFiles::default(), &mut warnings);
+        assert_eq!(Vec::from_iter(only.unwrap().iter().map(summary)), expected[1..]);
     }
 }

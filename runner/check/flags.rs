@@ -2,12 +2,12 @@
 
 use std::{fmt::Display, path::PathBuf};
 
-use super::{CheckEntry, previous::Previous};
+use super::{CheckEntry, expand::EachValues, lifecycle::Lifecycle, previous::Previous};
 use crate::{
     binaries::HelmChoice,
     input::Exclusion,
     install::{Dependency, Source},
-    model::{NamespaceName, PathOr, Timeout},
+    model::{NamespaceName, PathOr, Scenario, Timeout},
     secrets,
 };
 
@@ -23,7 +23,13 @@ pub struct CheckFlags {
     /// Also upgrade to the input from this earlier release: a path, or git:REF
     #[arg(long, value_name = "OLD")]
     pub(super) from: Option<Previous>,
-    /// Create these objects before that upgrade, such as users' custom resources; may be repeated
+    /// Also upgrade to each input from its own last release, by the repository's tags
+    #[arg(long, conflicts_with = "from")]
+    from_last_tag: bool,
+    /// Also try what happens after the install: reapply, render, second, uninstall and, on kind and k3s, test [default: all]
+    #[arg(long, value_name = "SCENARIOS", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    lifecycle: Option<Vec<Scenario>>,
+    /// Create these objects before the upgrade from an earlier release, such as users' custom resources; may be repeated
     #[arg(long, value_name = "PATH")]
     stored: Vec<PathBuf>,
     /// Fail unless each workload's Pods get ready
@@ -53,9 +59,9 @@ pub struct CheckFlags {
     /// The same, but it stays a string
     #[arg(long, value_name = "KEY=VALUE")]
     set_string: Vec<String>,
-    /// Add a run for each of a chart's ci/*-values.yaml
-    #[arg(long)]
-    pub(super) each_values: bool,
+    /// Add a run for each of a chart's ci/*-values.yaml; with =only, those replace the run with its defaults
+    #[arg(long, value_name = "only", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) each_values: Option<EachValues>,
     /// Take versions outside a chart's kubeVersion for known failures
     #[arg(long)]
     declared: bool,
@@ -83,12 +89,18 @@ impl CheckFlags {
         entry.set_string.0.extend(flags.set_string);
         CheckEntry {
             namespace: flags.namespace.or(entry.namespace),
-            from: flags.from.or(entry.from),
+            from_last_tag: flags.from_last_tag || (entry.from_last_tag && flags.from.is_none()),
+            from: flags.from.or(entry.from.filter(|_| !flags.from_last_tag)),
+            lifecycle: match flags.lifecycle {
+                None => entry.lifecycle,
+                Some(named) if named.is_empty() => Lifecycle::All,
+                Some(named) => Lifecycle::Only(named),
+            },
             wait: flags.wait || entry.wait,
             wait_timeout: flags.wait_timeout.or(entry.wait_timeout),
             strict: flags.strict || entry.strict,
             server_side: flags.server_side || entry.server_side,
-            each_values: flags.each_values || entry.each_values,
+            each_values: flags.each_values.unwrap_or(entry.each_values),
             declared: flags.declared || entry.declared,
             release: flags.release.or(entry.release),
             helm: flags.helm.or(entry.helm),
@@ -104,6 +116,7 @@ impl CheckFlags {
             switch("strict", self.strict),
             valued("with", self.with.iter().map(|path| path.display())),
             valued("from", &self.from),
+            switch("from-last-tag", self.from_last_tag),
             valued("stored", self.stored.iter().map(|path| path.display())),
             switch("wait", self.wait),
             valued("wait-timeout", self.wait_timeout),
@@ -121,8 +134,11 @@ impl CheckFlags {
 
     /// The flags other than values that apply to charts alone.
     pub(super) fn chart_words(&self) -> Vec<String> {
-        [switch("each-values", self.each_values), switch("declared", self.declared), valued("release", &self.release)]
-            .concat()
+        let each_values = match self.each_values {
+            Some(EachValues::Also) => switch("each-values", true),
+            other => valued("each-values", other.map(|mode| if mode == EachValues::Only { "only" } else { "false" })),
+        };
+        [each_values, switch("declared", self.declared), valued("release", &self.release)].concat()
     }
 
     /// The flags with secret values hidden, for a report.
@@ -172,6 +188,10 @@ mod tests {
         let words = |flags: CheckFlags| [flags.general_words(), flags.value_words(), flags.chart_words()];
         let every_flag = parse(&format!("{chart} {values} {general}"));
         assert_eq!(words(every_flag).map(|all| all.join(" ")), [general, values, chart]);
+        assert_eq!(
+            words(parse("--each-values=only --from-last-tag")).concat(),
+            ["--from-last-tag", "--each-values=only"]
+        );
         assert!(words(parse("--namespace=default")).concat().is_empty());
     }
 }

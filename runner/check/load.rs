@@ -1,7 +1,7 @@
 //! Turns the inputs of `check` into suites. One that cannot be used does not stop the others.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,6 +11,8 @@ use regex::Regex;
 use super::{
     Check, CheckEntry, CheckFlags, EarlierRelease, OWN_ROW,
     expand::{STDIN, Variant, name_of, variants_of},
+    last_tag::last_tag,
+    lifecycle::Lifecycle,
     previous::{Checkouts, Previous, shown},
 };
 use crate::{
@@ -18,12 +20,14 @@ use crate::{
     input::{Abort, InputError},
     install::{DEFAULT_TIMEOUT, InstallOptions, Package, PackageLoader, Source},
     judge::{RowMarks, Rule, Skip},
-    model::{PathOr, Problem, Requirement},
+    model::{PathOr, Problem, Requirement, Scenario},
     suite::{Rows, Steps, Suite, Test},
 };
 
 /// Follows the name of an input, for its upgrade from an earlier release.
 const UPGRADE: &str = " (upgrade)";
+/// The same, for its scenarios.
+const LIFECYCLE: &str = " (lifecycle)";
 /// How helm words a `required`, a `fail`, and a value that does not fit the schema.
 const NEEDS_VALUES: [&str; 2] = ["execution error", "specifications of the schema"];
 
@@ -47,6 +51,7 @@ pub struct Checks {
 struct SuiteBuilder<'a, 'b, 'store> {
     loader: &'a mut PackageLoader<'b, 'store>,
     checkouts: Checkouts,
+    last_tags: HashMap<PathBuf, Option<String>>,
     checks: Checks,
 }
 
@@ -58,7 +63,12 @@ impl CheckInput {
         helm: Option<HelmChoice>,
         loader: &mut PackageLoader<'_, '_>,
     ) -> Result<Checks, Abort> {
-        let mut builder = SuiteBuilder { loader, checkouts: Checkouts::default(), checks: Checks::default() };
+        let mut builder = SuiteBuilder {
+            loader,
+            checkouts: Checkouts::default(),
+            last_tags: HashMap::new(),
+            checks: Checks::default(),
+        };
         let mut names = BTreeSet::new();
         let mut has_chart = false;
         let mut expanded = Vec::new();
@@ -108,7 +118,13 @@ impl CheckInput {
             return Err(Problem::new("--from names one path, and there are several inputs").hint(hint));
         }
         let entries: Vec<_> = entries.into_iter().map(|entry| self.flags.applied_to(entry)).collect();
-        match entries.iter().any(|entry| entry.from.is_none() && !entry.stored.0.is_empty()) {
+        if entries.iter().any(|entry| entry.from.is_some() && entry.from_last_tag) {
+            return Err(Problem::new("one of `checks` has both `from` and `fromLastTag`").hint("remove one"));
+        }
+        match entries
+            .iter()
+            .any(|entry| entry.from.is_none() && !entry.from_last_tag && !entry.stored.0.is_empty())
+        {
             true => Err(Problem::new("--stored is for an upgrade").hint("add --from OLD")),
             false => Ok(entries),
         }
@@ -120,16 +136,20 @@ impl CheckInput {
     }
 
     /// The words that select one input.
-    pub fn selecting(&self, suite: &Suite) -> Vec<String> {
-        let mut words = Vec::new();
+    pub fn selecting(&self, suite: &Suite, test: &Test) -> Vec<String> {
+        let mut words = Vec::from_iter(test.scenario.map(|scenario| format!("--lifecycle={scenario}")));
         if suite.helm.is_some() {
             words.extend([self.flags.value_words(), self.flags.chart_words()].concat());
         }
-        let is_upgrade = suite.rows == Rows::UpgradedObjects;
-        let name = suite.name.strip_suffix(UPGRADE).filter(|_| is_upgrade).unwrap_or(&suite.name);
+        let suffix = match suite.rows {
+            Rows::UpgradedObjects => UPGRADE,
+            Rows::Scenarios => LIFECYCLE,
+            _ => "",
+        };
+        let name = suite.name.strip_suffix(suffix).unwrap_or(&suite.name);
         let path = if name == STDIN { "-" } else { name };
         let is_named = self.paths.iter().any(|own| own == path);
-        if !is_named || (self.flags.each_values && suite.helm.is_some()) {
+        if !is_named || (self.flags.each_values.is_some() && suite.helm.is_some()) {
             words.push(format!("--filter=^{}$", regex::escape(name).replace(r"\-", "-")));
         }
         let contains_suite = |own: &&String| suite.files.iter().any(|file| file.starts_with(own));
@@ -160,11 +180,14 @@ impl SuiteBuilder<'_, '_, '_> {
         for variant in variants {
             let needs_values = |error: &InputError| NEEDS_VALUES.iter().any(|sign| error.message.contains(sign));
             match self.check(&variant, &with, &stored).await {
-                Ok(Some(check)) if check.is_paired => {
-                    self.add(&variant, Check { from: None, stored: Vec::new(), ..check.clone() });
-                    self.add(&variant, check);
+                Ok(Some(check)) => {
+                    let fresh = Check { from: None, stored: Vec::new(), ..check.clone() };
+                    self.add(&variant, fresh.clone());
+                    if check.is_paired {
+                        self.add(&variant, check);
+                    }
+                    self.add_scenarios(&variant, &fresh);
                 }
-                Ok(Some(check)) => self.add(&variant, check),
                 Ok(None) => self.skip(variant.name, "a library chart cannot be installed".into()),
                 // As under chart-testing, a chart with CI values need not work with its own.
                 Err(Abort::Input(error)) if variant.has_ci_values && needs_values(&error) => {
@@ -203,6 +226,7 @@ impl SuiteBuilder<'_, '_, '_> {
         Ok(Some(Check {
             is_paired: from.is_some(),
             has_ci_values: variant.has_ci_values,
+            scenario: None,
             assumed: entry.assume_present.0.clone(),
             from,
             package,
@@ -218,8 +242,24 @@ impl SuiteBuilder<'_, '_, '_> {
         self.loader.load(&variant.source(path), variant.entry.helm.as_ref()).await
     }
 
+    async fn last_release(&mut self, path: &Path) -> Result<Option<Previous>, Abort> {
+        if !self.last_tags.contains_key(path) {
+            let tag = last_tag(path).await?;
+            if tag.is_none() {
+                self.warn(format!("{}: no tag names an earlier release, so it is only installed", path.display()));
+            }
+            self.last_tags.insert(path.to_owned(), tag);
+        }
+        Ok(self.last_tags.get(path).cloned().flatten().map(Previous::Git))
+    }
+
     async fn earlier_release(&mut self, variant: &Variant, new: &Package) -> Result<Option<EarlierRelease>, Abort> {
-        let (path, checkout) = match &variant.entry.from {
+        let from = if variant.entry.from_last_tag {
+            self.last_release(&variant.entry.path).await?
+        } else {
+            variant.entry.from.clone()
+        };
+        let (path, checkout) = match &from {
             None => return Ok(None),
             Some(Previous::Path(path)) => (path.clone(), None),
             Some(Previous::Git(reference)) => {
@@ -255,17 +295,47 @@ impl SuiteBuilder<'_, '_, '_> {
             None => (name.clone(), Rows::Objects),
         };
         let helm = check.package.helm_version().map(|version| version.to_string());
-        let needs_nodes = entry.wait && check.package.may_have_pods();
+        let from = check.from.as_ref().map(|from| from.label.clone());
         let charts = check.packages().filter(|one| one.is_chart()).filter_map(Package::digest).collect();
-        let mut test =
-            Test { versions: entry.versions.clone(), profiles: entry.profiles.0.clone(), ..Test::new(OWN_ROW, check) };
-        test.requires.extend(needs_nodes.then_some(Requirement::Nodes));
+        let mut test = test_of(entry, OWN_ROW, check);
         if !entry.known_failure.0.is_empty() {
             let marks = RowMarks { known_failure: entry.known_failure.clone(), ..RowMarks::default() };
             test.row_marks.insert(OWN_ROW.to_owned(), marks);
         }
-        let suite = Suite { helm, charts, files: vec![entry.path.clone()], ..Suite::single(name, rows, test) };
+        let suite = Suite { helm, from, charts, files: vec![entry.path.clone()], ..Suite::single(name, rows, test) };
         self.checks.suites.push(suite);
+    }
+
+    fn add_scenarios(&mut self, Variant { name, entry, .. }: &Variant, check: &Check) {
+        let test = |scenario: Scenario| {
+            let check = Check { scenario: Some(scenario), is_paired: false, ..check.clone() };
+            let mut test = test_of(entry, &scenario.to_string(), check);
+            test.requires.extend(match scenario {
+                Scenario::Render => None,
+                Scenario::Test => Some(Requirement::Pods),
+                _ => Some(Requirement::Controllers),
+            });
+            Arc::new(Test {
+                scenario: Some(scenario),
+                description: Some(scenario.claim().to_owned()),
+                is_optional: scenario == Scenario::Test && entry.lifecycle == Lifecycle::All,
+                known_failures: entry.known_failure.0.clone(),
+                ..test
+            })
+        };
+        let applies = |scenario: &Scenario| {
+            entry.lifecycle.has(*scenario) && (check.package.is_chart() || !scenario.needs_chart())
+        };
+        let tests: Vec<_> = Scenario::ALL.into_iter().filter(applies).map(test).collect();
+        if !tests.is_empty() {
+            let (helm, files) =
+                (check.package.helm_version().map(|version| version.to_string()), vec![entry.path.clone()]);
+            self.checks
+                .suites
+                .push(Suite { helm, files, ..Suite::of_scenarios(format!("{name}{LIFECYCLE}"), tests) });
+        } else if entry.lifecycle != Lifecycle::default() {
+            self.warn(format!("{name} is no chart, so none of those scenarios applies to it"));
+        }
     }
 
     fn warn(&mut self, text: String) {
@@ -286,4 +356,12 @@ impl SuiteBuilder<'_, '_, '_> {
         let test = Test { skip: Some(skip), ..Test::new(OWN_ROW, Steps::default()) };
         self.checks.suites.push(Suite::single(name, Rows::Objects, test));
     }
+}
+
+fn test_of(entry: &CheckEntry, name: &str, check: Check) -> Test {
+    let requires = (entry.wait && check.package.may_have_pods())
+        .then_some(Requirement::Nodes)
+        .into_iter()
+        .collect();
+    Test { versions: entry.versions.clone(), profiles: entry.profiles.0.clone(), requires, ..Test::new(name, check) }
 }

@@ -1,9 +1,12 @@
 //! `check`: installs manifests, a kustomization or a chart, or upgrades to it, with a row for each object.
 
 mod custom_resources;
+mod difference;
 mod entry;
 mod expand;
 mod flags;
+mod last_tag;
+mod lifecycle;
 mod load;
 mod previous;
 mod rollout;
@@ -21,7 +24,7 @@ use crate::{
     cluster::Tenant,
     install::{Dependency, InstallOptions, Installation, Installer, Package},
     judge::Rule,
-    model::{Digest, Version},
+    model::{Digest, Fault, Scenario, Version},
     session::{Failure, NotPassed, RowResult, Session},
     suite::{Body, InputDigest, UpgradeRole},
 };
@@ -44,6 +47,8 @@ struct Check {
     is_paired: bool,
     /// Set if other variants have the chart's CI values, so that its default values may well install nothing.
     has_ci_values: bool,
+    /// Set if the check is of this, and not of the install itself.
+    scenario: Option<Scenario>,
 }
 
 #[derive(Clone)]
@@ -64,9 +69,15 @@ impl Body for Check {
         let mut installer = Installer::new(session, self.options);
         installer.default_namespace = stand_in.unwrap_or(installer.default_namespace);
         installer.assume_present(&self.assumed);
-        let installation = self.install(&mut installer).await;
+        let results = match self.scenario {
+            Some(scenario) => lifecycle::run(self, scenario, &mut installer).await.map(|row| vec![row]),
+            None => {
+                let version = installer.session.testbed.version();
+                self.install(&mut installer).await.map(|installation| self.results(installation, version))
+            }
+        };
         session.processes.check_alive()?;
-        installation.map(|installation| self.results(installation, session.testbed.version()))
+        results
     }
 
     fn runs_commands(&self) -> bool {
@@ -74,18 +85,31 @@ impl Body for Check {
     }
 
     fn input_digest(&self) -> Option<InputDigest> {
-        let Self { package, with, stored, from, options, strict, declared, assumed, is_paired, has_ci_values } = self;
+        let Self {
+            package,
+            with,
+            stored,
+            from,
+            options,
+            strict,
+            declared,
+            assumed,
+            is_paired,
+            has_ci_values,
+            scenario,
+        } = self;
         let InstallOptions { server_side, wait, timeout } = options;
         let digests: Vec<Digest> = self.packages().map(Package::digest).collect::<Option<_>>()?;
         // Messages name the paths. An earlier release may be in a temporary directory, so its label stands for it.
         let paths = [with, stored].map(|packages| Vec::from_iter(packages.iter().map(|package| &package.path)));
         let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
         let flags = (server_side, wait, timeout.0, strict, declared, assumed);
-        Some(InputDigest::of((digests, names, flags, is_paired, has_ci_values)))
+        Some(InputDigest::of((digests, names, flags, is_paired, has_ci_values, scenario)))
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {
-        if self.is_paired && self.from.is_none() { UpgradeRole::After } else { UpgradeRole::Drives }
+        let is_fresh = self.scenario.is_some() || (self.is_paired && self.from.is_none());
+        if is_fresh { UpgradeRole::After } else { UpgradeRole::Drives }
     }
 
     fn shares_known_failures(&self) -> bool {
@@ -190,4 +214,13 @@ async fn install_extra(
         installer.let_pods_start(&installation, true).await?;
     }
     Ok(installation)
+}
+
+/// Why something that is not under test did not install.
+fn reason_of(problem: NotPassed) -> Result<String, Fault> {
+    match problem {
+        NotPassed::Failed(failure) => Ok(failure.message),
+        NotPassed::Skipped(skip) => Ok(skip.reason),
+        NotPassed::Fault(fault) => Err(fault),
+    }
 }

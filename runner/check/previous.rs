@@ -1,7 +1,6 @@
 //! Finds the release that `--from` names.
 
 use std::{
-    ffi::OsStr,
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -10,19 +9,16 @@ use std::{
     time::Duration,
 };
 
-use lazy_regex::regex_is_match;
-use serde::Deserialize;
 use tokio::process::Command;
 
 use crate::{
     host::{Scratch, run_tool},
-    input::{Abort, CHART_FILE, Document, InputError},
+    input::{Abort, ChartFile, InputError},
     model::{Fault, FaultContext, FaultKind, Problem, from_text},
 };
 
-/// Charts that depend on each other would never end.
-const DEEPEST_DEPENDENCY: usize = 8;
-const GIT_LIMIT: Duration = Duration::from_secs(300);
+pub(super) const GIT_LIMIT: Duration = Duration::from_secs(300);
+pub(super) const FETCH_ALL: &str = "in GitHub Actions, check out with `fetch-depth: 0`";
 
 #[derive(Debug, Clone, PartialEq, Eq, derive_more::Display)]
 pub enum Previous {
@@ -77,15 +73,15 @@ impl Checkouts {
             Some(known) => known.clone(),
             None => {
                 let checkout = Arc::new(Checkout { repository, reference: reference.to_owned(), dir: Scratch::new()? });
-                let hint = "a shallow clone may lack it; in GitHub Actions, check out with `fetch-depth: 0`";
-                checkout.fill().await.map_err(|fault| refuse(fault, hint))?;
+                let hint = format!("a shallow clone may lack it; {FETCH_ALL}");
+                checkout.fill().await.map_err(|fault| refuse(fault, &hint))?;
                 self.0.push(checkout.clone());
                 checkout
             }
         };
         let inner = real.strip_prefix(&checkout.repository).doing("find the input in its repository")?;
         let old = checkout.tree().join(inner);
-        link_dependencies(&checkout, &real, &old, 0).doing("link a chart's dependencies")?;
+        share_dependencies(&real, &old).doing("link a chart's dependencies")?;
         Ok((old, checkout))
     }
 }
@@ -114,67 +110,26 @@ pub(super) fn shown(checkout: Option<&Checkout>, text: &str) -> String {
     text.replace(&format!("{}/", checkout.tree().display()), &format!("git:{}:", checkout.reference))
 }
 
-fn git(dir: &Path) -> Command {
+pub(super) fn git(dir: &Path) -> Command {
     let mut git = Command::new("git");
     git.current_dir(dir);
     git
 }
 
-/// `helm dependency build` fills `charts/`, which is seldom committed. The old chart gets a `file://` dependency from its own
-/// commit, and any other from the new chart, if that has the same dependency.
-fn link_dependencies(checkout: &Checkout, new: &Path, old: &Path, depth: usize) -> std::io::Result<()> {
-    let (charts, of_new) = (old.join("charts"), dependencies(new));
-    for dependency in dependencies(old).into_iter().filter(|_| depth < DEEPEST_DEPENDENCY) {
-        let ChartDependency { name, repository, .. } = &dependency;
-        let local = repository.as_deref().and_then(|url| url.strip_prefix("file://")).and_then(|path| {
-            let inner = Path::new(path).strip_prefix(&checkout.repository);
-            let own = inner.map_or_else(|_| old.join(path), |inner| checkout.tree().join(inner));
-            let own = own.canonicalize().ok()?;
-            own.starts_with(checkout.tree().canonicalize().ok()?).then_some((path, own))
-        });
-        let link =
-            |name: &OsStr, target: &Path| fs::create_dir_all(&charts).and_then(|()| symlink(target, charts.join(name)));
-        if name.contains('/') || charts.join(name).exists() || !archives(old, name).is_empty() {
-            continue;
-        }
-        if let Some((path, own)) = local {
-            link_dependencies(checkout, &new.join(path), &own, depth + 1)?;
-            link(name.as_ref(), &own)?;
-        } else if of_new.contains(&dependency) {
-            for file in archives(new, name) {
-                link(file.file_name().unwrap_or_default(), &file)?;
-            }
+/// `charts/` is seldom committed. What the user has built for the new chart spares the old one a download.
+fn share_dependencies(new: &Path, old: &Path) -> std::io::Result<()> {
+    let pinned = |chart| ChartFile::locked(chart).unwrap_or_else(|| ChartFile::of(chart).dependencies);
+    let (mut shared, of_new, present) = (pinned(old), pinned(new), ChartFile::subcharts(old));
+    shared.retain(|one| {
+        one.is_remote() && of_new.contains(one) && !present.iter().any(|(_, file)| file.name == one.name)
+    });
+    for (path, file) in ChartFile::subcharts(new) {
+        if path.is_file() && shared.iter().any(|one| one.name == file.name) {
+            fs::create_dir_all(old.join("charts"))?;
+            symlink(&path, old.join("charts").join(path.file_name().unwrap_or_default()))?;
         }
     }
     Ok(())
-}
-
-/// The files `charts/NAME-VERSION.tgz` of a chart.
-fn archives(chart: &Path, name: &str) -> Vec<PathBuf> {
-    let is_archive = |file: &PathBuf| {
-        let version = file.file_name().and_then(|file| file.to_str()?.strip_prefix(name));
-        version.is_some_and(|version| regex_is_match!(r"(?s)^-v*[0-9].*\.tgz$", version))
-    };
-    let entries = fs::read_dir(chart.join("charts")).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(is_archive).collect()
-}
-
-#[derive(PartialEq, Deserialize)]
-struct ChartDependency {
-    name: String,
-    version: Option<serde_json::Value>,
-    repository: Option<String>,
-}
-
-fn dependencies(chart: &Path) -> Vec<ChartDependency> {
-    #[derive(Deserialize)]
-    struct Listing {
-        dependencies: Vec<ChartDependency>,
-    }
-    let files = ["Chart.lock", "requirements.lock", "requirements.yaml", CHART_FILE].map(|name| chart.join(name));
-    let file = files.iter().find(|file| file.is_file());
-    let listing = file.and_then(|file| Document::read(file).ok()?.parse::<Listing>().ok()?);
-    listing.map(|listing| listing.dependencies).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::{DynamicObject, ObjectList, ResourceExt};
 use serde_json::{Value, json};
 
+use super::difference::first_change;
 use crate::{
     api::{Api, Request, Resource},
     host::{Backoff, Instant},
@@ -74,31 +75,18 @@ impl PodTemplates {
         Ok(Self(templates))
     }
 
-    pub async fn note_restarts(&self, api: &Api, rows: &mut [Row]) -> Result<(), Fault> {
-        let Self(now) = Self::read(api, rows).await?;
-        for row in rows {
-            let Some(RollingWorkload { path, .. }) = RollingWorkload::of(row) else { continue };
-            if let Some(field) = self.0.get(&path).zip(now.get(&path)).and_then(|(old, new)| first_change(old, new)) {
-                row.note(&format!("its Pods would restart, since spec.template{field} changes"));
+    /// Why the Pods of the row's workload would restart, if its template is no longer as it was read.
+    pub async fn restart_of(&self, api: &Api, row: &Row) -> Result<Option<String>, Fault> {
+        let Some(RollingWorkload { path, .. }) = RollingWorkload::of(row) else { return Ok(None) };
+        let Some(old) = self.0.get(&path).filter(|old| !old.is_null()) else { return Ok(None) };
+        let now = api.get(&path).await?;
+        let cause = match now.is_not_found() {
+            true => Some("it is deleted".to_owned()),
+            false => {
+                first_change(old, &now.body()["spec"]["template"]).map(|field| format!("spec.template{field} changes"))
             }
-        }
-        Ok(())
-    }
-}
-
-/// The path to a difference. A difference in the spec says more than one in the labels, so it comes first.
-fn first_change(old: &Value, new: &Value) -> Option<String> {
-    match (old, new) {
-        _ if old == new => None,
-        (Value::Object(a), Value::Object(b)) => {
-            let mut keys: Vec<&String> = a.keys().chain(b.keys()).collect();
-            keys.sort_by_key(|key| *key == "metadata");
-            keys.iter().find_map(|key| Some(format!(".{key}{}", first_change(&old[key], &new[key])?)))
-        }
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-            (0..a.len()).find_map(|index| Some(format!("[{index}]{}", first_change(&old[index], &new[index])?)))
-        }
-        _ => Some(String::new()),
+        };
+        Ok(cause.map(|cause| format!("its Pods would restart, since {cause}")))
     }
 }
 
@@ -119,24 +107,4 @@ pub(super) async fn until_synced(api: &Api, workloads: Vec<&RollingWorkload>) ->
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_path_leads_to_the_first_change_and_prefers_the_spec() {
-        let old = json!({"metadata": {"a": 1}, "spec": {"args": [1, 2]}});
-        let table = [
-            (old.clone(), None),
-            (json!({"metadata": {"a": 2}, "spec": {"args": [1, 2]}}), Some(".metadata.a")),
-            (json!({"metadata": {"a": 2}, "spec": {"args": [1, 3]}}), Some(".spec.args[1]")),
-            (json!({"metadata": {"a": 1}, "spec": {"args": [1]}}), Some(".spec.args")),
-            (json!({"metadata": {"a": 1}, "spec": {"args": [1, 2], "b": 1}}), Some(".spec.b")),
-        ];
-        for (new, expected) in table {
-            assert_eq!(first_change(&old, &new).as_deref(), expected, "{new}");
-        }
-    }
 }

@@ -8,6 +8,7 @@ use super::{
     custom_resources::StoredResources,
     install_extra,
     previous::shown,
+    reason_of,
     rollout::{self, PodTemplates, RollingWorkload},
 };
 use crate::{
@@ -28,12 +29,8 @@ pub(super) async fn from_earlier_release(
     let mut before = installer.install(&earlier.package).await?;
     let checkout = earlier.checkout.as_deref();
     if let Some(problem) = before.first_problem() {
-        let reason = match problem {
-            NotPassed::Failed(failure) => failure.message,
-            NotPassed::Skipped(skip) => skip.reason,
-            NotPassed::Fault(_) => return Err(problem),
-        };
         let (label, version) = (&earlier.label, installer.session.testbed.version());
+        let reason = reason_of(problem)?;
         let reason = format!("{label} does not install on {version}, so there is nothing to upgrade: {reason}");
         return Err(NotPassed::Skipped(Rule::NothingToTest.skip(shown(checkout, &reason))));
     }
@@ -54,7 +51,9 @@ pub(super) async fn from_earlier_release(
     installer.options.wait = waits;
     let mut after = installer.upgrade(&check.package, &before).await?;
     installer.run_stages(&mut after).await?;
-    templates.note_restarts(&api, &mut after.rows).await?;
+    for row in &mut after.rows {
+        templates.restart_of(&api, row).await?.inspect(|restart| row.note(restart));
+    }
     resources.verify(installer, &mut after.rows).await?;
     before.rows.retain(|row| row.result.has_failed());
     Ok(combined(before, after))
@@ -108,7 +107,7 @@ pub(super) async fn same_release(package: &Package, installer: &mut Installer<'_
 }
 
 /// Applies the rows that have a name and no failure. Returns a new row for each, by its index.
-async fn apply_again(
+pub(super) async fn apply_again(
     installer: &mut Installer<'_>,
     package: &Package,
     rows: &[Row],

@@ -14,7 +14,6 @@ use crate::{
     plan::{Input, Plan, Work},
     report::{check_dir, has_results, read_parts},
     results::{EarlierCells, Results, Shard},
-    suite::Suite,
 };
 
 #[derive(clap::Args)]
@@ -59,7 +58,9 @@ impl RunFlags {
                 return Err(CliError::nothing_to_run());
             }
             let events = &context.planner.events;
-            if self.engine.parallel.is_some() && work.suites.iter().all(Suite::has_dynamic_rows) {
+            if self.engine.parallel.is_some()
+                && work.suites.iter().all(|suite| suite.has_dynamic_rows() || suite.is_check())
+            {
                 events.warn("--parallel has no effect: each input or command has a cluster to itself");
             }
             if !self.reuse.is_empty() && matches!(input, Input::Command(_) | Input::ListedCommands) {

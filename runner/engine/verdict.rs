@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    judge::{Evidence, Marks, Outcome, Ruling, judge, judge_exit_code},
+    judge::{Evidence, KnownFailure, Marks, Outcome, Ruling, judge, judge_exit_code},
     model::{Capabilities, Column},
     plan::Job,
     results::{Cell, Entry, FoundRow, Status, clip},
@@ -50,8 +50,15 @@ fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResul
     };
     let Ruling { rule, message, reason } = judge(observed, capabilities, &marks);
     let duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
-    let cell =
-        Cell { warnings, pods_blocked, reason, duration_ms, ..Cell::by_rule(&job.suite.name, &name, column, rule) };
+    let scenario = job.test.scenario;
+    let cell = Cell {
+        scenario,
+        warnings,
+        pods_blocked,
+        reason,
+        duration_ms,
+        ..Cell::by_rule(&job.suite.name, &name, column, rule)
+    };
     match outcome {
         Err(NotPassed::Fault(fault)) => Cell { message: Some(fault.message), log: fault.log, ..cell },
         Err(NotPassed::Failed(failure)) if cell.status != Status::Skipped => Cell {
@@ -73,9 +80,11 @@ fn marks_of<'a>(test: &'a Test, row: &str, column: &Column, capabilities: Capabi
     // A command that is known to fail may do so through any of its tests, while others pass.
     let inherited = test.row_marks.get(&test.name).filter(|_| own.is_none());
     let known = own.or(inherited).map_or(&test.known_failures, |marks| &marks.known_failure.0);
+    let applies =
+        |known: &&KnownFailure| known.is_for(test.scenario) && known.applies_to(version, column.profile.as_ref());
     Marks {
         skip: own.and_then(|marks| marks.skip(version, capabilities)),
-        known_failures: known.iter().filter(|known| known.applies_to(version, column.profile.as_ref())).collect(),
+        known_failures: known.iter().filter(applies).collect(),
         may_pass: inherited.is_some() || test.body.shares_known_failures(),
         declared: None,
     }

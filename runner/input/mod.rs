@@ -1,5 +1,6 @@
 //! Reads what users write: YAML and manifests, with errors that name the place.
 
+mod chart_file;
 mod error;
 mod files;
 mod helm_ignore;
@@ -11,6 +12,7 @@ mod packed;
 mod selection;
 mod yaml;
 
+pub use chart_file::{ChartDependency, ChartFile, DEPENDENCY_FILES, Origin};
 pub use error::{Abort, InputError};
 pub use files::{CHART_FILE, MATRIX_FILES, Syntax, charts_below, data_files, data_files_where, dir_entries};
 pub use helm_ignore::{HelmIgnore, IGNORE_FILE};

@@ -77,7 +77,7 @@ impl Installer<'_> {
         self.record_answer(row, &call)
     }
 
-    pub(super) async fn path_of(&self, row: &Row) -> Result<String, Fault> {
+    pub async fn path_of(&self, row: &Row) -> Result<String, Fault> {
         let header = &row.manifest.header;
         let resource = self.session.api().locate(header, &row.namespace).await?;
         Ok(resource.item(header.name().unwrap_or_default()))

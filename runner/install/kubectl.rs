@@ -16,13 +16,13 @@ use super::{
 use crate::{
     binaries::Kubectl,
     host::{csv_quoted, failure_line},
-    model::{Fault, FaultContext},
+    model::{Fault, FaultContext, Place},
     results::{Exchange, clip},
-    session::Failure,
-    session::machine,
+    session::{Failure, NotPassed, machine},
 };
 
 const RUN_LIMIT: Duration = Duration::from_secs(15 * 60);
+const DELETE: [&str; 3] = ["delete", "--ignore-not-found", "--wait=false"];
 /// The answers of one run are held in memory.
 const BATCH_SIZE: usize = 500;
 /// No apiserver takes more, and kubectl would need many times the memory to find that out.
@@ -68,12 +68,7 @@ struct KubectlRun {
 
 impl Installer<'_> {
     pub(super) async fn apply(&mut self, rows: &mut [Row]) -> Result<(), Fault> {
-        let kubectl = self
-            .session
-            .testbed
-            .kubectl()
-            .cloned()
-            .ok_or_else(|| machine::missing_program("kubectl"))?;
+        let kubectl = self.kubectl()?;
         let count = rows.iter().take_while(|row| Phase::of(&row.manifest.header) <= Phase::Kinds).count();
         let (prerequisites, rest) = rows.split_at_mut(count);
         for stage in [prerequisites, rest] {
@@ -86,6 +81,32 @@ impl Installer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the objects in the reverse of the order in which they were applied.
+    pub(super) async fn delete(&self, rows: &[Row], place: &Place) -> Result<(), NotPassed> {
+        let stored = rows
+            .iter()
+            .rev()
+            .filter(|row| row.stored_at.is_some() && row.manifest.header.name().is_some());
+        let stored: Vec<&Row> = stored.collect();
+        if stored.is_empty() {
+            return Ok(());
+        }
+        let keys = self.keys_of(rows).await?;
+        let run = self.run_kubectl(&self.kubectl()?, &DELETE, &stored).await?;
+        run.log.check_deletions(&keys, run.succeeded)?;
+        if run.succeeded {
+            return Ok(());
+        }
+        let failure = Failure::new(format!("kubectl delete fails: {}", failure_line(&run.errors).unwrap_or_default()));
+        Err(failure
+            .with_exchange(Exchange::command(format!("kubectl {}", DELETE.join(" ")), clip(&run.errors)))
+            .at(place))
+    }
+
+    fn kubectl(&self) -> Result<Kubectl, Fault> {
+        self.session.testbed.kubectl().cloned().ok_or_else(|| machine::missing_program("kubectl"))
     }
 
     async fn apply_stage(&mut self, kubectl: &Kubectl, rows: &mut [Row]) -> Result<(), Fault> {
@@ -123,7 +144,9 @@ impl Installer<'_> {
         while let Some(group) = groups.pop() {
             let Some(mode) = group.first().map(|item| item.mode) else { continue };
             let (group, mut again): (Vec<_>, Vec<_>) = group.into_iter().partition(|item| item.mode == mode);
-            let run = self.run_kubectl(kubectl, mode, &group).await?;
+            let run = self
+                .run_kubectl(kubectl, &mode.arguments(), &Vec::from_iter(group.iter().map(|item| &*item.row)))
+                .await?;
             let size = group.len();
             let mut unreached = Vec::new();
             for (index, mut item) in group.into_iter().enumerate() {
@@ -143,25 +166,20 @@ impl Installer<'_> {
         Ok(())
     }
 
-    async fn run_kubectl(
-        &self,
-        kubectl: &Kubectl,
-        mode: ApplyMode,
-        batch: &[BatchItem<'_>],
-    ) -> Result<KubectlRun, Fault> {
+    async fn run_kubectl(&self, kubectl: &Kubectl, arguments: &[&str], rows: &[&Row]) -> Result<KubectlRun, Fault> {
         let dir = tempfile::tempdir_in(&self.session.testbed.dirs.scratch).doing("make a directory for manifests")?;
         let files = dir.path().join("manifests");
         fs::create_dir(&files).doing("make a directory for manifests")?;
-        for (index, item) in batch.iter().enumerate() {
-            fs::write(files.join(file_name(index)), &item.row.manifest.json).doing("write a manifest")?;
+        for (index, row) in rows.iter().enumerate() {
+            fs::write(files.join(file_name(index)), &row.manifest.json).doing("write a manifest")?;
         }
         let mut command = Command::new(&kubectl.path);
-        command.args(mode.arguments()).args(["--filename", &csv_quoted(&files)]);
+        command.args(arguments).args(["--filename", &csv_quoted(&files)]);
         command.arg("--cache-dir").arg(dir.path().join("cache"));
         if kubectl.needs_own_home {
             command.env("HOME", dir.path());
         }
-        let namespace = batch.first().map(|item| &*item.row.namespace).unwrap_or_default();
+        let namespace = rows.first().map(|row| &*row.namespace).unwrap_or_default();
         let relay = Relay::new(self.session, Webhooks::DisarmAll);
         let captured = relay.run(&mut command, namespace, RUN_LIMIT).await?;
         Ok(KubectlRun {

@@ -4,6 +4,7 @@
 //! object gets the server's own answer. The [`stages`] then find out what the tool does not.
 
 mod admission;
+mod controllers;
 mod creators;
 mod dependency;
 mod direct;
@@ -16,17 +17,21 @@ mod permissions;
 mod pods;
 mod references;
 mod relay;
+mod release;
 mod row;
 mod schemas;
 mod source;
 mod stages;
 mod storage_class;
+mod uninstall;
 
 use std::time::Duration;
 
+pub use controllers::ScaledWorkload;
 pub use dependency::Dependency;
 pub use direct::check_accepted;
 pub use package::{Content, Package, PackageLoader};
+pub use release::Lookup;
 pub use row::{Installation, Row};
 pub(crate) use source::with_source_keys;
 pub use source::{Settings, Source};
@@ -87,6 +92,7 @@ impl<'a> Installer<'a> {
 
     /// As `helm upgrade`, or `kubectl apply` once more.
     pub async fn upgrade(&mut self, package: &Package, previous: &Installation) -> Result<Installation, Fault> {
+        self.let_controllers_act(&previous.rows).await?;
         self.deploy(package, Some(previous)).await
     }
 

@@ -1,7 +1,7 @@
 //! Reads a source into what can be installed. Whatever can be found wrong with it with no cluster is found here.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::{
     Source,
-    helm::{Chart, Helm, RENDER_LIMIT},
+    helm::{Chart, DependencyBuilder, Helm, Linker, RENDER_LIMIT},
 };
 use crate::{
     binaries::{HelmChoice, HelmVersion, Resolver, Store, version_of_helm},
@@ -37,6 +37,7 @@ pub struct PackageLoader<'a, 'store> {
     store: &'a Store,
     resolver: &'a mut Resolver<'store>,
     pub own: OwnFiles,
+    builder: DependencyBuilder<'a>,
     helms: Vec<(Option<HelmChoice>, Helm)>,
     /// The packages that helm is known to render, which takes it a while to find out.
     usable: HashSet<Digest>,
@@ -83,8 +84,14 @@ impl Package {
 }
 
 impl<'a, 'store> PackageLoader<'a, 'store> {
-    pub fn new(store: &'a Store, resolver: &'a mut Resolver<'store>, own: OwnFiles, usable: HashSet<Digest>) -> Self {
-        Self { store, resolver, own, helms: Vec::new(), usable }
+    pub fn new(
+        store: &'a Store,
+        resolver: &'a mut Resolver<'store>,
+        own: OwnFiles,
+        usable: HashSet<Digest>,
+        repositories: BTreeMap<String, String>,
+    ) -> Self {
+        Self { builder: DependencyBuilder::new(store, repositories), store, resolver, own, helms: Vec::new(), usable }
     }
 
     /// Has helm try several charts at once, so that loading them is quick. Loading reports whatever is wrong.
@@ -92,7 +99,8 @@ impl<'a, 'store> PackageLoader<'a, 'store> {
         let mut trials = Vec::new();
         for (source, helm) in sources {
             let (Layout::Chart, dir) = Layout::of(&source.path) else { continue };
-            let Ok(chart) = Chart::new(self.helm(helm.as_ref()).await?, &dir, &source, &self.own) else { continue };
+            let helm = self.helm(helm.as_ref()).await?;
+            let Ok(chart) = self.chart(&helm, &dir, &source).await else { continue };
             let digest = Package::of(&source, Content::Chart(chart.clone())).digest();
             let Some(digest) = digest.filter(|digest| !self.usable.contains(digest)) else { continue };
             trials.push(async move { matches!(chart.render_error(&[]).await, Ok(None)).then_some(digest) });
@@ -132,7 +140,10 @@ impl<'a, 'store> PackageLoader<'a, 'store> {
                 let document = Document::new(format!("{name} as built"), &built);
                 Content::Manifests(Manifest::at_least_one(Manifest::all_in(&document)?, &name)?)
             }
-            (Layout::Chart, dir) => Content::Chart(Chart::new(self.helm(helm).await?, &dir, source, &self.own)?),
+            (Layout::Chart, dir) => {
+                let helm = self.helm(helm).await?;
+                Content::Chart(self.chart(&helm, &dir, source).await?)
+            }
         };
         let package = Package::of(source, content);
         if let Content::Chart(chart) = &package.content
@@ -144,6 +155,10 @@ impl<'a, 'store> PackageLoader<'a, 'store> {
             self.usable.extend(package.digest());
         }
         Ok(Some(package))
+    }
+
+    async fn chart(&mut self, helm: &Helm, dir: &Path, source: &Source) -> Result<Arc<Chart>, Abort> {
+        Chart::new(dir, source, Linker { helm, builder: &mut self.builder, own: &self.own }).await
     }
 
     async fn helm(&mut self, choice: Option<&HelmChoice>) -> Result<Helm, Abort> {

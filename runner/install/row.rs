@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use super::{DEFAULT_NAMESPACE, Installer};
+use super::{DEFAULT_NAMESPACE, Installer, helm::HelmVerb};
 use crate::{
     api::{Call, Request},
     input::Manifest,
@@ -29,6 +29,8 @@ pub struct Row {
     pub pending_update: Option<Request>,
     /// The server's last answer, if that was a refusal or a dry run.
     pub(super) answer: Option<Box<Call>>,
+    /// The object belongs to a release, as no hook and nothing in `crds/` does.
+    pub is_template: bool,
     pub(super) is_hook: bool,
     pub(super) unrun_hook: Option<UnrunHook>,
 }
@@ -92,6 +94,7 @@ impl Row {
             lacks_crd: false,
             pending_update: None,
             answer: None,
+            is_template: false,
             is_hook: false,
             unrun_hook: None,
         }
@@ -107,6 +110,10 @@ impl Row {
 
     pub fn skip(&mut self, skip: Skip) {
         self.result.outcome = Err(NotPassed::Skipped(skip));
+    }
+
+    pub(super) fn is_hook_for(&self, verb: HelmVerb) -> bool {
+        self.is_hook && self.manifest.object().is_ok_and(|hook| verb.runs(&hook))
     }
 
     pub(super) fn is_installed(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Rule, Skip};
 use crate::{
     expression::Pattern,
-    model::{Capabilities, OneOrMany, ProfileId, Range, Requirement, Version, is_among_profiles},
+    model::{Capabilities, OneOrMany, ProfileId, Range, Requirement, Scenario, Version, is_among_profiles},
 };
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
@@ -19,6 +19,9 @@ pub struct KnownFailure {
     /// Under which profiles it fails; `default` is none. Default: under all.
     #[serde(default)]
     pub profiles: OneOrMany<String>,
+    /// For `check --lifecycle`: the scenarios that fail. Default: the install or the upgrade fails, and no scenario.
+    #[serde(default, alias = "scenario")]
+    pub scenarios: OneOrMany<Scenario>,
     /// Why it fails, for the table.
     pub reason: String,
     /// A regular expression that the failure's message must match, so that another failure is not taken for this one.
@@ -35,6 +38,10 @@ impl KnownFailure {
     pub fn applies_to(&self, version: Version, profile: Option<&ProfileId>) -> bool {
         self.versions.as_ref().is_none_or(|range| range.contains(version))
             && is_among_profiles(profile, &self.profiles.0)
+    }
+
+    pub fn is_for(&self, scenario: Option<Scenario>) -> bool {
+        scenario.map_or(self.scenarios.0.is_empty(), |scenario| self.scenarios.0.contains(&scenario))
     }
 
     pub fn explains(&self, message: &str) -> bool {

@@ -54,6 +54,7 @@ fn of_suite(suite: &Suite, shared: Option<InputDigest>) -> Vec<Option<InputDiges
         footprint: _,
         files: _,
         helm: _,
+        from: _,
         charts: _,
     } = suite;
     let mut base = vec![
@@ -82,6 +83,8 @@ fn of_test(test: &Test) -> Option<InputDigest> {
         versions: _,
         profiles: _,
         skip: _,
+        is_optional: _,
+        scenario: _,
         namespace: _,
         description: _,
         files: _,

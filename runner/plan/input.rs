@@ -76,8 +76,8 @@ impl Input {
     /// The words that end a command line, and select one job.
     pub(super) fn selecting(&self, Job { suite, test, .. }: &Job, audience: Audience) -> Vec<String> {
         match self {
-            Self::Manifests(input) if audience == Audience::Public => input.without_values().selecting(suite),
-            Self::Manifests(input) => input.selecting(suite),
+            Self::Manifests(input) if audience == Audience::Public => input.without_values().selecting(suite, test),
+            Self::Manifests(input) => input.selecting(suite, test),
             Self::Command(input) if audience == Audience::Public => {
                 [vec!["--".to_owned()], secrets::redact_command(&input.words)].concat()
             }

@@ -45,8 +45,8 @@ impl Job {
     }
 
     /// Jobs can share a cluster if this is the same for both.
-    pub fn cluster_group(&self) -> Option<&str> {
-        self.has_own_cluster.then_some(&self.suite.name)
+    pub fn cluster_group(&self) -> Option<(&str, Option<usize>)> {
+        self.has_own_cluster.then_some((&self.suite.name, self.test.scenario.map(|_| self.index)))
     }
 }
 

@@ -39,7 +39,8 @@ impl Planner {
     ) -> Result<T, Abort> {
         let mut resolver = self.resolver()?;
         let own = OwnFiles { config: self.project.path.clone(), out: self.rerun.out.clone() };
-        let done = work(&mut PackageLoader::new(&self.store, &mut resolver, own, self.usable_charts.clone())).await;
+        let (usable, repositories) = (self.usable_charts.clone(), self.project.file.chart_repositories.clone());
+        let done = work(&mut PackageLoader::new(&self.store, &mut resolver, own, usable, repositories)).await;
         resolver.finish();
         done
     }
@@ -72,10 +73,17 @@ impl Planner {
         provider: Option<ProviderKind>,
     ) -> Plan {
         super::public_names::note_all(work, &columns, &self.rerun.out);
+        let mut work = work.clone();
+        work.retain(|suite, test| {
+            let suits = |column: &PlannedColumn| {
+                test.requires.iter().all(|need| column.capabilities(suite).lacks(*need).is_none())
+            };
+            !test.is_optional || columns.iter().any(suits)
+        });
         Plan {
             columns,
-            setup: work.setup.clone(),
-            suites: work.suites.iter().cloned().map(Arc::new).collect(),
+            setup: work.setup,
+            suites: work.suites.into_iter().map(Arc::new).collect(),
             rerun: Rerun::new(input, &self.rerun, provider),
             shard: None,
         }

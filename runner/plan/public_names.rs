@@ -20,7 +20,7 @@ pub(super) fn note_all(work: &Work, columns: &[PlannedColumn], out: &Path) {
         suite.tests.iter().for_each(|test| note_public(&test.name));
         paths.extend(suite.files.iter().chain(suite.tests.iter().flat_map(|test| &test.files)).map(Path::new));
         match suite.rows {
-            Rows::Tests => {}
+            Rows::Tests | Rows::Scenarios => {}
             Rows::Objects | Rows::UpgradedObjects => drop(paths.insert(Path::new(&suite.name))),
             // The tests that a command reports are named after its files.
             Rows::Reported => drop(paths.insert(Path::new("."))),

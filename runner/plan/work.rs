@@ -16,7 +16,7 @@ use crate::{
     model::Problem,
     project::Project,
     steps::InstallStep,
-    suite::{BUILTIN_PREFIX, Rows, SharedSetup, Suite, Test, builtin_paths, is_suite, load_suites},
+    suite::{BUILTIN_PREFIX, SharedSetup, Suite, Test, builtin_paths, is_suite, load_suites},
 };
 
 #[derive(Clone, Default)]
@@ -149,9 +149,11 @@ impl Work {
     }
 
     pub(super) fn tool_needs(&self) -> ToolNeeds {
-        let is_check = |suite: &&Suite| matches!(suite.rows, Rows::Objects | Rows::UpgradedObjects);
-        let (checks, others): (Vec<_>, Vec<_>) =
-            self.suites.iter().filter(|suite| suite.runs_commands()).partition(is_check);
+        let (checks, others): (Vec<_>, Vec<_>) = self
+            .suites
+            .iter()
+            .filter(|suite| suite.runs_commands())
+            .partition(|suite| suite.is_check());
         ToolNeeds {
             commands: !others.is_empty() || self.setup.steps.as_ref().is_some_and(|setup| setup.runs_commands()),
             checks: !checks.is_empty(),

@@ -58,6 +58,9 @@ pub struct MatrixFile {
     checks: Vec<PathOr<CheckEntry>>,
     /// The helm for charts and commands: a version such as 3, or a path. Default: the one on PATH, or the newest.
     helm: Option<HelmChoice>,
+    /// The URL of each repository that a chart's dependency names as `@NAME`.
+    #[serde(default)]
+    pub chart_repositories: BTreeMap<String, String>,
     /// For KUTTL suites: run labels, template variables, and marks for cases.
     #[serde(default)]
     pub kuttl: KuttlOptions,

@@ -1,7 +1,7 @@
 //! The listener to events. It shows progress on standard error: bars on a terminal, plain lines anywhere else.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use itertools::Itertools;
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{counted, one_line, print::to_stderr, terminal::style};
-use crate::results::{Cell, ClusterInfo, DownloadProgress, Event, Events, RunInfo, Status};
+use crate::results::{Cell, ClusterInfo, DownloadProgress, Event, Events, RunInfo, Status, Tally};
 
 /// The one task that prints while a command works.
 pub struct Live {
@@ -23,6 +23,8 @@ struct Screen {
     bars: MultiProgress,
     downloads: HashMap<String, ProgressBar>,
     cells: Option<ProgressBar>,
+    /// The names of the inputs to `check`.
+    inputs: HashSet<String>,
     /// What each started cluster is doing.
     clusters: BTreeMap<String, &'static str>,
 }
@@ -56,7 +58,8 @@ impl Screen {
     fn show(&mut self, event: Event) {
         match event {
             Event::Download { file, progress } => return self.download(file, progress),
-            Event::RunStarted(RunInfo { columns, jobs, .. }) => {
+            Event::RunStarted(RunInfo { columns, jobs, suites, .. }) => {
+                self.inputs = suites.into_iter().filter(|suite| suite.install).map(|suite| suite.name).collect();
                 let tests = jobs.div_ceil(columns.max(1));
                 self.say(&format!("running {} on {}", counted(tests, "test"), counted(columns, "cluster")));
                 let bar = self.bar("{elapsed:>4} {bar:24} {pos}/{len} {wide_msg}", Some(jobs as u64));
@@ -79,6 +82,7 @@ impl Screen {
                     let status = style(cell.status).for_stderr().apply_to(cell.status);
                     self.say(&format!("{}: {status}: {}/{}", cell.column, one_line(&cell.suite), one_line(&cell.test)));
                 }
+                self.say_input_finished(&entry.cells());
             }
             Event::ColumnFinished { cluster: ClusterInfo { column, .. }, tally, .. } => {
                 self.clusters.remove(&column.to_string());
@@ -95,6 +99,18 @@ impl Screen {
         if let Some(bar) = &self.cells {
             bar.set_message(self.clusters.iter().map(|(column, doing)| format!("{column} {doing}")).join(", "));
         }
+    }
+
+    /// A log has no bar, and would be silent for as long as nothing fails.
+    fn say_input_finished(&self, cells: &[&Cell]) {
+        let (Some(first), Some(bar), true) = (cells.first(), &self.cells, self.bars.is_hidden()) else { return };
+        let outcome = match first.scenario {
+            Some(scenario) => format!("{scenario} {}", first.status),
+            None if self.inputs.contains(&first.suite) => Tally::of(cells.iter().copied()).to_string(),
+            None => return,
+        };
+        let progress = format!("[{}/{}]", bar.position(), bar.length().unwrap_or_default().max(bar.position()));
+        self.say(&format!("{progress} {}: {}: {outcome}", first.column, one_line(&first.suite)));
     }
 
     fn download(&mut self, file: String, progress: DownloadProgress) {

@@ -13,7 +13,9 @@ use super::{
     one_line,
     profiles::{ProfileGrid, ProfileRow},
     terms::{INSTALLS, Terms},
-    text::{REUSED, caveats, change_title, installs_on, label, reuse_mark, symbol, upgraded_from},
+    text::{
+        REUSED, caveats, change_title, installs_on, label, prefixed, reuse_mark, scenarios_on, symbol, upgraded_from,
+    },
 };
 use crate::{
     model::Column,
@@ -56,7 +58,9 @@ pub fn last_lines(results: &Results) -> Vec<String> {
         lines.push(format!("{}: {}", change_title(change, &columns), terms.summarize(change)));
     }
     for section in &sections {
-        lines.extend(installs_on(section, &columns).map(|text| format!("input {} {text}", one_line(&section.name))));
+        let (name, from) = (one_line(&section.name), prefixed(", from ", section.from.as_deref().map(one_line)));
+        lines.extend(installs_on(section, &columns).map(|text| format!("input {name} {text}{from}")));
+        lines.extend(scenarios_on(section).map(|text| format!("input {name}: {text}")));
     }
     let says_more =
         sections.len() > 1 || !headline.limits.is_empty() || columns.iter().any(|column| column.profile.is_some());

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     model::Column,
-    results::{Cell, Results, Score, Section, Skips, Status, VersionChange, WorksOn, untested_minors},
+    results::{Cell, Results, Score, Section, Skips, Status, VersionChange, WorksOn, untested_minors, works_on},
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -48,6 +48,33 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
         WorksOn::Nowhere => format!("{verb} on none of the versions tested{untested}{helm}"),
         versions => format!("{verb} on {versions}{blocked}{untested}{helm}"),
     })
+}
+
+/// "render fails on 1.34; reapply, second pass on 1.33–1.34", for the scenarios of an input to `check`.
+pub(super) fn scenarios_on(section: &Section<'_>) -> Option<String> {
+    section.rows.first()?.cells.iter().flatten().next()?.scenario?;
+    let mut claims: Vec<(&str, String, Vec<&str>)> = Vec::new();
+    for (verb, works) in [("fail", false), ("pass", true)] {
+        for row in &section.rows {
+            let verdicts = row.cells.iter().flatten().map(|cell| (&cell.column, cell.status.works() == Some(works)));
+            let Some(versions) = verdicts.clone().any(|(_, holds)| holds).then(|| works_on(verdicts)) else { continue };
+            match claims.iter_mut().find(|claim| (claim.0, &claim.1) == (verb, &versions)) {
+                Some((.., names)) => names.push(row.test),
+                None => claims.push((verb, versions, vec![row.test])),
+            }
+        }
+    }
+    let claim = |(verb, versions, names): (&str, String, Vec<&str>)| {
+        let ending = if names.len() > 1 {
+            ""
+        } else if verb == "pass" {
+            "es"
+        } else {
+            "s"
+        };
+        format!("{} {verb}{ending} on {versions}", names.join(", "))
+    };
+    Some(if claims.is_empty() { "no scenario was tested".to_owned() } else { claims.into_iter().map(claim).join("; ") })
 }
 
 /// "1.21.2 → 1.22.4".

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{CallRecord, Concern, Difference, RowList, ShardInfo, StepFailure};
 use crate::{
     judge::{Rule, Status},
-    model::{Column, Digest},
+    model::{Column, Digest, Scenario},
 };
 
 pub const FORMAT: u32 = 1;
@@ -61,6 +61,9 @@ pub struct SuiteInfo {
     /// The input is installed as an upgrade from an earlier release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upgrade: bool,
+    /// That release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
     /// The rows are known only after a run. `tests` then has the one row that stands for the input or command itself.
     #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
     pub finds_rows: bool,
@@ -86,6 +89,9 @@ pub struct TestInfo {
 pub struct Cell {
     pub suite: String,
     pub test: String,
+    /// Set for a row of `check --lifecycle`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<Scenario>,
     #[serde(flatten)]
     pub column: Column,
     pub status: Status,
@@ -164,6 +170,7 @@ impl Cell {
         Self {
             suite: suite.to_owned(),
             test: test.to_owned(),
+            scenario: None,
             column: column.clone(),
             status,
             rule: None,

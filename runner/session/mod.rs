@@ -45,6 +45,7 @@ pub use pod_wait::PodHistory;
 pub use processes::Processes;
 pub use row_result::RowResult;
 use serde_json::Value;
+pub use server_object::ServerObject;
 pub use step::{Limit, RunnableStep, SHORTEST_WAIT, StepState, Timing, run_step};
 pub use target::{Changes, Lookup, Target};
 pub use testbed::{Dirs, Testbed, TestbedOptions};

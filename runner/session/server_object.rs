@@ -34,7 +34,7 @@ const KUBERNETES_FINALIZERS: [&str; 11] = [
 #[derive(Debug, Clone, Deserialize, Display)]
 #[serde(rename_all = "camelCase")]
 #[display("{kind} {}", namespace.iter().chain([name]).join("/"))]
-pub(super) struct ServerObject {
+pub struct ServerObject {
     #[serde(skip)]
     pub path: String,
     #[serde(skip)]
@@ -56,7 +56,7 @@ pub(super) struct ServerObject {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-pub(super) struct Annotations {
+pub struct Annotations {
     /// Set on the Secret of a ServiceAccount token.
     #[serde(rename = "kubernetes.io/service-account.name")]
     pub service_account: Option<String>,

@@ -1,15 +1,16 @@
 //! What `init` writes: a `matrix.yaml` that runs what the project has.
 
+mod charts;
 mod kubebuilder;
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use self::kubebuilder::Kubebuilder;
+use self::{charts::Charts, kubebuilder::Kubebuilder};
 use crate::{
     chainsaw::is_chainsaw,
-    input::{CHART_FILE, InputError, data_files_where},
+    input::{InputError, data_files_where},
     kuttl::{has_test_suite, is_kuttl},
 };
 
@@ -51,8 +52,12 @@ impl Starter {
             starter.found.extend(paths.iter().map(|path| format!("{tool} tests in {path}")));
             suites.extend(paths);
         }
-        let charts: Vec<String> = top_charts(&files).into_iter().map(inside).collect();
-        starter.found.extend(charts.iter().map(|path| format!("a chart in {path}")));
+        let charts = Charts::of(&root, &files)?;
+        let checks = charts.section();
+        if checks.is_some() {
+            starter.found.extend(charts.found);
+            starter.warnings.extend(charts.warnings);
+        }
 
         if starter.found.is_empty() {
             starter.add_suite("example", include_str!("example.yaml").to_owned());
@@ -67,11 +72,9 @@ impl Starter {
             matrix += &format!("suites: {}\n", list(&suites));
         }
         matrix.extend(sections);
-        if !charts.is_empty() {
+        if let Some(checks) = checks {
             starter.commands.push("check");
-            matrix +=
-                "# For `kubematrix check`: each chart with its own values, and with each ci/*-values.yaml.\nchecks:\n";
-            matrix.extend(charts.iter().map(|path| format!("  - {{path: {}, eachValues: true}}\n", scalar(path))));
+            matrix += &checks;
         }
         starter.files.insert(0, ("matrix.yaml".into(), matrix));
         Ok(starter)
@@ -113,14 +116,6 @@ fn chainsaw_paths(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
         }
     }
     paths
-}
-
-/// The charts among `files`, without their subcharts.
-fn top_charts(files: &[PathBuf]) -> Vec<&Path> {
-    let chart_files = files.iter().filter(|file| file.ends_with(CHART_FILE));
-    let charts: Vec<&Path> = chart_files.filter_map(|file| file.parent()).collect();
-    let is_top = |chart: &&Path| !charts.iter().any(|other| other != chart && chart.starts_with(other));
-    charts.iter().copied().filter(is_top).collect()
 }
 
 fn shown(path: &Path) -> String {

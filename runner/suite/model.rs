@@ -12,7 +12,7 @@ use super::{InputDigest, footprint::Footprint};
 use crate::{
     cluster::Image,
     judge::{KnownFailure, RowMarks, Skip},
-    model::{Digest, Range, Requirement, Version},
+    model::{Digest, Range, Requirement, Scenario, Version},
     results::{SuiteInfo, TestInfo},
     session::{NotPassed, RowResult, Session},
     steps::InstallStep,
@@ -36,6 +36,8 @@ pub struct Suite {
     pub files: Vec<PathBuf>,
     /// For a chart: the version of the helm that installs it.
     pub helm: Option<String>,
+    /// For an upgrade: the earlier release.
+    pub from: Option<String>,
     /// The charts that the suite installs, and that helm can render.
     pub charts: Vec<Digest>,
 }
@@ -49,6 +51,8 @@ pub enum Rows {
     Objects,
     /// The objects that the suite's one test upgrades from an earlier release.
     UpgradedObjects,
+    /// The scenarios of one input's lifecycle. Each is a test with a cluster to itself.
+    Scenarios,
     /// The results that the suite's one test reports.
     Reported,
 }
@@ -89,6 +93,9 @@ pub struct Test {
     pub row_marks: BTreeMap<String, RowMarks>,
     /// What the test lists, and what its steps and the suite's setup imply.
     pub requires: BTreeSet<Requirement>,
+    /// If no column has what the test requires, it gets no row.
+    pub is_optional: bool,
+    pub scenario: Option<Scenario>,
     pub exclusive: bool,
     /// Why the test is skipped on every column.
     pub skip: Option<Skip>,
@@ -186,6 +193,16 @@ impl Suite {
         }
     }
 
+    pub fn of_scenarios(name: String, tests: Vec<Arc<Test>>) -> Self {
+        let isolation = Isolation { cluster: ClusterNeed::Any, parallel: 1, clean_up: true, is_shardable: true };
+        Self { tests, rows: Rows::Scenarios, isolation: Some(isolation), ..Self::new(name) }
+    }
+
+    /// Whether the suite comes from an input to `check`.
+    pub fn is_check(&self) -> bool {
+        matches!(self.rows, Rows::Objects | Rows::UpgradedObjects | Rows::Scenarios)
+    }
+
     pub fn info(&self) -> SuiteInfo {
         let test = |test: &Arc<Test>| TestInfo { name: test.name.clone(), description: test.description.clone() };
         SuiteInfo {
@@ -193,6 +210,7 @@ impl Suite {
             description: self.description.clone(),
             install: matches!(self.rows, Rows::Objects | Rows::UpgradedObjects),
             upgrade: self.rows == Rows::UpgradedObjects,
+            from: self.from.clone(),
             finds_rows: self.has_dynamic_rows(),
             helm: self.helm.clone(),
             charts: self.charts.clone(),
@@ -202,7 +220,7 @@ impl Suite {
 
     /// Whether the rows are known only once the suite has run.
     pub fn has_dynamic_rows(&self) -> bool {
-        self.rows != Rows::Tests
+        !matches!(self.rows, Rows::Tests | Rows::Scenarios)
     }
 
     pub fn cleans_up(&self) -> bool {
@@ -248,6 +266,8 @@ impl Test {
             known_failures: Vec::new(),
             row_marks: BTreeMap::new(),
             requires: BTreeSet::new(),
+            is_optional: false,
+            scenario: None,
             exclusive: false,
             skip: None,
             namespace: None,

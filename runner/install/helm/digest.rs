@@ -30,14 +30,19 @@ impl Chart {
             digester.add(plain_file_digest(file)?);
         }
         let ignored = HelmIgnore::of(&self.path);
-        let inner = |entry: &DirEntry| entry.path().strip_prefix(&self.path).unwrap_or(entry.path()).to_owned();
+        let location = self.location();
+        let inner = |entry: &DirEntry| {
+            let path = entry.path();
+            path.strip_prefix(&location).or(path.strip_prefix(&self.path)).unwrap_or(path).to_owned()
+        };
         let is_read = |entry: &DirEntry| {
             entry.depth() == 0
                 || entry.file_name() == IGNORE_FILE
                 || !(ignored.has(&inner(entry), entry.file_type().is_dir()) || self.output.contains(&inner(entry)))
         };
-        let walk = WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
-        for entry in walk.into_iter().filter_entry(is_read) {
+        let built = self.view.as_ref().filter(|view| view.has_dependencies).map(|view| view.subcharts());
+        let walk = |dir| WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_read);
+        for entry in [&self.path].into_iter().chain(&built).flat_map(walk) {
             let entry = entry.ok()?;
             if entry.file_name() == "values.schema.json"
                 && refers_elsewhere(&serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?)

@@ -123,11 +123,12 @@ impl Installer<'_> {
         let mut objects = Vec::new();
         for mut row in self.rows([&crds[..], &templates, &hooks].concat(), run.namespace) {
             let role = match &is_among(&hooks, &row).then(|| row.manifest.object()) {
-                Some(Ok(hook)) if run.verb.includes(hook) => HelmRole::Hook,
+                Some(Ok(hook)) if run.verb.runs(hook) => HelmRole::Hook,
                 Some(Ok(_)) => HelmRole::OtherHook,
                 _ if is_among(&crds, &row) => HelmRole::Crd,
                 _ => HelmRole::Template,
             };
+            row.is_template = role == HelmRole::Template;
             row.is_hook = matches!(role, HelmRole::Hook | HelmRole::OtherHook);
             let is_served_by_pod = self.inventory.api_service_of(row.manifest.header.api_version()).is_some();
             let key = match is_served_by_pod && !self.capabilities.runs_containers() {
@@ -204,10 +205,8 @@ impl Installer<'_> {
                 let has_own_crd = own_crds.iter().any(|crd| crd.defines_kind_of(&object));
                 if let Some(failure) = one.row.failure().filter(|_| has_own_crd) {
                     failure.message += match run.verb {
-                        HelmVerb::Install => {
-                            "; helm looks up every kind before it creates any template, so its CRD must be in crds/"
-                        }
                         HelmVerb::Upgrade => "; helm looks up every kind first, and an upgrade does not install crds/",
+                        _ => "; helm looks up every kind before it creates any template, so its CRD must be in crds/",
                     };
                     one.row.lacks_crd = false;
                 }

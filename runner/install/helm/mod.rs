@@ -1,36 +1,39 @@
 //! Charts, which real helm renders, installs and upgrades.
 
 mod blame;
+mod dependencies;
 mod digest;
 mod install;
+mod operate;
 mod release;
 mod render;
+mod repositories;
 mod run;
 mod suffix;
 mod unsent;
 mod usable;
 mod values;
+mod view;
 mod watch;
 
 use std::{
-    fs,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use itertools::Itertools;
-use serde::Deserialize;
+
 use tokio::process::Command;
 
-use self::values::Values;
+pub(super) use self::{dependencies::DependencyBuilder, view::Linker};
+use self::{values::Values, view::View};
 use super::{DEFAULT_NAMESPACE, Source};
 use crate::{
     binaries::HelmVersion,
-    host::{REDUCED_GO_GC, Scratch},
-    input::{CHART_FILE, Document, IGNORE_FILE, OwnFiles},
-    model::{Digest, Fault, FaultContext, Object},
+    host::{Captured, REDUCED_GO_GC, require_tool_success, run_captured},
+    input::{Abort, ChartFile},
+    model::{Digest, Fault, Object},
 };
 
 pub(super) const RENDER_LIMIT: Duration = Duration::from_secs(300);
@@ -46,6 +49,7 @@ pub struct Helm {
     pub digest: Option<Digest>,
 }
 
+#[derive(Clone)]
 pub struct Chart {
     pub helm: Helm,
     /// The chart's path as the user wrote it.
@@ -56,34 +60,59 @@ pub struct Chart {
     values: Values,
     /// The files that kubematrix writes into the chart's directory.
     output: Vec<PathBuf>,
-    /// A linked copy of the chart that ignores `output`, for helm to read. `None` if there is no `output`.
-    view: Option<Scratch>,
+    view: Option<Arc<View>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, derive_more::Display)]
 #[display(rename_all = "lowercase")]
-enum HelmVerb {
+pub(super) enum HelmVerb {
     Install,
     Upgrade,
+    Uninstall,
+    Test,
+}
+
+impl Helm {
+    fn command(&self) -> Command {
+        let mut helm = Command::new(&self.path);
+        helm.envs([REDUCED_GO_GC]).env_remove("HELM_DEBUG");
+        helm
+    }
 }
 
 impl Chart {
-    pub(super) fn new(helm: Helm, path: &Path, source: &Source, own: &OwnFiles) -> Result<Arc<Self>, Fault> {
+    pub(super) async fn new(path: &Path, source: &Source, mut linker: Linker<'_, '_>) -> Result<Arc<Self>, Abort> {
         // Otherwise helm could take the path for the name of a chart in a repository.
         let path: PathBuf = Path::new(".").join(path).components().collect();
-        let output = if path.is_dir() { own.output_in(&path) } else { Vec::new() };
-        let view = (!output.is_empty()).then(|| view_without(&path, &output)).transpose()?;
+        let output = if path.is_dir() { linker.own.output_in(&path) } else { Vec::new() };
+        let (view, helm) = (View::of(&path, &output, &mut linker).await?.map(Arc::new), linker.helm.clone());
         let release = source.release.clone().unwrap_or_else(|| release_named_for(&path));
         let namespace = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).to_owned();
         Ok(Arc::new(Self { helm, path, release, namespace, values: Values::of(source), output, view }))
     }
 
+    /// The same chart and values under another name. That is no shorter, so it meets any limit on names first.
+    pub(super) fn as_other_release(&self, namespace: &str) -> Self {
+        let release = other_name(&self.release, LONGEST_RELEASE_NAME);
+        Self { release, namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    /// Where helm reads the chart.
+    fn location(&self) -> PathBuf {
+        self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path())
+    }
+
+    /// For a verb that takes the chart and its values.
     fn command(&self, verb: &str, namespace: &str, flags: &[String]) -> Command {
-        let location = self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path().join("chart"));
-        let mut helm = Command::new(&self.helm.path);
-        helm.envs([REDUCED_GO_GC]).env_remove("HELM_DEBUG");
-        helm.args([verb, "--namespace", namespace]).args(self.values.flags()).args(flags);
-        helm.args(["--", &self.release]).arg(location);
+        let mut helm =
+            self.release_command(verb, namespace, &Vec::from_iter(self.values.flags().chain(flags.to_vec())));
+        helm.arg(self.location());
+        helm
+    }
+
+    fn release_command(&self, verb: &str, namespace: &str, flags: &[String]) -> Command {
+        let mut helm = self.helm.command();
+        helm.args([verb, "--namespace", namespace]).args(flags).args(["--", &self.release]);
         helm
     }
 
@@ -92,20 +121,52 @@ impl Chart {
         let errors = String::from_utf8_lossy(stderr);
         let Some(view) = &self.view else { return errors.into_owned() };
         let errors = errors.lines().filter(|line| !line.contains("found symbolic link in path")).join("\n");
-        errors.replace(&*view.path().join("chart").to_string_lossy(), &self.path.to_string_lossy())
+        errors.replace(&*view.path().to_string_lossy(), &self.path.to_string_lossy())
     }
 }
 
 impl HelmVerb {
-    /// Whether this operation creates `object`: any object that is no hook, or a hook for this operation.
-    fn includes(self, object: &Object) -> bool {
-        let is_own = |event: &str| event.trim().to_lowercase().ends_with(&self.to_string());
-        hook_events(object).is_none_or(|events| events.split(',').any(is_own))
+    /// Whether `object` is a hook that this operation runs.
+    pub fn runs(self, object: &Object) -> bool {
+        let own = if self == Self::Uninstall { "delete".to_owned() } else { self.to_string() };
+        hook_operations(object).contains(&own)
     }
+}
+
+/// The operations that a hook is for, such as `upgrade` for `pre-upgrade`.
+pub(super) fn hook_operations(hook: &Object) -> Vec<String> {
+    let events = hook_events(hook).unwrap_or_default().to_lowercase();
+    let events = events.split(',').map(str::trim).filter(|event| !event.is_empty());
+    events
+        .map(|event| {
+            event
+                .trim_start_matches("pre-")
+                .trim_start_matches("post-")
+                .trim_end_matches("-success")
+                .to_owned()
+        })
+        .collect()
+}
+
+/// `name-2`, within `longest` bytes.
+pub(super) fn other_name(name: &str, longest: usize) -> String {
+    let stem = name[..name.floor_char_boundary(longest - 2)].trim_end_matches('.');
+    Some(format!("{stem}-2"))
+        .filter(|other| other != name)
+        .unwrap_or_else(|| format!("{stem}-3"))
 }
 
 pub(super) fn hook_events(object: &Object) -> Option<&str> {
     object.annotation("helm.sh/hook")
+}
+
+/// A fault, unless helm has succeeded or has refused in its usual way.
+async fn run_without_cluster(helm: &mut Command) -> Result<Captured, Fault> {
+    let captured = run_captured(helm.env("KUBECONFIG", "/dev/null"), RENDER_LIMIT).await?;
+    match captured.status.and_then(|status| status.code()) {
+        Some(1) if captured.shortage.is_none() => Ok(captured),
+        _ => require_tool_success(helm, &captured).map(|()| captured),
+    }
 }
 
 /// What helm says went wrong, on one line.
@@ -119,37 +180,10 @@ fn error_of(errors: &str) -> String {
 }
 
 fn release_named_for(chart: &Path) -> String {
-    #[derive(Deserialize)]
-    struct ChartFile {
-        name: String,
-    }
-    let metadata = Document::read(&chart.join(CHART_FILE)).and_then(|document| document.parse::<ChartFile>());
-    let by_file = || chart.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let name = metadata.ok().flatten().map_or_else(by_file, |metadata| metadata.name).to_lowercase();
+    let named = chart.is_dir().then(|| ChartFile::of(chart).name).filter(|name| !name.is_empty());
+    let name = named
+        .unwrap_or_else(|| chart.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+        .to_lowercase();
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     name[..name.len().min(LONGEST_RELEASE_NAME)].trim_matches('-').to_owned()
-}
-
-/// helm packs every file of a chart into the release, which has a limit that reports and logs would soon pass.
-fn view_without(chart: &Path, ignored: &[PathBuf]) -> Result<Scratch, Fault> {
-    let scratch = Scratch::new()?;
-    let dir = scratch.path().join("chart");
-    let build = || -> std::io::Result<()> {
-        fs::create_dir(&dir)?;
-        for entry in fs::read_dir(std::path::absolute(chart)?)? {
-            let entry = entry?;
-            if entry.file_name() != IGNORE_FILE {
-                symlink(entry.path(), dir.join(entry.file_name()))?;
-            }
-        }
-        let mut rules = fs::read(chart.join(IGNORE_FILE)).unwrap_or_default();
-        for path in ignored {
-            let path = path.to_string_lossy();
-            let escaped = lazy_regex::regex!(r"[\\*?\[]").replace_all(&path, r"\$0");
-            rules.extend(format!("\n/{escaped}").bytes());
-        }
-        fs::write(dir.join(IGNORE_FILE), rules)
-    };
-    build().doing(format_args!("link the files of {}", chart.display()))?;
-    Ok(scratch)
 }

@@ -1,4 +1,4 @@
-//! One `helm install` or `helm upgrade`, through the relay.
+//! One run of helm that changes a release, through the relay.
 
 use std::time::Duration;
 
@@ -55,16 +55,18 @@ impl Installer<'_> {
         let session = &*self.session;
         let runs_hooks = session.testbed.capabilities.runs_hooks();
         // Elsewhere helm would also wait for what only a running operator does.
-        let waits = self.options.wait && session.testbed.capabilities.runs_backends();
-        let is_new = session.api().get(Resource::item_in(NAMESPACES, namespace)).await?.is_not_found();
-        if !is_new {
+        let deploys = matches!(verb, HelmVerb::Install | HelmVerb::Upgrade);
+        let waits = deploys && self.options.wait && session.testbed.capabilities.runs_backends();
+        let is_new = deploys && session.api().get(Resource::item_in(NAMESPACES, namespace)).await?.is_not_found();
+        if deploys && !is_new {
             session.namespace.prepare_other(&session.testbed, namespace).await?;
         }
         let switches = [("--no-hooks", !runs_hooks), ("--wait", waits), ("--create-namespace", is_new)];
         let mut flags: Vec<String> =
             switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()).collect();
         flags.push(format!("--timeout={}ms", self.options.timeout.0.as_millis()));
-        let mut helm = chart.command(&verb.to_string(), namespace, &flags);
+        let command = if deploys { Chart::command } else { Chart::release_command };
+        let mut helm = command(chart, &verb.to_string(), namespace, &flags);
         let relay = Relay::new(session, Webhooks::DisarmThoseWithService { assumed: &self.inventory.assumed });
         let (mut workloads, mut warnings) = (Vec::new(), Vec::new());
         let began = Instant::now();
@@ -81,7 +83,7 @@ impl Installer<'_> {
         };
         let ending = tokio::select! {
             ending = run_to_end => ending?,
-            ending = watch(self, chart, &relay, waits, &mut workloads) => ending?,
+            ending = watch(self, chart, verb, &relay, waits, &mut workloads) => ending?,
         };
         Ok(HelmCommand { chart, namespace, verb, runs_hooks, log: relay.log.into_inner(), workloads, ending, warnings })
     }
@@ -93,6 +95,11 @@ impl HelmCommand<'_> {
         let request = format!("helm {} {} {}", self.verb, self.chart.release, self.chart.path.display());
         Box::new(Failure { message, timed_out: *timed_out, ..Failure::default() })
             .with_exchange(Exchange::command(request, stderr.clone()))
+    }
+
+    /// What the Pods that helm has waited for were assumed to have.
+    pub fn assumptions(&self) -> impl Iterator<Item = &String> {
+        self.workloads.iter().flat_map(|(_, tracked)| &tracked.assumptions)
     }
 
     /// Adds what was seen while helm waited for the row's object. Returns whether that wait is why helm did not succeed.

@@ -24,7 +24,8 @@ impl HelmCommand<'_> {
             .profile
             .as_ref()
             .and_then(|profile| profile.version_suffix.as_deref());
-        let Some(suffix) = suffix.filter(|_| self.verb == HelmVerb::Install && may_read_version(&self.chart.path))
+        let Some(suffix) =
+            suffix.filter(|_| self.verb == HelmVerb::Install && may_read_version(&self.chart.location()))
         else {
             return Ok(None);
         };

@@ -5,11 +5,8 @@ use std::{fs::File, io::Read, path::Path};
 use flate2::read::GzDecoder;
 use lazy_regex::regex;
 
-use super::{Chart, OUTSIDE_KUBE_VERSION, RENDER_LIMIT, error_of};
-use crate::{
-    host::{require_tool_success, run_captured},
-    model::Fault,
-};
+use super::{Chart, OUTSIDE_KUBE_VERSION, error_of, run_without_cluster};
+use crate::model::Fault;
 
 const MINORS: std::ops::RangeInclusive<u16> = 16..=40;
 const LARGEST_TEMPLATE: u64 = 5 << 20;
@@ -28,7 +25,7 @@ impl Chart {
         if first.contains("library charts are not installable") {
             return Ok(false);
         }
-        let templates = templates_of(&self.path);
+        let templates = templates_of(&self.location());
         let mentions = |word| templates.iter().any(|template| template.text.contains(word));
         let is_by_version = |error: &String| error.contains(OUTSIDE_KUBE_VERSION);
         let is_in_templates =
@@ -68,12 +65,9 @@ impl Chart {
 
     /// What `helm template` says is wrong, with no cluster.
     pub async fn render_error(&self, flags: &[String]) -> Result<Option<String>, Fault> {
-        let mut helm = self.command("template", &self.namespace, flags);
-        let captured = run_captured(helm.env("KUBECONFIG", "/dev/null"), RENDER_LIMIT).await?;
-        match captured.status.and_then(|status| status.code()) {
-            Some(1) if captured.shortage.is_none() => Ok(Some(error_of(&self.errors(&captured.stderr)))),
-            _ => require_tool_success(&helm, &captured).map(|()| None),
-        }
+        let captured = run_without_cluster(&mut self.command("template", &self.namespace, flags)).await?;
+        let has_failed = captured.status.is_some_and(|status| !status.success());
+        Ok(has_failed.then(|| error_of(&self.errors(&captured.stderr))))
     }
 }
 

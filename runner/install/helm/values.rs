@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{host::csv_quoted, input::Document, install::Source, secrets};
 
+#[derive(Clone)]
 pub(super) struct Values {
     pub files: Vec<PathBuf>,
     /// `--set` and `--set-string`.

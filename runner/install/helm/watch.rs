@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Chart, render::Rendered, run::Ending};
+use super::{Chart, HelmVerb, render::Rendered, run::Ending};
 use crate::{
     install::{
         Installer,
@@ -20,6 +20,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub(super) async fn watch(
     installer: &Installer<'_>,
     chart: &Chart,
+    verb: HelmVerb,
     relay: &Relay<'_>,
     waits_for_all: bool,
     workloads: &mut Vec<(ObjectKey, TrackedWorkload)>,
@@ -69,8 +70,12 @@ pub(super) async fn watch(
         for (key, tracked) in workloads.iter() {
             match &tracked.state {
                 PodsState::Pending(_) | PodsState::Started => {}
+                PodsState::Blocked(reason) if verb == HelmVerb::Test => {
+                    return Ok(Ending::Stuck(key.clone(), reason.clone()));
+                }
                 PodsState::Refused(reason) | PodsState::Blocked(reason) => {
-                    return Ok(Ending::Stuck(key.clone(), format!("its Pods do not start: {reason}")));
+                    let reason = format!("its Pods do not start: {reason}");
+                    return Ok(Ending::Stuck(key.clone(), reason));
                 }
                 PodsState::Unknown(reason) => return Ok(Ending::NotExercised(key.clone(), not_exercised(reason))),
             }

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-pub(super) use self::workload::{Workload, core_path, is_refused};
+pub(super) use self::workload::{Workload, core_path, in_namespace, is_refused};
 use self::{blocker::BlockerKind, workload::NamespacePods};
 use super::{Installation, Installer, Row, inventory::Inventory};
 use crate::{

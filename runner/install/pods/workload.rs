@@ -233,7 +233,7 @@ pub(in crate::install) fn core_path(namespace: &str, resource: &str, name: &str)
     Resource::item_in(&in_namespace("/api/v1", namespace, resource), name)
 }
 
-pub(super) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
+pub(in crate::install) fn in_namespace(root: &str, namespace: &str, resource: &str) -> String {
     format!("{}/{resource}", Resource::item_in(&format!("{root}/namespaces"), namespace))
 }
 

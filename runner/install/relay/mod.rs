@@ -44,6 +44,8 @@ pub(super) struct Relay<'a> {
 #[derive(Default)]
 pub(super) struct WriteLog {
     pub writes: Vec<LoggedWrite>,
+    /// The deletions that were refused or faked.
+    pub undone_deletions: Vec<(ObjectKey, Answer)>,
     /// The Secret in which helm has stored the new release.
     pub release: Option<Response>,
     /// Objects whose read failed for want of a conversion webhook.
@@ -218,7 +220,11 @@ impl<'a> Relay<'a> {
                 self.log.lock().release = Some(response.clone());
             }
         }
-        if !is_release && request.method != Method::DELETE && !request.is_dry_run() {
+        if request.method == Method::DELETE {
+            if matches!(answer, Answer::Faked(_)) || !(response.is_success() || response.is_not_found()) {
+                self.log.lock().undone_deletions.push((key, answer));
+            }
+        } else if !is_release && !request.is_dry_run() {
             let mut log = self.log.lock();
             let precedes_release = log.release.is_none();
             log.writes

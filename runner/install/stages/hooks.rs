@@ -11,7 +11,7 @@ use crate::{
     install::{
         Installer, Row,
         direct::WriteMode,
-        helm::hook_events,
+        helm::{hook_events, hook_operations},
         inventory::pod_spec_pointer,
         pods::{PodObserver, Workload, is_refused},
         references::REFERENCES,
@@ -33,7 +33,8 @@ impl Installer<'_> {
         for row in rows {
             let Some(unrun) = row.unrun_hook.take() else { continue };
             let Ok(hook) = row.manifest.object() else { continue };
-            let is_sibling = |other: &Object| operations(other).any(|one| operations(&hook).any(|own| own == one));
+            let is_sibling =
+                |other: &Object| hook_operations(other).iter().any(|one| hook_operations(&hook).contains(one));
             let siblings: Vec<_> = hooks.iter().filter(|(other, _)| is_sibling(other)).collect();
             let grants = self.create_grants(&hook, &siblings).await?;
             let is_created = |other: &Object| grants.iter().any(|(grant, _)| *grant == other);
@@ -112,7 +113,7 @@ impl Installer<'_> {
         }
         let events = hook_events(hook).unwrap_or_default().to_owned();
         let mut found = vec![ObjectEvidence::DryRunHook { events, runs_now, refusal }];
-        let comes_later = operations(hook).any(|operation| !["install", "test"].contains(&operation));
+        let comes_later = hook_operations(hook).iter().any(|operation| !["install", "test"].contains(&&**operation));
         if let Some(pod) = pod.filter(|_| comes_later).and_then(|trial| trial.decode("read a Pod").ok()) {
             let mut inventory = self.inventory.clone();
             siblings.iter().for_each(|(_, sibling)| inventory.add_unrun(sibling));
@@ -126,12 +127,6 @@ impl Installer<'_> {
 /// Whether `other` is the namespace or the CRD of `hook`.
 fn is_prerequisite(other: &Object, hook: &Object, namespace: &str) -> bool {
     (other.kind(), other.name()) == ("Namespace", Some(namespace)) || other.defines_kind_of(hook)
-}
-
-/// The helm operations that a hook is for, such as `upgrade` for `pre-upgrade`.
-fn operations(hook: &Object) -> impl Iterator<Item = &str> {
-    let events = hook_events(hook).unwrap_or_default().split(',').map(str::trim);
-    events.map(|event| event.trim_start_matches("pre-").trim_start_matches("post-").trim_end_matches("-success"))
 }
 
 /// A dry run cannot have what sibling hooks would create, so references to that are removed. Other mistakes then show.

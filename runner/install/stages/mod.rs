@@ -40,12 +40,17 @@ impl Installer<'_> {
     pub async fn run_stages(&mut self, Installation { refusal, rows, .. }: &mut Installation) -> Result<(), Fault> {
         if refusal.is_none() {
             self.check_pod_admission(rows).await?;
-            let startup = self.pod_startup(rows, self.options.wait).await?;
-            let workloads = rows.iter_mut().filter(|row| row.is_installed_workload());
-            workloads.zip(startup).for_each(|(row, evidence)| self.apply_evidence(row, evidence));
+            self.check_pod_startup(rows).await?;
             self.check_backends(rows).await?;
         }
         self.check_unrun_hooks(rows).await
+    }
+
+    pub async fn check_pod_startup(&self, rows: &mut [Row]) -> Result<(), Fault> {
+        let startup = self.pod_startup(rows, self.options.wait).await?;
+        let workloads = rows.iter_mut().filter(|row| row.is_installed_workload());
+        workloads.zip(startup).for_each(|(row, evidence)| self.apply_evidence(row, evidence));
+        Ok(())
     }
 
     /// Skips each object that the server refused for want of something that the write policy held back.
