@@ -12,8 +12,9 @@ use self::bench::Bench;
 const KUBEMATRIX: &str = env!("CARGO_BIN_EXE_kubematrix");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DEFAULT_ROUNDS: usize = 3;
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 10] = [
     ("charts", scripts::charts),
+    ("lifecycle", scripts::lifecycle),
     ("profiles", scripts::profiles),
     ("envtest", scripts::envtest),
     ("suites", suites::suites),

@@ -81,6 +81,24 @@ pub fn charts(bench: &Bench) -> Outcome<Figures> {
     ])
 }
 
+pub fn lifecycle(bench: &Bench) -> Outcome<Figures> {
+    copy_charts(bench)?;
+    let (kubectl, helm) = (tool(bench, "1.34", "kubectl")?, tool(bench, "1.34", "helm")?);
+    let versions = CHART_VERSIONS.join(",");
+    let ours = bench
+        .run(&["check", "charts", "--lifecycle", "--versions", &versions, "--fail-on", "never"])?
+        .seconds;
+    let words = [&format!("{ROOT}/benches/lifecycle.sh"), &helm, &kubectl, &bench.path("charts").display().to_string()];
+    let script = format!("{}/*/", shell_words::join(words));
+    let planes = planes(bench, &CHART_VERSIONS)?;
+    let shared = on_planes(bench, &planes, &kubectl, &script)?;
+    let isolated = on_planes(bench, &planes, &kubectl, &format!("ISOLATED=1 {script}"))?;
+    Ok(vec![
+        ("--lifecycle / a script with one install a chart", ours / shared),
+        ("--lifecycle / a script that isolates the scenarios", ours / isolated),
+    ])
+}
+
 pub fn envtest(bench: &Bench) -> Outcome<Figures> {
     let copy = r#"rm -rf operator; cp -r "$1/examples/go-operator" operator; cp matrix.lock operator; cd operator
         rm matrix.yaml; go test -run '^$' ./..."#;

@@ -17,6 +17,7 @@ use crate::{
     api::Request,
     host::{Backoff, Instant},
     model::{Fault, Place},
+    results::first_few,
     session::{Failure, NotPassed, ServerObject},
 };
 
@@ -40,7 +41,7 @@ impl Installer<'_> {
             }
         }
         let left = [self.until_gone(rows).await?, self.claims_left(rows).await?].concat();
-        notes.extend((!left.is_empty()).then(|| format!("left behind: {}", left.join(", "))));
+        notes.extend((!left.is_empty()).then(|| format!("left behind: {}", first_few(&left, ", "))));
         self.session.api().clear_discovery_cache();
         Ok(notes)
     }

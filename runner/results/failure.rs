@@ -1,12 +1,25 @@
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
+
+use itertools::Itertools;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{judge::Evidence, secrets};
 
+const MOST_ITEMS: usize = 5;
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 10;
+
+/// The first few of `items`, and how many more there are.
+pub fn first_few(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(MOST_ITEMS).join(separator);
+    match items.count() {
+        0 => shown,
+        more => format!("{shown}{separator}{more} more"),
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct FailureReport {

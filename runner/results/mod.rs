@@ -23,7 +23,7 @@ pub use crate::judge::Status;
 pub use calls::{ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, PolicyRule};
 pub use collector::{Collected, Collector};
 pub use event::{DownloadProgress, Event, Events, RunInfo};
-pub use failure::{Difference, Exchange, FailureReport, Peer, StepFailure, clip};
+pub use failure::{Difference, Exchange, FailureReport, Peer, StepFailure, clip, first_few};
 pub use merge::merge;
 pub use model::{Cell, ClusterInfo, FORMAT, Results, RowId, SuiteInfo, TestInfo};
 pub use reuse::{EarlierCells, Fingerprints, RowList};

@@ -1,6 +1,8 @@
 //! What `init` recognises. `tests/go/` runs what it writes for a Go operator.
 
-use crate::project::Project;
+use std::collections::BTreeSet;
+
+use crate::project::{NEWEST, Project};
 
 #[test]
 fn a_kubebuilder_project_gets_its_manager_its_envtest_packages_and_its_chainsaw_tests() {
@@ -34,7 +36,36 @@ fn charts_and_kuttl_suites_are_listed_under_any_name() {
         .says("next: kubematrix run")
         .says("next: kubematrix check");
     let matrix = project.read("matrix.yaml");
-    assert!(matrix.ends_with("checks:\n  - {path: \"charts/a: #b\", eachValues: true}\n"), "{matrix}");
+    assert!(matrix.ends_with("checks:\n  - path: charts\n    eachValues: only\n"), "{matrix}");
     project.run(&["validate"]).exits(0).says("suite e2e: 1 test");
     assert!(!project.path("suites").exists());
+}
+
+#[test]
+fn what_chart_testing_would_install_is_checked() {
+    let project = Project::new();
+    let named = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Values.name }}'}}";
+    for chart in ["stable/app", "stable/old", "stable/retired", "stable/examples/demo", "elsewhere/app"] {
+        project.chart(chart, named);
+    }
+    let config = "chart-dirs: stable,incubator\nexcluded-charts: [old]\nexclude-deprecated: true\nupgrade: true
+chart-repos: ['mine=https://example.invalid/a?b=c']\nvalidate-maintainers: false";
+    project
+        .write("stable/app/ci/a-values.yaml", "name: a")
+        .write("stable/retired/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0, deprecated: true}")
+        .write(".github/workflows/ct.yaml", "on: push")
+        .write(".github/linters/ct.yaml", config)
+        .run(&["init"])
+        .exits(0)
+        .says("there is no chart in incubator")
+        .says("`upgrade` was not taken over");
+    assert!(
+        project
+            .read("matrix.yaml")
+            .contains("chartRepositories:\n  mine: \"https://example.invalid/a?b=c\"\n")
+    );
+    project.chart("stable/added", named).write("stable/added/values.yaml", "name: b");
+    project.run(&["check", "--versions", NEWEST]).exits(0).says("[2/2] ");
+    let inputs = BTreeSet::from_iter(project.cells().into_iter().map(|cell| cell.suite));
+    assert_eq!(Vec::from_iter(inputs), ["stable/added", "stable/app (ci/a-values.yaml)"]);
 }

@@ -140,6 +140,23 @@ impl Mirror {
         self.put(&file, packed);
     }
 
+    /// A chart repository at `path`, with these releases of the chart `name`. Each has a ConfigMap named after it.
+    pub fn charts(&self, path: &str, name: &str, versions: &[&str]) {
+        let entry = |version: &&str| {
+            let file = format!("{name}-{version}.tgz");
+            let about = format!("apiVersion: v2, name: {name}, version: {version}");
+            let template = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}-{version}}}}}");
+            let files = [
+                (format!("{name}/Chart.yaml"), format!("{{{about}}}")),
+                (format!("{name}/templates/a.yaml"), template),
+            ];
+            self.put(&format!("{path}/{file}"), gzip(&tar(&files)));
+            format!("  - {{{about}, urls: [{file}]}}\n")
+        };
+        let entries: String = versions.iter().map(entry).collect();
+        self.put(&format!("{path}/index.yaml"), format!("apiVersion: v1\nentries:\n  {name}:\n{entries}"));
+    }
+
     pub fn official_program(&self, path: &str, content: Vec<u8>) {
         self.put(&format!("release/{path}.sha256"), sha256(&content));
         self.put(&format!("release/{path}"), content);

@@ -52,6 +52,7 @@ pub struct Output {
 pub struct Cell {
     pub suite: String,
     pub test: String,
+    pub scenario: Option<String>,
     pub version: String,
     pub provider: String,
     pub cluster: Option<String>,

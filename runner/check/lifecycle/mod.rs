@@ -17,10 +17,9 @@ use crate::{
     install::{Installation, Installer, Package},
     judge::{Rule, Skip},
     model::{Place, Scenario},
+    results::first_few,
     session::{Failure, NotPassed, RowResult},
 };
-
-const MOST_FINDINGS: usize = 5;
 
 /// The notes on a scenario that has passed.
 type Outcome = Result<Vec<String>, NotPassed>;
@@ -119,8 +118,7 @@ fn require_whole(installation: &Installation) -> Result<(), NotPassed> {
 /// Fails with the first few findings, if there are any.
 fn require_none(context: &str, findings: &[Finding]) -> Result<(), NotPassed> {
     let Some((_, place)) = findings.first() else { return Ok(()) };
-    let more = (findings.len() > MOST_FINDINGS).then(|| format!("and {} more", findings.len() - MOST_FINDINGS));
-    let shown = findings.iter().take(MOST_FINDINGS).map(|(text, _)| text).chain(&more).join("; ");
+    let shown = first_few(findings.iter().map(|(text, _)| text), "; ");
     Err(Failure::new(format!("{context}: {shown}")).at(place))
 }
 

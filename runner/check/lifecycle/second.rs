@@ -19,10 +19,10 @@ pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Out
                 continue;
             };
             if installer.path_of(row).await? == *path {
-                shared.push(finding(row, "its metadata.name is the same in both"));
+                shared.push((row.result.name.clone(), row.manifest.place.clone()));
             }
         }
-        require_none(COLLIDES, &shared)?;
+        require_none(&format!("{COLLIDES}, since metadata.name is the same in both"), &shared)?;
     }
     require_success(&second, COLLIDES)?;
     installer.check_pod_startup(&mut second.rows).await?;

@@ -102,8 +102,12 @@ impl Installer<'_> {
         let Some(release) = &run.log.release else { return render().await };
         let stored = run.chart.objects_of_release(release)?;
         let early = || run.log.writes.iter().filter(|write| write.precedes_release);
-        if run.verb == HelmVerb::Upgrade || early().any(|write| matches!(write.answer, Answer::Faked(_))) {
+        let has_unsent_crds = run.verb == HelmVerb::Upgrade && run.chart.may_have_crds();
+        if has_unsent_crds || early().any(|write| matches!(write.answer, Answer::Faked(_))) {
             return Ok(Ok(Rendered { crds: render().await?.unwrap_or_default().crds, ..stored }));
+        }
+        if run.verb == HelmVerb::Upgrade {
+            return Ok(Ok(stored));
         }
         let place = Place::whole(run.chart.path.join("crds").display());
         let sent = early().unique_by(|write| &write.key).filter_map(|write| {

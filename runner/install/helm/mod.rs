@@ -102,6 +102,13 @@ impl Chart {
         self.view.as_ref().map_or_else(|| self.path.clone(), |view| view.path())
     }
 
+    /// A packed chart is not looked into.
+    fn may_have_crds(&self) -> bool {
+        let mut entries = walkdir::WalkDir::new(self.location()).follow_links(true).into_iter().flatten();
+        !self.path.is_dir()
+            || entries.any(|one| one.file_name() == "crds" || one.path().extension().is_some_and(|end| end == "tgz"))
+    }
+
     /// For a verb that takes the chart and its values.
     fn command(&self, verb: &str, namespace: &str, flags: &[String]) -> Command {
         let mut helm =

@@ -7,10 +7,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{HelmVerb, render::Rendered, run::HelmCommand};
-use crate::{model::Fault, session::Session};
+use crate::{model::Fault, results::first_few, session::Session};
 
 const ADVICE: &str = "a range matches such a version only if its bounds end in `-0`";
-const MOST_SHOWN: usize = 5;
 
 /// Each value of a rendering, by its object and its path there.
 type Fields = BTreeMap<(String, String), Value>;
@@ -43,8 +42,7 @@ impl HelmCommand<'_> {
         let (plain_again, suffixed_again) = (render(Some(suffix)).await?, render(None).await?);
         let found =
             differences([&plain, &plain_again.unwrap_or_default()], [&suffixed, &suffixed_again.unwrap_or_default()]);
-        let more = (found.len() > MOST_SHOWN).then(|| format!("{} more", found.len() - MOST_SHOWN));
-        let shown = found.into_iter().take(MOST_SHOWN).chain(more).join("; ");
+        let shown = first_few(found, "; ");
         Ok((!shown.is_empty()).then(|| format!("the suffix {suffix} changes what it renders ({ADVICE}): {shown}")))
     }
 }
