@@ -281,11 +281,13 @@ impl SuiteBuilder<'_, '_, '_> {
                 let hint = "both must be charts that install, or neither a chart";
                 Err(InputError::about(label, problem.hint(hint)).into())
             }
-            Err(Abort::Input(mut error)) => {
+            // Nobody can mend a commit, so the fresh install is still checked.
+            Err(Abort::Input(mut error)) if checkout.is_some() => {
                 error.message = shown(checkout.as_deref(), &error.message);
-                Err(error.into())
+                self.add_unusable(format!("{}{UPGRADE}", variant.name), error);
+                Ok(None)
             }
-            Err(fault) => Err(fault),
+            Err(other) => Err(other),
         }
     }
 

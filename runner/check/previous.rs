@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use crate::{
     host::{Scratch, run_tool},
-    input::{Abort, ChartFile, InputError},
+    input::{Abort, ChartDependency, ChartFile, InputError, Origin},
     model::{Fault, FaultContext, FaultKind, Problem, from_text},
 };
 
@@ -119,9 +119,10 @@ pub(super) fn git(dir: &Path) -> Command {
 /// `charts/` is seldom committed. What the user has built for the new chart spares the old one a download.
 fn share_dependencies(new: &Path, old: &Path) -> std::io::Result<()> {
     let pinned = |chart| ChartFile::locked(chart).unwrap_or_else(|| ChartFile::of(chart).dependencies);
+    let is_in_commit = |one: &ChartDependency| matches!(one.origin(), Origin::Local(path) if old.join(path).exists());
     let (mut shared, of_new, present) = (pinned(old), pinned(new), ChartFile::subcharts(old));
     shared.retain(|one| {
-        one.is_remote() && of_new.contains(one) && !present.iter().any(|(_, file)| file.name == one.name)
+        !is_in_commit(one) && of_new.contains(one) && !present.iter().any(|(_, file)| file.name == one.name)
     });
     for (path, file) in ChartFile::subcharts(new) {
         if path.is_file() && shared.iter().any(|one| one.name == file.name) {

@@ -79,14 +79,8 @@ impl PodTemplates {
     pub async fn restart_of(&self, api: &Api, row: &Row) -> Result<Option<String>, Fault> {
         let Some(RollingWorkload { path, .. }) = RollingWorkload::of(row) else { return Ok(None) };
         let Some(old) = self.0.get(&path).filter(|old| !old.is_null()) else { return Ok(None) };
-        let now = api.get(&path).await?;
-        let cause = match now.is_not_found() {
-            true => Some("it is deleted".to_owned()),
-            false => {
-                first_change(old, &now.body()["spec"]["template"]).map(|field| format!("spec.template{field} changes"))
-            }
-        };
-        Ok(cause.map(|cause| format!("its Pods would restart, since {cause}")))
+        let field = first_change(old, &api.get(&path).await?.body()["spec"]["template"]);
+        Ok(field.map(|field| format!("its Pods would restart, since spec.template{field} changes")))
     }
 }
 

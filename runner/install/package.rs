@@ -74,6 +74,10 @@ impl Package {
         Some(digester.digest())
     }
 
+    pub fn may_vary_by_chance(&self) -> bool {
+        matches!(&self.content, Content::Chart(chart) if chart.may_vary_by_chance())
+    }
+
     /// Whether anything in the package could need a node.
     pub fn may_have_pods(&self) -> bool {
         match &self.content {

@@ -56,7 +56,11 @@ fn dependencies_come_from_the_lock_and_then_from_the_cache_and_the_tree_stays_as
     mirror.requests();
     check(&["--reuse", "results"]).exits(0);
     assert!(project.cells().iter().all(|cell| cell.reused_from.is_some()));
-    project.write("repo/common/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_Valid}}");
+    // A chart's ignore file does not reach into a packed dependency.
+    project.write("repo/app/.helmignore", "tests/");
+    check(&["--offline"]).exits(0);
+    project
+        .write("repo/common/templates/tests/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_Valid}}");
     check(&["--offline", "--reuse", "results"]).exits(1);
     assert_eq!(project.failed_rows(), ["repo/app/ConfigMap Not_Valid"]);
     assert_eq!(mirror.requests(), [""; 0]);

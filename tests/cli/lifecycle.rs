@@ -3,7 +3,7 @@
 use crate::project::{NEWEST, Project};
 
 /// The input, the scenario, the status, and part of the message.
-const EXPECTED: [(&str, &str, &str, &str); 27] = [
+const EXPECTED: [(&str, &str, &str, &str); 29] = [
     ("sound", "reapply", "passed", ""),
     ("sound", "render", "passed", ""),
     ("sound", "second", "passed", ""),
@@ -14,7 +14,7 @@ const EXPECTED: [(&str, &str, &str, &str); 27] = [
     ("wholly-broken", "uninstall", "failed", "can never finish: Job clean"),
     ("looked-up", "reapply", "passed", ""),
     ("looked-up", "render", "failed", "Secret login: data.password"),
-    ("created-once", "reapply", "failed", "Secret login: it is deleted"),
+    ("created-once", "reapply", "failed", "Secret login: it is deleted; Pod web-1: it is deleted"),
     ("needs-lookup", "render", "failed", "there is no cluster"),
     (
         "timestamp",
@@ -23,6 +23,8 @@ const EXPECTED: [(&str, &str, &str, &str); 27] = [
         "Deployment web: its Pods would restart, since spec.template.metadata.annotations.at",
     ),
     ("timestamp", "render", "failed", "Deployment web: spec.template.metadata.annotations.at"),
+    ("unsorted", "reapply", "failed", "Secret users: data.all changes"),
+    ("unsorted", "render", "failed", "Secret users: stringData.all"),
     ("aggregated", "reapply", "failed", r#"conflict with "clusterrole-aggregation-controller": .rules"#),
     ("autoscaled", "reapply", "passed", "Deployment web sets spec.replicas"),
     ("scaled-up", "reapply", "failed", ".spec.replicas"),
@@ -60,6 +62,7 @@ fn each_scenario_has_a_verdict_of_its_own() {
         let found = (&*cell.suite, cell.scenario.as_deref(), &*cell.status, cell.message().contains(words));
         assert_eq!(found, (&*format!("{input} (lifecycle)"), Some(scenario), status, true), "{cell:#?}");
     }
+    assert!(!scenarios.iter().any(|cell| cell.message().contains("migrate-1")));
     // The password's start, plain and in base64.
     let results = project.read("results/results.json");
     assert!(!results.contains("opensesame") && !results.contains("b3BlbnNlc2Ft"));

@@ -25,6 +25,7 @@ fn other_peoples_objects_stay_as_they_were_and_their_client_sees_no_error() {
 
     check_hazards(&visitor);
     check_hazards_by_helm(&visitor);
+    check_lifecycle(&visitor);
     visitor.run(&["matrix", "--context", "kubematrix"]).exits(0);
     let skipped = |cell: &Cell| {
         cell.message()
@@ -105,6 +106,27 @@ fn check_hazards_by_helm(visitor: &Project) {
         assert!(!visitor.read("results/results.json").contains("podsBlocked"), "its hook would make the Secret");
         assert_eq!(rows.map(status), ["passed", "passed", "skipped", "skipped"], "helm {helm}");
     }
+}
+
+/// An uninstall of `theirs.yaml` would delete all that the other people have.
+fn check_lifecycle(visitor: &Project) {
+    for chart in ["looked-up", "kept-hook"] {
+        visitor.copy(&format!("tests/fixtures/lifecycle/{chart}"), chart);
+    }
+    visitor.run(&[
+        "check",
+        "looked-up",
+        "kept-hook",
+        "theirs.yaml",
+        "--lifecycle=second,uninstall",
+        "--context",
+        "kubematrix",
+    ]);
+    let scenarios = visitor.cells().into_iter().filter(|cell| cell.scenario.is_some());
+    assert_eq!(
+        Vec::from_iter(scenarios.map(|cell| cell.status)),
+        ["passed", "passed", "skipped", "skipped", "skipped"]
+    );
 }
 
 fn run_steps(visitor: &Project) {

@@ -99,7 +99,8 @@ fn workloads_get_the_same_verdicts_on_simulated_nodes_and_on_kind() {
 
 #[test]
 fn on_kind_a_charts_hooks_and_pods_really_run() {
-    let project = project(&format!("loadImages: [{SLEEP}]\n"));
+    let checks = "[{path: chart, lifecycle: test}, {path: chart, eachValues: only}]";
+    let project = project(&format!("loadImages: [{SLEEP}]\nchecks: {checks}\n"));
     let container =
         |command: &str| format!("containers: [{{name: c, image: '{SLEEP}', command: [/bin/sh, -c, '{command}']}}]");
     let job = format!(
@@ -107,17 +108,22 @@ fn on_kind_a_charts_hooks_and_pods_really_run() {
 spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, {}}}}}}}",
         container("exit {{ .Values.code }}")
     );
+    let test = |name: &str, code: u8| {
+        let spec = format!("restartPolicy: Never, {}", container(&format!("exit {code}")));
+        format!(
+            "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, annotations: {{helm.sh/hook: test}}}}, spec: {{{spec}}}}}\n"
+        )
+    };
     let pod = format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: app}}\nspec: {{{}}}", container("/bin/sleep 1000"));
     project
         .write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("chart/templates/tests.yaml", test("a-works", 0) + &test("b-breaks", 1))
         .write("chart/values.yaml", "code: 0")
         .write("chart/ci/failing-values.yaml", "code: 1")
         .write("chart/templates/all.yaml", format!("{job}\n---\n{pod}"));
-    project
-        .run(&["check", "chart", "--each-values", "--wait", "--cluster", "1.30.3-kind"])
-        .exits(1);
-    assert_eq!(project.failed_rows(), ["chart (ci/failing-values.yaml)/Job migrate"]);
-    assert_eq!(project.statuses().iter().filter(|status| *status == "passed").count(), 5);
+    project.run(&["check", "--wait", "--cluster", "1.30.3-kind"]).exits(1).says("b-breaks");
+    assert_eq!(project.failed_rows(), ["chart (lifecycle)/test", "chart (ci/failing-values.yaml)/Job migrate"]);
+    assert_eq!(project.statuses().iter().filter(|status| *status == "passed").count(), 9);
 }
 
 #[test]

@@ -21,6 +21,9 @@ use crate::{
     session::{Failure, NotPassed, RowResult},
 };
 
+/// Go gives two keys of a map in the same order seven times in eight, and this often in a row once in a hundred.
+const REPEATS_FOR_CHANCE: usize = 35;
+
 /// The notes on a scenario that has passed.
 type Outcome = Result<Vec<String>, NotPassed>;
 
@@ -54,12 +57,20 @@ pub(super) async fn run(
 
 async fn uninstall(package: &Package, installer: &mut Installer<'_>) -> Outcome {
     let first = first_install(package, installer, "it does not install").await?;
-    let notes = installer.uninstall(package, &first).await?;
+    let mut notes = installer.uninstall(package, &first).await?;
     let mut again = installer.install(package).await?;
-    if installer.options.wait && again.refusal.is_none() {
+    if again.refusal.is_none() {
         installer.check_pod_startup(&mut again.rows).await?;
     }
     require_success(&again, "it cannot be installed again")?;
+    let started_before =
+        |new: &RowResult| first.rows.iter().any(|old| old.result.name == new.name && !old.result.pods_blocked);
+    let blocked = again
+        .rows
+        .iter()
+        .map(|row| &row.result)
+        .filter(|new| new.pods_blocked && started_before(new));
+    notes.extend(blocked.map(|new| format!("once it is installed again, {}: {}", new.name, new.warnings.join("; "))));
     require_whole(&again).map(|()| notes)
 }
 
@@ -82,6 +93,11 @@ async fn first_install(
         .then(no_objects)
         .or_else(|| installer.skip_for_hooks(&installation));
     skip.map_or(Ok(installation), |skip| Err(NotPassed::Skipped(skip)))
+}
+
+/// How often to repeat what must give the same each time.
+fn repeats(package: &Package) -> usize {
+    if package.may_vary_by_chance() { REPEATS_FOR_CHANCE } else { 1 }
 }
 
 fn no_objects() -> Skip {

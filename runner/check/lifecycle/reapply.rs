@@ -5,13 +5,16 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Outcome, first_install, require_none, require_success, require_whole, until_second_after};
+use super::{Outcome, first_install, repeats, require_none, require_success, require_whole, until_second_after};
 use crate::{
     api::Api,
     check::{rollout::PodTemplates, upgrade::apply_again},
     install::{Installation, Installer, Package, Row, ScaledWorkload},
     model::Fault,
+    session::ServerObject,
 };
+
+const DELETED: &str = "it is deleted";
 
 pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Outcome {
     let before = first_install(package, installer, "it does not install").await?;
@@ -23,28 +26,25 @@ pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Out
         secrets.push(secret_data(&api, row).await?);
     }
 
-    let after = if package.is_chart() {
-        installer.upgrade(package, &before).await?
-    } else {
-        installer.let_controllers_act(&before.rows).await?;
-        let rows = apply_again(installer, package, &before.rows).await?.into_values().collect();
-        Installation { rows, ..Installation::default() }
-    };
-    require_success(&after, "an upgrade that changes nothing fails")?;
-
-    let mut findings = Vec::new();
-    for (row, old) in before.rows.iter().zip(secrets) {
-        let change = match old {
-            None => templates.restart_of(&api, row).await?,
-            Some(old) => {
-                let twin = after.rows.iter().filter(|new| new.stored_at == row.stored_at);
-                let keys = twin.chain([row]).flat_map(written_keys).sorted().dedup().collect_vec();
-                change_of_secret(&old, secret_data(&api, row).await?.as_ref(), &keys)
-            }
-        };
-        findings.extend(change.map(|change| (format!("{}: {change}", row.result.name), row.manifest.place.clone())));
+    for _ in 0..repeats(package) {
+        let after = apply_unchanged(package, installer, &before).await?;
+        require_success(&after, "an upgrade that changes nothing fails")?;
+        let mut findings = Vec::new();
+        for (row, old) in before.rows.iter().zip(&secrets) {
+            let twin = after.rows.iter().find(|new| new.result.name == row.result.name);
+            let change = match old {
+                Some(old) => {
+                    let keys = twin.into_iter().chain([row]).flat_map(written_keys).sorted().dedup().collect_vec();
+                    change_of_secret(old, secret_data(&api, row).await?.as_ref(), &keys)
+                }
+                None if twin.is_none() && row.is_template => loss_of(&api, row).await?,
+                None => templates.restart_of(&api, row).await?,
+            };
+            findings
+                .extend(change.map(|change| (format!("{}: {change}", row.result.name), row.manifest.place.clone())));
+        }
+        require_none("after an upgrade that changes nothing", &findings)?;
     }
-    require_none("after an upgrade that changes nothing", &findings)?;
     require_whole(&before)?;
     let note = |ScaledWorkload { workload, autoscaler, .. }: ScaledWorkload<'_>| {
         let (workload, autoscaler) = (&workload.result.name, &autoscaler.result.name);
@@ -53,6 +53,28 @@ pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Out
         )
     };
     Ok(ScaledWorkload::all_in(&before.rows).map(note).collect())
+}
+
+async fn apply_unchanged(
+    package: &Package,
+    installer: &mut Installer<'_>,
+    before: &Installation,
+) -> Result<Installation, Fault> {
+    if package.is_chart() {
+        return installer.upgrade(package, before).await;
+    }
+    installer.let_controllers_act(&before.rows).await?;
+    let rows = apply_again(installer, package, &before.rows).await?.into_values().collect();
+    Ok(Installation { rows, ..Installation::default() })
+}
+
+/// For an object that the release no longer has. A Job is often named for the revision, so that it runs each time.
+async fn loss_of(api: &Api, row: &Row) -> Result<Option<String>, Fault> {
+    let header = &row.manifest.header;
+    let matters = (header.is_workload() && header.kind() != "Job") || header.kind() == "PersistentVolumeClaim";
+    let Some(path) = row.stored_at.as_ref().filter(|_| matters) else { return Ok(None) };
+    let is_kept = ServerObject::of(&api.get(path).await?, path).is_some_and(|now| now.deletion_timestamp.is_none());
+    Ok((!is_kept).then(|| DELETED.to_owned()))
 }
 
 /// `None` unless the row is a Secret that exists.
@@ -73,7 +95,7 @@ fn written_keys(secret: &Row) -> Vec<String> {
 }
 
 fn change_of_secret(old: &Value, new: Option<&Value>, keys: &[String]) -> Option<String> {
-    let Some(new) = new else { return Some("it is deleted".to_owned()) };
+    let Some(new) = new else { return Some(DELETED.to_owned()) };
     let changed = keys
         .iter()
         .filter(|key| old[key] != new[key])

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Finding, Outcome, no_objects, nothing_to_test, require_none, until_second_after};
+use super::{Finding, Outcome, no_objects, nothing_to_test, repeats, require_none, until_second_after};
 use crate::{
     check::difference::first_change,
     input::Manifest,
@@ -17,8 +17,10 @@ pub(super) async fn run(package: &Package, installer: &Installer<'_>) -> Outcome
         return Err(NotPassed::Skipped(no_objects()));
     }
     until_second_after(SystemTime::now()).await;
-    let second = render(package, installer).await?;
-    require_none("two renderings differ", &differences(&first, second)).map(|()| Vec::new())
+    for _ in 0..repeats(package) {
+        require_none("two renderings differ", &differences(&first, render(package, installer).await?))?;
+    }
+    Ok(Vec::new())
 }
 
 async fn render(package: &Package, installer: &Installer<'_>) -> Result<Vec<Manifest>, NotPassed> {

@@ -3,13 +3,17 @@
 //! The twin goes first. A chart that only works under its own name or namespace then fails alone, which is no collision.
 
 use super::{Finding, Outcome, first_install, require_none, require_success, require_whole};
-use crate::install::{Installation, Installer, Package, Row};
+use crate::{
+    install::{Installation, Installer, Package, Row},
+    model::Fault,
+};
 
 const COLLIDES: &str = "a second release collides with the first";
 
 pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Outcome {
     let twin = installer.twin_of(package)?;
     let first = first_install(&twin, installer, "it does not install under another name and namespace").await?;
+    let stuck_alone = unschedulable(installer, &first).await?;
     let mut second = installer.install(package).await?;
     if second.refusal.is_some() {
         let mut shared = Vec::new();
@@ -27,30 +31,42 @@ pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Out
     require_success(&second, COLLIDES)?;
     installer.check_pod_startup(&mut second.rows).await?;
     require_success(&second, COLLIDES)?;
+    let mut stuck = unschedulable(installer, &second).await?;
+    for (alone, _) in stuck_alone {
+        let is_twin = |(row, _): &(&Row, _)| origin(row) == origin(alone);
+        if let Some(at) = stuck.iter().position(is_twin) {
+            stuck.remove(at);
+        }
+    }
     // A DaemonSet finds no other node on any cluster. Other Pods may, where there are more.
     let (stuck, crowded): (Vec<_>, Vec<_>) =
-        newly_blocked(&first, &second).partition(|(row, _)| row.manifest.header.kind() == "DaemonSet");
-    require_none(COLLIDES, &Vec::from_iter(stuck.into_iter().map(|(row, why)| finding(row, why))))?;
+        stuck.into_iter().partition(|(row, _)| row.manifest.header.kind() == "DaemonSet");
+    require_none(COLLIDES, &Vec::from_iter(stuck.into_iter().map(finding)))?;
     require_whole(&first)?;
     require_whole(&second)?;
     Ok(crowded
         .into_iter()
-        .map(|(row, why)| format!("beside another release, {}", finding(row, why).0))
+        .map(|one| format!("beside another release, {}", finding(one).0))
         .collect())
 }
 
-/// The workloads whose Pods start in the first release and not in the second, each with the reason.
-fn newly_blocked<'a>(first: &'a Installation, second: &'a Installation) -> impl Iterator<Item = (&'a Row, &'a str)> {
-    let is_blocked_alone = |row: &Row| {
-        first
-            .rows
-            .iter()
-            .any(|other| other.result.pods_blocked && other.manifest.place.file == row.manifest.place.file)
-    };
-    let blocked = second.rows.iter().filter(move |row| row.result.pods_blocked && !is_blocked_alone(row));
-    blocked.filter_map(|row| Some((row, row.result.warnings.last()?.as_str())))
+/// The workloads that have a Pod with no node, each with the scheduler's reason.
+async fn unschedulable<'a>(
+    installer: &Installer<'_>,
+    release: &'a Installation,
+) -> Result<Vec<(&'a Row, String)>, Fault> {
+    let mut found = Vec::new();
+    for row in release.rows.iter().filter(|row| row.result.pods_blocked) {
+        found.extend(installer.why_unschedulable(row).await?.map(|reason| (row, reason)));
+    }
+    Ok(found)
 }
 
-fn finding(row: &Row, what: &str) -> Finding {
-    (format!("{}: {what}", row.result.name), row.manifest.place.clone())
+/// What an object has in common with its twin, whose name may differ.
+fn origin(row: &Row) -> (&str, &str) {
+    (row.manifest.header.kind(), &row.manifest.place.file)
+}
+
+fn finding((row, reason): (&Row, String)) -> Finding {
+    (format!("{}: its Pods get no node: {reason}", row.result.name), row.manifest.place.clone())
 }

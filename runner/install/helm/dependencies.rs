@@ -37,9 +37,13 @@ impl<'a> DependencyBuilder<'a> {
     }
 
     /// The archives of the chart's dependencies that come from repositories.
-    pub(super) async fn build(&mut self, helm: &Helm, chart: &Path) -> Result<Vec<PathBuf>, Abort> {
-        let (declared, locked) = (ChartFile::of(chart).dependencies, ChartFile::locked(chart));
-        let stand_ins = stand_ins(chart, &declared);
+    pub(super) async fn build(
+        &mut self,
+        helm: &Helm,
+        chart: &Path,
+        declared: &[ChartDependency],
+    ) -> Result<Vec<PathBuf>, Abort> {
+        let stand_ins = stand_ins(chart, declared);
         let versions = Vec::from_iter(stand_ins.iter().map(|(_, file)| (&file.name, &file.version)));
         let key = Digest::of((
             DEPENDENCY_FILES.map(|name| about_dependencies(&chart.join(name))),
@@ -49,7 +53,8 @@ impl<'a> DependencyBuilder<'a> {
         let dir = self.store.cache_dir().join("charts").join(key.to_string());
         let has_remote = declared.iter().any(ChartDependency::is_remote);
         // A range may have a newer release by now.
-        let is_current = locked.is_some() || declared.iter().filter(|one| one.is_remote()).all(is_exact);
+        let is_current =
+            ChartFile::locked(chart).is_some() || declared.iter().filter(|one| one.is_remote()).all(is_exact);
         let outcome = match self.built.get(&key) {
             Some(known) => known.clone(),
             None if dir.is_dir() && (is_current || self.store.offline) => Ok(()),
@@ -62,7 +67,7 @@ impl<'a> DependencyBuilder<'a> {
                 let what = format!("the dependencies of {}", ChartFile::of(chart).name);
                 let report = |progress| has_remote.then(|| self.store.report_download(&what, progress));
                 report(DownloadProgress::Started { bytes: None });
-                let outcome = run_build(helm, &mut self.repositories, chart, &stand_ins, &dir).await;
+                let outcome = run_build(helm, &mut self.repositories, chart, declared, &stand_ins, &dir).await;
                 report(DownloadProgress::Ended);
                 outcome?
             }
@@ -78,10 +83,11 @@ async fn run_build(
     helm: &Helm,
     repositories: &mut Repositories,
     chart: &Path,
+    declared: &[ChartDependency],
     stand_ins: &[(PathBuf, ChartFile)],
     dir: &Path,
 ) -> Result<Result<(), Problem>, Fault> {
-    let (scratch, declared) = (Scratch::new()?, ChartFile::of(chart).dependencies);
+    let scratch = Scratch::new()?;
     let mirrored = |path: &Path| scratch.path().join(path.strip_prefix("/").unwrap_or(path));
     let copy = mirrored(&normalized(chart));
     let prepare = || -> io::Result<()> {
@@ -99,7 +105,7 @@ async fn run_build(
     let mut command = helm.command();
     command
         .args(["dependency", "build"])
-        .args(repositories.flags(helm, &declared).await?)
+        .args(repositories.flags(helm, declared).await?)
         .arg(&copy);
     let captured = run_captured(&mut command, BUILD_LIMIT).await?;
     match require_tool_success(&command, &captured) {

@@ -1,19 +1,23 @@
 //! All that helm reads of a chart, as one digest.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
+use flate2::read::GzDecoder;
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Chart;
 use crate::{
     host::{file_digest, fingerprint_key},
-    input::{HelmIgnore, IGNORE_FILE},
+    input::{Document, HelmIgnore, IGNORE_FILE},
     model::{Digest, Digester},
 };
+
+const SCHEMA_FILE: &str = "values.schema.json";
 
 impl Chart {
     /// A digest of the chart's files as they are now, wherever they are. `None` if one cannot be read twice, or at all,
@@ -30,21 +34,19 @@ impl Chart {
             digester.add(plain_file_digest(file)?);
         }
         let ignored = HelmIgnore::of(&self.path);
-        let location = self.location();
-        let inner = |entry: &DirEntry| {
-            let path = entry.path();
-            path.strip_prefix(&location).or(path.strip_prefix(&self.path)).unwrap_or(path).to_owned()
-        };
+        let inner = |entry: &DirEntry| entry.path().strip_prefix(&self.path).unwrap_or(entry.path()).to_owned();
         let is_read = |entry: &DirEntry| {
             entry.depth() == 0
                 || entry.file_name() == IGNORE_FILE
                 || !(ignored.has(&inner(entry), entry.file_type().is_dir()) || self.output.contains(&inner(entry)))
         };
-        let built = self.view.as_ref().filter(|view| view.has_dependencies).map(|view| view.subcharts());
-        let walk = |dir| WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_read);
-        for entry in [&self.path].into_iter().chain(&built).flat_map(walk) {
+        for archive in self.view.iter().flat_map(|view| &view.built) {
+            digester.add(packed_files(archive)?);
+        }
+        let walk = WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(is_read) {
             let entry = entry.ok()?;
-            if entry.file_name() == "values.schema.json"
+            if entry.file_name() == SCHEMA_FILE
                 && refers_elsewhere(&serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?)
             {
                 return None;
@@ -55,6 +57,20 @@ impl Chart {
         }
         Some(digester.digest())
     }
+}
+
+/// An archive's own bytes have the time at which it was packed.
+fn packed_files(archive: &Path) -> Option<BTreeMap<PathBuf, Digest>> {
+    let mut files = BTreeMap::new();
+    for entry in tar::Archive::new(GzDecoder::new(fs::File::open(archive).ok()?)).entries().ok()? {
+        let entry = entry.ok()?;
+        let (path, content) = (entry.path().ok()?.into_owned(), Document::read_limited(entry).ok()?);
+        if path.ends_with(SCHEMA_FILE) && refers_elsewhere(&serde_json::from_slice(&content).ok()?) {
+            return None;
+        }
+        files.insert(path, Digest::of(content));
+    }
+    Some(files)
 }
 
 fn plain_file_digest(path: &Path) -> Option<String> {

@@ -63,6 +63,17 @@ impl Chart {
         }
     }
 
+    /// Whether a template chooses among a few outcomes, above all by Go's order of a map's keys.
+    pub fn may_vary_by_chance(&self) -> bool {
+        let chooses = regex!(r#"\{.*([^\w.$"]((keys|values)\s+[.$(]|randInt\b)|\|\s*(keys|values)\b)"#);
+        let is_harmless = |line: &str| line.contains("sortAlpha") || regex!(r"\bfail\b").is_match(line);
+        let templates = templates_of(&self.location());
+        templates
+            .iter()
+            .flat_map(|template| template.text.lines())
+            .any(|line| chooses.is_match(line) && !is_harmless(line))
+    }
+
     /// What `helm template` says is wrong, with no cluster.
     pub async fn render_error(&self, flags: &[String]) -> Result<Option<String>, Fault> {
         let captured = run_without_cluster(&mut self.command("template", &self.namespace, flags)).await?;

@@ -191,6 +191,18 @@ impl Installer<'_> {
         Ok(all.into_iter().map(|one| one.into_evidence(&end)).collect())
     }
 
+    /// What the scheduler says of a Pod of the row's workload that it cannot place, if there is one.
+    pub async fn why_unschedulable(&self, row: &Row) -> Result<Option<String>, Fault> {
+        let (api, Some(path)) = (self.session.api(), &row.stored_at) else { return Ok(None) };
+        let Some(workload) = Workload::read(api, path).await? else { return Ok(None) };
+        let all = NamespacePods::read(api, row.object_namespace()).await?;
+        let mut conditions = all
+            .pods_of(&workload)
+            .into_iter()
+            .filter_map(|pod| scheduling::unscheduled(pod.status.as_ref()?));
+        Ok(conditions.next().map(|condition| scheduling::message_of(condition).to_owned()))
+    }
+
     async fn goal(&self, must_be_ready: bool) -> Result<PodGoal, Fault> {
         let runs_containers = self.capabilities.runs_containers();
         if self.capabilities.simulates_nodes() || (runs_containers && must_be_ready) {

@@ -22,6 +22,21 @@ use crate::{
 const BY_OTHER_PODS: [&str; 4] = ["pod affinity", "anti-affinity", "free ports", "topology spread"];
 const STATIC_VOLUMES: &str = "kubernetes.io/no-provisioner";
 
+pub(super) fn unscheduled(status: &PodStatus) -> Option<&PodCondition> {
+    status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|one| one.type_ == "PodScheduled" && one.status == "False")
+}
+
+pub(super) fn message_of(condition: &PodCondition) -> &str {
+    let message = condition.message.as_deref().unwrap_or_default();
+    // The rest of the message only says that preemption would not help.
+    let message = message.split(" preemption:").next().unwrap_or(message);
+    message.trim_end_matches(" no new claims to deallocate,")
+}
+
 impl PodObserver<'_> {
     pub(super) async fn scheduling_blocker(
         &self,
@@ -30,8 +45,7 @@ impl PodObserver<'_> {
         status: &PodStatus,
     ) -> Result<Option<Blocker>, Fault> {
         let capabilities = self.capabilities();
-        let is_unscheduled = |one: &&PodCondition| one.type_ == "PodScheduled" && one.status == "False";
-        let Some(condition) = status.conditions.iter().flatten().find(is_unscheduled) else {
+        let Some(condition) = unscheduled(status) else {
             return match spec.scheduler_name.as_deref().filter(|name| *name != "default-scheduler") {
                 Some(name) => {
                     let cause = format!("it waits for the scheduler {name}, which is not there");
@@ -44,10 +58,7 @@ impl PodObserver<'_> {
                 None => Ok(None),
             };
         };
-        let message = condition.message.as_deref().unwrap_or_default();
-        // The rest of the message only says that preemption would not help.
-        let message = message.split(" preemption:").next().unwrap_or(message);
-        let message = message.trim_end_matches(" no new claims to deallocate,");
+        let message = message_of(condition);
         let reason = format!("{}: {message}", condition.reason.as_deref().unwrap_or("Unschedulable"));
         let is_unschedulable = condition.reason.as_deref() == Some("Unschedulable");
         let kind = match () {
