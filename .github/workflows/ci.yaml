@@ -2,11 +2,12 @@ name: ci
 on:
   push: {branches: [main]}
   pull_request:
+  schedule: [{cron: "5 2 * * 1"}]
 permissions: {contents: read}
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     # `.ci/run` is written for root on Debian 12, and its container tests run Podman.
     container: {image: "rust:1.95-bookworm", options: --privileged, volumes: [/var/tmp]}
     steps:
@@ -26,4 +27,4 @@ jobs:
             ~/.cache/go-build
             ~/go/pkg/mod
             target
-      - run: .ci/run
+      - run: .ci/run ${{ github.event_name == 'schedule' && '--all' || '' }}
