@@ -10,6 +10,7 @@ mod lifecycle;
 mod load;
 mod previous;
 mod rollout;
+mod suites;
 mod upgrade;
 
 use std::{sync::Arc, time::Duration};

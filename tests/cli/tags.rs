@@ -39,3 +39,15 @@ fn each_chart_is_upgraded_from_its_own_last_release_before_the_commit() {
         .says("this is a shallow clone")
         .says("fetch-depth: 0");
 }
+
+#[test]
+fn a_tag_whose_chart_cannot_be_used_leaves_only_the_upgrade_untested() {
+    let project = Project::new();
+    commit(&project, "'{{ if }}'", &["app"], &["app-1.0.0"]);
+    commit(&project, "mended", &["app"], &[]);
+    project
+        .run(&["check", "charts/app", "--from-last-tag", "--versions", NEWEST])
+        .exits(2)
+        .says("git:app-1.0.0:charts/app: helm cannot render it")
+        .says("input charts/app installs on 1.34");
+}

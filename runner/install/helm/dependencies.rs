@@ -145,8 +145,18 @@ fn keep<'p>(mut archives: impl Iterator<Item = &'p Path>, dir: &Path) -> io::Res
     fs::create_dir_all(parent)?;
     let fresh = tempfile::tempdir_in(parent)?;
     archives.try_for_each(|path| fs::copy(path, fresh.path().join(path.file_name().unwrap_or_default())).map(drop))?;
-    let _ = fs::remove_dir_all(dir);
-    // Another run may have got there first.
+    // Another run may have got there first, and be reading the same releases.
+    let names = |dir| {
+        Vec::from_iter(
+            dir_entries(dir)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|path| path.file_name().map(ToOwned::to_owned)),
+        )
+    };
+    if names(dir) != names(fresh.path()) {
+        let _ = fs::remove_dir_all(dir);
+    }
     fs::rename(fresh.path(), dir).or_else(|cause| if dir.is_dir() { Ok(()) } else { Err(cause) })
 }
 
