@@ -27,4 +27,7 @@ jobs:
             ~/.cache/go-build
             ~/go/pkg/mod
             target
-      - run: .ci/run ${{ github.event_name == 'schedule' && '--all' || '' }}
+      - if: github.event_name != 'schedule'
+        run: .ci/run
+      - if: github.event_name == 'schedule'
+        run: .ci/run --all
