@@ -139,8 +139,7 @@ fn require_none(context: &str, findings: &[Finding]) -> Result<(), NotPassed> {
 }
 
 /// A template's `now` is mostly cut to seconds, so two runs of helm within one second would look alike.
-async fn until_second_after(moment: SystemTime) {
-    let fraction = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().subsec_nanos();
-    let rest = Duration::from_secs(1) - Duration::from_nanos(fraction.into());
-    tokio::time::sleep(rest.saturating_sub(moment.elapsed().unwrap_or_default())).await;
+async fn until_next_second() {
+    let fraction = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(fraction.into())).await;
 }

@@ -1,11 +1,9 @@
 //! `reapply`: an upgrade that changes nothing must succeed, and leave the Secrets and the Pods as they are.
 
-use std::time::SystemTime;
-
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Outcome, first_install, repeats, require_none, require_success, require_whole, until_second_after};
+use super::{Outcome, first_install, repeats, require_none, require_success, require_whole, until_next_second};
 use crate::{
     api::Api,
     check::{rollout::PodTemplates, upgrade::apply_again},
@@ -18,7 +16,7 @@ const DELETED: &str = "it is deleted";
 
 pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Outcome {
     let before = first_install(package, installer, "it does not install").await?;
-    until_second_after(SystemTime::now()).await;
+    until_next_second().await;
     let api = installer.session.api().clone();
     let templates = PodTemplates::read(&api, &before.rows).await?;
     let mut secrets = Vec::new();

@@ -1,8 +1,6 @@
 //! `render`: Argo CD renders a chart again and again, with no `lookup`. Whatever differs is out of sync for ever.
 
-use std::time::SystemTime;
-
-use super::{Finding, Outcome, no_objects, nothing_to_test, repeats, require_none, until_second_after};
+use super::{Finding, Outcome, no_objects, nothing_to_test, repeats, require_none, until_next_second};
 use crate::{
     check::difference::first_change,
     input::Manifest,
@@ -16,7 +14,7 @@ pub(super) async fn run(package: &Package, installer: &Installer<'_>) -> Outcome
     if first.is_empty() {
         return Err(NotPassed::Skipped(no_objects()));
     }
-    until_second_after(SystemTime::now()).await;
+    until_next_second().await;
     for _ in 0..repeats(package) {
         require_none("two renderings differ", &differences(&first, render(package, installer).await?))?;
     }

@@ -85,7 +85,7 @@ impl Chart {
         // Otherwise helm could take the path for the name of a chart in a repository.
         let path: PathBuf = Path::new(".").join(path).components().collect();
         let output = if path.is_dir() { linker.own.output_in(&path) } else { Vec::new() };
-        let (view, helm) = (linker.view(&path, 0).await?.map(Arc::new), linker.helm.clone());
+        let (view, helm) = (linker.view(&path, &output, 0).await?.map(Arc::new), linker.helm.clone());
         let release = source.release.clone().unwrap_or_else(|| release_named_for(&path));
         let namespace = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).to_owned();
         Ok(Arc::new(Self { helm, path, release, namespace, values: Values::of(source), output, view }))

@@ -44,11 +44,11 @@ impl View {
 
 impl Linker<'_, '_> {
     /// `None` if helm can read the chart itself. `depth` is how many charts depend on this one in turn.
-    pub(super) async fn view(&mut self, chart: &Path, depth: usize) -> Result<Option<View>, Abort> {
+    pub(super) async fn view(&mut self, chart: &Path, output: &[PathBuf], depth: usize) -> Result<Option<View>, Abort> {
         if !chart.is_dir() {
             return Ok(None);
         }
-        let (declared, output) = (ChartFile::of(chart).dependencies, self.own.output_in(chart));
+        let declared = ChartFile::of(chart).dependencies;
         let mut present = if declared.is_empty() { Vec::new() } else { ChartFile::subcharts(chart) };
         // As helm, this goes by names alone. Nothing can be done for a dependency that names no repository.
         let missing = declared
@@ -62,7 +62,7 @@ impl Linker<'_, '_> {
         }
         let mut view = View { scratch: Scratch::new()?, built: Vec::new() };
         let (target, activity) = (view.path().join(SUBCHARTS), format!("link the files of {}", chart.display()));
-        link_entries(chart, &view.path(), &output, builds).doing(&activity)?;
+        link_entries(chart, &view.path(), output, builds).doing(&activity)?;
         if !builds {
             return Ok(Some(view));
         }
@@ -91,7 +91,7 @@ impl Linker<'_, '_> {
         if depth > DEEPEST_DEPENDENCY {
             return refuse("its dependencies depend on it in turn".to_owned());
         }
-        let view = self.view(chart, depth).await?;
+        let view = self.view(chart, &self.own.output_in(chart), depth).await?;
         let mut helm = self.helm.command();
         helm.arg("package")
             .arg("--destination")
