@@ -42,6 +42,9 @@ fn main() -> ExitCode {
     if host::is_supervisor() {
         return if host::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
+    if let Some(outcome) = host::run_as_sandbox() {
+        return outcome.inspect_err(|fault| report::print_error(fault)).unwrap_or(ExitCode::FAILURE);
+    }
     // The first thread's stack cannot be made larger.
     match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
         Ok(thread) => thread.join().unwrap_or(ExitCode::from(cli::Exit::Infrastructure as u8)),

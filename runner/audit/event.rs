@@ -1,8 +1,13 @@
 //! One line of an audit log.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::StatusDetails;
 use serde::Deserialize;
 
-use crate::{results::Endpoint, secrets};
+use super::{content::Content, policy::RUNNER_GROUP};
+use crate::{
+    results::{Endpoint, Refusal},
+    secrets,
+};
 
 /// Every client reads these paths, and every user may.
 const DISCOVERY: [&str; 3] = ["api", "apis", "openapi"];
@@ -25,6 +30,8 @@ pub(super) struct AuditEvent {
     user_agent: String,
     pub object_ref: Option<ObjectRef>,
     pub response_status: ResponseStatus,
+    /// For a create or an update.
+    pub request_object: Option<Content>,
     #[serde(default)]
     pub annotations: Annotations,
 }
@@ -46,9 +53,9 @@ pub(super) struct User {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ObjectRef {
-    api_group: String,
-    api_version: String,
-    resource: String,
+    pub api_group: String,
+    pub api_version: String,
+    pub resource: String,
     pub subresource: String,
     namespace: Option<String>,
     pub name: Option<String>,
@@ -59,6 +66,9 @@ pub(super) struct ResponseStatus {
     pub code: u16,
     /// A 404 has no reason if no handler took the request.
     pub reason: Option<String>,
+    /// From 1.24, as are the `details`.
+    message: Option<String>,
+    details: Option<StatusDetails>,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,7 +90,9 @@ impl AuditEvent {
     /// `None` for a request that says nothing about the user's code.
     pub fn endpoint(&self) -> Option<Endpoint> {
         // With `--use-service-account-credentials`, each controller has a user of its own.
-        if self.user_agent.starts_with("kube-controller-manager/") {
+        if self.user_agent.starts_with("kube-controller-manager/")
+            || self.user.groups.iter().any(|group| group == RUNNER_GROUP)
+        {
             return None;
         }
         if let Some(ObjectRef { api_group, api_version, resource, subresource, .. }) = &self.object_ref {
@@ -118,9 +130,34 @@ impl AuditEvent {
         self.request_uri.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
-    pub fn is_denied(&self) -> bool {
-        // A refused impersonation never gets as far as a decision.
-        self.response_status.code == 403 && self.annotations.decision.as_deref() != Some("allow")
+    pub fn is_dry_run(&self) -> bool {
+        self.request_uri.contains("dryRun=")
+    }
+
+    /// For a 403 to a call that the authorizer had allowed. A refused impersonation never gets as far as a decision.
+    pub fn refusal(&self) -> Option<Refusal> {
+        if self.response_status.code != 403 || self.annotations.decision.as_deref() != Some("allow") {
+            return None;
+        }
+        let message = self.response_status.message.as_deref().unwrap_or_default();
+        let causes = [
+            ("cannot set an ownerRef on a resource you can't delete", Refusal::OwnerChange),
+            ("cannot set blockOwnerDeletion", Refusal::BlockOwnerDeletion),
+            ("attempting to grant RBAC permissions not currently held", Refusal::Escalation),
+        ];
+        Some(
+            causes
+                .into_iter()
+                .find(|(words, _)| message.contains(words))
+                .map_or(Refusal::Admission, |(_, cause)| cause),
+        )
+    }
+
+    /// Whether the call was refused because its namespace is being deleted. `None` if the log does not say.
+    pub fn met_terminating_namespace(&self) -> Option<bool> {
+        let mut causes = self.response_status.details.iter().flat_map(|details| details.causes.iter().flatten());
+        let is_terminating = causes.any(|cause| cause.reason.as_deref() == Some("NamespaceTerminating"));
+        self.response_status.message.is_some().then_some(is_terminating)
     }
 }
 

@@ -9,18 +9,24 @@ use crate::{
     model::{Fault, FaultContext},
 };
 
-/// The runner's own requests are in this group, and are not logged.
+/// The runner's own requests are in this group, and are not recorded.
 pub const RUNNER_GROUP: &str = "kubematrix:runner";
 const SESSION_PREFIX: &str = "kubematrix:session:";
 const CONTROL_PLANE_USERS: [&str; 3] = ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"];
+/// CRDs are large, and reviews hold tokens.
+const WITHOUT_BODY: [&str; 2] = ["apiextensions.k8s.io", "authentication.k8s.io"];
 /// The log is read as it grows, so one older file is room enough.
 const ROTATION: [&str; 2] = ["--audit-log-maxsize=16", "--audit-log-maxbackup=1"];
 
 /// Writes the policy into `dir`, and returns all flags but `--audit-log-path`, which must name a `.log` file there.
 pub fn audit_flags(dir: &Path) -> Result<Vec<String>, Fault> {
     let rules = json!([
+        {"level": "Metadata", "verbs": ["create", "delete"], "resources": [{"resources": ["namespaces"]}]},
         {"level": "None", "userGroups": [RUNNER_GROUP]},
         {"level": "None", "users": CONTROL_PLANE_USERS},
+        {"level": "Metadata", "resources": WITHOUT_BODY.map(|group| json!({"group": group}))},
+        // A patch may be YAML, for which the server would drop the whole event.
+        {"level": "Request", "verbs": ["create", "update"]},
         {"level": "Metadata"},
     ]);
     let policy =

@@ -1,6 +1,9 @@
 //! What every command that resolves versions or starts clusters sets up around its own work.
 
-use std::{collections::HashSet, num::NonZero};
+use std::{
+    collections::{BTreeMap, HashSet},
+    num::NonZero,
+};
 
 use super::{
     exit::CliResult,
@@ -85,6 +88,7 @@ impl EngineFlags {
             records: false,
             cleanup_timeout: self.cleanup_timeout.unwrap_or(project.cleanup_timeout()),
             earlier: EarlierCells::default(),
+            roles: BTreeMap::new(),
         };
         let planner = Planner {
             project,

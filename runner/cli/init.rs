@@ -1,9 +1,19 @@
-use std::{fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    path::PathBuf,
+};
 
-use super::{Exit, exit::CliResult};
+use super::{
+    Exit,
+    context::{Context, EngineFlags},
+    exit::CliResult,
+};
 use crate::{
+    binaries::Resolver,
     host::write_atomically,
-    input::InputError,
+    input::{InputError, OwnFiles},
+    install::PackageLoader,
     model::{FaultContext, Problem},
     report::{one_line, print_line, print_warning},
     starter::Starter,
@@ -16,9 +26,16 @@ pub(super) struct Args {
     dir: Option<PathBuf>,
 }
 
-pub(super) fn init(args: &Args) -> CliResult {
+pub(super) async fn init(args: &Args) -> CliResult {
     let dir = args.dir.clone().unwrap_or_default();
-    let Starter { files, found, warnings, commands } = Starter::for_project(&dir)?;
+    let read = async |Context { planner, .. }: &mut Context| {
+        // The lock is left for the first run to write.
+        let mut resolver = Resolver::new(&planner.store, dir.join("matrix.lock"))?;
+        let mut loader =
+            PackageLoader::new(&planner.store, &mut resolver, OwnFiles::default(), HashSet::new(), BTreeMap::new());
+        Ok(planner.interrupt.run_until_interrupted(Starter::for_project(&dir, &mut loader)).await?)
+    };
+    let Starter { files, found, warnings, commands } = EngineFlags::default().with_context(read).await?;
     let files: Vec<_> = files.into_iter().map(|(name, text)| (dir.join(name), text)).collect();
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         let problem = Problem::new("it exists already, so nothing was written").hint("name another directory");

@@ -101,7 +101,7 @@ impl Cli {
             Command::Diff(args) => diff::diff(args).await,
             Command::Bisect(args) => bisect::bisect(args).await,
             Command::Report(args) => report::report(&args),
-            Command::Rbac(args) => rbac::rbac(&args),
+            Command::Rbac(args) => rbac::rbac(args).await,
             Command::Plan(args) => plan::plan(args).await,
             Command::Up(args) => warm::up(args).await,
             Command::Down(args) => warm::down(args).await,
@@ -112,7 +112,7 @@ impl Cli {
             Command::Profiles(args) => profiles::list(&args),
             Command::Fetch(args) => fetch::fetch(args).await,
             Command::Doctor(args) => doctor::doctor(args).await,
-            Command::Init(args) => init::init(&args),
+            Command::Init(args) => init::init(&args).await,
             Command::Schema(args) => schema::print(&args),
             Command::Completions { shell } => completions(shell),
         };

@@ -52,7 +52,7 @@ fn shown(calls: &[&ApiCall]) -> String {
             StatusCode::from_u16(call.status).map_or_else(|_| call.status.to_string(), |known| known.to_string());
         match call {
             ApiCall { not_served: true, .. } => format!("{status} (not served)"),
-            ApiCall { denied: true, .. } => format!("{status} (denied by RBAC)"),
+            ApiCall { denied: true, refusal: None, .. } => format!("{status} (denied by RBAC)"),
             ApiCall { deprecated: true, .. } => format!("{status} (deprecated)"),
             _ => status,
         }

@@ -189,6 +189,9 @@ async fn run_test(
             session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
             session.new_kinds.test_needs_controllers = relies_on_controllers;
             let mut outcome = test.body.run(&test.name, &mut session).await;
+            if let Ok(rows) = &mut outcome {
+                session.add_writes(rows).await;
+            }
             session.learn_secrets().await;
             match &mut outcome {
                 Ok(rows) => session.add_context(rows.iter_mut().filter_map(|row| row.outcome.as_mut().err())),

@@ -14,6 +14,7 @@ mod watch;
 mod worker;
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::Path,
     sync::Arc,
@@ -34,7 +35,7 @@ use crate::{
     host::{Capacity, Interrupt, LogPath, Scratch, StagedLogs, timeout},
     model::{Fault, FaultContext, Timeout},
     plan::Plan,
-    results::{Collected, Collector, EarlierCells, Event, Events, Shard},
+    results::{Collected, Collector, EarlierCells, Event, Events, Roles, Shard},
 };
 
 /// CI systems kill a job a few seconds after their first signal.
@@ -55,6 +56,8 @@ pub struct Engine {
     pub cleanup_timeout: Timeout,
     /// An earlier run's cells, which may be reused.
     pub earlier: EarlierCells,
+    /// For `rbac --verify`: the only roles that each of these users gets.
+    pub roles: BTreeMap<String, Roles>,
 }
 
 /// What every column of one run shares.

@@ -40,7 +40,7 @@ pub(super) fn entry(
 }
 
 fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResult) -> Cell {
-    let RowResult { name, outcome, took, warnings, note, passed_by, known_failure, pods_blocked, .. } = result;
+    let RowResult { name, outcome, took, warnings, writes, note, passed_by, known_failure, pods_blocked, .. } = result;
     let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column, capabilities) };
     let observed = match &outcome {
         Ok(()) => Outcome::Passed(passed_by),
@@ -54,6 +54,7 @@ fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResul
     let cell = Cell {
         scenario,
         warnings,
+        writes,
         pods_blocked,
         reason,
         duration_ms,

@@ -207,6 +207,7 @@ impl Worker<'_, '_> {
             profile: planned.provider.profile().cloned(),
             records: engine.records,
             cleanup_timeout: engine.cleanup_timeout,
+            roles: engine.roles.clone(),
         };
         let programs = planned.link_programs(&engine.store, scratch).await?;
         let kubectl = engine.store.kubectl(planned.kubectl.as_ref()).await?;

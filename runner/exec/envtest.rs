@@ -1,14 +1,14 @@
 //! Points controller-runtime's envtest at a column's version, whether it uses our cluster or starts its own.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     env, fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use walkdir::{DirEntry, WalkDir};
+use tracing::debug;
 
+use super::{Exec, GoPackage, go_packages};
 use crate::{
     audit::audit_flags,
     binaries::Program,
@@ -26,42 +26,47 @@ const TIME_LIMITS: [&str; 2] = ["KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "KUBEB
 const WHEN_OFFLINE: &str = r#"grep -qs '^[^[:space:]]*[[:space:]]00000000' /proc/net/route
 [ $? != 1 ] || set -- --advertise-address=127.0.0.1 --endpoint-reconciler-type=none "$@""#;
 
-/// The packages of the Go module at `dir` whose tests start envtest, relative to `dir`.
-pub fn envtest_packages(dir: &Path) -> BTreeSet<PathBuf> {
-    if !uses_controller_runtime(dir) {
-        return BTreeSet::new();
+impl Exec {
+    /// The packages that the command tests, or may test. Without Go it has none.
+    pub(super) async fn go_tests(&self) -> &[GoPackage] {
+        let list = async || {
+            let patterns = self.entry.run.go_test_patterns().unwrap_or_else(|| vec!["./..."]);
+            let packages = go_packages(&self.dir, &patterns).await.inspect_err(|fault| debug!("{fault}"));
+            packages.into_iter().flatten().filter(|package| package.has_tests).collect()
+        };
+        self.go_tests.get_or_init(list).await
     }
-    let root = Path::new(".").join(dir);
-    // The go command ignores the same directories.
-    let is_source = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with(['.', '_']) || ["vendor", "testdata"].contains(&&*name))
-    };
-    let files = WalkDir::new(&root).into_iter().filter_entry(is_source).flatten().map(DirEntry::into_path);
-    files
-        .filter(|file| file.to_string_lossy().ends_with("_test.go") && file_contains(file, "envtest.Environment{"))
-        .filter_map(|file| Some(file.parent()?.strip_prefix(&root).ok()?.to_owned()))
-        .collect()
-}
 
-fn uses_controller_runtime(dir: &Path) -> bool {
-    file_contains(&dir.join("go.mod"), "sigs.k8s.io/controller-runtime")
-}
-
-fn file_contains(file: &Path, text: &str) -> bool {
-    fs::read_to_string(file).is_ok_and(|all| all.contains(text))
-}
-
-/// Why a command with `env` cannot run on this column: envtest would find no programs, those of another version, or no profile.
-pub(super) fn skip_reason(env: &BTreeMap<String, String>, dir: &Path, testbed: &Testbed) -> Option<String> {
-    let chosen = env.get(USE_EXISTING).cloned().or_else(|| env::var(USE_EXISTING).ok());
-    if testbed.options.profile.is_some() && chosen.is_none_or(|value| starts_control_plane(&value)) {
-        return (!envtest_packages(dir).is_empty()).then(|| WITHOUT_PROFILE.to_owned());
+    /// Whether the command asks envtest for a control plane, or is a `go test` of nothing but packages that use envtest.
+    pub(super) async fn only_uses_envtest(&self) -> bool {
+        if let Some(value) = self.entry.env.get(USE_EXISTING) {
+            return starts_control_plane(value);
+        }
+        if self.entry.run.go_test_patterns().is_none()
+            || env::var(USE_EXISTING).is_ok_and(|value| !starts_control_plane(&value))
+        {
+            return false;
+        }
+        let packages = self.go_tests().await;
+        !packages.is_empty() && packages.iter().all(|package| package.uses_envtest)
     }
-    let wants_own = env.get(USE_EXISTING).is_some_and(|value| starts_control_plane(value));
-    (wants_own && !is_native(testbed)).then(|| {
-        format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
-    })
+
+    /// Why the command cannot run on this column: envtest would find no programs, those of another version, or no profile.
+    pub(super) async fn skip_reason(&self, testbed: &Testbed) -> Option<String> {
+        let own = self.entry.env.get(USE_EXISTING);
+        let chosen = own.cloned().or_else(|| env::var(USE_EXISTING).ok());
+        if testbed.options.profile.is_some() && chosen.is_none_or(|value| starts_control_plane(&value)) {
+            return self
+                .go_tests()
+                .await
+                .iter()
+                .any(|package| package.uses_envtest)
+                .then(|| WITHOUT_PROFILE.to_owned());
+        }
+        (own.is_some_and(|value| starts_control_plane(value)) && !is_native(testbed)).then(|| {
+            format!("its {USE_EXISTING} makes envtest start a control plane, whose programs only native columns have")
+        })
+    }
 }
 
 fn is_native(testbed: &Testbed) -> bool {
@@ -74,8 +79,10 @@ fn starts_control_plane(value: &str) -> bool {
 }
 
 /// A control plane that did not start says nothing about the code under test. Only the output tells of it.
-pub(super) fn start_fault(output: &str, dir: &Path) -> Option<Fault> {
-    (output.contains("failed to start the controlplane. retried") && uses_controller_runtime(dir)).then(|| {
+pub(super) fn start_fault(output: &str, packages: &[GoPackage]) -> Option<Fault> {
+    (output.contains("failed to start the controlplane. retried")
+        && packages.iter().any(|package| package.uses_envtest))
+    .then(|| {
         Fault::unavailable("envtest could not start its control plane").remedy(
             "on a busy machine, lower --jobs or raise KUBEBUILDER_CONTROLPLANE_START_TIMEOUT; \
              KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows the servers' logs",

@@ -1,6 +1,7 @@
 //! `exec`, and `commands` in the matrix file: a user's own test command, with its JUnit as rows.
 
 mod envtest;
+mod go;
 mod junit;
 mod run;
 
@@ -12,11 +13,11 @@ use std::{
     time::Duration,
 };
 
-pub use envtest::envtest_packages;
+pub use go::{GoPackage, go_packages};
 use lazy_regex::regex_is_match;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     judge::{KnownFailure, RowMarks, Rule},
@@ -71,7 +72,8 @@ struct Exec {
     shown: String,
     dir: PathBuf,
     /// Held while the command runs, if it writes files that all columns share.
-    lock: Option<Mutex<()>>,
+    lock: Mutex<()>,
+    go_tests: OnceCell<Vec<GoPackage>>,
 }
 
 /// A command that is given on the command line.
@@ -123,23 +125,41 @@ impl CommandEntry {
             let marks = RowMarks { known_failure: self.known_failure.clone(), ..RowMarks::default() };
             row_marks.insert(OWN_ROW.to_owned(), marks);
         }
-        let shares_files = self.junit.0.iter().any(Glob::is_shared) || self.run.runs_ginkgo();
-        let lock = shares_files.then(Mutex::default);
-        let test = Test::new(OWN_ROW, Exec { entry: self.clone(), shown, dir: Path::new(".").join(dir), lock });
+        let (lock, go_tests) = Default::default();
+        let test =
+            Test::new(OWN_ROW, Exec { entry: self.clone(), shown, dir: Path::new(".").join(dir), lock, go_tests });
         let skip = self.skip.map(|reason| Rule::Marked.skip(reason));
         let requires = self.requires.0.into_iter().collect();
         Suite::single(self.name, Rows::Reported, Test { versions: self.versions, skip, requires, row_marks, ..test })
     }
 }
 
+impl Exec {
+    /// Ginkgo's own command compiles each suite into its package's directory, and then deletes the file. Any script or
+    /// Makefile may run it.
+    async fn shares_files(&self) -> bool {
+        let may_run_ginkgo = async || self.go_tests().await.iter().any(|package| package.uses_ginkgo);
+        self.entry.junit.0.iter().any(Glob::is_shared)
+            || self.entry.run.words().iter().any(|word| regex_is_match!("^([^@]*/)?ginkgo(@|$)", word))
+            || (self.entry.run.go_test_patterns().is_none() && may_run_ginkgo().await)
+    }
+}
+
 impl Script {
-    /// Ginkgo's own command compiles each suite into its package's directory, and then deletes the file.
-    fn runs_ginkgo(&self) -> bool {
-        let text = match self {
-            Self::Shell(text) => text,
-            Self::Words(words) => &words.join(" "),
-        };
-        text.split_whitespace().any(|word| regex_is_match!("^([^@]*/)?ginkgo(@|$)", word))
+    fn words(&self) -> Vec<&str> {
+        match self {
+            Self::Shell(text) => text.split_whitespace().collect(),
+            Self::Words(words) => words.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// The local packages that the command names, if it is one run of `go test` or gotestsum.
+    fn go_test_patterns(&self) -> Option<Vec<&str>> {
+        let words = self.words();
+        let is_one_command = !matches!(self, Self::Shell(text) if text.trim().contains([';', '&', '|', '\n']));
+        let patterns = Vec::from_iter(words.iter().copied().filter(|word| *word == "." || word.starts_with("./")));
+        (is_one_command && !patterns.is_empty() && matches!(words[..], ["go", "test", ..] | ["gotestsum", ..]))
+            .then_some(patterns)
     }
 }
 

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::{
-    DEFAULT_TIMEOUT, Exec, Script, envtest,
+    DEFAULT_TIMEOUT, Exec, GoPackage, Script, envtest,
     junit::{Case, CaseResult, JunitFile, read_junit},
 };
 use crate::{
@@ -49,7 +49,7 @@ struct JunitRows {
 #[async_trait]
 impl Body for Exec {
     async fn run(&self, name: &str, session: &mut Session) -> Result<Vec<RowResult>, NotPassed> {
-        if let Some(reason) = envtest::skip_reason(&self.entry.env, &self.dir, &session.testbed) {
+        if let Some(reason) = self.skip_reason(&session.testbed).await {
             return Err(NotPassed::Skipped(Rule::Lacking.skip(reason)));
         }
         let rows = session.processes.while_alive(self.run_command(name, session)).await;
@@ -63,6 +63,10 @@ impl Body for Exec {
 
     fn starts_processes(&self) -> bool {
         true
+    }
+
+    async fn has_own_control_plane(&self) -> bool {
+        self.only_uses_envtest().await
     }
 
     fn named_paths(&self) -> Vec<PathBuf> {
@@ -79,10 +83,7 @@ impl Exec {
         let [log, out] = session.testbed.dirs.logs.new_log_with_out(&self.entry.name)?;
         let command = self.command(session, &out.path).await?;
 
-        let _guard = match &self.lock {
-            Some(lock) => Some(lock.lock().await),
-            None => None,
-        };
+        let _guard = if self.shares_files().await { Some(self.lock.lock().await) } else { None };
         let earlier = junit_files(self, &out.path);
         let began = Instant::now();
         let CommandEnd { problem, timed_out, is_complete, machine_fault, output } =
@@ -90,7 +91,7 @@ impl Exec {
 
         let mut files = junit_files(self, &out.path);
         files.retain(|path, written| earlier.get(path) != Some(written));
-        let JunitRows { mut rows, unreadable, is_partial } = read_all(self, files.keys(), &out);
+        let JunitRows { mut rows, unreadable, is_partial } = read_all(self, files.keys(), &out, self.go_tests().await);
         let has_failure = rows
             .iter()
             .any(|row| matches!(row.outcome, Err(NotPassed::Failed(_) | NotPassed::Fault(_))));
@@ -164,10 +165,10 @@ impl Exec {
             None => Some(format!("timed out after {timeout}")),
             Some(status) => (!status.success()).then(|| describe_exit(status)),
         };
-        let output = captured.text();
+        let (output, packages) = (captured.text(), self.go_tests().await);
         CommandEnd {
             machine_fault: machine::fault_of_exit(&captured)
-                .or_else(|| problem.as_ref().and(envtest::start_fault(&output, &self.dir))),
+                .or_else(|| problem.as_ref().and(envtest::start_fault(&output, packages))),
             problem,
             timed_out: captured.status.is_none(),
             is_complete: captured.is_complete(),
@@ -188,7 +189,12 @@ fn junit_files(exec: &Exec, out: &Path) -> BTreeMap<PathBuf, Option<SystemTime>>
     files.map(|path| (path.clone(), modified(&path))).collect()
 }
 
-fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &LogPath) -> JunitRows {
+fn read_all<'a>(
+    exec: &Exec,
+    files: impl Iterator<Item = &'a PathBuf>,
+    out: &LogPath,
+    packages: &[GoPackage],
+) -> JunitRows {
     let mut reports = JunitRows::default();
     let mut index_by_name = BTreeMap::new();
     for file in files {
@@ -206,7 +212,7 @@ fn read_all<'a>(exec: &Exec, files: impl Iterator<Item = &'a PathBuf>, out: &Log
                 CaseResult::Passed | CaseResult::Flaky => Ok(()),
                 CaseResult::Skipped(reason) => Err(NotPassed::Skipped(Rule::NotRun.skip(reason))),
                 CaseResult::Failed { message, details } => {
-                    match envtest::start_fault(&format!("{message}\n{details}"), &exec.dir) {
+                    match envtest::start_fault(&format!("{message}\n{details}"), packages) {
                         Some(fault) => Err(NotPassed::Fault(fault.with_log(Some(clip(&details))))),
                         None => Err(exec.failure(message, &details).at(&Place::whole(file.display()))),
                     }

@@ -123,10 +123,7 @@ pub fn supervise() -> io::Result<()> {
     BufReader::new(&runner).read_line(&mut line)?;
     let spec: CommandSpec = serde_json::from_str(&line)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        // Caught rather than ignored or blocked, which the command would inherit.
-        for caught in CAUGHT_SIGNALS {
-            drop(signal(SignalKind::from_raw(caught as i32))?);
-        }
+        catch_signals()?;
         let child_exits = signal(SignalKind::child())?;
         let null = File::options().write(true).open("/dev/null")?;
         runner.set_nonblocking(true)?;
@@ -144,6 +141,13 @@ pub fn supervise() -> io::Result<()> {
         }
         Ok(())
     })
+}
+
+/// Caught rather than ignored or blocked, which the command would inherit.
+pub(super) fn catch_signals() -> io::Result<()> {
+    CAUGHT_SIGNALS
+        .into_iter()
+        .try_for_each(|caught| signal(SignalKind::from_raw(caught as i32)).map(drop))
 }
 
 impl Supervisor {

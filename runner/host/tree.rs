@@ -254,7 +254,7 @@ fn killed() -> ExitStatus {
 }
 
 /// On Linux the path still works after a build has replaced the file.
-fn own_program() -> io::Result<PathBuf> {
+pub(super) fn own_program() -> io::Result<PathBuf> {
     let link = Path::new("/proc/self/exe");
     if link.exists() { Ok(link.to_owned()) } else { std::env::current_exe() }
 }

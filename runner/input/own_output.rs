@@ -12,7 +12,7 @@ const RESULTS: &str = "results.json";
 pub const LOG_DIR_MARK: &str = ".kubematrix-logs";
 const REPORTS: [&str; 5] = [RESULTS, "junit.xml", "compatibility.md", "index.html", "badge.svg"];
 /// The directories in `--out`. The user may have directories of these names too.
-const SUBDIRS: [&str; 4] = ["logs", "rerun", "diff", "bisect"];
+const SUBDIRS: [&str; 5] = ["logs", "rerun", "diff", "bisect", "verify"];
 
 /// The paths that the command line gives for this run.
 #[derive(Debug, Clone, Default)]

@@ -1,23 +1,26 @@
 //! The least roles that cover the calls in a run's results, and the granted permissions that no call used. No I/O.
 
 mod permission;
+mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 pub use permission::Permission;
+pub use verify::{Round, Verification};
 
 use crate::{
     model::Problem,
-    results::{ApiCall, Caller, Grant, PolicyRule, Results},
+    results::{ApiCall, Caller, Grant, ImpliedNeed, NeedCause, Results, Roles},
 };
 
 /// The permissions that one process needs, or that the commands need.
 pub struct LeastRoles {
     pub caller: Caller,
-    /// By namespace. `None` is for a ClusterRole.
-    pub roles: BTreeMap<Option<String>, Vec<PolicyRule>>,
+    pub roles: Roles,
+    /// Permissions in `roles` that no call used, but that owner references or the roles that it wrote need.
+    pub implied: BTreeSet<Permission>,
     /// Permissions in `roles` that were denied during the run, so the calls that would have followed are missing.
     pub denied: BTreeSet<Permission>,
     /// Permissions that are in `roles` because they were granted: the server checks them with no call of their own.
@@ -48,7 +51,10 @@ pub fn least_roles(results: &Results, process: Option<&str>) -> Result<Vec<Least
     }
     let needs = |(caller, calls): (Caller, Vec<&ApiCall>)| {
         let grants = records().flat_map(|record| &record.grants);
-        LeastRoles::of(&caller, &calls, &grants.filter(|grant| caller.user.as_ref() == Some(&grant.user)).collect())
+        let grants = grants.filter(|grant| caller.user.as_ref() == Some(&grant.user)).collect();
+        let implied = records().flat_map(|record| &record.implied);
+        let implied = implied.filter(|need| with_same_account(&need.caller, &callers) == caller).collect_vec();
+        LeastRoles::of(&caller, &calls, &implied, &grants)
     };
     Ok(by_caller.into_iter().map(needs).collect())
 }
@@ -63,17 +69,20 @@ fn with_same_account(caller: &Caller, all: &BTreeSet<&Caller>) -> Caller {
 }
 
 impl LeastRoles {
-    fn of(caller: &Caller, calls: &[&ApiCall], grants: &BTreeSet<&Grant>) -> Self {
+    fn of(caller: &Caller, calls: &[&ApiCall], implied: &[&ImpliedNeed], grants: &BTreeSet<&Grant>) -> Self {
         let granted: Vec<Permission> = grants.iter().flat_map(|grant| Permission::granted_by(grant)).collect();
         let used: BTreeSet<Permission> = calls.iter().flat_map(|call| Permission::needed_for(call)).collect();
-        let denied = calls.iter().filter(|call| call.denied);
+        let denied = calls.iter().filter(|call| call.denied && call.refusal.is_none());
         let denied: BTreeSet<_> = denied.filter_map(|call| Permission::needed_for(call).into_iter().next()).collect();
         let unaudited: BTreeSet<_> = granted.iter().filter(|one| one.is_checked_without_call()).cloned().collect();
+
+        let implied = implied.iter().flat_map(|need| Self::permissions_for(need, &unaudited));
+        let implied: BTreeSet<Permission> = implied.filter(|one| !used.contains(one)).collect();
 
         let mut unused: BTreeMap<String, BTreeSet<Permission>> = BTreeMap::new();
         for grant in grants {
             for one in Permission::granted_by(grant).into_iter().filter(|one| !unaudited.contains(one)) {
-                if one.has_wildcard() || !used.iter().any(|needed| one.covers(needed)) {
+                if one.has_wildcard() || !used.iter().chain(&implied).any(|needed| one.covers(needed)) {
                     unused.entry(grant.role.clone()).or_default().insert(one);
                 }
             }
@@ -82,18 +91,32 @@ impl LeastRoles {
         // The record has no names of objects, so `resourceNames` can only be taken from the grants.
         let narrowed = |needed: &Permission| {
             let covering = || granted.iter().filter(|one| one.covers(needed));
-            match denied.contains(needed) || covering().any(|one| one.names.is_empty()) {
+            match denied.contains(needed) || !needed.names.is_empty() || covering().any(|one| one.names.is_empty()) {
                 true => needed.clone(),
                 false => Permission { names: covering().flat_map(|one| one.names.clone()).collect(), ..needed.clone() },
             }
         };
-        let all: BTreeSet<Permission> = used.iter().map(narrowed).chain(unaudited.clone()).collect();
+        let all: BTreeSet<Permission> = used.iter().chain(&implied).map(narrowed).chain(unaudited.clone()).collect();
         let is_redundant = |one: &&Permission| {
             one.namespace.is_some() && all.contains(&Permission { namespace: None, ..Permission::clone(one) })
         };
         let by_namespace = all.iter().filter(|one| !is_redundant(one)).into_group_map_by(|one| one.namespace.clone());
         let roles = by_namespace.into_iter().map(|(namespace, all)| (namespace, Permission::as_rules(all)));
-        Self { caller: caller.clone(), roles: roles.collect(), denied, unaudited, unused }
+        Self { caller: caller.clone(), roles: roles.collect(), implied, denied, unaudited, unused }
+    }
+
+    /// `kept` are the permissions that the roles have anyway.
+    fn permissions_for(need: &ImpliedNeed, kept: &BTreeSet<Permission>) -> Vec<Permission> {
+        let may =
+            |verb: &str| kept.iter().any(|one| one.verb == verb && one.names.is_empty() && one.namespace.is_none());
+        let mut all = Permission::in_rule(need.namespace.as_ref(), &need.rule);
+        if need.cause == NeedCause::Role {
+            all.retain(|_| !(may("escalate") && may("bind")));
+            // The names in such a role come from the test's objects, and users' have others.
+            all.iter_mut().for_each(|one| one.names.clear());
+        }
+        all.retain(|needed| !kept.iter().any(|one| one.names.is_empty() && one.covers(needed)));
+        all
     }
 }
 
@@ -102,13 +125,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::results::sample::call;
+    use crate::results::{PolicyRule, sample::call};
 
     fn needs(calls: &[ApiCall], rules: serde_json::Value) -> LeastRoles {
         let rules: Vec<PolicyRule> = serde_json::from_value(rules).unwrap();
         let grant = |rule| Grant { user: "u".into(), role: "ClusterRole r".into(), namespace: None, rule };
         let grants: Vec<Grant> = rules.into_iter().map(grant).collect();
-        LeastRoles::of(&Caller::default(), &calls.iter().collect::<Vec<_>>(), &grants.iter().collect())
+        LeastRoles::of(&Caller::default(), &calls.iter().collect::<Vec<_>>(), &[], &grants.iter().collect())
     }
 
     fn rule(resource: &str, verbs: &[&str]) -> serde_json::Value {

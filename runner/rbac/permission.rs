@@ -41,11 +41,15 @@ impl Permission {
             Endpoint::Path { path } if path.starts_with("/apis/") => return Vec::new(),
             Endpoint::Path { path } => Target::Url(path.clone()),
         };
-        let also = match (call.verb.as_str(), call.status) {
-            ("patch" | "update", 201) => Some("create"),
+        let resource = if let Target::Resource { resource, .. } = &target { resource.as_str() } else { "" };
+        let also: &[&str] = match (call.verb.as_str(), resource, call.status) {
+            ("patch" | "update", _, 201) => &["create"],
             // An informer lists whenever the server cannot stream, and a watch gives it the same objects anyway.
-            ("watch", _) => Some("list"),
-            _ => None,
+            ("watch", ..) => &["list"],
+            // A short test may end before an Event repeats or a Lease is renewed.
+            ("create", "events", _) => &["patch"],
+            ("create", "leases", _) => &["update"],
+            _ => &[],
         };
         let permission = |verb: &str| Self {
             namespace: call.namespace.clone(),
@@ -53,15 +57,19 @@ impl Permission {
             names: BTreeSet::new(),
             verb: verb.to_owned(),
         };
-        [call.verb.as_str()].into_iter().chain(also).map(permission).collect()
+        [call.verb.as_str()].into_iter().chain(also.iter().copied()).map(permission).collect()
     }
 
-    pub(super) fn granted_by(Grant { namespace, rule, .. }: &Grant) -> Vec<Self> {
+    pub(super) fn granted_by(grant: &Grant) -> Vec<Self> {
+        Self::in_rule(grant.namespace.as_ref(), &grant.rule)
+    }
+
+    pub(super) fn in_rule(namespace: Option<&String>, rule: &PolicyRule) -> Vec<Self> {
         let resources = rule.api_groups.iter().cloned().cartesian_product(rule.resources.clone());
         let resources = resources.map(|(group, resource)| Target::Resource { group, resource });
         let targets = resources.chain(rule.non_resource_urls.iter().cloned().map(Target::Url));
         let permission = |(target, verb)| Self {
-            namespace: namespace.clone(),
+            namespace: namespace.cloned(),
             target,
             names: rule.resource_names.iter().cloned().collect(),
             verb,

@@ -8,7 +8,7 @@ use super::{one_line, removed::RemovedApi, text::prefixed};
 use crate::results::{ApiCall, Concern, Endpoint, Results, works_on};
 
 pub(super) const INTRODUCTION: &str = "What the commands and processes asked of each server, from its audit log.";
-pub(super) const LEGEND: &str = "✓ called · ⚠ deprecated · ✗ not served · ⊘ denied by RBAC";
+pub(super) const LEGEND: &str = "✓ called · ⚠ deprecated · ✗ not served · ⊘ forbidden";
 
 /// One API on every column.
 pub(super) struct ApiRow {

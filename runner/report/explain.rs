@@ -65,6 +65,7 @@ pub(super) fn describe(results: &Results, cell: &Cell, detail: Detail) -> String
     let attempt = |attempt: &Cell| format!("{}: {}", attempt.status, attempt.message.as_deref().unwrap_or_default());
     field("attempt", &detail.end_of(&cell.attempts.iter().map(attempt).join("\n")));
     field("denied", &detail.without_middle(&cell.denials.join("\n"), BRIEF_LINES, 0));
+    field("writes", &cell.writes.iter().join("\n"));
     field("log", &detail.end_of(cell.log.as_deref().unwrap_or_default()));
     field("logs", results.logs(&cell.column).unwrap_or_default());
     text

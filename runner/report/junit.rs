@@ -61,7 +61,8 @@ fn case(results: &Results, cell: &Cell, class: &str, is_untested_input: bool) ->
         case.set_trace(&in_cdata(&explain(results, cell)));
     }
     let reused = cell.reused_from.as_ref().map(|time| format!("reused from the run of {time}"));
-    let remarks: Vec<_> = cell.remarks().chain(&reused).map(|remark| one_line(remark)).collect();
+    let writes = Vec::from_iter(cell.writes.iter().map(ToString::to_string));
+    let remarks: Vec<_> = cell.remarks().chain(&writes).chain(&reused).map(|remark| one_line(remark)).collect();
     if !remarks.is_empty() {
         case.set_system_out(&in_cdata(&remarks.join("\n")));
     }

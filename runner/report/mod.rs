@@ -12,6 +12,7 @@ mod html;
 mod junit;
 mod live;
 mod local_paths;
+mod loops;
 mod markdown;
 mod overview;
 mod print;
@@ -28,10 +29,11 @@ pub use changes::{boundary_as_text, diff_as_markdown, diff_as_text};
 pub use explain::Detail;
 pub use files::{check_dir, has_results, read_parts, read_results, write_all};
 pub use live::Live;
-pub use print::{log_decisions, print_error, print_input_error, print_line, print_text, print_warning};
+pub use print::{log_decisions, print_error, print_input_error, print_line, print_note, print_text, print_warning};
 pub use publish::{Publication, print_table};
 pub use readme::{have_same_results, with_block};
 pub use roles::roles_as_yaml;
+pub use terminal::problems_as_text;
 pub use text::{counted, inert, one_line};
 
 #[cfg(test)]

@@ -31,6 +31,11 @@ pub fn print_warning(text: impl fmt::Display) {
     to_stderr(&format!("warning: {text}"));
 }
 
+/// For what a command says beside output that may be piped on.
+pub fn print_note(text: impl fmt::Display) {
+    to_stderr(&text.to_string());
+}
+
 /// Quotes the input's line, if that is known.
 pub fn print_input_error(error: &InputError) {
     let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();

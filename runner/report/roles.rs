@@ -13,7 +13,8 @@ use crate::{
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-pub fn roles_as_yaml(results: &Results, all: &[LeastRoles]) -> Result<String, Fault> {
+/// `verified` is a run that passed with only these roles.
+pub fn roles_as_yaml(results: &Results, all: &[LeastRoles], verified: Option<&Results>) -> Result<String, Fault> {
     let versions = works_on(results.clusters.iter().map(|cluster| (&cluster.column, !cluster.record.is_empty())));
     let mut documents = Vec::new();
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
@@ -23,8 +24,17 @@ pub fn roles_as_yaml(results: &Results, all: &[LeastRoles]) -> Result<String, Fa
         let name = if count == 1 { name } else { format!("{name}-{count}") };
         let mut text = comment(&format!("The least that covers the calls of {} on {versions}.", needs.caller));
         text += &comment("Code that no test reached may need more.");
+        let passed = verified
+            .map(|run| works_on(run.clusters.iter().map(|cluster| (&cluster.column, !cluster.record.is_empty()))));
+        text.extend(
+            passed.map(|versions| comment(&format!("Verified: the tests pass with only these roles on {versions}."))),
+        );
         text += &manifests(needs, &name)?.join("---\n");
-        text += &listed("Denied in this run, so the calls that would have followed are missing:", &needs.denied);
+        if verified.is_none() {
+            text += &listed("Denied in this run, so the calls that would have followed are missing:", &needs.denied);
+        }
+        text +=
+            &listed("Needed for its owner references, and for the roles and bindings that it writes:", &needs.implied);
         text +=
             &listed("Kept from its roles, since the server checks them with no call of their own:", &needs.unaudited);
         for (role, unused) in &needs.unused {

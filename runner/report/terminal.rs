@@ -10,6 +10,7 @@ use super::{
     counted,
     explain::{Detail, describe, group_problems, rerun},
     headline::Headline,
+    loops::loops,
     one_line,
     profiles::{ProfileGrid, ProfileRow},
     terms::{INSTALLS, Terms},
@@ -35,6 +36,8 @@ pub fn closing(results: &Results, detail: Detail) -> String {
     let label = Style::new().yellow().apply_to("API call");
     let calls = concerns(results).iter().map(|line| format!("{label}: {line}")).collect();
     lines.extend(limited(calls, "more such call", detail));
+    let label = Style::new().yellow().apply_to("hot loop");
+    lines.extend(limited(loops(results).iter().map(|line| format!("{label}: {line}")).collect(), "more loop", detail));
     lines.extend(table(results));
     let tally = Tally::of(&results.results);
     let terms = Terms::of(&results.sections());
@@ -47,6 +50,10 @@ pub fn closing(results: &Results, detail: Detail) -> String {
         None => untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}")),
     });
     lines.join("\n")
+}
+
+pub fn problems_as_text(results: &Results, detail: Detail) -> String {
+    problems(results, detail).into_iter().map(|line| line + "\n").collect()
 }
 
 /// What changes at each release, where each input to `check` installs, and the headline.

@@ -1,6 +1,9 @@
 //! The API calls that the user's commands and processes made to one cluster, as a set: no counts and no times.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -15,6 +18,8 @@ pub struct CallRecord {
     /// What the ServiceAccounts of started processes were bound to.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub grants: BTreeSet<Grant>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub implied: BTreeSet<ImpliedNeed>,
     /// Some calls were dropped, because of `MAX_CALLS`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
@@ -32,9 +37,12 @@ pub struct ApiCall {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub status: u16,
-    /// Denied by the authorizer, and not by admission.
+    /// The server answered 403.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
+    /// Set if RBAC had allowed the denied call itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub not_served: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -66,6 +74,44 @@ pub struct Caller {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refusal {
+    #[display("admission or the check against escalation refuses it")]
+    Admission,
+    #[display("changing owner references needs `delete` on the object")]
+    OwnerChange,
+    #[display("`blockOwnerDeletion` needs `update` on the owner's `finalizers`")]
+    BlockOwnerDeletion,
+    #[display("it would grant permissions that the caller lacks")]
+    Escalation,
+}
+
+/// A permission that the server checks for a write, besides the write's own verb.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ImpliedNeed {
+    #[serde(flatten)]
+    pub caller: Caller,
+    pub cause: NeedCause,
+    /// As in an [`ApiCall`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub rule: PolicyRule,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NeedCause {
+    OwnerReference,
+    /// The rule is in a role that the caller wrote.
+    Role,
+    /// The caller bound or aggregated roles that it did not write.
+    Binding,
+}
+
+/// By namespace. `None` is for a ClusterRole.
+pub type Roles = BTreeMap<Option<String>, Vec<PolicyRule>>;
 
 /// One rule of a role that `user` is bound to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -99,7 +145,7 @@ pub struct PolicyRule {
 pub enum Concern {
     /// The server marks the API as deprecated
     Deprecated,
-    /// RBAC denied the call
+    /// The server answered 403, by RBAC or by admission
     Forbidden,
     /// The server does not have the API
     Unserved,
@@ -120,7 +166,18 @@ impl CallRecord {
         }
     }
 
+    pub fn imply(&mut self, needs: BTreeSet<ImpliedNeed>) {
+        for need in needs {
+            if self.implied.len() < MAX_CALLS {
+                self.implied.insert(need);
+            } else {
+                self.truncated |= !self.implied.contains(&need);
+            }
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
+        self.imply(other.implied);
         other.calls.into_iter().for_each(|call| self.add(call));
         self.grants.extend(other.grants);
         self.truncated |= other.truncated;
@@ -148,7 +205,7 @@ impl ApiCall {
                 format!("{caller} called {endpoint}, which is deprecated, and removed in {release}")
             }
             (Concern::Deprecated, None) => format!("{caller} called {endpoint}, which is deprecated"),
-            (Concern::Forbidden, _) => format!("{caller} may not {verb} {endpoint}"),
+            (Concern::Forbidden, _) => caller.denial(verb, endpoint, self.refusal),
             (Concern::Unserved, _) => format!("{caller} called {endpoint}, which is not served"),
         }
     }
@@ -162,6 +219,11 @@ impl Caller {
     /// Processes that run as one ServiceAccount cannot be told apart.
     pub fn any_of(processes: &BTreeSet<impl AsRef<str>>) -> String {
         processes.iter().map(AsRef::<str>::as_ref).join(PROCESS_SEPARATOR)
+    }
+
+    pub fn denial(&self, verb: &str, endpoint: &Endpoint, refusal: Option<Refusal>) -> String {
+        let cause = refusal.map(|refusal| format!(": {refusal}")).unwrap_or_default();
+        format!("{self} may not {verb} {endpoint}{cause}")
     }
 
     pub fn processes(&self) -> impl Iterator<Item = &str> {

@@ -27,6 +27,10 @@ impl Results {
         self.deny = denied;
     }
 
+    pub fn is_derived(&self, suite: &SuiteInfo) -> bool {
+        !self.deny.is_empty() && suite.name == SUITE
+    }
+
     /// Removes the `--deny` rows, and returns their concerns.
     pub(super) fn remove_deny_rows(&mut self) -> BTreeSet<Concern> {
         if !self.deny.is_empty() {
@@ -40,7 +44,7 @@ impl Results {
 fn row_name(concern: Concern) -> &'static str {
     match concern {
         Concern::Deprecated => "no call is to a deprecated API",
-        Concern::Forbidden => "no call is denied by RBAC",
+        Concern::Forbidden => "no call is forbidden",
         Concern::Unserved => "no call is to an API that is not served",
     }
 }

@@ -18,9 +18,12 @@ mod summary;
 mod table;
 mod transcript;
 mod version_changes;
+mod writes;
 
 pub use crate::judge::Status;
-pub use calls::{ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, PolicyRule};
+pub use calls::{
+    ApiCall, CallRecord, Caller, Concern, Endpoint, Grant, ImpliedNeed, NeedCause, PolicyRule, Refusal, Roles,
+};
 pub use collector::{Collected, Collector};
 pub use event::{DownloadProgress, Event, Events, RunInfo};
 pub use failure::{Difference, Exchange, FailureReport, Peer, StepFailure, clip, first_few};
@@ -34,3 +37,4 @@ pub use summary::{Tally, untested_minors, works_on};
 pub use table::{Row, Section};
 pub use transcript::{Observation, Transcript};
 pub use version_changes::VersionChange;
+pub use writes::{HotLoop, ProcessWrites};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallRecord, Concern, Difference, RowList, ShardInfo, StepFailure};
+use super::{CallRecord, Concern, Difference, ProcessWrites, RowList, ShardInfo, StepFailure};
 use crate::{
     judge::{Rule, Status},
     model::{Column, Digest, Scenario},
@@ -117,9 +117,11 @@ pub struct Cell {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<StepFailure>,
-    /// For a failure: what RBAC denied to the test's commands and processes.
+    /// For a failure: what the server forbade to the test's commands and processes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<ProcessWrites>,
     /// For an error, the end of the log of whatever failed; for a failure, those of collectors and started processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
@@ -183,6 +185,7 @@ impl Cell {
             duration_ms: 0,
             step: None,
             denials: Vec::new(),
+            writes: Vec::new(),
             log: None,
             rerun: None,
             full_rerun: None,
@@ -236,6 +239,7 @@ impl Cell {
         let mut texts = vec![&mut self.test];
         texts.extend(self.message.iter_mut().chain(&mut self.log));
         texts.extend(self.warnings.iter_mut().chain(&mut self.hints).chain(&mut self.denials));
+        texts.extend(self.writes.iter_mut().filter_map(|writes| Some(&mut writes.hot_loop.as_mut()?.object)));
         if let Some(StepFailure { file, exchange, differences, .. }) = &mut self.step {
             texts.push(file);
             texts.extend(exchange.iter_mut().flat_map(|exchange| [&mut exchange.request, &mut exchange.answer]));

@@ -45,6 +45,7 @@ pub fn call(verb: &str, resource: &str) -> ApiCall {
         namespace: None,
         status: 200,
         denied: false,
+        refusal: None,
         not_served: false,
         deprecated: false,
         removed_in: None,

@@ -83,7 +83,11 @@ impl Background {
         Err(fault.with_log(failure.exchange.map(|exchange| exchange.answer)))
     }
 
-    pub(super) fn is_running(&self) -> bool {
+    pub(super) fn is_vital(&self) -> bool {
+        self.launcher.is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
         self.is_ready.load(Ordering::SeqCst) && self.exit().is_none()
     }
 

@@ -25,7 +25,7 @@ pub(super) fn container_need(request: &Request, response: &Response) -> Option<S
 }
 
 impl Session {
-    /// Adds to a failure what RBAC denied, what was asked of a simulated node, and the end of each process's log.
+    /// Adds to a failure what was forbidden, what was asked of a simulated node, and the end of each process's log.
     pub fn add_context<'a>(&self, outcomes: impl IntoIterator<Item = &'a mut NotPassed>) {
         let mut context = None;
         for outcome in outcomes {
@@ -58,28 +58,30 @@ impl Session {
 
     /// Includes a process's denials from before the session began: an informer that is denied retries only rarely.
     fn denials(&self) -> Vec<String> {
-        let is_relevant = |(mark, incident): &(LogPosition, AuditIncident)| {
-            incident.kind == IncidentKind::Denied && (*mark > self.audit_start || incident.caller.process.is_some())
+        let describe = |(mark, AuditIncident { kind, caller, verb, endpoint, .. })| match kind {
+            IncidentKind::Denied(refusal) if mark > self.audit_start || caller.process.is_some() => {
+                Some(caller.denial(&verb, &endpoint, refusal))
+            }
+            _ => None,
         };
-        let describe =
-            |(_, AuditIncident { caller, verb, endpoint, .. })| format!("{caller} may not {verb} {endpoint}");
-        let all: BTreeSet<String> = self.incidents().into_iter().filter(is_relevant).map(describe).collect();
+        let all: BTreeSet<String> = self.incidents().into_iter().filter_map(describe).collect();
         let more = (all.len() > MOST_DENIALS).then(|| format!("and {} more", all.len() - MOST_DENIALS));
         all.into_iter().take(MOST_DENIALS).chain(more).collect()
     }
 
     fn incidents(&self) -> Vec<(LogPosition, AuditIncident)> {
         let mut incidents = self.testbed.recorder.as_ref().map(Recorder::incidents).unwrap_or_default();
-        incidents.retain(|(_, incident)| self.may_have_caused(incident));
+        incidents.retain(|(_, incident)| self.may_have_caused(&incident.sessions, incident.namespace.as_deref()));
         incidents
     }
 
-    fn may_have_caused(&self, AuditIncident { sessions, namespace, .. }: &AuditIncident) -> bool {
-        let namespace = namespace.as_deref().unwrap_or_default();
+    /// Whether a call with the credentials of `sessions` may be this session's doing.
+    pub(super) fn may_have_caused(&self, sessions: &[String], namespace: Option<&str>) -> bool {
+        let namespace = namespace.unwrap_or_default();
         let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace));
         let is_another_tests =
             namespace.starts_with(NAMESPACE_PREFIX) && creator.as_deref() != Some(self.namespace.id());
-        match &sessions[..] {
+        match sessions {
             [only] if only == self.namespace.id() => true,
             _ if is_another_tests => false,
             // The credentials are not known to belong to any session.

@@ -10,7 +10,7 @@ use crate::{
 /// The programs that kubematrix provides, whose absence is not the test's fault.
 const PROVIDED: [&str; 3] = ["kubectl", "helm", "chainsaw"];
 /// Each hint, with the lower-case phrases in which libc, shells and the usual clients report its cause.
-const HINTS: [(&str, &[&str]); 5] = [
+const HINTS: [(&str, &[&str]); 6] = [
     (
         "if the machine ran out of file descriptors, raise `ulimit -Hn`, or lower --parallel and --jobs",
         &["too many open files"],
@@ -20,7 +20,7 @@ const HINTS: [(&str, &[&str]); 5] = [
         &["cannot allocate memory", "out of memory", "cannot fork", "fork: re", "failed to create new os thread"],
     ),
     (
-        "if it expects to be in a Pod, give its `start` step a `serviceAccount` and `inCluster: true`, or let it read KUBECONFIG",
+        "if it expects to be in a Pod, give its `start` step a `deployment`, or a `serviceAccount` and `inCluster: true`, or let it read KUBECONFIG",
         &[
             "in-cluster",
             "readenvironmentvariable(notpresent)",
@@ -29,8 +29,12 @@ const HINTS: [(&str, &[&str]); 5] = [
         ],
     ),
     (
-        "the versions run side by side, so if a fixed port is taken, use a free one from `ports`",
+        "the versions run side by side, so if a fixed port is taken, give its `start` step a `deployment`, or use a free one from `ports`",
         &["address already in use"],
+    ),
+    (
+        "a process with a `deployment` reaches only the apiserver, so if it downloads what it needs, do that in `build`",
+        &["network is unreachable"],
     ),
     ("if envtest's servers were too slow to start, lower --jobs", &["failed to start the controlplane"]),
 ];

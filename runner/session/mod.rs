@@ -25,6 +25,7 @@ mod target;
 mod testbed;
 mod webhook_server;
 mod write_policy;
+mod writes;
 
 use std::{
     path::{Path, PathBuf},
@@ -84,6 +85,10 @@ pub struct Session {
     pub may_grant_access: bool,
     /// Who the test's requests and commands come from, if its profile's installer is no cluster admin.
     pub tenant: Option<Tenant>,
+    /// The namespace and name of each Secret that an installed object asks cert-manager or OpenShift for.
+    pub issued_secrets: Vec<(String, String)>,
+    /// If false, the steps end before the first `start`.
+    pub starts_processes: bool,
     /// Where the audit log was when the session began.
     audit_start: LogPosition,
     /// The ids of the setups' sessions, whose processes work for every test.
@@ -141,6 +146,8 @@ impl Session {
             new_kinds: NewKinds::default(),
             observations: Vec::new(),
             may_grant_access: true,
+            issued_secrets: Vec::new(),
+            starts_processes: true,
             tenant,
             secret_watch: OnceLock::new(),
         })

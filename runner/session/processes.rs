@@ -39,6 +39,14 @@ impl Processes {
         Ok(())
     }
 
+    pub(super) fn vital_names(&self) -> Vec<&str> {
+        self.background
+            .iter()
+            .filter(|process| process.is_vital())
+            .map(|process| &*process.name)
+            .collect()
+    }
+
     /// The latest process of that name.
     pub fn named(&self, name: &str) -> Option<Arc<Background>> {
         self.background.iter().rfind(|process| process.name == name).cloned()

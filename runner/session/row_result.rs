@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::NotPassed;
-use crate::judge::Rule;
+use crate::{judge::Rule, results::ProcessWrites};
 
 /// How one row came out. A test has one; an install has one for each object, and a command for each of its tests.
 #[derive(Debug, Clone)]
@@ -10,6 +10,7 @@ pub struct RowResult {
     pub outcome: Result<(), NotPassed>,
     pub took: Duration,
     pub warnings: Vec<String>,
+    pub writes: Vec<ProcessWrites>,
     /// What a pass does not show.
     pub note: Option<String>,
     /// The rule for a pass, where that is not the usual one.
@@ -29,6 +30,7 @@ impl RowResult {
             outcome,
             took,
             warnings: Vec::new(),
+            writes: Vec::new(),
             note: None,
             passed_by: None,
             known_failure: None,

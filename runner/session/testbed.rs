@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
     sync::{
         Arc, OnceLock,
@@ -23,6 +24,7 @@ use crate::{
     expression::Scope,
     host::{Backoff, NAMESPACE_PREFIX, ProcessTrees, random_name, timeout},
     model::{Capabilities, Fault, FaultContext, Timeout, Version},
+    results::Roles,
 };
 
 /// What all the tests on one cluster share.
@@ -67,6 +69,8 @@ pub struct TestbedOptions {
     pub records: bool,
     /// How long a controller has to remove its finalizers.
     pub cleanup_timeout: Timeout,
+    /// By the user of a ServiceAccount: the roles that replace its own when a process starts as it.
+    pub roles: BTreeMap<String, Roles>,
 }
 
 pub struct Dirs {
@@ -96,7 +100,10 @@ impl Testbed {
         boots: Arc<Semaphore>,
     ) -> Self {
         Self {
-            recorder: cluster.audit.clone().map(|dir| Recorder::start(vec![dir, dirs.envtest()])),
+            recorder: cluster
+                .audit
+                .clone()
+                .map(|dir| Recorder::start(vec![dir, dirs.envtest()], cluster.api.clone())),
             cluster,
             restart_gate: Gate::default(),
             upgrade_gate: Gate::default(),

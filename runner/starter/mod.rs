@@ -1,16 +1,17 @@
 //! What `init` writes: a `matrix.yaml` that runs what the project has.
 
 mod charts;
-mod kubebuilder;
+mod operator;
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use self::{charts::Charts, kubebuilder::Kubebuilder};
+use self::{charts::Charts, operator::Operator};
 use crate::{
     chainsaw::is_chainsaw,
-    input::{InputError, data_files_where},
+    input::{Abort, data_files_where},
+    install::PackageLoader,
     kuttl::{has_test_suite, is_kuttl},
 };
 
@@ -31,7 +32,7 @@ pub struct Starter {
 }
 
 impl Starter {
-    pub fn for_project(dir: &Path) -> Result<Self, Box<InputError>> {
+    pub async fn for_project(dir: &Path, loader: &mut PackageLoader<'_, '_>) -> Result<Self, Abort> {
         let root = Path::new(".").join(dir);
         let is_own = |path: &Path| !FOREIGN_DIRS.iter().any(|name| path.ends_with(name)) && !path.is_symlink();
         // A directory that cannot be read is no reason to write nothing.
@@ -39,14 +40,8 @@ impl Starter {
         let inside = |path: &Path| shown(path.strip_prefix(&root).unwrap_or(path));
 
         let mut starter = Self::default();
-        let mut sections = Vec::new();
-        let mut suites = Vec::new();
-        if let Some(project) = Kubebuilder::at(&root)? {
-            starter.found.push("a kubebuilder project".into());
-            sections.extend([project.setup(), project.commands()]);
-            suites.extend(project.suite().map(|suite| starter.add_suite("operator", suite)));
-            starter.warnings.extend(project.warnings());
-        }
+        let Operator { sections, suite } = Operator::at(&root, &files, loader, &mut starter).await?;
+        let mut suites = Vec::from_iter(suite.map(|suite| starter.add_suite("operator", suite)));
         for (tool, paths) in [("KUTTL", kuttl_paths(&files)), ("Chainsaw", chainsaw_paths(&root, &files))] {
             let paths: Vec<String> = paths.iter().map(|path| inside(path)).collect();
             starter.found.extend(paths.iter().map(|path| format!("{tool} tests in {path}")));

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::StepResult;
+use super::{
+    StepResult,
+    deployment::{CERT_MANAGER, issued_secret},
+};
 use crate::{
     binaries::HelmChoice,
     input::{Abort, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below},
-    install::{Content, InstallOptions, Installation, Installer, Package, PackageLoader, Source},
+    install::{Content, DEFAULT_NAMESPACE, InstallOptions, Installation, Installer, Package, PackageLoader, Source},
     judge::Evidence,
     model::{Digest, Fault, Problem, Timeout},
     results::{FailureReport, StepFailure},
     session::{Failure, NotPassed, Session, StepError},
 };
-
-const CERT_MANAGER: &str = "cert-manager.io/v1";
 
 pub struct InstallStep {
     pub source: Source,
@@ -68,12 +69,13 @@ impl InstallStep {
             self.has_own_certificates && !session.api().serves(CERT_MANAGER, "certificates").await?;
         let mut installer = Installer::new(session, InstallOptions { timeout, ..InstallOptions::default() });
         for package in self.packages.get().ok_or_else(|| Fault::bug("an `install` step was not built"))? {
+            let mut omitted = Vec::new();
             let installation = match &package.content {
                 Content::Manifests(manifests) => {
                     let is_certificate_crd = |one: &Manifest| one.header.name() == Some("certificates.cert-manager.io");
                     let mut wanted = manifests.to_vec();
                     if lacks_cert_manager && !manifests.iter().any(is_certificate_crd) {
-                        wanted.retain(|one| one.header.api_version() != CERT_MANAGER);
+                        omitted.extend(wanted.extract_if(.., |one| one.header.api_version() == CERT_MANAGER));
                     }
                     installer.create(&wanted, package.namespace.as_deref()).await?
                 }
@@ -83,6 +85,14 @@ impl InstallStep {
                     installation
                 }
             };
+            for manifest in installation.rows.iter().map(|row| &row.manifest).chain(&omitted) {
+                let namespace =
+                    manifest.header.namespace().or(package.namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
+                installer
+                    .session
+                    .issued_secrets
+                    .extend(issued_secret(manifest).map(|name| (namespace.to_owned(), name)));
+            }
             first_error(installation)?;
         }
         Ok(())

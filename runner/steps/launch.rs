@@ -1,16 +1,8 @@
 //! Starts a controller's process and waits until it is ready: for `start`, and again for `restart`.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    net::{Ipv4Addr, SocketAddr},
-    path::Path,
-};
+use std::{fs, net::Ipv4Addr, ops::Range, path::Path, time::Duration};
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use http_body_util::Empty;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use regex::Regex;
 use tokio::{net::TcpStream, process::Command};
 
@@ -21,21 +13,25 @@ use crate::{
     session::{Background, Launcher, StepError, StepState, Testbed},
 };
 
-#[derive(Clone)]
-pub enum ReadyCheck {
+const PROBE_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) enum Readiness {
     Log(Regex),
-    Port { name: String, path: Option<String> },
+    /// A port on the machine's loopback is open, or answers the request.
+    Port(u16, Option<HttpProbe>),
+}
+
+pub struct HttpProbe {
+    pub is_tls: bool,
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub passing: Range<u16>,
 }
 
 pub(super) struct Launch {
     pub command: Command,
-    pub ports: BTreeMap<String, u16>,
-    pub checks: Vec<ReadyCheck>,
+    pub checks: Vec<Readiness>,
     pub timeout: Timeout,
-}
-
-pub(super) fn address_of(ports: &BTreeMap<String, u16>, name: &str) -> SocketAddr {
-    SocketAddr::from((Ipv4Addr::LOCALHOST, ports.get(name).copied().unwrap_or_default()))
 }
 
 #[async_trait]
@@ -49,7 +45,7 @@ impl Launcher for Launch {
         loop {
             let mut is_ready = true;
             for check in &self.checks {
-                is_ready = is_ready && self.passes(check, log, earlier).await?;
+                is_ready = is_ready && check.passes(log, earlier).await?;
             }
             if let Some(death) = process.death() {
                 return Err(death.into());
@@ -67,23 +63,26 @@ impl Launcher for Launch {
     }
 }
 
-impl Launch {
+impl Readiness {
     /// The first `earlier` bytes of the log are from before a restart.
-    async fn passes(&self, check: &ReadyCheck, log: &Path, earlier: usize) -> Result<bool, Fault> {
-        match check {
-            ReadyCheck::Log(pattern) => {
+    async fn passes(&self, log: &Path, earlier: usize) -> Result<bool, Fault> {
+        match self {
+            Self::Log(pattern) => {
                 let all = fs::read(log).doing(format_args!("read {}", log.display()))?;
                 Ok(pattern.is_match(&String::from_utf8_lossy(all.get(earlier..).unwrap_or_default())))
             }
-            ReadyCheck::Port { name, path: None } => {
-                Ok(unless_shortage(TcpStream::connect(address_of(&self.ports, name)).await)?.is_some())
+            Self::Port(port, None) => {
+                Ok(unless_shortage(TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).await)?.is_some())
             }
-            ReadyCheck::Port { name, path: Some(path) } => {
-                let path = path.strip_prefix('/').unwrap_or(path);
-                let url = format!("http://{}/{path}", address_of(&self.ports, name));
-                let Ok(uri) = url.parse() else { return Ok(false) };
-                let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
-                Ok(unless_shortage(client.get(uri).await)?.is_some_and(|response| response.status().is_success()))
+            Self::Port(port, Some(HttpProbe { is_tls, path, headers, passing })) => {
+                let (scheme, path) = (if *is_tls { "https" } else { "http" }, path.strip_prefix('/').unwrap_or(path));
+                // A kubelet checks no certificate either.
+                let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
+                let client = client.redirect(reqwest::redirect::Policy::none()).timeout(PROBE_LIMIT).build();
+                let request = client.doing("probe a process")?.get(format!("{scheme}://127.0.0.1:{port}/{path}"));
+                let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+                Ok(unless_shortage(request.send().await)?
+                    .is_some_and(|response| passing.contains(&response.status().as_u16())))
             }
         }
     }

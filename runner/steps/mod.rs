@@ -1,7 +1,9 @@
 //! The steps of our own suite format: one file for each, with its type and how it runs.
 
+mod account;
 mod actor;
-mod in_cluster;
+mod build;
+pub mod deployment;
 mod install;
 mod launch;
 mod objects;
@@ -9,6 +11,7 @@ mod request;
 mod restart;
 mod run;
 mod script;
+mod settles;
 mod start;
 mod stays;
 mod wait;
@@ -18,14 +21,14 @@ use std::{sync::Arc, time::Duration};
 
 pub use actor::Impersonation;
 use async_trait::async_trait;
+pub use build::Build;
 use derive_more::Display;
 pub use install::InstallStep;
-pub use launch::ReadyCheck;
 pub use objects::{ObjectStep, Patch, Verb};
 pub use request::RawRequest;
 pub use run::{CommandLine, CommandOutput, UserCommand};
 use serde_json::Value;
-pub use start::{ServiceAccount, StartStep};
+pub use start::{NamespacedName, ReadyCheck, RunsAs, StartStep};
 pub use webhook::{HookType, WebhookStep};
 
 use self::stays::Stays;
@@ -76,6 +79,9 @@ pub enum Action {
     Start(Box<StartStep>),
     #[display("webhook")]
     Webhook(Arc<WebhookStep>),
+    /// The process makes no write for that long.
+    #[display("settles")]
+    Settles { process: String, quiet: Option<Timeout> },
     #[display("stop")]
     StopProcess(String),
     #[display("restart")]
@@ -96,6 +102,15 @@ pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Ti
             continue;
         }
         let began = Instant::now();
+        if let Action::Start(start) = &step.action {
+            if !session.starts_processes {
+                break;
+            }
+            // A first build may take minutes, which are not the step's or the test's.
+            if let Some(build) = &start.build {
+                build.once(&start.name, session).await?;
+            }
+        }
         if step.may_need_controllers() || !session.processes.is_empty() {
             session.testbed.resume_controllers().await?;
             overall.iter_mut().for_each(|overall| overall.deadline += began.elapsed());
@@ -190,7 +205,7 @@ impl Step {
     pub fn requires(&self) -> Option<Requirement> {
         match &self.action {
             Action::Webhook(_) => Some(Requirement::Webhooks),
-            Action::Start(start) if start.webhook_port.is_some() => Some(Requirement::Webhooks),
+            Action::Start(start) if start.gets_certificates() => Some(Requirement::Webhooks),
             Action::RestartApiserver => Some(Requirement::Restart),
             _ => None,
         }
@@ -201,7 +216,8 @@ impl Step {
             let own = Limit::after(time);
             overall.filter(|overall| overall.deadline < own.deadline).cloned().unwrap_or(own)
         };
-        run_step(session, self, limit(self.timeout)).await?;
+        let quiet = if let Action::Settles { quiet: Some(quiet), .. } = self.action { quiet.0 } else { Duration::ZERO };
+        run_step(session, self, limit(Timeout(self.timeout.0 + quiet))).await?;
         let Some(time) = self.stays else { return Ok(()) };
         run_step(session, &Stays { step: self, time }, limit(Timeout(time.0 + self.timeout.0))).await
     }
@@ -220,6 +236,7 @@ impl Step {
             Action::Install(install) => return install.run(session, self.timeout).await,
             Action::AssertExpression(expression) => return wait::until_true(expression, session, state).await,
             Action::Webhook(hook) => return hook.serve(self, session, state).await,
+            Action::Settles { process, quiet } => return settles::wait(process, *quiet, session, state).await,
             Action::StopProcess(name) => return restart::stop_process(name, session, state).await,
             Action::RestartProcess(name) => return restart::restart_process(name, session, state).await,
             Action::RestartApiserver => return restart::restart_apiserver(session).await,

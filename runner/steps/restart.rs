@@ -17,7 +17,7 @@ pub(super) async fn restart_process(name: &str, session: &Session, state: &mut S
 }
 
 /// The process's `start` step may be for other versions, or may have come after a failure.
-fn started(name: &str, session: &Session) -> Result<Arc<Background>, Box<Failure>> {
+pub(super) fn started(name: &str, session: &Session) -> Result<Arc<Background>, Box<Failure>> {
     session.processes.named(name).ok_or_else(|| Failure::new("no step has started it"))
 }
 

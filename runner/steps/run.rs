@@ -38,7 +38,7 @@ pub struct CommandOutput {
 
 impl UserCommand {
     pub(super) async fn run(&self, step: &Step, session: &Session, state: &mut StepState) -> StepResult<Saved> {
-        let mut process = self.prepare(session, &session.scope).await?;
+        let mut process = self.prepare(session, &session.scope, &[]).await?;
         if let Some(actor) = step.actor(session)? {
             let kubeconfig = session.testbed.dirs.scratch.join(random_name("kubeconfig-"));
             session.access_as(&actor).await?.write(&kubeconfig, session.namespace.name())?;
@@ -50,18 +50,22 @@ impl UserCommand {
         CommandOutput { shown, captured }.judge(&step.expect, step.lists, &session.scope, state)
     }
 
-    pub(super) async fn prepare(&self, session: &Session, scope: &Scope) -> StepResult<Command> {
+    /// `more` follows the command's own arguments. A script gets them at its end, unless it places `$@` itself.
+    pub(super) async fn prepare(&self, session: &Session, scope: &Scope, more: &[String]) -> StepResult<Command> {
         let render = |text: &Text| text.render(scope);
         let (words, values) = match &self.line {
             CommandLine::Shell(text) => {
-                let (script, values) = interpolate(text, scope)?;
-                (vec!["/bin/sh".into(), "-ec".into(), script], values)
+                let (mut script, values) = interpolate(text, scope)?;
+                if !more.is_empty() && !script.contains("$@") {
+                    script = format!("{} \"$@\"", script.trim_end());
+                }
+                (vec!["/bin/sh".into(), "-ec".into(), script, "sh".into()], values)
             }
             CommandLine::Words(texts) => (texts.iter().map(render).try_collect()?, BTreeMap::new()),
         };
         let (program, arguments) = words.split_first().ok_or_else(|| Failure::new("there is no program to run"))?;
         let mut process = session.environment(session.namespace.name()).await?.command(program);
-        process.current_dir(&self.dir).args(arguments).envs(values);
+        process.current_dir(&self.dir).args(arguments).args(more).envs(values);
         for (name, value) in &self.env {
             process.env(name, render(value)?);
         }
@@ -73,6 +77,15 @@ impl UserCommand {
         match &self.line {
             CommandLine::Shell(text) => paths_in_script(&text.to_string(), &self.dir),
             CommandLine::Words(words) => paths_in_words(words.iter().map(ToString::to_string), &self.dir),
+        }
+    }
+}
+
+impl CommandLine {
+    pub fn texts(&self) -> &[Text] {
+        match self {
+            Self::Shell(text) => std::slice::from_ref(text),
+            Self::Words(words) => words,
         }
     }
 }

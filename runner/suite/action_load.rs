@@ -4,20 +4,15 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{
-    Loaded, StepEntry,
-    step_file::{PatchType, ReadyEntry, StartEntry},
-    step_load::StepLoader,
-};
+use super::{Loaded, StepEntry, step_file::PatchType, step_load::StepLoader};
 use crate::{
-    expression::{Pattern, Template, Texts},
+    expression::{Template, Texts},
     host::key_for_secrets_in,
-    input::{Document, Located, Manifest, Position, data_files},
+    input::{Document, Manifest, Position, data_files},
     install::Source,
     model::Problem,
     steps::{
-        Action, CommandLine, HookType, InstallStep, ObjectStep, Patch, RawRequest, ReadyCheck, ServiceAccount,
-        StartStep, UserCommand, Verb, WebhookStep,
+        Action, CommandLine, HookType, InstallStep, ObjectStep, Patch, RawRequest, UserCommand, Verb, WebhookStep,
     },
 };
 
@@ -52,6 +47,10 @@ impl StepLoader<'_> {
             entry.install.take().map(|source| self.install(source.0)),
             entry.start.take().map(|start| self.start(start, at)),
             entry.webhook.take().map(|webhook| self.webhook(webhook, at)),
+            entry.settles.take().map(|name| {
+                self.process(&name, name.at, &[])
+                    .map(|process| Action::Settles { process, quiet: entry.stays.take() })
+            }),
             entry.stop.take().map(|name| self.process(&name, name.at, &[]).map(Action::StopProcess)),
             entry.restart.take().map(|target| self.restart(&target, at)),
             entry.upgrade.take().map(|upgrade| Ok(Action::Upgrade { from: upgrade.0 })),
@@ -133,7 +132,13 @@ impl StepLoader<'_> {
         Ok(Action::Request(request))
     }
 
-    fn command(&self, line: Template, env: Option<Texts>, at: Position, extra: &[&str]) -> Loaded<UserCommand> {
+    pub(super) fn command(
+        &self,
+        line: Template,
+        env: Option<Texts>,
+        at: Position,
+        extra: &[&str],
+    ) -> Loaded<UserCommand> {
         self.check_template(&line, extra)?;
         let message = "`run` takes a shell script, or a list of a program and its arguments";
         let word = |word| match word {
@@ -157,41 +162,6 @@ impl StepLoader<'_> {
         let below = if path.is_dir() { data_files(path)? } else { Vec::new() };
         self.files.borrow_mut().extend([below, values.0.clone(), vec![path.clone()]].concat());
         Ok(Action::Install(Box::new(install)))
-    }
-
-    fn start(&self, entry: StartEntry, at: Position) -> Loaded<Action> {
-        let StartEntry { name, run, env, service_account, in_cluster, ports, ready, webhook_port } = entry;
-        let command = self.command(run, env, at, &["ports", "certs"])?;
-        if let (Some(Located { value: true, at }), None) = (&in_cluster, &service_account) {
-            return Err(self
-                .file
-                .error(*at, "`inCluster` needs a `serviceAccount`", "name the one that its Pod has"));
-        }
-        let account = |text: Located<String>| match text.split_once('/') {
-            Some((namespace, name)) => Ok(ServiceAccount { namespace: namespace.to_owned(), name: name.to_owned() }),
-            None => Err(self.file.error(text.at, "the ServiceAccount has no namespace", "write NAMESPACE/NAME")),
-        };
-        let port = |name: &str, at| self.locate(at, one_of("port", name, &ports));
-        let ready_check = |Located { value, at }| match value {
-            ReadyEntry { log: Some(pattern), port: None, path: None } => {
-                self.locate(at, Pattern::regex(&pattern)).map(ReadyCheck::Log)
-            }
-            ReadyEntry { log: None, port: Some(name), path } => Ok(ReadyCheck::Port { name: port(&name, at)?, path }),
-            _ => Err(self.file.error(
-                at,
-                "this is not a readiness check",
-                "give `log`, or `port` with an optional `path`",
-            )),
-        };
-        Ok(Action::Start(Box::new(StartStep {
-            in_cluster: in_cluster.is_some_and(|flag| flag.value),
-            service_account: service_account.map(account).transpose()?,
-            ready: ready.map(ready_check).transpose()?,
-            webhook_port: webhook_port.map(|name| port(&name, name.at)).transpose()?,
-            name,
-            ports,
-            command,
-        })))
     }
 
     fn webhook(&self, webhook: WebhookStep, at: Position) -> Loaded<Action> {
@@ -242,7 +212,7 @@ impl StepLoader<'_> {
     }
 }
 
-fn one_of(kind: &str, name: &str, known: &[impl AsRef<str>]) -> Result<String, Problem> {
+pub(super) fn one_of(kind: &str, name: &str, known: &[impl AsRef<str>]) -> Result<String, Problem> {
     let is_known = known.iter().any(|other| other.as_ref() == name);
     if is_known { Ok(name.to_owned()) } else { Err(Problem::unknown(kind, name, known)) }
 }

@@ -118,7 +118,7 @@ impl Footprint {
             }
             Action::Install(_) | Action::Run(_) | Action::Start(_) => self.may_use_anything = true,
             Action::AssertExpression(_) | Action::Webhook(_) | Action::Upgrade { .. } => {}
-            Action::StopProcess(_) | Action::RestartProcess(_) | Action::RestartApiserver => {}
+            Action::StopProcess(_) | Action::RestartProcess(_) | Action::Settles { .. } | Action::RestartApiserver => {}
         }
     }
 

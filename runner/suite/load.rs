@@ -134,9 +134,9 @@ fn load_without_restart(key: &str, loader: &mut StepLoader<'_>, entries: Vec<Loc
     entries.into_iter().map(load).collect()
 }
 
-/// A process with a `webhookPort` gets certificates from us, so what was installed before it needs no cert-manager.
+/// A process with a `webhookPort` or a `deployment` gets certificates from us, so what was installed before it needs no cert-manager.
 fn note_certificates(steps: &mut [Step]) {
-    let serves_webhooks = |step: &Step| matches!(&step.action, Action::Start(start) if start.webhook_port.is_some());
+    let serves_webhooks = |step: &Step| matches!(&step.action, Action::Start(start) if start.gets_certificates());
     let last_server = steps.iter().rposition(serves_webhooks).unwrap_or(0);
     for step in &mut steps[..last_server] {
         if let Action::Install(install) = &mut step.action {
@@ -156,8 +156,11 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint:
     let last = load_without_restart("finally", &mut loader, entry.finally)?;
     steps.extend(last.into_iter().map(|step| Step { is_final: true, ..step }));
     note_certificates(&mut steps);
-    let stops_shared = |step: &Step| match &step.action {
-        Action::StopProcess(name) | Action::RestartProcess(name) => shared_processes.contains(name),
+    // Another test's objects would keep a shared process from settling.
+    let needs_shared = |step: &Step| match &step.action {
+        Action::StopProcess(name) | Action::RestartProcess(name) | Action::Settles { process: name, .. } => {
+            shared_processes.contains(name)
+        }
         _ => false,
     };
     if steps.iter().filter(|step| matches!(step.action, Action::Upgrade { .. })).count() > 1 {
@@ -171,7 +174,7 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint:
         versions: entry.versions,
         known_failures: entry.known_failure.0,
         requires: entry.requires.0.into_iter().chain(implied).collect(),
-        exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(stops_shared),
+        exclusive: entry.exclusive || entry.namespace.is_some() || steps.iter().any(needs_shared),
         namespace: entry.namespace.map(|name| name.to_string()),
         files: loader.files.take(),
         ..Test::new(entry.name.value, Steps { steps, timeout: entry.timeout, digest: loader.digest() })

@@ -11,6 +11,7 @@ mod marks;
 mod model;
 #[cfg(test)]
 pub mod sample;
+mod start_load;
 mod step_file;
 mod step_load;
 mod steps;

@@ -134,6 +134,11 @@ pub trait Body: Send + Sync {
         false
     }
 
+    /// Whether the test starts servers of its own, and has no use for the setup's processes.
+    async fn has_own_control_plane(&self) -> bool {
+        false
+    }
+
     fn runs_chainsaw(&self) -> bool {
         false
     }

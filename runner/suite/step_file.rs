@@ -53,6 +53,8 @@ pub struct StepEntry {
     pub(super) start: Option<StartEntry>,
     /// Serve an admission or conversion webhook until the test ends.
     pub(super) webhook: Option<WebhookStep>,
+    /// Wait until the process that a `start` step gave this name has stopped writing.
+    pub(super) settles: Option<Located<String>>,
     /// End the process that a `start` step gave this name.
     pub(super) stop: Option<Located<String>>,
     /// Restart a started process by its name or, with `restart: apiserver`, the apiserver over the same etcd.
@@ -74,7 +76,7 @@ pub struct StepEntry {
     pub(super) timeout: Option<Timeout>,
     /// Repeat the step until it is as expected, or its time is up.
     pub(super) retry: Option<bool>,
-    /// For `assert` and `absent`: once it holds, it must go on holding for this long.
+    /// For `assert` and `absent`: once it holds, it must go on holding for this long. For `settles`: the time with no write; default: 3s.
     pub(super) stays: Option<Timeout>,
     /// Act as this user: a name, `{user, groups}` or `{serviceAccount}`.
     #[serde(rename = "as")]
@@ -159,9 +161,17 @@ pub(super) enum PatchType {
 pub(super) struct StartEntry {
     /// Names it in messages, and its log file.
     pub name: String,
+    /// A command that builds it, once for all versions. Expressions here and in `run` see `bin`, a directory for the program.
+    pub build: Option<Template>,
     /// A shell script, or a list of a program and its arguments. Expressions also see `ports` and `certs`.
     pub run: Template,
     pub env: Option<Texts>,
+    /// `NAMESPACE/NAME` of an installed Deployment. The process gets what its container would, and ports of its own. Linux only.
+    pub deployment: Option<Located<String>>,
+    /// Which of the Deployment's containers it is. Default: the only one, or the Pod's default.
+    pub container: Option<Located<String>>,
+    /// Arguments in place of the container's.
+    pub args: Option<Located<Vec<Located<Text>>>>,
     /// `NAMESPACE/NAME` of the ServiceAccount that it runs as. Default: full access.
     pub service_account: Option<Located<String>>,
     /// Put that account's token where a Pod has it, for code that loads only the in-cluster configuration. Linux only.

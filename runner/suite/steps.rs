@@ -9,7 +9,7 @@ use crate::{
     host::Instant,
     model::{Digest, Timeout, Version},
     session::{NotPassed, RowResult, Session},
-    steps::{Action, InstallStep, Step, run_steps},
+    steps::{Action, InstallStep, Step, UserCommand, run_steps},
 };
 
 #[derive(Default)]
@@ -56,7 +56,10 @@ impl Body for Steps {
     fn named_paths(&self) -> Vec<PathBuf> {
         let paths = |action: &Action| match action {
             Action::Run(command) => command.named_paths(),
-            Action::Start(start) => start.command.named_paths(),
+            Action::Start(start) => {
+                let commands = start.build.iter().map(|build| &build.command).chain([&start.command]);
+                commands.flat_map(UserCommand::named_paths).collect()
+            }
             _ => Vec::new(),
         };
         self.actions().flat_map(paths).collect()

@@ -6,7 +6,7 @@ use flate2::read::GzDecoder;
 use lazy_regex::regex;
 
 use super::{Chart, OUTSIDE_KUBE_VERSION, error_of, run_without_cluster};
-use crate::model::Fault;
+use crate::{input::Manifest, model::Fault};
 
 const MINORS: std::ops::RangeInclusive<u16> = 16..=40;
 const LARGEST_TEMPLATE: u64 = 5 << 20;
@@ -72,6 +72,16 @@ impl Chart {
             .iter()
             .flat_map(|template| template.text.lines())
             .any(|line| chooses.is_match(line) && !is_harmless(line))
+    }
+
+    /// What `helm template` gives with no cluster, hooks included.
+    pub async fn objects(&self) -> Result<Vec<Manifest>, Fault> {
+        let captured =
+            run_without_cluster(&mut self.command("template", &self.namespace, &["--include-crds".to_owned()])).await?;
+        if captured.status.is_some_and(|status| !status.success()) {
+            return Err(Fault::exited(error_of(&self.errors(&captured.stderr))));
+        }
+        Ok(self.objects_in(Path::new(""), &String::from_utf8_lossy(&captured.stdout)))
     }
 
     /// What `helm template` says is wrong, with no cluster.

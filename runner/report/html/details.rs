@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use itertools::Itertools;
+use serde::Serialize;
 use serde_json::json;
 
 use super::encoded;
@@ -13,6 +14,13 @@ use crate::{
 };
 
 const MAX_LOGS: usize = 200;
+
+#[derive(Serialize)]
+struct Details {
+    #[serde(flatten)]
+    cell: Cell,
+    writes: Vec<String>,
+}
 
 /// `rows` is by row, and then by column. `logs` has the URLs of each column's logs, relative to the page.
 pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &ReportInput<'_>) -> String {
@@ -29,10 +37,14 @@ pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &ReportInp
 }
 
 /// A plain pass has no details.
-fn details(cell: &Cell) -> Option<Cell> {
-    let has_details = cell.status != Status::Passed || cell.is_reused() || cell.remarks().next().is_some();
+fn details(cell: &Cell) -> Option<Details> {
+    let has_details =
+        cell.status != Status::Passed || cell.is_reused() || cell.remarks().next().is_some() || !cell.writes.is_empty();
     let removals = RemovedApi::explaining(cell).into_iter().map(ToString::to_string);
-    has_details.then(|| Cell { hints: removals.chain(cell.hints.clone()).collect(), ..cell.clone() })
+    has_details.then(|| Details {
+        cell: Cell { hints: removals.chain(cell.hints.clone()).collect(), writes: Vec::new(), ..cell.clone() },
+        writes: cell.writes.iter().map(ToString::to_string).collect(),
+    })
 }
 
 /// Only logs under the page's directory are published with it. Each file is linked, since Pages lists no directory.

@@ -12,6 +12,7 @@ use super::{
     files::ReportInput,
     headline::Headline,
     local_paths::without_local_paths,
+    loops::loops,
     overview::Overview,
     text::{REUSED, caveats, providers, symbol},
 };
@@ -55,6 +56,7 @@ pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     version_changes => headline.is_about_changes().then(|| changes::at_each_release(results, terms)),
     baseline => baseline.as_ref().map(|baseline| baseline.view.clone()),
     suites => sections.iter().zip(1..).map(|(section, number)| grid.suite(section, number)).collect_vec(),
+    loops => loops(results),
     calls => grid.api_calls(results),
     style => include_str!("page.css"),
     narrow_style => include_str!("narrow.css"),

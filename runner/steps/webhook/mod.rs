@@ -6,7 +6,7 @@ mod review;
 
 use std::sync::Arc;
 
-pub(super) use redirect::redirect_all;
+pub(super) use redirect::{Redirect, ServicePort};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,56 +1,92 @@
 //! Points the webhooks that a run has installed at a local process.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::probe::Probe;
 use crate::{
     api::{Request, media},
+    model::Fault,
     session::{Failure, Session, StepState},
     steps::StepResult,
 };
 
 const CONVERSION_CONFIGS: [&str; 2] = ["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"];
 
-/// Every admission or conversion webhook that the session installed, and that names a Service, keeps its path and gets
-/// `server` in place of the Service.
-pub async fn redirect_all(session: &Session, state: &mut StepState, server: SocketAddr, ca_pem: &str) -> StepResult {
-    let address = session.testbed.cluster.lifecycle()?.expose(server).await?;
-    let redirect = |client_config: Option<&mut Value>| {
-        let Some(client_config) = client_config.filter(|config| config["service"].is_object()) else { return false };
-        let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
-        *client_config = json!({"url": url, "caBundle": STANDARD.encode(ca_pem)});
-        true
-    };
-    let mut found_any = false;
-    for path in session.created() {
-        if path.contains("webhookconfigurations/") {
-            let configuration = session.call(Request::get(&path)).await?.response.body();
-            let mut webhooks = configuration["webhooks"].as_array().cloned().unwrap_or_default();
-            let changed = webhooks.iter_mut().map(|webhook| redirect(webhook.get_mut("clientConfig")));
-            if changed.filter(|changed| *changed).count() > 0 {
-                let probe = Probe::serve(session).await?;
-                webhooks.insert(0, probe.entry.clone());
-                set_field(session, path, "/webhooks", &webhooks.into()).await?;
-                probe.until_called(session, state).await?;
-                found_any = true;
-            }
-        } else if path.contains("/customresourcedefinitions/") {
-            let mut crd = session.call(Request::get(&path)).await?.response.body();
-            if let Some(field) = CONVERSION_CONFIGS.into_iter().find(|field| redirect(crd.pointer_mut(field))) {
-                set_field(session, path, field, &json!(crd.pointer(field))).await?;
-                found_any = true;
+/// Where a webhook is served.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct ServicePort {
+    pub namespace: String,
+    pub name: String,
+    /// The server fills in the default.
+    pub port: i32,
+}
+
+pub struct Redirect<'a, Route> {
+    pub session: &'a Session,
+    /// The authority that the apiserver is to trust, as PEM.
+    pub authority: &'a str,
+    /// The port on the machine's loopback that stands in for a Service, or `None` to leave its webhooks alone.
+    pub route: Route,
+    /// For each port that a webhook now leads to, the apiserver's address for it.
+    pub used: BTreeMap<u16, String>,
+}
+
+impl<Route: FnMut(&ServicePort) -> Result<Option<u16>, Fault> + Send> Redirect<'_, Route> {
+    /// Redirects the admission and conversion webhooks that the session installed. Each keeps its path.
+    pub async fn all(mut self, state: &mut StepState) -> StepResult<Vec<u16>> {
+        let session = self.session;
+        for path in session.created() {
+            if path.contains("webhookconfigurations/") {
+                let configuration = session.call(Request::get(&path)).await?.response.body();
+                let mut webhooks = configuration["webhooks"].as_array().cloned().unwrap_or_default();
+                let mut has_changed = false;
+                for webhook in &mut webhooks {
+                    has_changed |= self.one(webhook.get_mut("clientConfig")).await?;
+                }
+                if has_changed {
+                    let probe = Probe::serve(session).await?;
+                    webhooks.insert(0, probe.entry.clone());
+                    set_field(session, path, "/webhooks", &webhooks.into()).await?;
+                    probe.until_called(session, state).await?;
+                }
+            } else if path.contains("/customresourcedefinitions/") {
+                let mut crd = session.call(Request::get(&path)).await?.response.body();
+                for field in CONVERSION_CONFIGS {
+                    if self.one(crd.pointer_mut(field)).await? {
+                        set_field(session, path.clone(), field, &json!(crd.pointer(field))).await?;
+                    }
+                }
             }
         }
+        Ok(self.used.into_keys().collect())
     }
-    if !found_any {
-        let message = "`webhookPort` is set, but no webhook with a Service was installed before this step";
-        return Err(Failure::new(message).into());
+
+    /// Gives whether the configuration has changed.
+    async fn one(&mut self, client_config: Option<&mut Value>) -> Result<bool, Fault> {
+        let Some(client_config) = client_config else { return Ok(false) };
+        let Ok(service) = ServicePort::deserialize(&client_config["service"]) else { return Ok(false) };
+        let Some(port) = (self.route)(&service)? else { return Ok(false) };
+        let address = match self.used.remove(&port) {
+            Some(address) => address,
+            None => self
+                .session
+                .testbed
+                .cluster
+                .lifecycle()?
+                .expose((Ipv4Addr::LOCALHOST, port).into())
+                .await?
+                .to_string(),
+        };
+        let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
+        *client_config = json!({"url": url, "caBundle": STANDARD.encode(self.authority)});
+        self.used.insert(port, address);
+        Ok(true)
     }
-    Ok(())
 }
 
 async fn set_field(session: &Session, path: String, field: &str, value: &Value) -> StepResult {

@@ -1,0 +1,143 @@
+//! The recent writes of started processes.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt,
+    sync::Arc,
+};
+
+use itertools::Itertools;
+
+use super::{
+    LogPosition,
+    event::{AuditEvent, truncated},
+};
+use crate::{
+    api::Resource,
+    host::{Instant, has_random_part},
+    results::Caller,
+};
+
+const MAX_WRITES: usize = 50_000;
+const VERBS: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
+/// Creating these stores nothing.
+const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
+const CONNECTIONS: [&str; 4] = ["exec", "attach", "portforward", "proxy"];
+
+/// A write, whether or not the server accepted it.
+pub struct Write {
+    pub mark: LogPosition,
+    /// When the log was read.
+    pub at: Instant,
+    pub caller: Caller,
+    pub sessions: Vec<String>,
+    pub object: WrittenObject,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WrittenObject {
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+    pub namespace: Option<String>,
+    /// `None` for a generated name, or a whole collection.
+    pub name: Option<String>,
+}
+
+/// What a process that makes no write may be doing instead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    /// It has made no call at all.
+    Unseen,
+    /// It has read a Lease, and not written one since.
+    AwaitsLease,
+    Active,
+}
+
+#[derive(Default)]
+pub(super) struct WriteLog {
+    /// Oldest first.
+    writes: VecDeque<Arc<Write>>,
+    /// By session and process.
+    presence: BTreeMap<(String, String), Presence>,
+}
+
+impl WriteLog {
+    pub fn add(&mut self, event: &AuditEvent, caller: &Caller, sessions: &[String], mark: LogPosition) {
+        let is_write = VERBS.contains(&&*event.verb);
+        let is_lease = event.object_ref.as_ref().is_some_and(|object| object.resource == "leases");
+        for (process, session) in caller.processes().cartesian_product(sessions) {
+            let presence = self.presence.entry((session.clone(), process.to_owned())).or_insert(Presence::Active);
+            match event.response_status.code {
+                200 if is_lease && event.verb == "get" => *presence = Presence::AwaitsLease,
+                ..300 if is_lease && is_write => *presence = Presence::Active,
+                _ => {}
+            }
+        }
+        let is_election = is_lease || event.request_object.as_ref().is_some_and(|content| content.is_leader_lock());
+        let is_connection = event
+            .object_ref
+            .as_ref()
+            .is_some_and(|object| CONNECTIONS.contains(&&*object.subresource));
+        let is_counted = is_write && caller.process.is_some() && !is_election && !is_connection && !event.is_dry_run();
+        if let Some(object) =
+            WrittenObject::of(event).filter(|object| is_counted && !REVIEW_GROUPS.contains(&&*object.group))
+        {
+            if self.writes.len() == MAX_WRITES {
+                self.writes.pop_front();
+            }
+            let write = Write { mark, at: Instant::now(), caller: caller.clone(), sessions: sessions.to_vec(), object };
+            self.writes.push_back(Arc::new(write));
+        }
+    }
+
+    pub fn since(&self, mark: LogPosition) -> Vec<Arc<Write>> {
+        self.writes
+            .range(self.writes.partition_point(|write| write.mark <= mark)..)
+            .cloned()
+            .collect()
+    }
+
+    pub fn presence(&self, session: &str, process: &str) -> Presence {
+        self.presence
+            .get(&(session.to_owned(), process.to_owned()))
+            .copied()
+            .unwrap_or(Presence::Unseen)
+    }
+}
+
+impl WrittenObject {
+    pub(super) fn of(event: &AuditEvent) -> Option<Self> {
+        let object = event.object_ref.as_ref()?;
+        Some(Self {
+            group: truncated(&object.api_group),
+            version: truncated(&object.api_version),
+            resource: truncated(&object.resource),
+            namespace: event.namespace().filter(|_| object.resource != "namespaces"),
+            name: object.name.as_deref().map(truncated),
+        })
+    }
+
+    pub fn path(&self) -> String {
+        let root = if self.group.is_empty() { "/api".to_owned() } else { Resource::item_in("/apis", &self.group) };
+        let namespace = self.namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
+        let parts = [&*self.version]
+            .into_iter()
+            .chain(namespace)
+            .chain([&*self.resource])
+            .chain(self.name.as_deref());
+        parts.fold(root, |path, part| Resource::item_in(&path, part))
+    }
+}
+
+/// Leaves out a test's namespace, which has another name on each run.
+impl fmt::Display for WrittenObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.resource)?;
+        self.name.iter().try_for_each(|name| write!(f, "/{name}"))?;
+        self.namespace
+            .iter()
+            .filter(|name| !has_random_part(name))
+            .try_for_each(|name| write!(f, " in {name}"))
+    }
+}
