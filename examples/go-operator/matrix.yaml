@@ -5,9 +5,7 @@ setup:
   - install: config/default
   - start:
       name: manager
-      run: [go, run, ./cmd, "--health-probe-bind-address=127.0.0.1:${{ ports.health }}", "--webhook-port=${{ ports.webhook }}"]
-      serviceAccount: website-system/website-manager
-      ports: [health, webhook]
-      ready: {port: health, path: /readyz}
-      webhookPort: webhook
-    timeout: 15m
+      deployment: website-system/website-manager
+      build: [go, build, -o, "${{ bin }}/manager", ./cmd]
+      run: ["${{ bin }}/manager"]
+    timeout: 2m

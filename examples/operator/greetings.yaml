@@ -7,6 +7,7 @@ tests:
       - assert: &map {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: "Hello, Ada!"}}
       - patch: {<<: *greeting, spec: {to: Grace}}
       - assert: {<<: *map, data: {text: "Hello, Grace!"}}
+      - settles: operator
       - delete: *greeting
       - absent: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}
         timeout: 2m

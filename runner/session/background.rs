@@ -31,6 +31,9 @@ pub trait Launcher: Send + Sync {
     /// Gives `process` its tree, and waits until it is ready.
     async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError>;
 
+    /// Whether a process that is ready, and has made no call that the audit log shows, is idle and not just unseen.
+    fn is_known_by_readiness(&self) -> bool;
+
     /// The time-out of the first start.
     fn timeout(&self) -> Timeout;
 }
@@ -81,6 +84,10 @@ impl Background {
         };
         let fault = Fault::exited(format!("{} did not start again after a test: {}", self.name, failure.message));
         Err(fault.with_log(failure.exchange.map(|exchange| exchange.answer)))
+    }
+
+    pub fn is_known_by_readiness(&self) -> bool {
+        self.launcher.as_ref().is_some_and(|launcher| launcher.is_known_by_readiness())
     }
 
     pub(super) fn is_vital(&self) -> bool {

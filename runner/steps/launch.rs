@@ -32,6 +32,8 @@ pub(super) struct Launch {
     pub command: Command,
     pub checks: Vec<Readiness>,
     pub timeout: Timeout,
+    /// Whether the user has given it credentials, by which the audit log does not know it.
+    pub is_anonymous: bool,
 }
 
 #[async_trait]
@@ -56,6 +58,10 @@ impl Launcher for Launch {
             state.last_failure = Some(process.failure("it is not ready"));
             backoff.pause().await;
         }
+    }
+
+    fn is_known_by_readiness(&self) -> bool {
+        !self.checks.is_empty() && !self.is_anonymous
     }
 
     fn timeout(&self) -> Timeout {

@@ -36,7 +36,8 @@ pub(super) async fn wait(name: &str, quiet: Option<Timeout>, session: &Session, 
         let reason = "`settles` reads the audit log, which only a native cluster with no audit flags of yours has";
         return Err(StepError::Skipped(Rule::Lacking.skip(reason)));
     };
-    if !started(name, session)?.is_running() {
+    let process = started(name, session)?;
+    if !process.is_running() {
         return Err(Failure::new("it is stopped").into());
     }
     let quiet = quiet.map_or(DEFAULT_QUIET, |time| time.0);
@@ -57,11 +58,11 @@ pub(super) async fn wait(name: &str, quiet: Option<Timeout>, session: &Session, 
             // The rate differs from run to run, so it stays out of the message, which a committed table may hold.
             let hints = vec![format!("it writes {} {}", busiest.object, busiest.as_loop().rate())];
             state.last_failure = Some(Box::new(Failure { message: readings.describe(), hints, ..Failure::default() }));
-        } else if presence == Presence::Unseen {
+        } else if presence == Presence::Unseen && !process.is_known_by_readiness() {
             last_busy = Instant::now();
             state.last_failure = Some(Failure::new("it has not made any API call"));
         } else if last_busy.elapsed() >= quiet {
-            if presence == Presence::Active || last_busy.elapsed() >= QUIET_WITHOUT_LEASE {
+            if presence != Presence::AwaitsLease || last_busy.elapsed() >= QUIET_WITHOUT_LEASE {
                 return Ok(());
             }
             state.last_failure = Some(Failure::new("it is still waiting for its Lease"));

@@ -80,6 +80,10 @@ impl StartStep {
         self.webhook_port.is_some() || matches!(self.runs_as, RunsAs::Deployment(_))
     }
 
+    fn has_own_kubeconfig(&self) -> bool {
+        matches!(self.runs_as, RunsAs::Admin) && self.command.env.contains_key("KUBECONFIG")
+    }
+
     /// Gives `{ports, certs}`.
     pub(super) async fn run(&self, step: &Step, session: &mut Session, state: &mut StepState) -> StepResult<Saved> {
         state.activity = format!("start {}", self.name);
@@ -103,7 +107,7 @@ impl StartStep {
         checks.extend(webhook_ports.iter().map(|port| Readiness::Port(*port, None)));
 
         let log = session.testbed.dirs.logs.new_log(&self.name);
-        let launch = Launch { command, checks, timeout: step.timeout };
+        let launch = Launch { command, checks, timeout: step.timeout, is_anonymous: self.has_own_kubeconfig() };
         let process = session.processes.add(Background::vital(self.name.clone(), log, launch));
         process.restart(&session.testbed, state).await?;
         for port in webhook_ports {
@@ -141,8 +145,7 @@ impl Starting<'_> {
         let mut command = step.command.prepare(session, &self.scope, &[]).await?;
         command.env("TMPDIR", dir);
         let Some((account, in_cluster)) = account else {
-            // The step's `env` may name another kubeconfig.
-            if !step.command.env.contains_key("KUBECONFIG") {
+            if !step.has_own_kubeconfig() {
                 session
                     .access(Some(&step.name))
                     .await?

@@ -2,24 +2,61 @@
 
 use std::collections::BTreeSet;
 
-use crate::project::{NEWEST, Project};
+use crate::project::{NEWEST, Project, repository};
+
+/// It has no account, and another project's kind.
+const DEPLOY: &str = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: op},
+  roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: op, namespace: system}]}
+---
+{apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor, metadata: {name: op}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: op, namespace: op}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: op, containers: [{name: c, image: op, args: [pods]}]}}}}";
+
+fn operator() -> Project {
+    let project = Project::new();
+    let crd = std::fs::read_to_string(repository("examples/operator/deploy/operator.yaml")).unwrap();
+    let sample = "{apiVersion: example.kubematrix.dev/v1, kind: Greeting, metadata: {name: a, namespace: demo}}";
+    project
+        .write("deploy/crd.yaml", crd.split("---").next().unwrap())
+        .write("deploy/op.yaml", DEPLOY)
+        .write("deploy/hello.yaml", sample)
+        .write("src/op.sh", "kubectl get -A \"$1\" && exec sleep 600")
+        .write("Dockerfile", "FROM scratch\nCOPY src /app\nENTRYPOINT [\"sh\", \"/app/op.sh\"]\nCMD unused");
+    project
+}
 
 #[test]
-fn a_kubebuilder_project_gets_its_manager_its_envtest_packages_and_its_chainsaw_tests() {
-    let project = Project::new();
-    project.copy("examples/go-operator", "");
-    std::fs::remove_file(project.path("matrix.yaml")).unwrap();
-    project.run(&["init"]).exits(0).says("found a kubebuilder project");
-    let matrix = project.read("matrix.yaml");
-    assert!(
-        matrix.contains("serviceAccount: website-system/website-manager") && matrix.contains("webhookPort"),
-        "{matrix}"
-    );
-    let suites =
-        ["operator: 1 test", "test/chainsaw: 2 tests", "internal/controller: 1 test", "internal/webhook/v1: 1 test"];
-    suites
-        .into_iter()
-        .fold(project.run(&["validate"]).exits(0), |output, suite| output.says(suite));
+fn an_operator_in_any_language_runs_as_init_writes_it() {
+    let project = operator();
+    let found = project
+        .run(&["init"])
+        .exits(0)
+        .says("found the Deployment op/op in deploy, which runs `sh ./src/op.sh`");
+    found.says("has no CRD for ServiceMonitor").says("lacks the ServiceAccount op");
+    project
+        .run(&["run", "--versions", NEWEST])
+        .exits(0)
+        .says("hello is accepted, and settles");
+    assert_eq!(project.statuses(), ["passed"; 2]);
+}
+
+#[test]
+fn an_operator_that_could_not_start_is_left_out_with_the_cause() {
+    let cases = [
+        (
+            "Dockerfile",
+            "FROM scratch\nENTRYPOINT no-such-program".to_owned(),
+            "`no-such-program`, which is not on PATH",
+        ),
+        ("deploy/op.yaml", DEPLOY.replace("args:", "envFrom: [{secretRef: {name: gone}}], args:"), "no Secret gone"),
+    ];
+    for (file, text, cause) in cases {
+        let project = operator();
+        project.write(file, text).run(&["init"]).exits(0).says(cause);
+        assert!(!project.read("matrix.yaml").contains("setup"));
+        project.run(&["validate"]).exits(0);
+    }
 }
 
 #[test]

@@ -35,9 +35,29 @@ fn it_passes_with_its_least_roles_and_fails_with_one_rule_fewer() {
 }
 
 #[test]
+fn a_manager_that_rewrites_its_status_for_ever_does_not_settle() {
+    let project = example();
+    edit(
+        &project,
+        "internal/controller/website_controller.go",
+        "ReadyReplicas = deployment.Status.ReadyReplicas",
+        "ReadyReplicas += 100",
+    );
+    let output = project
+        .run(&["run", "test/lifecycle.yaml", "--versions", NEW, "--filter", "undone"])
+        .exits(1);
+    output.says("it keeps writing websites/shop, and changing status.readyReplicas");
+}
+
+#[test]
 fn a_manager_that_expects_a_pod_is_told_so_and_runs_with_in_cluster() {
     let project = example();
-    edit(&project, "matrix.yaml", "./cmd,", "./cmd, --leader-elect,");
+    let plain = r#"serviceAccount: website-system/website-manager
+      ports: [webhook]
+      webhookPort: webhook"#;
+    edit(&project, "matrix.yaml", "deployment: website-system/website-manager", plain);
+    let flags = r#"manager", --leader-elect, --health-probe-bind-address=0, "--webhook-port=${{ ports.webhook }}"]"#;
+    edit(&project, "matrix.yaml", "manager\"]", flags);
     let run = || project.run(&["run", "test/lifecycle.yaml", "--versions", NEW, "--filter", "undone"]);
     run().exits(1).says("it expects to be in a Pod");
     edit(&project, "matrix.yaml", "      ports:", "      inCluster: true\n      ports:");
@@ -50,7 +70,12 @@ fn what_init_writes_runs_its_envtest_suites_and_a_failing_spec_fails_only_its_ro
     let project = example();
     fs::remove_file(project.path("matrix.yaml")).unwrap();
     fs::remove_dir_all(project.path("test")).unwrap();
-    project.run(&["init"]).exits(0);
+    let helper =
+        "package indirect\nimport \"sigs.k8s.io/controller-runtime/pkg/envtest\"\nvar Own envtest.Environment\n";
+    project
+        .write("indirect/own.go", helper)
+        .write("indirect/own_test.go", "package indirect\n");
+    project.run(&["init"]).exits(0).says("found envtest in ./indirect");
     edit(&project, "internal/webhook/v1/website_webhook_test.go", "needs a tag", "needs a digest");
     project.run(&["run", "--versions", BOTH]).exits(1).says("needs a digest");
     for version in [OLD, NEW] {
@@ -61,9 +86,12 @@ fn what_init_writes_runs_its_envtest_suites_and_a_failing_spec_fails_only_its_ro
             "Controller A Website leaves the directory before it goes: passed",
             "Webhooks A Website gets one replica, which v1alpha1 calls its size: passed",
             "Webhooks A Website is refused with no tag: failed",
-            "website is accepted: passed",
+            "it starts, and settles: passed",
+            "website is accepted, and settles: passed",
         ];
         assert_eq!(rows.into_iter().filter(|row| !row.starts_with("the command")).collect::<Vec<_>>(), expected);
+        let has_log = |name: &str| project.path(&format!("results/logs/{version}/{name}.log")).exists();
+        assert_eq!([has_log("manager"), has_log("manager-2")], [true, false], "an envtest command started the manager");
     }
 }
 

@@ -18,6 +18,7 @@ tests:
       - assert: &scaled {<<: *deployment, spec: {replicas: 2}}
       - patch: {<<: *deployment, spec: {replicas: 5}}
       - assert: *scaled
+      - settles: manager
 
   - name: the manager's account may not read Secrets
     steps:

@@ -15,5 +15,6 @@ spec:
         - name: manager
           image: website-manager:dev
           args: [--leader-elect, --webhook-host=]
+          readinessProbe: {httpGet: {port: 8081, path: /readyz}}
           volumeMounts: [{name: certs, mountPath: /tmp/k8s-webhook-server/serving-certs}]
       volumes: [{name: certs, secret: {secretName: website-serving}}]
