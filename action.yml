@@ -54,6 +54,10 @@ runs:
           echo "build=kubematrix-build-$RUNNER_OS-$RUNNER_ARCH-${ImageOS:-}-${sum%% *}" >>"$GITHUB_OUTPUT"
         fi
         echo "$tools/bin" >>"$GITHUB_PATH"
+        # `deployment` and `inCluster` need user namespaces, which Ubuntu withholds. GitHub's machines serve one job.
+        if [[ ${RUNNER_ENVIRONMENT:-} == github-hosted && $RUNNER_OS == Linux ]]; then
+          sudo -n sysctl --quiet --ignore kernel.apparmor_restrict_unprivileged_userns=0 || true
+        fi
         # Each shard needs other versions, so each has a cache of its own.
         key=$({ cat matrix.lock 2>/dev/null || date +%G-%V; echo "$COLUMNS_WANTED"; } | shasum -a 256)
         echo "key=kubematrix-$RUNNER_OS-$RUNNER_ARCH-${key%% *}" >>"$GITHUB_OUTPUT"
