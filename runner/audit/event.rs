@@ -82,6 +82,10 @@ pub(super) struct Annotations {
 }
 
 impl AuditEvent {
+    pub fn is_write(&self) -> bool {
+        ["create", "update", "patch", "delete", "deletecollection"].contains(&&*self.verb)
+    }
+
     /// Whether Chainsaw itself sent the request, and not a test's command.
     pub fn is_from_chainsaw(&self) -> bool {
         self.user_agent.starts_with("chainsaw/")

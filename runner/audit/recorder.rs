@@ -6,7 +6,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    AuditIncident, LastCall, LogPosition, Presence, Write,
+    AuditIncident, LastCall, LogPosition, Retry, Write,
     recording::{Recording, finalized},
     tail::Tail,
 };
@@ -48,8 +48,9 @@ impl Recorder {
         catch_up(&self.state).writes.since(mark)
     }
 
-    pub fn presence(&self, session: &str, process: &str) -> Presence {
-        catch_up(&self.state).writes.presence(session, process)
+    /// `None` if the process has made no call at all.
+    pub fn retries(&self, session: &str, process: &str) -> Option<Vec<Retry>> {
+        catch_up(&self.state).retries.pending(session, process)
     }
 
     /// Call this before objects are cleaned up, since a patched one must be read.

@@ -6,6 +6,7 @@ use super::{
     event::{AuditEvent, AuditStage, needed_node, truncated},
     implied::{KnownObjects, ObjectWrite},
     policy::parse_group,
+    retries::Retries,
     served::ServedApis,
     writes::{WriteLog, WrittenObject},
 };
@@ -71,6 +72,7 @@ pub(super) struct Recording {
     pub open_watches: HashSet<String>,
     pub served: ServedApis,
     pub writes: WriteLog,
+    pub retries: Retries,
     /// The writes whose implied needs are not in the record yet.
     pub unexamined: Vec<ObjectWrite>,
     pub known: KnownObjects,
@@ -92,6 +94,8 @@ impl Recording {
         self.now.0 += 1;
         self.writes.add(&event, &caller, &sessions, self.now);
         self.note_namespace(&event);
+        let denied = status == 403 && !self.is_harmless_refusal(&event, &caller);
+        self.retries.add(&event, denied, &caller, &sessions);
         let content = event.request_object.take();
         let Some(endpoint) = event.endpoint() else {
             if let Some(group) = event.discovered_group() {
@@ -107,7 +111,6 @@ impl Recording {
             _ => drop(self.open_watches.remove(&event.audit_id)),
         }
         let namespace = event.namespace();
-        let denied = status == 403 && !self.is_harmless_refusal(&event, &caller);
         let call = ApiCall {
             endpoint,
             verb: truncated(&event.verb),

@@ -1,12 +1,6 @@
 //! The recent writes of started processes.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    fmt,
-    sync::Arc,
-};
-
-use itertools::Itertools;
+use std::{collections::VecDeque, fmt, sync::Arc};
 
 use super::{
     LogPosition,
@@ -19,7 +13,6 @@ use crate::{
 };
 
 const MAX_WRITES: usize = 50_000;
-const VERBS: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 /// Creating these stores nothing.
 const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
 const CONNECTIONS: [&str; 4] = ["exec", "attach", "portforward", "proxy"];
@@ -44,36 +37,16 @@ pub struct WrittenObject {
     pub name: Option<String>,
 }
 
-/// What a process that makes no write may be doing instead.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Presence {
-    /// It has made no call at all.
-    Unseen,
-    /// It has read a Lease, and not written one since.
-    AwaitsLease,
-    Active,
-}
-
 #[derive(Default)]
 pub(super) struct WriteLog {
     /// Oldest first.
     writes: VecDeque<Arc<Write>>,
-    /// By session and process.
-    presence: BTreeMap<(String, String), Presence>,
 }
 
 impl WriteLog {
     pub fn add(&mut self, event: &AuditEvent, caller: &Caller, sessions: &[String], mark: LogPosition) {
-        let is_write = VERBS.contains(&&*event.verb);
+        let is_write = event.is_write();
         let is_lease = event.object_ref.as_ref().is_some_and(|object| object.resource == "leases");
-        for (process, session) in caller.processes().cartesian_product(sessions) {
-            let presence = self.presence.entry((session.clone(), process.to_owned())).or_insert(Presence::Active);
-            match event.response_status.code {
-                200 if is_lease && event.verb == "get" => *presence = Presence::AwaitsLease,
-                ..300 if is_lease && is_write => *presence = Presence::Active,
-                _ => {}
-            }
-        }
         let is_election = is_lease || event.request_object.as_ref().is_some_and(|content| content.is_leader_lock());
         let is_connection = event
             .object_ref
@@ -96,13 +69,6 @@ impl WriteLog {
             .range(self.writes.partition_point(|write| write.mark <= mark)..)
             .cloned()
             .collect()
-    }
-
-    pub fn presence(&self, session: &str, process: &str) -> Presence {
-        self.presence
-            .get(&(session.to_owned(), process.to_owned()))
-            .copied()
-            .unwrap_or(Presence::Unseen)
     }
 }
 
@@ -130,11 +96,14 @@ impl WrittenObject {
     }
 }
 
-/// Leaves out a test's namespace, which has another name on each run.
+/// Leaves out the names that are others on each run.
 impl fmt::Display for WrittenObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.resource)?;
-        self.name.iter().try_for_each(|name| write!(f, "/{name}"))?;
+        self.name
+            .iter()
+            .filter(|name| !has_random_part(name))
+            .try_for_each(|name| write!(f, "/{name}"))?;
         self.namespace
             .iter()
             .filter(|name| !has_random_part(name))

@@ -71,7 +71,7 @@ impl Args {
             (_, Round::Unused(caller)) => (Exit::NothingRan, Some(format!("{caller} made no call"))),
             (_, Round::Forbidden(denial)) => (Exit::TestsFailed, Some(denial)),
             (_, Round::Widened) => {
-                (Exit::TestsFailed, Some(format!("calls were still denied after {MOST_ROUNDS} runs")))
+                (Exit::TestsFailed, Some(format!("the roles were still growing after {MOST_ROUNDS} runs")))
             }
             (Exit::Success, Round::Enough) => (Exit::Success, None),
             (exit, Round::Enough) => (exit, Some("no test ran".to_owned())),
@@ -131,7 +131,9 @@ impl Args {
             if !matches!(round, Round::Widened) || rounds == MOST_ROUNDS || engine.interrupt.is_received() {
                 return Ok((run, round));
             }
-            engine.events.notice("some calls were denied, so the tests run again with wider roles");
+            engine
+                .events
+                .notice("the roles did not cover every call, so the tests run again with wider roles");
         }
     }
 }

@@ -22,7 +22,7 @@ pub enum Round {
     Unused(String),
     /// A call was forbidden that no role can allow.
     Forbidden(String),
-    /// The roles denied nothing.
+    /// The roles cover every call.
     Enough,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Verification<'a> {
         {
             return Ok(Round::Unused(idle.caller.to_string()));
         }
-        let Some(denied) = calls.iter().find(|call| call.denied) else { return Ok(Round::Enough) };
+        // Even with no denial, a binding that was made after the start may have allowed a call.
         for ClusterInfo { column, record, .. } in &run.clusters {
             // The run's grants are the roles under test.
             let record = CallRecord {
@@ -74,9 +74,10 @@ impl<'a> Verification<'a> {
             }
         }
         self.roles = least_roles(&self.results, self.process)?;
-        Ok(match self.roles_by_user() == tried {
-            true => Round::Forbidden(denied.caller.denial(&denied.verb, &denied.endpoint, denied.refusal)),
-            false => Round::Widened,
+        Ok(match calls.iter().find(|call| call.denied) {
+            _ if self.roles_by_user() != tried => Round::Widened,
+            Some(denied) => Round::Forbidden(denied.caller.denial(&denied.verb, &denied.endpoint, denied.refusal)),
+            None => Round::Enough,
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     api::{Request, Resource, ResourcePath, Response},
     audit::{AuditIncident, IncidentKind, LogPosition, Recorder, needed_node},
     cluster::is_unreachable_service,
-    host::NAMESPACE_PREFIX,
+    host::has_random_part,
     results::Endpoint,
 };
 
@@ -75,18 +75,25 @@ impl Session {
         incidents
     }
 
+    fn is_own_or_setups(&self, id: &str) -> bool {
+        id == self.namespace.id() || self.setup_ids.iter().any(|setup| setup == id)
+    }
+
+    pub(super) fn is_another_tests(&self, namespace: Option<&str>) -> bool {
+        namespace.filter(|name| has_random_part(name)).is_some_and(|name| {
+            let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, name));
+            !creator.is_some_and(|id| self.is_own_or_setups(&id))
+        })
+    }
+
     /// Whether a call with the credentials of `sessions` may be this session's doing.
     pub(super) fn may_have_caused(&self, sessions: &[String], namespace: Option<&str>) -> bool {
-        let namespace = namespace.unwrap_or_default();
-        let creator = self.testbed.ledger.creator_of(&Resource::item_in(NAMESPACES, namespace));
-        let is_another_tests =
-            namespace.starts_with(NAMESPACE_PREFIX) && creator.as_deref() != Some(self.namespace.id());
         match sessions {
             [only] if only == self.namespace.id() => true,
-            _ if is_another_tests => false,
+            _ if self.is_another_tests(namespace) => false,
             // The credentials are not known to belong to any session.
             [] => self.kubeconfig().exists() || !self.processes.is_empty(),
-            _ => sessions.iter().any(|id| id == self.namespace.id() || self.setup_ids.contains(id)),
+            _ => sessions.iter().any(|id| self.is_own_or_setups(id)),
         }
     }
 }

@@ -87,7 +87,7 @@ pub struct Session {
     pub tenant: Option<Tenant>,
     /// The namespace and name of each Secret that an installed object asks cert-manager or OpenShift for.
     pub issued_secrets: Vec<(String, String)>,
-    /// If false, the steps end before the first `start`.
+    /// If false, a list of steps with a `start` runs only the `run` steps at its beginning.
     pub starts_processes: bool,
     /// Where the audit log was when the session began.
     audit_start: LogPosition,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{RowResult, Session};
 use crate::{
-    audit::{LOOP_TIME, LogPosition, Presence, Write, summarize},
+    audit::{LOOP_TIME, LogPosition, Retry, Write, summarize},
     host::Instant,
 };
 
@@ -30,15 +30,13 @@ impl Session {
         writes
     }
 
-    pub fn presence(&self, process: &str) -> Presence {
-        let sessions = self.setup_ids.iter().chain([&self.namespace.id]);
-        let all = self
-            .testbed
-            .recorder
-            .iter()
-            .cartesian_product(sessions)
-            .map(|(log, id)| log.presence(id, process));
-        all.filter(|presence| *presence != Presence::Unseen).last().unwrap_or(Presence::Unseen)
+    /// `None` if the process has made no call at all.
+    pub fn retries(&self, process: &str) -> Option<Vec<Retry>> {
+        let recorder = self.testbed.recorder.as_ref()?;
+        let mut sessions = self.setup_ids.iter().chain([&self.namespace.id]).rev();
+        let mut retries = sessions.find_map(|id| recorder.retries(id, process))?;
+        retries.retain(|retry| !self.is_another_tests(retry.object.namespace.as_deref()));
+        Some(retries)
     }
 
     /// Puts each process's writes on the test's last row. Call this before the cleanup.

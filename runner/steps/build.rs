@@ -39,7 +39,12 @@ impl Build {
         let log = session.testbed.dirs.logs.new_log(&format!("{name}-build")).path;
         let scope = session.scope.clone().with("bin", json!(bin.path().to_string_lossy()));
         let run = async {
-            let command = self.command.prepare(session, &scope, &[]).await?;
+            let mut command = self.command.prepare(session, &scope, &[]).await?;
+            // What one column's variables made it build would be run on all.
+            command.env("KUBECONFIG", "/dev/null");
+            for name in ["KUBEMATRIX_VERSION", "KUBEMATRIX_PROFILE", "NAMESPACE"] {
+                command.env_remove(name);
+            }
             session.capture(&command, Instant::now() + LIMIT, Some(&log)).await
         };
         let problem = match run.await.map(|captured| captured.status) {

@@ -97,19 +97,18 @@ pub enum Action {
 pub async fn run_steps(session: &mut Session, steps: &[Step], timeout: Option<Timeout>) -> Result<(), NotPassed> {
     let mut overall = timeout.map(|timeout| Limit { name: format!("the test's {timeout}"), ..Limit::after(timeout) });
     let mut outcome = Ok(());
-    for step in steps {
+    // What is installed for a process, such as its webhooks, would be in the way without it.
+    let only_commands = !session.starts_processes && steps.iter().any(|step| matches!(step.action, Action::Start(_)));
+    for step in steps.iter().take_while(|step| !only_commands || matches!(step.action, Action::Run(_))) {
         if !step.is_for(session.testbed.version()) || (outcome.is_err() && !step.is_final) {
             continue;
         }
         let began = Instant::now();
-        if let Action::Start(start) = &step.action {
-            if !session.starts_processes {
-                break;
-            }
-            // A first build may take minutes, which are not the step's or the test's.
-            if let Some(build) = &start.build {
-                build.once(&start.name, session).await?;
-            }
+        // A first build may take minutes, which are not the step's or the test's.
+        if let Action::Start(start) = &step.action
+            && let Some(build) = &start.build
+        {
+            build.once(&start.name, session).await?;
         }
         if step.may_need_controllers() || !session.processes.is_empty() {
             session.testbed.resume_controllers().await?;
@@ -200,6 +199,10 @@ impl Step {
     fn may_need_controllers(&self) -> bool {
         let Action::Objects(step) = &self.action else { return true };
         self.retry || !matches!(step.verb, Verb::Get | Verb::Patch(_) | Verb::Update)
+    }
+
+    pub fn starts_with_account(&self) -> bool {
+        matches!(&self.action, Action::Start(start) if !matches!(start.runs_as, RunsAs::Admin))
     }
 
     pub fn requires(&self) -> Option<Requirement> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{StepResult, restart::started};
 use crate::{
-    audit::{Presence, Rewrites, WrittenObject},
+    audit::{Rewrites, WrittenObject},
     host::Instant,
     judge::Rule,
     model::Timeout,
@@ -16,8 +16,7 @@ use crate::{
 };
 
 const DEFAULT_QUIET: Duration = Duration::from_secs(3);
-/// A restarted controller does nothing until its old Lease has run out, which takes 15 s by default.
-const QUIET_WITHOUT_LEASE: Duration = Duration::from_secs(20);
+
 const POLL: Duration = Duration::from_millis(100);
 /// These change with every write.
 const BOOKKEEPING: [&str; 3] = ["metadata.resourceVersion", "metadata.generation", "metadata.managedFields"];
@@ -48,7 +47,7 @@ pub(super) async fn wait(name: &str, quiet: Option<Timeout>, session: &Session, 
         tokio::time::sleep(POLL).await;
         let mut writes = session.writes_since(began);
         writes.retain(|write| write.caller.processes().contains(&name));
-        let presence = session.presence(name);
+        let retries = session.retries(name);
         if let Some(last) = writes.last().filter(|last| last.mark > seen) {
             (seen, last_busy) = (last.mark, Instant::now());
             let Some(busiest) = Rewrites::busiest(&writes, last_busy) else { continue };
@@ -58,14 +57,14 @@ pub(super) async fn wait(name: &str, quiet: Option<Timeout>, session: &Session, 
             // The rate differs from run to run, so it stays out of the message, which a committed table may hold.
             let hints = vec![format!("it writes {} {}", busiest.object, busiest.as_loop().rate())];
             state.last_failure = Some(Box::new(Failure { message: readings.describe(), hints, ..Failure::default() }));
-        } else if presence == Presence::Unseen && !process.is_known_by_readiness() {
+        } else if retries.is_none() && !process.is_known_by_readiness() {
             last_busy = Instant::now();
             state.last_failure = Some(Failure::new("it has not made any API call"));
+        } else if let Some(cause) = retries.into_iter().flatten().map(|retry| retry.cause).min() {
+            last_busy = Instant::now();
+            state.last_failure = Some(Failure::new(cause));
         } else if last_busy.elapsed() >= quiet {
-            if presence != Presence::AwaitsLease || last_busy.elapsed() >= QUIET_WITHOUT_LEASE {
-                return Ok(());
-            }
-            state.last_failure = Some(Failure::new("it is still waiting for its Lease"));
+            return Ok(());
         }
     }
 }

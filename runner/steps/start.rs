@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     expression::Scope,
-    host::{Network, Sandbox, free_port},
+    host::{Mount, Network, Sandbox, free_port},
     model::{Fault, FaultContext},
     session::{Background, Failure, Session, StepState},
 };
@@ -161,7 +161,9 @@ impl Starting<'_> {
         }
         let (host, port, _) = credentials.access.server()?;
         command.envs(service_variables(&host, port));
-        Ok(Sandbox { mounts: credentials.mounts()?, network: None }.wrap(&command, dir).await?)
+        Ok(Sandbox { mounts: credentials.mounts()?, ..Sandbox::default() }
+            .wrap(&command, dir)
+            .await?)
     }
 
     async fn as_container(&mut self, deployment: &DeploymentRef, state: &mut StepState) -> StepResult<Command> {
@@ -183,6 +185,8 @@ impl Starting<'_> {
         self.redirect(state, |service| routes.get(service).map(|port| ports.publish(*port)).transpose())
             .await?;
 
+        let container_values = environment.values().chain(&arguments).cloned().collect();
+        mounts.entry("/tmp".into()).or_insert(Mount::Dir);
         if let Some(own) = &deployment.args {
             arguments = own.iter().map(|word| word.render(&self.scope)).try_collect()?;
         }
@@ -206,7 +210,7 @@ impl Starting<'_> {
         // The image's PATH would not lead to this machine's programs.
         let is_given = |(name, _): &(String, String)| name != "PATH" && !step.command.env.contains_key(name);
         command.envs(own.into_iter().chain(service_variables(&host, port)).chain(environment).filter(is_given));
-        Ok(Sandbox { mounts, network: Some(Network { server, published: ports.0 }) }
+        Ok(Sandbox { mounts, network: Some(Network { server, published: ports.0 }), container_values }
             .wrap(&command, dir)
             .await?)
     }

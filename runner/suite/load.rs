@@ -158,8 +158,10 @@ fn test(entry: TestEntry, mut loader: StepLoader<'_>, setup: &[Step], footprint:
     note_certificates(&mut steps);
     // Another test's objects would keep a shared process from settling.
     let needs_shared = |step: &Step| match &step.action {
-        Action::StopProcess(name) | Action::RestartProcess(name) | Action::Settles { process: name, .. } => {
-            shared_processes.contains(name)
+        Action::StopProcess(name) | Action::RestartProcess(name) => shared_processes.contains(name),
+        // The audit log cannot tell apart the processes of one account.
+        Action::Settles { process, .. } => {
+            shared_processes.contains(process) || steps.iter().any(Step::starts_with_account)
         }
         _ => false,
     };

@@ -40,9 +40,9 @@ const MANAGER: &str = r#"account=/var/run/secrets/kubernetes.io/serviceaccount
 server=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT
 refusal=$(KUBECONFIG= kubectl -s "$server" --token "$(cat $account/token)" --certificate-authority $account/ca.crt get nodes 2>&1)
 echo private >/tmp/kubematrix-test
-echo "$* $WORD $(cat /etc/kubematrix-test/level /kubematrix-test/one $account/namespace) $refusal" >"seen-$KUBEMATRIX_VERSION"
-echo "$POD" >"pod-$KUBEMATRIX_VERSION"
-echo started; exec sleep 600"#;
+echo "$* ${#WORD} $(cat /etc/kubematrix-test/level /kubematrix-test/one $account/namespace) $refusal"
+[ "${PWD#/tmp/}" = "$PWD" ] || rm -f deploy.yaml
+echo "pod $POD"; exec sleep 600"#;
 
 const SUITE: &str = r#"name: s
 setup:
@@ -50,11 +50,11 @@ setup:
   - start:
       name: manager
       deployment: op/manager
-      build: [sh, -c, 'echo once >>builds; cp manager "$0"', "${{ bin }}"]
+      build: [sh, -c, 'echo once$KUBEMATRIX_VERSION >>builds; cp manager "$0"', "${{ bin }}"]
       run: ["${{ bin }}/manager"]
-      ready: {log: started}
+      ready: {log: pod manager}
 tests:
-  - {name: its Pod is there, steps: [{run: 'kubectl -n op get pod "$(cat pod-$KUBEMATRIX_VERSION)"'}]}
+  - {name: its Pod is there, steps: [{run: 'kubectl -n op get pod $(sed -n "s/^pod //p" results/logs/$KUBEMATRIX_VERSION*/manager.log)'}]}
 "#;
 
 fn project() -> Project {
@@ -68,11 +68,13 @@ fn a_process_gets_its_containers_account_arguments_variables_and_files_and_the_m
     let project = project();
     project.run(&["run", "s.yaml", "--versions", &format!("{OLDEST},{NEWEST}")]).exits(0);
     for version in [OLDEST, NEWEST] {
-        let seen = project.read(&format!("seen-{version}"));
-        assert!(seen.starts_with("--first --home=op open-sesame highhighop "), "{seen}");
+        let logs = glob::glob(&project.path(&format!("results/logs/{version}*/manager.log")).to_string_lossy());
+        let seen = std::fs::read_to_string(logs.unwrap().next().unwrap().unwrap()).unwrap();
+        assert!(seen.starts_with("--first --home=op 11 highhighop "), "{seen}");
         assert!(seen.contains(r#"User "system:serviceaccount:op:robot" cannot list"#), "{seen}");
     }
     assert_eq!(project.read("builds"), "once\n");
+    assert_eq!(project.read("deploy.yaml"), DEPLOY);
     for path in ["/etc/kubematrix-test", "/kubematrix-test", "/tmp/kubematrix-test"] {
         assert!(!std::path::Path::new(path).exists(), "{path}");
     }

@@ -49,6 +49,13 @@ fn an_operator_that_could_not_start_is_left_out_with_the_cause() {
             "FROM scratch\nENTRYPOINT no-such-program".to_owned(),
             "`no-such-program`, which is not on PATH",
         ),
+        ("Dockerfile", "FROM scratch\nENTRYPOINT [\"./manager\"]".to_owned(), "names none of the project's files"),
+        (
+            "Dockerfile",
+            "FROM scratch\nCOPY --from=a /x /x\nENTRYPOINT sh /x".to_owned(),
+            "names none of the project's files",
+        ),
+        ("Dockerfile", "FROM scratch\nCOPY src /app\nENTRYPOINT sh /app/op.sh $A".to_owned(), "is left out"),
         ("deploy/op.yaml", DEPLOY.replace("args:", "envFrom: [{secretRef: {name: gone}}], args:"), "no Secret gone"),
     ];
     for (file, text, cause) in cases {

@@ -85,3 +85,29 @@ fn verify_adds_what_is_denied_and_says_whether_the_tests_pass() {
         .says("not verified: some tests fail");
     assert!(!refused.stdout.contains("Verified"));
 }
+
+#[test]
+fn verify_counts_a_call_that_only_a_later_binding_allowed() {
+    let suite = r#"name: s
+tests:
+  - name: t
+    steps:
+      - start:
+          name: op
+          serviceAccount: default/robot
+          run: until [ -e bound ]; do sleep 0.1; done; kubectl get pods; [ ! -e more ] || kubectl get secrets; touch done; sleep 600
+      - install: later.yaml
+      - run: until kubectl auth can-i list secrets --as system:serviceaccount:default:robot; do sleep 0.1; done; touch bound
+      - {run: rm done && rm bound, retry: true}
+"#;
+    let project = Project::new();
+    project
+        .write("matrix.yaml", format!("versions: [{NEWEST}]\n{MATRIX}"))
+        .write("s.yaml", suite);
+    project
+        .write("roles.yaml", ADMIN)
+        .write("later.yaml", ADMIN.replacen("{name: robot}", "{name: later}", 1));
+    project.run(&["run"]).exits(0);
+    let roles = project.write("more", "").run(&["rbac", "--verify"]).exits(0).stdout;
+    assert!(roles.contains("- secrets\n"), "{roles}");
+}

@@ -50,3 +50,33 @@ fn a_loop_fails_settles_and_is_pointed_out_without_it_and_a_lease_is_none() {
     let table = project.read("results/compatibility.md");
     assert!(!table.contains(" times a ") && !table.contains("made 0"), "{table}");
 }
+
+#[test]
+fn a_process_that_backs_off_or_loops_in_its_setups_namespace_has_not_settled() {
+    let suite = r#"name: s
+setup:
+  - create: {apiVersion: v1, kind: ConfigMap, metadata: {name: own}}
+  - create: {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: taken, namespace: default}}
+  - start: {name: loop, run: 'while :; do kubectl annotate --overwrite configmap own at=$(date +%N); done', ready: {log: annotated}}
+tests:
+  - name: loop
+    steps: [{settles: loop, timeout: 5s}]
+  - name: denied
+    steps:
+      - start: {name: p, serviceAccount: default/default, run: 'until kubectl get nodes; do sleep 2; done', ready: {log: orbidden}}
+      - &settles {settles: p, stays: 200ms, timeout: 3s}
+  - name: standby
+    steps: [{start: {name: p, run: 'while kubectl -n default get lease taken; do sleep 2; done', ready: {log: taken}}}, *settles]
+  - name: asked once
+    steps:
+      - start: {name: p, serviceAccount: default/default, run: 'kubectl get nodes || sleep 600', ready: {log: orbidden}}
+      - {settles: p, stays: 200ms}
+"#;
+    let project = Project::new();
+    project.write("s.yaml", suite).run(&["run", "s.yaml", "--versions", NEWEST]).exits(1);
+    assert_eq!(project.statuses(), ["failed", "failed", "failed", "passed"]);
+    let causes = ["keeps writing configmaps/own", "its `list` of nodes is still refused", "waiting for its Lease"];
+    for (cell, cause) in project.cells().iter().zip(causes) {
+        assert!(cell.message().contains(cause), "{cell:?}");
+    }
+}

@@ -20,9 +20,12 @@ use crate::{
     model::{Fault, FaultContext},
 };
 
-pub(super) fn run(Spec { sandbox: Sandbox { mounts, network }, root, words }: Spec) -> Result<ExitCode, Fault> {
+pub(super) fn run(
+    Spec { sandbox: Sandbox { mounts, network, container_values }, root, words }: Spec,
+) -> Result<ExitCode, Fault> {
     let dir = env::current_dir().doing("find the working directory")?;
     let values = env::vars_os().map(|(_, value)| value).chain(words.clone());
+    let values = values.filter(|value| !container_values.iter().any(|own| value == own.as_str()));
     let mut needed: Vec<PathBuf> = values.flat_map(|value| Vec::from_iter(env::split_paths(&value))).collect();
     needed.extend([dir.clone(), root.clone()]);
 
@@ -30,9 +33,7 @@ pub(super) fn run(Spec { sandbox: Sandbox { mounts, network }, root, words }: Sp
     if let Some(network) = &network {
         network::enter(network).doing("make a network namespace")?;
     }
-    Root::new(mounts, &needed, network.is_some())
-        .build(&root)
-        .doing("mount the Pod's files")?;
+    Root::new(mounts, &needed).build(&root).doing("mount the Pod's files")?;
     chroot(&root).doing("enter the sandbox")?;
     env::set_current_dir(dir).doing("enter the working directory")?;
 

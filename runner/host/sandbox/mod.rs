@@ -35,6 +35,8 @@ pub struct Sandbox {
     pub mounts: BTreeMap<PathBuf, Mount>,
     /// `None` to stay in the machine's network.
     pub network: Option<Network>,
+    /// Arguments and values of variables whose paths are the container's, not the machine's.
+    pub container_values: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

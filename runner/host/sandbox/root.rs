@@ -7,24 +7,25 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use nix::mount::{MsFlags, mount};
+use nix::{
+    mount::{MsFlags, mount},
+    sys::statvfs::statvfs,
+};
 
 use super::Mount;
 
-/// Versions run side by side, so what each creates here is its own.
-const TEMPORARY: &str = "/tmp";
 const NONE: Option<&str> = None;
 
 pub(super) struct Root {
     /// With the machine's links resolved, such as that from /var/run to /run.
     mounts: BTreeMap<PathBuf, Mount>,
-    /// The paths that the command names. A volume does not hide them, since the program itself may be among them.
+    /// The paths that the command names. The program itself may be among them, so a volume shows the
+    /// directories that lead to them. Those are read-only, since a program may clear its volume.
     needed: Vec<PathBuf>,
-    has_own_temporary: bool,
 }
 
 impl Root {
-    pub fn new(mounts: BTreeMap<PathBuf, Mount>, needed: &[PathBuf], has_own_temporary: bool) -> Self {
+    pub fn new(mounts: BTreeMap<PathBuf, Mount>, needed: &[PathBuf]) -> Self {
         let existing = needed
             .iter()
             .filter(|path| path.is_absolute())
@@ -32,7 +33,6 @@ impl Root {
         Self {
             mounts: mounts.into_iter().map(|(path, what)| (resolved(&path), what)).collect(),
             needed: existing.collect(),
-            has_own_temporary,
         }
     }
 
@@ -63,17 +63,16 @@ impl Root {
             let (source, target) = (entry.path(), copy.join(entry.file_name()));
             let Ok(kind) = entry.file_type() else { continue };
             let is_hidden = is_in_volume && !self.needed.iter().any(|path| path.starts_with(&source));
-            let has_mount = (self.has_own_temporary && source == Path::new(TEMPORARY))
-                || self.mounts.keys().any(|path| path.starts_with(&source));
+            let has_mount = self.mounts.keys().any(|path| path.starts_with(&source));
             if is_hidden || matches!(self.mounts.get(&source), Some(Mount::File(_))) {
                 continue;
             }
             let placed = match (kind.is_dir(), has_mount) {
                 (true, true) => fs::create_dir(&target).and_then(|()| self.mirror(&source, &target, is_in_volume)),
                 (false, true) => Ok(()),
-                (true, false) => fs::create_dir(&target).and_then(|()| bind(&source, &target)),
+                (true, false) => fs::create_dir(&target).and_then(|()| bind(&source, &target, is_in_volume)),
                 (false, false) if kind.is_symlink() => fs::read_link(&source).and_then(|to| symlink(to, &target)),
-                (false, false) => fs::write(&target, "").and_then(|()| bind(&source, &target)),
+                (false, false) => fs::write(&target, "").and_then(|()| bind(&source, &target, is_in_volume)),
             };
             // Other programs remove their files meanwhile, and other users' are of no use to the command.
             match placed {
@@ -87,8 +86,15 @@ impl Root {
     }
 }
 
-fn bind(source: &Path, target: &Path) -> io::Result<()> {
-    Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
+fn bind(source: &Path, target: &Path, is_read_only: bool) -> io::Result<()> {
+    mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+    if is_read_only {
+        // A user namespace may not drop these flags, which have the same bits in both calls.
+        let locked = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        let kept = MsFlags::from_bits_truncate(statvfs(target)?.flags().bits()) & locked;
+        mount(NONE, target, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | kept, NONE)?;
+    }
+    Ok(())
 }
 
 /// Resolves the links among the directories of `path` that exist.

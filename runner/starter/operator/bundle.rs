@@ -156,18 +156,19 @@ impl Bundle {
 
     pub fn install_step(&self, managers: &[Manager]) -> String {
         let mut keys = Vec::new();
-        let absent = managers
-            .iter()
-            .map(|manager| &manager.deployment.namespace)
-            .find(|name| !self.creates_namespace(name));
-        keys.extend(absent.map(|name| format!("namespace: {}", scalar(name))));
+        let namespaces = managers.iter().map(|manager| &manager.deployment.namespace);
+        let mut absent = namespaces.filter(|name| !self.creates_namespace(name)).unique();
+        keys.extend(absent.next().map(|name| format!("namespace: {}", scalar(name))));
+        let create =
+            |name| format!("  - create: {{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}\n", scalar(name));
+        let others = absent.map(|name| create(name)).join("");
         let excluded = self.source.exclude.0.iter().map(ToString::to_string).collect_vec();
         keys.extend((!excluded.is_empty()).then(|| format!("exclude: {}", list(&excluded))));
         let path = scalar(&shown(&self.source.path));
         if keys.is_empty() {
-            format!("  - install: {path}\n")
+            format!("{others}  - install: {path}\n")
         } else {
-            format!("  - install: {{path: {path}, {}}}\n", keys.join(", "))
+            format!("{others}  - install: {{path: {path}, {}}}\n", keys.join(", "))
         }
     }
 

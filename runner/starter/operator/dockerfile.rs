@@ -31,10 +31,12 @@ impl Dockerfile {
                 .ok()
                 .or_else(|| shell_words::split(rest).ok())
                 .unwrap_or_default();
+            let needs_shell = !rest.trim_start().starts_with('[') && rest.contains(['$', '&', '|', ';', '<', '>']);
+            let command = if needs_shell { ["sh", "-c", rest].map(str::to_owned).into() } else { words.clone() };
             match &*instruction.to_uppercase() {
                 "FROM" => stage = new(),
-                "ENTRYPOINT" => stage.entrypoint = words,
-                "CMD" => stage.cmd = words,
+                "ENTRYPOINT" => stage.entrypoint = command,
+                "CMD" => stage.cmd = command,
                 "WORKDIR" => stage.workdir.extend(words),
                 "COPY" | "ADD" if !rest.contains("--from") => stage.add_copy(&words),
                 _ => {}

@@ -1,5 +1,7 @@
 //! Pairs each of a project's Deployments with the program that it runs.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use kube::ResourceExt;
 
@@ -11,7 +13,7 @@ use crate::{
     steps::{NamespacedName, deployment::PodContainer},
 };
 
-const SHELLS: [&str; 2] = ["sh", "bash"];
+const WRAPPERS: [&str; 6] = ["sh", "bash", "env", "tini", "dumb-init", "catatonit"];
 const BY_HAND: &str = "write its `start` step by hand, as docs/controllers.md shows";
 
 pub(super) struct Manager {
@@ -27,7 +29,13 @@ pub(super) struct Manager {
 }
 
 impl Manager {
-    pub fn all(bundle: &Bundle, programs: &[Program], dockerfile: Option<&Dockerfile>) -> Result<Vec<Self>, Problem> {
+    pub fn all(
+        root: &Path,
+        bundle: &Bundle,
+        programs: &[Program],
+        dockerfile: Option<&Dockerfile>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Self>, Problem> {
         let containers = bundle.controllers();
         let named = |container: &PodContainer| {
             programs
@@ -60,16 +68,28 @@ impl Manager {
             }
             pairs.extend(containers.iter().map(|container| (container, only)));
         }
+        for container @ PodContainer { pod, spec, .. } in &containers {
+            let name = pod.name_any();
+            if !pairs.iter().any(|(paired, _)| std::ptr::eq(*paired, container)) {
+                warnings
+                    .push(format!("the Deployment {name} is left out, since it is not clear what it runs; {BY_HAND}"));
+            } else if spec.init_containers.iter().flatten().next().is_some() {
+                warnings.push(format!(
+                    "the init containers of {name} are not run; if it needs their work, add steps that do it"
+                ));
+            }
+        }
         let manager = |(container, program): &(&PodContainer, Option<&Program>)| {
             bundle.check_references(container)?;
             let name = if pairs.len() == 1 { "manager".to_owned() } else { container.pod.name_any() };
-            Self::new(name, container, *program, dockerfile)
+            Self::new(root, name, container, *program, dockerfile)
         };
         pairs.iter().map(manager).collect()
     }
 
     /// With no `program`, the image's own command is run on the project's files.
     fn new(
+        root: &Path,
         name: String,
         own: &PodContainer,
         program: Option<&Program>,
@@ -90,8 +110,8 @@ impl Manager {
         };
         let mut args = None;
         let program = match program {
-            Some(_) if first.is_some_and(|name| SHELLS.contains(&name)) => {
-                return Err(Problem::new("its container starts the program through a shell").hint(BY_HAND));
+            Some(_) if let Some(wrapper) = first.filter(|name| WRAPPERS.contains(name)) => {
+                return Err(Problem::new(format!("its container starts the program through `{wrapper}`")).hint(BY_HAND));
             }
             Some(program) => {
                 Program { run: [&program.run[..], of_image.get(1..).unwrap_or_default()].concat(), ..program.clone() }
@@ -107,7 +127,22 @@ impl Manager {
                     return Err(Problem::new(format!("it runs `{tool}`, which is not on PATH"))
                         .hint(format!("install that and run `init` again, or {BY_HAND}")));
                 }
-                Program { shown: format!("`{}`", shell_words::join(&run)), run, ..Program::default() }
+                let shown = format!("`{}`", shell_words::join(&run));
+                if !run
+                    .iter()
+                    .chain(&in_project(&rest))
+                    .tuple_windows()
+                    .any(|(flag, name)| flag == "-m" && is_module(root, name))
+                    && !run
+                        .iter()
+                        .chain(&in_project(&rest))
+                        .any(|word| Path::new(word).is_relative() && root.join(word).is_file())
+                {
+                    return Err(
+                        Problem::new(format!("it runs {shown}, which names none of the project's files")).hint(BY_HAND)
+                    );
+                }
+                Program { shown, run, ..Program::default() }
             }
         };
         let deployment =
@@ -139,6 +174,12 @@ fn names_of(PodContainer { container, .. }: &PodContainer) -> Vec<String> {
     let image = container.image.as_deref().and_then(|image| base_name(image).split([':', '@']).next());
     let command = container.command.iter().flatten().next().map(|word| base_name(word));
     [command, image, Some(&container.name)].into_iter().flatten().map(str::to_owned).collect()
+}
+
+/// Whether Python finds the module from `root`.
+fn is_module(root: &Path, name: &str) -> bool {
+    let path = root.join(name.replace('.', "/"));
+    path.is_dir() || path.with_extension("py").is_file()
 }
 
 fn base_name(path: &str) -> &str {

@@ -58,7 +58,7 @@ impl Operator {
         starter: &mut Starter,
     ) {
         let path = shown(&bundle.source.path);
-        let managers = match Manager::all(bundle, programs, dockerfile) {
+        let managers = match Manager::all(root, bundle, programs, dockerfile, &mut starter.warnings) {
             Ok(managers) => managers,
             Err(problem) => {
                 starter
