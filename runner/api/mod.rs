@@ -7,6 +7,7 @@ mod crd;
 mod discovery;
 mod exchange;
 mod kubeconfig;
+mod raw;
 mod self_signed;
 mod served_by;
 
@@ -17,4 +18,5 @@ pub use crd::{CRDS, Crd, CrdProbe};
 pub use discovery::{KindFilter, PartialList, Resource, StoredKind, guess_plural};
 pub use exchange::{Actor, Call, Request, Response, media};
 pub use kubeconfig::Access;
+pub use raw::RawClient;
 pub use served_by::ServedBy;

@@ -120,6 +120,7 @@ impl ChainsawTest {
         command.arg("test").args(&self.invocation.args);
         command.args(["--no-color", "--fail-fast=false", "--full-name", "--exclude-test-regex=", &only]);
         command.args(["--report-format=JSON", "--report-path=", "--report-name"]).arg(report);
+        command.args(session.testbed.rig().map(|_| "--skip-delete"));
         command.arg("--").arg(&self.dir);
         Ok(command)
     }

@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod exec;
 mod exit;
+mod faults;
 mod fetch;
 mod init;
 mod options;

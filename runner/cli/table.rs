@@ -6,6 +6,7 @@ use super::{
     Exit,
     context::{Context, EngineFlags},
     exit::{CliError, CliResult},
+    faults::FaultFlags,
     options::ColumnFlags,
     publish::PublishFlags,
 };
@@ -38,6 +39,9 @@ pub(super) struct RunFlags {
     /// Take each cell from these earlier results, if nothing that decides it has changed; may be repeated
     #[arg(long, value_name = "RESULTS", value_parser = super::out::results_path())]
     reuse: Vec<PathBuf>,
+    /// Only `run` has these.
+    #[arg(skip)]
+    pub faults: Option<FaultFlags>,
     #[command(flatten)]
     pub engine: EngineFlags,
     #[command(flatten)]
@@ -95,7 +99,13 @@ impl RunFlags {
         engine.pool.keep_on_failure = self.keep;
         engine.retries = self.retries;
         check_dir(self.engine.out.dir())?;
-        let plan = Plan { shard: self.shard, ..planner.plan(input, work, &self.columns.choice()).await? };
+        let mut plan = Plan { shard: self.shard, ..planner.plan(input, work, &self.columns.choice()).await? };
+        if let Some(flags) = &self.faults
+            && let Some(faults) = flags.options(&planner.project.file)
+            && (flags.is_asked_for() || plan.has_controller())
+        {
+            plan = plan.with_faults(faults)?;
+        }
         let mut results = engine.run(&plan, self.engine.out.dir()).await?.results;
         results.deny(self.publish.deny.iter().copied());
         Ok(results)

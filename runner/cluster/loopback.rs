@@ -8,7 +8,6 @@ use std::{
 
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use kube::client::Body;
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -17,6 +16,7 @@ use rustls::{
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
+use tower::BoxError;
 
 use super::pki::Authority;
 use crate::model::{Fault, FaultContext};
@@ -24,10 +24,14 @@ use crate::model::{Fault, FaultContext};
 const START: &str = "start a server on loopback";
 
 pub trait LoopbackHandler: Send + Sync + 'static {
+    type Body: hyper::body::Body<Data: Send, Error: Into<BoxError>> + Send;
+    /// An error ends the connection.
+    type Error: Into<BoxError>;
+
     fn respond(
         &self,
         request: http::Request<Incoming>,
-    ) -> impl Future<Output = Result<http::Response<Body>, http::Error>> + Send;
+    ) -> impl Future<Output = Result<http::Response<Self::Body>, Self::Error>> + Send;
 }
 
 /// The server stops when this is dropped.
@@ -74,7 +78,10 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, handler: Arc<impl 
         connections.spawn(async move {
             if let Ok(stream) = acceptor.accept(stream).await {
                 let service = service_fn(|request| handler.respond(request));
-                let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+                let _ = http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service)
+                    .with_upgrades()
+                    .await;
             }
         });
     }

@@ -139,7 +139,7 @@ impl<'a, 'run> BatchRun<'a, 'run> {
             {
                 return Err(fault);
             }
-            if !job.suite.cleans_up() || is_kept {
+            if !job.cleans_up() || is_kept {
                 session.close().await;
                 return Ok(TaskResult::Cleanup(job.index, CleanupReport::default()));
             }
@@ -170,7 +170,7 @@ async fn run_test(
     testbed: Arc<Testbed>,
     health: Arc<Health>,
     setup: Option<Arc<Session>>,
-    Job { index, suite, test, .. }: Job,
+    Job { index, suite, test, is_trial, .. }: Job,
     upgrade_permit: Option<Permit>,
 ) -> Result<TestResult, Fault> {
     let restart_permit = testbed.restart_gate.enter().await;
@@ -189,7 +189,7 @@ async fn run_test(
             session.permits = Permits { restart: Some(restart_permit), upgrade: upgrade_permit };
             session.new_kinds.test_needs_controllers = relies_on_controllers;
             let mut outcome = test.body.run(&test.name, &mut session).await;
-            if let Ok(rows) = &mut outcome {
+            if let (Ok(rows), false) = (&mut outcome, is_trial) {
                 session.add_writes(rows).await;
             }
             session.learn_secrets().await;

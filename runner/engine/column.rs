@@ -10,11 +10,11 @@ use tracing::debug;
 
 use futures::{FutureExt, future::join_all};
 
-use super::{RunContext, queue::Queue, verdict, worker::Worker};
+use super::{RunContext, campaign::Campaign, queue::Queue, verdict, worker::Worker};
 use crate::{
     model::{Column, Fault, ProviderKind, ServerVersion},
-    plan::{Audience, ColumnJobs, Job, PlannedColumn},
-    results::{CallRecord, ClusterInfo, Entries, Entry, Event, Status, Transcript},
+    plan::{Audience, ColumnJobs, Job, PlannedColumn, Rerun},
+    results::{self, CallRecord, ClusterInfo, Entries, Entry, Event, Status, Tally, Transcript},
     session::{LogDir, NotPassed, RowResult, Session},
 };
 
@@ -30,6 +30,9 @@ pub(super) struct ColumnRun<'a> {
     reported: RefCell<Entries>,
     pub record: RefCell<CallRecord>,
     pub retries_done: Cell<u8>,
+    /// How the latest trial came out.
+    pub trial_outcome: Cell<Option<Result<Vec<RowResult>, NotPassed>>>,
+    fault_cells: RefCell<Vec<results::Cell>>,
 }
 
 impl<'a> ColumnRun<'a> {
@@ -37,7 +40,7 @@ impl<'a> ColumnRun<'a> {
     pub async fn run(
         run: &'a RunContext<'a>,
         index: usize,
-        ColumnJobs { planned, jobs }: &'a ColumnJobs<'a>,
+        ColumnJobs { planned, position, jobs, fault_jobs }: &'a ColumnJobs<'a>,
         mut reused: BTreeMap<usize, Entry>,
         workers: usize,
     ) {
@@ -49,6 +52,8 @@ impl<'a> ColumnRun<'a> {
             reported: RefCell::default(),
             record: RefCell::default(),
             retries_done: Cell::new(0),
+            trial_outcome: Cell::new(None),
+            fault_cells: RefCell::default(),
         };
         let mut runnable = Vec::new();
         for job in jobs {
@@ -64,7 +69,9 @@ impl<'a> ColumnRun<'a> {
             }
         }
         let mut logs = None;
-        if let Err(fault) = this.run_jobs(&runnable, workers, &mut logs).await {
+        let mut campaign = Campaign::new(&this, *position, fault_jobs);
+        if let Err(fault) = this.run_jobs(&runnable, &mut campaign, workers, &mut logs).await {
+            campaign.give_up(&fault);
             if !run.engine.interrupt.is_received() {
                 this.report_broken(&fault);
             }
@@ -74,12 +81,18 @@ impl<'a> ColumnRun<'a> {
         }
         let logs = logs.map(|logs| logs.dir.published.display().to_string());
         let cluster = ClusterInfo { logs, record: this.record.take(), ..ClusterInfo::new(this.column()) };
-        let tally = this.reported.take().tally();
+        let tally = this.tally();
         run.events.send(Event::ColumnFinished { column: index, cluster, tally });
     }
 
-    async fn run_jobs(&self, jobs: &[Job], workers: usize, log_dir: &mut Option<Arc<LogDir>>) -> Result<(), Fault> {
-        if jobs.is_empty() {
+    async fn run_jobs(
+        &self,
+        jobs: &[Job],
+        campaign: &mut Campaign<'_, 'a>,
+        workers: usize,
+        log_dir: &mut Option<Arc<LogDir>>,
+    ) -> Result<(), Fault> {
+        if jobs.is_empty() && campaign.is_done() {
             return Ok(());
         }
         let RunContext { engine, limits, .. } = self.run;
@@ -90,13 +103,19 @@ impl<'a> ColumnRun<'a> {
             .await?;
         let logs = log_dir.insert(Arc::new(LogDir::create(self.run.logs.join(self.planned.column.id()))?));
 
+        self.run_with_retries(jobs, workers, logs).await?;
+        campaign.run(logs).await
+    }
+
+    async fn run_with_retries(&self, jobs: &[Job], workers: usize, logs: &Arc<LogDir>) -> Result<(), Fault> {
+        let limits = &self.run.limits;
         let mut jobs_left = jobs.to_vec();
         loop {
             let queue = Queue::new(jobs_left, limits.tests, self.planned.column.upgraded_from.is_some());
             let workers = if self.may_use_more_clusters() { workers.min(queue.most_workers()) } else { 1 };
             let permits: Vec<_> = (1..workers).map_while(|_| limits.clusters.try_acquire().ok()).collect();
             let queue = RefCell::new(queue);
-            let worker = |number| Worker { column: self, logs: logs.clone(), number }.run(&queue);
+            let worker = |number| Worker::new(self, logs.clone(), number).run_and_end(&queue);
             join_all((0..=permits.len()).map(worker)).await.into_iter().collect::<Result<(), _>>()?;
             // Runs the batches of any other worker whose cluster did not start.
             worker(0).await?;
@@ -138,10 +157,29 @@ impl<'a> ColumnRun<'a> {
     }
 
     pub fn needs_attention(&self) -> bool {
-        self.reported.borrow().tally().statuses().any(Status::needs_attention)
+        self.tally().statuses().any(Status::needs_attention)
+    }
+
+    fn tally(&self) -> Tally {
+        Tally::of(self.reported.borrow().cells().chain(&*self.fault_cells.borrow()))
+    }
+
+    pub fn report_fault(&self, job: &Job, mut cell: results::Cell) {
+        if cell.status != Status::Passed {
+            let flag = Rerun::fault_flag(cell.fault.as_ref());
+            let command = |audience| Some(self.run.plan.rerun.command(self.planned, job, audience) + &flag);
+            (cell.rerun, cell.full_rerun) = (command(Audience::Public), command(Audience::User));
+        }
+        self.fault_cells.borrow_mut().push(cell.clone());
+        self.run
+            .events
+            .send(Event::FaultFinished { column: self.index, job: job.index, cell: Box::new(cell) });
     }
 
     pub fn report(&self, job: &Job, outcome: Result<Vec<RowResult>, NotPassed>, took: Duration) {
+        if job.is_trial {
+            return self.trial_outcome.set(Some(outcome));
+        }
         let capabilities = self.planned.capabilities(&job.suite);
         self.report_entry(job, verdict::entry(job, &self.column(), capabilities, outcome, took));
     }

@@ -1,6 +1,7 @@
 //! Runs a plan, and reports all that happens as events. Its results are folded from those events alone.
 
 mod batch;
+mod campaign;
 mod column;
 mod health;
 mod limits;
@@ -9,6 +10,7 @@ mod queue;
 mod reuse;
 mod setup;
 mod shell;
+mod trial;
 mod verdict;
 mod watch;
 mod worker;

@@ -14,7 +14,7 @@ impl Engine {
     pub(super) fn reusable(
         &self,
         plan: &Plan,
-        ColumnJobs { planned, jobs }: &ColumnJobs<'_>,
+        ColumnJobs { planned, jobs, .. }: &ColumnJobs<'_>,
         fingerprints: impl Fn(&Job) -> Option<Fingerprints>,
     ) -> BTreeMap<usize, Entry> {
         let find = |job: &Job| {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::{
     judge::{Evidence, KnownFailure, Marks, Outcome, Ruling, judge, judge_exit_code},
-    model::{Capabilities, Column},
+    model::{Capabilities, Column, Injection},
     plan::Job,
-    results::{Cell, Entry, FoundRow, Status, clip},
+    results::{Cell, Entry, FoundRow, Status, SuiteInfo, clip},
     session::{NotPassed, RowResult},
     suite::Test,
 };
@@ -19,7 +19,7 @@ pub(super) fn entry(
     outcome: Result<Vec<RowResult>, NotPassed>,
     took: Duration,
 ) -> Entry {
-    let cell = |result| cell(job, column, capabilities, result);
+    let cell = |result| cell(job, None, column, capabilities, result);
     let results = match outcome {
         Ok(results) => results,
         Err(not_passed) => return Entry::Whole(Box::new(cell(RowResult::new(&job.test.name, Err(not_passed), took)))),
@@ -39,9 +39,22 @@ pub(super) fn entry(
     Entry::Rows(rows)
 }
 
-fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResult) -> Cell {
+/// A row of `--faults`: one fault's, or with none, one about all the faults of the job.
+pub(super) fn of_fault(
+    job: &Job,
+    fault: Option<&Injection>,
+    column: &Column,
+    capabilities: Capabilities,
+    result: RowResult,
+) -> Cell {
+    let test = fault.map_or_else(|| job.test.name.clone(), |fault| format!("{}: {fault}", job.test.name));
+    let suite = SuiteInfo::of_faults(&job.suite.name).name;
+    Cell { suite, test, fault: fault.cloned(), ..cell(job, fault, column, capabilities, result) }
+}
+
+fn cell(job: &Job, fault: Option<&Injection>, column: &Column, capabilities: Capabilities, result: RowResult) -> Cell {
     let RowResult { name, outcome, took, warnings, writes, note, passed_by, known_failure, pods_blocked, .. } = result;
-    let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, column, capabilities) };
+    let marks = Marks { declared: known_failure, ..marks_of(&job.test, &name, fault, column, capabilities) };
     let observed = match &outcome {
         Ok(()) => Outcome::Passed(passed_by),
         Err(NotPassed::Failed(failure)) => Outcome::Failed { message: &failure.message, evidence: &failure.evidence },
@@ -75,14 +88,21 @@ fn cell(job: &Job, column: &Column, capabilities: Capabilities, result: RowResul
     }
 }
 
-fn marks_of<'a>(test: &'a Test, row: &str, column: &Column, capabilities: Capabilities) -> Marks<'a> {
+fn marks_of<'a>(
+    test: &'a Test,
+    row: &str,
+    fault: Option<&Injection>,
+    column: &Column,
+    capabilities: Capabilities,
+) -> Marks<'a> {
     let version = column.version.release;
     let own = test.marks_of(row);
     // A command that is known to fail may do so through any of its tests, while others pass.
     let inherited = test.row_marks.get(&test.name).filter(|_| own.is_none());
     let known = own.or(inherited).map_or(&test.known_failures, |marks| &marks.known_failure.0);
-    let applies =
-        |known: &&KnownFailure| known.is_for(test.scenario) && known.applies_to(version, column.profile.as_ref());
+    let applies = |known: &&KnownFailure| {
+        known.is_for(test.scenario) && known.is_for_fault(fault) && known.applies_to(version, column.profile.as_ref())
+    };
     Marks {
         skip: own.and_then(|marks| marks.skip(version, capabilities)),
         known_failures: known.iter().filter(applies).collect(),

@@ -15,16 +15,18 @@ use crate::{
     model::{Fault, FaultContext},
     plan::Job,
     results::{Event, Status},
-    session::{CleanupReport, CleanupScope, Dirs, LogDir, Testbed, TestbedOptions},
+    session::{CleanupReport, CleanupScope, Dirs, FaultRig, LogDir, Testbed, TestbedOptions},
 };
 
 const LOST_CLUSTER_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Worker<'a, 'run> {
-    pub column: &'a ColumnRun<'run>,
-    pub logs: Arc<LogDir>,
+    column: &'a ColumnRun<'run>,
+    logs: Arc<LogDir>,
     /// From 0.
-    pub number: usize,
+    number: usize,
+    /// A cluster that can be reset for the next batch.
+    previous: Option<Booted>,
 }
 
 /// A cluster, with what it was started with.
@@ -36,15 +38,31 @@ struct Booted {
     is_resettable: bool,
 }
 
-impl Worker<'_, '_> {
+impl<'a, 'run> Worker<'a, 'run> {
+    pub fn new(column: &'a ColumnRun<'run>, logs: Arc<LogDir>, number: usize) -> Self {
+        Self { column, logs, number, previous: None }
+    }
+
+    pub async fn run_and_end(mut self, queue: &RefCell<Queue>) -> Result<(), Fault> {
+        let outcome = self.run(queue).await;
+        self.end().await;
+        outcome
+    }
+
+    pub async fn end(mut self) {
+        if let Some(booted) = self.previous.take() {
+            self.retire(booted, false).await;
+        }
+    }
+
     /// Ends when the queue is empty, or with the fault that keeps it from going on.
-    pub async fn run(self, queue: &RefCell<Queue>) -> Result<(), Fault> {
-        let interrupt = &self.column.run.engine.interrupt;
-        let next_batch = || queue.borrow_mut().next_batch(self.number);
-        let mut previous = None;
+    pub async fn run(&mut self, queue: &RefCell<Queue>) -> Result<(), Fault> {
+        let (interrupt, number) = (&self.column.run.engine.interrupt, self.number);
+        let next_batch = || queue.borrow_mut().next_batch(number);
         while let Some(mut batch) = next_batch() {
             let jobs: Vec<Job> = batch.waiting.iter().cloned().collect();
-            let used = self.reset(previous.take(), &jobs).await;
+            let previous = self.previous.take();
+            let used = self.reset(previous, &jobs).await;
             let was_used = used.is_some();
             let has_more = !queue.borrow().is_empty();
             let booted = match used {
@@ -62,7 +80,7 @@ impl Worker<'_, '_> {
             let outcome = self.run_batch(&mut batch, &jobs, &booted).await;
             let has_error = |job: &Job| self.column.has_status(job, Status::Error);
             match outcome.is_ok() && booted.is_resettable && !jobs.iter().any(has_error) {
-                true => previous = Some(booted),
+                true => self.previous = Some(booted),
                 false => self.retire(booted, outcome.is_err()).await,
             }
             match outcome {
@@ -79,9 +97,7 @@ impl Worker<'_, '_> {
             }
             queue.borrow_mut().put_back(batch.waiting);
         }
-        if let Some(booted) = previous {
-            self.retire(booted, false).await;
-        }
+
         Ok(())
     }
 
@@ -118,7 +134,8 @@ impl Worker<'_, '_> {
         };
         // One attempt must not affect the next, and an upgrade cannot be undone.
         let is_retry = self.column.retries_done.get() > 0;
-        let may_share = has_more && engine.pool.share && !is_retry && planned.column.upgraded_from.is_none();
+        let may_share =
+            (is_trial(jobs) || (has_more && !is_retry)) && engine.pool.share && planned.column.upgraded_from.is_none();
         let is_resettable = may_share && self.succeeds(cluster.take_snapshot()).await;
         Ok(Booted { cluster, options, _scratch: scratch, is_resettable })
     }
@@ -164,9 +181,7 @@ impl Worker<'_, '_> {
         let interrupt = &self.column.run.engine.interrupt;
         // Each batch has its own directory, since kubectl caches the served kinds there.
         let scratch = tempfile::tempdir_in(&options.scratch).doing("make a directory for a run")?;
-        let testbed = interrupt
-            .run_until_interrupted(self.testbed(cluster, options.bare, scratch.path()))
-            .await?;
+        let testbed = interrupt.run_until_interrupted(self.testbed(cluster, jobs, scratch.path())).await?;
         let outcome = BatchRun::new(self.column, testbed.clone()).run(batch).await;
         let is_lost = outcome.is_err() && !interrupt.is_received();
         if let Ok(Some(namespace)) = &outcome
@@ -176,7 +191,7 @@ impl Worker<'_, '_> {
             self.leave_running(cluster, namespace).await;
         } else if testbed.capabilities.is_shared() {
             self.report_cleanup(testbed.clean_up(CleanupScope::Everything).await, jobs);
-        } else if jobs.iter().all(|job| job.suite.cleans_up()) {
+        } else if jobs.iter().all(|job| job.cleans_up()) {
             // After a fault the cluster may still work, but is not worth a long wait.
             let limit = if is_lost { LOST_CLUSTER_LIMIT } else { Duration::MAX };
             if let Ok(CleanupReport { forced, .. }) = timeout(limit, testbed.clean_up(CleanupScope::Finalizers)).await {
@@ -192,7 +207,7 @@ impl Worker<'_, '_> {
         outcome.map(drop)
     }
 
-    async fn testbed(&self, cluster: &Cluster, is_bare: bool, scratch: &Path) -> Result<Arc<Testbed>, Fault> {
+    async fn testbed(&self, cluster: &Cluster, jobs: &[Job], scratch: &Path) -> Result<Arc<Testbed>, Fault> {
         let ColumnRun { run: RunContext { engine, limits, .. }, planned, .. } = self.column;
         let column = &planned.column;
         let last_version = column.version.release;
@@ -208,12 +223,13 @@ impl Worker<'_, '_> {
             records: engine.records,
             cleanup_timeout: engine.cleanup_timeout,
             roles: engine.roles.clone(),
+            rig: is_trial(jobs).then(FaultRig::default),
         };
         let programs = planned.link_programs(&engine.store, scratch).await?;
         let kubectl = engine.store.kubectl(planned.kubectl.as_ref()).await?;
         let first_kubectl = engine.store.kubectl(planned.first_kubectl.as_ref()).await?;
         let dirs = Dirs { scratch: scratch.to_owned(), logs: self.logs.clone(), programs, kubectl, first_kubectl };
-        let capabilities = planned.provider.capabilities(is_bare);
+        let capabilities = planned.provider.capabilities(self.is_bare(jobs));
         let boots = limits.boots.clone();
         Ok(Arc::new(Testbed::new(cluster.clone(), version.release, capabilities, options, dirs, boots)))
     }
@@ -244,4 +260,8 @@ impl Worker<'_, '_> {
 
 fn needs_new_servers(jobs: &[Job]) -> bool {
     jobs.iter().any(|job| job.test.body.reads_server_counters())
+}
+
+fn is_trial(jobs: &[Job]) -> bool {
+    jobs.iter().any(|job| job.is_trial)
 }

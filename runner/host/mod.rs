@@ -30,7 +30,9 @@ pub use interrupt::{Interrupt, StopSignal, Terminations};
 pub use keyboard::EnterKey;
 pub use locked_file::LockedFile;
 pub use log::{is_cause_of_exit, live_log_tail, log_tail};
-pub use names::{NAMESPACE_PREFIX, file_name_for, free_port, has_random_part, is_random_name, random_name};
+pub use names::{
+    NAMESPACE_PREFIX, file_name_for, free_port, has_random_part, is_random_name, random_name, random_token,
+};
 pub use output::{Captured, ProcessExit, describe_exit};
 pub use process::Process;
 pub use sandbox::{Mount, Network, Sandbox, run_as_sandbox};

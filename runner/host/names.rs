@@ -1,6 +1,6 @@
 use std::net::{Ipv4Addr, TcpListener};
 
-use crate::model::Fault;
+use crate::model::{Fault, FaultContext};
 
 /// The start of the namespace names that the runner generates.
 pub const NAMESPACE_PREFIX: &str = "km-";
@@ -11,6 +11,12 @@ const LENGTH: usize = 10;
 pub fn random_name(prefix: &str) -> String {
     let letters = std::iter::repeat_with(|| fastrand::choice(LETTERS)).flatten().map(char::from);
     prefix.chars().chain(letters.take(LENGTH)).collect()
+}
+
+/// One that nobody can guess.
+pub fn random_token() -> Result<String, Fault> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).doing("get random numbers").map(|()| hex::encode(secret))
 }
 
 pub fn is_random_name(prefix: &str, name: &str) -> bool {

@@ -155,23 +155,27 @@ impl Supervisor {
         while self.reap() {
             tokio::select! {
                 _ = child_exits.recv() => {}
-                _ = control.read_u8() => return self.terminate_all(&mut child_exits).await,
+                // A byte asks for a crash, and the end of the stream for a stop.
+                byte = control.read_u8() => {
+                    let grace = if byte.is_ok() { Duration::ZERO } else { STOP_TIMEOUT.get() };
+                    return self.terminate_all(&mut child_exits, grace).await;
+                }
             }
         }
     }
 
-    async fn terminate_all(&mut self, child_exits: &mut tokio::signal::unix::Signal) {
+    async fn terminate_all(&mut self, child_exits: &mut tokio::signal::unix::Signal, grace: Duration) {
         // Each process gets SIGTERM once, and what a trap starts gets none.
         let group = unistd::getpgrp();
         let mut strays = descendants();
         strays.retain(|process| unistd::getpgid(Some(*process)) != Ok(group));
-        for signal in [Signal::SIGTERM, Signal::SIGCONT] {
+        for signal in [Signal::SIGTERM, Signal::SIGCONT].into_iter().filter(|_| !grace.is_zero()) {
             let _ = killpg(group, signal);
             strays.iter().for_each(|stray| _ = kill(*stray, signal));
         }
         let began = std::time::Instant::now();
-        while self.reap() && began.elapsed() < STOP_TIMEOUT.get() + KILL_LIMIT {
-            if began.elapsed() >= STOP_TIMEOUT.get() {
+        while self.reap() && began.elapsed() < grace + KILL_LIMIT {
+            if began.elapsed() >= grace {
                 descendants().into_iter().for_each(|process| _ = kill(process, Signal::SIGKILL));
             }
             tokio::select! {

@@ -52,6 +52,8 @@ pub struct ProcessTrees {
 pub struct ProcessTree {
     state: watch::Receiver<TreeState>,
     stop: DropGuard,
+    /// If this is cancelled before `stop`, the command gets no SIGTERM.
+    crash: CancellationToken,
     output: Output,
 }
 
@@ -128,7 +130,8 @@ impl ProcessTrees {
         let stop = self.stop_all.child_token();
         let (changes, state) = watch::channel(TreeState::default());
         let (started, outcome) = tokio::sync::oneshot::channel();
-        let stopping = stop.clone();
+        let crash = CancellationToken::new();
+        let (stopping, crashing) = (stop.clone(), crash.clone());
         // A task from the first moment, so that a caller which is cancelled leaves nothing untracked.
         self.tasks.spawn(async move {
             let _ = started.send(link.start(&spec).await);
@@ -136,11 +139,11 @@ impl ProcessTrees {
                 changes
                     .send_modify(|state| state.exit = state.exit.or_else(|| Some(ProcessExit::new(status, oom_count))));
             };
-            link.follow(&stopping, on_exit).await;
+            link.follow(&stopping, &crashing, on_exit).await;
             changes.send_modify(|state| state.is_gone = true);
             pipes.drain().await;
         });
-        let tree = ProcessTree { state, stop: stop.drop_guard(), output };
+        let tree = ProcessTree { state, stop: stop.drop_guard(), crash, output };
         outcome.await.doing(START)?.map(|()| tree)
     }
 }
@@ -167,6 +170,12 @@ impl ProcessTree {
             self.stop().await;
         }
         self.output.capture(exit).await
+    }
+
+    /// Like [`Self::stop`], but with SIGKILL at once.
+    pub async fn kill(&self) {
+        self.crash.cancel();
+        self.stop().await;
     }
 
     /// Ends the command and its descendants, and waits until all are gone.
@@ -207,7 +216,7 @@ impl SupervisorLink {
     }
 
     /// Returns once the supervisor is gone. The first call of `exited` says how the command ended.
-    async fn follow(mut self, stop: &CancellationToken, exited: impl Fn(ExitStatus)) {
+    async fn follow(mut self, stop: &CancellationToken, crash: &CancellationToken, exited: impl Fn(ExitStatus)) {
         let Self { supervisor, events, control } = &mut self;
         let reading = async {
             while let Some(event) = next_event(events).await {
@@ -218,6 +227,9 @@ impl SupervisorLink {
         };
         let stopping = async {
             stop.cancelled().await;
+            if crash.is_cancelled() {
+                let _ = control.write_u8(0).await;
+            }
             let _ = control.shutdown().await;
             send_signal(supervisor, Signal::SIGCONT);
             // Past this, the supervisor itself is stuck.

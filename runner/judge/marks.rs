@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Rule, Skip};
 use crate::{
     expression::Pattern,
-    model::{Capabilities, OneOrMany, ProfileId, Range, Requirement, Scenario, Version, is_among_profiles},
+    model::{
+        Capabilities, Injection, InjectionSpec, OneOrMany, ProfileId, Range, Requirement, Scenario, Version,
+        is_among_profiles,
+    },
 };
 
 /// A failure that is expected on some versions. The run stays green, and the table shows a ✗ with the reason.
@@ -22,6 +25,9 @@ pub struct KnownFailure {
     /// For `check --lifecycle`: the scenarios that fail. Default: the install or the upgrade fails, and no scenario.
     #[serde(default, alias = "scenario")]
     pub scenarios: OneOrMany<Scenario>,
+    /// For `--faults`: the faults under which it fails. Default: it fails with none.
+    #[serde(default, alias = "fault")]
+    pub faults: OneOrMany<InjectionSpec>,
     /// Why it fails, for the table.
     pub reason: String,
     /// A regular expression that the failure's message must match, so that another failure is not taken for this one.
@@ -42,6 +48,10 @@ impl KnownFailure {
 
     pub fn is_for(&self, scenario: Option<Scenario>) -> bool {
         scenario.map_or(self.scenarios.0.is_empty(), |scenario| self.scenarios.0.contains(&scenario))
+    }
+
+    pub fn is_for_fault(&self, fault: Option<&Injection>) -> bool {
+        fault.map_or(self.faults.0.is_empty(), |fault| self.faults.0.iter().any(|spec| spec.0 == *fault))
     }
 
     pub fn explains(&self, message: &str) -> bool {

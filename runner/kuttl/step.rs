@@ -78,8 +78,9 @@ impl Body for KuttlSteps {
 impl Setup for KuttlSteps {
     async fn set_up(&self, session: &mut Session) -> Result<(), NotPassed> {
         for step in &self.steps {
-            // With no controllers, a deleted namespace never goes away.
-            if matches!(step.action, KuttlAction::Teardown) && !session.testbed.capabilities.has_controllers() {
+            // With no controllers, a deleted namespace never goes away. Under `--faults`, the objects are yet to be read.
+            let is_kept = !session.testbed.capabilities.has_controllers() || session.testbed.rig().is_some();
+            if matches!(step.action, KuttlAction::Teardown) && is_kept {
                 continue;
             }
             let mut outcome = run_step(session, step, Limit::after(step.timeout)).await;

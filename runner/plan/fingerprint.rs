@@ -22,7 +22,7 @@ impl Plan {
         let by_job: Vec<_> = self.suites.iter().flat_map(|suite| of_suite(suite, shared)).collect();
 
         let mut all = BTreeMap::new();
-        for (position, ColumnJobs { planned, jobs }) in columns.iter().enumerate() {
+        for (position, ColumnJobs { planned, jobs, .. }) in columns.iter().enumerate() {
             let Some(column) = of_column(planned) else { continue };
             for job in jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_none()) {
                 let Some(Some(InputDigest { content, places })) = by_job.get(job.index) else { continue };

@@ -12,6 +12,8 @@ pub struct Job {
     /// Whether the job may run while another of its column's clusters is busy. A project's commands and processes may
     /// have been written to use the same files and ports in turn.
     pub runs_beside_others: bool,
+    /// Whether this is one of the runs that `--faults` makes of a test. It has no row of its own.
+    pub is_trial: bool,
     pub suite: Arc<Suite>,
     pub test: Arc<Test>,
 }
@@ -31,12 +33,30 @@ impl Job {
             let runs_beside_others = suite.isolation.is_some() && !suite.starts_processes();
             for test in suite.tests.iter().cloned() {
                 let index = jobs.len();
-                jobs.push(Self { index, unit, has_own_cluster, runs_beside_others, suite: suite.clone(), test });
+                jobs.push(Self {
+                    index,
+                    unit,
+                    has_own_cluster,
+                    runs_beside_others,
+                    is_trial: false,
+                    suite: suite.clone(),
+                    test,
+                });
                 unit += usize::from(is_shardable);
             }
             unit += usize::from(!is_shardable);
         }
         jobs
+    }
+
+    /// After a trial the cluster is reset.
+    pub fn cleans_up(&self) -> bool {
+        self.suite.cleans_up() && !self.is_trial
+    }
+
+    /// A job that runs `test` in place of this one's.
+    pub fn trial(&self, test: Test) -> Self {
+        Self { index: usize::MAX, is_trial: true, test: Arc::new(test), ..self.clone() }
     }
 
     /// Whether the job begins before its column's upgrade. Any other runs after the upgrade.

@@ -2,6 +2,7 @@
 
 mod column;
 mod column_spec;
+mod faults;
 mod fingerprint;
 mod input;
 mod job;
@@ -21,12 +22,12 @@ pub use input::Input;
 use itertools::Itertools;
 pub use job::Job;
 pub use planner::Planner;
-pub use rerun::{Audience, RerunFlags};
+pub use rerun::{Audience, Rerun, RerunFlags};
 use sha2::{Digest, Sha256};
 pub use work::Work;
 
-use self::rerun::Rerun;
 use crate::{
+    faults::FaultOptions,
     judge::RowMarks,
     model::nearest,
     results::{Cell, Results, RunInfo, Shard, ShardInfo},
@@ -40,12 +41,17 @@ pub struct Plan {
     pub suites: Vec<Arc<Suite>>,
     pub rerun: Rerun,
     pub shard: Option<Shard>,
+    pub faults: Option<FaultOptions>,
 }
 
 /// The jobs that one shard has on one column.
 pub struct ColumnJobs<'a> {
     pub planned: &'a PlannedColumn,
+    /// Among all the plan's columns.
+    pub position: usize,
     pub jobs: Vec<Job>,
+    /// The jobs whose faults the shard has a part in.
+    pub fault_jobs: Vec<Job>,
 }
 
 impl Plan {
@@ -54,12 +60,20 @@ impl Plan {
         let all = Job::all_of(&self.suites);
         let columns = self.columns.iter().enumerate().map(|(index, planned)| {
             let jobs = all.iter().filter(|job| shard.owns(index, self.columns.len(), job.unit));
-            ColumnJobs { planned, jobs: jobs.cloned().collect() }
+            let fault_jobs = all.iter().filter(|job| self.has_faults(job) && shard.shares(index, self.columns.len()));
+            ColumnJobs {
+                planned,
+                position: index,
+                jobs: jobs.cloned().collect(),
+                fault_jobs: fault_jobs.cloned().collect(),
+            }
         });
-        columns.filter(|column| !column.jobs.is_empty()).collect()
+        columns
+            .filter(|column| !column.jobs.is_empty() || !column.fault_jobs.is_empty())
+            .collect()
     }
 
-    pub fn count_skipped(&self, ColumnJobs { planned, jobs }: &ColumnJobs<'_>) -> usize {
+    pub fn count_skipped(&self, ColumnJobs { planned, jobs, .. }: &ColumnJobs<'_>) -> usize {
         jobs.iter().filter(|job| planned.skip_reason(job, &self.setup).is_some()).count()
     }
 
@@ -73,7 +87,7 @@ impl Plan {
         let jobs = Job::all_of(&self.suites);
         RunInfo {
             started_at: humantime::format_rfc3339_seconds(started).to_string(),
-            suites: self.suites.iter().map(|suite| suite.info()).collect(),
+            suites: self.suites.iter().map(|suite| suite.info()).chain(self.suites_of_faults(&jobs)).collect(),
             shard: self.shard.map(|shard| ShardInfo { shard, plan: self.digest(&jobs), entries: Vec::new() }),
             jobs_finding_rows: jobs.iter().filter(|job| job.suite.has_dynamic_rows()).map(|job| job.index).collect(),
             unreachable_sources: self.columns.iter().flat_map(|planned| planned.unreachable.clone()).collect(),
@@ -103,6 +117,7 @@ impl Plan {
     fn digest(&self, jobs: &[Job]) -> String {
         let columns: Vec<String> = self.columns.iter().map(|planned| planned.column.id()).collect();
         let rows: Vec<_> = jobs.iter().map(|job| (&job.suite.name, &job.test.name, job.unit)).collect();
-        hex::encode(&Sha256::digest(serde_json::json!([columns, rows]).to_string())[..8])
+        let faults = self.faults.as_ref().map(|faults| (&faults.kinds, &faults.named, faults.budget));
+        hex::encode(&Sha256::digest(serde_json::json!([columns, rows, faults]).to_string())[..8])
     }
 }

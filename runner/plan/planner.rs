@@ -86,6 +86,7 @@ impl Planner {
             suites: work.suites.into_iter().map(Arc::new).collect(),
             rerun: Rerun::new(input, &self.rerun, provider),
             shard: None,
+            faults: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf};
 
 use super::{Input, Job, PlannedColumn};
-use crate::model::{ProviderKind, Timeout};
+use crate::model::{Injection, ProviderKind, Timeout};
 
 /// The flags of this run that a rerun needs too.
 #[derive(Clone, Default)]
@@ -43,6 +43,11 @@ impl Rerun {
         let out = if flags.out.ends_with("rerun") { flags.out.clone() } else { flags.out.join("rerun") };
         words.extend(["--out".into(), out.display().to_string()]);
         Self { input: input.clone(), words }
+    }
+
+    /// What follows [`Self::command`] for a row of `--faults`.
+    pub fn fault_flag(fault: Option<&Injection>) -> String {
+        fault.map_or_else(|| " --faults".to_owned(), |fault| format!(" --fault {fault}"))
     }
 
     pub fn command(&self, column: &PlannedColumn, job: &Job, audience: Audience) -> String {

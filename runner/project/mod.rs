@@ -19,7 +19,8 @@ use crate::{
     kuttl::KuttlOptions,
     matching::Ignore,
     model::{
-        ColumnName, OneOrMany, PathOr, Problem, ProviderKind, Timeout, UpgradePath, VersionSelection, VersionSpec,
+        ColumnName, InjectionKinds, InjectionSpec, OneOrMany, PathOr, Problem, ProviderKind, Timeout, UpgradePath,
+        VersionSelection, VersionSpec,
     },
     suite::{SharedSetup, StepEntry, Suite},
 };
@@ -36,7 +37,7 @@ pub struct MatrixFile {
     pub upgrades: Vec<UpgradePath>,
     /// Each column is there once for each of these: `default`, a built-in profile, a path, or several joined by `+`.
     pub profiles: Option<Located<OneOrMany<String>>>,
-    /// For `diff` and `bisect`.
+    /// For `diff`, `bisect` and the end states of `--faults`.
     #[serde(default)]
     pub diff: DiffOptions,
     /// What runs the clusters. Default: `native`.
@@ -50,6 +51,16 @@ pub struct MatrixFile {
     pub setup: Vec<Located<StepEntry>>,
     /// How long a controller has to remove its finalizers from what a test created. Default: 30s.
     cleanup_timeout: Option<Timeout>,
+    /// Kinds of fault that `run` injects, or `all`.
+    #[serde(default)]
+    pub faults: OneOrMany<InjectionKinds>,
+    /// Single faults that `run` injects.
+    #[serde(default)]
+    pub fault: OneOrMany<InjectionSpec>,
+    /// The most faults for each test and column. Default: 100.
+    pub fault_budget: Option<usize>,
+    /// How long a controller has, after a test with a fault, to reach the clean end state. Default: 20s.
+    pub fault_timeout: Option<Timeout>,
     /// Your own test commands.
     #[serde(default)]
     pub commands: Vec<Located<CommandEntry>>,

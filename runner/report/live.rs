@@ -84,6 +84,12 @@ impl Screen {
                 }
                 self.say_input_finished(&entry.cells());
             }
+            Event::FaultsPlanned { column, count } => {
+                self.cells.iter().for_each(|bar| bar.inc_length(count as u64));
+                self.clusters.insert(column.to_string(), "injecting");
+                self.say(&format!("{column}: {} to inject", counted(count, "fault")));
+            }
+            Event::FaultFinished { cell, .. } => self.say_fault_finished(&cell),
             Event::ColumnFinished { cluster: ClusterInfo { column, .. }, tally, .. } => {
                 self.clusters.remove(&column.to_string());
                 self.say(&format!("{column}: {tally}"));
@@ -111,6 +117,15 @@ impl Screen {
         };
         let progress = format!("[{}/{}]", bar.position(), bar.length().unwrap_or_default().max(bar.position()));
         self.say(&format!("{progress} {}: {}: {outcome}", first.column, one_line(&first.suite)));
+    }
+
+    fn say_fault_finished(&self, Cell { column, status, test, fault, .. }: &Cell) {
+        let (Some(bar), Some(_)) = (&self.cells, fault) else { return };
+        bar.inc(1);
+        if self.bars.is_hidden() || status.needs_attention() {
+            let (status, all) = (style(*status).for_stderr().apply_to(status), bar.length().unwrap_or_default());
+            self.say(&format!("[{}/{all}] {column}: {status}: {}", bar.position(), one_line(test)));
+        }
     }
 
     fn download(&mut self, file: String, progress: DownloadProgress) {

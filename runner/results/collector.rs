@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ClusterInfo, Entries, Entry, Event, FORMAT, Fingerprints, Results, RunInfo, ShardInfo, Transcript, rows::line_up,
+    Cell, ClusterInfo, Entries, Entry, Event, FORMAT, Fingerprints, Results, RunInfo, ShardInfo, Transcript,
+    rows::line_up,
 };
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub struct Collector {
     entries: BTreeMap<usize, Entries>,
     clusters: BTreeMap<usize, ClusterInfo>,
     fingerprints: BTreeMap<(usize, usize), Fingerprints>,
+    /// By job, row and column.
+    faults: BTreeMap<(usize, String, usize), Cell>,
     transcripts: Vec<Transcript>,
 }
 
@@ -28,6 +31,9 @@ impl Collector {
             Event::RunStarted(run) => self.run = Some(run.clone()),
             Event::JobFinished { column, job, entry } => {
                 self.entries.entry(*column).or_default().record(*job, entry.clone());
+            }
+            Event::FaultFinished { column, job, cell } => {
+                self.faults.insert((*job, cell.test.clone(), *column), Cell::clone(cell));
             }
             Event::CleanupWarnings { column, job, warnings } => {
                 self.entries.entry(*column).or_default().warn(*job, warnings)
@@ -54,8 +60,12 @@ impl Collector {
                 by_job.entry(job).or_default().push(entry);
             }
         }
+        let faults = self.faults.into_iter().filter_map(|((.., column), mut cell)| {
+            cell.redact();
+            Some(Cell { column: self.clusters.get(&column)?.column.clone(), ..cell })
+        });
+        let cells = by_job.values().flat_map(|entries| line_up(entries)).chain(faults).collect();
         let clusters = self.clusters.into_values().collect();
-        let cells = by_job.values().flat_map(|entries| line_up(entries)).collect();
         let mut results = Results { format: FORMAT, clusters, results: cells, ..Results::default() };
         if let Some(RunInfo { started_at, suites, shard, jobs_finding_rows, unreachable_sources, .. }) = self.run {
             let open = by_job.into_iter().filter(|(job, _)| jobs_finding_rows.contains(job));

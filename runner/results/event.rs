@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{ClusterInfo, Entry, Fingerprints, ShardInfo, SuiteInfo, Tally, Transcript};
+use super::{Cell, ClusterInfo, Entry, Fingerprints, ShardInfo, SuiteInfo, Tally, Transcript};
 use crate::model::Column;
 
 #[derive(Debug)]
@@ -41,6 +41,17 @@ pub enum Event {
         column: usize,
         job: usize,
         entry: Entry,
+    },
+    /// The clean runs are done, and this many faults follow.
+    FaultsPlanned {
+        column: Column,
+        count: usize,
+    },
+    /// One fault of that job, or what is to be said of its faults as a whole.
+    FaultFinished {
+        column: usize,
+        job: usize,
+        cell: Box<Cell>,
     },
     /// Warnings for the job's latest attempt.
     CleanupWarnings {

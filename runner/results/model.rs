@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{CallRecord, Concern, Difference, ProcessWrites, RowList, ShardInfo, StepFailure};
 use crate::{
     judge::{Rule, Status},
-    model::{Column, Digest, Scenario},
+    model::{Column, Digest, Injection, Scenario},
 };
 
 pub const FORMAT: u32 = 1;
@@ -67,6 +67,9 @@ pub struct SuiteInfo {
     /// The rows are known only after a run. `tests` then has the one row that stands for the input or command itself.
     #[serde(rename = "findsRows", default, skip_serializing_if = "std::ops::Not::not")]
     pub finds_rows: bool,
+    /// The rows are faults, which may differ between columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub faults: bool,
     /// The version of helm that installed the input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<String>,
@@ -92,6 +95,8 @@ pub struct Cell {
     /// Set for a row of `check --lifecycle`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scenario: Option<Scenario>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Injection>,
     #[serde(flatten)]
     pub column: Column,
     pub status: Status,
@@ -161,6 +166,13 @@ impl ClusterInfo {
     }
 }
 
+impl SuiteInfo {
+    /// The suite that holds the faults of the tests of `suite`.
+    pub fn of_faults(suite: &str) -> Self {
+        Self { name: format!("{suite} (faults)"), faults: true, ..Self::default() }
+    }
+}
+
 impl RowId {
     pub fn new(suite: &str, test: &str) -> Self {
         Self { suite: suite.to_owned(), test: test.to_owned() }
@@ -173,6 +185,7 @@ impl Cell {
             suite: suite.to_owned(),
             test: test.to_owned(),
             scenario: None,
+            fault: None,
             column: column.clone(),
             status,
             rule: None,
@@ -214,7 +227,7 @@ impl Cell {
     }
 
     /// A pass after a failed attempt becomes flaky.
-    pub(super) fn add_earlier_attempt(&mut self, earlier: &Self) {
+    pub fn add_earlier_attempt(&mut self, earlier: &Self) {
         self.attempts.clone_from(&earlier.attempts);
         if matches!(earlier.status, Status::Failed | Status::Error) {
             self.attempts.push(Self { attempts: Vec::new(), ..earlier.clone() });
@@ -266,6 +279,12 @@ impl Results {
     pub fn is_own_row(&self, cell: &Cell) -> bool {
         let suite = self.suites.iter().find(|suite| suite.name == cell.suite && suite.finds_rows);
         suite.is_some_and(|suite| suite.tests.iter().any(|test| test.name == cell.test))
+    }
+
+    /// Whether faults were asked for, and none got a verdict.
+    pub fn lacks_faults(&self) -> bool {
+        let is_judged = |cell: &Cell| cell.fault.is_some() && cell.status != Status::Skipped;
+        self.shard.is_none() && self.suites.iter().any(|suite| suite.faults) && !self.results.iter().any(is_judged)
     }
 
     pub fn logs(&self, column: &Column) -> Option<&str> {

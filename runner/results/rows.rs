@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Status, Tally};
+use super::{Cell, Status};
 use crate::judge::{Rule, judge_exit_code};
 
 /// What one job gave on one column.
@@ -61,8 +61,8 @@ impl Entries {
         self.0.get(&job).is_some_and(|entry| entry.has_status(status))
     }
 
-    pub fn tally(&self) -> Tally {
-        Tally::of(self.0.values().flat_map(Entry::cells))
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.0.values().flat_map(Entry::cells)
     }
 }
 

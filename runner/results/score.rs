@@ -129,7 +129,7 @@ impl Score {
         }
         // Runs that were merged may not all have had every test. An input's objects may differ between versions.
         let present = section.cells(column).count();
-        if present == 0 || !section.install {
+        if present == 0 || !(section.install || section.faults) {
             self.unknown += section.rows.len() - present;
         }
         let is_marked = section.skipped_input(column).is_some_and(|cell| cell.rule == Some(Rule::Marked));

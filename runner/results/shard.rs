@@ -39,6 +39,11 @@ impl Shard {
         column + unit % sharers * columns == self.index - 1
     }
 
+    /// Whether any unit of the column is this shard's.
+    pub fn shares(self, column: usize, columns: usize) -> bool {
+        (0..self.count).any(|unit| self.owns(column, columns, unit))
+    }
+
     pub(super) fn is_valid(self) -> bool {
         (1..=self.count).contains(&self.index) && self.count <= Self::MAX_COUNT
     }

@@ -1,8 +1,11 @@
 //! A process that runs until the last session that has it ends.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -12,8 +15,13 @@ use super::{Failure, Limit, StepError, StepState, Testbed};
 use crate::{
     host::{LogPath, ProcessExit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
+    proxy::Proxy,
     results::{Exchange, Peer},
 };
+
+/// Under a fault. Each waits longer than the last, so that they outlast the fault.
+const MOST_RESTARTS: u32 = 8;
+const RESTART_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Background {
     pub name: String,
@@ -23,11 +31,18 @@ pub struct Background {
     /// `None` while a step has stopped the process.
     tree: watch::Sender<Option<Arc<ProcessTree>>>,
     is_ready: AtomicBool,
+    /// Set under `--faults`.
+    pub(super) proxy: Option<Arc<Proxy>>,
+    restarts: AtomicU32,
+    /// Keeps a step from stopping the process in the middle of [`Self::revive`].
+    turn: tokio::sync::Mutex<()>,
 }
 
 /// Starts a process, as often as it is asked to.
 #[async_trait]
 pub trait Launcher: Send + Sync {
+    async fn spawn(&self, log: &LogPath, testbed: &Testbed) -> Result<ProcessTree, StepError>;
+
     /// Gives `process` its tree, and waits until it is ready.
     async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError>;
 
@@ -41,12 +56,17 @@ pub trait Launcher: Send + Sync {
 impl Background {
     /// A process whose exit is no failure.
     pub fn optional(name: String, log: LogPath, tree: ProcessTree) -> Self {
-        Self { name, log, launcher: None, tree: watch::Sender::new(Some(Arc::new(tree))), is_ready: true.into() }
+        Self { tree: watch::Sender::new(Some(Arc::new(tree))), is_ready: true.into(), ..Self::new(name, log) }
     }
 
     /// A process whose exit fails the tests. It does not run until [`Self::restart`].
-    pub fn vital(name: String, log: LogPath, launcher: impl Launcher + 'static) -> Self {
-        Self { name, log, launcher: Some(Box::new(launcher)), tree: watch::Sender::new(None), is_ready: false.into() }
+    pub fn vital(name: String, log: LogPath, launcher: impl Launcher + 'static, proxy: Option<Proxy>) -> Self {
+        Self { launcher: Some(Box::new(launcher)), proxy: proxy.map(Arc::new), ..Self::new(name, log) }
+    }
+
+    fn new(name: String, log: LogPath) -> Self {
+        let (launcher, tree, is_ready, proxy, restarts, turn) = Default::default();
+        Self { name, log, launcher, tree, is_ready, proxy, restarts, turn }
     }
 
     pub fn adopt(&self, tree: ProcessTree) {
@@ -55,6 +75,7 @@ impl Background {
 
     /// Returns once the process and its descendants are gone.
     pub async fn stop(&self) {
+        let _turn = self.turn.lock().await;
         self.is_ready.store(false, Ordering::SeqCst);
         if let Some(tree) = self.tree.send_replace(None) {
             tree.stop().await;
@@ -64,9 +85,33 @@ impl Background {
     pub async fn restart(&self, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError> {
         let Some(launcher) = &self.launcher else { return Ok(()) };
         self.stop().await;
+        if let Some(proxy) = &self.proxy {
+            proxy.prepare_restart().await?;
+        }
         launcher.launch(self, testbed, state).await?;
         self.is_ready.store(true, Ordering::SeqCst);
         Ok(())
+    }
+
+    /// Starts the process again if a fault is to kill it, or has made it exit.
+    pub(super) async fn revive(&self, testbed: &Testbed) -> Result<(), StepError> {
+        let (Some(launcher), Some(proxy)) = (&self.launcher, &self.proxy) else { return Ok(()) };
+        let _turn = self.turn.lock().await;
+        let is_due = |tree: &Arc<ProcessTree>| proxy.is_down() || (tree.exit().is_some() && self.may_be_revived());
+        let Some(tree) = self.tree.borrow().clone().filter(is_due) else { return Ok(()) };
+        self.tree.send_replace(None);
+        proxy.ask_for_crash();
+        proxy.injector().restart_quiet();
+        tree.kill().await;
+        tokio::time::sleep(RESTART_PAUSE * self.restarts.fetch_add(1, Ordering::SeqCst)).await;
+        proxy.prepare_restart().await?;
+        self.adopt(launcher.spawn(&self.log, testbed).await?);
+        Ok(())
+    }
+
+    fn may_be_revived(&self) -> bool {
+        let has_fired = self.proxy.as_ref().is_some_and(|proxy| proxy.injector().has_fired());
+        has_fired && self.restarts.load(Ordering::SeqCst) < MOST_RESTARTS
     }
 
     /// Restarts the process if a test has left it stopped, dead or not yet ready.
@@ -108,9 +153,11 @@ impl Background {
         loop {
             let tree = trees.borrow_and_update().clone().filter(|_| self.launcher.is_some());
             let exited = async {
-                match tree {
-                    Some(tree) => drop(tree.exited().await),
-                    None => std::future::pending().await,
+                if let Some(tree) = &tree {
+                    tree.exited().await;
+                }
+                if tree.is_none() || self.may_be_revived() {
+                    std::future::pending::<()>().await;
                 }
             };
             tokio::select! {
@@ -152,6 +199,6 @@ impl Background {
     }
 
     fn exit(&self) -> Option<ProcessExit> {
-        self.tree.borrow().as_ref()?.exit()
+        self.tree.borrow().as_ref()?.exit().filter(|_| !self.may_be_revived())
     }
 }

@@ -13,8 +13,8 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
-    Cleanup, CleanupReport, CleanupScope, LogDir, NAMESPACES, Processes, WebhookServer, gate::Gate, ledger::Ledger,
-    shared_creates::SharedCreates,
+    Cleanup, CleanupReport, CleanupScope, FaultRig, LogDir, NAMESPACES, Processes, WebhookServer, gate::Gate,
+    ledger::Ledger, shared_creates::SharedCreates,
 };
 use crate::{
     api::{Actor, Api, Request, Response},
@@ -71,6 +71,8 @@ pub struct TestbedOptions {
     pub cleanup_timeout: Timeout,
     /// By the user of a ServiceAccount: the roles that replace its own when a process starts as it.
     pub roles: BTreeMap<String, Roles>,
+    /// Set for a run of a test under `--faults`.
+    pub rig: Option<FaultRig>,
 }
 
 pub struct Dirs {
@@ -220,6 +222,10 @@ impl Testbed {
             .profile
             .as_ref()
             .map(|_| Actor { user: user.to_owned(), groups: vec!["system:masters".to_owned()] })
+    }
+
+    pub fn rig(&self) -> Option<&FaultRig> {
+        self.options.rig.as_ref()
     }
 
     pub fn has_upgrade_ahead(&self) -> bool {

@@ -65,6 +65,9 @@ impl WebhookServer {
 }
 
 impl LoopbackHandler for Routes {
+    type Body = Body;
+    type Error = http::Error;
+
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
         let builder = http::Response::builder();
         match self.reply(request).await {

@@ -8,7 +8,7 @@ use tokio::{net::TcpStream, process::Command};
 
 use super::StepResult;
 use crate::{
-    host::Backoff,
+    host::{Backoff, LogPath, ProcessTree},
     model::{Fault, FaultContext, Shortage, Timeout},
     session::{Background, Launcher, StepError, StepState, Testbed},
 };
@@ -38,11 +38,15 @@ pub(super) struct Launch {
 
 #[async_trait]
 impl Launcher for Launch {
+    async fn spawn(&self, log: &LogPath, testbed: &Testbed) -> StepResult<ProcessTree> {
+        let tree = testbed.commands.logged(&self.command, &log.path).await;
+        tree.map_err(|cause| StepError::cannot_start(&self.command, &cause))
+    }
+
     async fn launch(&self, process: &Background, testbed: &Testbed, state: &mut StepState) -> StepResult {
         let log = &process.log.path;
         let earlier = fs::metadata(log).map_or(0, |about| usize::try_from(about.len()).unwrap_or(usize::MAX));
-        let tree = testbed.commands.logged(&self.command, log).await;
-        process.adopt(tree.map_err(|cause| StepError::cannot_start(&self.command, &cause))?);
+        process.adopt(self.spawn(&process.log, testbed).await?);
         let mut backoff = Backoff::default();
         loop {
             let mut is_ready = true;

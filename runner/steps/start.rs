@@ -21,9 +21,11 @@ use super::{
     webhook::{Redirect, ServicePort},
 };
 use crate::{
+    api::Access,
     expression::Scope,
     host::{Mount, Network, Sandbox, free_port},
     model::{Fault, FaultContext},
+    proxy::Proxy,
     session::{Background, Failure, Session, StepState},
 };
 
@@ -73,6 +75,7 @@ struct Starting<'a> {
     ports: BTreeMap<String, u16>,
     checks: Vec<Readiness>,
     webhook_ports: Vec<u16>,
+    proxy: Option<Proxy>,
 }
 
 impl StartStep {
@@ -100,15 +103,17 @@ impl StartStep {
         if let Some(build) = &self.build {
             scope.set("bin", json!(build.once(&self.name, session).await?.to_string_lossy()));
         }
-        let (checks, webhook_ports) = Default::default();
-        let mut starting = Starting { step: self, session, scope, dir, certificates, ports, checks, webhook_ports };
+        let (checks, webhook_ports, proxy) = Default::default();
+        let mut starting =
+            Starting { step: self, session, scope, dir, certificates, ports, checks, webhook_ports, proxy };
         let command = starting.command(state).await?;
-        let Starting { certificates, mut checks, webhook_ports, .. } = starting;
+        let Starting { certificates, mut checks, webhook_ports, proxy, .. } = starting;
         checks.extend(webhook_ports.iter().map(|port| Readiness::Port(*port, None)));
 
         let log = session.testbed.dirs.logs.new_log(&self.name);
         let launch = Launch { command, checks, timeout: step.timeout, is_anonymous: self.has_own_kubeconfig() };
-        let process = session.processes.add(Background::vital(self.name.clone(), log, launch));
+        let process = session.processes.add(Background::vital(self.name.clone(), log, launch, proxy));
+        session.testbed.rig().iter().for_each(|rig| rig.add(&process));
         process.restart(&session.testbed, state).await?;
         for port in webhook_ports {
             certificates.require_served((Ipv4Addr::LOCALHOST, port).into()).await?;
@@ -146,15 +151,15 @@ impl Starting<'_> {
         command.env("TMPDIR", dir);
         let Some((account, in_cluster)) = account else {
             if !step.has_own_kubeconfig() {
-                session
-                    .access(Some(&step.name))
+                let access = session.access(Some(&step.name)).await?;
+                self.through_proxy(access, None)
                     .await?
                     .write(&dir.join("kubeconfig"), session.namespace.name())?;
                 command.env("KUBECONFIG", dir.join("kubeconfig"));
             }
             return Ok(command);
         };
-        let credentials = Credentials::issue(account, &step.name, session).await?;
+        let credentials = self.credentials(account).await?;
         self.give(&credentials, &mut command)?;
         if !in_cluster {
             return Ok(command);
@@ -171,7 +176,7 @@ impl Starting<'_> {
         let container = deployment.container(session).await?;
         let account =
             NamespacedName { namespace: deployment.name.namespace.clone(), name: container.account().to_owned() };
-        let credentials = Credentials::issue(&account, &step.name, session).await?;
+        let credentials = self.credentials(&account).await?;
         let Given { environment, mut arguments, mut mounts } = deployment
             .given(&container, &credentials.token, &self.certificates, session, state)
             .await?;
@@ -213,6 +218,19 @@ impl Starting<'_> {
         Ok(Sandbox { mounts, network: Some(Network { server, published: ports.0 }), container_values }
             .wrap(&command, dir)
             .await?)
+    }
+
+    async fn credentials(&mut self, account: &NamespacedName) -> StepResult<Credentials> {
+        let own = Credentials::issue(account, &self.step.name, self.session).await?;
+        Ok(Credentials { access: self.through_proxy(own.access, Some(&own.token)).await?, ..own })
+    }
+
+    /// Without `--faults` there is no proxy.
+    async fn through_proxy(&mut self, own: Access, token: Option<&str>) -> Result<Access, Fault> {
+        let testbed = &self.session.testbed;
+        let Some(rig) = testbed.rig() else { return Ok(own) };
+        let proxy = Proxy::start(rig.injector.clone(), &own, token, testbed.api().clone()).await?;
+        Ok(self.proxy.insert(proxy).access.clone())
     }
 
     async fn redirect(

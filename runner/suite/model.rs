@@ -134,6 +134,11 @@ pub trait Body: Send + Sync {
         false
     }
 
+    /// Whether the test has a `start` step.
+    fn starts_controller(&self) -> bool {
+        false
+    }
+
     /// Whether the test starts servers of its own, and has no use for the setup's processes.
     async fn has_own_control_plane(&self) -> bool {
         false
@@ -217,6 +222,7 @@ impl Suite {
             upgrade: self.rows == Rows::UpgradedObjects,
             from: self.from.clone(),
             finds_rows: self.has_dynamic_rows(),
+            faults: false,
             helm: self.helm.clone(),
             charts: self.charts.clone(),
             tests: self.tests.iter().map(test).collect(),

@@ -69,6 +69,10 @@ impl Body for Steps {
         self.actions().any(|action| matches!(action, Action::Run(_) | Action::Start(_)))
     }
 
+    fn starts_controller(&self) -> bool {
+        self.actions().any(|action| matches!(action, Action::Start(_)))
+    }
+
     fn input_digest(&self) -> Option<InputDigest> {
         let digest = self.digest.filter(|_| !Body::starts_processes(self))?;
         let installs: Vec<_> = Body::install_steps(self).into_iter().map(InstallStep::digest).collect::<Option<_>>()?;

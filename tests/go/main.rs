@@ -4,6 +4,7 @@
 
 mod chainsaw;
 mod etcd;
+mod faults;
 #[allow(dead_code, reason = "shared with the other tests")]
 #[path = "../cli/mirror.rs"]
 mod mirror;

@@ -147,6 +147,9 @@ impl Admission {
 }
 
 impl LoopbackHandler for Admission {
+    type Body = Body;
+    type Error = http::Error;
+
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
         let builder = http::Response::builder();
         match self.review(request).await {

@@ -17,7 +17,8 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{
     api::{Access, Actor, Api, Request, Response, media},
     cluster::{LoopbackHandler, LoopbackServer},
-    model::{Fault, FaultContext},
+    host::random_token,
+    model::Fault,
 };
 
 /// Far more than an apiserver takes, so that the refusal is its own.
@@ -58,9 +59,7 @@ struct Forwarder {
 
 impl RelayServer {
     pub async fn start(api: Api, view: View) -> Result<Self, Fault> {
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).doing("get random numbers")?;
-        let token = hex::encode(secret);
+        let token = random_token()?;
         let (sender, events) = mpsc::unbounded_channel();
         let authorization = format!("Bearer {token}");
         let forwarder = Arc::new(Forwarder { api, view, authorization, events: sender, was_called: false.into() });
@@ -78,6 +77,9 @@ impl RelayServer {
 }
 
 impl LoopbackHandler for Forwarder {
+    type Body = Body;
+    type Error = http::Error;
+
     async fn respond(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, http::Error> {
         let (head, body) = request.into_parts();
         if head.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != self.authorization) {

@@ -1,6 +1,9 @@
 //! The programs that a project builds.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tokio::process::Command;
@@ -10,6 +13,7 @@ use crate::{
     exec::GoPackage,
     host::run_tool,
     model::{Fault, FaultContext},
+    starter::shown,
 };
 
 const CARGO_LIMIT: Duration = Duration::from_secs(300);
@@ -28,12 +32,14 @@ pub(super) struct Program {
 #[derive(Deserialize)]
 struct Workspace {
     packages: Vec<CargoPackage>,
+    workspace_root: PathBuf,
 }
 
 #[derive(Deserialize)]
 struct CargoPackage {
     name: String,
     default_run: Option<String>,
+    manifest_path: PathBuf,
     targets: Vec<CargoTarget>,
 }
 
@@ -73,16 +79,21 @@ impl Program {
         let output =
             run_tool(cargo.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(root), CARGO_LIMIT)
                 .await?;
-        let Workspace { packages } = serde_json::from_str(&output).doing("read what `cargo metadata` printed")?;
+        let Workspace { packages, workspace_root } =
+            serde_json::from_str(&output).doing("read what `cargo metadata` printed")?;
         let mut programs = Vec::new();
-        for CargoPackage { name: package, default_run, targets } in packages {
+        let locked = workspace_root.join("Cargo.lock").is_file().then_some("--locked");
+        for CargoPackage { name: package, default_run, manifest_path, targets } in packages {
+            let dir = manifest_path
+                .parent()
+                .and_then(|dir| pathdiff::diff_paths(dir, root.canonicalize().ok()?));
+            let dir = shown(&dir.unwrap_or_default());
             for CargoTarget { name, .. } in targets.into_iter().filter(|target| target.kind == ["bin"]) {
-                let selection = format!("--package {package} --bin {name}");
-                let words = |line: String| line.split(' ').map(str::to_owned).collect();
+                let build = ["cargo", "install", "--debug", "--path", &dir, "--bin", &name, "--root", "${{ bin }}"];
                 programs.push(Self {
                     is_likely: default_run.as_ref().unwrap_or(&package) == &name,
-                    build: words(format!("cargo build {selection}")),
-                    run: words(format!("cargo run --quiet --offline {selection} --")),
+                    build: build.into_iter().chain(locked).map(str::to_owned).collect(),
+                    run: vec![format!("${{{{ bin }}}}/bin/{name}")],
                     shown: format!("the Rust program {name}"),
                     name,
                 });

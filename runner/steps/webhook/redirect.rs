@@ -73,14 +73,16 @@ impl<Route: FnMut(&ServicePort) -> Result<Option<u16>, Fault> + Send> Redirect<'
         let Some(port) = (self.route)(&service)? else { return Ok(false) };
         let address = match self.used.remove(&port) {
             Some(address) => address,
-            None => self
-                .session
-                .testbed
-                .cluster
-                .lifecycle()?
-                .expose((Ipv4Addr::LOCALHOST, port).into())
-                .await?
-                .to_string(),
+            None => {
+                let testbed = &self.session.testbed;
+                let front = testbed.rig().map_or(Ok(port), |rig| rig.backlog(port))?;
+                testbed
+                    .cluster
+                    .lifecycle()?
+                    .expose((Ipv4Addr::LOCALHOST, front).into())
+                    .await?
+                    .to_string()
+            }
         };
         let url = format!("https://{address}{}", client_config["service"]["path"].as_str().unwrap_or_default());
         *client_config = json!({"url": url, "caBundle": STANDARD.encode(self.authority)});

@@ -1,0 +1,249 @@
+//! One process's proxy.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use http::{HeaderValue, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::UnsyncBoxBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tower::BoxError;
+
+use super::{
+    Injector,
+    request::{Intent, LEADER_ANNOTATION, Write, list_at},
+    watch::Watch,
+    wire::{Encoding, Metadata, status},
+};
+use crate::{
+    api::{Access, Api, NAMESPACES, RawClient, Request, media},
+    cluster::{LoopbackHandler, LoopbackServer},
+    host::{Instant, random_name, random_token},
+    model::{Fault, InjectionKind},
+};
+
+/// Far more than an apiserver takes, so that the refusal is its own.
+const MAX_BODY_BYTES: usize = 256 << 20;
+
+type Body = UnsyncBoxBody<Bytes, BoxError>;
+/// An error ends the connection with no answer.
+type Answer = Result<http::Response<Body>, BoxError>;
+
+pub struct Proxy {
+    /// What the process is given in place of its own credentials.
+    pub access: Access,
+    handler: Arc<Handler>,
+    _server: LoopbackServer,
+}
+
+struct Handler {
+    injector: Arc<Injector>,
+    upstream: RawClient,
+    /// Set if `upstream` has the process's certificate. Other users of the machine can connect too, and lack this.
+    authorization: Option<String>,
+    /// The runner's own client.
+    admin: Api,
+    /// Set from a crash until the process is gone, since a dead process makes no more calls.
+    is_down: AtomicBool,
+    /// Set from a restart until its first call.
+    is_starting: AtomicBool,
+    /// The paths of the locks that it has written, and whether it has done so since it last started.
+    locks: Mutex<(BTreeSet<String>, bool)>,
+}
+
+impl Proxy {
+    /// `token` is the one in `own`, if that has no certificate.
+    pub async fn start(injector: Arc<Injector>, own: &Access, token: Option<&str>, admin: Api) -> Result<Self, Fault> {
+        let given = token.map_or_else(random_token, |token| Ok(token.to_owned()))?;
+        let (is_down, is_starting, locks) = Default::default();
+        let (upstream, authorization) =
+            (RawClient::new(own).await?, token.is_none().then(|| format!("Bearer {given}")));
+        let handler = Arc::new(Handler { injector, upstream, authorization, admin, is_down, is_starting, locks });
+        let server = LoopbackServer::start("proxy", handler.clone()).await?;
+        let access = Access::with_bearer(&format!("https://{}", server.address), &server.authority, &given)?;
+        Ok(Self { access, handler, _server: server })
+    }
+
+    pub fn injector(&self) -> &Injector {
+        &self.handler.injector
+    }
+
+    /// Whether the process is to be killed.
+    pub fn is_down(&self) -> bool {
+        self.handler.is_down.load(Ordering::SeqCst)
+    }
+
+    pub fn ask_for_crash(&self) {
+        self.handler.is_down.store(true, Ordering::SeqCst);
+    }
+
+    /// Whether the process is down, or has yet to make a call, or to take the lock that it had before.
+    pub fn is_restarting(&self) -> bool {
+        let (locks, is_leader) = &*self.handler.locks.lock();
+        self.is_down() || self.handler.is_starting.load(Ordering::SeqCst) || !(locks.is_empty() || *is_leader)
+    }
+
+    /// Call this once the process is gone. Its locks are freed, as they would be when they run out.
+    pub async fn prepare_restart(&self) -> Result<(), Fault> {
+        let Handler { admin, is_down, is_starting, locks, .. } = &*self.handler;
+        let paths = locks.lock().0.clone();
+        for path in paths {
+            let patch = match path.starts_with("/apis/") {
+                true => json!({"spec": {"holderIdentity": null}}),
+                false => json!({"metadata": {"annotations": {LEADER_ANNOTATION: null}}}),
+            };
+            admin.send(&Request::merge_patch(path, &patch)).await?;
+        }
+        locks.lock().1 = false;
+        is_starting.store(true, Ordering::SeqCst);
+        is_down.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+}
+
+impl LoopbackHandler for Handler {
+    type Body = Body;
+    type Error = BoxError;
+
+    async fn respond(&self, mut request: http::Request<Incoming>) -> Answer {
+        if let Some(expected) = &self.authorization
+            && request.headers_mut().remove(header::AUTHORIZATION).is_none_or(|given| given != expected)
+        {
+            return refusal(StatusCode::UNAUTHORIZED, "Unauthorized");
+        }
+        if self.is_down.load(Ordering::SeqCst) {
+            return std::future::pending().await;
+        }
+        self.is_starting.store(false, Ordering::SeqCst);
+        let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
+        let (mut head, body) = request.into_parts();
+        let body = Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes();
+        head.headers.remove(header::ACCEPT_ENCODING);
+        let intent = if upgrade.is_some() { Intent::Other } else { Intent::of(&head.method, &head.uri, &body) };
+        if !matches!(intent, Intent::Election(_)) && self.injector.note_call() {
+            return refusal(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable");
+        }
+        let old_revision = matches!(intent, Intent::AnyStateList)
+            .then(|| self.injector.revision_for_list())
+            .flatten();
+        if let Some(revision) = old_revision {
+            head.uri = list_at(&head.uri, revision).parse()?;
+        }
+        let opened = Instant::now();
+        let mut response = match &intent {
+            Intent::Write(write) => return self.write(write, head, body).await,
+            _ => self.upstream.send(head, body).await?,
+        };
+        match (intent, upgrade) {
+            (_, Some(client)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                let server = hyper::upgrade::on(&mut response);
+                tokio::spawn(async move {
+                    let (client, server) = tokio::try_join!(client, server).ok()?;
+                    tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
+                        .await
+                        .ok()
+                });
+            }
+            _ if !response.status().is_success() => {}
+            (Intent::Watch(target, from), _) => {
+                let (injector, encoding) = (self.injector.clone(), Encoding::of(response.headers()));
+                let watch =
+                    |upstream| Watch { injector, target, from, opened, encoding, upstream, buffer: BytesMut::new() };
+                let frames = |upstream| watch(upstream).into_stream().map(|bytes| Ok(Frame::data(bytes)));
+                return Ok(response.map(|upstream| StreamBody::new(frames(upstream)).boxed_unsync()));
+            }
+            (Intent::Election(Some(path)), _) => {
+                let (paths, is_leader) = &mut *self.locks.lock();
+                paths.insert(path);
+                *is_leader = true;
+            }
+            _ if old_revision.is_some() => self.injector.note_old_state_seen(),
+            _ => {}
+        }
+        Ok(response.map(|body| body.map_err(BoxError::from).boxed_unsync()))
+    }
+}
+
+impl Handler {
+    async fn write(&self, write: &Write, head: Parts, body: Bytes) -> Answer {
+        let (injector, unseen) = (&self.injector, Metadata::default());
+        let attempt = injector.attempt(write);
+        let (mut is_outrun, mut revision) = (false, 0);
+        match attempt.due {
+            Some(InjectionKind::Throttle) if injector.fire(write, &unseen, 0) => {
+                let mut response = refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")?;
+                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                return Ok(response);
+            }
+            Some(InjectionKind::Conflict) if write.precondition.is_some() => is_outrun = self.outrun(write).await?,
+            Some(InjectionKind::Stale) => revision = self.current_revision().await?,
+            _ => {}
+        }
+        let (head, body) = self.upstream.send(head, body).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let answer = Metadata::of(&body);
+        if is_outrun && head.status == StatusCode::CONFLICT {
+            injector.fire(write, &unseen, 0);
+        } else if head.status.is_success()
+            && injector.note_write(write, &attempt, &answer, head.status == StatusCode::CREATED)
+        {
+            match injector.armed_kind() {
+                Some(InjectionKind::Crash) if injector.fire(write, &answer, 0) => {
+                    self.is_down.store(true, Ordering::SeqCst);
+                    return std::future::pending().await;
+                }
+                Some(InjectionKind::Lost) if injector.fire(write, &answer, 0) => {
+                    return Err("the answer is lost".into());
+                }
+                Some(InjectionKind::Stale) if revision > 0 => drop(injector.fire(write, &answer, revision)),
+                _ => {}
+            }
+        }
+        Ok(http::Response::from_parts(head, whole(body)))
+    }
+
+    /// Changes the object first, as another client could, so that the 409 is the server's own and a watch shows its cause.
+    /// Only `managedFields` changes, which no controller copies. False if the write is out of date anyway.
+    async fn outrun(&self, write: &Write) -> Result<bool, Fault> {
+        let path = &write.target.path;
+        let object = self.admin.send(&Request { is_private: true, ..Request::get(path) }).await?.body();
+        let mut entries = object["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+        entries.push(json!({
+            "manager": random_name("kubematrix-"), "operation": "Update", "apiVersion": object["apiVersion"],
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:annotations": {"f:kubematrix.dev/conflict": {}}}},
+        }));
+        let version = write.precondition.map(|revision| revision.to_string());
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        Ok(self
+            .admin
+            .send(&Request { is_private: true, ..Request::merge_patch(path, &patch) })
+            .await?
+            .is_success())
+    }
+
+    async fn current_revision(&self) -> Result<u64, Fault> {
+        let list = self.admin.send(&Request::get(NAMESPACES).query("limit", "1")).await?;
+        Ok(Metadata::of(&list.raw).revision().unwrap_or(0))
+    }
+}
+
+fn refusal(code: StatusCode, reason: &str) -> Answer {
+    let body: Value = status(code.as_u16(), reason, code.canonical_reason().unwrap_or_default());
+    Ok(http::Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, media::JSON)
+        .body(whole(body.to_string().into()))?)
+}
+
+fn whole(bytes: Bytes) -> Body {
+    Full::new(bytes).map_err(BoxError::from).boxed_unsync()
+}
