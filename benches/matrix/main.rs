@@ -1,6 +1,7 @@
 //! Every ratio on `docs/performance.md`, which has the method. Arguments name the groups to run.
 
 mod bench;
+mod faults;
 mod scripts;
 mod setup;
 mod suites;
@@ -12,11 +13,12 @@ use self::bench::Bench;
 const KUBEMATRIX: &str = env!("CARGO_BIN_EXE_kubematrix");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DEFAULT_ROUNDS: usize = 3;
-const GROUPS: [(&str, Group); 10] = [
+const GROUPS: [(&str, Group); 11] = [
     ("charts", scripts::charts),
     ("lifecycle", scripts::lifecycle),
     ("profiles", scripts::profiles),
     ("envtest", scripts::envtest),
+    ("faults", faults::faults),
     ("suites", suites::suites),
     ("check", scripts::check),
     ("cache", setup::cache),

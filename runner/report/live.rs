@@ -10,7 +10,10 @@ use itertools::Itertools;
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 
 use super::{counted, one_line, print::to_stderr, terminal::style};
-use crate::results::{Cell, ClusterInfo, DownloadProgress, Event, Events, RunInfo, Status, Tally};
+use crate::{
+    judge::Rule,
+    results::{Cell, ClusterInfo, DownloadProgress, Event, Events, RunInfo, Status, Tally},
+};
 
 /// The one task that prints while a command works.
 pub struct Live {
@@ -67,6 +70,8 @@ impl Screen {
                 self.cells = Some(bar);
             }
             Event::Booting(column) => drop(self.clusters.insert(column.to_string(), "booting")),
+            // Each fault takes a warm cluster anew.
+            Event::Ready { column, took: None } if self.clusters.get(&column.to_string()) == Some(&"injecting") => {}
             Event::Ready { column, took } => {
                 self.clusters.insert(column.to_string(), "testing");
                 if self.bars.is_hidden() {
@@ -119,7 +124,10 @@ impl Screen {
         self.say(&format!("{progress} {}: {}: {outcome}", first.column, one_line(&first.suite)));
     }
 
-    fn say_fault_finished(&self, Cell { column, status, test, fault, .. }: &Cell) {
+    fn say_fault_finished(&self, Cell { column, status, test, fault, rule, message, .. }: &Cell) {
+        if let (Some(Rule::NotExercised | Rule::NothingToTest), Some(reason)) = (rule, message) {
+            self.say(&format!("{column}: {}: {}", one_line(test), one_line(reason)));
+        }
         let (Some(bar), Some(_)) = (&self.cells, fault) else { return };
         bar.inc(1);
         if self.bars.is_hidden() || status.needs_attention() {

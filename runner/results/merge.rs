@@ -109,8 +109,16 @@ fn in_order(mut cells: Vec<Cell>, suites: &[SuiteInfo]) -> Vec<Cell> {
     let names = suites.iter().map(|suite| &suite.name).chain(cells.iter().map(|cell| &cell.suite));
     let suite_ranks: HashMap<String, usize> = names.unique().cloned().zip(0..).collect();
     let planned = suites.iter().filter(|suite| suite.tests.len() > 1);
+    let faults = cells
+        .iter()
+        .filter(|cell| suites.iter().any(|suite| suite.faults && suite.name == cell.suite));
     let rows = planned.flat_map(|suite| suite.tests.iter().map(|test| RowId::new(&suite.name, &test.name)));
-    let row_ranks: HashMap<RowId, usize> = rows.chain(cells.iter().map(Cell::row)).unique().zip(0..).collect();
+    let row_ranks: HashMap<RowId, usize> = rows
+        .chain(faults.map(Cell::row).sorted())
+        .chain(cells.iter().map(Cell::row))
+        .unique()
+        .zip(0..)
+        .collect();
     cells.sort_by_cached_key(|cell| (suite_ranks.get(&cell.suite), row_ranks.get(&cell.row()), cell.column.clone()));
     cells
 }

@@ -23,6 +23,7 @@ mod finalizers;
 mod flags;
 mod hosts;
 mod init;
+mod injection;
 mod input;
 mod kuttl;
 mod lifecycle;

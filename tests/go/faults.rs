@@ -76,3 +76,29 @@ fn a_client_with_protobuf_survives_one_fault_of_each_kind_and_a_stale_cache_show
     edit(&project, "matrix.yaml", "BUG: none", "BUG: stale");
     project.run(&["run", "--versions", NEW, faults[5]]).exits(1).says(BUGS[5].1);
 }
+
+#[test]
+fn the_example_operator_survives_crashes_in_a_chainsaw_test_with_its_webhooks_and_its_lease() {
+    let project = Project::new();
+    project.copy("examples/go-operator", "");
+    project
+        .run(&["run", "--versions", NEW, "--filter", "/deploy$", "--faults=crash", "--fault-budget=2"])
+        .exits(0);
+    assert_eq!(project.statuses(), ["passed", "skipped", "passed", "passed"]);
+}
+
+#[test]
+fn the_proxy_passes_an_upgraded_connection() {
+    let project = python();
+    let watch = r#"
+connection = TLS.wrap_socket(__import__("socket").create_connection(("127.0.0.1", os.environ["KUBERNETES_SERVICE_PORT"])), server_hostname="127.0.0.1")
+headers = {**HEADERS, "Host": "a", "Origin": "http://a", "Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": "a" * 22 + "=="}
+lines = ["GET /api/v1/namespaces?watch=true HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+connection.sendall("\r\n".join(lines).encode())
+answer = connection.makefile("rb")
+assert b" 101 " in answer.readline() and any(b"ADDED" in line for line in answer)
+while True:"#;
+    edit(&project, "controller.py", "\nwhile True:", watch);
+    project.run(&["run", "--versions", NEW, "--fault=lost:create:configmaps"]).exits(0);
+    assert_eq!(project.statuses(), ["passed"; 2]);
+}

@@ -1,0 +1,128 @@
+//! `--faults`, on a controller that is a shell script. `tests/go/faults.rs` has a bug for each kind.
+
+use serde_json::{Value, json};
+
+use crate::project::{NEWEST, Project};
+
+/// If it dies after making the store, it never makes the receipt.
+const CONTROLLER: &str = r#"kubectl get configmaps -A --watch --field-selector metadata.name=order --no-headers -o custom-columns=:metadata.namespace |
+  while read -r namespace; do
+    kubectl -n "$namespace" create configmap store && kubectl -n "$namespace" create configmap receipt
+  done"#;
+
+const MATRIX: &str = "suites: s.yaml\nfaultTimeout: 1s\nsetup: [{start: {name: controller, run: ./controller}}]\n";
+
+const SUITE: &str = "name: s
+tests:
+  - name: t
+    steps:
+      - create: {apiVersion: v1, kind: ConfigMap, metadata: {name: order}}
+      - assert: {apiVersion: v1, kind: ConfigMap, metadata: {name: store}}
+";
+
+fn project() -> Project {
+    let project = Project::new();
+    project.script("controller", CONTROLLER).write("s.yaml", SUITE);
+    project.write("matrix.yaml", format!("versions: [{NEWEST}]\n{MATRIX}"));
+    project
+}
+
+fn rows(project: &Project) -> Vec<String> {
+    project
+        .cells()
+        .iter()
+        .map(|cell| format!("{}/{} {}", cell.suite, cell.test, cell.status))
+        .collect()
+}
+
+#[test]
+fn a_crash_between_two_writes_is_found_and_told_and_a_failing_test_gets_no_faults() {
+    let project = project();
+    project.write("s.yaml", format!("{SUITE}  - {{name: broken, steps: [{{run: 'false'}}]}}\n"));
+    project.run(&["run", "--faults=crash"]).exits(1).says("2 faults to inject");
+    let expected = [
+        "s/t passed",
+        "s/broken failed",
+        "s (faults)/t: crash:create:configmaps:1 failed",
+        "s (faults)/t: crash:create:configmaps:2 passed",
+        "s (faults)/broken skipped",
+    ];
+    assert_eq!(rows(&project), expected);
+    let cell = &project.cells()[2];
+    assert_eq!(cell.message(), "killed after its create of configmaps/store; ConfigMap/receipt is missing");
+    assert!(
+        cell.rerun
+            .as_ref()
+            .unwrap()
+            .ends_with("--filter '^s/t$' --fault crash:create:configmaps:1"),
+        "{cell:?}"
+    );
+    let results: Value = serde_json::from_str(&project.read("results/results.json")).unwrap();
+    assert_eq!(
+        results["results"][2]["fault"],
+        json!({"kind": "crash", "verb": "create", "resource": "configmaps", "occurrence": 1})
+    );
+    project.assert_nothing_is_left();
+}
+
+#[test]
+#[ignore = "slow"]
+fn shards_divide_the_faults_and_a_known_failure_names_one_and_the_budget_says_what_it_left_out() {
+    let project = project();
+    let mark = "    knownFailure: {fault: 'crash:create:configmaps', reason: no receipt, message: receipt}\n";
+    project.write("s.yaml", format!("{SUITE}{mark}"));
+    for index in ["1", "2"] {
+        project
+            .run(&[
+                "run",
+                "--faults=crash,expire",
+                "--fault-budget=2",
+                "--shard",
+                &format!("{index}/2"),
+                "--out",
+                index,
+            ])
+            .exits(0);
+    }
+    let faults = ["1", "2"].map(|dir| project.cells_in(dir).iter().filter(|cell| cell.test.contains(':')).count());
+    assert_eq!(faults.iter().sum::<usize>(), 2);
+    project.run(&["report", "1", "2", "--out", "results"]).exits(0);
+    let expected = [
+        "s/t passed",
+        "s (faults)/t skipped",
+        "s (faults)/t: crash:create:configmaps:1 known-failure",
+        "s (faults)/t: crash:create:configmaps:2 passed",
+    ];
+    assert_eq!(rows(&project), expected);
+    assert_eq!(project.cells()[1].message(), "--fault-budget leaves out 1 more: expire:create:configmaps:1");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_kuttl_case_keeps_its_objects_until_they_are_compared_and_a_fault_that_never_fires_is_no_pass() {
+    let project = project();
+    let map = |name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    project
+        .write("kuttl/case/00-order.yaml", map("order"))
+        .write("kuttl/case/00-assert.yaml", map("store"));
+    project.write("kuttl-test.yaml", "{apiVersion: kuttl.dev/v1beta1, kind: TestSuite, testDirs: [kuttl]}");
+    project
+        .run(&["run", "kuttl-test.yaml", "--fault=crash:create:configmaps:1"])
+        .exits(1)
+        .says("ConfigMap/receipt");
+    project.run(&["run", "--fault=crash:delete:pods"]).exits(4).says("did not fire");
+    assert_eq!(project.statuses(), ["passed", "skipped"]);
+}
+
+#[test]
+fn faults_that_cannot_be_injected_are_refused_before_any_cluster_starts() {
+    let project = project();
+    project.run(&["run", "--faults=crahs"]).exits(2).says("crash");
+    project
+        .run(&["run", "--fault", "conflict:create:pods"])
+        .exits(2)
+        .says("verb for conflict");
+    project.run(&["run", "--fault", "crash"]).exits(2).says("KIND:VERB:RESOURCE:N");
+    project.write("matrix.yaml", "suites: s.yaml");
+    project.run(&["run", "--faults", "--versions", NEWEST]).exits(2).says("a `start` step");
+}
