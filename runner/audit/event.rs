@@ -82,6 +82,12 @@ pub(super) struct Annotations {
 }
 
 impl AuditEvent {
+    pub fn is_connection(&self) -> bool {
+        self.object_ref
+            .as_ref()
+            .is_some_and(|object| ["exec", "attach", "portforward", "proxy"].contains(&&*object.subresource))
+    }
+
     pub fn is_write(&self) -> bool {
         ["create", "update", "patch", "delete", "deletecollection"].contains(&&*self.verb)
     }

@@ -36,10 +36,17 @@ impl Retries {
             let is_refused = match status {
                 403 => is_denied,
                 404 => verb == "list" || verb == "watch",
-                400 | 415 | 422 | 500 => event.is_write() && !event.is_dry_run(),
+                // A simulated node refuses every exec, which is no fault of the process.
+                400 | 415 | 422 | 500 => event.is_write() && !event.is_dry_run() && !event.is_connection(),
                 _ => false,
             };
-            let refusal = format!("its `{verb}` of {object} is still refused");
+            let part = event
+                .object_ref
+                .as_ref()
+                .map(|object| &object.subresource)
+                .filter(|part| !part.is_empty());
+            let part = part.map(|part| format!("the {part} of ")).unwrap_or_default();
+            let refusal = format!("its `{verb}` of {part}{object} is still refused");
             let is_lease = object.resource == "leases";
             let cause = match status {
                 _ if is_refused => Some(refusal.clone()),

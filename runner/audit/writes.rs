@@ -15,7 +15,6 @@ use crate::{
 const MAX_WRITES: usize = 50_000;
 /// Creating these stores nothing.
 const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
-const CONNECTIONS: [&str; 4] = ["exec", "attach", "portforward", "proxy"];
 
 /// A write, whether or not the server accepted it.
 pub struct Write {
@@ -48,11 +47,9 @@ impl WriteLog {
         let is_write = event.is_write();
         let is_lease = event.object_ref.as_ref().is_some_and(|object| object.resource == "leases");
         let is_election = is_lease || event.request_object.as_ref().is_some_and(|content| content.is_leader_lock());
-        let is_connection = event
-            .object_ref
-            .as_ref()
-            .is_some_and(|object| CONNECTIONS.contains(&&*object.subresource));
-        let is_counted = is_write && caller.process.is_some() && !is_election && !is_connection && !event.is_dry_run();
+
+        let is_counted =
+            is_write && caller.process.is_some() && !is_election && !event.is_connection() && !event.is_dry_run();
         if let Some(object) =
             WrittenObject::of(event).filter(|object| is_counted && !REVIEW_GROUPS.contains(&&*object.group))
         {

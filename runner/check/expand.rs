@@ -8,8 +8,8 @@ use std::{
 use super::{CheckEntry, previous::Previous};
 use crate::{
     input::{
-        CHART_FILE, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below, data_files_where,
-        dir_entries,
+        CHART_FILE, ChartFile, Document, FileSelection, InputError, Layout, Manifest, OwnFiles, charts_below,
+        data_files_where, dir_entries,
     },
     install::Source,
     model::{Problem, from_text},
@@ -105,7 +105,13 @@ pub(super) fn variants_of(
 
 pub(super) fn name_of(entry: &CheckEntry) -> String {
     let by_path = || if entry.path == Path::new("-") { STDIN.to_owned() } else { entry.path.display().to_string() };
-    entry.name.clone().unwrap_or_else(by_path)
+    // `.` says nothing to a reader.
+    let chart = entry.path.file_name().is_none().then(|| ChartFile::of(&entry.path));
+    entry
+        .name
+        .clone()
+        .or(chart.map(|chart| chart.name).filter(|name| !name.is_empty()))
+        .unwrap_or_else(by_path)
 }
 
 fn with_ci_values(base: Variant, selection: FileSelection<'_>) -> Result<Vec<Variant>, Box<InputError>> {

@@ -74,7 +74,11 @@ impl Body for Check {
             Some(scenario) => lifecycle::run(self, scenario, &mut installer).await.map(|row| vec![row]),
             None => {
                 let version = installer.session.testbed.version();
-                self.install(&mut installer).await.map(|installation| self.results(installation, version))
+                let mut installed = self.install(&mut installer).await;
+                if let Ok(installation) = &mut installed {
+                    installer.mask_random_names(&self.package, installation).await?;
+                }
+                installed.map(|installation| self.results(installation, version))
             }
         };
         session.processes.check_alive()?;

@@ -1,7 +1,5 @@
 //! The flags of `run` that inject faults.
 
-use std::time::Duration;
-
 use crate::{
     faults::FaultOptions,
     model::{InjectionKinds, InjectionSpec, Timeout},
@@ -9,11 +7,10 @@ use crate::{
 };
 
 const DEFAULT_BUDGET: usize = 100;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct FaultFlags {
-    /// Run each test again for each fault that its controller could meet: crash, conflict, lost, throttle, expire, stale
+    /// Run each test again for each fault that its controller could meet: crash, conflict, lost, throttle, expire, stale; or none
     #[arg(long, value_name = "KINDS", num_args = 0..=1, require_equals = true, default_missing_value = "all", value_delimiter = ',')]
     faults: Vec<InjectionKinds>,
     /// Inject this fault, such as crash:delete:statefulsets:1; may be repeated
@@ -32,11 +29,14 @@ impl FaultFlags {
     pub fn options(&self, file: &MatrixFile) -> Option<FaultOptions> {
         let (kinds, named) =
             if self.is_asked_for() { (&self.faults, &self.fault) } else { (&file.faults.0, &file.fault.0) };
-        (!kinds.is_empty() || !named.is_empty()).then(|| FaultOptions {
+        (kinds.iter().any(|kinds| !kinds.0.is_empty()) || !named.is_empty()).then(|| FaultOptions {
             kinds: kinds.iter().flat_map(|kinds| kinds.0.clone()).collect(),
             named: named.iter().map(|spec| spec.0.clone()).collect(),
             budget: self.fault_budget.or(file.fault_budget).unwrap_or(DEFAULT_BUDGET),
-            timeout: self.fault_timeout.or(file.fault_timeout).map_or(DEFAULT_TIMEOUT, |time| time.0),
+            timeout: self
+                .fault_timeout
+                .or(file.fault_timeout)
+                .map_or(FaultOptions::DEFAULT_TIMEOUT, |time| time.0),
             ignored: file.diff.ignore.clone(),
         })
     }

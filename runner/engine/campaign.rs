@@ -175,6 +175,10 @@ impl Trials<'_, '_> {
                     row.outcome = Ok(());
                 }
             }
+            // Hints about the cluster's limits would be wrong, since the test passes there.
+            if let Err(NotPassed::Failed(failure)) = &mut row.outcome {
+                failure.hints.clear();
+            }
             attempts.push(match &row.outcome {
                 Err(NotPassed::Fault(_)) => Attempt::Broke,
                 Ok(()) if has_fired => Attempt::Passed,

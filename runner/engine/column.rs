@@ -166,7 +166,7 @@ impl<'a> ColumnRun<'a> {
 
     pub fn report_fault(&self, job: &Job, mut cell: results::Cell) {
         if cell.status != Status::Passed {
-            let flag = Rerun::fault_flag(cell.fault.as_ref());
+            let flag = Rerun::fault_flags(cell.fault.as_ref(), self.run.plan.faults.as_ref());
             let command = |audience| Some(self.run.plan.rerun.command(self.planned, job, audience) + &flag);
             (cell.rerun, cell.full_rerun) = (command(Audience::Public), command(Audience::User));
         }

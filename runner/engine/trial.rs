@@ -111,12 +111,11 @@ impl Trial {
             Aim::Clean(_) => Vec::new(),
             Aim::Inject { baseline, .. } => baseline.differences(&observation),
         };
-        let place = Place::whole("the end state");
         if let Some(death) = session.processes.death() {
-            return Err(death.at(&place));
+            return Err(death.at(&Place::whole("")));
         }
         self.seen.lock().observation = Some(observation);
-        if differences.is_empty() { Ok(()) } else { Err(Failure::new(first_few(&differences, "; ")).at(&place)) }
+        if differences.is_empty() { Ok(()) } else { Err(failed(&first_few(&differences, ";\n"))) }
     }
 }
 
@@ -145,7 +144,7 @@ impl Reader<'_> {
         kind: InjectionKind,
         baseline: &Baseline,
         timeout: Duration,
-    ) -> Result<EndState, Fault> {
+    ) -> Result<EndState, NotPassed> {
         // These two leave the state as it should be, and the harm comes when the process tries again.
         let may_act_late = matches!(kind, InjectionKind::Lost | InjectionKind::Expire);
         let is_at_rest = || match rig.injector.time_without_changes() {
@@ -153,6 +152,9 @@ impl Reader<'_> {
             time => time >= IDLE && !may_act_late && is_idle(rig),
         };
         until(START_LIMIT, || !is_restarting(rig)).await;
+        if is_restarting(rig) {
+            return Err(failed("a minute after its restart, it has not resumed its calls, its watches and its Lease"));
+        }
         let began = Instant::now();
         loop {
             until(BUSY_LIMIT.saturating_sub(began.elapsed()), is_at_rest).await;
@@ -174,6 +176,11 @@ async fn show_old_state(rig: &FaultRig) {
     until(BUSY_LIMIT, || injector.was_old_state_seen() && is_idle(rig) && injector.time_without_changes() >= IDLE)
         .await;
     injector.set_lagging(false);
+}
+
+/// No step is to blame, so it has no place.
+fn failed(message: &str) -> NotPassed {
+    Failure::new(message).at(&Place::whole(""))
 }
 
 fn is_restarting(rig: &FaultRig) -> bool {

@@ -47,7 +47,8 @@ pub(super) fn of_fault(
     capabilities: Capabilities,
     result: RowResult,
 ) -> Cell {
-    let test = fault.map_or_else(|| job.test.name.clone(), |fault| format!("{}: {fault}", job.test.name));
+    let test =
+        format!("{}: {}", job.test.name, fault.map_or_else(|| "faults not tried".to_owned(), ToString::to_string));
     let suite = SuiteInfo::of_faults(&job.suite.name).name;
     Cell { suite, test, fault: fault.cloned(), ..cell(job, fault, column, capabilities, result) }
 }

@@ -80,7 +80,21 @@ impl Baseline {
                         clean.len()
                     ));
                 }
-                _ => {}
+                [now, clean, first, second] => {
+                    let values = |alike: &[&Fields], path: &String| {
+                        alike.iter().map(|fields| fields.get(path).cloned()).sorted().collect_vec()
+                    };
+                    let paths = now.iter().chain(clean).flat_map(|fields| fields.keys()).sorted().dedup();
+                    let is_stable = |path: &&String| {
+                        values(first, path) == values(second, path)
+                            && first.iter().any(|fields| fields.contains_key(*path))
+                    };
+                    let differing = paths
+                        .filter(is_stable)
+                        .filter(|path| values(now, path) != values(clean, path) && !self.is_ignored(name, path));
+                    differences
+                        .extend(differing.map(|path| format!("in some of {name}, {path} is not as after a clean run")));
+                }
             }
         }
         differences
@@ -133,7 +147,7 @@ impl Baseline {
         let clean = self.clean.iter().map(|run| counts(&run.traffic)).collect_vec();
         let excess = |(key, count): ((ObjectName, WriteVerb), usize)| {
             let most = clean.iter().filter_map(|counts| counts.get(&key).copied()).max().unwrap_or(0);
-            (count > most)
+            (count > most && !self.is_ignored(&key.0, "*"))
                 .then(|| format!("it {}d {} {}, and {} in a clean run", key.1, key.0, times(count), times(most)))
         };
         counts(traffic).into_iter().filter_map(excess).collect()

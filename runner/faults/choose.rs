@@ -35,6 +35,8 @@ pub struct Chosen {
 }
 
 impl FaultOptions {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+
     /// `marked` are the test's known failures, which are tried so that a fix shows.
     pub fn choose(&self, clean: [&Traffic; 2], marked: &[Injection]) -> Chosen {
         let [first, second] = clean.map(candidates);
@@ -42,8 +44,12 @@ impl FaultOptions {
         let in_both: HashSet<Injection> = second.into_iter().map(|(_, fault)| fault).collect();
         let found = first.into_iter().filter(|(_, fault)| in_both.contains(fault));
         let found = found
-            .sorted_by_key(|(repeat, fault)| (*repeat, fault.verb != WriteVerb::Delete, fault.kind))
+            .sorted_by_key(|(repeat, fault)| (*repeat, fault.verb != WriteVerb::Delete))
             .map(|(_, fault)| fault);
+        // The kinds take turns, so that a small budget has some of each.
+        let mut turns = HashMap::new();
+        let turn = |fault: Injection| (*turns.entry(fault.kind).and_modify(|turn| *turn += 1).or_insert(0), fault);
+        let found = found.map(turn).sorted_by_key(|(turn, fault)| (*turn, fault.kind)).map(|(_, fault)| fault);
         let wanted = marked.iter().cloned().chain(found).filter(|fault| self.kinds.contains(&fault.kind));
         let mut faults = self.named.iter().cloned().chain(wanted).unique().collect_vec();
         let over_budget = faults.split_off(self.budget.max(self.named.len()).min(faults.len()));

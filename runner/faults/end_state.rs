@@ -26,17 +26,10 @@ const LEFT_OUT: [&str; 13] = [
 ];
 /// What these control follows from their own spec.
 const WORKLOADS: [&str; 6] = ["CronJob", "DaemonSet", "Deployment", "Job", "ReplicaSet", "StatefulSet"];
-const VARYING_KEYS: [&str; 9] = [
-    "generation",
-    "healthCheckNodePort",
-    "managedFields",
-    "nodeName",
-    "nodePort",
-    "observedGeneration",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-];
+const VARYING_KEYS: [&str; 6] =
+    ["generation", "managedFields", "observedGeneration", "resourceVersion", "selfLink", "uid"];
+/// The cluster chooses these for a Pod or a Service, and a status may repeat them.
+const ASSIGNED_KEYS: [&str; 3] = [".nodeName", ".nodePort", ".healthCheckNodePort"];
 const CONTROLLERS_KEYS: [&str; 6] = [
     "control-plane.alpha.kubernetes.io/",
     "deployment.kubernetes.io/",
@@ -75,6 +68,12 @@ impl EndState {
         let mut fields = Fields::new();
         flatten(&object, "", &mut fields);
         fields.remove("metadata.name");
+        let may_be_assigned = |path: &str| ["Pod", "Service"].contains(&kind) || path.starts_with("status.");
+        fields.retain(|path, _| !(may_be_assigned(path) && ASSIGNED_KEYS.iter().any(|key| path.ends_with(key))));
+        if let Some(observed) = object.pointer("/status/observedGeneration").filter(|value| value.is_number()) {
+            let state = if *observed == metadata["generation"] { "current" } else { "behind" };
+            fields.insert("status.observedGeneration".to_owned(), state.to_owned());
+        }
         let alike = self.0.entry(name).or_default();
         alike.insert(alike.partition_point(|other| *other < fields), fields);
     }

@@ -7,7 +7,7 @@ static RANDOM: [(&Lazy<Regex>, &str); 5] = [
     (regex!(r"\b(km-[b-z]{10}|chainsaw-[a-z]+-[a-z]+)\b"), "<namespace>"),
     (regex!(r"\b([a-z0-9]+-token|kube-api-access)-[b-z2-9]{5}\b"), "$1-*"),
     (regex!(r"\b127\.\d+\.\d+\.\d+(:\d+)?"), "<address>"),
-    (regex!(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"), "<time>"),
+    (regex!(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?"), "<time>"),
 ];
 
 pub(super) fn masked(text: &str) -> String {

@@ -45,7 +45,7 @@ pub struct Injection {
 #[derive(Debug, Clone)]
 pub struct InjectionSpec(pub Injection);
 
-/// One kind, or `all`.
+/// One kind, `all` or `none`.
 #[derive(Debug, Clone)]
 pub struct InjectionKinds(pub Vec<InjectionKind>);
 
@@ -65,7 +65,11 @@ impl FromStr for InjectionKinds {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        Ok(Self(if text == "all" { InjectionKind::ALL.into() } else { vec![text.parse()?] }))
+        Ok(Self(match text {
+            "all" => InjectionKind::ALL.into(),
+            "none" => Vec::new(),
+            _ => vec![text.parse()?],
+        }))
     }
 }
 
@@ -103,7 +107,7 @@ fn one_of<T: Copy + ToString>(what: &str, text: &str, all: &[T]) -> Result<T, Pr
 
 from_text!(InjectionKind, {"enum": InjectionKind::ALL});
 to_text!(InjectionKind);
-from_text!(InjectionKinds, {"enum": ["all", "crash", "conflict", "lost", "throttle", "expire", "stale"]});
+from_text!(InjectionKinds, {"enum": ["all", "none", "crash", "conflict", "lost", "throttle", "expire", "stale"]});
 from_text!(InjectionSpec, {"type": "string", "examples": ["crash:delete:statefulsets:1"]});
 
 #[cfg(test)]

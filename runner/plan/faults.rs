@@ -15,7 +15,9 @@ impl Plan {
     pub fn with_faults(self, faults: FaultOptions) -> Result<Self, Problem> {
         if let Some(planned) = self.columns.iter().find(|planned| planned.provider.capabilities(false).is_shared()) {
             let problem = Problem::new(format!("faults cannot be injected on {}, an existing cluster", planned.column));
-            return Err(problem.hint("each fault needs a cluster that is reset; choose columns with --versions"));
+            return Err(
+                problem.hint("each fault needs a cluster that is reset; choose other columns, or pass --faults=none")
+            );
         }
         if !self.has_controller() {
             let hint = "faults are for a controller that a `start` step runs, in the test or in a `setup`";

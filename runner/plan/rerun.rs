@@ -3,7 +3,10 @@
 use std::{env, path::PathBuf};
 
 use super::{Input, Job, PlannedColumn};
-use crate::model::{Injection, ProviderKind, Timeout};
+use crate::{
+    faults::FaultOptions,
+    model::{Injection, ProviderKind, Timeout},
+};
 
 /// The flags of this run that a rerun needs too.
 #[derive(Clone, Default)]
@@ -46,8 +49,14 @@ impl Rerun {
     }
 
     /// What follows [`Self::command`] for a row of `--faults`.
-    pub fn fault_flag(fault: Option<&Injection>) -> String {
-        fault.map_or_else(|| " --faults".to_owned(), |fault| format!(" --fault {fault}"))
+    pub fn fault_flags(fault: Option<&Injection>, options: Option<&FaultOptions>) -> String {
+        let timeout = options
+            .map(|options| options.timeout)
+            .filter(|time| *time != FaultOptions::DEFAULT_TIMEOUT);
+        let timeout = timeout
+            .map(|time| format!(" --fault-timeout {}", Timeout(time).to_string().replace(' ', "")))
+            .unwrap_or_default();
+        fault.map_or_else(|| format!("{timeout} --faults"), |fault| format!("{timeout} --fault {fault}"))
     }
 
     pub fn command(&self, column: &PlannedColumn, job: &Job, audience: Audience) -> String {

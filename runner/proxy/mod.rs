@@ -1,6 +1,7 @@
 //! Stands between a started process and the apiserver, under the process's own identity, and injects one fault.
 
 mod backlog;
+mod comeback;
 mod injector;
 mod request;
 mod server;

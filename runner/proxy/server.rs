@@ -1,11 +1,8 @@
 //! One process's proxy.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use bytes::{Bytes, BytesMut};
@@ -20,6 +17,7 @@ use tower::BoxError;
 
 use super::{
     Injector,
+    comeback::Comeback,
     request::{Intent, LEADER_ANNOTATION, Write, list_at},
     watch::Watch,
     wire::{Encoding, Metadata, status},
@@ -28,7 +26,7 @@ use crate::{
     api::{Access, Api, NAMESPACES, RawClient, Request, media},
     cluster::{LoopbackHandler, LoopbackServer},
     host::{Instant, random_name, random_token},
-    model::{Fault, InjectionKind},
+    model::{Fault, InjectionKind, WriteVerb},
 };
 
 /// Far more than an apiserver takes, so that the refusal is its own.
@@ -54,20 +52,17 @@ struct Handler {
     admin: Api,
     /// Set from a crash until the process is gone, since a dead process makes no more calls.
     is_down: AtomicBool,
-    /// Set from a restart until its first call.
-    is_starting: AtomicBool,
-    /// The paths of the locks that it has written, and whether it has done so since it last started.
-    locks: Mutex<(BTreeSet<String>, bool)>,
+    comeback: Mutex<Comeback>,
 }
 
 impl Proxy {
     /// `token` is the one in `own`, if that has no certificate.
     pub async fn start(injector: Arc<Injector>, own: &Access, token: Option<&str>, admin: Api) -> Result<Self, Fault> {
         let given = token.map_or_else(random_token, |token| Ok(token.to_owned()))?;
-        let (is_down, is_starting, locks) = Default::default();
+        let (is_down, comeback) = Default::default();
         let (upstream, authorization) =
             (RawClient::new(own).await?, token.is_none().then(|| format!("Bearer {given}")));
-        let handler = Arc::new(Handler { injector, upstream, authorization, admin, is_down, is_starting, locks });
+        let handler = Arc::new(Handler { injector, upstream, authorization, admin, is_down, comeback });
         let server = LoopbackServer::start("proxy", handler.clone()).await?;
         let access = Access::with_bearer(&format!("https://{}", server.address), &server.authority, &given)?;
         Ok(Self { access, handler, _server: server })
@@ -86,16 +81,14 @@ impl Proxy {
         self.handler.is_down.store(true, Ordering::SeqCst);
     }
 
-    /// Whether the process is down, or has yet to make a call, or to take the lock that it had before.
     pub fn is_restarting(&self) -> bool {
-        let (locks, is_leader) = &*self.handler.locks.lock();
-        self.is_down() || self.handler.is_starting.load(Ordering::SeqCst) || !(locks.is_empty() || *is_leader)
+        self.is_down() || !self.handler.comeback.lock().is_done()
     }
 
     /// Call this once the process is gone. Its locks are freed, as they would be when they run out.
     pub async fn prepare_restart(&self) -> Result<(), Fault> {
-        let Handler { admin, is_down, is_starting, locks, .. } = &*self.handler;
-        let paths = locks.lock().0.clone();
+        let Handler { admin, is_down, comeback, .. } = &*self.handler;
+        let paths = comeback.lock().locks.clone();
         for path in paths {
             let patch = match path.starts_with("/apis/") {
                 true => json!({"spec": {"holderIdentity": null}}),
@@ -103,8 +96,7 @@ impl Proxy {
             };
             admin.send(&Request::merge_patch(path, &patch)).await?;
         }
-        locks.lock().1 = false;
-        is_starting.store(true, Ordering::SeqCst);
+        comeback.lock().restart();
         is_down.store(false, Ordering::SeqCst);
         Ok(())
     }
@@ -123,7 +115,7 @@ impl LoopbackHandler for Handler {
         if self.is_down.load(Ordering::SeqCst) {
             return std::future::pending().await;
         }
-        self.is_starting.store(false, Ordering::SeqCst);
+
         let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
         let (mut head, body) = request.into_parts();
         let body = Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes();
@@ -140,9 +132,15 @@ impl LoopbackHandler for Handler {
         }
         let opened = Instant::now();
         let mut response = match &intent {
-            Intent::Write(write) => return self.write(write, head, body).await,
+            Intent::Write(write) => {
+                self.comeback.lock().note(&intent, true);
+                return self.write(write, head, body).await;
+            }
             _ => self.upstream.send(head, body).await?,
         };
+        self.comeback
+            .lock()
+            .note(&intent, response.status().is_success() || response.status().is_informational());
         match (intent, upgrade) {
             (_, Some(client)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 let server = hyper::upgrade::on(&mut response);
@@ -161,11 +159,7 @@ impl LoopbackHandler for Handler {
                 let frames = |upstream| watch(upstream).into_stream().map(|bytes| Ok(Frame::data(bytes)));
                 return Ok(response.map(|upstream| StreamBody::new(frames(upstream)).boxed_unsync()));
             }
-            (Intent::Election(Some(path)), _) => {
-                let (paths, is_leader) = &mut *self.locks.lock();
-                paths.insert(path);
-                *is_leader = true;
-            }
+
             _ if old_revision.is_some() => self.injector.note_old_state_seen(),
             _ => {}
         }
@@ -179,6 +173,8 @@ impl Handler {
         let attempt = injector.attempt(write);
         let (mut is_outrun, mut revision) = (false, 0);
         match attempt.due {
+            Some(InjectionKind::Throttle | InjectionKind::Conflict)
+                if !self.would_change(write, &head, &body).await? => {}
             Some(InjectionKind::Throttle) if injector.fire(write, &unseen, 0) => {
                 let mut response = refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")?;
                 response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
@@ -209,6 +205,30 @@ impl Handler {
             }
         }
         Ok(http::Response::from_parts(head, whole(body)))
+    }
+
+    /// A fault counts only the writes that change something, and these two must know that beforehand.
+    async fn would_change(&self, write: &Write, head: &Parts, body: &Bytes) -> Result<bool, BoxError> {
+        let read = Request { is_private: true, ..Request::get(head.uri.path()) };
+        let before = self.admin.send(&read);
+        // The server would ignore `dryRun` in the query of a delete that has a body.
+        if write.verb == WriteVerb::Delete {
+            let before = before.await?;
+            return Ok(before.is_success() && before.body()["metadata"]["deletionTimestamp"].is_null());
+        }
+        let mut dry_run = head.clone();
+        dry_run.uri = format!("{}?dryRun=All&{}", head.uri.path(), head.uri.query().unwrap_or_default()).parse()?;
+        dry_run.headers.insert(header::ACCEPT, HeaderValue::from_static(media::JSON));
+        let (answer, after) = self.upstream.send(dry_run, body.clone()).await?.into_parts();
+        if !answer.status.is_success() || write.verb == WriteVerb::Create {
+            return Ok(answer.status.is_success());
+        }
+        let mut objects: [Value; 2] =
+            [before.await?.body(), serde_json::from_slice(&after.collect().await?.to_bytes())?];
+        for metadata in objects.iter_mut().filter_map(|object| object.get_mut("metadata")?.as_object_mut()) {
+            metadata.remove("managedFields");
+        }
+        Ok(objects[0] != objects[1])
     }
 
     /// Changes the object first, as another client could, so that the 409 is the server's own and a watch shows its cause.

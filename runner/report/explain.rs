@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{counted, removed::RemovedApi, text::printable};
+use super::{cause::plain_cause, counted, removed::RemovedApi, text::printable};
 use crate::{
     host::is_cause_of_exit,
     results::{Cell, Difference, Exchange, Peer, Results, Status},
@@ -36,8 +36,9 @@ pub(super) fn describe(results: &Results, cell: &Cell, detail: Detail) -> String
     let mut text = String::new();
     let mut field = |label: &str, value: &str| text += &labelled(label, value);
     let message = cell.message.as_deref().unwrap_or_default();
+    let cause = plain_cause(message).filter(|_| detail == Detail::Brief);
     // Gomega says what it expected after what it found, which may be long.
-    field("problem", &detail.without_middle(message, BRIEF_LINES / 2, BRIEF_LINES));
+    field("problem", &detail.without_middle(cause.as_deref().unwrap_or(message), BRIEF_LINES / 2, BRIEF_LINES));
     for api in RemovedApi::explaining(cell).iter().take(BRIEF_DIFFERENCES) {
         field("hint", &api.to_string());
     }
@@ -67,7 +68,7 @@ pub(super) fn describe(results: &Results, cell: &Cell, detail: Detail) -> String
     field("denied", &detail.without_middle(&cell.denials.join("\n"), BRIEF_LINES, 0));
     field("writes", &cell.writes.iter().join("\n"));
     field("log", &detail.end_of(cell.log.as_deref().unwrap_or_default()));
-    field("logs", results.logs(&cell.column).unwrap_or_default());
+    field("logs", results.logs(&cell.column).filter(|_| !cell.is_reused()).unwrap_or_default());
     text
 }
 

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use itertools::Itertools;
+
 use super::{
-    counted, one_line,
-    terms::{INSTALLS, Terms},
-    text::verb_of,
+    counted,
+    terms::{FAULTS, INSTALLS, Terms},
 };
 use crate::results::{Results, Score, Scores, Section, Skips, WorksOn, works_on};
 
@@ -50,13 +51,10 @@ impl Headline {
         }
         let (sections, scores) = (results.sections(), results.scores());
         let terms = Terms::of(&sections);
-        let only_input = match &sections[..] {
-            [only] if only.install => Some(format!("{} {}", one_line(&only.name), verb_of(only))),
-            _ => None,
-        };
+
         let installs =
             |input: &Section<'_>| input.scores(&results.columns()).iter().any(|(_, score)| score.is_working());
-        let nothing_installs = terms == INSTALLS && !sections.iter().any(installs);
+        let nothing_installs = terms.is_check() && !sections.iter().any(installs);
         let all_have_known_failures =
             scores.iter().all(|(_, score)| score.known_failures > 0 || score.works().is_none());
         let mut headline = match scores.works_on() {
@@ -66,39 +64,57 @@ impl Headline {
                     (count @ 1.., all @ 2..) => {
                         format!("No version is known to install every input: {count} of {all} could not be tested")
                     }
-                    _ => "Nothing is known to work or to fail".into(),
+                    _ if scores.iter().all(|(_, score)| score.unknown == 0) => "Nothing was tested".into(),
+                    _ => {
+                        let total =
+                            |part: fn(&Score) -> usize| scores.iter().map(|(_, score)| part(score)).sum::<usize>();
+                        let unknown = counted(total(|score| score.unknown), terms.row);
+                        format!(
+                            "There is no verdict: {unknown} could not be run, and {} passed",
+                            total(|score| score.working)
+                        )
+                    }
                 };
                 return plain(Conclusion::Unknown, opening);
             }
             WorksOn::Versions { range, skips } => {
                 let working = scores.matching(Score::is_working);
                 let leaves_inputs_out = working.iter().any(|score| score.marked_inputs > 0);
-                let opening = match (only_input, skips) {
-                    (Some(input), _) => format!("{input} on"),
-                    _ if leaves_inputs_out => "The inputs that were tried install on".into(),
-                    _ if terms == INSTALLS => "Every input installs on".into(),
-                    (_, Some(_)) => "The tests that ran work on".into(),
-                    _ => "Every test works on".into(),
+                let has_faults = sections.iter().any(|section| {
+                    Terms::of([section]) == FAULTS
+                        && section
+                            .rows
+                            .iter()
+                            .any(|row| row.cells.iter().flatten().any(|cell| cell.status.works().is_some()))
+                });
+                let opening = match skips {
+                    _ if leaves_inputs_out && sections.len() > 1 => {
+                        format!("The inputs that were tried {} on", terms.work)
+                    }
+                    Some(_) if !terms.is_check() => "The tests that ran work on".into(),
+                    None if has_faults => "Every test works, under faults too, on".into(),
+                    _ => Terms::claim(&sections.iter().collect_vec(), true),
                 };
                 let has_blocked_pods = working.iter().any(|score| score.pods_blocked > 0);
                 let is_weak = leaves_inputs_out || has_blocked_pods || skips.is_some_and(Skips::are_half_or_more);
                 Self { versions: Some(range), ..plain(Conclusion::Works { is_weak }, opening) }
             }
-            WorksOn::Nowhere if all_have_known_failures && !nothing_installs => as_expected(&scores, &sections),
-            WorksOn::Nowhere => {
-                let opening = match only_input {
-                    Some(input) => format!("{input} on none of the versions tested"),
-                    None if terms == INSTALLS => "No version is known to install every input".into(),
-                    None => "No version is known to pass every test".into(),
-                };
-                plain(Conclusion::Nowhere, opening)
+            WorksOn::Nowhere { .. } if all_have_known_failures && !nothing_installs => as_expected(&scores, &sections),
+            WorksOn::Nowhere { .. } => {
+                let opening = Terms::claim(&failing(&sections, results), false);
+                Self {
+                    versions: scores.versions_where(|score| score.broken > 0),
+                    ..plain(Conclusion::Nowhere, opening)
+                }
             }
         };
-        headline.add_limits_and_notes(&scores, terms);
+        headline.notes.extend(failures_by_kind(&sections, results));
+        headline.notes.extend(what_still_works(&sections, results));
+        headline.add_limits_and_notes(&scores, terms, &failing(&sections, results));
         headline
     }
 
-    fn add_limits_and_notes(&mut self, scores: &Scores<'_>, terms: Terms) {
+    fn add_limits_and_notes(&mut self, scores: &Scores<'_>, terms: Terms, failing: &[&Section<'_>]) {
         let is_claimed = if self.is_about_changes() { Score::is_as_expected } else { Score::is_working };
         let claimed = scores.matching(is_claimed);
         if let Some(skips) = Skips::most_of(&claimed) {
@@ -124,7 +140,10 @@ impl Headline {
                 note("Not as expected", |score| score.unexpected > 0),
                 note("Nothing ran", |score| score.rows() == score.skipped),
             ],
-            Conclusion::Works { .. } => [note("Failures", |score| score.broken > 0), unexpected_passes],
+            Conclusion::Works { .. } => {
+                let versions = scores.versions_where(|score| score.broken > 0);
+                [versions.map(|versions| format!("{} {versions}.", Terms::claim(failing, false))), unexpected_passes]
+            }
             Conclusion::Unknown | Conclusion::Nowhere => [None, unexpected_passes],
         };
         let idle = scores
@@ -134,6 +153,9 @@ impl Headline {
         if !self.is_about_changes() && idle.clone().any(|(_, is_idle)| is_idle) {
             self.notes.push(format!("Nothing ran on {}.", works_on(idle)));
         }
+        self.notes
+            .extend(note("Some parts were not exercised", |score| score.is_working() && score.partial > 0));
+        self.notes.extend(note("Some results are flaky", |score| score.flaky > 0));
         let unknown = note("Some results are unknown", |score| score.unknown > 0);
         self.notes.splice(..0, others.into_iter().flatten().chain(unknown));
     }
@@ -162,6 +184,50 @@ impl fmt::Display for Headline {
         write!(f, "{}.", self.sentence())?;
         self.notes.iter().try_for_each(|note| write!(f, " {note}"))
     }
+}
+
+fn failing<'a, 'b>(sections: &'a [Section<'b>], results: &Results) -> Vec<&'a Section<'b>> {
+    let fails = |section: &&Section<'_>| (0..results.clusters.len()).any(|column| section.score(column).broken > 0);
+    sections.iter().filter(fails).collect()
+}
+
+/// If installs, upgrades, scenarios or faults fail together, each gets a sentence.
+fn failures_by_kind(sections: &[Section<'_>], results: &Results) -> Vec<String> {
+    let failing = failing(sections, results);
+    let terms = |section: &&Section<'_>| Terms::of([*section]);
+    let kinds = failing.iter().map(terms).unique().collect_vec();
+    let sentence = |kind: &Terms| {
+        let own = failing.iter().copied().filter(|section| terms(section) == *kind).collect_vec();
+        let fails = |index| own.iter().any(|section| section.score(index).broken > 0);
+        let versions =
+            works_on(results.columns().into_iter().enumerate().map(|(index, column)| (column, fails(index))));
+        format!("{} {versions}.", Terms::claim(&own, false))
+    };
+    kinds.iter().filter(|_| kinds.len() > 1).map(sentence).collect()
+}
+
+/// If only upgrades, scenarios or faults fail, the installs or the tests themselves get a sentence.
+fn what_still_works(sections: &[Section<'_>], results: &Results) -> Option<String> {
+    let is_derived = |section: &&Section<'_>| section.upgrade || section.faults || section.has_scenarios();
+    let failing = failing(sections, results);
+    let own = sections.iter().filter(|section| !is_derived(section)).collect_vec();
+    let verdicts = results
+        .columns()
+        .into_iter()
+        .enumerate()
+        .map(|(index, column)| (column, own.iter().all(|section| section.score(index).is_working())));
+    let applies = !failing.is_empty()
+        && !own.is_empty()
+        && failing.iter().all(is_derived)
+        && verdicts.clone().any(|(_, works)| works);
+    let without = if Terms::of(own.iter().copied()) == INSTALLS {
+        " as a new release"
+    } else if failing.iter().any(|section| section.faults) {
+        " with no fault"
+    } else {
+        ""
+    };
+    applies.then(|| format!("{} {}{without}.", Terms::claim(&own, true), works_on(verdicts)))
 }
 
 fn as_expected(scores: &Scores<'_>, sections: &[Section<'_>]) -> Headline {
@@ -200,7 +266,7 @@ fn as_expected(scores: &Scores<'_>, sections: &[Section<'_>]) -> Headline {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::{Status, sample::grid};
+    use crate::results::{Status, SuiteInfo, sample::grid};
 
     const VERSIONS: [&str; 3] = ["1.20.0", "1.21.0", "1.22.0"];
 
@@ -220,8 +286,37 @@ mod tests {
             "As expected on 1 of 3 versions. Not as expected on 1.22. Some results are unknown on 1.21. \
              1 test differs between them. 1 test fails on all of them."
         );
-        assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Failures on 1.20.");
-        assert_eq!(said(&[("a", "KKF")]), "No version is known to pass every test.");
+        assert_eq!(said(&[("a", "KPP")]), "Every test works on 1.21–1.22. Some tests fail on 1.20.");
+        assert_eq!(said(&[("a", "KKF")]), "Some tests fail on 1.20–1.22.");
+    }
+
+    #[test]
+    fn an_error_hides_neither_a_pass_nor_a_failure_and_is_no_failure_itself() {
+        assert_eq!(said(&[("a", "P.."), ("b", "EEE")]), "There is no verdict: 5 tests could not be run, and 1 passed.");
+        assert_eq!(
+            said(&[("a", "FPP"), ("b", "PEE")]),
+            "Some tests fail on 1.20. Some results are unknown on 1.21–1.22."
+        );
+        assert_eq!(said(&[("a", "SSS")]), "Nothing was tested.");
+        assert_eq!(grid(&VERSIONS, &[("a", "FEE")]).scores().works_on().to_string(), "none known");
+    }
+
+    #[test]
+    fn an_upgrade_that_fails_is_called_one_with_both_its_ends() {
+        let mut results = grid(&VERSIONS, &[("a", "PPP"), ("b", "FFF")]);
+        results.suites[0].install = true;
+        results.suites.push(SuiteInfo {
+            name: "s (upgrade)".into(),
+            upgrade: true,
+            from: Some("git:v1".into()),
+            ..results.suites[0].clone()
+        });
+        results.results[3..].iter_mut().for_each(|cell| cell.suite = "s (upgrade)".into());
+        let expected = "The upgrade from git:v1 to s fails on 1.20–1.22. s installs on 1.20–1.22 as a new release.";
+        assert_eq!(Headline::of(&results).to_string(), expected);
+        results.results[0].status = Status::Failed;
+        let notes = ["s does not install on 1.20.", "The upgrade from git:v1 to s fails on 1.20–1.22."];
+        assert_eq!(Headline::of(&results).notes, notes);
     }
 
     #[test]
@@ -257,7 +352,7 @@ mod tests {
     fn an_input_that_installs_nowhere_or_whose_pods_do_not_start_says_so() {
         let mut results = grid(&VERSIONS, &[("a", "KKK")]);
         results.suites[0].install = true;
-        assert_eq!(Headline::of(&results).to_string(), "s installs on none of the versions tested.");
+        assert_eq!(Headline::of(&results).to_string(), "s does not install on 1.20–1.22.");
         results.results[2].status = Status::Passed;
         results.results[2].pods_blocked = true;
         let headline = Headline::of(&results);
@@ -272,7 +367,7 @@ mod tests {
         results.results[1].warnings = vec!["one".into(), "two".into()];
         assert_eq!(
             Headline::of(&results).to_string(),
-            "s installs on 1.20–1.21, with up to 2 warnings. Failures on 1.22. No warnings on 1.20."
+            "s installs on 1.20–1.21, with up to 2 warnings. s does not install on 1.22. No warnings on 1.20."
         );
     }
 }

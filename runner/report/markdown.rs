@@ -4,18 +4,20 @@ use itertools::Itertools;
 
 use super::{
     calls::{self, ApiRow},
+    cause::plain_cause,
+    counted,
     headline::Headline,
     local_paths::without_local_paths,
     one_line,
     overview::Overview,
     profiles::ProfileGrid,
     removed::RemovedApi,
-    terms::Terms,
+    terms::{Terms, introduce},
     text::{REUSED, caveats, change_title, installs_on, providers, reuse_mark, symbol},
 };
 use crate::{
     model::Column,
-    results::{Cell, Results, Section, Status, Tally, untested_minors},
+    results::{Cell, Results, Row, Section, Status, Tally, untested_minors},
 };
 
 pub(super) fn render(results: &Results) -> String {
@@ -30,13 +32,15 @@ pub(super) fn render(results: &Results) -> String {
     legend.extend((tally.reused > 0).then(|| format!("{REUSED} reused")));
     if ProfileGrid::of(&columns).has_profiles() {
         let overview = Overview::new(&sections, &headline);
-        blocks.extend([overview_table(&overview, &sections, &columns), overview.legend()]);
+        blocks.extend([overview_table(&overview, &sections, &columns), overview.legend(&sections, columns.len())]);
     }
     blocks.extend((!legend.is_empty()).then(|| legend.join(" · ")));
     blocks.extend(version_changes(results, &headline).map(|list| format!("## What changes at each release\n\n{list}")));
-    for section in sections {
+    for mut section in sections {
+        section.lead_with_failures();
         blocks.push(format!("## {}", escape(&section.name)));
         blocks.extend(section.description.iter().flat_map(|text| text.split("\n\n")).map(paragraph));
+        blocks.extend(introduce(&section).as_deref().map(paragraph));
         blocks.extend(installs_on(&section, &columns).map(|text| format!("It {}.", escape(&text))));
         blocks.extend(table(&section, &columns));
     }
@@ -122,14 +126,28 @@ pub(super) fn head(noun: &str, columns: &[&Column], last: &str) -> Vec<String> {
 /// The table, and the notes that its cells point to.
 fn table(section: &Section<'_>, columns: &[&Column]) -> Vec<String> {
     let terms = Terms::of([section]);
-    let mut lines = head(terms.row, columns, &terms.works_on());
     let mut notes: Vec<String> = Vec::new();
-    for row in &section.rows {
-        let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
-        lines.push(named_line(row.test, cells, &row.works_on()));
-    }
+    let mut table = |rows: &[&Row<'_>]| {
+        let mut lines = head(terms.row, columns, &terms.works_on());
+        for row in rows {
+            let cells = row.cells.iter().map(|cell| cell.map_or_else(String::new, |cell| mark(cell, &mut notes)));
+            lines.push(named_line(row.test, cells, &row.works_on()));
+        }
+        (!rows.is_empty()).then(|| lines.join("\n"))
+    };
+    let (folded, shown): (Vec<_>, Vec<_>) = section.rows.iter().partition(|row| section.is_long() && row.is_plain());
+    let summary = format!("{} with nothing to report", counted(folded.len(), terms.row));
+    let (shown, folded) = (table(&shown), table(&folded).map(|table| details(&summary, &table)));
     let notes = notes.iter().zip(1..).map(|(note, number)| format!("{number}. {note}")).join("\n");
-    [lines.join("\n"), notes].into_iter().filter(|block| !block.is_empty()).collect()
+    [shown, Some(notes), folded]
+        .into_iter()
+        .flatten()
+        .filter(|block| !block.is_empty())
+        .collect()
+}
+
+pub(super) fn details(summary: &str, text: &str) -> String {
+    format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>")
 }
 
 fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
@@ -138,7 +156,7 @@ fn mark(cell: &Cell, notes: &mut Vec<String>) -> String {
         (_, Some(reason), _) => Some(reason.clone()),
         (status, None, Some(message)) => {
             let removals: String = RemovedApi::explaining(cell).iter().map(|api| format!(". {api}")).collect();
-            Some(format!("{status}: {message}{removals}"))
+            Some(format!("{status}: {}{removals}", plain_cause(message).as_ref().unwrap_or(message)))
         }
     };
     let parts = Vec::from_iter(cause.into_iter().chain(cell.remarks().cloned()));

@@ -3,6 +3,7 @@
 mod badge;
 mod baseline;
 mod calls;
+mod cause;
 mod changes;
 mod explain;
 mod files;

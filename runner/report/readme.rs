@@ -3,7 +3,7 @@
 use super::{
     headline::Headline,
     local_paths::without_local_paths,
-    markdown::{escape, headline_text, introduction, line, overview_table, version_changes},
+    markdown::{details, escape, headline_text, introduction, line, overview_table, version_changes},
     overview::Overview,
     text::REUSE_CAVEAT,
 };
@@ -28,9 +28,8 @@ pub(super) fn block(results: &Results) -> String {
     let mut blocks = vec![
         headline_text(&headline),
         overview_table(&overview, &sections, &columns),
-        format!("{} {}", overview.legend(), introduction(results)),
+        format!("{} {}", overview.legend(&sections, columns.len()), introduction(results)),
     ];
-    let details = |summary, text: &str| format!("<details><summary>{summary}</summary>\n\n{text}\n\n</details>");
     match version_changes(results, &headline) {
         Some(list) => blocks.push(details("What changes at each release", &list)),
         None if differing.is_empty() => {}

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
+use lazy_regex::regex_captures;
 
 use super::{
     calls::concerns,
@@ -13,14 +14,15 @@ use super::{
     loops::loops,
     one_line,
     profiles::{ProfileGrid, ProfileRow},
-    terms::{INSTALLS, Terms},
+    terms::Terms,
     text::{
-        REUSED, caveats, change_title, installs_on, label, prefixed, reuse_mark, scenarios_on, symbol, upgraded_from,
+        REUSED, caveats, change_title, installs_on, label, prefixed, reuse_mark, reuses, scenarios_on, symbol,
+        upgraded_from,
     },
 };
 use crate::{
     model::Column,
-    results::{Cell, Results, Row, Section, Status, Tally, untested_minors, works_on},
+    results::{Cell, Results, Row, Section, Status, Tally, first_few, untested_minors, works_on},
 };
 
 /// A longer table leaves out the rows that work everywhere.
@@ -28,6 +30,8 @@ const FULL_TABLE_ROWS: usize = 20;
 /// More problems would scroll the first out of sight. The reports have them all.
 const BRIEF_ITEMS: usize = 10;
 const FULL_ITEMS: usize = 100;
+/// Before those with one cause are joined.
+const MOST_GROUPS: usize = 500;
 const WIDEST_BRIEF_LINE: usize = 400;
 
 pub fn closing(results: &Results, detail: Detail) -> String {
@@ -44,7 +48,7 @@ pub fn closing(results: &Results, detail: Detail) -> String {
     let legend = tally.statuses().map(|status| format!("{} {}", styled(status), terms.meaning(status)));
     let reused = (tally.reused > 0).then(|| format!("{REUSED} reused"));
     lines.extend([String::new(), legend.chain(reused).join("   ")]);
-    lines.extend(caveats(results));
+    lines.extend(caveats(results).into_iter().chain(reuses(results)));
     lines.extend(match &results.shard {
         Some(info) => Some(format!("this is shard {} alone", info.shard)),
         None => untested_minors(&results.columns(), &results.columns()).map(|minors| format!("not tested: {minors}")),
@@ -71,7 +75,7 @@ pub fn last_lines(results: &Results) -> Vec<String> {
     }
     let says_more =
         sections.len() > 1 || !headline.limits.is_empty() || columns.iter().any(|column| column.profile.is_some());
-    if results.shard.is_none() && (terms != INSTALLS || says_more) {
+    if results.shard.is_none() && (!terms.is_check() || says_more) {
         lines.push(Style::new().bold().apply_to(one_line(&headline.to_string())).to_string());
     }
     lines
@@ -94,7 +98,11 @@ fn remarks(results: &Results, detail: Detail) -> Vec<String> {
         let texts = cells().flat_map(|cell| cell.remarks().map(move |text| (cell, text)));
         for (cell, text) in texts.unique_by(|(_, text)| *text) {
             let versions = works_on(cells().map(|cell| (&cell.column, cell.remarks().any(|other| other == text))));
-            let remark = Remark { is_warning: cell.warnings.contains(text), text, versions };
+            // The server's words for one cause, where only the places differ.
+            let cause =
+                regex_captures!(r"^(the server dropped \S+) in \d+ places", text).filter(|_| detail == Detail::Brief);
+            let (whole, text) = (text, cause.map_or(&**text, |(_, cause)| cause));
+            let remark = Remark { is_warning: cell.warnings.contains(whole), text, versions };
             order.extend((!rows.contains_key(&remark)).then(|| remark.clone()));
             let name = if sections.len() > 1 { format!("{}/{}", cell.suite, row.test) } else { row.test.to_owned() };
             rows.entry(remark).or_default().push(one_line(&name));
@@ -142,14 +150,30 @@ fn styled(status: Status) -> String {
     style(status).apply_to(symbol(status)).to_string()
 }
 
-fn problems(results: &Results, detail: Detail) -> Vec<String> {
+fn problems<'a>(results: &'a Results, detail: Detail) -> Vec<String> {
     let (most, widest) =
         if detail == Detail::Brief { (BRIEF_ITEMS, WIDEST_BRIEF_LINE) } else { (FULL_ITEMS, usize::MAX) };
-    let (groups, left) = group_problems(results, most);
+    let (groups, mut left) = group_problems(results, MOST_GROUPS);
+    let mut causes: Vec<Vec<Vec<&Cell>>> = Vec::new();
+    let is_input = |cell: &Cell| results.suites.iter().any(|suite| suite.install && suite.name == cell.suite);
+    let key = |group: &[&'a Cell]| {
+        group
+            .iter()
+            .map(|cell| (&cell.suite, &cell.column, cell.status, &cell.message))
+            .collect_vec()
+    };
+    for group in groups {
+        let is_shared = detail == Detail::Brief && is_input(group[0]);
+        match causes.iter().position(|same| is_shared && key(&same[0]) == key(&group)) {
+            Some(index) => causes[index].push(group),
+            None if causes.len() < most => causes.push(vec![group]),
+            None => left += group.len(),
+        }
+    }
     let columns = results.columns();
     let mut lines = Vec::new();
-    for group in groups {
-        let first = group[0];
+    for same in causes {
+        let (group, first) = (&same[0], same[0][0]);
         let others: Vec<_> = group.iter().skip(1).map(|cell| label(&cell.column, &columns)).collect();
         let also = match first.status {
             _ if others.is_empty() => String::new(),
@@ -159,6 +183,8 @@ fn problems(results: &Results, detail: Detail) -> Vec<String> {
         let status = style(first.status).apply_to(first.status.to_string().to_uppercase());
         let [suite, test] = [&first.suite, &first.test].map(|name| one_line(name));
         lines.push(format!("{status} {suite}/{test} on {}{also}", label(&first.column, &columns)));
+        let objects = first_few(same.iter().skip(1).map(|other| one_line(&other[0].test)), ", ");
+        lines.extend((!objects.is_empty()).then(|| format!("  and       {objects}")));
         let cut = |line: &str| format!("  {}", without_middle(line, widest));
         lines.extend(describe(results, first, detail).lines().map(cut));
         // A command that is cut would no longer work.
@@ -201,9 +227,9 @@ fn table<'a>(results: &'a Results) -> Vec<String> {
     let sections = results.sections();
     let brief = sections.iter().map(|section| section.rows.len()).sum::<usize>() > FULL_TABLE_ROWS;
     let mark = |cell: Option<&Cell>| cell.map_or_else(|| "·".into(), |cell| styled(cell.status) + reuse_mark(cell));
-    let is_folded =
-        |row: &&Row<'_>| brief && row.cells.iter().all(|cell| cell.is_some_and(|cell| cell.status == Status::Passed));
     for section in &sections {
+        let is_pass = |cell: &Option<&Cell>| cell.map_or(section.faults, |cell| cell.status == Status::Passed);
+        let is_folded = |row: &&Row<'_>| brief && row.cells.iter().all(is_pass);
         let Terms { suite, row: noun, .. } = Terms::of([section]);
         lines.push(format!("{suite} {}", Style::new().bold().apply_to(one_line(&section.name))));
         if grid.has_profiles() {
@@ -228,7 +254,10 @@ fn table<'a>(results: &'a Results) -> Vec<String> {
             let name = counted(folded.len(), &if shown.is_empty() { noun.to_owned() } else { format!("more {noun}") });
             let reused =
                 |column: usize| folded.iter().filter_map(|row| row.cells[column]).find(|cell| cell.is_reused());
-            let mark = |column| styled(Status::Passed) + reused(column).map_or("", reuse_mark);
+            let mark = |column: usize| match folded.iter().any(|row| row.cells[column].is_some()) {
+                true => styled(Status::Passed) + reused(column).map_or("", reuse_mark),
+                false => mark(None),
+            };
             lines.push(line(&mark, &format!("({name})")));
         }
     }

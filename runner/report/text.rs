@@ -4,9 +4,12 @@ use std::fmt::Display;
 
 use itertools::Itertools;
 
+use super::terms::Terms;
 use crate::{
     model::Column,
-    results::{Cell, Results, Score, Section, Skips, Status, VersionChange, WorksOn, untested_minors, works_on},
+    results::{
+        Cell, Results, Score, Section, Skips, Status, VersionChange, WorksOn, first_few, untested_minors, works_on,
+    },
 };
 
 pub(super) fn symbol(status: Status) -> &'static str {
@@ -21,10 +24,6 @@ pub(super) fn symbol(status: Status) -> &'static str {
     }
 }
 
-pub(super) fn verb_of(input: &Section<'_>) -> &'static str {
-    if input.upgrade { "upgrades" } else { "installs" }
-}
-
 /// "installs on 1.21–1.24, 1.32–1.34; not tested: 1.26–1.28", for an input to `check`.
 pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<String> {
     let scores = section.install.then(|| section.scores(columns))?;
@@ -34,7 +33,7 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
     let blocked = scores.versions_where(|score| score.is_working() && score.pods_blocked > 0);
     let blocked = prefixed(", but its Pods do not start on ", blocked);
     let helm = section.helm.as_ref().map(|version| format!(" (helm {version})")).unwrap_or_default();
-    let verb = verb_of(section);
+    let Terms { work, works: verb, .. } = Terms::of([section]);
     Some(match scores.works_on() {
         WorksOn::NotTested => "was not tested on any version".to_owned(),
         _ if columns.iter().all(|column| column.upgraded_from.is_some()) => {
@@ -45,7 +44,9 @@ pub(super) fn installs_on(section: &Section<'_>, columns: &[&Column]) -> Option<
             let skips = prefixed("; ", Skips::most_of(&scores.matching(Score::is_working)));
             format!("{}{skips}{blocked}{helm}", verdicts.iter().map(survival).join("; "))
         }
-        WorksOn::Nowhere => format!("{verb} on none of the versions tested{untested}{helm}"),
+        WorksOn::Nowhere { .. } => {
+            format!("does not {work} on {}{untested}{helm}", scores.versions_where(|score| score.broken > 0)?)
+        }
         versions => format!("{verb} on {versions}{blocked}{untested}{helm}"),
     })
 }
@@ -136,6 +137,22 @@ pub(super) const REUSED: &str = "↺";
 /// This sentence has no count, so that it can be cut out when a committed table is compared.
 pub(super) const REUSE_CAVEAT: &str =
     "Results were reused from an earlier run where nothing that decides them had changed.";
+
+/// A sentence for each earlier run that cells were taken from. It has times, so it is not for a committed table.
+pub(super) fn reuses(results: &Results) -> Vec<String> {
+    let reused = results
+        .results
+        .iter()
+        .filter_map(|cell| Some((cell.reused_from.as_deref()?, &cell.suite)));
+    let sentence = |(time, suites): (&str, Vec<&String>)| {
+        format!(
+            "Reused from the run of {}: {}.",
+            one_line(time),
+            first_few(suites.into_iter().unique().map(|name| one_line(name)), ", ")
+        )
+    };
+    reused.into_group_map().into_iter().sorted().map(sentence).collect()
+}
 
 pub(super) fn reuse_mark(cell: &Cell) -> &'static str {
     if cell.is_reused() { REUSED } else { "" }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Cell, ClusterInfo, Concern, Results, Status, SuiteInfo, TestInfo, clip};
-use crate::{judge::Rule, model::Column};
+use super::{ApiCall, Cell, ClusterInfo, Concern, Endpoint, Results, Status, SuiteInfo, TestInfo, clip};
+use crate::{
+    judge::Rule,
+    model::{Column, is_custom_group},
+};
 
 const SUITE: &str = "(API calls)";
 
@@ -53,6 +56,9 @@ fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern, is_t
     let offending = record.calls.iter().filter(|call| call.has(concern));
     let causes: BTreeSet<String> = offending.map(|call| call.describe(concern)).collect();
     let skipped = |reason: &str| (Rule::NothingToTest, Some(reason.to_owned()));
+    let mut unserved = record.calls.iter().filter(|call| call.has(Concern::Unserved));
+    let is_built_in =
+        |call: &ApiCall| matches!(&call.endpoint, Endpoint::Resource { group, .. } if !is_custom_group(group));
     let (rule, message) = match concern {
         _ if !causes.is_empty() => (Rule::NotAsExpected, Some(clip(&Vec::from_iter(causes).join(";\n")))),
         _ if record.is_empty() => skipped(
@@ -63,7 +69,14 @@ fn cell(ClusterInfo { column, record, .. }: &ClusterInfo, concern: Concern, is_t
         Concern::Deprecated if column.version.release.before(19) => {
             skipped("before 1.19, a server does not say what is deprecated")
         }
-        _ => (Rule::AsExpected, None),
+        // A server that has removed an API no longer calls it deprecated.
+        Concern::Deprecated if let Some(call) = unserved.clone().find(|call| is_built_in(call)) => {
+            skipped(&call.describe(Concern::Unserved))
+        }
+        _ => (
+            Rule::AsExpected,
+            unserved.next().map(|call| format!("not exercised: {}", call.describe(Concern::Unserved))),
+        ),
     };
     Cell { message, ..Cell::by_rule(SUITE, row_name(concern), column, rule) }
 }

@@ -34,7 +34,7 @@ pub use rows::{Entries, Entry, FoundRow};
 pub use score::{Score, Scores, Skips, WorksOn};
 pub use shard::{Shard, ShardInfo};
 pub use summary::{Tally, untested_minors, works_on};
-pub use table::{Row, Section};
+pub use table::{MOST_UNFOLDED, Row, Section};
 pub use transcript::{Observation, Transcript};
 pub use version_changes::VersionChange;
 pub use writes::{HotLoop, ProcessWrites};

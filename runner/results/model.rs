@@ -213,6 +213,11 @@ impl Cell {
         Self { rule: Some(rule), ..Self::new(suite, test, column, rule.status()) }
     }
 
+    /// A pass that says what it did not exercise.
+    pub fn has_note(&self) -> bool {
+        self.status == Status::Passed && self.message.is_some()
+    }
+
     pub fn is_reused(&self) -> bool {
         self.reused_from.is_some()
     }

@@ -19,6 +19,9 @@ pub struct Score {
     pub warnings: usize,
     /// Workloads whose Pods do not start.
     pub pods_blocked: usize,
+    /// Passes that say what they did not exercise.
+    pub partial: usize,
+    pub flaky: usize,
     /// Inputs that the user has marked as not for this version.
     pub marked_inputs: usize,
 }
@@ -31,8 +34,8 @@ pub struct Scores<'a>(Vec<(&'a Column, Score)>);
 pub enum WorksOn {
     #[display("not tested")]
     NotTested,
-    #[display("none")]
-    Nowhere,
+    #[display("{}", if *is_certain { "none" } else { "none known" })]
+    Nowhere { is_certain: bool },
     #[display("{range}{}", skips.map(|skips| format!(" ({skips})")).unwrap_or_default())]
     Versions { range: String, skips: Option<Skips> },
 }
@@ -88,7 +91,7 @@ impl<'a> Scores<'a> {
     pub fn works_on(&self) -> WorksOn {
         match &self.matching(Score::is_working)[..] {
             [] if self.verdicts().is_empty() => WorksOn::NotTested,
-            [] => WorksOn::Nowhere,
+            [] => WorksOn::Nowhere { is_certain: self.matching(Score::is_unknown).is_empty() },
             working => WorksOn::Versions { range: works_on(self.verdicts()), skips: Skips::most_of(working) },
         }
     }
@@ -124,6 +127,8 @@ impl Score {
             }
             self.known_failures += usize::from(cell.status == Status::KnownFailure);
             self.unexpected += usize::from(matches!(cell.status, Status::Failed | Status::UnexpectedPass));
+            self.partial += usize::from(cell.has_note());
+            self.flaky += usize::from(cell.status == Status::Flaky);
             self.warnings += cell.warnings.len();
             self.pods_blocked += usize::from(cell.pods_blocked);
         }
@@ -143,6 +148,10 @@ impl Score {
 
     pub fn is_working(self) -> bool {
         self.works() == Some(true)
+    }
+
+    pub fn is_unknown(self) -> bool {
+        self.works().is_none() && self.unknown > 0
     }
 
     pub fn is_as_expected(self) -> bool {

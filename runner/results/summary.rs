@@ -114,7 +114,11 @@ impl fmt::Display for Tally {
         };
         let parts: Vec<_> = self.counts.iter().map(count).collect();
         f.write_str(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })?;
-        if self.reused > 0 { write!(f, " ({} reused)", self.reused) } else { Ok(()) }
+        if self.reused > 0 {
+            write!(f, "; {} of the {} reused", self.reused, self.counts.values().sum::<usize>())
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -7,6 +7,8 @@ use itertools::Itertools;
 use super::{Cell, Results, Status, SuiteInfo, works_on};
 use crate::{judge::Rule, model::Column};
 
+pub const MOST_UNFOLDED: usize = 25;
+
 /// The rows of one suite.
 #[derive(derive_more::Deref)]
 pub struct Section<'a> {
@@ -60,6 +62,24 @@ impl<'a> Section<'a> {
         self.rows.iter().filter_map(move |row| row.cells[column])
     }
 
+    /// Whether reports put its failures first, and fold its plain rows.
+    pub fn is_long(&self) -> bool {
+        self.rows.len() > MOST_UNFOLDED
+    }
+
+    pub fn lead_with_failures(&mut self) {
+        if self.is_long() || self.faults {
+            self.rows.sort_by_key(|row| (!row.fails(), row.is_plain()));
+        }
+    }
+
+    pub fn has_scenarios(&self) -> bool {
+        self.rows
+            .iter()
+            .flat_map(|row| row.cells.iter().flatten())
+            .any(|cell| cell.scenario.is_some())
+    }
+
     /// With the cells of those columns alone.
     pub fn on_columns(&self, columns: &[usize]) -> Self {
         let narrowed = |row: &Row<'a>| Row { cells: columns.iter().map(|index| row.cells[*index]).collect(), ..*row };
@@ -98,7 +118,20 @@ impl Row<'_> {
     }
 
     pub fn works_on(&self) -> String {
-        works_on(self.verdicts())
+        let has_error = self.cells.iter().flatten().any(|cell| cell.status == Status::Error);
+        match self.verdicts().map(|(_, works)| works).max() {
+            Some(false) if has_error => "none known".to_owned(),
+            None if has_error => "unknown".to_owned(),
+            _ => works_on(self.verdicts()),
+        }
+    }
+
+    /// Whether it passes wherever it is, with nothing more to say.
+    pub fn is_plain(&self) -> bool {
+        self.cells
+            .iter()
+            .flatten()
+            .all(|cell| cell.status == Status::Passed && cell.remarks().next().is_none())
     }
 
     fn verdicts(&self) -> impl Iterator<Item = (&Column, bool)> {

@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod driver;
+mod focus;
 mod page;
+mod words;
 
 use driver::Browser;
 use page::{DEPRECATED, MARKUP, results};
@@ -64,9 +66,12 @@ async fn the_page_filters_opens_cells_follows_links_and_reads_without_its_script
     assert_has(&browser.value(DIALOG).await, &details);
 
     browser.press(&[ESCAPE, DOWN, LEFT, ENTER].concat()).await;
-    assert_has(&browser.value(DIALOG).await, &["s on 1.21.2", "never", "it was removed", "\n | ....^"]);
-    assert_has(&browser.value(&style_of("dd.lines", "fontFamily")).await, &["monospace"]);
-    assert_eq!(browser.value("[document.title, document.images.length]").await, json!(["Kubernetes compatibility", 0]));
+    assert_has(&browser.value(DIALOG).await, &["s on 1.21.2", "never", "it was removed", " | ....^"]);
+    assert_has(&browser.value(&style_of("dd pre", "fontFamily")).await, &["monospace"]);
+    assert_eq!(
+        browser.value("[document.title, document.images.length]").await,
+        json!(["s: Kubernetes compatibility", 0])
+    );
 
     browser.devtools("Emulation.setScriptExecutionDisabled", json!({"value": true})).await;
     browser.open(&url).await;
@@ -141,7 +146,7 @@ async fn a_regression_is_seen_and_two_versions_are_compared() {
     browser.click("[name=changed]").await;
     assert_eq!(browser.value(SHOWN).await, json!([MARKUP]));
 
-    assert_eq!(browser.value(&text_of(".overview .known-failure")).await, "3/4|3/4");
+    assert_eq!(browser.value(&text_of(".overview .known-failure")).await, "1 fails|1 fails");
     browser.click(".overview .failed a").await;
     assert_eq!(browser.value(SHOWN).await, json!(["old", MARKUP]));
 

@@ -104,7 +104,7 @@ fn calls_are_told_apart_on_each_version_and_can_be_denied() {
         .run(&["report", "results", "--out", "denied", "--deny", "deprecated,forbidden"])
         .exits(1);
     let statuses: Vec<String> = project.cells_in("denied").into_iter().skip(3).map(|cell| cell.status).collect();
-    assert_eq!(statuses, ["skipped", "failed", "passed", "failed", "failed", "failed"]);
+    assert_eq!(statuses, ["skipped", "failed", "skipped", "failed", "failed", "failed"]);
 }
 
 #[test]

@@ -23,7 +23,10 @@ tests: [{name: t, requires: pods, steps: [{assert: 'false'}]}]
     assert_eq!(project.statuses(), ["passed", "skipped", "skipped", "skipped"]);
     project.run(&["report", "results", "--readme", "README.md"]).exits(0);
     let readme = project.read("README.md");
-    assert!(readme.contains("| app | ✓\u{a0}1/3 | 1.34 (2 of 3 skipped) |\n| idle | – | not tested |"), "{readme}");
+    assert!(
+        readme.contains("| app | ✓\u{a0}2\u{a0}skipped | 1.34 (2 of 3 skipped) |\n| idle | – | not tested |"),
+        "{readme}"
+    );
     let page = project.read("results/index.html");
     assert!(page.contains(">1.34</strong>, with 3 of 4 tests skipped") && !page.contains("Every test works"));
     let badge = project.read("results/badge.svg");

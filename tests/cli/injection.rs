@@ -45,7 +45,7 @@ fn a_crash_between_two_writes_is_found_and_told_and_a_failing_test_gets_no_fault
         "s/broken failed",
         "s (faults)/t: crash:create:configmaps:1 failed",
         "s (faults)/t: crash:create:configmaps:2 passed",
-        "s (faults)/broken skipped",
+        "s (faults)/broken: faults not tried skipped",
     ];
     assert_eq!(rows(&project), expected);
     let cell = &project.cells()[2];
@@ -54,7 +54,7 @@ fn a_crash_between_two_writes_is_found_and_told_and_a_failing_test_gets_no_fault
         cell.rerun
             .as_ref()
             .unwrap()
-            .ends_with("--filter '^s/t$' --fault crash:create:configmaps:1"),
+            .ends_with("--filter '^s/t$' --fault-timeout 1s --fault crash:create:configmaps:1"),
         "{cell:?}"
     );
     let results: Value = serde_json::from_str(&project.read("results/results.json")).unwrap();
@@ -75,7 +75,9 @@ fn shards_divide_the_faults_and_a_known_failure_names_one_and_the_budget_says_wh
         project
             .run(&[
                 "run",
-                "--faults=crash,expire",
+                "--faults=expire",
+                "--fault=crash:create:configmaps:1",
+                "--fault=crash:create:configmaps:2",
                 "--fault-budget=2",
                 "--shard",
                 &format!("{index}/2"),
@@ -84,17 +86,17 @@ fn shards_divide_the_faults_and_a_known_failure_names_one_and_the_budget_says_wh
             ])
             .exits(0);
     }
-    let faults = ["1", "2"].map(|dir| project.cells_in(dir).iter().filter(|cell| cell.test.contains(':')).count());
+    let faults = ["1", "2"].map(|dir| project.cells_in(dir).iter().filter(|cell| cell.test.contains("crash")).count());
     assert_eq!(faults.iter().sum::<usize>(), 2);
     project.run(&["report", "1", "2", "--out", "results"]).exits(0);
     let expected = [
         "s/t passed",
-        "s (faults)/t skipped",
         "s (faults)/t: crash:create:configmaps:1 known-failure",
         "s (faults)/t: crash:create:configmaps:2 passed",
+        "s (faults)/t: faults not tried skipped",
     ];
     assert_eq!(rows(&project), expected);
-    assert_eq!(project.cells()[1].message(), "--fault-budget leaves out 1 more: expire:create:configmaps:1");
+    assert_eq!(project.cells()[3].message(), "--fault-budget leaves out 1 more: expire:create:configmaps:1");
 }
 
 #[test]
@@ -125,4 +127,26 @@ fn faults_that_cannot_be_injected_are_refused_before_any_cluster_starts() {
     project.run(&["run", "--fault", "crash"]).exits(2).says("KIND:VERB:RESOURCE:N");
     project.write("matrix.yaml", "suites: s.yaml");
     project.run(&["run", "--faults", "--versions", NEWEST]).exits(2).says("a `start` step");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_write_that_changes_nothing_does_not_take_the_fault_and_a_slow_restart_is_waited_for() {
+    let project = project();
+    let receipt = r#"echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "receipt-"}}' | kubectl -n "$namespace" create --validate=false -f -"#;
+    let slow = CONTROLLER.replace("do\n", &format!("do\n{receipt}\n"));
+    project.script("controller", &format!("kubectl get namespace default; sleep 1\n{slow}"));
+    project
+        .run(&["run", "--fault=crash:create:configmaps:3"])
+        .exits(1)
+        .says("there are 2 of ConfigMap/receipt-*");
+
+    let idle = CONTROLLER.replace("do\n", "do\nkubectl -n \"$namespace\" create configmap order || true\n");
+    project
+        .script("controller", &idle)
+        .write("s.yaml", format!("{SUITE}        timeout: 5s\n"));
+    project
+        .run(&["run", "--fault=throttle:create:configmaps:1"])
+        .exits(1)
+        .says("its create of configmaps/store got a 429");
 }

@@ -68,7 +68,7 @@ tests:
     let hint = "hint      coordination.k8s.io/v1beta1 Lease was removed in 1.22; use coordination.k8s.io/v1\n";
     assert_eq!(brief.matches(hint).count(), 2, "{brief}");
     assert!(brief.lines().count() < 40 && !brief.contains("someone") && !brief.contains("| 1500"), "{brief}");
-    assert!(brief.ends_with("\nNo version is known to pass every test.\n"), "{brief}");
+    assert!(brief.ends_with("\nSome tests fail on 1.34.\n"), "{brief}");
     for published in ["index.html", "compatibility.md"] {
         let text = project.read(&format!("results/{published}"));
         assert!(text.contains("was removed in 1.22") && !text.contains("café"), "{published} has a local path");

@@ -31,7 +31,7 @@ fn a_readme_is_updated_and_checked() {
         .says("is stale");
     assert!(!project.path("results").exists());
     project.run(&["report", "a.json", "--readme", "README.md"]).exits(0);
-    assert!(project.read("README.md").contains("| s | ✓ | ✗\u{a0}0/1 | 1.33 |"));
+    assert!(project.read("README.md").contains("| s | ✓ | ✗\u{a0}1\u{a0}fails | 1.33 |"));
     assert!(project.read("results/badge.svg").contains("<title>kubernetes: 1.33</title>"));
     project.run(&["report", "results", "--readme", "README.md", "--check"]).exits(0);
 }
@@ -94,4 +94,16 @@ fn shards_keep_a_versions_tests_together_where_they_can() {
     assert_eq!(plan("2").trim(), expected);
     assert!(plan("4").contains(r#""2/4","index":2,"name":"1.33.4"}"#) && plan("4").matches("1.32.3").count() == 2);
     project.run(&["run", "--shard", "0/2"]).exits(2).says("with I from 1 to N");
+}
+
+#[test]
+fn an_object_with_a_random_name_has_one_row_and_a_chart_in_this_directory_its_own_name() {
+    let project = Project::new();
+    let map = |name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    project.chart("app", &[map("a-{{ randAlpha 6 | lower }}-z"), map("fixed")].join("\n---\n"));
+    let mut check = project.command(&["check", ".", "--versions", "1.21,1.34", "--out", "../results"]);
+    assert!(check.current_dir(project.path("app")).output().unwrap().status.success());
+    let rows =
+        Vec::from_iter(project.cells().into_iter().step_by(2).map(|cell| format!("{}/{}", cell.suite, cell.test)));
+    assert_eq!(rows, ["c/the chart renders", "c/ConfigMap a-*-z", "c/ConfigMap fixed"]);
 }

@@ -169,7 +169,7 @@ fn a_wholly_reused_version_is_neither_fetched_nor_booted_and_every_report_says_s
     let project = project.env("KUBEMATRIX_CACHE", empty.display()).env("GITHUB_STEP_SUMMARY", "summary.md");
     let again =
         |earlier| project.run(&["run", "s.yaml", "--versions", NEWEST, "--offline", "--github", "--reuse", earlier]);
-    again("first").exits(0).says("✓↺").says("1 passed (1 reused)");
+    again("first").exits(0).says("✓↺").says("1 passed; 1 of the 1 reused");
     let found = project.cells()[0].reused_from.clone().unwrap();
     let marks = [
         ("junit.xml", &*found),

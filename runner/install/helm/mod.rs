@@ -5,6 +5,7 @@ mod dependencies;
 mod digest;
 mod install;
 mod operate;
+mod random_names;
 mod release;
 mod render;
 mod repositories;

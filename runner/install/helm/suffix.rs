@@ -3,6 +3,8 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 use itertools::Itertools;
+use lazy_regex::bytes_regex;
+use regex::bytes::Regex;
 use serde_json::Value;
 use walkdir::WalkDir;
 
@@ -23,9 +25,9 @@ impl HelmCommand<'_> {
             .profile
             .as_ref()
             .and_then(|profile| profile.version_suffix.as_deref());
-        let Some(suffix) =
-            suffix.filter(|_| self.verb == HelmVerb::Install && may_read_version(&self.chart.location()))
-        else {
+        let Some(suffix) = suffix.filter(|_| {
+            self.verb == HelmVerb::Install && may_mention(&self.chart.location(), bytes_regex!("ubeVersion"))
+        }) else {
             return Ok(None);
         };
         let render = async |hidden| Ok::<_, Fault>(self.render(session, hidden).await?.ok().as_ref().map(fields));
@@ -48,14 +50,14 @@ impl HelmCommand<'_> {
 }
 
 /// Spares most charts a rendering. A packed one is not looked into.
-fn may_read_version(chart: &Path) -> bool {
+pub(super) fn may_mention(chart: &Path, pattern: &Regex) -> bool {
     let files = WalkDir::new(chart)
         .follow_links(true)
         .into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_file());
     files.map(walkdir::DirEntry::into_path).any(|file| {
-        let mentions = |text: Vec<u8>| memchr::memmem::find(&text, b"ubeVersion").is_some();
+        let mentions = |text: Vec<u8>| pattern.is_match(&text);
         let extension = file.extension().unwrap_or_default();
         extension == "tgz" || (extension != "md" && fs::read(&file).is_ok_and(mentions))
     })

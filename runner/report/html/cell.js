@@ -1,6 +1,7 @@
 
 // A cell's details.
 const dialog = document.querySelector("dialog");
+let opened;
 const LABELS = { server: ["Request", "Answer"], command: ["Command", "Output"], process: ["Log file", "Output"] };
 // Where one of the server's causes ends and the next begins.
 const NEXT_CAUSE =
@@ -20,10 +21,11 @@ function pretty(exchange) {
 const code = (text) => text && element("dd", text, "code");
 const list = (items) => items?.length && element("dd", element("ul", items.map((item) => element("li", item))));
 
-// Lines may line up, as a CEL error's caret does with its expression.
+// Only a CEL error's excerpt has fixed width, for its caret.
 function prose(text) {
   if (!text) return null;
-  if (text.trim().includes("\n")) return element("dd", text, "code lines");
+  const pieces = text.split(/\n( \|.*\n \| \.*\^)\n?/);
+  if (pieces.length > 1) return element("dd", pieces.map((piece, index) => (index % 2 ? element("pre", piece) : piece)));
   const [opening, ...causes] = text.split(NEXT_CAUSE);
   if (!causes.length) return element("dd", text);
   if (text.startsWith(`${opening}: [`)) causes.push(causes.pop().replace(/\]$/, ""));
@@ -41,15 +43,20 @@ function linkTo(cell) {
 }
 
 // A link names its cell, so it outlives new tests.
-function cellOf(link) {
-  let suite, test, id;
+function namesIn(link) {
   try {
-    [suite, test, id] = link.slice(1).split("/").map(decodeURIComponent);
+    return link.slice(1).split("/").map(decodeURIComponent);
   } catch {
-    return null;
+    return [];
   }
-  const row = id && rows.find((row) => testOf(row) === test && suiteOf(row) === suite);
-  return row && cellsOf(row)[columnOf(id)];
+}
+
+const rowOf = ([suite, test]) => rows.find((row) => testOf(row) === test && suiteOf(row) === suite);
+
+function cellOf(link) {
+  const names = namesIn(link);
+  const row = names[2] && rowOf(names);
+  return row && cellsOf(row)[columnOf(names[2])];
 }
 
 function show(cell) {
@@ -60,11 +67,13 @@ function show(cell) {
   const difference = (one) => `${one.path}\n- expected ${one.expected}\n+ actual   ${one.actual ?? "(missing)"}`;
   const parts = [
     ["Reason", prose(found.reason)],
-    [found.status === "passed" ? "Note" : "Message", prose(found.message)],
+    ["Cause", prose(found.cause)],
+    [found.status === "passed" ? "Note" : "Message", !found.cause && prose(found.message)],
     ["Hint", found.hints?.map(prose)],
     ["Warnings", found.warnings?.map(prose)],
     ["Reused from the run of", prose(found.reusedFrom)],
     ["Rerun", code(found.rerun)],
+    ["The whole message", found.cause && prose(found.message)],
     [step.line ? "Step" : "File", prose(step.line ? `${step.file}:${step.line}` : step.file)],
     ["Difference", code(step.differences?.map(difference).join("\n"))],
     [asked, code(pretty(step.request))],
@@ -73,7 +82,7 @@ function show(cell) {
     ["Writes", list(found.writes)],
     ["Log", code(found.log)],
     ["Earlier attempts", list(found.attempts?.map((attempt) => `${attempt.status}: ${attempt.message}`))],
-    ["The cluster's logs", logLinks(details.logs[column])],
+    ["The cluster's logs", !found.reusedFrom && logLinks(details.logs[column])],
   ];
   const listed = parts.filter(([, value]) => value).flatMap(([label, value]) => [element("dt", label), value].flat());
   dialog.querySelector("dl").replaceChildren(...listed);
@@ -85,7 +94,9 @@ function show(cell) {
   Object.assign(byId("copy-rerun"), { hidden: !found.rerun, value: found.rerun ?? "" });
   byId("copy-link").value = location.href.split(/[?#]/)[0] + linkTo(cell);
   byId("copied").textContent = "";
-  makeTabStop(cell).focus();
+  if (cell.parentElement.matches(".plain[hidden]")) unfold(cell.closest("section"));
+  opened = cell;
+  reveal(makeTabStop(cell));
   if (!dialog.open) dialog.showModal();
 }
 

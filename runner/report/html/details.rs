@@ -9,7 +9,7 @@ use serde_json::json;
 use super::encoded;
 use crate::{
     input::LOG_DIR_MARK,
-    report::{files::ReportInput, removed::RemovedApi, terms::Terms},
+    report::{cause::plain_cause, files::ReportInput, removed::RemovedApi, terms::Terms},
     results::{Cell, ClusterInfo, Section, Status, Tally},
 };
 
@@ -20,12 +20,20 @@ struct Details {
     #[serde(flatten)]
     cell: Cell,
     writes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
 }
 
-/// `rows` is by row, and then by column. `logs` has the URLs of each column's logs, relative to the page.
+/// `meanings` is by section. `rows` is by row, and then by column. `logs` has the URLs of each column's logs, relative to the page.
 pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &ReportInput<'_>) -> String {
     let tally = Tally::of(&report.results.results);
-    let meaning = tally.statuses().map(|status| (status, terms.meaning(status))).collect_vec();
+    let meanings = |section| {
+        tally
+            .statuses()
+            .map(|status| (status, Terms::of([section]).meaning(status)))
+            .collect_vec()
+    };
+    let meanings = sections.iter().map(meanings).collect_vec();
     let logs = report
         .results
         .clusters
@@ -33,7 +41,7 @@ pub(super) fn as_json(sections: &[Section<'_>], terms: Terms, report: &ReportInp
         .map(|cluster| logs_beside(report.dir, cluster).unwrap_or_default());
     let rows = sections.iter().flat_map(|section| &section.rows);
     let rows = rows.map(|row| row.cells.iter().map(|cell| cell.and_then(details)).collect_vec());
-    json!({"terms": terms, "meaning": meaning, "logs": logs.collect_vec(), "rows": rows.collect_vec()}).to_string()
+    json!({"terms": terms, "meanings": meanings, "logs": logs.collect_vec(), "rows": rows.collect_vec()}).to_string()
 }
 
 /// A plain pass has no details.
@@ -43,6 +51,7 @@ fn details(cell: &Cell) -> Option<Details> {
     let removals = RemovedApi::explaining(cell).into_iter().map(ToString::to_string);
     has_details.then(|| Details {
         cell: Cell { hints: removals.chain(cell.hints.clone()).collect(), writes: Vec::new(), ..cell.clone() },
+        cause: cell.message.as_deref().and_then(plain_cause),
         writes: cell.writes.iter().map(ToString::to_string).collect(),
     })
 }

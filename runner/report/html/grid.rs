@@ -11,12 +11,12 @@ use crate::{
     report::{
         calls::{self, ApiRow, CallOutcome, INTRODUCTION, LEGEND},
         one_line,
-        overview::Overview,
+        overview::{Mark, Overview},
         profiles::{ProfileGrid, ProfileRow},
-        terms::Terms,
+        terms::{Terms, introduce},
         text::{REUSED, label, printable, symbol, upgraded_from},
     },
-    results::{Cell, Results, Row, Section, Status, untested_minors},
+    results::{Results, Row, Section, untested_minors},
 };
 
 /// A column, or the untested minors between two.
@@ -59,11 +59,14 @@ impl<'a> Grid<'a> {
                 _ if score.unexpected > 0 => ("unexpected-pass", "&amp;fails=on"),
                 _ if score.unknown > 0 => ("error", ""),
                 Some(false) => ("known-failure", "&amp;fails=on"),
-                Some(true) => ("passed", ""),
+                Some(true) => match self.overview.kind_of(score) {
+                    Mark::NoPods => ("warning", "&amp;warns=on"),
+                    Mark::Works => ("passed", ""),
+                    _ => ("partly", ""),
+                },
                 None => ("skipped", ""),
             };
-            let word = |word: &str| format!("<span>{}</span>", word.replace('/', "<wbr>/"));
-            let mark = self.overview.mark(score).split('\u{a0}').map(word).join(" ");
+            let mark = self.overview.mark(score).replace('\u{a0}', " ");
             format!("<td class={class}><a href=\"?version={}{filter}#suite-{number}\">{mark}</a></td>", encoded(id))
         };
         let overview_row = |profile: &ProfileRow| {
@@ -73,7 +76,8 @@ impl<'a> Grid<'a> {
         };
         context! { name => one_line(&section.name),
             terms => Serde(Terms::of([section])),
-            paragraphs => section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).collect_vec(),
+            paragraphs => section.description.iter().flat_map(|text| text.split("\n\n")).map(printable).chain(introduce(section)).collect_vec(),
+            is_long => section.is_long(),
             overview => self.profiles.profiles.iter().map(overview_row).collect_vec(),
             rows => section.rows.iter().map(|row| self.row(row)).collect_vec(),
         }
@@ -101,7 +105,7 @@ impl<'a> Grid<'a> {
             let changed = self.baseline.is_some_and(|baseline| baseline.changed.contains(&cell.key()));
             let class = cell.status.to_string().replace(' ', "-");
             let remark = match cell.warnings.len() {
-                0 if has_note(cell) => "<sup>i</sup>",
+                0 if cell.has_note() => "<sup>i</sup>",
                 0 => "",
                 _ => "<b class=warning>⚠</b>",
             };
@@ -114,6 +118,7 @@ impl<'a> Grid<'a> {
             cells.flat_map(|cell| cell.reason.as_ref().or(cell.message.as_ref()).into_iter().chain(&cell.warnings));
         context! {
             name => one_line(row.test),
+            is_plain => row.is_plain(),
             description => row.description.map(one_line),
             works_on => row.works_on(),
             cells => self.across(cell),
@@ -152,11 +157,6 @@ impl<'a> Grid<'a> {
         };
         self.headings.iter().map(under).collect()
     }
-}
-
-/// A pass that says what it did not exercise.
-pub(super) fn has_note(cell: &Cell) -> bool {
-    cell.status == Status::Passed && cell.message.is_some()
 }
 
 fn headings(columns: &[&Column]) -> Vec<Heading> {

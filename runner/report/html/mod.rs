@@ -14,11 +14,12 @@ use super::{
     local_paths::without_local_paths,
     loops::loops,
     overview::Overview,
-    text::{REUSED, caveats, providers, symbol},
+    terms::subject_of,
+    text::{REUSED, caveats, providers, reuses, symbol},
 };
 use crate::{
     model::{Column, Fault, FaultContext},
-    results::{Tally, untested_minors},
+    results::{Cell, MOST_UNFOLDED, Row, Section, Tally, untested_minors},
 };
 
 const SCRIPT: &str =
@@ -26,7 +27,12 @@ const SCRIPT: &str =
 
 pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     let results = &without_local_paths(report.results);
-    let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
+    let (columns, mut sections, headline) = (results.columns(), results.sections(), Headline::of(results));
+    let subject = subject_of(&sections);
+    sections.iter_mut().for_each(Section::lead_with_failures);
+    if sections.len() > MOST_UNFOLDED {
+        sections.sort_by_key(|section| !section.rows.iter().any(Row::fails));
+    }
     let overview = Overview::new(&sections, &headline);
     let terms = overview.terms;
     let baseline = report.comparison.map(|comparison| Baseline::new(comparison, report.results, results));
@@ -34,6 +40,7 @@ pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     let tally = Tally::of(&results.results);
     let legend = tally.statuses().map(|status| (status, symbol(status), terms.meaning(status)));
     let page = context! {
+    subject,
     opening => &headline.opening,
     versions => headline.versions.as_deref(),
     is_good_news => headline.is_good_news(),
@@ -44,14 +51,16 @@ pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     started_at => results.started_at.as_deref().and_then(|time| time.get(..10)),
     tally => tally.to_string(),
     providers => providers(&columns),
-    caveats => caveats(results),
+    caveats => [caveats(results), reuses(results)].concat(),
     headings => Serde(&grid.headings),
     overview_headings => Serde(&grid.overview_headings),
     last_heading => overview.last_heading(),
-    overview_legend => overview.legend(),
+    overview_legend => overview.legend(&sections, columns.len()),
     warnings => grid.warnings(results),
     reuse_mark => (tally.reused > 0).then_some(REUSED),
-    has_notes => results.results.iter().any(grid::has_note),
+    has_notes => results.results.iter().any(Cell::has_note),
+    has_turns => sections.iter().flat_map(|section| &section.rows).any(Row::differs),
+    has_gaps => sections.iter().flat_map(|section| &section.rows).any(|row| row.cells.contains(&None)),
     legend => Serde(legend.collect_vec()),
     version_changes => headline.is_about_changes().then(|| changes::at_each_release(results, terms)),
     baseline => baseline.as_ref().map(|baseline| baseline.view.clone()),

@@ -2,7 +2,6 @@
 // The tables' parts, and moving among them. Text from results is only ever set as text.
 const byId = (id) => document.getElementById(id);
 const details = JSON.parse(byId("details").textContent);
-const meaning = new Map(details.meaning);
 const sections = [...document.querySelectorAll("section")];
 const rows = [...document.querySelectorAll("section tbody tr")];
 const headings = [...(sections[0] ?? document).querySelectorAll("th[data-id]")];
@@ -12,7 +11,8 @@ const suiteOf = (row) => row.closest("section").firstElementChild.textContent;
 const testOf = (row) => row.firstElementChild.firstElementChild.textContent;
 const descriptionOf = (row) => row.querySelector(".description")?.textContent ?? "";
 const placeOf = (cell) => [rows.indexOf(cell.parentElement), cellsOf(cell.parentElement).indexOf(cell)];
-const statusOf = (cell) => (cell.textContent === "·" ? "not run" : meaning.get(cell.classList[0]));
+const meaningsOf = (cell) => new Map(details.meanings[sections.indexOf(cell.closest("section"))]);
+const statusOf = (cell) => (cell.textContent === "·" ? "not run" : meaningsOf(cell).get(cell.classList[0]));
 const cellAt = (event) => event.target.closest("section td:not(.gap, .range)");
 const WORKS = { passed: true, flaky: true, "unexpected-pass": true, failed: false, "known-failure": false };
 const works = (cell) => WORKS[cell.classList[0]];
@@ -38,6 +38,19 @@ function makeTabStop(cell) {
   return cell;
 }
 
+// Rows out of sight have only an estimated height, so the place is checked again once they are laid out.
+function reveal(target) {
+  target.focus({ preventScroll: true });
+  const bring = () => {
+    const { top, bottom } = target.getBoundingClientRect();
+    const covered = target.closest("table")?.tHead.offsetHeight ?? 0;
+    if (document.activeElement === target && (top < covered || bottom > innerHeight)) target.scrollIntoView({ block: "center" });
+  };
+  bring();
+  requestAnimationFrame(() => requestAnimationFrame(bring));
+}
+
+// The cell itself at a table's end, and nothing for another key.
 function neighbour(cell, key) {
   const [, column] = placeOf(cell);
   const beside = cellsOf(cell.parentElement);
@@ -54,13 +67,13 @@ function neighbour(cell, key) {
     ArrowUp: () => vertical("previousElementSibling"),
     ArrowDown: () => vertical("nextElementSibling"),
   };
-  return moves[key]?.();
+  return moves[key] && (moves[key]() ?? cell);
 }
 
 document.addEventListener("keydown", (event) => {
   const cell = !event.altKey && cellAt(event);
   const next = cell && neighbour(cell, event.key);
-  if (next) makeTabStop(next).focus();
+  if (next) reveal(makeTabStop(next));
   else if (cell && ["Enter", " "].includes(event.key)) cell.click();
   else return;
   event.preventDefault();
