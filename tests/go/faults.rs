@@ -84,7 +84,7 @@ fn the_example_operator_survives_crashes_in_a_chainsaw_test_with_its_webhooks_an
     project
         .run(&["run", "--versions", NEW, "--filter", "/deploy$", "--faults=crash", "--fault-budget=2"])
         .exits(0);
-    assert_eq!(project.statuses(), ["passed", "skipped", "passed", "passed"]);
+    assert_eq!(project.statuses(), ["passed", "passed", "passed", "skipped"]);
 }
 
 #[test]
