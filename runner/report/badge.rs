@@ -21,7 +21,7 @@ pub(super) fn render(results: &Results) -> String {
     let as_expected = format!("as expected on {versions}");
     let (colour, mut text) = match conclusion {
         Conclusion::Unknown => (GREY, "unknown".to_owned()),
-        Conclusion::Nowhere => (RED, "none".to_owned()),
+        Conclusion::Nowhere => (RED, "failing".to_owned()),
         Conclusion::Works { is_weak } => (if is_weak { AMBER } else { GREEN }, versions),
         Conclusion::AsExpected(Expected::Everywhere) => (BLUE, as_expected),
         Conclusion::AsExpected(Expected::WhereKnown) => (AMBER, as_expected),

@@ -19,7 +19,7 @@ pub(super) fn plain_cause(message: &str) -> Option<String> {
     };
     let causes = short.split_once(" is invalid: ")?.1;
     let errors = compile_error.captures_iter(causes).map(describe).collect_vec();
-    let has_others = regex!(r": (Invalid value|Required value|Forbidden|Unsupported value)")
+    let has_others = regex!(r": (Invalid value|Required value|Forbidden|Unsupported value|Duplicate value|Not found|Too long|Too many|Internal error)")
         .find_iter(causes)
         .count()
         > causes.matches("compilation failed").count();
@@ -40,8 +40,8 @@ mod tests {
         let plain = "undefined field 'b', in spec.a[0].rule\n | !has(self.b)\n | ....^";
         assert_eq!(plain_cause(&format!("got 422: A is invalid: {rule}")).unwrap(), plain);
         assert_eq!(plain_cause(&format!("A is invalid: [{rule}, {rule}]")).unwrap(), [plain; 2].join("\n"));
-        let mixed = plain_cause(&format!("A is invalid: [{rule}, spec.c: Required value]")).unwrap();
-        assert!(mixed.contains("spec.c: Required value") && !mixed.contains("api.Rule"), "{mixed}");
+        let mixed = plain_cause(&format!("A is invalid: [{rule}, spec.c: Too long]")).unwrap();
+        assert!(mixed.contains("spec.c: Too long") && !mixed.contains("api.Rule"), "{mixed}");
         assert_eq!(plain_cause("A is invalid: spec.c: Required value"), None);
     }
 }

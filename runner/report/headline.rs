@@ -92,14 +92,27 @@ impl Headline {
                         format!("The inputs that were tried {} on", terms.work)
                     }
                     Some(_) if !terms.is_check() => "The tests that ran work on".into(),
+                    Some(_) if terms.work == "pass" => "The checks that ran pass on".into(),
                     None if has_faults => "Every test works, under faults too, on".into(),
                     _ => Terms::claim(&sections.iter().collect_vec(), true),
                 };
                 let has_blocked_pods = working.iter().any(|score| score.pods_blocked > 0);
-                let is_weak = leaves_inputs_out || has_blocked_pods || skips.is_some_and(Skips::are_half_or_more);
+                let is_untried = |section: &Section<'_>| {
+                    is_derived(&section) && section.scores(&results.columns()).verdicts().is_empty()
+                };
+                let is_weak = leaves_inputs_out
+                    || sections.iter().any(is_untried)
+                    || has_blocked_pods
+                    || skips.is_some_and(Skips::are_half_or_more);
                 Self { versions: Some(range), ..plain(Conclusion::Works { is_weak }, opening) }
             }
-            WorksOn::Nowhere { .. } if all_have_known_failures && !nothing_installs => as_expected(&scores, &sections),
+            WorksOn::Nowhere { .. }
+                if all_have_known_failures
+                    && !nothing_installs
+                    && !scores.matching(Score::is_as_expected).is_empty() =>
+            {
+                as_expected(&scores, &sections)
+            }
             WorksOn::Nowhere { .. } => {
                 let opening = Terms::claim(&failing(&sections, results), false);
                 Self {
@@ -108,7 +121,7 @@ impl Headline {
                 }
             }
         };
-        headline.notes.extend(failures_by_kind(&sections, results));
+        headline.notes.extend(failures_by_kind(&sections, results, headline.is_about_changes()));
         headline.notes.extend(what_still_works(&sections, results));
         headline.add_limits_and_notes(&scores, terms, &failing(&sections, results));
         headline
@@ -186,13 +199,18 @@ impl fmt::Display for Headline {
     }
 }
 
+fn is_derived(section: &&Section<'_>) -> bool {
+    section.upgrade || section.faults || section.has_scenarios()
+}
+
 fn failing<'a, 'b>(sections: &'a [Section<'b>], results: &Results) -> Vec<&'a Section<'b>> {
     let fails = |section: &&Section<'_>| (0..results.clusters.len()).any(|column| section.score(column).broken > 0);
     sections.iter().filter(fails).collect()
 }
 
-/// If installs, upgrades, scenarios or faults fail together, each gets a sentence.
-fn failures_by_kind(sections: &[Section<'_>], results: &Results) -> Vec<String> {
+/// If installs, upgrades, scenarios or faults fail together, each gets a sentence. With `is_unsaid`, the
+/// opening names no failure.
+fn failures_by_kind(sections: &[Section<'_>], results: &Results, is_unsaid: bool) -> Vec<String> {
     let failing = failing(sections, results);
     let terms = |section: &&Section<'_>| Terms::of([*section]);
     let kinds = failing.iter().map(terms).unique().collect_vec();
@@ -203,12 +221,15 @@ fn failures_by_kind(sections: &[Section<'_>], results: &Results) -> Vec<String> 
             works_on(results.columns().into_iter().enumerate().map(|(index, column)| (column, fails(index))));
         format!("{} {versions}.", Terms::claim(&own, false))
     };
-    kinds.iter().filter(|_| kinds.len() > 1).map(sentence).collect()
+    kinds
+        .iter()
+        .filter(|_| kinds.len() > 1 || (is_unsaid && failing.iter().any(is_derived)))
+        .map(sentence)
+        .collect()
 }
 
 /// If only upgrades, scenarios or faults fail, the installs or the tests themselves get a sentence.
 fn what_still_works(sections: &[Section<'_>], results: &Results) -> Option<String> {
-    let is_derived = |section: &&Section<'_>| section.upgrade || section.faults || section.has_scenarios();
     let failing = failing(sections, results);
     let own = sections.iter().filter(|section| !is_derived(section)).collect_vec();
     let verdicts = results
@@ -227,7 +248,17 @@ fn what_still_works(sections: &[Section<'_>], results: &Results) -> Option<Strin
     } else {
         ""
     };
-    applies.then(|| format!("{} {}{without}.", Terms::claim(&own, true), works_on(verdicts)))
+    let scores = own
+        .iter()
+        .cartesian_product(0..results.clusters.len())
+        .map(|(section, index)| section.score(index))
+        .collect_vec();
+    let limit = match scores.iter().any(|score| score.skipped + score.partial > 0) {
+        _ if scores.iter().any(|score| score.pods_blocked > 0) => ", but some Pods do not start",
+        true => ", apart from what was skipped or not exercised",
+        false => "",
+    };
+    applies.then(|| format!("{} {}{without}{limit}.", Terms::claim(&own, true), works_on(verdicts)))
 }
 
 fn as_expected(scores: &Scores<'_>, sections: &[Section<'_>]) -> Headline {
@@ -297,6 +328,7 @@ mod tests {
             said(&[("a", "FPP"), ("b", "PEE")]),
             "Some tests fail on 1.20. Some results are unknown on 1.21–1.22."
         );
+        assert_eq!(said(&[("a", "KKK"), ("b", "FFF")]), "Some tests fail on 1.20–1.22.");
         assert_eq!(said(&[("a", "SSS")]), "Nothing was tested.");
         assert_eq!(grid(&VERSIONS, &[("a", "FEE")]).scores().works_on().to_string(), "none known");
     }
@@ -314,6 +346,17 @@ mod tests {
         results.results[3..].iter_mut().for_each(|cell| cell.suite = "s (upgrade)".into());
         let expected = "The upgrade from git:v1 to s fails on 1.20–1.22. s installs on 1.20–1.22 as a new release.";
         assert_eq!(Headline::of(&results).to_string(), expected);
+        results.results[0].pods_blocked = true;
+        assert!(
+            Headline::of(&results)
+                .to_string()
+                .ends_with("as a new release, but some Pods do not start.")
+        );
+        let mut untried = results.clone();
+        untried.results[3..]
+            .iter_mut()
+            .for_each(|cell| (cell.status, cell.rule) = (Status::Skipped, Some(crate::judge::Rule::NothingToTest)));
+        assert_eq!(Headline::of(&untried).opening, "The checks that ran pass on");
         results.results[0].status = Status::Failed;
         let notes = ["s does not install on 1.20.", "The upgrade from git:v1 to s fails on 1.20–1.22."];
         assert_eq!(Headline::of(&results).notes, notes);

@@ -68,8 +68,8 @@ impl Overview {
         match score.works() {
             Some(true) if score.pods_blocked > 0 => Mark::NoPods,
             Some(true) if score.flaky > 0 => Mark::Flaky,
-            Some(true) if score.skipped > 0 => Mark::Skips,
             Some(true) if score.partial > 0 => Mark::Partly,
+            Some(true) if score.skipped > 0 => Mark::Skips,
             Some(true) => Mark::Works,
             Some(false) if self.about_changes && score.unexpected_failures() == 0 => Mark::FailsAsExpected,
             Some(false) => Mark::Fails,

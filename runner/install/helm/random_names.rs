@@ -8,6 +8,7 @@ use crate::{
     input::Manifest,
     install::{Content, Installation, Installer, Package},
     model::Fault,
+    session::{NotPassed, RowResult},
 };
 
 impl Installer<'_> {
@@ -28,6 +29,7 @@ impl Installer<'_> {
             .chain(&again.hooks)
             .filter_map(id)
             .partition(|id| installed.contains(id));
+        let mut masks = Vec::new();
         for row in &mut installation.rows {
             let Some((kind, name)) = id(&row.manifest).filter(|id| !same.contains(id)) else { continue };
             let twin = others
@@ -42,9 +44,17 @@ impl Installer<'_> {
                 .name
                 .strip_suffix(&name)
                 .map_or(row.result.name.clone(), |start| format!("{start}{mask}"));
-            row.failure()
-                .into_iter()
-                .for_each(|failure| failure.message = failure.message.replace(&name, &mask));
+            masks.push((name, mask));
+        }
+        for RowResult { outcome, warnings, note, .. } in installation.rows.iter_mut().map(|row| &mut row.result) {
+            let message = match outcome {
+                Err(NotPassed::Failed(failure)) => Some(&mut failure.message),
+                Err(NotPassed::Skipped(skip)) => Some(&mut skip.reason),
+                _ => None,
+            };
+            for text in message.into_iter().chain(warnings).chain(note) {
+                masks.iter().for_each(|(name, mask)| *text = text.replace(name, mask));
+            }
         }
         Ok(())
     }
