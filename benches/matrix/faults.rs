@@ -46,7 +46,7 @@ fn suite(sites: usize) -> String {
     let site = |index| {
         let object = format!("apiVersion: example.kubematrix.dev/v1, kind: Website, metadata: {{name: s{index}}}");
         format!(
-            "      - create: {{{object}, spec: {{image: a, replicas: 1}}}}\n      - assert: {{{object}, status: {{readyReplicas: 1}}}}\n"
+            "      - create: {{{object}, spec: {{image: a:1, replicas: 1}}}}\n      - assert: {{{object}, status: {{readyReplicas: 1}}}}\n"
         )
     };
     format!(
