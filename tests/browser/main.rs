@@ -185,13 +185,25 @@ async fn the_layout_follows_the_number_of_versions_and_a_failure_stands_out_in_p
 #[tokio::test]
 async fn released_results_render_whole() {
     let dir = tempfile::tempdir().unwrap();
-    let stored: Value = serde_json::from_str(include_str!("../fixtures/format-1/results.json")).unwrap();
-    let (url, browser) = (page::write(dir.path(), &stored, None), Browser::start().await);
-    browser.open(&url).await;
+    let browser = Browser::start().await;
+    for text in
+        [include_str!("../fixtures/format-1/results.json"), include_str!("../fixtures/format-1-later/results.json")]
+    {
+        assert_whole(&browser, dir.path(), &serde_json::from_str(text).unwrap()).await;
+    }
+}
+
+async fn assert_whole(browser: &Browser, dir: &std::path::Path, stored: &Value) {
+    browser.open(&page::write(dir, stored, None)).await;
     let open_all = "rows.flatMap(cellsOf).map(cell => (show(cell), dialog.textContent)).join()";
     let shown = browser.value(open_all).await;
     let cells = stored["results"].as_array().unwrap();
-    assert_eq!(browser.value("rows.flatMap(cellsOf).length").await, cells.len());
+    assert_eq!(
+        browser
+            .value("rows.flatMap(cellsOf).filter(cell => cell.textContent !== '·').length")
+            .await,
+        cells.len()
+    );
     for cell in cells {
         let texts = ["test", "message", "reason", "rerun"].into_iter().filter_map(|key| cell[key].as_str());
         assert_has(&shown, &Vec::from_iter(texts));

@@ -36,3 +36,12 @@ fn its_matrix_lock_and_suite_give_the_same_table() {
     assert_eq!(table(&project, "results"), table(&project, "."));
     assert_eq!(project.read("matrix.lock"), lock);
 }
+
+#[test]
+fn the_results_of_the_second_release_keep_every_key() {
+    let project = Project::without_lock();
+    project.copy("tests/fixtures/format-1-later", "");
+    let read = |file| serde_json::from_str::<Value>(&project.read(file)).unwrap();
+    project.run(&["report", "results.json", "--out", "again"]).exits(1);
+    assert_eq!(read("again/results.json"), read("results.json"));
+}
