@@ -57,6 +57,7 @@ impl Headline {
         let nothing_installs = terms.is_check() && !sections.iter().any(installs);
         let all_have_known_failures =
             scores.iter().all(|(_, score)| score.known_failures > 0 || score.works().is_none());
+        let failing = failing(&sections, results);
         let mut headline = match scores.works_on() {
             WorksOn::NotTested => {
                 let untested = BTreeSet::from_iter(results.untested_inputs().into_iter().map(|cell| &cell.suite));
@@ -98,7 +99,7 @@ impl Headline {
                 };
                 let has_blocked_pods = working.iter().any(|score| score.pods_blocked > 0);
                 let is_untried = |section: &Section<'_>| {
-                    is_derived(&section) && section.scores(&results.columns()).verdicts().is_empty()
+                    section.is_follow_up() && section.scores(&results.columns()).verdicts().is_empty()
                 };
                 let is_weak = leaves_inputs_out
                     || sections.iter().any(is_untried)
@@ -114,16 +115,16 @@ impl Headline {
                 as_expected(&scores, &sections)
             }
             WorksOn::Nowhere { .. } => {
-                let opening = Terms::claim(&failing(&sections, results), false);
+                let opening = Terms::claim(&failing, false);
                 Self {
                     versions: scores.versions_where(|score| score.broken > 0),
                     ..plain(Conclusion::Nowhere, opening)
                 }
             }
         };
-        headline.notes.extend(failures_by_kind(&sections, results, headline.is_about_changes()));
-        headline.notes.extend(what_still_works(&sections, results));
-        headline.add_limits_and_notes(&scores, terms, &failing(&sections, results));
+        headline.notes.extend(failures_by_kind(&failing, results, headline.is_about_changes()));
+        headline.notes.extend(what_still_works(&sections, &failing, results));
+        headline.add_limits_and_notes(&scores, terms, &failing);
         headline
     }
 
@@ -199,10 +200,6 @@ impl fmt::Display for Headline {
     }
 }
 
-fn is_derived(section: &&Section<'_>) -> bool {
-    section.upgrade || section.faults || section.has_scenarios()
-}
-
 fn failing<'a, 'b>(sections: &'a [Section<'b>], results: &Results) -> Vec<&'a Section<'b>> {
     let fails = |section: &&Section<'_>| (0..results.clusters.len()).any(|column| section.score(column).broken > 0);
     sections.iter().filter(fails).collect()
@@ -210,8 +207,7 @@ fn failing<'a, 'b>(sections: &'a [Section<'b>], results: &Results) -> Vec<&'a Se
 
 /// If installs, upgrades, scenarios or faults fail together, each gets a sentence. With `is_unsaid`, the
 /// opening names no failure.
-fn failures_by_kind(sections: &[Section<'_>], results: &Results, is_unsaid: bool) -> Vec<String> {
-    let failing = failing(sections, results);
+fn failures_by_kind(failing: &[&Section<'_>], results: &Results, is_unsaid: bool) -> Vec<String> {
     let terms = |section: &&Section<'_>| Terms::of([*section]);
     let kinds = failing.iter().map(terms).unique().collect_vec();
     let sentence = |kind: &Terms| {
@@ -223,15 +219,14 @@ fn failures_by_kind(sections: &[Section<'_>], results: &Results, is_unsaid: bool
     };
     kinds
         .iter()
-        .filter(|_| kinds.len() > 1 || (is_unsaid && failing.iter().any(is_derived)))
+        .filter(|_| kinds.len() > 1 || (is_unsaid && failing.iter().any(|section| section.is_follow_up())))
         .map(sentence)
         .collect()
 }
 
 /// If only upgrades, scenarios or faults fail, the installs or the tests themselves get a sentence.
-fn what_still_works(sections: &[Section<'_>], results: &Results) -> Option<String> {
-    let failing = failing(sections, results);
-    let own = sections.iter().filter(|section| !is_derived(section)).collect_vec();
+fn what_still_works(sections: &[Section<'_>], failing: &[&Section<'_>], results: &Results) -> Option<String> {
+    let own = sections.iter().filter(|section| !section.is_follow_up()).collect_vec();
     let verdicts = results
         .columns()
         .into_iter()
@@ -239,7 +234,7 @@ fn what_still_works(sections: &[Section<'_>], results: &Results) -> Option<Strin
         .map(|(index, column)| (column, own.iter().all(|section| section.score(index).is_working())));
     let applies = !failing.is_empty()
         && !own.is_empty()
-        && failing.iter().all(is_derived)
+        && failing.iter().all(|section| section.is_follow_up())
         && verdicts.clone().any(|(_, works)| works);
     let without = if Terms::of(own.iter().copied()) == INSTALLS {
         " as a new release"

@@ -155,12 +155,11 @@ pub(super) fn subject_of(sections: &[Section<'_>]) -> String {
 /// The suites and inputs, each once: an upgrade, scenarios and faults belong to the one that they are named after.
 fn subjects<'a, 'b: 'a>(sections: impl IntoIterator<Item = &'a Section<'b>>) -> Vec<String> {
     let name = |section: &Section<'_>| {
-        let is_derived = section.upgrade || section.faults || section.has_scenarios();
         one_line(
             section
                 .name
                 .rsplit_once(" (")
-                .filter(|_| is_derived)
+                .filter(|_| section.is_follow_up())
                 .map_or(&section.name, |(name, _)| name),
         )
     };

@@ -73,6 +73,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Whether it holds the upgrade, the scenarios or the faults of another section.
+    pub fn is_follow_up(&self) -> bool {
+        self.upgrade || self.faults || self.has_scenarios()
+    }
+
     pub fn has_scenarios(&self) -> bool {
         self.rows
             .iter()
