@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     counted,
-    terms::{FAULTS, INSTALLS, Terms},
+    terms::{INSTALLS, Terms},
 };
 use crate::results::{Results, Score, Scores, Section, Skips, WorksOn, works_on};
 
@@ -45,87 +45,30 @@ pub(super) enum Expected {
 
 impl Headline {
     pub fn of(results: &Results) -> Self {
-        let plain = |conclusion, opening| Self { conclusion, opening, ..Self::default() };
         if let Some(info) = &results.shard {
-            return plain(Conclusion::Unknown, format!("This is shard {} alone, not the whole table", info.shard));
+            return Self::unknown(format!("This is shard {} alone, not the whole table", info.shard));
         }
         let (sections, scores) = (results.sections(), results.scores());
-        let terms = Terms::of(&sections);
-
-        let installs =
-            |input: &Section<'_>| input.scores(&results.columns()).iter().any(|(_, score)| score.is_working());
-        let nothing_installs = terms.is_check() && !sections.iter().any(installs);
-        let all_have_known_failures =
-            scores.iter().all(|(_, score)| score.known_failures > 0 || score.works().is_none());
         let failing = failing(&sections, results);
         let mut headline = match scores.works_on() {
-            WorksOn::NotTested => {
-                let untested = BTreeSet::from_iter(results.untested_inputs().into_iter().map(|cell| &cell.suite));
-                let opening = match (untested.len(), sections.len()) {
-                    (count @ 1.., all @ 2..) => {
-                        format!("No version is known to install every input: {count} of {all} could not be tested")
-                    }
-                    _ if scores.iter().all(|(_, score)| score.unknown == 0) => "Nothing was tested".into(),
-                    _ => {
-                        let total =
-                            |part: fn(&Score) -> usize| scores.iter().map(|(_, score)| part(score)).sum::<usize>();
-                        let unknown = counted(total(|score| score.unknown), terms.row);
-                        format!(
-                            "There is no verdict: {unknown} could not be run, and {} passed",
-                            total(|score| score.working)
-                        )
-                    }
-                };
-                return plain(Conclusion::Unknown, opening);
-            }
-            WorksOn::Versions { range, skips } => {
-                let working = scores.matching(Score::is_working);
-                let leaves_inputs_out = working.iter().any(|score| score.marked_inputs > 0);
-                let has_faults = sections.iter().any(|section| {
-                    Terms::of([section]) == FAULTS
-                        && section
-                            .rows
-                            .iter()
-                            .any(|row| row.cells.iter().flatten().any(|cell| cell.status.works().is_some()))
-                });
-                let opening = match skips {
-                    _ if leaves_inputs_out && sections.len() > 1 => {
-                        format!("The inputs that were tried {} on", terms.work)
-                    }
-                    Some(_) if !terms.is_check() => "The tests that ran work on".into(),
-                    Some(_) if terms.work == "pass" => "The checks that ran pass on".into(),
-                    None if has_faults => "Every test works, under faults too, on".into(),
-                    _ => Terms::claim(&sections.iter().collect_vec(), true),
-                };
-                let has_blocked_pods = working.iter().any(|score| score.pods_blocked > 0);
-                let is_untried = |section: &Section<'_>| {
-                    section.is_follow_up() && section.scores(&results.columns()).verdicts().is_empty()
-                };
-                let is_weak = leaves_inputs_out
-                    || sections.iter().any(is_untried)
-                    || has_blocked_pods
-                    || skips.is_some_and(Skips::are_half_or_more);
-                Self { versions: Some(range), ..plain(Conclusion::Works { is_weak }, opening) }
-            }
-            WorksOn::Nowhere { .. }
-                if all_have_known_failures
-                    && !nothing_installs
-                    && !scores.matching(Score::is_as_expected).is_empty() =>
-            {
-                as_expected(&scores, &sections)
-            }
-            WorksOn::Nowhere { .. } => {
-                let opening = Terms::claim(&failing, false);
-                Self {
-                    versions: scores.versions_where(|score| score.broken > 0),
-                    ..plain(Conclusion::Nowhere, opening)
-                }
-            }
+            WorksOn::NotTested => return Self::unknown(why_no_verdict(results, &sections)),
+            WorksOn::Versions { range, skips } => Self { versions: Some(range), ..working(results, &sections, skips) },
+            WorksOn::Nowhere { .. } if fails_as_expected(results, &sections) => as_expected(&scores, &sections),
+            WorksOn::Nowhere { .. } => Self {
+                conclusion: Conclusion::Nowhere,
+                opening: Terms::claim(&failing, false),
+                versions: scores.versions_where(|score| score.broken > 0),
+                ..Self::default()
+            },
         };
         headline.notes.extend(failures_by_kind(&failing, results, headline.is_about_changes()));
         headline.notes.extend(what_still_works(&sections, &failing, results));
-        headline.add_limits_and_notes(&scores, terms, &failing);
+        headline.add_limits_and_notes(&scores, Terms::of(&sections), &failing);
         headline
+    }
+
+    fn unknown(opening: String) -> Self {
+        Self { opening, ..Self::default() }
     }
 
     fn add_limits_and_notes(&mut self, scores: &Scores<'_>, terms: Terms, failing: &[&Section<'_>]) {
@@ -198,6 +141,57 @@ impl fmt::Display for Headline {
         write!(f, "{}.", self.sentence())?;
         self.notes.iter().try_for_each(|note| write!(f, " {note}"))
     }
+}
+
+fn why_no_verdict(results: &Results, sections: &[Section<'_>]) -> String {
+    let scores = results.scores();
+    let total = |part: fn(&Score) -> usize| scores.iter().map(|(_, score)| part(score)).sum::<usize>();
+    let untested = BTreeSet::from_iter(results.untested_inputs().into_iter().map(|cell| &cell.suite));
+    match (untested.len(), sections.len(), total(|score| score.unknown)) {
+        (count @ 1.., all @ 2.., _) => {
+            format!("No version is known to install every input: {count} of {all} could not be tested")
+        }
+        (_, _, 0) => "Nothing was tested".into(),
+        (_, _, unknown) => {
+            let (unknown, passed) = (counted(unknown, Terms::of(sections).row), total(|score| score.working));
+            format!("There is no verdict: {unknown} could not be run, and {passed} passed")
+        }
+    }
+}
+
+/// For results in which everything works on some version.
+fn working(results: &Results, sections: &[Section<'_>], skips: Option<Skips>) -> Headline {
+    let (terms, working) = (Terms::of(sections), results.scores().matching(Score::is_working));
+    let has_verdicts = |section: &Section<'_>| !section.scores(&results.columns()).verdicts().is_empty();
+    let has_faults = sections.iter().filter(|section| section.faults).any(|section| {
+        section
+            .rows
+            .iter()
+            .flat_map(|row| row.cells.iter().flatten())
+            .any(|cell| cell.status.works().is_some())
+    });
+    let leaves_inputs_out = working.iter().any(|score| score.marked_inputs > 0);
+    let opening = match skips {
+        _ if leaves_inputs_out && sections.len() > 1 => format!("The inputs that were tried {} on", terms.work),
+        Some(_) if !terms.is_check() => "The tests that ran work on".into(),
+        Some(_) if terms.is_about_passing() => "The checks that ran pass on".into(),
+        None if has_faults => "Every test works, under faults too, on".into(),
+        _ => Terms::claim(&sections.iter().collect_vec(), true),
+    };
+    let is_weak = leaves_inputs_out
+        || sections.iter().any(|section| section.is_follow_up() && !has_verdicts(section))
+        || working.iter().any(|score| score.pods_blocked > 0)
+        || skips.is_some_and(Skips::are_half_or_more);
+    Headline { conclusion: Conclusion::Works { is_weak }, opening, ..Headline::default() }
+}
+
+/// Whether known failures are why no version passes everything. An input that installs nowhere is the news even so.
+fn fails_as_expected(results: &Results, sections: &[Section<'_>]) -> bool {
+    let scores = results.scores();
+    let installs = |input: &Section<'_>| input.scores(&results.columns()).iter().any(|(_, score)| score.is_working());
+    scores.iter().all(|(_, score)| score.known_failures > 0 || score.works().is_none())
+        && !scores.matching(Score::is_as_expected).is_empty()
+        && (!Terms::of(sections).is_check() || sections.iter().any(installs))
 }
 
 fn failing<'a, 'b>(sections: &'a [Section<'b>], results: &Results) -> Vec<&'a Section<'b>> {

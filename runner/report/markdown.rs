@@ -12,7 +12,7 @@ use super::{
     overview::Overview,
     profiles::ProfileGrid,
     removed::RemovedApi,
-    terms::{Terms, introduce},
+    terms::{Terms, introduce, title},
     text::{REUSED, caveats, change_title, installs_on, providers, reuse_mark, symbol},
 };
 use crate::{
@@ -23,7 +23,8 @@ use crate::{
 pub(super) fn render(results: &Results) -> String {
     let results = &without_local_paths(results);
     let (columns, sections, headline) = (results.columns(), results.sections(), Headline::of(results));
-    let mut blocks = vec!["# Kubernetes compatibility".to_owned(), headline_text(&headline), introduction(results)];
+    let title = format!("# {}", escape(&title(&sections)));
+    let mut blocks = vec![title, headline_text(&headline), introduction(results)];
     let (terms, tally) = (Terms::of(&sections), Tally::of(&results.results));
     let warns = results.results.iter().any(|cell| !cell.warnings.is_empty());
     let meaning = |status| format!("{} {}", symbol(status), terms.meaning(status));

@@ -17,8 +17,7 @@ pub(super) struct Terms {
 }
 
 const TESTS: Terms = Terms { suite: "suite", row: "test", work: "work", works: "works", working: "working" };
-pub(super) const FAULTS: Terms =
-    Terms { row: "fault", work: "recover", works: "recovers", working: "recovering", ..TESTS };
+const FAULTS: Terms = Terms { row: "fault", work: "recover", works: "recovers", working: "recovering", ..TESTS };
 pub(super) const INSTALLS: Terms =
     Terms { suite: "input", row: "object", work: "install", works: "installs", working: "installing" };
 /// From an earlier release of the input.
@@ -54,6 +53,11 @@ impl Terms {
 
     pub fn is_check(self) -> bool {
         self.suite == INSTALLS.suite
+    }
+
+    /// Whether the rows have no one verb, such as "install".
+    pub fn is_about_passing(self) -> bool {
+        self.work == CHECKS.work
     }
 
     pub fn works_on(self) -> String {
@@ -93,7 +97,7 @@ impl Terms {
                 format!("The upgrade from {from} to {to} {} on", if works { "works" } else { "fails" })
             }
             SURVIVES => format!("{subject} {} the cluster's upgrade", verb(terms)),
-            _ if terms.work == CHECKS.work => format!(
+            _ if terms.is_about_passing() => format!(
                 "{subject} {} every {} on",
                 verb(terms),
                 if terms == SCENARIOS { terms.row } else { CHECKS.row }
@@ -147,9 +151,12 @@ pub(super) fn introduce(section: &Section<'_>) -> Option<String> {
     }
 }
 
-/// "a, b".
-pub(super) fn subject_of(sections: &[Section<'_>]) -> String {
-    first_few(subjects(sections).into_iter().filter(|name| !name.starts_with('(')), ", ")
+/// "a, b: Kubernetes compatibility".
+pub(super) fn title(sections: &[Section<'_>]) -> String {
+    let names = subjects(sections).into_iter().filter(|name| !name.starts_with('('));
+    format!("{}: Kubernetes compatibility", first_few(names, ", "))
+        .trim_start_matches(": ")
+        .to_owned()
 }
 
 /// The suites and inputs, each once: an upgrade, scenarios and faults belong to the one that they are named after.

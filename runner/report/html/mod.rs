@@ -14,7 +14,7 @@ use super::{
     local_paths::without_local_paths,
     loops::loops,
     overview::Overview,
-    terms::subject_of,
+    terms::title,
     text::{REUSED, caveats, providers, reuses, symbol},
 };
 use crate::{
@@ -28,7 +28,7 @@ const SCRIPT: &str =
 pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     let results = &without_local_paths(report.results);
     let (columns, mut sections, headline) = (results.columns(), results.sections(), Headline::of(results));
-    let subject = subject_of(&sections);
+    let title = title(&sections);
     sections.iter_mut().for_each(Section::lead_with_failures);
     if sections.len() > MOST_UNFOLDED {
         sections.sort_by_key(|section| !section.rows.iter().any(Row::fails));
@@ -40,7 +40,7 @@ pub(super) fn render(report: &ReportInput<'_>) -> Result<String, Fault> {
     let tally = Tally::of(&results.results);
     let legend = tally.statuses().map(|status| (status, symbol(status), terms.meaning(status)));
     let page = context! {
-    subject,
+    title,
     opening => &headline.opening,
     versions => headline.versions.as_deref(),
     is_good_news => headline.is_good_news(),
