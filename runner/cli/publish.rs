@@ -75,7 +75,8 @@ impl PublishFlags {
         Ok(match (self.fail_on, Exit::of(&tally)) {
             (FailOn::Never, _) => Exit::Success,
             _ if untested.iter().any(|cell| cell.rule == Some(Rule::UnusableInput)) => Exit::BadInput,
-            (FailOn::Failures, Exit::Success) if !untested.is_empty() || results.lacks_faults() => Exit::NothingRan,
+            (FailOn::Failures, Exit::Success) if !untested.is_empty() => Exit::NothingRan,
+            (_, Exit::Success) if results.lacks_faults() => Exit::NothingRan,
             (FailOn::Regressions, _) if regressed && !tally.has(Status::Error) => Exit::TestsFailed,
             (FailOn::Regressions, Exit::TestsFailed) => Exit::Success,
             // A shard may be empty. Only the merged results show whether nothing ran.

@@ -97,7 +97,9 @@ impl Args {
         let recorded = &verification.results.suites;
         let known = |name: &str| recorded.iter().find(|suite| suite.name == name);
         let missing = recorded.iter().find(|suite| {
-            !verification.results.is_derived(suite) && work.suites.iter().all(|own| own.name != suite.name)
+            !suite.faults
+                && !verification.results.is_derived(suite)
+                && work.suites.iter().all(|own| own.name != suite.name)
         });
         if let Some(suite) = missing {
             let problem =

@@ -11,6 +11,7 @@ mod reuse;
 mod setup;
 mod shell;
 mod trial;
+mod trials;
 mod verdict;
 mod watch;
 mod worker;

@@ -34,8 +34,12 @@ pub(super) struct Trial {
 }
 
 pub(super) enum Aim {
-    /// The end state is read no sooner than this after the test.
-    Clean(Duration),
+    Clean {
+        /// The end state is read no sooner than this after the test.
+        wait: Duration,
+        /// Each write is answered late.
+        is_slow: bool,
+    },
     Inject {
         fault: Injection,
         baseline: Arc<Baseline>,
@@ -47,7 +51,8 @@ pub(super) enum Aim {
 pub(super) struct Seen {
     /// `None` unless the test's own steps passed.
     pub observation: Option<Observation>,
-    pub has_fired: bool,
+    /// What the fault did. `None` unless it fired.
+    pub story: Option<String>,
 }
 
 #[async_trait]
@@ -56,18 +61,14 @@ impl Body for Trial {
         let testbed = session.testbed.clone();
         let rig = testbed.rig().ok_or_else(|| Fault::bug("a trial has no proxy"))?;
         let began = Instant::now();
-        let mut outcome = tokio::select! {
+        let outcome = tokio::select! {
             outcome = self.test_and_compare(name, session, rig) => outcome,
             Err(error) = rig.keep_running(&testbed) => Err(match error {
                 StepError::Fault(fault) => fault.into(),
                 _ => Fault::exited("a process could not be started again").into(),
             }),
         };
-        let story = rig.injector.story();
-        self.seen.lock().has_fired = story.is_some();
-        if let (Err(NotPassed::Failed(failure)), Some(story)) = (&mut outcome, &story) {
-            failure.message = format!("{story}; {}", failure.message);
-        }
+        self.seen.lock().story = rig.injector.story();
         Ok(vec![RowResult::new(name, outcome, began.elapsed())])
     }
 
@@ -80,7 +81,11 @@ impl Trial {
     async fn test_and_compare(&self, name: &str, session: &mut Session, rig: &FaultRig) -> Result<(), NotPassed> {
         let injector = &rig.injector;
         until(BUSY_LIMIT, || rig.proxies().is_empty() || (!is_restarting(rig) && is_idle(rig))).await;
-        injector.begin(if let Aim::Inject { fault, .. } = &self.aim { Some(fault.clone()) } else { None });
+        injector.set_slow(matches!(self.aim, Aim::Clean { is_slow: true, .. }));
+        injector.begin(match &self.aim {
+            Aim::Clean { .. } => None,
+            Aim::Inject { fault, baseline, .. } => Some(baseline.trigger(fault)),
+        });
         self.body.run(name, session).await?.into_iter().try_for_each(|row| row.outcome)?;
         injector.restart_quiet();
 
@@ -88,8 +93,11 @@ impl Trial {
         let cluster =
             Reader { api: session.api(), kinds: kinds.into_iter().filter(|kind| is_compared(&kind.plural)).collect() };
         let state = match &self.aim {
-            Aim::Clean(least) => {
-                tokio::time::sleep(*least).await;
+            Aim::Clean { wait, is_slow } => {
+                // All of `wait` is at full speed, or work that is only unfinished would excuse a fault.
+                until(BUSY_LIMIT, || !is_slow || injector.time_without_changes() >= QUIET).await;
+                injector.set_slow(false);
+                tokio::time::sleep(*wait).await;
                 until(BUSY_LIMIT, || injector.time_without_changes() >= QUIET).await;
                 cluster.read().await?
             }
@@ -108,7 +116,7 @@ impl Trial {
         };
         let observation = Observation { traffic: injector.traffic(), state };
         let differences = match &self.aim {
-            Aim::Clean(_) => Vec::new(),
+            Aim::Clean { .. } => Vec::new(),
             Aim::Inject { baseline, .. } => baseline.differences(&observation),
         };
         if let Some(death) = session.processes.death() {

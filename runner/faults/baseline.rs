@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{EndState, ObjectName, Traffic, end_state::Fields};
-use crate::{matching::Ignore, model::WriteVerb, secrets};
+use super::{EndState, ObjectName, Traffic, Trigger, end_state::Fields};
+use crate::{
+    matching::Ignore,
+    model::{Injection, WriteVerb},
+    secrets,
+};
 
 const LONGEST_VALUE: usize = 80;
 
@@ -20,17 +24,44 @@ pub struct Observation {
 pub struct Baseline {
     /// Where the first two differ, nothing is compared. A run may end as any of them.
     clean: Vec<Observation>,
+    /// A run with no fault, in which each write was answered late.
+    pub slow: Option<Observation>,
     ignored: Vec<Ignore>,
+}
+
+/// How a run with a fault ended.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    AsIfClean,
+    /// It differs from clean runs as the slow one does, so that the fault may not be the cause.
+    AsIfSlow(Vec<String>),
+    /// Without what the slow run explains.
+    Harmed(Vec<String>),
 }
 
 impl Baseline {
     pub fn of(clean: [Observation; 2], ignored: &[Ignore]) -> Self {
-        Self { clean: clean.into(), ignored: ignored.to_vec() }
+        Self { clean: clean.into(), slow: None, ignored: ignored.to_vec() }
     }
 
     /// Adds a clean run that was watched for longer, since a controller may do more after a pause.
     pub fn add(&mut self, clean: Observation) {
         self.clean.push(clean);
+    }
+
+    pub fn trigger(&self, fault: &Injection) -> Trigger {
+        let none = Traffic::default();
+        Trigger::of(fault, [0, 1].map(|index| self.clean.get(index).map_or(&none, |run| &run.traffic)))
+    }
+
+    pub fn judge(&self, faulty: &Observation) -> Outcome {
+        let mut with_slow = self.clone();
+        with_slow.clean.extend(self.slow.clone());
+        match [self.differences(faulty), with_slow.differences(faulty)] {
+            [all, _] if all.is_empty() => Outcome::AsIfClean,
+            [all, rest] if rest.is_empty() => Outcome::AsIfSlow(all),
+            [_, rest] => Outcome::Harmed(rest),
+        }
     }
 
     /// A sentence for each difference from the most similar clean run.
@@ -63,7 +94,7 @@ impl Baseline {
             let objects = state.0.iter().flat_map(|(name, alike)| alike.iter().map(|fields| (key(name), fields)));
             objects.into_group_map()
         });
-        let mut differences = Vec::new();
+        let (mut objects, mut differences) = (Vec::new(), Vec::new());
         for name in now.keys().chain(clean.keys()).sorted().dedup().filter(|name| !self.is_ignored(name, "*")) {
             match [&now, &clean, &first, &second].map(|state| state.get(name).map_or(&[][..], Vec::as_slice)) {
                 [_, _, first, second] if first.len() != second.len() => {}
@@ -71,14 +102,10 @@ impl Baseline {
                     let pair = [first, second].map(|alike| alike.first().copied());
                     differences.extend(self.field_differences(name, [now, clean], pair));
                 }
-                [[], [_], ..] => differences.push(format!("{name} is missing")),
-                [[_], [], ..] => differences.push(format!("{name} exists, and does not after a clean run")),
+                [[], [_], ..] => objects.push(format!("{name} is missing")),
+                [[_], [], ..] => objects.push(format!("{name} exists, and does not after a clean run")),
                 [now, clean, ..] if now.len() != clean.len() => {
-                    differences.push(format!(
-                        "there are {} of {name}, and {} after a clean run",
-                        now.len(),
-                        clean.len()
-                    ));
+                    objects.push(format!("there are {} of {name}, and {} after a clean run", now.len(), clean.len()));
                 }
                 [now, clean, first, second] => {
                     let values = |alike: &[&Fields], path: &String| {
@@ -97,7 +124,7 @@ impl Baseline {
                 }
             }
         }
-        differences
+        [objects, differences].concat()
     }
 
     fn field_differences(
@@ -127,7 +154,16 @@ impl Baseline {
             format!("in {name}, {path} is {now}, and {clean} after a clean run")
         };
         let all = now.keys().chain(clean.keys()).sorted().dedup();
-        all.filter(differs).filter(|path| !self.is_ignored(name, path)).map(describe).collect()
+        let tell = |path: &String| match [now, clean].map(|fields| absent_part(fields, path)) {
+            [Some(part), _] => format!("in {name}, {part} is missing"),
+            [_, Some(part)] => format!("in {name}, {part} is set, and is not after a clean run"),
+            _ => describe(path),
+        };
+        all.filter(differs)
+            .filter(|path| !self.is_ignored(name, path))
+            .map(tell)
+            .dedup()
+            .collect()
     }
 
     fn count_differences(&self, traffic: &Traffic) -> Vec<String> {
@@ -156,6 +192,17 @@ impl Baseline {
     fn is_ignored(&self, name: &ObjectName, path: &str) -> bool {
         self.ignored.iter().any(|rule| rule.covers(&name.class, path))
     }
+}
+
+/// The top-level field or list item around `path` of which `fields` has nothing, so that it is told once.
+fn absent_part<'a>(fields: &Fields, path: &'a str) -> Option<&'a str> {
+    let ends = path
+        .find('.')
+        .into_iter()
+        .chain(path.match_indices("].").map(|(index, _)| index + 1))
+        .sorted();
+    ends.map(|end| path.split_at(end).0)
+        .find(|part| !fields.keys().any(|other| other.starts_with(&format!("{part}."))))
 }
 
 fn parent(path: &str) -> &str {
@@ -211,6 +258,27 @@ mod tests {
         assert_eq!(differences(clean(), widget("15Gi", Some(3), ["B", "A"], 1)), "");
         let expected = r#"in Widget/a, spec.size is "10Gi", and "15Gi" after a clean run; in Widget/a, spec.token is missing, and set after a clean run"#;
         assert_eq!(differences(clean(), widget("10Gi", None, ["A", "B"], 0)), expected);
+    }
+
+    #[test]
+    fn what_slow_answers_alone_do_is_neither_a_pass_nor_the_faults_harm() {
+        let run = |status: Value, others: &[&str]| {
+            let widget = ("Widget a", json!({"apiVersion": "a.dev/v1", "status": status}));
+            state(&others.iter().map(|name| (*name, json!({}))).chain([widget]).collect_vec())
+        };
+        let ready = || json!({"conditions": [{"type": "Ready", "status": "True"}], "size": 3});
+        let mut baseline = Baseline::of([0, 1].map(|_| run(ready(), &["Zone z"])), &[]);
+        let [no_status, no_zone] = ["in Widget/a, status is missing", "Zone/z is missing"].map(String::from);
+        let both = run(Value::Null, &[]);
+        assert_eq!(baseline.judge(&both), Outcome::Harmed(vec![no_zone.clone(), no_status.clone()]));
+        assert_eq!(
+            baseline.differences(&run(json!({"size": 3}), &["Zone z"])),
+            ["in Widget/a, status.conditions[Ready] is missing"]
+        );
+        baseline.slow = Some(run(Value::Null, &["Zone z"]));
+        assert_eq!(baseline.judge(&both), Outcome::Harmed(vec![no_zone]));
+        assert_eq!(baseline.judge(&run(Value::Null, &["Zone z"])), Outcome::AsIfSlow(vec![no_status]));
+        assert_eq!(baseline.judge(&run(ready(), &["Zone z"])), Outcome::AsIfClean);
     }
 
     #[test]

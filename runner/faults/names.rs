@@ -36,6 +36,10 @@ impl ObjectName {
         Self { class: class.to_owned(), namespace: namespace.map(masked), name }
     }
 
+    pub(super) fn is_generated(&self) -> bool {
+        self.name.ends_with('*')
+    }
+
     /// Stands for all objects of its class whose names differ from run to run.
     pub(super) fn pooled(&self) -> Self {
         Self { class: self.class.clone(), namespace: None, name: "*".to_owned() }

@@ -42,7 +42,7 @@ pub struct MatrixFile {
     pub diff: DiffOptions,
     /// What runs the clusters. Default: `native`.
     pub provider: Option<ProviderKind>,
-    /// Suite files and directories, relative to this file, or `builtin:NAME`. Default: the built-in suites.
+    /// Suite files and directories, relative to this file, or `builtin:NAME`. Default: `suites/` if it is there, or else the built-in suites.
     pub suites: Option<OneOrMany<String>>,
     /// Where native binaries come from, in order.
     pub sources: Option<OneOrMany<SourceSpec>>,
@@ -120,7 +120,7 @@ pub struct ClusterEntry {
     controllers: Option<bool>,
     /// Simulated nodes, in place of those at the top of the file.
     nodes: Option<OneOrMany<NodeEntry>>,
-    /// Feature gates of the apiserver and the controller-manager.
+    /// Feature gates of the apiserver, the controller-manager and the scheduler.
     #[serde(default)]
     feature_gates: BTreeMap<String, bool>,
     /// Extra flags.

@@ -9,7 +9,7 @@ use super::{
     wire::Metadata,
 };
 use crate::{
-    faults::{Change, Traffic},
+    faults::{Change, Traffic, Trigger},
     host::Instant,
     model::{Injection, InjectionKind, WriteVerb},
 };
@@ -27,11 +27,10 @@ pub struct Injector(Mutex<State>);
 #[derive(Default)]
 struct State {
     is_recording: bool,
+    is_slow: bool,
     traffic: Traffic,
     /// The fault that is yet to fire.
-    armed: Option<Injection>,
-    /// How many times its write or event has been seen.
-    matches: u32,
+    armed: Option<Trigger>,
     story: Option<String>,
     effect: Option<Effect>,
     /// The newest revision that any answer has shown.
@@ -71,9 +70,18 @@ pub(super) struct Attempt {
 
 impl Injector {
     /// Until now the processes have only started, which is not the test's doing.
-    pub fn begin(&self, fault: Option<Injection>) {
+    pub fn begin(&self, fault: Option<Trigger>) {
         let mut state = self.0.lock();
         (state.is_recording, state.armed, state.last_write) = (true, fault, Some(Instant::now()));
+    }
+
+    /// While this is set, each write is answered late.
+    pub fn set_slow(&self, is_slow: bool) {
+        self.0.lock().is_slow = is_slow;
+    }
+
+    pub(super) fn is_slow(&self) -> bool {
+        self.0.lock().is_slow
     }
 
     pub fn has_fired(&self) -> bool {
@@ -154,12 +162,17 @@ impl Injector {
     }
 
     pub(super) fn armed_kind(&self) -> Option<InjectionKind> {
-        self.0.lock().armed.as_ref().map(|fault| fault.kind)
+        self.0.lock().armed.as_ref().map(|armed| armed.fault.kind)
     }
 
     pub(super) fn attempt(&self, write: &Write) -> Attempt {
         let state = self.0.lock();
-        let due = state.due(write.verb, &write.target).filter(|kind| *kind != InjectionKind::Expire);
+        let (Write { verb, target, .. }, unseen) = (write, Metadata::default());
+        let due = state
+            .armed
+            .as_ref()
+            .filter(|armed| armed.is_due(*verb, &target.resource, &target.object(&unseen)));
+        let due = due.map(|armed| armed.fault.kind).filter(|kind| *kind != InjectionKind::Expire);
         Attempt { due, known_revision: state.revision.max(write.precondition.unwrap_or(0)) }
     }
 
@@ -178,17 +191,18 @@ impl Injector {
         state.last_write = Some(Instant::now());
         let change =
             Change { creates, may_conflict: write.precondition.is_some(), ..change(write.verb, &write.target, answer) };
+        let armed = state.armed.as_mut().filter(|armed| armed.fault.kind != InjectionKind::Expire);
+        let is_the_one = armed.is_some_and(|armed| armed.note(&change));
         if state.traffic.writes.len() < MAX_CHANGES {
             state.traffic.writes.push(change);
         }
-        state.armed.as_ref().is_some_and(|fault| fault.kind != InjectionKind::Expire)
-            && state.count(write.verb, &write.target)
+        is_the_one
     }
 
     /// `revision` is the cluster's before the write, for `stale`. Gives false if the fault has fired already.
     pub(super) fn fire(&self, write: &Write, answer: &Metadata, revision: u64) -> bool {
         let mut state = self.0.lock();
-        let Some(Injection { kind, verb, .. }) = state.armed.take() else { return false };
+        let Some(Injection { kind, verb, .. }) = state.armed.take().map(|armed| armed.fault) else { return false };
         let part = write
             .target
             .resource
@@ -223,8 +237,11 @@ impl Injector {
         if !is_recorded || !state.seen_events.insert((target.resource.clone(), revision, object.uid.clone())) {
             return;
         }
-        state.traffic.events.push(change(verb, target, object));
-        if state.armed.as_ref().is_some_and(|fault| fault.kind == InjectionKind::Expire) && state.count(verb, target) {
+        let change = change(verb, target, object);
+        let armed = state.armed.as_mut().filter(|armed| armed.fault.kind == InjectionKind::Expire);
+        let is_the_one = armed.is_some_and(|armed| armed.note(&change));
+        state.traffic.events.push(change);
+        if is_the_one {
             let (at, resource) = (Instant::now() + BLIND_TIME, target.resource.clone());
             (state.armed, state.effect) =
                 (None, Some(Effect::Expire { at, resource, revision: revision.unwrap_or(0) }));
@@ -238,30 +255,6 @@ impl Injector {
         let Some(Effect::Expire { at, resource, revision }) = &self.0.lock().effect else { return None };
         let is_too_old = *resource == target.resource && from.is_some_and(|from| (1..*revision).contains(&from));
         (opened < *at || is_too_old).then_some(*at)
-    }
-}
-
-impl State {
-    /// A fault that comes before its write is due from the moment that the earlier ones are done.
-    fn due(&self, verb: WriteVerb, target: &Target) -> Option<InjectionKind> {
-        let fault = self
-            .armed
-            .as_ref()
-            .filter(|fault| (fault.verb, &fault.resource) == (verb, &target.resource))?;
-        (self.matches + 1 >= fault.occurrence.get()).then_some(fault.kind)
-    }
-
-    /// Gives whether this is the occurrence that the fault names.
-    fn count(&mut self, verb: WriteVerb, target: &Target) -> bool {
-        let Some(fault) = self
-            .armed
-            .as_ref()
-            .filter(|fault| (fault.verb, &fault.resource) == (verb, &target.resource))
-        else {
-            return false;
-        };
-        self.matches += 1;
-        self.matches == fault.occurrence.get()
     }
 }
 

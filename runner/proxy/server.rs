@@ -1,8 +1,11 @@
 //! One process's proxy.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
@@ -31,6 +34,9 @@ use crate::{
 
 /// Far more than an apiserver takes, so that the refusal is its own.
 const MAX_BODY_BYTES: usize = 256 << 20;
+
+/// About what a quick restart costs, and long enough for the cluster's controllers to act on a write.
+const SLOW_ANSWER: Duration = Duration::from_millis(500);
 
 type Body = UnsyncBoxBody<Bytes, BoxError>;
 /// An error ends the connection with no answer.
@@ -203,6 +209,9 @@ impl Handler {
                 Some(InjectionKind::Stale) if revision > 0 => drop(injector.fire(write, &answer, revision)),
                 _ => {}
             }
+        }
+        if injector.is_slow() {
+            tokio::time::sleep(SLOW_ANSWER).await;
         }
         Ok(http::Response::from_parts(head, whole(body)))
     }

@@ -1,27 +1,20 @@
 //! A process that runs until the last session that has it ends.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::{Failure, Limit, StepError, StepState, Testbed};
+use super::{Failure, Limit, StepError, StepState, Testbed, kubelet::Kubelet};
 use crate::{
     host::{LogPath, ProcessExit, ProcessTree, describe_exit, live_log_tail, log_tail, timeout},
     model::{Fault, Shortage, Timeout},
     proxy::Proxy,
     results::{Exchange, Peer},
 };
-
-/// Under a fault. Each waits longer than the last, so that they outlast the fault.
-const MOST_RESTARTS: u32 = 8;
-const RESTART_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Background {
     pub name: String,
@@ -32,8 +25,7 @@ pub struct Background {
     tree: watch::Sender<Option<Arc<ProcessTree>>>,
     is_ready: AtomicBool,
     /// Set under `--faults`.
-    pub(super) proxy: Option<Arc<Proxy>>,
-    restarts: AtomicU32,
+    pub(super) kubelet: Option<Kubelet>,
     /// Keeps a step from stopping the process in the middle of [`Self::revive`].
     turn: tokio::sync::Mutex<()>,
 }
@@ -61,12 +53,12 @@ impl Background {
 
     /// A process whose exit fails the tests. It does not run until [`Self::restart`].
     pub fn vital(name: String, log: LogPath, launcher: impl Launcher + 'static, proxy: Option<Proxy>) -> Self {
-        Self { launcher: Some(Box::new(launcher)), proxy: proxy.map(Arc::new), ..Self::new(name, log) }
+        Self { launcher: Some(Box::new(launcher)), kubelet: proxy.map(Kubelet::new), ..Self::new(name, log) }
     }
 
     fn new(name: String, log: LogPath) -> Self {
-        let (launcher, tree, is_ready, proxy, restarts, turn) = Default::default();
-        Self { name, log, launcher, tree, is_ready, proxy, restarts, turn }
+        let (launcher, tree, is_ready, kubelet, turn) = Default::default();
+        Self { name, log, launcher, tree, is_ready, kubelet, turn }
     }
 
     pub fn adopt(&self, tree: ProcessTree) {
@@ -85,33 +77,26 @@ impl Background {
     pub async fn restart(&self, testbed: &Testbed, state: &mut StepState) -> Result<(), StepError> {
         let Some(launcher) = &self.launcher else { return Ok(()) };
         self.stop().await;
-        if let Some(proxy) = &self.proxy {
-            proxy.prepare_restart().await?;
+        if let Some(kubelet) = &self.kubelet {
+            kubelet.proxy.prepare_restart().await?;
         }
         launcher.launch(self, testbed, state).await?;
         self.is_ready.store(true, Ordering::SeqCst);
         Ok(())
     }
 
-    /// Starts the process again if a fault is to kill it, or has made it exit.
     pub(super) async fn revive(&self, testbed: &Testbed) -> Result<(), StepError> {
-        let (Some(launcher), Some(proxy)) = (&self.launcher, &self.proxy) else { return Ok(()) };
+        let (Some(launcher), Some(kubelet)) = (&self.launcher, &self.kubelet) else { return Ok(()) };
         let _turn = self.turn.lock().await;
-        let is_due = |tree: &Arc<ProcessTree>| proxy.is_down() || (tree.exit().is_some() && self.may_be_revived());
-        let Some(tree) = self.tree.borrow().clone().filter(is_due) else { return Ok(()) };
+        let Some(tree) = self.tree.borrow().clone().filter(|tree| kubelet.is_restart_due(tree)) else { return Ok(()) };
         self.tree.send_replace(None);
-        proxy.ask_for_crash();
-        proxy.injector().restart_quiet();
-        tree.kill().await;
-        tokio::time::sleep(RESTART_PAUSE * self.restarts.fetch_add(1, Ordering::SeqCst)).await;
-        proxy.prepare_restart().await?;
+        kubelet.kill(&tree).await?;
         self.adopt(launcher.spawn(&self.log, testbed).await?);
         Ok(())
     }
 
     fn may_be_revived(&self) -> bool {
-        let has_fired = self.proxy.as_ref().is_some_and(|proxy| proxy.injector().has_fired());
-        has_fired && self.restarts.load(Ordering::SeqCst) < MOST_RESTARTS
+        self.kubelet.as_ref().is_some_and(Kubelet::forgives_exit)
     }
 
     /// Restarts the process if a test has left it stopped, dead or not yet ready.

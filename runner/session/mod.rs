@@ -8,6 +8,7 @@ mod diagnostics;
 mod environment;
 mod failure;
 mod gate;
+mod kubelet;
 mod ledger;
 mod log_dir;
 pub mod machine;

@@ -41,7 +41,7 @@ impl FaultRig {
         self.all()
             .iter()
             .filter(|process| process.is_running())
-            .filter_map(|process| process.proxy.clone())
+            .filter_map(|process| Some(process.kubelet.as_ref()?.proxy.clone()))
             .collect()
     }
 

@@ -56,6 +56,11 @@ fn only_what_the_run_created_is_changed_and_all_of_it_is_removed() {
     visitor.write("matrix.yaml", "commands: [{name: envtest, run: 'false', env: {USE_EXISTING_CLUSTER: 'false'}}]");
     visitor.run(&[&["run"], &CONTEXT[..]].concat()).exits(4);
     assert!(visitor.cells()[0].message().ends_with("only native columns have"));
+    visitor.write("matrix.yaml", "setup: [start: {name: manager, run: 'sleep 100'}]");
+    visitor
+        .run(&[&["run", "v.yaml", "--faults"], &CONTEXT[..]].concat())
+        .exits(2)
+        .says("an existing cluster");
     visitor.write("matrix.yaml", "{}");
 
     let interrupted = visitor.start_waiting(&CONTEXT);

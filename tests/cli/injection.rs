@@ -150,3 +150,18 @@ fn a_write_that_changes_nothing_does_not_take_the_fault_and_a_slow_restart_is_wa
         .exits(1)
         .says("its create of configmaps/store got a 429");
 }
+
+#[test]
+#[ignore = "slow"]
+fn an_end_that_slow_answers_alone_bring_about_is_not_laid_to_the_fault() {
+    let project = project();
+    let maps = ["store", "a", "b", "c", "d", "e"]
+        .map(|name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"));
+    project.write("maps.yaml", maps.map(|map| format!("---\n{map}\n")).concat());
+    let in_time = r#"began=$(date +%s); kubectl -n "$namespace" create --validate=false -f maps.yaml && [ $(($(date +%s) - began)) -lt 3 ]"#;
+    project.script("controller", &CONTROLLER.replace(r#"kubectl -n "$namespace" create configmap store"#, in_time));
+    project.run(&["run", "--fault=crash:create:configmaps:1"]).exits(4);
+    let expected =
+        "the test is not stable: with slow answers and no fault it ends the same: ConfigMap/receipt is missing";
+    assert_eq!(project.cells()[1].message(), expected);
+}

@@ -1,0 +1,155 @@
+//! The runs that one test needs: clean ones, and as many of each fault as its verdict takes.
+
+use std::{cell::RefCell, collections::VecDeque, sync::Arc, time::Duration};
+
+use super::{
+    column::ColumnRun,
+    queue::Queue,
+    trial::{Aim, Seen, Trial},
+    verdict,
+    worker::Worker,
+};
+use crate::{
+    faults::{Attempt, Baseline, Decision, FaultOptions, Observation, Outcome, decide},
+    judge::Rule,
+    model::{Fault, Injection},
+    plan::Job,
+    results::{Cell, Status, first_few},
+    session::{NotPassed, RowResult},
+    suite::Test,
+};
+
+/// A test that passes cleanly, with the faults that are yet to be tried.
+pub(super) struct Target<'a> {
+    pub job: &'a Job,
+    pub faults: VecDeque<Injection>,
+    pub baseline: Arc<Baseline>,
+    /// Whether [`Trials::add_controls`] has run.
+    pub has_controls: bool,
+}
+
+pub(super) struct Trials<'a, 'run> {
+    pub column: &'a ColumnRun<'run>,
+    pub worker: Worker<'a, 'run>,
+    pub options: &'a FaultOptions,
+}
+
+impl Trials<'_, '_> {
+    async fn run(&mut self, job: &Job, aim: Aim) -> Result<(RowResult, Seen), Fault> {
+        let seen = Arc::default();
+        let trial = Trial { body: job.test.body.clone(), aim, seen: Arc::clone(&seen) };
+        let test = Test { body: Arc::new(trial), exclusive: false, ..Test::clone(&job.test) };
+        self.worker.run(&RefCell::new(Queue::new(vec![job.trial(test)], 1, false))).await?;
+        let row = match self.column.trial_outcome.take() {
+            Some(Ok(mut rows)) => rows.pop(),
+            Some(Err(not_passed)) => Some(RowResult::new(&job.test.name, Err(not_passed), Duration::ZERO)),
+            None => None,
+        };
+        Ok((row.ok_or_else(|| Fault::bug("a trial has no result"))?, std::mem::take(&mut *seen.lock())))
+    }
+
+    async fn clean(&mut self, job: &Job, aim: Aim) -> Result<Result<Observation, NotPassed>, Fault> {
+        let (row, seen) = self.run(job, aim).await?;
+        Ok(match row.outcome {
+            Ok(()) => Ok(seen.observation.unwrap_or_default()),
+            Err(NotPassed::Failed(failure)) => {
+                Err(unproven(&format!("the test is not stable: a clean run failed: {}", failure.message)))
+            }
+            Err(other) => Err(other),
+        })
+    }
+
+    pub async fn clean_pair(&mut self, job: &Job) -> Result<Result<[Observation; 2], NotPassed>, Fault> {
+        if self.column.has_reported(job) && !self.column.has_status(job, Status::Passed) {
+            return Ok(Err(unproven("the test does not pass cleanly, so nothing was injected")));
+        }
+        let aim = || Aim::Clean { wait: Duration::ZERO, is_slow: false };
+        Ok(match self.clean(job, aim()).await? {
+            Ok(first) => self.clean(job, aim()).await?.map(|second| [first, second]),
+            Err(not_passed) => Err(not_passed),
+        })
+    }
+
+    /// What looks like a fault's doing may be what the controller does anyway, given that much time, or after any delay.
+    async fn add_controls(&mut self, target: &mut Target<'_>) -> Result<Result<(), NotPassed>, Fault> {
+        let (wait, baseline) = (self.options.timeout, Arc::make_mut(&mut target.baseline));
+        match self.clean(target.job, Aim::Clean { wait, is_slow: false }).await? {
+            Ok(patient) => baseline.add(patient),
+            Err(not_passed) => return Ok(Err(not_passed)),
+        }
+        // If the delays fail the test's own steps, they excuse nothing.
+        baseline.slow = self.clean(target.job, Aim::Clean { wait, is_slow: true }).await?.ok();
+        target.has_controls = true;
+        Ok(Ok(()))
+    }
+
+    /// Runs the fault until [`decide`] has seen enough.
+    pub async fn judge(&mut self, target: &mut Target<'_>, fault: &Injection) -> Result<Cell, Fault> {
+        let (job, column, timeout) = (target.job, self.column, self.options.timeout);
+        let cell = |row: &RowResult| cell(column, job, Some(fault), row.clone());
+        let skipped = |not_passed| cell(&RowResult::new(&job.test.name, Err(not_passed), Duration::ZERO));
+        let (mut rows, mut attempts) = (Vec::new(), Vec::new());
+        loop {
+            let aim = Aim::Inject { fault: fault.clone(), baseline: target.baseline.clone(), timeout };
+            let (mut row, Seen { observation, story }) = self.run(job, aim).await?;
+            if let Some(observation) = observation.filter(|_| row.has_failed()) {
+                if !target.has_controls
+                    && let Err(not_passed) = self.add_controls(target).await?
+                {
+                    return Ok(skipped(not_passed));
+                }
+                match (target.baseline.judge(&observation), &mut row.outcome) {
+                    (Outcome::AsIfSlow(differences), _) if !attempts.contains(&Attempt::Failed) => {
+                        let differences = first_few(&differences, "; ");
+                        let reason = format!(
+                            "the test is not stable: with slow answers and no fault it ends the same: {differences}"
+                        );
+                        return Ok(skipped(unproven(&reason)));
+                    }
+                    (Outcome::Harmed(differences), Err(NotPassed::Failed(failure))) => {
+                        failure.message = first_few(&differences, ";\n");
+                    }
+                    (_, outcome) => *outcome = Ok(()),
+                }
+            }
+            if let (Err(NotPassed::Failed(failure)), Some(story)) = (&mut row.outcome, &story) {
+                failure.message = format!("{story}; {}", failure.message);
+                // Hints about the cluster's limits would be wrong, since the test passes there.
+                failure.hints.clear();
+            }
+            attempts.push(match &row.outcome {
+                Err(NotPassed::Fault(_)) => Attempt::Broke,
+                Ok(()) if story.is_some() => Attempt::Passed,
+                Err(NotPassed::Failed(_)) if story.is_some() => Attempt::Failed,
+                _ => Attempt::NeverFired,
+            });
+            rows.push(row);
+            let last = |wanted| {
+                attempts
+                    .iter()
+                    .zip(&rows)
+                    .rfind(|(attempt, _)| **attempt == wanted)
+                    .map(|(_, row)| cell(row))
+            };
+            let decided = match decide(&attempts) {
+                None => continue,
+                Some(Decision::Is(Attempt::NeverFired)) => None,
+                Some(Decision::Is(attempt)) => last(attempt),
+                Some(Decision::Flaky) => last(Attempt::Passed).zip(last(Attempt::Failed)).map(|(mut pass, failure)| {
+                    pass.add_earlier_attempt(&failure);
+                    pass
+                }),
+            };
+            return Ok(decided
+                .unwrap_or_else(|| skipped(unproven("the fault did not fire, or not often enough for a verdict"))));
+        }
+    }
+}
+
+pub(super) fn unproven(reason: &str) -> NotPassed {
+    NotPassed::Skipped(Rule::NotExercised.skip(reason))
+}
+
+pub(super) fn cell(column: &ColumnRun<'_>, job: &Job, fault: Option<&Injection>, row: RowResult) -> Cell {
+    verdict::of_fault(job, fault, &column.column(), column.planned.capabilities(&job.suite), row)
+}
