@@ -132,6 +132,7 @@ pub(super) fn group_problems(results: &Results, most: usize) -> (Vec<Vec<&Cell>>
     let alike = |a: &Cell, b: &Cell| match a.status {
         _ if a.status != b.status => false,
         Status::Error => a.column == b.column && a.message == b.message,
+        _ if a.column.profile != b.column.profile && a.message != b.message => false,
         _ => (&a.suite, &a.test, line(a)) == (&b.suite, &b.test, line(b)) && is_removal(a) == is_removal(b),
     };
     let mut left: Vec<&Cell> = results.results.iter().filter(|cell| cell.status.needs_attention()).collect();
@@ -168,6 +169,16 @@ mod tests {
         for part in ["| found\n", "| … 15 more lines\n", "| to equal\n        | wanted\n"] {
             assert!(text.contains(part), "{text}");
         }
+    }
+
+    #[test]
+    fn one_profiles_refusal_does_not_stand_for_anothers() {
+        let mut results = grid(&["1.32.0", "1.33.0", "1.34.0"], &[("a", "FFF")]);
+        for (cell, name) in results.results.iter_mut().zip(["openshift", "restricted", "restricted"]) {
+            cell.column.profile = Some(crate::model::ProfileId { name: name.into(), label: name.into() });
+            cell.message = Some(format!("refused by {name} on {}", cell.column.version));
+        }
+        assert_eq!(Vec::from_iter(group_problems(&results, 10).0.iter().map(Vec::len)), [1, 2]);
     }
 
     #[test]

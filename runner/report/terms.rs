@@ -97,11 +97,13 @@ impl Terms {
                 format!("The upgrade from {from} to {to} {} on", if works { "works" } else { "fails" })
             }
             SURVIVES => format!("{subject} {} the cluster's upgrade", verb(terms)),
-            _ if terms.is_about_passing() => format!(
-                "{subject} {} every {} on",
-                verb(terms),
-                if terms == SCENARIOS { terms.row } else { CHECKS.row }
-            ),
+            _ if terms.is_about_passing() => {
+                let row = if terms == SCENARIOS { terms.row } else { CHECKS.row };
+                match works {
+                    true => format!("{subject} passes every {row} on"),
+                    false => format!("{subject} {} some {row}s on", if plural { "fail" } else { "fails" }),
+                }
+            }
             _ => format!("{subject} {} on", verb(terms)),
         }
     }

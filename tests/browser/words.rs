@@ -27,11 +27,7 @@ async fn upgrades_scenarios_faults_and_cells_with_no_plain_verdict_say_what_happ
             "The upgrade from git:v1 to s fails on 1.22.",
             "does not upgrade",
         ),
-        (
-            one_row("failed", &none, &json!({"scenario": "reapply"})),
-            "s does not pass every scenario on 1.22.",
-            "does not pass",
-        ),
+        (one_row("failed", &none, &json!({"scenario": "reapply"})), "s fails some scenarios on 1.22.", "does not pass"),
         (
             one_row("failed", &json!({"name": "s (faults)", "faults": true}), &fault),
             "does not recover from some faults on 1.22.",
@@ -74,6 +70,8 @@ async fn the_cause_comes_first_fits_a_phone_and_a_search_shows_its_match() {
     let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": false});
     browser.devtools("Emulation.setDeviceMetricsOverride", phone).await;
     let url = page::write(dir.path(), &results, None);
+    browser.open(&url).await;
+    assert_eq!(browser.value(&text_of(".why")).await, "undefined field 'continue', in spec.rule");
     browser.open(&format!("{url}?text=compilation")).await;
     assert_eq!(browser.value("document.querySelector('.why mark').previousSibling.length < 60").await, true);
     browser.click("section td.failed").await;
