@@ -72,16 +72,17 @@ impl PublishFlags {
         let tally = Tally::of(&results.results);
         let regressed = comparison.is_some_and(|comparison| !comparison.regressions.is_empty());
         let untested = results.untested_inputs();
-        Ok(match (self.fail_on, Exit::of(&tally)) {
-            (FailOn::Never, _) => Exit::Success,
+        let exit = match (self.fail_on, Exit::of(&tally)) {
+            (FailOn::Never, _) => return Ok(Exit::Success),
             _ if untested.iter().any(|cell| cell.rule == Some(Rule::UnusableInput)) => Exit::BadInput,
             (FailOn::Failures, Exit::Success) if !untested.is_empty() => Exit::NothingRan,
-            (_, Exit::Success) if results.lacks_faults() => Exit::NothingRan,
+
             (FailOn::Regressions, _) if regressed && !tally.has(Status::Error) => Exit::TestsFailed,
             (FailOn::Regressions, Exit::TestsFailed) => Exit::Success,
             // A shard may be empty. Only the merged results show whether nothing ran.
             (_, Exit::NothingRan) if results.shard.is_some() => Exit::Success,
             (_, exit) => exit,
-        })
+        };
+        Ok(if matches!(exit, Exit::Success) && results.lacks_faults() { Exit::NothingRan } else { exit })
     }
 }

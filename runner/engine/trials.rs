@@ -52,9 +52,7 @@ impl Trials<'_, '_> {
         let (row, seen) = self.run(job, aim).await?;
         Ok(match row.outcome {
             Ok(()) => Ok(seen.observation.unwrap_or_default()),
-            Err(NotPassed::Failed(failure)) => {
-                Err(unproven(&format!("the test is not stable: a clean run failed: {}", failure.message)))
-            }
+            Err(NotPassed::Failed(failure)) => Err(unstable(&format!("a clean run failed: {}", failure.message))),
             Err(other) => Err(other),
         })
     }
@@ -77,8 +75,11 @@ impl Trials<'_, '_> {
             Ok(patient) => baseline.add(patient),
             Err(not_passed) => return Ok(Err(not_passed)),
         }
-        // If the delays fail the test's own steps, they excuse nothing.
-        baseline.slow = self.clean(target.job, Aim::Clean { wait, is_slow: true }).await?.ok();
+        baseline.slow = match self.clean(target.job, Aim::Clean { wait, is_slow: true }).await? {
+            Err(fault @ NotPassed::Fault(_)) => return Ok(Err(fault)),
+            // If the delays fail the test's own steps, they excuse nothing.
+            slow => slow.ok(),
+        };
         target.has_controls = true;
         Ok(Ok(()))
     }
@@ -101,12 +102,14 @@ impl Trials<'_, '_> {
                 match (target.baseline.judge(&observation), &mut row.outcome) {
                     (Outcome::AsIfSlow(differences), _) if !attempts.contains(&Attempt::Failed) => {
                         let differences = first_few(&differences, "; ");
-                        let reason = format!(
-                            "the test is not stable: with slow answers and no fault it ends the same: {differences}"
-                        );
-                        return Ok(skipped(unproven(&reason)));
+                        return Ok(skipped(unstable(&format!(
+                            "with slow answers and no fault it ends the same: {differences}"
+                        ))));
                     }
-                    (Outcome::Harmed(differences), Err(NotPassed::Failed(failure))) => {
+                    (
+                        Outcome::Harmed(differences) | Outcome::AsIfSlow(differences),
+                        Err(NotPassed::Failed(failure)),
+                    ) => {
                         failure.message = first_few(&differences, ";\n");
                     }
                     (_, outcome) => *outcome = Ok(()),
@@ -144,6 +147,10 @@ impl Trials<'_, '_> {
                 .unwrap_or_else(|| skipped(unproven("the fault did not fire, or not often enough for a verdict"))));
         }
     }
+}
+
+fn unstable(how: &str) -> NotPassed {
+    NotPassed::Skipped(Rule::Unstable.skip(format!("the test is not stable: {how}")))
 }
 
 pub(super) fn unproven(reason: &str) -> NotPassed {

@@ -35,7 +35,7 @@ pub enum Outcome {
     AsIfClean,
     /// It differs from clean runs as the slow one does, so that the fault may not be the cause.
     AsIfSlow(Vec<String>),
-    /// Without what the slow run explains.
+    /// What the slow run shares comes last.
     Harmed(Vec<String>),
 }
 
@@ -60,7 +60,11 @@ impl Baseline {
         match [self.differences(faulty), with_slow.differences(faulty)] {
             [all, _] if all.is_empty() => Outcome::AsIfClean,
             [all, rest] if rest.is_empty() => Outcome::AsIfSlow(all),
-            [_, rest] => Outcome::Harmed(rest),
+            [mut all, _] => {
+                let shared = self.slow.as_ref().map(|slow| self.differences(slow)).unwrap_or_default();
+                all.sort_by_key(|difference| shared.contains(difference));
+                Outcome::Harmed(all)
+            }
         }
     }
 
@@ -196,11 +200,8 @@ impl Baseline {
 
 /// The top-level field or list item around `path` of which `fields` has nothing, so that it is told once.
 fn absent_part<'a>(fields: &Fields, path: &'a str) -> Option<&'a str> {
-    let ends = path
-        .find('.')
-        .into_iter()
-        .chain(path.match_indices("].").map(|(index, _)| index + 1))
-        .sorted();
+    let top = path.find(['.', '[']).filter(|end| path.split_at(*end).1.starts_with('.'));
+    let ends = top.into_iter().chain(path.match_indices("].").map(|(index, _)| index + 1));
     ends.map(|end| path.split_at(end).0)
         .find(|part| !fields.keys().any(|other| other.starts_with(&format!("{part}."))))
 }
@@ -275,10 +276,17 @@ mod tests {
             baseline.differences(&run(json!({"size": 3}), &["Zone z"])),
             ["in Widget/a, status.conditions[Ready] is missing"]
         );
-        baseline.slow = Some(run(Value::Null, &["Zone z"]));
-        assert_eq!(baseline.judge(&both), Outcome::Harmed(vec![no_zone]));
-        assert_eq!(baseline.judge(&run(Value::Null, &["Zone z"])), Outcome::AsIfSlow(vec![no_status]));
+        baseline.slow = Some(run(ready(), &[]));
+        assert_eq!(baseline.judge(&both), Outcome::Harmed(vec![no_status, no_zone.clone()]));
+        assert_eq!(baseline.judge(&run(ready(), &[])), Outcome::AsIfSlow(vec![no_zone]));
         assert_eq!(baseline.judge(&run(ready(), &["Zone z"])), Outcome::AsIfClean);
+    }
+
+    #[test]
+    fn a_missing_item_is_told_by_its_whole_name() {
+        let hooks = |hooks: Value| state(&[("Hooks a", json!({"webhooks": hooks}))]);
+        let clean = [0, 1].map(|_| hooks(json!([{"name": "w.kb.io", "timeoutSeconds": 3}])));
+        assert_eq!(differences(clean, hooks(json!([]))), "in Hooks/a, webhooks[w.kb.io] is missing");
     }
 
     #[test]

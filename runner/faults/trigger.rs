@@ -29,16 +29,17 @@ impl Trigger {
         Self { fault: fault.clone(), object, earlier: own.unwrap_or(earlier) }
     }
 
-    /// Whether this would be the one, if it changes something.
-    pub fn is_due(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
+    /// Whether this may be the one, if it changes something. A body in YAML or CBOR does not tell its name beforehand.
+    pub fn may_be_due(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
+        let object = self.object.as_ref().filter(|_| object.name == "*").unwrap_or(object);
         self.earlier == 0 && self.counts(verb, resource, object)
     }
 
     /// Gives whether this was the one.
     pub fn note(&mut self, Change { verb, resource, object, .. }: &Change) -> bool {
-        let is_due = self.is_due(*verb, resource, object);
-        self.earlier = self.earlier.saturating_sub(self.counts(*verb, resource, object).into());
-        is_due
+        let (counts, earlier) = (self.counts(*verb, resource, object), self.earlier);
+        self.earlier = earlier.saturating_sub(counts.into());
+        counts && earlier == 0
     }
 
     fn counts(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
@@ -67,6 +68,14 @@ mod tests {
     fn a_fault_follows_its_object_when_the_order_changes() {
         let runs = ["a b a c", "c a a b", "b c a a"];
         assert_eq!([1, 2, 3, 4, 5].map(|occurrence| hit(occurrence, runs)), [Some(2), Some(0), Some(3), Some(1), None]);
+    }
+
+    #[test]
+    fn before_a_write_its_own_name_or_none_makes_the_fault_due() {
+        let clean = Traffic::of(&["create a 1", "create b 2"]);
+        let trigger = Trigger::of(&"throttle:create:pods:2".parse::<InjectionSpec>().unwrap().0, [&clean; 2]);
+        let is_due = |name| trigger.may_be_due(WriteVerb::Create, "pods", &ObjectName::new("pods", None, name, None));
+        assert_eq!(["a", "b", "b-*", "*"].map(is_due), [false, true, false, true]);
     }
 
     #[test]

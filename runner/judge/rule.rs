@@ -25,6 +25,7 @@ pub enum Rule {
     NoProfile,
     SharedCluster,
     NotExercised,
+    Unstable,
     NotRun,
     NothingToTest,
     UnusableInput,
@@ -60,6 +61,7 @@ impl Rule {
             | Self::NoProfile
             | Self::SharedCluster
             | Self::NotExercised
+            | Self::Unstable
             | Self::NotRun
             | Self::NothingToTest
             | Self::UnusableInput

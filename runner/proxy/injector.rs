@@ -171,7 +171,7 @@ impl Injector {
         let due = state
             .armed
             .as_ref()
-            .filter(|armed| armed.is_due(*verb, &target.resource, &target.object(&unseen)));
+            .filter(|armed| armed.may_be_due(*verb, &target.resource, &target.object(&unseen)));
         let due = due.map(|armed| armed.fault.kind).filter(|kind| *kind != InjectionKind::Expire);
         Attempt { due, known_revision: state.revision.max(write.precondition.unwrap_or(0)) }
     }

@@ -63,6 +63,11 @@ impl Headline {
         };
         headline.notes.extend(failures_by_kind(&failing, results, headline.is_about_changes()));
         headline.notes.extend(what_still_works(&sections, &failing, results));
+        headline.notes.extend(
+            results
+                .has_unstable_tests()
+                .then(|| "Some tests are too unstable to judge their faults.".into()),
+        );
         headline.add_limits_and_notes(&scores, Terms::of(&sections), &failing);
         headline
     }
@@ -179,6 +184,7 @@ fn working(results: &Results, sections: &[Section<'_>], skips: Option<Skips>) ->
         _ => Terms::claim(&sections.iter().collect_vec(), true),
     };
     let is_weak = leaves_inputs_out
+        || results.has_unstable_tests()
         || sections.iter().any(|section| section.is_follow_up() && !has_verdicts(section))
         || working.iter().any(|score| score.pods_blocked > 0)
         || skips.is_some_and(Skips::are_half_or_more);

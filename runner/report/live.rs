@@ -125,7 +125,7 @@ impl Screen {
     }
 
     fn say_fault_finished(&self, Cell { column, status, test, fault, rule, message, .. }: &Cell) {
-        if let (Some(Rule::NotExercised | Rule::NothingToTest), Some(reason)) = (rule, message) {
+        if let (Some(Rule::NotExercised | Rule::Unstable | Rule::NothingToTest), Some(reason)) = (rule, message) {
             self.say(&format!("{column}: {}: {}", one_line(test), one_line(reason)));
         }
         let (Some(bar), Some(_)) = (&self.cells, fault) else { return };

@@ -286,10 +286,15 @@ impl Results {
         suite.is_some_and(|suite| suite.tests.iter().any(|test| test.name == cell.test))
     }
 
-    /// Whether faults were asked for, and none got a verdict.
+    /// Whether faults were asked for, and none got a verdict or some test was too unstable for one.
     pub fn lacks_faults(&self) -> bool {
         let is_judged = |cell: &Cell| cell.fault.is_some() && cell.status != Status::Skipped;
-        self.shard.is_none() && self.suites.iter().any(|suite| suite.faults) && !self.results.iter().any(is_judged)
+        let has_none = self.suites.iter().any(|suite| suite.faults) && !self.results.iter().any(is_judged);
+        self.shard.is_none() && (has_none || self.has_unstable_tests())
+    }
+
+    pub fn has_unstable_tests(&self) -> bool {
+        self.results.iter().any(|cell| cell.rule == Some(Rule::Unstable))
     }
 
     pub fn logs(&self, column: &Column) -> Option<&str> {

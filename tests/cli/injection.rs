@@ -153,14 +153,21 @@ fn a_write_that_changes_nothing_does_not_take_the_fault_and_a_slow_restart_is_wa
 
 #[test]
 #[ignore = "slow"]
-fn an_end_that_slow_answers_alone_bring_about_is_not_laid_to_the_fault() {
+fn an_end_that_slow_answers_alone_bring_about_is_neither_laid_to_the_fault_nor_a_success() {
     let project = project();
     let maps = ["store", "a", "b", "c", "d", "e"]
         .map(|name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"));
     project.write("maps.yaml", maps.map(|map| format!("---\n{map}\n")).concat());
     let in_time = r#"began=$(date +%s); kubectl -n "$namespace" create --validate=false -f maps.yaml && [ $(($(date +%s) - began)) -lt 3 ]"#;
     project.script("controller", &CONTROLLER.replace(r#"kubectl -n "$namespace" create configmap store"#, in_time));
-    project.run(&["run", "--fault=crash:create:configmaps:1"]).exits(4);
+    project
+        .run(&["run", "--fault=crash:create:configmaps:1", "--fault=crash:create:configmaps:7"])
+        .exits(4)
+        .says("too unstable");
+    assert_eq!(project.statuses(), ["passed", "skipped", "passed"]);
+    project
+        .run(&["report", "results", "--out=again", "--baseline=results", "--fail-on=regressions"])
+        .exits(4);
     let expected =
         "the test is not stable: with slow answers and no fault it ends the same: ConfigMap/receipt is missing";
     assert_eq!(project.cells()[1].message(), expected);

@@ -87,6 +87,14 @@ fn verify_adds_what_is_denied_and_says_whether_the_tests_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn verify_reads_results_that_have_faults() {
+    let project = project(NEWEST);
+    project.run(&["run", "--fault=crash:delete:pods"]).exits(4);
+    assert!(project.run(&["rbac", "--verify"]).exits(0).stdout.contains("# Verified"));
+}
+
+#[test]
 fn verify_counts_a_call_that_only_a_later_binding_allowed() {
     let suite = r#"name: s
 tests:
