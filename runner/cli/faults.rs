@@ -19,7 +19,7 @@ pub(super) struct FaultFlags {
     /// The most faults for each test and column [default: 100]
     #[arg(long, value_name = "N")]
     fault_budget: Option<usize>,
-    /// How long a controller has, after a test with a fault, to reach the clean end state [default: 20s]
+    /// How long a controller has, after a test with a fault, to reach the clean end state [default: 45s]
     #[arg(long, value_name = "TIME")]
     fault_timeout: Option<Timeout>,
 }

@@ -35,7 +35,8 @@ pub struct Chosen {
 }
 
 impl FaultOptions {
-    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+    /// Outlasts the 30 seconds for which many controllers wait on a Pod that does not answer.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(45);
 
     /// `marked` are the test's known failures, which are tried so that a fix shows.
     pub fn choose(&self, clean: [&Traffic; 2], marked: &[Injection]) -> Chosen {

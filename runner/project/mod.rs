@@ -59,7 +59,7 @@ pub struct MatrixFile {
     pub fault: OneOrMany<InjectionSpec>,
     /// The most faults for each test and column. Default: 100.
     pub fault_budget: Option<usize>,
-    /// How long a controller has, after a test with a fault, to reach the clean end state. Default: 20s.
+    /// How long a controller has, after a test with a fault, to reach the clean end state. Default: 45s.
     pub fault_timeout: Option<Timeout>,
     /// Your own test commands.
     #[serde(default)]
