@@ -90,3 +90,17 @@ fn a_mark_for_the_install_excuses_no_scenario_and_a_scenario_is_reused_by_itself
 
     project.run(&["check", "--lifecycle=rendre"]).exits(2).says("did you mean `render`?");
 }
+
+#[test]
+fn an_input_whose_pods_are_refused_passes_no_scenario() {
+    let project = Project::new();
+    let pod = "{restartPolicy: Never, serviceAccountName: missing, containers: [{name: a, image: a}]}";
+    let spec = format!("{{schedule: '0 0 1 1 *', jobTemplate: {{spec: {{template: {{spec: {pod}}}}}}}}}");
+    project.chart("chart", &format!("apiVersion: batch/v1\nkind: CronJob\nmetadata:\n  name: a\nspec: {spec}"));
+    project
+        .run(&["check", "chart", "--lifecycle=reapply,second,uninstall", "--versions", NEWEST])
+        .exits(1);
+    let scenarios = project.cells().into_iter().filter(|cell| cell.scenario.is_some());
+    let found = scenarios.map(|cell| (cell.message().contains("its Pods do not start"), cell.status));
+    assert_eq!(Vec::from_iter(found), vec![(true, "skipped".to_owned()); 3]);
+}

@@ -60,7 +60,7 @@ async fn uninstall(package: &Package, installer: &mut Installer<'_>) -> Outcome 
     let mut notes = installer.uninstall(package, &first).await?;
     let mut again = installer.install(package).await?;
     if again.refusal.is_none() {
-        installer.check_pod_startup(&mut again.rows).await?;
+        installer.check_pods(&mut again.rows).await?;
     }
     require_success(&again, "it cannot be installed again")?;
     let started_before =
@@ -82,7 +82,7 @@ async fn first_install(
 ) -> Result<Installation, NotPassed> {
     let mut installation = installer.install(package).await?;
     if installation.first_problem().is_none() {
-        installer.check_pod_startup(&mut installation.rows).await?;
+        installer.check_pods(&mut installation.rows).await?;
     }
     if let Some(problem) = installation.first_problem() {
         return Err(nothing_to_test(context, problem));

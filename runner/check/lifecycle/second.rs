@@ -29,7 +29,7 @@ pub(super) async fn run(package: &Package, installer: &mut Installer<'_>) -> Out
         require_none(&format!("{COLLIDES}, since metadata.name is the same in both"), &shared)?;
     }
     require_success(&second, COLLIDES)?;
-    installer.check_pod_startup(&mut second.rows).await?;
+    installer.check_pods(&mut second.rows).await?;
     require_success(&second, COLLIDES)?;
     let mut stuck = unschedulable(installer, &second).await?;
     for (alone, _) in stuck_alone {

@@ -39,14 +39,15 @@ impl Installer<'_> {
     /// Runs the stages, for an input that is under test and not just a prerequisite.
     pub async fn run_stages(&mut self, Installation { refusal, rows, .. }: &mut Installation) -> Result<(), Fault> {
         if refusal.is_none() {
-            self.check_pod_admission(rows).await?;
-            self.check_pod_startup(rows).await?;
+            self.check_pods(rows).await?;
             self.check_backends(rows).await?;
         }
         self.check_unrun_hooks(rows).await
     }
 
-    pub async fn check_pod_startup(&self, rows: &mut [Row]) -> Result<(), Fault> {
+    /// Whether the Pods are admitted, and whether they start.
+    pub async fn check_pods(&self, rows: &mut [Row]) -> Result<(), Fault> {
+        self.check_pod_admission(rows).await?;
         let startup = self.pod_startup(rows, self.options.wait).await?;
         let workloads = rows.iter_mut().filter(|row| row.is_installed_workload());
         workloads.zip(startup).for_each(|(row, evidence)| self.apply_evidence(row, evidence));
