@@ -49,6 +49,11 @@ async fn upgrades_scenarios_faults_and_cells_with_no_plain_verdict_say_what_happ
         assert_eq!(browser.copied_by("#copy-rerun").await, "kubematrix run --versions 1.22.4");
     }
 
+    let mut results = page::results(&[("a", ["error", "failed", "passed"])]);
+    results["results"][1]["message"] = json!("the real cause");
+    browser.open(&page::write(dir.path(), &results, None)).await;
+    assert_eq!(browser.value(&text_of(".why")).await, "the real cause");
+
     let mut results = one_row("failed", &none, &none);
     let profile = json!({"version": "1.21.2", "profile": "gke", "profileLabel": "like GKE"});
     json_patch::merge(&mut results["clusters"][1], &profile);

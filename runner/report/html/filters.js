@@ -63,7 +63,8 @@ function match(row, { words, columns, pair, only }) {
   const isTold = (text) => found.some((one) => one?.cause && one.message === text && unnamed.every((word) => has(one.cause, word)));
   const hits = said.filter((text) => !isTold(text) && unnamed.some((word) => has(text, word)));
   const why = [...(changed?.why ?? []), ...(only.warns.checked ? warnings : []), ...hits];
-  const trouble = found[cells.findIndex((cell) => cell.matches(".failed, .error, .flaky"))];
+  const firsts = [".failed", ".error", ".flaky"].map((status) => cells.findIndex((cell) => cell.matches(status)));
+  const trouble = found[firsts.find((index) => index >= 0)];
   if (!why.length && !changed) why.push((trouble?.cause ?? trouble?.message)?.split("\n")[0]);
   return { changed, why: [...new Set(why.filter(Boolean))] };
 }
