@@ -14,7 +14,7 @@ Exit codes:
   1  a test failed, or passed where it was marked a known failure
   2  bad usage or input
   3  a download or a cluster failed
-  4  nothing ran, or an input could not be tested
+  4  nothing ran, an input could not be tested, or a test was too unstable for faults
   129, 130, 143  interrupted; the reports are still written";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -76,7 +76,6 @@ impl PublishFlags {
             (FailOn::Never, _) => return Ok(Exit::Success),
             _ if untested.iter().any(|cell| cell.rule == Some(Rule::UnusableInput)) => Exit::BadInput,
             (FailOn::Failures, Exit::Success) if !untested.is_empty() => Exit::NothingRan,
-
             (FailOn::Regressions, _) if regressed && !tally.has(Status::Error) => Exit::TestsFailed,
             (FailOn::Regressions, Exit::TestsFailed) => Exit::Success,
             // A shard may be empty. Only the merged results show whether nothing ran.

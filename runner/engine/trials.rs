@@ -58,6 +58,9 @@ impl Trials<'_, '_> {
     }
 
     pub async fn clean_pair(&mut self, job: &Job) -> Result<Result<[Observation; 2], NotPassed>, Fault> {
+        if self.column.has_status(job, Status::Flaky) {
+            return Ok(Err(unstable("it passed only on a retry, so nothing was injected")));
+        }
         if self.column.has_reported(job) && !self.column.has_status(job, Status::Passed) {
             return Ok(Err(unproven("the test does not pass cleanly, so nothing was injected")));
         }
@@ -84,68 +87,78 @@ impl Trials<'_, '_> {
         Ok(Ok(()))
     }
 
-    /// Runs the fault until [`decide`] has seen enough.
-    pub async fn judge(&mut self, target: &mut Target<'_>, fault: &Injection) -> Result<Cell, Fault> {
-        let (job, column, timeout) = (target.job, self.column, self.options.timeout);
-        let cell = |row: &RowResult| cell(column, job, Some(fault), row.clone());
-        let skipped = |not_passed| cell(&RowResult::new(&job.test.name, Err(not_passed), Duration::ZERO));
-        let (mut rows, mut attempts) = (Vec::new(), Vec::new());
-        loop {
-            let aim = Aim::Inject { fault: fault.clone(), baseline: target.baseline.clone(), timeout };
-            let (mut row, Seen { observation, story }) = self.run(job, aim).await?;
-            if let Some(observation) = observation.filter(|_| row.has_failed()) {
-                if !target.has_controls
-                    && let Err(not_passed) = self.add_controls(target).await?
-                {
-                    return Ok(skipped(not_passed));
-                }
-                match (target.baseline.judge(&observation), &mut row.outcome) {
-                    (Outcome::AsIfSlow(differences), _) if !attempts.contains(&Attempt::Failed) => {
-                        let differences = first_few(&differences, "; ");
-                        return Ok(skipped(unstable(&format!(
-                            "with slow answers and no fault it ends the same: {differences}"
-                        ))));
-                    }
-                    (
-                        Outcome::Harmed(differences) | Outcome::AsIfSlow(differences),
-                        Err(NotPassed::Failed(failure)),
-                    ) => {
-                        failure.message = first_few(&differences, ";\n");
-                    }
-                    (_, outcome) => *outcome = Ok(()),
+    /// One run with the fault. The inner `Err` says why no run can give a verdict.
+    async fn attempt(
+        &mut self,
+        target: &mut Target<'_>,
+        fault: &Injection,
+    ) -> Result<Result<(Attempt, RowResult), NotPassed>, Fault> {
+        let aim =
+            Aim::Inject { fault: fault.clone(), baseline: target.baseline.clone(), timeout: self.options.timeout };
+        let (mut row, Seen { observation, story }) = self.run(target.job, aim).await?;
+        if let (Some(observation), Err(NotPassed::Failed(failure))) = (observation, &mut row.outcome) {
+            if !target.has_controls
+                && let Err(not_passed) = self.add_controls(target).await?
+            {
+                return Ok(Err(not_passed));
+            }
+            match target.baseline.judge(&observation) {
+                Outcome::AsIfClean => row.outcome = Ok(()),
+                Outcome::Harmed(differences) => failure.message = first_few(&differences, ";\n"),
+                Outcome::AsIfSlow(differences) => {
+                    let differences = first_few(&differences, "; ");
+                    let how = format!("with slow answers and no fault it ends the same: {differences}");
+                    return Ok(Ok((Attempt::AsIfSlow, RowResult { outcome: Err(unstable(&how)), ..row })));
                 }
             }
-            if let (Err(NotPassed::Failed(failure)), Some(story)) = (&mut row.outcome, &story) {
+        }
+        let attempt = match (&mut row.outcome, story) {
+            (Err(NotPassed::Fault(_)), _) => Attempt::Broke,
+            (Ok(()), Some(_)) => Attempt::Passed,
+            (Err(NotPassed::Failed(failure)), Some(story)) => {
                 failure.message = format!("{story}; {}", failure.message);
                 // Hints about the cluster's limits would be wrong, since the test passes there.
                 failure.hints.clear();
+                Attempt::Failed
             }
-            attempts.push(match &row.outcome {
-                Err(NotPassed::Fault(_)) => Attempt::Broke,
-                Ok(()) if story.is_some() => Attempt::Passed,
-                Err(NotPassed::Failed(_)) if story.is_some() => Attempt::Failed,
-                _ => Attempt::NeverFired,
-            });
+            _ => Attempt::NeverFired,
+        };
+        Ok(Ok((attempt, row)))
+    }
+
+    /// Runs the fault until [`decide`] has seen enough.
+    pub async fn judge(&mut self, target: &mut Target<'_>, fault: &Injection) -> Result<Cell, Fault> {
+        let (job, column) = (target.job, self.column);
+        let cell = |row: &RowResult| cell(column, job, Some(fault), row.clone());
+        let skipped = |not_passed| cell(&RowResult::new(&job.test.name, Err(not_passed), Duration::ZERO));
+        let (mut attempts, mut rows) = (Vec::new(), Vec::new());
+        let decision = loop {
+            let (attempt, row) = match self.attempt(target, fault).await? {
+                Ok(ended) => ended,
+                Err(not_passed) => return Ok(skipped(not_passed)),
+            };
+            attempts.push(attempt);
             rows.push(row);
-            let last = |wanted| {
-                attempts
-                    .iter()
-                    .zip(&rows)
-                    .rfind(|(attempt, _)| **attempt == wanted)
-                    .map(|(_, row)| cell(row))
-            };
-            let decided = match decide(&attempts) {
-                None => continue,
-                Some(Decision::Is(Attempt::NeverFired)) => None,
-                Some(Decision::Is(attempt)) => last(attempt),
-                Some(Decision::Flaky) => last(Attempt::Passed).zip(last(Attempt::Failed)).map(|(mut pass, failure)| {
-                    pass.add_earlier_attempt(&failure);
-                    pass
-                }),
-            };
-            return Ok(decided
-                .unwrap_or_else(|| skipped(unproven("the fault did not fire, or not often enough for a verdict"))));
-        }
+            if let Some(decision) = decide(&attempts) {
+                break decision;
+            }
+        };
+        let last = |wanted| {
+            attempts
+                .iter()
+                .zip(&rows)
+                .rfind(|(attempt, _)| **attempt == wanted)
+                .map(|(_, row)| cell(row))
+        };
+        let decided = match decision {
+            Decision::Is(Attempt::NeverFired) => None,
+            Decision::Is(attempt) => last(attempt),
+            Decision::Flaky => last(Attempt::Passed).zip(last(Attempt::Failed)).map(|(mut pass, failure)| {
+                pass.add_earlier_attempt(&failure);
+                pass
+            }),
+        };
+        Ok(decided.unwrap_or_else(|| skipped(unproven("the fault did not fire, or not often enough for a verdict"))))
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Baseline {
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     AsIfClean,
-    /// It differs from clean runs as the slow one does, so that the fault may not be the cause.
+    /// It differs from clean runs only as the slow one does, so that the fault may not be the cause.
     AsIfSlow(Vec<String>),
     /// What the slow run shares comes last.
     Harmed(Vec<String>),
@@ -57,14 +57,13 @@ impl Baseline {
     pub fn judge(&self, faulty: &Observation) -> Outcome {
         let mut with_slow = self.clone();
         with_slow.clean.extend(self.slow.clone());
-        match [self.differences(faulty), with_slow.differences(faulty)] {
-            [all, _] if all.is_empty() => Outcome::AsIfClean,
-            [all, rest] if rest.is_empty() => Outcome::AsIfSlow(all),
-            [mut all, _] => {
-                let shared = self.slow.as_ref().map(|slow| self.differences(slow)).unwrap_or_default();
-                all.sort_by_key(|difference| shared.contains(difference));
-                Outcome::Harmed(all)
-            }
+        let shared = self.slow.as_ref().map(|slow| self.differences(slow)).unwrap_or_default();
+        let mut all = self.differences(faulty);
+        all.sort_by_key(|difference| shared.contains(difference));
+        match all.first() {
+            None => Outcome::AsIfClean,
+            Some(first) if shared.contains(first) || with_slow.differences(faulty).is_empty() => Outcome::AsIfSlow(all),
+            Some(_) => Outcome::Harmed(all),
         }
     }
 
@@ -278,8 +277,10 @@ mod tests {
         );
         baseline.slow = Some(run(ready(), &[]));
         assert_eq!(baseline.judge(&both), Outcome::Harmed(vec![no_status, no_zone.clone()]));
-        assert_eq!(baseline.judge(&run(ready(), &[])), Outcome::AsIfSlow(vec![no_zone]));
+        assert_eq!(baseline.judge(&run(ready(), &[])), Outcome::AsIfSlow(vec![no_zone.clone()]));
         assert_eq!(baseline.judge(&run(ready(), &["Zone z"])), Outcome::AsIfClean);
+        baseline.slow = Some(both);
+        assert_eq!(baseline.judge(&run(ready(), &[])), Outcome::AsIfSlow(vec![no_zone]));
     }
 
     #[test]

@@ -8,6 +8,8 @@ pub enum Attempt {
     Failed,
     /// Whether the test passed or not, that says nothing about the fault.
     NeverFired,
+    /// It ended as a run does that has slow answers and no fault.
+    AsIfSlow,
     /// The runner, the machine or a server failed.
     Broke,
 }
@@ -22,10 +24,12 @@ pub enum Decision {
 
 /// `None` if another run is needed.
 pub fn decide(attempts: &[Attempt]) -> Option<Decision> {
-    use Attempt::{Broke, Failed, NeverFired, Passed};
+    use Attempt::{AsIfSlow, Broke, Failed, NeverFired, Passed};
     let count = |wanted| attempts.iter().filter(|attempt| **attempt == wanted).count();
     Some(match [Passed, Failed, NeverFired, Broke].map(count) {
         [_, (2..), ..] => Decision::Is(Failed),
+        [_, 1, ..] if count(AsIfSlow) > 0 && attempts.len() < MOST_RUNS => return None,
+        _ if count(AsIfSlow) > 0 => Decision::Is(AsIfSlow),
         [(1..), 0, ..] => Decision::Is(Passed),
         [(2..), 1, ..] => Decision::Flaky,
         [.., (2..)] => Decision::Is(Broke),
@@ -42,7 +46,7 @@ mod tests {
 
     #[test]
     fn a_failure_counts_once_it_is_repeated_and_a_fault_that_never_fired_is_no_pass() {
-        let cases: [(&[Attempt], _); 9] = [
+        let cases: [(&[Attempt], _); 13] = [
             (&[Passed], Some(Is(Passed))),
             (&[Failed], None),
             (&[Failed, Passed], None),
@@ -52,6 +56,10 @@ mod tests {
             (&[Failed, NeverFired, NeverFired], None),
             (&[Failed, NeverFired, NeverFired, NeverFired, NeverFired], Some(Is(NeverFired))),
             (&[Broke, Failed, Broke], Some(Is(Broke))),
+            (&[AsIfSlow], Some(Is(AsIfSlow))),
+            (&[Failed, AsIfSlow], None),
+            (&[Failed, AsIfSlow, Failed], Some(Is(Failed))),
+            (&[Failed, AsIfSlow, Passed, Passed, Passed], Some(Is(AsIfSlow))),
         ];
         for (attempts, decision) in cases {
             assert_eq!(decide(attempts), decision, "{attempts:?}");

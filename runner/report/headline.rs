@@ -168,19 +168,12 @@ fn why_no_verdict(results: &Results, sections: &[Section<'_>]) -> String {
 fn working(results: &Results, sections: &[Section<'_>], skips: Option<Skips>) -> Headline {
     let (terms, working) = (Terms::of(sections), results.scores().matching(Score::is_working));
     let has_verdicts = |section: &Section<'_>| !section.scores(&results.columns()).verdicts().is_empty();
-    let has_faults = sections.iter().filter(|section| section.faults).any(|section| {
-        section
-            .rows
-            .iter()
-            .flat_map(|row| row.cells.iter().flatten())
-            .any(|cell| cell.status.works().is_some())
-    });
     let leaves_inputs_out = working.iter().any(|score| score.marked_inputs > 0);
     let opening = match skips {
         _ if leaves_inputs_out && sections.len() > 1 => format!("The inputs that were tried {} on", terms.work),
         Some(_) if !terms.is_check() => "The tests that ran work on".into(),
         Some(_) if terms.is_about_passing() => "The checks that ran pass on".into(),
-        None if has_faults => "Every test works, under faults too, on".into(),
+        None if results.has_fault_verdicts() => "Every test works, under faults too, on".into(),
         _ => Terms::claim(&sections.iter().collect_vec(), true),
     };
     let is_weak = leaves_inputs_out

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::{Cell, Entry, FORMAT, Results, RowId, SuiteInfo, reuse::lists_for, rows::line_up};
-use crate::model::{Column, Problem};
+use crate::{
+    judge::Rule,
+    model::{Column, Problem},
+};
 
 /// Each part comes with the name of its file.
 pub fn merge(mut parts: Vec<(String, Results)>) -> Result<Results, Problem> {
@@ -86,7 +89,9 @@ fn check_shards(parts: &[(String, Results)]) -> Result<(), Problem> {
     Ok(())
 }
 
-fn without_repeats(cells: Vec<(&str, Cell)>) -> Result<Vec<Cell>, Problem> {
+fn without_repeats(mut cells: Vec<(&str, Cell)>) -> Result<Vec<Cell>, Problem> {
+    // Each shard makes clean runs of its own, and what one has found unstable must not be hidden by another's skip.
+    cells.sort_by_key(|(_, cell)| cell.rule != Some(Rule::Unstable));
     let mut seen = HashMap::new();
     let mut kept = Vec::new();
     for (file, cell) in cells {
@@ -182,6 +187,18 @@ mod tests {
             parts.rotate_left(first % count);
             prop_assert_eq!(merge(parts.clone()).unwrap(), run(&grid, Shard::WHOLE));
             prop_assert!(merge(parts[1..].to_vec()).unwrap_err().message.starts_with("missing shards"));
+        }
+    }
+
+    #[test]
+    fn a_test_that_any_part_finds_unstable_stays_so() {
+        let part = |rule| {
+            let mut results = run(&[vec![2], vec![1]], Shard::WHOLE);
+            results.results[0].rule = Some(rule);
+            (String::new(), results)
+        };
+        for rules in [[Rule::NotExercised, Rule::Unstable], [Rule::Unstable, Rule::NotExercised]] {
+            assert!(merge(rules.map(part).into()).unwrap().has_unstable_tests());
         }
     }
 

@@ -288,9 +288,12 @@ impl Results {
 
     /// Whether faults were asked for, and none got a verdict or some test was too unstable for one.
     pub fn lacks_faults(&self) -> bool {
-        let is_judged = |cell: &Cell| cell.fault.is_some() && cell.status != Status::Skipped;
-        let has_none = self.suites.iter().any(|suite| suite.faults) && !self.results.iter().any(is_judged);
+        let has_none = self.suites.iter().any(|suite| suite.faults) && !self.has_fault_verdicts();
         self.shard.is_none() && (has_none || self.has_unstable_tests())
+    }
+
+    pub fn has_fault_verdicts(&self) -> bool {
+        self.results.iter().any(|cell| cell.fault.is_some() && cell.status.works().is_some())
     }
 
     pub fn has_unstable_tests(&self) -> bool {

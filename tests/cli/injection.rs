@@ -117,6 +117,19 @@ fn a_kuttl_case_keeps_its_objects_until_they_are_compared_and_a_fault_that_never
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_flaky_test_gets_no_faults_and_the_faults_of_another_do_not_make_that_a_success() {
+    let project = project();
+    project
+        .write("s.yaml", format!("{SUITE}  - {{name: flaky, steps: [{{run: 'test -e again || ! touch again'}}]}}\n"));
+    project
+        .run(&["run", "--retries=1", "--fault=crash:create:configmaps:2"])
+        .exits(4)
+        .says("too unstable");
+    assert_eq!(project.statuses(), ["passed", "flaky", "passed", "skipped"]);
+}
+
+#[test]
 fn faults_that_cannot_be_injected_are_refused_before_any_cluster_starts() {
     let project = project();
     project.run(&["run", "--faults=crahs"]).exits(2).says("crash");
