@@ -29,10 +29,15 @@ impl Trigger {
         Self { fault: fault.clone(), object, earlier: own.unwrap_or(earlier) }
     }
 
-    /// Whether this may be the one, if it changes something. A body in YAML or CBOR does not tell its name beforehand.
-    pub fn may_be_due(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
-        let object = self.object.as_ref().filter(|_| object.name == "*").unwrap_or(object);
+    /// Whether this is the one, if it changes something.
+    pub fn is_due(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
         self.earlier == 0 && self.counts(verb, resource, object)
+    }
+
+    /// As [`Self::is_due`], before the server has seen the write. A create in YAML or CBOR does not tell its name by then.
+    pub fn may_be_due(&self, verb: WriteVerb, resource: &str, object: &ObjectName) -> bool {
+        let is_unnamed = verb == WriteVerb::Create && object.name == "*";
+        self.is_due(verb, resource, self.object.as_ref().filter(|_| is_unnamed).unwrap_or(object))
     }
 
     /// Gives whether this was the one.
@@ -71,11 +76,17 @@ mod tests {
     }
 
     #[test]
-    fn before_a_write_its_own_name_or_none_makes_the_fault_due() {
-        let clean = Traffic::of(&["create a 1", "create b 2"]);
-        let trigger = Trigger::of(&"throttle:create:pods:2".parse::<InjectionSpec>().unwrap().0, [&clean; 2]);
-        let is_due = |name| trigger.may_be_due(WriteVerb::Create, "pods", &ObjectName::new("pods", None, name, None));
-        assert_eq!(["a", "b", "b-*", "*"].map(is_due), [false, true, false, true]);
+    fn a_create_with_no_name_yet_may_be_due_and_the_delete_of_a_collection_is_not() {
+        let clean = Traffic::of(&["create a 1", "create b 2", "delete * 3", "delete b 4"]);
+        let trigger = |spec: &str| Trigger::of(&spec.parse::<InjectionSpec>().unwrap().0, [&clean; 2]);
+        let objects = ["a", "b", "b-*", "*"].map(|name| ObjectName::new("pods", None, name, None));
+        let ask = |spec, question: fn(&Trigger, WriteVerb, &str, &ObjectName) -> bool| {
+            let trigger = trigger(spec);
+            objects.each_ref().map(|object| question(&trigger, trigger.fault.verb, "pods", object))
+        };
+        assert_eq!(ask("throttle:create:pods:2", Trigger::may_be_due), [false, true, false, true]);
+        assert_eq!(ask("throttle:create:pods:2", Trigger::is_due), [false, true, false, false]);
+        assert_eq!(ask("throttle:delete:pods:2", Trigger::may_be_due), [false, true, false, false]);
     }
 
     #[test]

@@ -176,6 +176,15 @@ impl Injector {
         Attempt { due, known_revision: state.revision.max(write.precondition.unwrap_or(0)) }
     }
 
+    /// `object` is what a dry run of the write has shown.
+    pub(super) fn is_due(&self, Write { verb, target, .. }: &Write, object: &Metadata) -> bool {
+        let state = self.0.lock();
+        state
+            .armed
+            .as_ref()
+            .is_some_and(|armed| armed.is_due(*verb, &target.resource, &target.object(object)))
+    }
+
     /// Records a write that succeeded. Gives whether it is the one that the fault names.
     pub(super) fn note_write(&self, write: &Write, attempt: &Attempt, answer: &Metadata, creates: bool) -> bool {
         let mut state = self.0.lock();

@@ -179,14 +179,19 @@ impl Handler {
         let attempt = injector.attempt(write);
         let (mut is_outrun, mut revision) = (false, 0);
         match attempt.due {
-            Some(InjectionKind::Throttle | InjectionKind::Conflict)
-                if !self.would_change(write, &head, &body).await? => {}
-            Some(InjectionKind::Throttle) if injector.fire(write, &unseen, 0) => {
-                let mut response = refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")?;
-                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-                return Ok(response);
+            Some(InjectionKind::Throttle) => {
+                if let Some(object) = self.preview(write, &head, &body).await?
+                    && injector.is_due(write, &object)
+                    && injector.fire(write, &object, 0)
+                {
+                    let mut response = refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")?;
+                    response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                    return Ok(response);
+                }
             }
-            Some(InjectionKind::Conflict) if write.precondition.is_some() => is_outrun = self.outrun(write).await?,
+            Some(InjectionKind::Conflict) if write.precondition.is_some() => {
+                is_outrun = self.preview(write, &head, &body).await?.is_some() && self.outrun(write).await?;
+            }
             Some(InjectionKind::Stale) => revision = self.current_revision().await?,
             _ => {}
         }
@@ -216,28 +221,29 @@ impl Handler {
         Ok(http::Response::from_parts(head, whole(body)))
     }
 
-    /// A fault counts only the writes that change something, and these two must know that beforehand.
-    async fn would_change(&self, write: &Write, head: &Parts, body: &Bytes) -> Result<bool, BoxError> {
+    /// The object that a write would change, if any. Only such writes count, and `throttle` and `conflict` must know beforehand.
+    async fn preview(&self, write: &Write, head: &Parts, body: &Bytes) -> Result<Option<Metadata>, BoxError> {
         let read = Request { is_private: true, ..Request::get(head.uri.path()) };
         let before = self.admin.send(&read);
         // The server would ignore `dryRun` in the query of a delete that has a body.
         if write.verb == WriteVerb::Delete {
             let before = before.await?;
-            return Ok(before.is_success() && before.body()["metadata"]["deletionTimestamp"].is_null());
+            let is_there = before.is_success() && before.body()["metadata"]["deletionTimestamp"].is_null();
+            return Ok(is_there.then(Metadata::default));
         }
         let mut dry_run = head.clone();
         dry_run.uri = format!("{}?dryRun=All&{}", head.uri.path(), head.uri.query().unwrap_or_default()).parse()?;
         dry_run.headers.insert(header::ACCEPT, HeaderValue::from_static(media::JSON));
         let (answer, after) = self.upstream.send(dry_run, body.clone()).await?.into_parts();
+        let after = after.collect().await?.to_bytes();
         if !answer.status.is_success() || write.verb == WriteVerb::Create {
-            return Ok(answer.status.is_success());
+            return Ok(answer.status.is_success().then(|| Metadata::of(&after)));
         }
-        let mut objects: [Value; 2] =
-            [before.await?.body(), serde_json::from_slice(&after.collect().await?.to_bytes())?];
+        let mut objects: [Value; 2] = [before.await?.body(), serde_json::from_slice(&after)?];
         for metadata in objects.iter_mut().filter_map(|object| object.get_mut("metadata")?.as_object_mut()) {
             metadata.remove("managedFields");
         }
-        Ok(objects[0] != objects[1])
+        Ok((objects[0] != objects[1]).then(|| Metadata::of(&after)))
     }
 
     /// Changes the object first, as another client could, so that the 409 is the server's own and a watch shows its cause.

@@ -88,6 +88,18 @@ fn the_example_operator_survives_crashes_in_a_chainsaw_test_with_its_webhooks_an
 }
 
 #[test]
+fn throttle_waits_for_its_object_where_a_body_in_yaml_hides_the_name() {
+    let project = python();
+    edit(&project, "controller.py", "application/json", "application/yaml");
+    edit(&project, "controller.py", "json.dumps(body).encode()", r#"b"---\n" + json.dumps(body).encode()"#);
+    edit(&project, "matrix.yaml", "BUG: none", "BUG: throttle");
+    project
+        .run(&["run", "--versions", NEW, "--fault=throttle:create:configmaps:4"])
+        .exits(1)
+        .says("its create of configmaps/receipt got a 429");
+}
+
+#[test]
 fn the_proxy_passes_an_upgraded_connection() {
     let project = python();
     let watch = r#"
