@@ -129,7 +129,8 @@ async fn explain(
     took: Duration,
 ) -> NotPassed {
     let StepOrigin { activity, place } = failure.origin.take().unwrap_or(step);
-    let mut failure = failure.context(activity);
+    // A process may have died before the step began.
+    let mut failure = if activity.is_empty() { failure } else { failure.context(activity) };
     if session.testbed.has_upgrade_ahead() {
         failure.message += &format!(" (on {}, before the upgrade)", session.testbed.version());
     }
