@@ -13,7 +13,7 @@ mod rollout;
 mod suites;
 mod upgrade;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use entry::CheckEntry;
@@ -110,6 +110,10 @@ impl Body for Check {
         let names = (&package.path, paths, from.as_ref().map(|from| &from.label));
         let flags = (server_side, wait, timeout.0, strict, declared, assumed);
         Some(InputDigest::of((digests, names, flags, is_paired, has_ci_values, scenario)))
+    }
+
+    fn checked_path(&self) -> Option<&Path> {
+        Some(&self.package.path)
     }
 
     fn upgrade_role(&self) -> UpgradeRole<'_> {

@@ -1,6 +1,6 @@
 //! Runs the matrix file's setup and the suites' setups on a new cluster, and starts its controllers.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use futures::future::try_join_all;
 
@@ -9,6 +9,7 @@ use crate::{
     host::SERVER_TIMEOUT,
     host::timeout,
     model::{Fault, ProviderKind},
+    plan::Job,
     session::{Naming, NotPassed, Session, SessionKind, Testbed},
     suite::Suite,
 };
@@ -33,7 +34,7 @@ impl BatchRun<'_, '_> {
             true => self.testbed.resync_controllers().await?,
             false => self.testbed.start_controllers().await?,
         }
-        let base = self.run_setup(None, &Ok(None), self.needs_processes(batch).await).await?;
+        let base = self.run_setup(None, &Ok(None), batch.waiting.front()).await?;
         let late = self.run_suite_setups(&late, &base).await?;
         if installed_crds(&base) || late.values().any(installed_crds) {
             self.testbed.resync_controllers().await?;
@@ -42,25 +43,23 @@ impl BatchRun<'_, '_> {
         Ok(setups)
     }
 
-    /// A command is alone in its batch. Only on a native cluster does envtest start its own servers.
-    async fn needs_processes(&self, batch: &Batch) -> bool {
-        let Some(job) = batch.waiting.front().filter(|_| self.column.run.plan.setup.steps.is_some()) else {
-            return true;
-        };
+    /// Only on a native cluster does envtest start its own servers.
+    async fn needs_processes(&self, job: &Job) -> bool {
         self.column.planned.column.provider != ProviderKind::Native || !job.test.body.has_own_control_plane().await
     }
 
     async fn run_suite_setups(&self, suites: &[&Suite], base: &SetupResult) -> Result<Setups, Fault> {
-        let runs = suites.iter().map(|suite| self.run_setup(Some(suite), base, true));
+        let runs = suites.iter().map(|suite| self.run_setup(Some(suite), base, None));
         Ok(suites.iter().map(|suite| suite.name.clone()).zip(try_join_all(runs).await?).collect())
     }
 
-    /// Runs the setup of `suite`, or else that of the matrix file.
+    /// Runs the setup of `suite`, or else that of the matrix file. A command or an input to `check` is alone in its batch,
+    /// so the `first` job tells how much of that is needed.
     async fn run_setup(
         &self,
         suite: Option<&Suite>,
         base: &SetupResult,
-        starts_processes: bool,
+        first: Option<&Job>,
     ) -> Result<SetupResult, Fault> {
         let (kind, name, setup) = match suite {
             Some(suite) => (SessionKind::Suite, &*suite.name, &suite.setup),
@@ -71,7 +70,10 @@ impl BatchRun<'_, '_> {
             suite.and_then(|suite| suite.namespace.as_deref().or(suite.isolation.as_ref().map(|_| "default")));
         let naming = namespace.map_or(Naming::Fresh, Naming::Shared);
         let mut session = open_session(&self.testbed, kind, naming, parent.as_deref()).await?;
-        session.starts_processes = starts_processes;
+        if let Some(job) = first {
+            session.starts_processes = self.needs_processes(job).await;
+            session.checked_path = job.test.body.checked_path().map(Path::to_owned);
+        }
         let mut outcome = setup.set_up(&mut session).await;
         session.learn_secrets().await;
         session.add_context(outcome.as_mut().err());

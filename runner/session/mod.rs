@@ -92,6 +92,8 @@ pub struct Session {
     pub issued_secrets: Vec<(String, String)>,
     /// If false, a list of steps with a `start` runs only the `run` steps at its beginning.
     pub starts_processes: bool,
+    /// The input to `check` that a setup is run for.
+    pub checked_path: Option<PathBuf>,
     /// Where the audit log was when the session began.
     audit_start: LogPosition,
     /// The ids of the setups' sessions, whose processes work for every test.
@@ -151,6 +153,7 @@ impl Session {
             may_grant_access: true,
             issued_secrets: Vec::new(),
             starts_processes: true,
+            checked_path: None,
             tenant,
             secret_watch: OnceLock::new(),
         })

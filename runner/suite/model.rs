@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -142,6 +142,11 @@ pub trait Body: Send + Sync {
     /// Whether the test starts servers of its own, and has no use for the setup's processes.
     async fn has_own_control_plane(&self) -> bool {
         false
+    }
+
+    /// What the test installs, if it is an input to `check`.
+    fn checked_path(&self) -> Option<&Path> {
+        None
     }
 
     fn runs_chainsaw(&self) -> bool {

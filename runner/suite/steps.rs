@@ -1,6 +1,9 @@
 //! A list of our own steps, as a test or as a setup.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
@@ -29,6 +32,17 @@ impl Steps {
 
     fn actions(&self) -> impl Iterator<Item = &Action> {
         self.steps.iter().map(|step| &step.action)
+    }
+
+    /// A `start` step rewrites what was installed before it, such as webhooks, so `input` could not be applied over that.
+    fn without_input(&self, input: &Path) -> &[Step] {
+        let Ok(input) = input.canonicalize() else { return &self.steps };
+        let installs_input = |action: &Action| matches!(action, Action::Install(install) if install.source.path.canonicalize().is_ok_and(|path| path == input));
+        let mut actions = self.actions();
+        let install = actions
+            .position(installs_input)
+            .filter(|_| actions.any(|action| matches!(action, Action::Start(_))));
+        &self.steps[..install.unwrap_or(self.steps.len())]
     }
 }
 
@@ -102,7 +116,8 @@ impl Body for Steps {
 impl Setup for Steps {
     async fn set_up(&self, session: &mut Session) -> Result<(), NotPassed> {
         session.namespace.ensure_labels(&session.testbed).await?;
-        run_steps(session, &self.steps, self.timeout).await
+        let steps = session.checked_path.as_deref().map_or(&self.steps[..], |input| self.without_input(input));
+        run_steps(session, steps, self.timeout).await
     }
 
     fn only_installs_crds(&self) -> bool {

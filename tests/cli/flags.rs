@@ -49,6 +49,20 @@ exit 1"#,
 }
 
 #[test]
+fn a_setup_that_starts_the_input_ends_before_it_installs_it() {
+    let project = Project::new();
+    project.write("before.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    project.write("input.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}}");
+    project.write("other.yaml", project.read("input.yaml"));
+    let start = "{start: {name: a, run: 'touch started; echo up; sleep 600', ready: {log: up}}}";
+    project.write("matrix.yaml", format!("setup: [{{install: before.yaml}}, {{install: ./input.yaml}}, {start}]"));
+    for (input, starts) in [("input.yaml", false), ("other.yaml", true)] {
+        project.run(&["check", input, "--versions", "1.34"]).exits(0);
+        assert_eq!(project.path("started").exists(), starts, "{input}");
+    }
+}
+
+#[test]
 fn check_runs_the_setup_and_can_check_the_files_that_the_setup_installs() {
     let project = Project::new();
     project
